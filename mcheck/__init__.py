@@ -1,0 +1,1 @@
+"""A model checker for multi-agent protocols written in plain Python."""

@@ -1,0 +1,1 @@
+"""Searches a compiled protocol and judges its properties."""

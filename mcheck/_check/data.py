@@ -1,0 +1,68 @@
+"""Values as results hold them: plain JSON data, whose subclasses remember what the Python value was.
+
+`json.dumps` and `==` see strings, lists and dicts. Reports use the subclasses to print `{1, 2}` for a
+set, `rm1` without quotes, and `Vote(round=1)` for an object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+Data: TypeAlias = "bool | int | float | str | list[Data] | dict[str, Data] | None"
+
+
+class Name(str):
+    """Text that stands for a value and is shown without quotes: an identity, an enum member, bytes, nan."""
+
+    __slots__ = ()
+
+
+class TupleData(list[Data]):
+    """A tuple."""
+
+
+class SetData(list[Data]):
+    """A set or frozenset, with its members sorted."""
+
+
+class MapData(dict[str, Data]):
+    """A dict. JSON keys are text, so `pairs` keeps the real ones."""
+
+    def __init__(self, pairs: Iterable[tuple[Data, Data]] = ()) -> None:
+        self.pairs = list(pairs)
+        super().__init__((key if isinstance(key, str) else show(key), value) for key, value in self.pairs)
+        if len(self) < len(self.pairs):  # 1 and "1"
+            self.clear()
+            for key, value in self.pairs:
+                text = show(key)
+                while text in self:
+                    text += "'"
+                self[text] = value
+
+
+class ObjectData(dict[str, Data]):
+    """An instance or named tuple: its fields, and the name of its class."""
+
+    def __init__(self, type_name: str, fields: Iterable[tuple[str, Data]] = ()) -> None:
+        super().__init__(fields)
+        self.type_name = type_name
+
+
+def show(value: Data) -> str:
+    """The value as a Python programmer would write it, on one line."""
+    if isinstance(value, Name):
+        return str(value)
+    if isinstance(value, ObjectData):
+        return f"{value.type_name}({', '.join(f'{name}={show(item)}' for name, item in value.items())})"
+    if isinstance(value, dict):
+        pairs = value.pairs if isinstance(value, MapData) else value.items()
+        return "{" + ", ".join(f"{show(key)}: {show(item)}" for key, item in pairs) + "}"
+    if isinstance(value, list):
+        items = ", ".join(map(show, value))
+        if isinstance(value, SetData):
+            return f"{{{items}}}" if value else "set()"
+        if isinstance(value, TupleData):
+            return f"({items},)" if len(value) == 1 else f"({items})"
+        return f"[{items}]"
+    return repr(value)

@@ -1,0 +1,140 @@
+"""What a run found. Every report, and the exit status, is drawn from these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from mcheck._check.data import Data
+
+Verdict: TypeAlias = Literal["holds", "violated", "incomplete"]
+Kind: TypeAlias = Literal["invariant", "transition", "at_end", "sometimes", "eventually", "builtin"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer of `choose`: the option, and its position among the options."""
+
+    label: str | None
+    value: Data
+    index: int
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something a step did that a sequence diagram shows. `source` and `target` name lanes.
+
+    | kind | source, target | text | outcome |
+    |---|---|---|---|
+    | send, deliver, drop, duplicate | sender, recipient | the message | |
+    | crash, stop, timer, wait | the agent or process | the timer or condition | |
+    | partition, heal | | who is cut off | |
+    | call | caller, tool | `method(arguments)` | the result or exception |
+    | node | the process | the name of a graph node that started | |
+
+    A duplicate is a delivery that leaves the message in flight. `fault` marks an injected failure.
+    """
+
+    kind: str
+    source: str = ""
+    target: str = ""
+    text: str = ""
+    outcome: str | None = None
+    fault: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a trace. `changes` has the new value of each attribute that changed."""
+
+    action: str
+    args: dict[str, Data]
+    changes: dict[str, Data]
+    removed: list[str] = field(default_factory=list)  # attributes that the step deleted
+    choices: list[Choice] = field(default_factory=list)
+    source: Source | None = None
+    actor: str | None = None  # the agent or process that took the step
+    fault: bool = False
+    events: list[Event] = field(default_factory=list)
+    error: str | None = None  # the traceback, if the step raised
+    others: list[str] = field(default_factory=list)  # steps that were enabled instead, such as "abort(r=rm2)"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A path from an initial state. State 0 is `initial`, and step i leads to state i + 1."""
+
+    initial: dict[str, Data]
+    steps: list[Step]
+    loop: int | None = None  # the earlier state that the last one equals
+    initial_choices: list[Choice] = field(default_factory=list)
+    owed_from: int | None = None  # the state from which an @eventually was owed
+
+    def states(self) -> list[dict[str, Data]]:
+        """Every state on the path, whole."""
+        states = [self.initial]
+        for step in self.steps:
+            merged = states[-1] | step.changes
+            states.append({name: value for name, value in merged.items() if name not in step.removed})
+        return states
+
+
+@dataclass(frozen=True)
+class PropertyResult:
+    """The verdict on one property. A violated `@sometimes`, or one "never checked", has no trace."""
+
+    name: str
+    kind: Kind
+    verdict: Verdict
+    worst_case: int | None = None
+    trace: Trace | None = None
+    message: str = ""  # why it failed: the assertion's message, or a sentence
+    args: dict[str, Data] = field(default_factory=dict)  # the instance that failed
+    source: Source | None = None
+    within: int | None = None
+    counting: str | None = None
+    starved: list[str] = field(default_factory=list)  # enabled on a lasso's loop and never taken
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one protocol, for one set of parameters. It is true when `as_expected` is."""
+
+    protocol: str
+    params: dict[str, Any]  # every parameter, defaults included
+    verdict: Verdict
+    as_expected: bool
+    states: int
+    transitions: int
+    depth: int
+    python_calls: int
+    seconds: float
+    assumed: list[str]
+    properties: list[PropertyResult]
+    violates: list[str] = field(default_factory=list)  # not empty for a control
+    file: str | None = None
+    symmetry: bool = False  # whether `states` counts up to renaming
+    never_fired: list[str] = field(default_factory=list)
+    stopped: str | None = None  # the limit that cut the run short, as a phrase
+    notes: list[str] = field(default_factory=list)
+    schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
+
+    def __bool__(self) -> bool:
+        return self.as_expected
+
+    def __getitem__(self, name: str) -> PropertyResult:
+        """The result of the property with this name."""
+        for found in self.properties:
+            if found.name == name:
+                return found
+        raise KeyError(name)

@@ -1,0 +1,1 @@
+"""What users import: protocols, decorators, agents, networks and processes."""

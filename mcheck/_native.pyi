@@ -1,0 +1,176 @@
+"""The search core. It knows integers only: slots, value numbers, steps and groups.
+
+A *vector* is a state as `bytes`: one native uint32 value number for each slot, in slot order. A
+vector may be shorter than the number of slots; the missing ones hold 0. Stored states are named by
+their *index*. Indices and numbers depend on thread timing, so every choice the core makes (which
+witness, which parent, which lasso, which member of an orbit) goes by *content hash*: the sum, modulo
+2**64, of the hashes of a state's non-zero values.
+"""
+
+from collections.abc import Sequence
+from typing import Final, Literal, Protocol, TypeAlias
+
+VERSION: Final[str]
+
+# Kinds of step.
+ACTION: Final[int]  # has successors
+STATE: Final[int]  # a predicate that `check` evaluates in every state
+END: Final[int]  # a predicate that `expand` evaluates in end states
+EDGE: Final[int]  # a predicate that `expand` evaluates on every edge, before renaming
+LABEL: Final[int]  # a predicate that only `label` and `holds` evaluate
+
+# Flags of an action.
+OPTIONAL: Final[int]  # does not keep a state from being an end state, nor hold back idle actions
+IDLE: Final[int]  # evaluated only where no action without flags is enabled
+
+RAISED: Final[int]  # group 0: the witness of this group has an action with a raising branch
+
+# The writes of a branch are flat (slot, value, slot, value, ...); None is a branch that raised. An
+# action is enabled if a branch raises or changes the state. Each branch of an enabled action that
+# does not raise is an edge, and is counted as a transition if it changes the state.
+_Branches: TypeAlias = Sequence[Sequence[int] | None]
+_Stop: TypeAlias = Literal["states", "memory", "poll"]
+# A path is (state, step, state, step, ..., state).
+_Path: TypeAlias = list[int]
+
+class _Model(Protocol):
+    """Called on the thread that called the core, while no other thread of the core is running.
+
+    These may call `add_slot`, `add_value`, `add_step`, `refine`, `forget` and `stats`. An exception
+    ends the core's call and is passed on, with the store left readable.
+    """
+
+    def learn(
+        self, step: int, state: bytes, before: bytes | None, /
+    ) -> tuple[Sequence[int] | None, _Branches | bool, Sequence[int]]:
+        """Run a step that fell off its tree, and give (reads, outcome, tags).
+
+        Reads are distinct slots, `~slot` for one of `before`; their values are those of the vectors.
+        They need not agree in order with earlier paths: the core adds a test, where the walk fell
+        off, for each one not tested on the way there. None means that the outcome is used for this
+        state and not recorded. Steps added during the call are evaluated on this state too. Misses
+        of one state come in a row, with the same `bytes` object where possible.
+        """
+    def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
+        """The (slot, value) that this one becomes when identities a and b are swapped; never value 0."""
+    def poll(self) -> bool:
+        """Called about ten times a second during long calls. True stops the call."""
+
+class Stopped(Exception):
+    """`poll` stopped a call that has no other way to say so."""
+
+class Core:
+    def __init__(
+        self, model: _Model, *, threads: int = 1, symmetry: Sequence[int] = (), constant_hash: bool = False
+    ) -> None:
+        """`symmetry` gives the size of each set of identities, which are numbered across the sets.
+
+        `constant_hash` sends every state to one bucket of the store, for tests.
+        """
+
+    # The model grows through these.
+    def add_slot(self) -> int:
+        """A slot with the one value 0, which it holds in every existing state and no renaming moves."""
+    def add_value(self, slot: int, content_hash: int, roles: Sequence[tuple[int, int]] = (), /) -> int:
+        """The slot's next value number.
+
+        `roles` has (identity, hash) for each identity that the slot's key or this value mentions.
+        The hash describes the identity's part in it, and is the same after any renaming.
+        """
+    def add_step(self, kind: int, flags: int = 0, group: int = -1, /) -> int:
+        """A predicate that is false in a state makes that state a witness for its group, if it has one."""
+    def refine(self, tag: int, slot: int, /) -> None:
+        """Make every path learned so far with this tag also require that `slot` (or `~slot`) holds 0."""
+    def forget(self, step: int, /) -> None:
+        """Drop a step's tree and free it."""
+    def retire(self, group: int, /) -> None:
+        """Stop evaluating a group's predicates."""
+    def limit(self, states: int, memory: int, /) -> None:
+        """Bound the number of states and the bytes that the core may hold; 0 is no bound."""
+
+    # Breadth-first search: add, seal, then check, expand, seal until a level is empty.
+    def add(self, state: bytes, /) -> int:
+        """Put a state's canonical form in the open level unless it is stored, and give its index."""
+    def seal(self) -> int:
+        """Close the open level, make it the current one, and give its size."""
+    def check(self) -> _Stop | None:
+        """Evaluate STATE predicates over the current level."""
+    def expand(self) -> _Stop | None:
+        """Put the new successors of the current level in the open level.
+
+        "states" means that more states exist than the limit. A call that stops records no witness,
+        transition, end state or fired action, and the search cannot go on.
+        """
+    def witness(self, group: int, /) -> int | None:
+        """Of the states in the first level with a witness for the group, the one with the least hash.
+
+        For an EDGE predicate it is the state that the edge leaves.
+        """
+    def levels(self) -> list[int]:
+        """The size of each sealed level. Indices run through them in order."""
+    def stats(self) -> dict[str, int]:
+        """states (the open level's too), transitions, end_states, memory (bytes), state_bits, nodes."""
+    def fired(self) -> list[bool]:
+        """For each step, whether it was enabled in some expanded state."""
+
+    # Single states. A vector need not be stored or canonical.
+    def state(self, index: int, /) -> bytes: ...
+    def content_hash(self, state: bytes, /) -> int: ...
+    def canonical(self, state: bytes, /) -> bytes: ...
+    def find(self, state: bytes, /) -> int | None:
+        """The index of the state's canonical form."""
+    def successors(self, state: bytes, /) -> list[tuple[int, int, bytes | None]]:
+        """(step, branch, successor) for each branch of each enabled action, not renamed; None if it raises."""
+    def holds(self, step: int, state: bytes, before: bytes | None = None, /) -> bool: ...
+    def parent(self, level: int, state: bytes, /) -> int | None:
+        """Of the level's states with an edge to this canonical state, the one with the least hash."""
+
+    # The graph. Edges are derived from the learned paths on demand; the search stores none.
+    def build_graph(self, levels: int, order: Sequence[int], /) -> None:
+        """Derive the edges among the first `levels` levels, with each state's sorted by step, then branch.
+
+        `order` lists every action in the order wanted. Edges that leave those levels are dropped.
+        """
+    def edges(self) -> tuple[bytes, bytes, bytes, bytes]:
+        """Offsets (uint64), targets (uint32), steps (uint32), and a byte for each state: 1 if an end state."""
+    def label(self, step: int, /) -> bytes:
+        """A byte for each state of the graph: 1 where the predicate is true."""
+    def eventually(
+        self, goal: bytes, after: bytes | None, fairness: bytes, counted: bytes | None, within: int, /
+    ) -> tuple[Literal["holds", "ends", "loops", "repeats", "late"], int | None, _Path, int | None, int]:
+        """Whether `goal` follows every state of `after` (None: level 0). Gives (why, worst, path, loop, start).
+
+        `fairness` has a byte for each step: 0 none, 1 weak, 2 strong. `counted` has a byte for each
+        step, or is None for no bound. In the states reached without passing a goal, the first found
+        of these is the answer: "ends", an end state; "repeats", a cycle with a counted step, fair
+        or not; "loops", a fair cycle; "late", a path with more than `within` counted steps, cut
+        just after the step that is one too many. `worst` is the most counted steps on any path to a
+        goal, for "late" and a bounded "holds". The path begins in level 0. `start` is the position,
+        counted in states, from which the goal is owed; `loop` is the position of the earlier state
+        that the last one equals.
+        """
+
+    # Random walks store nothing.
+    def walk(
+        self, initial: Sequence[bytes], seed: int, runs: int, depth: int, /
+    ) -> tuple[int, int, tuple[int, int, list[tuple[int, int]]] | None]:
+        """Walk, without renaming, until a live group has a witness or `poll` says stop.
+
+        Gives (runs made, steps taken, finding). A finding is (group, position in `initial`, the
+        (step, branch) pairs taken); for RAISED and EDGE groups it ends with the offending one. It
+        updates `fired` and `end_states`.
+        """
+
+    # Batches are packed states with a header that describes their packing, for disks and other cores.
+    def dump(self, start: int, stop: int, /) -> bytes: ...
+    def absorb(self, batch: bytes, translation: Sequence[tuple[int, Sequence[int]]], /) -> _Stop | None:
+        """Add a batch of canonical states to the open level, in order. A malformed one is a ValueError.
+
+        `translation` gives, for each of the sender's slots, ours and our number for each of its values.
+        """
+    def partition(self, rank: int, count: int, /) -> None:
+        """Make `expand` keep only the successors that `owner` gives to `rank`, and queue the others."""
+    def owner(self, state: bytes, /) -> int:
+        """The rank that a canonical state belongs to, which follows from its content hash."""
+    def outbox(self, rank: int, /) -> bytes:
+        """Take the batch queued for a rank."""

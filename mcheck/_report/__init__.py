@@ -1,0 +1,1 @@
+"""Text, JSON, diagrams and pages, all drawn from one result."""
