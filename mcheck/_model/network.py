@@ -1,0 +1,272 @@
+"""A faulty network, and the agents' clocks. Its steps are in `network_rules`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from mcheck._model.agent import Agent, Behaviour
+from mcheck._model.errors import ModelError
+from mcheck._model.places import place, user_line
+from mcheck._model.runtime import Host, current, emit, fields, refuse, require
+from mcheck._model.symmetric import Symmetric
+
+A = TypeVar("A", bound=Agent)
+
+
+class Envelope(NamedTuple):
+    sender: Any
+    recipient: Any
+    message: Any
+
+
+class Parcel:
+    """A message as a key. Equality goes by contents: two named tuples of different classes differ."""
+
+    __slots__ = ("contents", "message")
+
+    def __init__(self, message: Any, contents: Hashable) -> None:
+        self.message, self.contents = message, contents
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Parcel and self.contents == other.contents
+
+    def __hash__(self) -> int:
+        return hash(self.contents)
+
+    def __repr__(self) -> str:
+        return repr(self.message)
+
+
+class Settings(NamedTuple):
+    order: str
+    drops: int | None
+    duplicates: int | None
+    crashes: int | None
+    stops: int | None
+    skew: int
+    capacity: int
+
+
+class Network(Host):
+    """Carries messages between agents, in any order or first in, first out for each pair.
+
+    `drops`, `duplicates`, `crashes` and `stops` are budgets for a whole path; None is unlimited.
+    An agent's clock may run up to `skew` ticks ahead of another's. More than `capacity` copies of one
+    message, or messages in one queue, are taken to mean that the network fills without bound.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_behaviours", "_settings", "_spawned")
+    __module__ = "mcheck"
+    _mc_fixed = ("_behaviours", "_settings", "_spawned")
+
+    def __init__(
+        self,
+        order: Literal["any", "fifo"] = "any",
+        drops: int | None = 0,
+        duplicates: int | None = 0,
+        crashes: int | None = 0,
+        stops: int | None = 0,
+        *,
+        skew: int = 0,
+        capacity: int = 64,
+    ) -> None:
+        run = current.get()
+        if run and run.mode != "init":
+            refuse("makes a Network. Make it in the protocol's __init__.")
+        if order not in ("any", "fifo"):
+            refuse(f"makes a Network with order={order!r}. Use 'any' or 'fifo'.")
+        self._settings = Settings(order, drops, duplicates, crashes, stops, skew, capacity)
+        for name, count in list(self._settings._asdict().items())[1:]:
+            if (type(count) is not int or count < 0) and (count is not None or name in ("skew", "capacity")):
+                refuse(f"makes a Network with {name}={count!r}. Give a whole number, 0 or more.")
+        self._behaviours: dict[Any, Behaviour] = {}
+        self._spawned: dict[Any, Agent] = {}  # only for finding them after __init__
+        # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
+        self._flight: dict[tuple[Any, ...], Any] = {}
+        self._used: dict[str, int] = {}
+        self._stopped: set[Any] = set()
+        self._cut: frozenset[Any] = frozenset()
+        self._fresh: dict[Any, tuple[Any, ...]] = {}  # what a crash goes back to
+        self._timers: dict[tuple[Any, str], int] = {}  # ticks left
+        self._ahead: dict[Any, int] = {}  # of the slowest clock
+        if run:
+            run.hosts.append(self)
+
+    def spawn(
+        self,
+        cls: type[A],
+        n: int = 1,
+        /,
+        *,
+        symmetric: bool = False,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> dict[Any, A]:
+        """Make a group of n agents, and give them by id. Other keywords go to each one's `__init__`."""
+        run = current.get()
+        if run and run.mode != "init":
+            refuse("spawns agents. Spawn them all in the protocol's __init__, and let some wait.")
+        if not (isinstance(cls, type) and issubclass(cls, Agent)) or type(n) is not int or n < 0:
+            refuse(f"calls spawn({cls!r}, {n!r}), which needs a subclass of Agent and a count.")
+        name = cls.__name__.lower() if name is None else name
+        ids = Symmetric(name, n)._members if symmetric else tuple(f"{name}{i + 1}" for i in range(n))
+        networks = [host for host in (run.hosts if run else [self]) if isinstance(host, Network)]
+        taken = {str(known) for network in networks for known in network._behaviours}
+        if clash := taken.intersection(map(str, ids)):
+            refuse(f"spawns a second agent with the id {min(clash)}. Give the group another name=.")
+        behaviour = Behaviour(cls)
+        agents = {id_: object.__new__(cls) for id_ in ids}
+        for index, (id_, agent) in enumerate(agents.items()):
+            others = tuple(other for other in ids if other != id_)
+            agent._mc_id, agent._mc_net = id_, self
+            agent._mc_peers = frozenset(others) if symmetric else others
+            agent._mc_index = None if symmetric else index
+            if not symmetric:
+                agent.index = index
+            self._behaviours[id_] = behaviour
+        self._spawned |= agents
+        for id_, agent in agents.items():
+            cls.__init__(agent, **keywords)
+            _check_durable(agent)
+            if run and self._settings.crashes != 0:
+                # What the agent was given is not its own: it stays shared, and no crash resets it.
+                given = [value for value in keywords.values() if run.contents(value) is None]
+                volatile = {key: value for key, value in fields(agent).items() if key not in agent.durable}
+                timers = [self._timers.get((id_, name)) for name in behaviour.timers]
+                self._fresh[id_] = (run.copy(volatile, given), given, timers)
+        return dict(agents)
+
+    @property
+    def in_flight(self) -> tuple[Envelope, ...]:
+        """Each (sender, recipient, message) in flight. Only those of one FIFO queue are in order."""
+        run = current.get()
+        flight = dict(self._mc_view("_flight").items())
+        keys = run.arrange(flight) if run else list(flight)
+        if self._settings.order == "fifo":
+            return tuple(Envelope(*pair, message) for pair in keys for message in flight[pair])
+        return tuple(Envelope(key[0], key[1], key[2].message) for key in keys for _ in range(flight[key]))
+
+    def partition(self, ids: Iterable[Any]) -> None:
+        """Hold back messages between these agents and the rest, in place of any earlier cut."""
+        run = current.get()
+        cut = list(run.listed(ids) if run else ids)
+        for id_ in cut:
+            self._known(id_, "partitions")
+        self._cut = frozenset(cut)
+        emit("partition", "", "", self._cut)
+
+    def heal(self) -> None:
+        """End the partition."""
+        self._cut = frozenset()
+        emit("heal")
+
+    def tick(self) -> None:
+        """Advance time by one tick: each clock that is not already ahead moves on.
+
+        Call it from an action. That action is disabled while a timer that has run out has yet to fire.
+        """
+        ahead = self._mc_view("_ahead")
+        for id_ in self._behaviours:
+            lead = ahead.get(id_, 0) if self._settings.skew else 0
+            if lead > 1:
+                ahead[id_] = lead - 1
+            elif lead:
+                del ahead[id_]
+            else:
+                self._advance(id_)
+
+    def _advance(self, id_: Any) -> None:
+        timers = self._mc_view("_timers")
+        for name in self._behaviours[id_].timers:
+            left = timers.get((id_, name))
+            if left is not None:
+                require(left > 0)
+                timers[id_, name] = left - 1
+
+    def _set_timer(self, id_: Any, name: str, ticks: int | None) -> None:
+        behaviour = self._behaviours[id_]
+        if name not in behaviour.timers:
+            known = ", ".join(behaviour.timers) or "none"
+            refuse(
+                f"names the timer {name!r}, but the @timer methods of {behaviour.cls.__name__} are: {known}."
+            )
+        if ticks is None:
+            self._mc_view("_timers").pop((id_, name), None)
+        else:
+            self._mc_view("_timers")[id_, name] = ticks
+
+    def _known(self, id_: Any, verb: str) -> Behaviour:
+        if isinstance(id_, Agent):
+            refuse(f"{verb} an agent object. Use its id.")
+        if not isinstance(id_, Hashable) or id_ not in self._behaviours:
+            known = ", ".join(map(repr, self._behaviours))
+            refuse(f"{verb} {id_!r}, which is no agent of this network. Its ids are: {known}.")
+        return self._behaviours[id_]
+
+    def _check_address(self, recipient: Any, message: object) -> None:
+        behaviour = self._known(recipient, "sends to")
+        if behaviour.handler(message) is None:
+            kind = type(message).__name__
+            refuse(
+                f"sends {message!r} to {recipient}, but {behaviour.cls.__name__} has no @on({kind}) handler."
+            )
+
+    def _send(self, sender: Any, recipient: Any, message: object) -> None:
+        run = current.get()
+        parcel = Parcel(message, run.contents(message) if run else (type(message), message))
+        if parcel.contents is None:
+            refuse(
+                f"sends a message that can be changed: {message!r}. Make it a frozen dataclass or a tuple, "
+                "with tuples and frozensets inside."
+            )
+        # While __init__ runs, a group that is yet to be spawned can be addressed by its strings.
+        if not (run and run.mode == "init" and isinstance(recipient, str)):
+            self._check_address(recipient, message)
+        emit("send", sender, recipient, message)
+        if self._is_stopped(recipient):
+            return
+        flight = self._mc_view("_flight")
+        if self._settings.order == "fifo":
+            flight[sender, recipient] = (*flight.get((sender, recipient), ()), message)
+        else:
+            key = (sender, recipient, parcel)
+            flight[key] = flight.get(key, 0) + 1
+
+    def _is_stopped(self, id_: Any) -> bool:
+        return self._settings.stops != 0 and id_ in self._mc_view("_stopped")
+
+    def _status(self, id_: Any) -> dict[str, Any]:
+        """What a trace shows of an agent beside its attributes."""
+        timers = {name: left for (owner, name), left in self._timers.items() if owner == id_}
+        status = {"stopped": id_ in self._stopped, "timers": timers, "ahead": self._ahead.get(id_)}
+        return {name: value for name, value in status.items() if value}
+
+    def _mc_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
+        shown: dict[str, Any] = {"in_flight": [tuple(envelope) for envelope in self.in_flight]}
+        for name in ("drops", "duplicates", "crashes", "stops"):
+            if budget := getattr(self._settings, name):
+                shown[f"{name}_left"] = budget - self._used.get(name, 0)
+        return shown | ({"cut": self._cut} if self._cut else {})
+
+
+def _check_durable(agent: Agent) -> None:
+    cls, durable = type(agent), agent.durable
+    if not isinstance(durable, tuple | list | set | frozenset):
+        fact = f"is {durable!r}. Give a tuple of names, with a comma if there is only one"
+    elif missing := [name for name in durable if not hasattr(agent, name)]:
+        fact = f"names {missing[0]!r}, which __init__ does not set. It sets: {', '.join(fields(agent))}"
+    else:
+        return
+    raise ModelError(f"{cls.__name__}.durable ({_durable_line(cls)}) {fact}.")
+
+
+def _durable_line(cls: type) -> str:
+    owner = next(base for base in cls.__mro__ if "durable" in vars(base))
+    try:
+        lines, first = inspect.getsourcelines(owner)
+        line = next(first + i for i, text in enumerate(lines) if text.lstrip().startswith("durable"))
+        return place(inspect.getfile(owner), line)
+    except (OSError, TypeError, StopIteration):
+        return place(*(user_line() or ("unknown", 0)))

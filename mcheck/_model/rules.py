@@ -1,0 +1,145 @@
+"""Lowers a protocol to rules: the only things that the search knows about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from mcheck._model.decorators import Declaration, declarations
+from mcheck._model.errors import ModelError
+from mcheck._model.places import place_of
+from mcheck._model.runtime import Host, require
+
+PROTOCOL = "protocol"
+LEDGER = "ledger"
+BUILT_IN = ("no_exceptions", "no_deadlock")
+
+
+class Ledger(Host):
+    """The state that mcheck keeps for a protocol, out of the user's sight."""
+
+    def __init__(self) -> None:
+        self.spent: dict[tuple[Any, str], int] = {}  # (agent or None, action) to its firings
+
+
+class World:
+    """Every host of one state, by key."""
+
+    def __init__(self, hosts: dict[Hashable, Any], before: World | None = None) -> None:
+        self.hosts = hosts
+        self.before = before  # for transition properties
+
+
+class Keys(NamedTuple):
+    """A domain: the members of a host's attribute, of which `accept` may rule some out for good."""
+
+    host: Hashable
+    name: str
+    accept: Callable[[Any], bool] | None = None
+    function: Callable[..., Any] | None = None  # the user's, if `name` may be no plain attribute
+
+
+class Computed(NamedTuple):
+    """A domain given by a function of a host."""
+
+    host: Hashable
+    function: Callable[[Any], Iterable[Any]]
+
+
+@dataclass(eq=False)
+class Rule:
+    """A family of steps or predicates: one instance for each combination of its domains' values.
+
+    Besides the decorators' kinds there are `after` (where an @eventually is owed), `stuck` (an end
+    state violates no_deadlock if this step is disabled there) and `bound` (false where the state
+    has outgrown a limit). `explain` says what went wrong for those two.
+    """
+
+    name: str
+    declared: Declaration
+    body: Callable[..., Any]  # (world, *arguments)
+    domains: dict[str, Any] = field(default_factory=dict)  # a collection, Keys or Computed
+    function: Callable[..., Any] | None = None  # what the user wrote
+    owner: Any = None  # the id of the agent that it belongs to
+    title: str = ""  # Class.method
+    shown: Callable[..., tuple[Any, dict[str, Any]]] | None = None  # arguments to (actor, shown arguments)
+    explain: Callable[..., str] | None = None  # (world, *arguments)
+
+    @property
+    def kind(self) -> str:
+        return self.declared.kind
+
+
+def _attribute_read_by(function: Any) -> str | None:
+    """The name, if the function is no more than `lambda s: s.name`."""
+    code = getattr(function, "__code__", None)
+    plain = code and code.co_code == (lambda s: s.name).__code__.co_code and code.co_argcount == 1
+    return function.__code__.co_names[0] if plain and not hasattr(function, "__self__") else None
+
+
+def lower_domains(declared: Declaration, host: Hashable) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for name, domain in declared.domains.items():
+        if isinstance(domain, Iterable):
+            lowered[name] = domain
+        elif attribute := _attribute_read_by(domain):
+            lowered[name] = Keys(host, attribute, None, domain)
+        else:
+            lowered[name] = Computed(host, domain)
+    return lowered
+
+
+def spend(counts: Any, key: Hashable, budget: int | None) -> None:
+    """Take one from a budget, or disable the step."""
+    if budget is not None:
+        used = counts.get(key, 0)
+        require(used < budget)
+        counts[key] = used + 1
+
+
+def method_rules(
+    cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any = None
+) -> Iterator[Rule]:
+    """The rules for one marked method of the protocol or of an agent."""
+    names = tuple(declared.domains)
+
+    def call(world: World, *arguments: Any) -> Any:
+        return method(world.hosts[host], **dict(zip(names, arguments, strict=True)))
+
+    def step(world: World, *arguments: Any) -> Any:
+        if owner is not None:
+            require(not world.hosts[host].stopped)
+        if declared.budget is not None:
+            spend(world.hosts[LEDGER]._mc_view("spent"), (owner, name), declared.budget)
+        return call(world, *arguments)
+
+    def across(world: World, *arguments: Any) -> Any:
+        assert world.before
+        return method(world.hosts[host], world.before.hosts[host], **dict(zip(names, arguments, strict=True)))
+
+    body = {"action": step, "transition": across}.get(declared.kind, call)
+    title = f"{cls.__name__}.{name}"
+    if declared.kind != "action" and name in BUILT_IN:
+        raise ModelError(f"{title} ({place_of(method)}) has the name of a built-in property. Rename it.")
+    rule = Rule(name, declared, body, lower_domains(declared, host), method, owner, title)
+    yield rule
+    if after := declared.after:
+        yield replace(
+            rule,
+            declared=Declaration("after"),
+            body=lambda world, *values: bool(
+                after(world.hosts[host], **dict(zip(names, values, strict=True)))
+            ),
+            function=after,
+            title=f"after= of {title}",
+        )
+
+
+def protocol_rules(cls: type) -> Iterator[Rule]:
+    for name, (method, declared) in declarations(cls).items():
+        if declared.kind in ("on", "timer"):
+            raise ModelError(
+                f"{cls.__name__}.{name} ({place_of(method)}) is marked @{declared.kind}, which belongs on an Agent."
+            )
+        yield from method_rules(cls, name, method, declared, PROTOCOL)
