@@ -1,1 +1,1 @@
-"""Text, JSON, diagrams and pages, all drawn from one result."""
+"""Everything that is drawn from a Result: text, JSON, pictures and the page."""

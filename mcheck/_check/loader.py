@@ -1,0 +1,210 @@
+"""From `FILE[::Class]` to protocol classes.
+
+A file gets the module name that `import` would give it, so the name is the same in every process. Two files
+may then want one name, as may their neighbours, so each `Target` keeps its own modules and lends them to
+`sys.modules` while it is `active()`. The user's files are always compiled from source: cached bytecode is
+trusted by size and whole seconds, and a quick one-character fix would be checked as the old code.
+"""
+
+from __future__ import annotations
+
+import importlib
+import linecache
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from mcheck._model.errors import ModelError, UsageError
+from mcheck._model.protocol import Protocol
+
+# A user's file never stands in for one of these, since mcheck imports them as it goes.
+_RESERVED = sys.stdlib_module_names | {"__main__", "mcheck", "click", "graphviz", "networkx", "numpy", "rich"}
+
+
+@dataclass
+class Target:
+    """The protocols that one `FILE[::Class]` names."""
+
+    path: Path
+    finder: _Finder
+    classes: list[type[Protocol]] = field(default_factory=list)
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make imports mean this file's neighbours. Run its protocols inside."""
+        displaced = {name: sys.modules.pop(name) for name in self.finder.rivals()}
+        displaced |= {name: sys.modules[name] for name in self.modules if name in sys.modules}
+        sys.modules.update(self.modules)
+        sys.meta_path.insert(0, self.finder)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self.finder)
+            self.modules = {name: sys.modules[name] for name in self.finder.found if name in sys.modules}
+            sys.modules.update(displaced)
+
+
+def split_target(target: str) -> tuple[str, str | None]:
+    """The file, and the class if one is named."""
+    file, separator, name = target.rpartition("::")
+    return (file, name) if separator and not os.path.isfile(target) else (target, None)
+
+
+def load(target: str, *, allow_empty: bool = False) -> Target:
+    """Run the file and pick the named class, or else the public protocols that it defines, in order."""
+    file, wanted = split_target(target)
+    path = _readable(file)
+    loaded = Target(path, _Finder(path))
+    # Last on the path, these supply only what nothing else does: namespace packages and the user's project.
+    sys.path += [folder for folder in (*loaded.finder.folders, os.getcwd()) if folder not in sys.path]
+    importlib.invalidate_caches()
+    linecache.checkcache(str(path))
+    with loaded.active():
+        module = _execute(loaded.finder.name, file)
+    defined = {
+        value: None
+        for name, value in vars(module).items()
+        if _is_protocol(value) and value.__module__ == module.__name__ and not name.startswith("_")
+    }
+    loaded.classes = list(defined) if wanted is None else [_named(module, wanted, file, list(defined))]
+    if not loaded.classes and not allow_empty:
+        raise UsageError(
+            f"{file} {'defines no protocol' if path.read_bytes().strip() else 'is empty'}. mcheck checks the "
+            "subclasses of mcheck.Protocol that a file defines, unless their names start with an underscore."
+        )
+    return loaded
+
+
+def _is_protocol(value: object) -> bool:
+    return isinstance(value, type) and value is not Protocol and issubclass(value, Protocol)
+
+
+def _named(module: ModuleType, name: str, file: str, defined: list[type[Protocol]]) -> type[Protocol]:
+    if _is_protocol(vars(module).get(name)):
+        found: type[Protocol] = vars(module)[name]
+        return found
+    known = f"Its protocols are {', '.join(cls.__name__ for cls in defined)}." if defined else "It has none."
+    if name in vars(module):
+        raise UsageError(f"{name} in {file} is not a subclass of mcheck.Protocol. {known}")
+    raise UsageError(f"{file} has no protocol named {name!r}. {known}")
+
+
+def _readable(file: str) -> Path:
+    if os.path.isdir(file):
+        raise UsageError(f"{file} is a directory. Name the files in it, as in {os.path.join(file, '*.py')}.")
+    try:
+        with open(file, "rb"):
+            return Path(file).resolve()
+    except FileNotFoundError:
+        before = file.rpartition(":")[0]
+        hint = " A class is named after two colons: FILE::Class." if os.path.isfile(before) else ""
+        raise UsageError(f"No such file: {file or repr(file)}.{hint}") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _execute(name: str, file: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except (ModelError, KeyboardInterrupt, BrokenPipeError):
+        raise
+    except BaseException as error:
+        raise ModelError(f"Cannot load {file}: {_explain(error)}") from None
+
+
+def _explain(error: BaseException) -> str:
+    import traceback
+
+    if isinstance(error, SystemExit):
+        cause = 'it calls sys.exit() when imported. Put that code under `if __name__ == "__main__":`.'
+    elif isinstance(error, SyntaxError):
+        cause = "there is a syntax error."
+    elif isinstance(error, ModuleNotFoundError):
+        cause = f"the module {error.name!r} is not installed for {sys.executable}, nor beside the file."
+    elif isinstance(error, ImportError) and "no known parent package" in str(error):
+        cause = "a relative import needs a package. Put an __init__.py beside the file."
+    else:
+        cause = f"importing it raised {type(error).__name__}."
+    ours = (str(Path(__file__).parents[1]) + os.sep, "<frozen ", os.path.dirname(importlib.__file__))
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link is not None:
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(ours)]
+        link = link.__cause__ or link.__context__
+    return f"{cause}\n{''.join(report.format()).rstrip()}"
+
+
+class _FromSource(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+def _is_installed(place: str) -> bool:
+    return "site-packages" in place or "dist-packages" in place
+
+
+class _Finder:
+    """Finds one protocol file, the packages around it and the modules beside it."""
+
+    def __init__(self, path: Path) -> None:
+        chain = [path.parent if path.name == "__init__.py" else path]
+        while (chain[0].parent / "__init__.py").is_file() and chain[0].parent != chain[0]:
+            chain.insert(0, chain[0].parent)
+        parts = [(link.stem if link == path else link.name).replace(".", "_") for link in chain]
+        self.folders = list(dict.fromkeys([str(chain[0].parent), str(path.parent)]))
+        self.reserved = set(_RESERVED)
+        elsewhere = [place for place in sys.path if _is_installed(place) and place not in self.folders]
+        for part in (parts[0], parts[-1]):  # a file called langgraph.py means the real one by that name
+            if (len(chain) == 1 or part != parts[0]) and PathFinder.find_spec(part, elsewhere):
+                self.reserved.add(part)
+        if parts[0] in self.reserved:
+            parts[0] += "_protocol"
+        self.name = ".".join(parts)
+        self.files = {
+            ".".join(parts[: index + 1]): str(link if link == path else link / "__init__.py")
+            for index, link in enumerate(chain)
+        }
+        self.found: set[str] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        file = self.locate(name, path)
+        if file is None:
+            return None
+        self.found.add(name)
+        return spec_from_file_location(name, file, loader=_FromSource(name, file))
+
+    def locate(self, name: str, path: Sequence[str] | None) -> str | None:
+        if name in self.files:
+            return self.files[name]
+        if name in self.reserved or (path is not None and name.partition(".")[0] not in self.found):
+            return None
+        spec = PathFinder.find_spec(name, path or self.folders)
+        return spec.origin if spec and isinstance(spec.loader, SourceFileLoader) else None
+
+    def rivals(self) -> list[str]:
+        """The imported modules that hold a name which means another file here, and the file's old self."""
+        taken = set()
+        names = {re.sub(r"\.py$", "", entry) for folder in self.folders for entry in _entries(folder)}
+        for name in (names | self.files.keys()) & sys.modules.keys():
+            ours, theirs = self.locate(name, None), getattr(sys.modules[name], "__file__", None) or ""
+            if ours and (name == self.name or os.path.realpath(theirs) != os.path.realpath(ours)):
+                taken.add(name)
+        inside = tuple(name + "." for name in taken)
+        return [name for name in list(sys.modules) if name in taken or name.startswith(inside)]
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

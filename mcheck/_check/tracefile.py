@@ -1,0 +1,295 @@
+"""Counterexamples saved as JSON. docs/trace-format.md describes the file.
+
+Records are written and read by their dataclass fields, so a field added to `result.py` is saved with no
+change here. The reader trusts nothing: it checks every value against the field's type.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import json
+import math
+import os
+import re
+import types
+import typing
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from mcheck._check.data import Data, MapData, Name, ObjectData, SetData, TupleData
+from mcheck._check.result import PropertyResult, Result, Source, Trace
+from mcheck._model.errors import UsageError
+
+FORMAT = 1
+MAX_NESTING = 200
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """A violated property with its trace, and what is needed to build the protocol again."""
+
+    protocol: str
+    property: PropertyResult
+    file: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    opaque_params: dict[str, str] = field(default_factory=dict)  # those that are not literals, described
+
+    @classmethod
+    def of(cls, result: Result, found: PropertyResult) -> Counterexample:
+        literals = {name: value for name, value in result.params.items() if _is_literal(value)}
+        opaque = {name: show_param(value) for name, value in result.params.items() if name not in literals}
+        return cls(result.protocol, found, result.file, literals, opaque)
+
+    def trace(self) -> Trace:
+        assert self.property.trace is not None
+        return self.property.trace
+
+
+def show_param(value: object) -> str:
+    """A parameter as text that is the same in every process: sets are sorted and addresses left out."""
+    if type(value) is dict:
+        return "{" + ", ".join(f"{show_param(key)}: {show_param(item)}" for key, item in value.items()) + "}"
+    if type(value) is list:
+        return f"[{', '.join(map(show_param, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(show_param, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, set | frozenset) and value:
+        members = "{" + ", ".join(sorted(map(show_param, value))) + "}"
+        return members if type(value) is set else f"{type(value).__name__}({members})"
+    if isinstance(value, type | types.FunctionType):
+        return value.__qualname__
+    if type(value) is float and math.isinf(value):
+        return "1e999" if value > 0 else "-1e999"
+    return repr(value) if isinstance(value, str | bytes) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def parse_literal(text: str) -> Any:
+    """The value of a Python literal. Anything else raises ValueError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (SyntaxError, TypeError, MemoryError, RecursionError, OverflowError) as error:
+        raise ValueError(text) from error
+
+
+def _is_literal(value: object) -> bool:
+    try:
+        parsed = parse_literal(show_param(value))
+    except ValueError:
+        return False
+    return type(parsed) is type(value) and bool(parsed == value)
+
+
+def short_path(file: str | os.PathLike[str]) -> str:
+    """The path from the working directory if the file is inside it, and otherwise as given."""
+    try:
+        return str(Path(file).relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return os.fspath(file)
+
+
+def dumps(example: Counterexample, folder: Path) -> bytes:
+    """The contents of a trace file that will be kept in `folder`."""
+    try:
+        base = Path(os.path.relpath(Path.cwd(), folder.resolve())).as_posix()
+    except ValueError:  # another drive
+        base = Path.cwd().as_posix()
+    document = {
+        "format": FORMAT,
+        "protocol": example.protocol,
+        "base": base,
+        "file": example.file and Path(short_path(example.file)).as_posix(),
+        "params": {name: show_param(value) for name, value in example.params.items()},
+        "opaque_params": example.opaque_params,
+        "property": _encode(example.property, PropertyResult),
+    }
+    # A lone surrogate has no UTF-8 form; its backslash escape is also its JSON escape.
+    return (_lay_out(document, 0) + "\n").encode("utf-8", "backslashreplace")
+
+
+def load(path: str | os.PathLike[str]) -> Counterexample:
+    """Read a trace file, or raise UsageError. Its file names come back usable from the working directory."""
+    try:
+        raw = Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read the trace {path}: {error.strerror}.") from None
+    try:
+        return _read(json.loads(raw), Path(path).absolute().parent)
+    except json.JSONDecodeError as error:
+        problem = f"it is cut short or is not JSON (line {error.lineno}: {error.msg})"
+        problem = problem if error.doc.strip() else "it is empty"
+    except UnicodeError:
+        problem = "it is cut short or is not text"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except _NewerFormat as error:
+        raise UsageError(
+            f"The trace {path} has format {error}, which is newer than the format {FORMAT} that this version "
+            "reads. Upgrade mcheck, or save the trace again with `mcheck verify`."
+        ) from None
+    except ValueError as error:
+        problem = str(error)
+    raise UsageError(f"Cannot read the trace {path}: {problem}. `mcheck verify` saves a new one.")
+
+
+class _NewerFormat(Exception):
+    pass
+
+
+class _Value:
+    """Stands for `Data` among the types of a record's fields."""
+
+
+@functools.cache
+def _field_types(record: type) -> dict[str, Any]:
+    return typing.get_type_hints(record, localns={"Data": _Value})
+
+
+def _lay_out(value: Any, depth: int) -> str:
+    """JSON with one line for each attribute and step, so that traces diff well and stay small."""
+    if depth == 4 or not value or not isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    pad = "\n" + "  " * (depth + 1)
+    if isinstance(value, list):
+        return "[" + ",".join(pad + _lay_out(item, depth + 1) for item in value) + pad[:-2] + "]"
+    lines = (f"{pad}{_lay_out(key, 0)}: {_lay_out(item, depth + 1)}" for key, item in value.items())
+    return "{" + ",".join(lines) + pad[:-2] + "}"
+
+
+def _encode(value: Any, kind: Any) -> Any:
+    if kind is _Value:
+        return _encode_value(value)
+    if isinstance(value, Source):
+        value = dataclasses.replace(value, file=Path(short_path(value.file)).as_posix())
+    if dataclasses.is_dataclass(value):
+        record: type = type(value)
+        fields = _field_types(record)
+        return {name: _encode(getattr(value, name), item) for name, item in fields.items()}
+    if typing.get_origin(kind) is list:
+        return [_encode(item, typing.get_args(kind)[0]) for item in value]
+    if typing.get_origin(kind) is dict:
+        return {name: _encode(item, typing.get_args(kind)[1]) for name, item in value.items()}
+    return value
+
+
+def _encode_value(value: Data) -> Any:
+    if isinstance(value, Name):
+        return {"name": str(value)}
+    if isinstance(value, MapData):
+        return {"map": [[_encode_value(key), _encode_value(item)] for key, item in value.pairs]}
+    if isinstance(value, dict):
+        fields = {name: _encode_value(item) for name, item in value.items()}
+        return {"fields": fields} | ({"object": value.type_name} if isinstance(value, ObjectData) else {})
+    if isinstance(value, list):
+        items = list(map(_encode_value, value))
+        if isinstance(value, SetData):
+            return {"set": items}
+        return {"tuple": items} if isinstance(value, TupleData) else items
+    return value
+
+
+def _read(document: Any, folder: Path) -> Counterexample:
+    if not isinstance(document, dict) or "format" not in document:
+        raise ValueError('it is not a saved mcheck trace, which is an object with a "format"')
+    version = _Reader().read(document["format"], int, "format")
+    if version > FORMAT:
+        raise _NewerFormat(version)
+    if version < 1:
+        raise ValueError(f"there is no format {version}")
+    if "results" in document:
+        raise ValueError("it is the output of --json, and traces are the .json files under --out")
+    file = _Reader().read(document.get("file"), str | None, "file")
+    base = _Reader().read(document.get("base", "."), str, "base")
+    roots = [folder / base, Path.cwd(), folder, *folder.parents]
+    root = next((root for root in roots if file and os.path.isfile(root / file)), None)
+    reader = _Reader(root)
+    example: Counterexample = reader.read(document, Counterexample, "")
+    trace = example.property.trace
+    if trace is None:
+        raise ValueError("property.trace is missing")
+    for name, index in (("loop", trace.loop), ("owed_from", trace.owed_from)):
+        if index is not None and not 0 <= index <= len(trace.steps):
+            raise ValueError(f"property.trace.{name} names state {index}, which the trace does not have")
+    params = {}
+    for name, text in example.params.items():
+        try:
+            params[name] = parse_literal(reader.read(text, str, name))
+            show_param(params[name])  # an integer can be too long to print
+        except ValueError:
+            raise ValueError(f"params.{name} should be a Python literal in a string") from None
+    return dataclasses.replace(example, params=params, file=file and reader.locate(file))
+
+
+_WANTED = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
+
+
+def _refuse(where: str, wanted: str) -> NoReturn:
+    raise ValueError(f"{where if len(where) < 120 else where[:117] + '...'} should be {wanted}")
+
+
+@dataclass(frozen=True)
+class _Reader:
+    root: Path | None = None  # where relative file names start, if the protocol's file was found
+
+    def locate(self, file: str) -> str:
+        return file if self.root is None else os.path.normpath(self.root / file)
+
+    def read(self, raw: Any, kind: Any, where: str) -> Any:
+        if kind is _Value:
+            return _read_value(raw, where, 0)
+        if kind is Any:
+            return raw
+        origin, args = typing.get_origin(kind), typing.get_args(kind)
+        if origin in (types.UnionType, typing.Union):
+            return None if raw is None else self.read(raw, args[0], where)
+        if origin is Literal:
+            return raw if raw in args else _refuse(where, "one of " + ", ".join(args))
+        shape = dict if dataclasses.is_dataclass(kind) else origin or kind
+        if type(raw) is not shape:
+            _refuse(where, _WANTED.get(shape, shape.__name__))
+        if origin is list:
+            return [self.read(item, args[0], f"{where}[{index}]") for index, item in enumerate(raw)]
+        if origin is dict:
+            return {name: self.read(item, args[1], f"{where}.{name}") for name, item in raw.items()}
+        return self.record(raw, kind, where) if shape is dict else raw
+
+    def record(self, raw: dict[str, Any], kind: Any, where: str) -> Any:
+        values = {}
+        for part in dataclasses.fields(kind):
+            place = f"{where}.{part.name}".lstrip(".")
+            if part.name in raw:
+                values[part.name] = self.read(raw[part.name], _field_types(kind)[part.name], place)
+            elif part.default is dataclasses.MISSING and part.default_factory is dataclasses.MISSING:
+                raise ValueError(f"{place} is missing")
+        if kind is Source:
+            values["file"] = self.locate(values["file"])
+        return kind(**values)
+
+
+def _read_value(raw: Any, where: str, depth: int) -> Data:
+    if depth > MAX_NESTING:
+        _refuse(where, f"nested at most {MAX_NESTING} deep")
+    depth += 1
+    match raw:
+        case None | bool() | int() | str():
+            return raw
+        case float() if math.isfinite(raw):
+            return raw
+        case list():
+            return [_read_value(item, where, depth) for item in raw]
+        case {"name": str(text)}:
+            return Name(text)
+        case {"tuple": list(items)}:
+            return TupleData([_read_value(item, where, depth) for item in items])
+        case {"set": list(items)}:
+            return SetData([_read_value(item, where, depth) for item in items])
+        case {"map": list(pairs)} if all(type(pair) is list and len(pair) == 2 for pair in pairs):
+            return MapData([(_read_value(k, where, depth), _read_value(v, where, depth)) for k, v in pairs])
+        case {"fields": dict(items)} if isinstance(raw.get("object", ""), str):
+            fields = {name: _read_value(item, where, depth) for name, item in items.items()}
+            return ObjectData(raw["object"], fields.items()) if "object" in raw else fields
+    _refuse(where, "a value: a JSON scalar or list, or a name, tuple, set, map or object")

@@ -1,0 +1,78 @@
+"""The `mcheck` command. Each subcommand is a module of its name that defines `command`.
+
+Those modules import only click and `common` at the top, since `mcheck --help` loads them all.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from mcheck._cli.common import complain
+
+COMMANDS = ("verify", "render")
+
+_ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0].partition("::")[0].endswith(".py") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. To check it, run: mcheck verify {args[0]}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Exit with the status that the command returns. Nothing but a violation may exit with 1."""
+        from mcheck._model.errors import ModelError
+
+        try:
+            status = super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except ModelError as error:
+            complain(str(error))
+            status = _ERROR
+        except KeyboardInterrupt:
+            click.echo("\nincomplete: stopped by Ctrl-C", err=True)
+            status = _INTERRUPTED
+        except BrokenPipeError:
+            # Python would complain again when it flushes these at exit.
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            status = _CLOSED_PIPE
+        except Exception:
+            import traceback
+
+            complain(f"mcheck itself failed. Please report this.\n{traceback.format_exc()}")
+            status = _ERROR
+        ctx.exit(int(status or 0))
+
+
+@click.group("mcheck", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mcheck", message="mcheck %(version)s")
+def cli() -> None:
+    """Check every schedule of a protocol written in plain Python.
+
+    \b
+    Exit status: 0 all as expected, 1 a violation or a control that was
+    not caught, 2 a wrong call or a model error, 3 incomplete.
+    """
+
+
+def main() -> None:
+    cli(prog_name="mcheck")

@@ -1,0 +1,101 @@
+"""Runs the jobs of `mcheck verify` in turn, saving and printing as it goes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from mcheck._check.options import Options
+from mcheck._check.result import Result
+from mcheck._check.run import run
+from mcheck._cli.common import complain
+from mcheck._cli.plan import Job
+from mcheck._cli.progress import progress_line
+from mcheck._model.errors import ModelError, UsageError
+from mcheck._report import text
+from mcheck._report.outcome import Status, status, worst
+from mcheck._report.paint import Paint
+from mcheck._report.wording import protocol_title
+
+if TYPE_CHECKING:
+    from mcheck._report.save import Saved
+
+
+@dataclass
+class Batch:
+    options: Options
+    out: Path
+    stream: TextIO
+    as_json: bool
+    results: list[Result] = field(default_factory=list)
+    saved: list[dict[str, Saved]] = field(default_factory=list)  # parallels `results`
+    errors: list[str] = field(default_factory=list)
+    finished: int = 0  # runs that gave a result or an error
+    interrupted: bool = False
+
+    def run(self, jobs: Sequence[Job]) -> Status:
+        """A model error ends only its own run. Ctrl-C skips the rest."""
+        paint = Paint.for_stream(self.stream)
+        total = sum(len(job.runs) for job in jobs)
+        for job in jobs:
+            first = len(self.results)
+            for params in job.runs:
+                if not self.interrupted:
+                    self._check(job, params, named=total > 1)
+            if not self.as_json and len(self.results) > first:
+                self._print(self._report(job, first, paint) + "\n" * (total > 1))
+        if self.as_json:
+            from mcheck._report.document import document
+
+            self._print(document(self.results, self.saved, self.errors))
+        elif total > 1:
+            self._print(text.tally(self.results, len(self.errors), total - self.finished, paint))
+        statuses = [Status.ERROR] * bool(self.errors) + [Status.INCOMPLETE] * self.interrupted
+        return worst([*statuses, *map(status, self.results)])
+
+    def _check(self, job: Job, params: dict[str, Any], *, named: bool) -> None:
+        title = protocol_title(job.protocol.__name__, params)
+        try:
+            with job.target.active(), progress_line(title) as progress:
+                result = run(job.protocol, copy.deepcopy(params), self.options, progress)
+        except ModelError as error:
+            self._fail(f"while checking {title}:\n{error}" if named else str(error))
+        except KeyboardInterrupt:
+            self.interrupted = True
+            complain(f"incomplete: Ctrl-C stopped {title} before it had a result.")
+            return
+        else:
+            self.interrupted = result.stopped == "Ctrl-C"
+            self.results.append(result)
+            self.saved.append(self._save(result))
+        self.finished += 1
+
+    def _save(self, result: Result) -> dict[str, Saved]:
+        """The counterexample is still printed when its files cannot be written."""
+        if any(found.trace is not None for found in result.properties):
+            try:
+                from mcheck._report.save import save
+
+                return save(result, self.out)
+            except UsageError as error:
+                self._fail(f"--out: {error}")
+            except KeyboardInterrupt:
+                self.interrupted = True
+        return {}
+
+    def _report(self, job: Job, first: int, paint: Paint) -> str:
+        if len(job.runs) == 1:
+            return text.report(self.results[first], self.saved[first], paint)
+        from mcheck._report import sweep
+
+        return sweep.report(self.results[first:], job.swept, self.saved[first:], paint)
+
+    def _fail(self, message: str) -> None:
+        self.errors.append(message)
+        complain(message)
+
+    def _print(self, report: str) -> None:
+        print(report, file=self.stream, flush=True)

@@ -1,0 +1,36 @@
+"""`mcheck verify`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from mcheck._cli import common
+
+
+@click.command("verify")
+@common.targets_argument
+@common.set_option
+@common.sweep_option
+@common.json_option
+@common.out_option
+@common.search_options
+def command(
+    targets: tuple[str, ...],
+    settings: tuple[str, ...],
+    sweeps: tuple[str, ...],
+    as_json: bool,
+    out: str | None,
+    **search: Any,
+) -> int:
+    """Check protocols, and show a shortest counterexample.
+
+    Every protocol class that a FILE defines is checked, in order, unless its name starts with an underscore.
+    """
+    from mcheck._cli.batch import Batch
+    from mcheck._cli.plan import out_folder, plan
+
+    options, folder = common.make_options(search), out_folder(out)
+    with common.report_stream(exclusive=as_json) as stream:
+        return Batch(options, folder, stream, as_json).run(plan(targets, settings, sweeps))

@@ -1,0 +1,97 @@
+"""Collects protocol files as tests, one for each class. The checker is imported only when one is found."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from mcheck._check.loader import Target
+    from mcheck._model.protocol import Protocol
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini("mcheck_files", "glob patterns of protocol files to collect as tests", type="args")
+    parser.addini("mcheck_out", "where counterexamples are saved", default="mcheck-out")
+    parser.addini(
+        "mcheck_max_seconds", "a collected protocol fails as incomplete after this long", default=""
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "mcheck: a protocol that mcheck collected")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+    collectors = yield
+    if file_path.suffix != ".py":
+        return collectors
+    is_test_module = _matches(file_path, parent.config.getini("python_files"))
+    if not _matches(file_path, parent.config.getini("mcheck_files")):
+        # The protocols in a test module are its fixtures, and are often broken on purpose.
+        named = parent.session.isinitpath(file_path) and not is_test_module
+        if not named or not _looks_like_protocols(file_path):
+            return collectors
+    if not is_test_module and not re.search(rb"(?m)^(async def test|def test|class Test)", _read(file_path)):
+        # pytest imports any file that it is given, and cannot import one called queue.py.
+        collectors = [collector for collector in collectors if not isinstance(collector, pytest.Module)]
+    return [ProtocolFile.from_parent(parent, path=file_path), *collectors]
+
+
+def _matches(path: Path, patterns: Sequence[str]) -> bool:
+    return any(
+        fnmatch.fnmatch(path.as_posix(), f"*/{pattern}") if "/" in pattern else path.match(pattern)
+        for pattern in patterns
+    )
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+
+
+def _looks_like_protocols(path: Path) -> bool:
+    """Judged without running the file, which may have nothing to do with mcheck."""
+    return re.search(rb"(?m)^\s*(from|import) .*\bmcheck\b|^class .*\bviolates\s*=", _read(path)) is not None
+
+
+class ProtocolFile(pytest.File):
+    def collect(self) -> Iterator[ProtocolItem]:
+        from mcheck._check.loader import load
+        from mcheck._model.errors import ModelError
+
+        try:
+            target = load(str(self.path), allow_empty=True)
+        except ModelError as error:
+            raise self.CollectError(str(error)) from None
+        for protocol in target.classes:
+            yield ProtocolItem.from_parent(self, name=protocol.__name__, target=target, protocol=protocol)
+
+
+class ProtocolItem(pytest.Item):
+    def __init__(self, *, target: Target, protocol: type[Protocol], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.target, self.protocol = target, protocol
+        self.add_marker("mcheck")
+
+    def runtest(self) -> None:
+        from mcheck._api import check
+        from mcheck._model.errors import ModelError
+
+        limit = self.config.getini("mcheck_max_seconds")
+        out = self.config.rootpath / self.config.getini("mcheck_out")
+        try:
+            with self.target.active():
+                check(self.protocol, out=out, max_seconds=float(limit) if limit else None)
+        except (AssertionError, ModelError) as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, self.name

@@ -1,0 +1,88 @@
+"""What every Graphviz picture shares: the palette, labels in which text stays text, and rendering."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+import unicodedata
+
+from mcheck._model.errors import UsageError
+from mcheck._report.wording import capped, inert, inert_lines
+
+FONT = "DejaVu Sans Mono,Menlo,Consolas,monospace"
+SIZE = 12
+
+# page.css has a dark counterpart for each of these.
+PAPER, PANEL, RULE = "#ffffff", "#f6f8fa", "#d0d7de"
+INK, FAINT = "#1f2328", "#656d76"
+CHANGED = "#fff8c5"
+BLUE, BLUE_FILL = "#0969da", "#ddf4ff"
+RED, RED_FILL = "#cf222e", "#ffebe9"
+FAULT, FAULT_FILL = "#bc4c00", "#fff1e5"
+LOOP = "#8250df"
+
+
+class DrawingError(UsageError):
+    """Graphviz is missing, or failed."""
+
+
+def span(text: str, colour: str = INK, *, bold: bool = False) -> str:
+    """Text for an HTML-like label."""
+    if not text.strip():  # Graphviz rejects an element with nothing in it
+        return " " * bool(text)
+    # Graphviz expands \N and its like even here, and its parser trips on a bare "]".
+    escaped = html.escape(inert(text)).replace("\\", "\\\\").replace("]", "&#93;")
+    return f'<font color="{colour}">{f"<b>{escaped}</b>" if bold else escaped}</font>'
+
+
+def wrap(text: str, width: int, most: int = 6) -> list[str]:
+    lines = [
+        piece
+        for line in inert_lines(text[: 4 * width * most])
+        for piece in ([line] if len(line) <= width else textwrap.wrap(line, width, break_on_hyphens=False))
+        if piece.strip()
+    ]
+    return capped(lines, most)
+
+
+def paragraph(text: str, width: int, colour: str = INK, *, bold: bool = False) -> list[str]:
+    return [span(line, colour, bold=bold) for line in wrap(text, width)]
+
+
+def table(rows: list[str], **attributes: object) -> str:
+    settings = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 1} | attributes
+    opening = " ".join(f'{name}="{value}"' for name, value in settings.items())
+    return f"<<table {opening}>{''.join(rows) or row(' ')}</table>>"
+
+
+def row(label: str, fill: str | None = None) -> str:
+    background = f' bgcolor="{fill}"' if fill else ""
+    return f'<tr><td align="left"{background}>{label}</td></tr>'
+
+
+def text_width(text: str) -> float:
+    """In points. The font is monospaced, with East Asian characters twice as wide."""
+    wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return (len(text) + wide) * SIZE * 0.63
+
+
+def draw(source: str, ending: str) -> bytes:
+    """Render DOT as svg, png or pdf with the system's `dot`, or else with the Graphviz inside pygraphviz."""
+    import graphviz
+
+    try:
+        drawn: bytes = graphviz.pipe("dot", ending, source.encode(), quiet=True)
+        return drawn
+    except (graphviz.ExecutableNotFound, graphviz.CalledProcessError, OSError) as error:
+        detail = getattr(error, "stderr", None)
+        first = detail.decode(errors="replace").strip() if detail else "`dot` cannot be run"
+    try:
+        import pygraphviz
+
+        graph = pygraphviz.AGraph(string=source)
+        drawn = graph.draw(format=ending, prog=graph.graph_attr.get("layout") or "dot")
+        return drawn
+    except (ImportError, OSError, ValueError, RuntimeError) as error:
+        raise DrawingError(
+            f"Cannot draw the picture: {first}, and pygraphviz failed too ({error}). Install Graphviz."
+        ) from None

@@ -1,0 +1,92 @@
+"""The results of `--sweep` as bands: runs of neighbouring values for which the same things happen."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from mcheck._check.result import PropertyResult, Result
+from mcheck._check.tracefile import show_param
+from mcheck._report import text, wording
+from mcheck._report.outcome import Status, status
+from mcheck._report.paint import PLAIN, Paint
+
+if TYPE_CHECKING:
+    from mcheck._report.save import Saved
+
+
+def bands(results: Sequence[Result], swept: Sequence[str]) -> list[list[Result]]:
+    """Merge along the last swept parameter, while the verdicts and the never-fired actions stay the same."""
+
+    def key(result: Result) -> object:
+        verdicts = [(found.name, found.verdict) for found in result.properties]
+        outer = [show_param(result.params.get(name)) for name in swept[:-1]]
+        return outer, status(result), verdicts, sorted(result.never_fired)
+
+    return [list(band) for _, band in itertools.groupby(results, key)]
+
+
+def report(
+    results: Sequence[Result],
+    swept: Sequence[str],
+    saved: Sequence[Mapping[str, Saved]],
+    paint: Paint = PLAIN,
+) -> str:
+    """One protocol's bands, then the first counterexample to each property. `saved` parallels `results`."""
+    fixed = {name: value for name, value in results[0].params.items() if name not in swept}
+    title = paint(wording.protocol_title(results[0].protocol, fixed), "bold")
+    found_bands = bands(results, swept)
+    labels = [_label(band, swept) for band in found_bands]
+    width = max(map(len, labels))
+    lines = []
+    for label, band in zip(labels, found_bands, strict=True):
+        outcome = status(band[0])
+        several_cut = outcome is Status.INCOMPLETE and len(band) > 1
+        headline = "incomplete: stopped at a limit" if several_cut else text.headline(band[0])
+        least, most = min(result.states for result in band), max(result.states for result in band)
+        states = f"{least:,} to " * (least != most) + wording.count(most, "state")
+        lines.append(
+            f"{paint(label.ljust(width), 'bold')}  {paint(headline, text.STYLES[outcome])}  "
+            + paint(states + " up to symmetry" * band[0].symmetry, "dim")
+        )
+        lines += [" " * (width + 2) + line for line in _details(band, paint)]
+    assumed = list(dict.fromkeys(line for result in results for line in result.assumed))
+    lines += text.remarks(dataclasses.replace(results[0], never_fired=[], notes=[], assumed=assumed), paint)
+
+    shown = set()
+    for result, files in zip(results, saved, strict=True):
+        for found in result.properties:
+            if found.trace is not None and found.name not in shown:
+                shown.add(found.name)
+                lines += ["", paint(f"With {_label([result], swept)}:", "bold")]
+                lines += text.counterexample(found, files.get(found.name), paint)
+    summary = f"{wording.count(len(results), 'run')} in {wording.count(len(found_bands), 'band')}"
+    return "\n".join([f"{title}  {summary}", *text.indented(lines)])
+
+
+def _label(band: Sequence[Result], swept: Sequence[str]) -> str:
+    outer = [f"{name}={show_param(band[0].params.get(name))}" for name in swept[:-1]]
+    values = [result.params.get(swept[-1]) for result in band]
+    # Only whole numbers without a gap make a range; anything else would claim values that were not checked.
+    pieces = []
+    runs = itertools.groupby(
+        enumerate(values), lambda pair: pair[1] - pair[0] if type(pair[1]) is int else str(pair[0])
+    )
+    for _, run in runs:
+        first, *rest = (show_param(value) for _, value in run)
+        pieces.append(f"{first}..{rest[-1]}" if rest else first)
+    return " ".join([*outer, f"{swept[-1]}={','.join(pieces)}"])
+
+
+def _details(band: Sequence[Result], paint: Paint) -> list[str]:
+    lines = []
+    for same in zip(*(result.properties for result in band), strict=True):
+        found: PropertyResult = max(same, key=lambda one: one.worst_case or 0)
+        bounded = found.verdict == "holds" and found.worst_case is not None
+        if bounded or (found.verdict == "violated" and found.trace is None):
+            verdict = text.verdict_text(found, status(band[0]) is not Status.INCOMPLETE)
+            lines.append(paint(f"{found.name} {verdict}"))
+    notes = wording.capped(list(dict.fromkeys(note for result in band for note in result.notes)), 4)
+    return [*lines, *text.remarks(dataclasses.replace(band[0], notes=notes, assumed=[]), paint)]
