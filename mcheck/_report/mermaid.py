@@ -15,6 +15,7 @@ from mcheck._report.sequence import diagram
 
 _WIDTH = 80
 _MOST = 8
+_WIDE_BOXES = '%%{init: {"flowchart": {"wrappingWidth": 600}}}%%'
 
 
 def _text(lines: Iterable[str]) -> str:
@@ -44,7 +45,7 @@ def mermaid_states(example: Counterexample) -> str:
     if trace.loop is not None:
         lines.append(f's{len(trace.steps)} ==>|"repeats for ever"| s{trace.loop}')
     lines.append(f"style s{len(trace.steps)} fill:#ffebe9,stroke:#cf222e,color:#1f2328")
-    return "\n    ".join(["flowchart TD", *lines]) + "\n"
+    return "\n    ".join(["flowchart TD", _WIDE_BOXES, *lines]) + "\n"
 
 
 def mermaid_sequence(example: Counterexample) -> str:

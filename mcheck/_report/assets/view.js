@@ -53,7 +53,7 @@ function mcheckView(root, { onPick, onMove } = {}) {
     const gone = unmatched(old[1], row[1]);
     const inPlace = row[0] !== "{" && old[1].length === row[1].length;
     if (!row[0] || row[0] !== old[0] || (inPlace && plain(row).length < 60) || ![...added, ...gone].includes(true)) {
-      return [element("del", "", plain(old)), " \u2192 ", element("ins", "", plain(row))];
+      return [element("span", "faint", `${plain(old)} \u2192 `), element("ins", "", plain(row))];
     }
     const members = [
       ...old[1].filter((_, i) => gone[i]).map((item) => element("del", "", item)),

@@ -1,0 +1,172 @@
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import itf_py
+import pytest
+import samples
+from samples import example
+
+from mcheck._check.data import MapData, ObjectData, SetData
+from mcheck._check.result import Step, Trace
+from mcheck._model.errors import UsageError
+from mcheck._report import graphviz_io
+from mcheck._report.arrows import Box, route
+from mcheck._report.render import ending_of, render
+from mcheck._report.save import save
+from mcheck._report.sequence import diagram
+from mcheck._report.text import report
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def drawn(found, view=None, **options):
+    """The text and the XML of each node and edge, by Graphviz's name for it."""
+    root = ElementTree.fromstring(render(example(found), "svg", view, **options))
+    return {
+        group.find(f"{SVG}title").text: (
+            "".join(text.text or "" for text in group.findall(f"{SVG}text")).replace("\xa0", " "),
+            ElementTree.tostring(group, encoding="unicode"),
+        )
+        for group in root.iter(f"{SVG}g")
+    }
+
+
+def test_each_state_has_a_box_and_the_violation_is_red():
+    parts = drawn(samples.commit())
+    assert "phase[rm1]: 'working' -> 'prepared'" in parts["s1"][0]
+    assert parts["s0->s1"][0] == "prepare(r=rm1)"
+    assert "dasharray" in parts["s1->s2"][1] and "dasharray" not in parts["s0->s1"][1]
+    assert "consistent is violated" in parts["s3"][0]
+    assert [name for name in ("s0", "s1", "s2", "s3") if graphviz_io.RED in parts[name][1]] == ["s3"]
+    assert "other1" not in parts
+
+
+def test_branches_not_taken_are_drawn_on_request():
+    assert "abort(r=rm2)" in drawn(samples.commit(), branches=True)["other1"][0]
+
+
+def test_a_lasso_has_its_back_edge():
+    assert "for ever" in drawn(samples.lasso())["s3->s1"][0]
+
+
+@pytest.mark.parametrize("view", ["states", "sequence"])
+@pytest.mark.parametrize("text", ['<b>"q"</b>&amp;', "\\N\\G\\\\ \\", "]]>[x]{y}|'", "é 你好 שלום"])
+def test_users_text_stays_text_in_pictures(view, text):
+    assert any(
+        f"{text} is violated{text}" in words for words, _ in drawn(samples.saying(text), view).values()
+    )
+
+
+@pytest.mark.parametrize("text", [samples.CONTROL, "", " "], ids=ascii)
+def test_unprintable_and_empty_text_still_draws(text):
+    for view in ("states", "sequence"):
+        assert any("is violated" in words for words, _ in drawn(samples.saying(text), view).values())
+
+
+def test_a_thousand_wide_states_show_every_change_and_little_else():
+    long = example(samples.long_and_wide())
+    source = render(long, "dot").decode()
+    assert len(re.findall(r"(?m)^\ts\d+ \[", source)) == 1001
+    assert source.count("unchanged3&") <= 2
+    assert len(render(long, "html")) < 3_000_000
+
+
+def test_a_long_png_is_set_in_columns():
+    width, height = struct.unpack(">II", render(example(samples.long_and_wide(130, 0)), "png")[16:24])
+    assert height < 10_000 and width > 400
+
+
+def test_each_arrival_is_matched_with_its_send():
+    content = diagram(samples.election().trace)
+    arrivals = [(content.rows[row.sent].step, row.step) for row in content.rows if row.kind == "arrival"]
+    assert arrivals == [(1, 2), (1, 3), (2, 5), (1, 6), (6, 8)]
+    assert [(row.step, send.target) for row in content.rows for send in row.pending] == [(7, "bob")]
+    assert diagram(samples.lost_update().trace).lanes == ["A", "store", "B"]
+
+
+def test_an_arrow_goes_round_a_box_in_its_way():
+    start, end = Box(0, 0, 20, 10), Box(200, 200, 20, 10)
+    assert "150.0," not in route(start, end, [Box(0, 100, 20, 10)], channel=150)
+    assert "150.0," in route(start, end, [Box(100, 100, 20, 10)], channel=150)
+
+
+def test_the_sequence_diagram_marks_faults_and_results():
+    words = [
+        text
+        for found in (samples.election(), samples.lost_update())
+        for text, _ in drawn(found, "sequence").values()
+    ]
+    assert {"lost: Ask()", "duplicate: Ask()", "crash, restart", "timeout: retry", "TimeoutError()"} <= set(
+        words
+    )
+
+
+@pytest.mark.parametrize("system_dot", [True, False])
+@pytest.mark.parametrize(("ending", "start"), [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")])
+def test_pictures_are_drawn_with_or_without_dot(ending, start, system_dot, monkeypatch):
+    if not system_dot:
+        monkeypatch.setenv("PATH", "")
+    for view in ("states", "sequence"):
+        assert render(example(samples.lost_update()), ending, view).startswith(start)
+
+
+def test_with_no_graphviz_at_all_the_trace_is_still_saved(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    result = samples.result(samples.commit())
+    assert "Install Graphviz" in report(result, save(result, tmp_path))
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".dot", ".html"}
+
+
+def test_names_differ_by_file_class_and_parameters_and_a_rerun_reuses_them(tmp_path):
+    variants = [{}, {}, {"file": "a/p.py"}, {"file": "b/p.py"}, {"protocol": "demo"}, {"params": {"n": "2"}}]
+    traces = [
+        save(samples.result(samples.at_start(), **fields), tmp_path)["safe"].trace for fields in variants
+    ]
+    assert traces[0] == traces[1]
+    assert len({Path(trace).name.lower() for trace in traces}) == 5
+
+
+def test_mermaid_draws_messages_and_keeps_text_out_of_its_syntax():
+    assert "p0--xp2: 3. lost#58; Ask() (sent in 1)" in render(example(samples.election()), "mmd").decode()
+    assert 's3 ==>|"repeats for ever"| s1' in render(example(samples.lasso()), "mmd").decode()
+    for view in ("states", "sequence"):
+        text = render(example(samples.saying('<i>"`%%;\n')), "mmd", view).decode()
+        assert "#60;i#62;#34;#96;#37;#37;#59;" in text and not re.search("<i>|`|%%;", text)
+
+
+def read_itf(found):
+    return itf_py.trace_from_json(json.loads(render(example(found), "itf.json")))
+
+
+def test_itf_py_reads_the_states():
+    trace = read_itf(samples.commit())
+    assert trace.vars == ["phase", "msgs", "leader", "log"]
+    assert dict(trace.states[3].values["phase"]) == {"rm1": "committed", "rm2": "aborted"}
+    assert trace.states[1].values["msgs"] == {("prepared", "rm1")}
+    assert [type(state.values["log"]).__name__ for state in trace.states[:3]] == ["Unset"] * 3
+    assert read_itf(samples.lasso()).loop == 1
+
+
+def test_itf_py_reads_awkward_fields_inside_sets():
+    members = [ObjectData("M", [(name, 1)]) for name in ("from", "_private", "ok")]
+    members += [ObjectData("Empty"), ObjectData("T", [("tag", "a b"), ("value", 1)]), None, 0.5, 2**70]
+    members += [MapData([("#set", [1])])]
+    trace = read_itf(samples.violation(Trace({"x": SetData(members)}, [Step("wait", {}, {})])))
+    assert {2**70, ("0.5",), (1,)} <= trace.states[1].values["x"]
+
+
+def test_a_request_that_would_have_no_effect_is_refused():
+    with pytest.raises(UsageError, match=r"\.svg, \.png"):
+        ending_of("picture.gif")
+    for ending, view, branches in [
+        ("svg", "sequence", False),
+        ("mmd", None, True),
+        ("html", "states", False),
+    ]:
+        with pytest.raises(UsageError):
+            render(example(samples.commit()), ending, view, branches=branches)
