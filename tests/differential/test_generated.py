@@ -1,0 +1,99 @@
+"""The engine and the reference search give the same answers on generated protocols."""
+
+import contextlib
+import functools
+from unittest import mock
+
+import pytest
+from attribute_kinds import MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
+from generated import graphs, protocols, symmetric_graphs
+from hypothesis import Phase, event, given, reject, settings
+from reference import Model, TooBig, assert_agrees, examples, judge, load_source
+
+import mcheck
+
+FEWEST_STATES, MOST_STATES = 4, 150
+
+# A protocol is drawn from one seed, which has no smaller neighbours to try.
+unshrunk = settings(phases=[Phase.generate], report_multiple_bugs=False)
+
+
+@pytest.fixture(scope="module")
+def directory(tmp_path_factory):
+    return tmp_path_factory.mktemp("generated")
+
+
+def constant_hash():
+    from mcheck._compile import compiled
+
+    return mock.patch.object(compiled, "Core", functools.partial(compiled.Core, constant_hash=True))
+
+
+def agree(source, directory, symmetries=(True,)):
+    cls = load_source(source.text, directory).Generated
+    model = Model(cls)
+    try:
+        expected = judge(model, MOST_STATES)
+    except TooBig:
+        reject()
+    if expected.states < FEWEST_STATES:
+        reject()
+    event("over ten states" if expected.states > 10 else "ten states or fewer")
+    for symmetry in symmetries:
+        results = []
+        for threads, store in ((1, contextlib.nullcontext), (3, constant_hash)):
+            try:
+                with store():
+                    results.append(mcheck.verify(cls, keep_going=True, symmetry=symmetry, threads=threads))
+            except mcheck.ModelError as error:
+                if source.may_be_refused and "shar" in str(error):
+                    event("refused")
+                    return
+                raise
+        one, many = results
+        assert_agrees(model, expected, one)
+        for name in ("properties", "states", "transitions", "depth", "never_fired"):
+            assert getattr(many, name) == getattr(one, name), f"{name} depends on the threads or the hash"
+        if expected.orbits < expected.states and not any(p.kind == "eventually" for p in one.properties):
+            assert one.symmetry == symmetry
+
+
+def generated(strategy, count):
+    return lambda test: settings(unshrunk, max_examples=examples(count).max_examples)(
+        given(source=strategy)(test)
+    )
+
+
+@generated(protocols(PLAIN), 30)
+def test_ordinary_python_gets_the_verdicts_of_real_objects(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols([*PLAIN, *SHARING]), 8)
+def test_code_without_source_gets_the_same_verdicts(source):
+    agree(source, None)
+
+
+@generated(protocols(SCALARS[:1], including=[MESSAGES]), 12)
+def test_narrowed_comprehensions_miss_no_member(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols(SCALARS[:1], including=SHARING), 8)
+def test_later_sharing_is_honoured_or_refused(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols(SYMMETRIC, symmetric=True), 10)
+def test_symmetry_keeps_one_state_for_each_orbit(directory, source):
+    agree(source, directory, symmetries=(True, False))
+
+
+@generated(graphs(), 40)
+def test_liveness_agrees_with_networkx(directory, source):
+    agree(source, directory)
+
+
+@generated(symmetric_graphs(), 10)
+def test_liveness_is_the_same_with_and_without_symmetry(directory, source):
+    agree(source, directory, symmetries=(True, False))

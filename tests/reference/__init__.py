@@ -1,0 +1,33 @@
+"""A slow, plain model checker that the engine is tested against.
+
+It runs the user's code on real objects along every schedule, and shares only the modelling layer
+(decorators, `require`, `choose`) with mcheck. To cover another kind of step, subclass `Model`.
+"""
+
+from reference.compare import assert_agrees, assert_traces_replay
+from reference.loading import PROTOCOLS, ROOT, examples, load, load_source, protocols_in
+from reference.model import Instance, Model, State
+from reference.replay import replay
+from reference.search import Expected, Finding, TooBig, explore, judge
+from reference.snapshot import snapshot
+
+__all__ = [
+    "PROTOCOLS",
+    "ROOT",
+    "Expected",
+    "Finding",
+    "Instance",
+    "Model",
+    "State",
+    "TooBig",
+    "assert_agrees",
+    "assert_traces_replay",
+    "examples",
+    "explore",
+    "judge",
+    "load",
+    "load_source",
+    "protocols_in",
+    "replay",
+    "snapshot",
+]

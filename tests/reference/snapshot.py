@@ -1,0 +1,66 @@
+"""What makes two states the same: their types, their contents, and which mutable parts they share."""
+
+import enum
+import types
+from collections import OrderedDict, defaultdict, deque
+
+from mcheck import Identity, Symmetric
+
+_ATOMS = {type(None), bool, int, str, bytes, Symmetric}
+_CONSTANTS = (enum.Enum, type, types.FunctionType, types.BuiltinFunctionType)
+
+
+def attributes(obj):
+    found = dict(getattr(obj, "__dict__", {}))
+    for cls in type(obj).__mro__:
+        slots = vars(cls).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            if name not in ("__dict__", "__weakref__") and hasattr(obj, name):
+                found[name] = getattr(obj, name)
+    return found
+
+
+def _is_mutable(value):
+    frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+    return not (frozen or isinstance(value, tuple | frozenset))
+
+
+def snapshot(root, rename=lambda identity: identity):
+    """A hashable picture of a value, with each identity passed through `rename`."""
+    paths = defaultdict(set)  # every way to reach each mutable object
+
+    def visit(value, path, above):
+        cls = type(value)
+        if cls in _ATOMS or isinstance(value, _CONSTANTS):
+            return cls, value
+        if cls is Identity:
+            return rename(value)
+        if cls in (float, complex, range):  # equality would merge 0.0 with -0.0, and split nan from itself
+            return cls, repr(value)
+        if id(value) in above:
+            return "cycle", above.index(id(value))
+        if _is_mutable(value):
+            paths[id(value)].add(path)
+        above = (*above, id(value))
+
+        def part(label, item):
+            return label, visit(item, (*path, label), above)
+
+        def key(item):
+            return visit(item, (*path, "key"), above)
+
+        if isinstance(value, dict):
+            pairs = [part(key(k), item) for k, item in value.items()]
+            contents = tuple(pairs) if isinstance(value, OrderedDict) else frozenset(pairs)
+            return cls, contents, getattr(value, "default_factory", None)
+        if isinstance(value, set | frozenset):
+            members = [key(member) for member in value]
+            return cls, frozenset((member, members.count(member)) for member in members)
+        if isinstance(value, list | tuple | deque | bytearray):
+            return cls, tuple(part(*pair) for pair in enumerate(value)), getattr(value, "maxlen", None)
+        if not (hasattr(value, "__dict__") or hasattr(value, "__slots__")):
+            raise TypeError(f"the reference cannot see inside {value!r}")
+        return cls, frozenset(part(*pair) for pair in attributes(value).items())
+
+    contents = visit(root, (), ())
+    return contents, frozenset(frozenset(ways) for ways in paths.values() if len(ways) > 1)
