@@ -1,0 +1,53 @@
+"""The models, and how each tool is told their size."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+BENCH = Path(__file__).parent
+PROTOCOLS = BENCH.parent / "protocols"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`name` is also the directory in peers/. `constants` maps each parameter to the peers' name for it."""
+
+    name: str
+    protocol: str  # FILE::Class
+    constants: dict[str, str]
+    pan_flags: tuple[str, ...] = ("-w24", "-m1000")
+    chooses_initial_state: bool = False  # SPIN then counts one more state, from before the choice
+
+    def __call__(self, *sizes: int) -> "Case":
+        return Case(self, dict(zip(self.constants, sizes, strict=True)))
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model at one size."""
+
+    model: Model
+    params: dict[str, int]
+
+    @property
+    def constants(self) -> dict[str, int]:
+        return {self.model.constants[name]: value for name, value in self.params.items()}
+
+    def __str__(self) -> str:
+        return f"{self.model.name} {','.join(map(str, self.params.values()))}"
+
+
+def variant(name: str) -> str:
+    return f"{BENCH / 'models' / 'variants.py'}::{name}"
+
+
+two_phase = Model("two_phase", f"{PROTOCOLS / 'two_phase.py'}::TwoPhase", {"n": "N"})
+paxos = Model("paxos", f"{PROTOCOLS / 'paxos.py'}::Paxos", {"n": "N", "values": "V", "ballots": "B"})
+german = Model("german", f"{PROTOCOLS / 'german.py'}::German", {"n": "N"}, ("-w24", "-m20000"), True)
+filter_lock = Model(
+    "filter", f"{PROTOCOLS / 'filter_lock.py'}::FilterLock", {"n": "N"}, ("-w26", "-m10000000")
+)
+filter_sym = Model(
+    "filter_sym", f"{PROTOCOLS / 'filter_sym.py'}::FilterSym", {"n": "N"}, ("-w24", "-m1000000")
+)
+lossy_vote = Model("lossy_vote", f"{PROTOCOLS / 'lossy_vote.py'}::LossyVote", {"n": "N"}, ("-w26", "-m1000"))
+checksum = Model("checksum", variant("Checksum"), {"n": "N", "base": "B"})

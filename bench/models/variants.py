@@ -1,0 +1,45 @@
+"""Protocols that only the benchmark needs. It puts protocols/ on the path."""
+
+from paxos import Message, Paxos
+from two_phase import TwoPhase
+
+from mcheck import Protocol, action, eventually, invariant
+
+
+class LiveTwoPhase(TwoPhase):
+    @eventually
+    def everyone_finishes(self) -> bool:
+        return all(self.phase[r] in ("committed", "aborted") for r in self.rms)
+
+
+class ComprehensionPaxos(Paxos):
+    """As written by someone who has not heard of `select`."""
+
+    def sent(self, kind: str, ballot: int) -> list[Message]:
+        return [m for m in self.msgs if m.kind == kind and m.ballot == ballot]
+
+
+class WholeSetPaxos(Paxos):
+    """Indexes every message before it looks one up, so it does depend on the whole set."""
+
+    def sent(self, kind: str, ballot: int) -> list[Message]:
+        index: dict[tuple[str, int], list[Message]] = {}
+        for m in self.msgs:
+            index.setdefault((m.kind, m.ballot), []).append(m)
+        return index.get((kind, ballot), [])
+
+
+class Checksum(Protocol):
+    """The worst case for learning: every step reads every digit, so no run tells of another state."""
+
+    def __init__(self, n: int = 4, base: int = 5) -> None:
+        self.base = base
+        self.digits = [0] * n
+
+    @action(i=lambda s: range(len(s.digits)))
+    def write(self, i: int) -> None:
+        self.digits[i] = (sum(self.digits) + 1) % self.base
+
+    @invariant
+    def in_range(self) -> bool:
+        return max(self.digits) < self.base

@@ -1,0 +1,219 @@
+"""What is measured. A suite is a function that gives trials; to add one, mark it with `@suite`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from bench import tools
+from bench.cases import PROTOCOLS, Case, checksum, filter_lock, german, lossy_vote, paxos, two_phase, variant
+from bench.measure import Command, Measurement
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Setup:
+    small: bool
+    tlc_jar: Path | None
+
+    def size(self, full: T, small: T) -> T:
+        return small if self.small else full
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number worked out from some contenders' measurements, and its target if it has one."""
+
+    label: str
+    of: tuple[str, ...]
+    compute: Callable[..., float]
+    unit: str = "x"
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Commands that run in alternation. All must count the same states, bar those in `other_counts`."""
+
+    case: str
+    contenders: dict[str, Callable[[], Command]]
+    figures: list[Figure]
+    other_counts: tuple[str, ...] = ()
+    states: int | None = None  # for a trial where no peer gives the count
+
+    def commands(self, skipped: tuple[str, ...]) -> dict[str, Command]:
+        return {
+            name: make() for name, make in self.contenders.items() if not name.lower().startswith(skipped)
+        }
+
+
+@dataclass(frozen=True)
+class Suite:
+    title: str
+    trials: Callable[[Setup], Iterator[Trial]]
+    mean_at_least: dict[str, float] = field(default_factory=dict)  # targets for figures' geometric means
+
+
+SUITES: dict[str, Suite] = {}
+
+
+def suite(title: str, **options: dict[str, float]) -> Callable[[Callable[[Setup], Iterator[Trial]]], Suite]:
+    return lambda trials: SUITES.setdefault(trials.__name__, Suite(title, trials, **options))
+
+
+def ratio(slow: str, fast: str, at_least: float | None = None, at_most: float | None = None) -> Figure:
+    return Figure(
+        f"{slow} / {fast}", (slow, fast), lambda a, b: a.seconds / b.seconds, "x", at_least, at_most
+    )
+
+
+def seconds(name: str, at_most: float) -> Figure:
+    return Figure(f"time of {name}", (name,), lambda m: m.seconds, "s", at_most=at_most)
+
+
+def _largest(setup: Setup) -> list[Case]:
+    return setup.size([filter_lock(5), lossy_vote(5)], [filter_lock(3), lossy_vote(3)])
+
+
+@suite("One thread, no symmetry", mean_at_least={"SPIN / mcheck": 3})
+def speed(setup: Setup) -> Iterator[Trial]:
+    cases = setup.size([two_phase(8), paxos(4, 2, 3), german(4)], [two_phase(5), paxos(3, 2, 2), german(2)])
+    for case in [*cases, *_largest(setup)]:
+        contenders: dict[str, Callable[[], Command]] = {
+            "mcheck": partial(tools.mcheck, case),
+            "SPIN": partial(tools.spin, case),
+            "Rumur": partial(tools.rumur, case),
+        }
+        if setup.tlc_jar:
+            contenders["TLC"] = partial(tools.tlc, case, setup.tlc_jar)
+        figures = [ratio("SPIN", "mcheck", at_least=2), ratio("Rumur", "mcheck"), ratio("TLC", "mcheck")]
+        if case.model is two_phase:
+            figures += [
+                Figure("Python calls / states", ("mcheck",), _calls_in_percent, "%", at_most=2),
+                Figure("peak memory of mcheck", ("mcheck",), lambda m: m.peak_bytes / 1e6, "MB", at_most=200),
+            ]
+        yield Trial(str(case), contenders, figures)
+
+
+def _calls_in_percent(run: Measurement) -> float:
+    assert run.python_calls is not None and run.states
+    return 100 * run.python_calls / run.states
+
+
+@suite("Against a checker in pure Python")
+def python(setup: Setup) -> Iterator[Trial]:
+    for case in setup.size([two_phase(7), paxos(3, 2, 3)], [two_phase(5), paxos(3, 2, 2)]):
+        yield Trial(
+            str(case),
+            {"mcheck": partial(tools.mcheck, case), "minicheck": partial(tools.minicheck, case)},
+            [ratio("minicheck", "mcheck")],
+        )
+
+
+@suite("Two threads")
+def threads(setup: Setup) -> Iterator[Trial]:
+    for case in _largest(setup):
+        yield Trial(
+            str(case),
+            {
+                "one thread": partial(tools.mcheck, case),
+                "two threads": partial(tools.mcheck, case, threads=2),
+            },
+            [ratio("one thread", "two threads", at_least=1.6)],
+        )
+
+
+def _bytes_a_state(run: Measurement, start_up: Measurement) -> float:
+    assert run.states
+    return (run.peak_bytes - start_up.peak_bytes) / run.states
+
+
+@suite("Peak memory above start-up")
+def memory(setup: Setup) -> Iterator[Trial]:
+    for case in _largest(setup):
+        yield Trial(
+            str(case),
+            {"mcheck": partial(tools.mcheck, case), "mcheck at n=2": partial(tools.mcheck, case.model(2))},
+            [Figure("bytes a state", ("mcheck", "mcheck at n=2"), _bytes_a_state, "B", at_most=32)],
+            other_counts=("mcheck at n=2",),
+        )
+
+
+@suite("Exact symmetry")
+def symmetry(setup: Setup) -> Iterator[Trial]:
+    for case in setup.size([paxos(4, 2, 3), lossy_vote(5)], [paxos(3, 2, 2), lossy_vote(3)]):
+        yield Trial(
+            str(case),
+            {
+                "mcheck": partial(tools.mcheck, case, symmetry=True),
+                "Rumur exhaustive": partial(tools.rumur, case, "exhaustive"),
+                "Rumur heuristic": partial(tools.rumur, case, "heuristic"),
+            },
+            [ratio("Rumur exhaustive", "mcheck", at_least=10), ratio("Rumur heuristic", "mcheck")],
+            other_counts=("Rumur heuristic",),  # it keeps some orbits more than once
+        )
+    case, orbits = setup.size((two_phase(12), 6_656), (two_phase(7), 920))
+    contender = partial(tools.mcheck, case, symmetry=True)
+    yield Trial(str(case), {"mcheck": contender}, [seconds("mcheck", at_most=10)], states=orbits)
+
+
+@suite("The cost of one liveness property")
+def liveness(setup: Setup) -> Iterator[Trial]:
+    case = two_phase(setup.size(8, 5))
+    yield Trial(
+        str(case),
+        {
+            "safety": partial(tools.mcheck, case),
+            "with liveness": partial(tools.mcheck, case, protocol=variant("LiveTwoPhase")),
+        },
+        [ratio("with liveness", "safety", at_most=3)],
+    )
+
+
+@suite("Steps that read everything")
+def whole_state(setup: Setup) -> Iterator[Trial]:
+    for case, protocol in [
+        (setup.size(paxos(3, 2, 3), paxos(3, 2, 2)), variant("WholeSetPaxos")),
+        (setup.size(checksum(6, 7), checksum(4, 5)), None),
+    ]:
+        yield Trial(
+            str(case),
+            {
+                "mcheck": partial(tools.mcheck, case, protocol=protocol),
+                "minicheck": partial(tools.minicheck, case),
+            },
+            [ratio("mcheck", "minicheck", at_most=3)],
+        )
+
+
+@suite("Plain comprehensions against select")
+def comprehensions(setup: Setup) -> Iterator[Trial]:
+    case = setup.size(paxos(3, 2, 3), paxos(3, 2, 2))
+    yield Trial(
+        str(case),
+        {
+            "select": partial(tools.mcheck, case),
+            "comprehensions": partial(tools.mcheck, case, protocol=variant("ComprehensionPaxos")),
+        },
+        [ratio("comprehensions", "select", at_most=2)],
+    )
+
+
+@suite("Start-up")
+def start_up(setup: Setup) -> Iterator[Trial]:
+    yield Trial(
+        "--help",
+        {
+            "mcheck": partial(tools.plain, "mcheck", "--help"),
+            "python": partial(tools.plain, "python", "-c", ""),
+        },
+        [seconds("mcheck", at_most=0.2), ratio("mcheck", "python")],
+    )
+    yield Trial(
+        "majority_vote",
+        {"mcheck": partial(tools.plain, "mcheck", "verify", str(PROTOCOLS / "majority_vote.py"))},
+        [seconds("mcheck", at_most=1)],
+    )
