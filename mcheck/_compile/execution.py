@@ -1,0 +1,173 @@
+"""One execution of the user's code, under an order and a naming that an audit can vary."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Iterable
+from functools import cache
+from itertools import permutations
+from math import factorial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from mcheck._compile.codec import Codec
+from mcheck._compile.freeze import Freezer, Uncapturable, immutable_term
+from mcheck._compile.loose import SETS
+from mcheck._compile.terms import digest, order_key
+from mcheck._compile.thaw import deep_copy
+from mcheck._model.places import user_line
+from mcheck._model.runtime import Abort, Run, refuse
+from mcheck._model.symmetric import Identity, Symmetric
+
+T = TypeVar("T")
+EVERY_ORDER = 4  # collections up to this size are tried in every order
+_ROTATIONS, _SHUFFLES = 12, 4
+
+
+class NewCode(Abort):
+    """The execution reached code that no audit has seen. It is stopped before that code runs."""
+
+
+class Trial(NamedTuple):
+    """How an execution differs from the one that is recorded."""
+
+    variant: int = 0  # which order unordered collections take
+    only: Hashable = None  # the one line or attribute that takes it, or "sets"
+    naming: int = 0  # which order the printed names of identities take
+    loose: bool = False  # the state's sets are ordered even in code that was not rewritten
+    audited: bool = False  # calls are watched, and new code may run
+    plain: bool = False  # every container is read whole
+
+
+RECORDED = Trial()
+
+
+class Record:
+    """What the branches of one step in one state depended on."""
+
+    __slots__ = ("dicts", "lines", "named", "reads", "sensitive", "sets", "tags", "wide", "widest")
+
+    def __init__(self) -> None:
+        self.reads: dict[int, None] = {}
+        self.tags: dict[int, None] = {}
+        self.widest = 0  # the largest unordered collection that was put in an order
+        self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
+        self.named = 0  # the size of the largest set whose identities were printed
+        self.sets = False
+        self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
+        self.lines: dict[tuple[str, int] | None, bool] = {}  # in an audit: where sets were, and if of identities
+        self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
+
+
+def orders(size: int) -> int:
+    """How many variants are tried, the recorded one included, for collections up to this size."""
+    return factorial(min(size, EVERY_ORDER)) + (min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0)
+
+
+@cache
+def permutation(size: int, variant: int) -> tuple[int, ...]:
+    """Variant 0 is the identity and 1 the reversal; small sizes then go through every other order."""
+    straight = tuple(range(size))
+    if size <= EVERY_ORDER:
+        every = list(dict.fromkeys([straight, straight[::-1], *permutations(straight)]))
+        return every[variant % len(every)]
+    if variant < 2:
+        return straight[::-1] if variant else straight
+    if variant <= min(size, _ROTATIONS):
+        start = (variant - 1) * size // min(size, _ROTATIONS)
+        return straight[start:] + straight[:start]
+    return tuple(sorted(straight, key=lambda position: digest(("shuffle", variant, position))))
+
+
+class Execution(Run):
+    def __init__(
+        self,
+        mode: Literal["init", "step", "property"],
+        script: Iterable[int],
+        codec: Codec,
+        symmetric: bool,
+        trial: Trial,
+        record: Record,
+    ) -> None:
+        super().__init__(mode, script)
+        self.codec = codec
+        self.symmetric = symmetric and mode != "init"  # whether the order of identities must not matter
+        self.trial = trial
+        self.record = record
+
+    def reach_new_code(self) -> bool:
+        """Whether the code about to run for the first time now counts as audited."""
+        if not self.trial.audited:
+            self.abort(NewCode())
+        return True
+
+    def _sort_key(self, member: Any) -> Any:
+        kind = type(member)
+        if kind is int or kind is str:
+            return (1 if kind is int else 2, member)
+        keys = self.codec.sort_keys
+        key = keys.get(id(member))
+        if key is None:
+            try:
+                key = order_key(Freezer(self.codec).freeze(member))
+            except Uncapturable:
+                return (6, kind.__name__)
+            if id(member) in self.codec.known:
+                keys[id(member)] = key
+        return key
+
+    def sorted(self, members: Iterable[T]) -> list[T]:
+        listed = list(members)
+        if len(listed) > 1:
+            listed.sort(key=self._sort_key)
+        return listed
+
+    def listed(self, options: Iterable[T]) -> Iterable[T]:
+        if type(options) is Symmetric:
+            return options._members  # type: ignore[return-value]
+        if type(options) in SETS:
+            return self.sorted(frozenset(options))
+        return options
+
+    def arrange(self, members: Iterable[T], mild: bool = False) -> list[T]:
+        return self.vary(self.sorted(members), mild)
+
+    def arrange_identities(self, identities: tuple[T, ...], mild: bool = False) -> Iterable[T]:
+        return self.vary(list(identities), mild) if self.symmetric else identities
+
+    def vary(self, listed: list[T], mild: bool, attribute: Hashable = None) -> list[T]:
+        """Put a set's members, or with `attribute` a dict's entries, in this trial's order."""
+        size, record, trial = len(listed), self.record, self.trial
+        if size < 2:
+            return listed
+        if size > record.widest:
+            record.widest = size
+        if not mild:
+            record.sensitive = True
+        if attribute is not None:
+            record.dicts[attribute] = None
+        if not trial.variant:
+            return listed
+        here = attribute
+        if attribute is None and trial.only is not None:
+            here = user_line(sys._getframe())
+            record.lines[here] = type(listed[0]) is Identity
+        if trial.only is None or trial.only == here or (trial.only == "sets" and attribute is None):
+            return [listed[position] for position in permutation(size, trial.variant)]
+        return listed
+
+    def number(self, index: int, size: int) -> int:
+        if not self.symmetric:
+            return index
+        self.record.named = max(self.record.named, size)
+        if self.trial.naming:
+            self.record.lines[user_line(sys._getframe())] = True
+        return permutation(size, self.trial.naming)[index]
+
+    def contents(self, value: object) -> Hashable:
+        return immutable_term(self.codec, value)
+
+    def copy(self, value: T, kept: list[Any]) -> T:
+        try:
+            return deep_copy(self.codec, value, kept)
+        except Uncapturable as error:
+            refuse(f"holds {error}.")

@@ -1,0 +1,251 @@
+"""An execution on twins, which records the slots it reads and works out the ones it writes."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+from mcheck._compile.execution import Execution, Record, Trial
+from mcheck._compile.freeze import Attributes, Freezer, Uncapturable
+from mcheck._compile.layout import FRESH, Cell, Layout, Scan, Slot
+from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.thaw import Thawer
+from mcheck._compile.twins import Binding, bind, blank_copies, track, twin_class
+from mcheck._compile.views import SetView, View, open_view
+from mcheck._model.places import user_line
+from mcheck._model.rules import World
+from mcheck._model.runtime import refuse
+
+
+class Stage:
+    """The twins of a protocol's hosts: one set for the state, and one for the state before a step."""
+
+    def __init__(self, layout: Layout, hosts: dict[Hashable, Any], terms: dict[Hashable, Term]) -> None:
+        self.layout = layout
+        shadowed = {name for _, name in layout.shape.shadowed}
+        classes = {
+            cls: twin_class(cls, [name for name in shadowed if hasattr(cls, name)])
+            for cls in {type(host) for host in hosts.values()}
+        }
+        self.classes = list(classes.values())
+        sides = [blank_copies(hosts, lambda host: classes[type(host)]) for _ in range(2)]
+        self.world = World(sides[0], World(sides[1]))
+        self.twins = [{terms[key]: twin for key, twin in side.items()} for side in sides]
+        self.bindings = [
+            {host: bind(twin, host, side) for host, twin in twins.items()} for side, twins in enumerate(self.twins)
+        ]
+        self.in_use = {1: [*self.bindings[0].values()], 2: [b for side in self.bindings for b in side.values()]}
+        for twins in self.twins:
+            for host, twin in twins.items():
+                layout.codec.add_host(twin, host)
+
+    def cell(self, binding: Binding, name: str) -> Cell:
+        """The cell for an attribute, which from now on is read from the state."""
+        layout = self.layout
+        cell = layout.cell(binding.host, name)
+        if name not in binding.twin._mc_stored and not track(binding, name):
+            layout.reshape(replace(layout.shape, shadowed=layout.shape.shadowed | {cell.attribute}))
+        return cell
+
+
+class Tracked(Execution):
+    def __init__(
+        self,
+        mode: Literal["step", "property"],
+        script: Iterable[int],
+        stage: Stage,
+        vectors: tuple[array[int], ...],
+        trial: Trial,
+        record: Record,
+    ) -> None:
+        layout = self.layout = stage.layout
+        super().__init__(mode, script, layout.codec, bool(layout.identities), trial, record)
+        self.stage = stage
+        self.vectors = vectors
+        self.shared: list[tuple[Slot, int]] = []  # the slots of several attributes that are loaded
+
+    # Reading.
+
+    def thawer(self, side: int, cell: Cell) -> Thawer:
+        return Thawer(
+            self.codec, self.stage.twins[side], lambda entries: self.vary(entries, False, cell), self.trial.loose
+        )
+
+    def value(self, slot: Slot, number: int, side: int) -> Any:
+        thawer = self.thawer(side, slot.cell)
+        value = thawer.thaw(slot.terms[number])
+        if not thawer.fresh and not self.trial.loose:
+            slot.values[number] = value
+        elif thawer.sets:
+            self.record.sets = True
+        return value
+
+    def member(self, slot: Slot) -> Any:
+        return self.thawer(0, slot.cell).thaw(slot.key[3])
+
+    def depend(self, scan: Scan, side: int) -> None:
+        self.record.tags[scan.tag + side] = None
+        if side:
+            scan.used_before = True
+
+    def note_wide(self, cell: Cell, size: int) -> None:
+        if self.trial.audited and size > self.record.wide[0]:
+            self.record.wide = (size, cell.name, user_line())
+
+    def check_reach(self, binding: Binding, name: str) -> None:
+        if binding.is_agent and self.handling is not None and self.handling is not binding.twin:
+            refuse(
+                f"reaches into {binding.twin.id}.{name}, but a handler sees only its own agent and its "
+                "message. Send that agent a message instead."
+            )
+
+    def _load(self, binding: Binding, name: str) -> Any:
+        """Read an attribute's header, and give its entry in `binding.loaded`."""
+        if self.handling is not None:
+            self.check_reach(binding, name)
+        side = binding.side
+        cell = self.layout.cells[binding.host].get(name) or self.stage.cell(binding, name)
+        slot = cell.header
+        if cell.shared:
+            self._load_shared(slot, side)
+            return binding.loaded.setdefault(name, ABSENT)
+        self.record.reads[~slot.index if side else slot.index] = None
+        number = self.vectors[side][slot.index]
+        loaded = slot.values[number]
+        if loaded is FRESH or self.trial.loose:
+            term = slot.terms[number]
+            if term is ABSENT:
+                loaded = ABSENT
+            elif type(term) is tuple and term[0] == "split":
+                loaded = open_view(self, side, cell, term)
+            else:
+                binding.values.setdefault(name, self.value(slot, number, side))
+                loaded = slot.values[number]
+        else:
+            binding.values.setdefault(name, loaded)
+        binding.loaded[name] = loaded
+        return loaded
+
+    def _load_shared(self, slot: Slot, side: int) -> None:
+        if (slot, side) not in self.shared:
+            self.shared.append((slot, side))
+            self.record.reads[~slot.index if side else slot.index] = None
+            number = self.vectors[side][slot.index]
+            held = {} if slot.terms[number] is ABSENT else self.value(slot, number, side)
+            for (host, name), value in held.items():
+                binding = self.stage.bindings[side][host]
+                binding.values.setdefault(name, value)
+                binding.loaded[name] = FRESH
+
+    def view(self, binding: Binding, name: str) -> View | None:
+        """The view of an attribute that is not in the twin's dict, if it is a split container."""
+        loaded = binding.loaded[name] if name in binding.loaded else self._load(binding, name)
+        return loaded if isinstance(loaded, View) and not loaded.escaped else None
+
+    def get(self, binding: Binding, name: str) -> Any:
+        """An attribute's real value, or ABSENT."""
+        if name not in binding.values:
+            loaded = binding.loaded[name] if name in binding.loaded else self._load(binding, name)
+            if isinstance(loaded, View):
+                binding.loaded[name] = FRESH
+                binding.values[name] = loaded.escape()
+                self.record.sets = self.record.sets or type(loaded) is SetView
+        return binding.values.get(name, ABSENT)
+
+    def get_all(self, binding: Binding) -> dict[str, Any]:
+        """The twin's real `__dict__`, with every attribute in it."""
+        if not binding.listed:
+            binding.listed = True
+            self.depend(self.layout.attributes[binding.host], binding.side)
+            kind, values = self.layout.kinds[binding.host], binding.values
+            shared = sorted(name for group in self.layout.shape.shared for owner, name in group if owner == kind)
+            for name in [*self.layout.cells[binding.host], *shared]:
+                if self.get(binding, name) is not ABSENT:
+                    values[name] = values.pop(name)
+        return binding.values
+
+    # Writing.
+
+    def writes(self, step: int) -> dict[int, int]:
+        """What the execution wrote, as slot to value; `~slot` in the state before a step."""
+        self._writes: dict[int, int] = {}
+        self._freezer = Freezer(self.codec)
+        for binding in self.stage.in_use[len(self.vectors)]:
+            if binding.values or binding.loaded:
+                self._write_host(binding, step)
+        for slot, side in self.shared:
+            held = Attributes()
+            for host, binding in self.stage.bindings[side].items():
+                for name, value in binding.values.items():
+                    if self.layout.cells[host][name].header is slot:
+                        held[host, name] = value
+            self._write(slot, side, self._freeze(held, slot) if held else ABSENT)
+        if self._freezer.clashes:
+            self.layout.settle(self._freezer)
+        return self._writes
+
+    def _write_host(self, binding: Binding, step: int) -> None:
+        side, values = binding.side, binding.values
+        for name, loaded in (dict.fromkeys(values, FRESH) | binding.loaded).items():
+            value = values.get(name, ABSENT)
+            if value is loaded:
+                continue
+            if isinstance(loaded, View) and value is ABSENT:
+                if not loaded.escaped:
+                    self._write_entries(loaded)
+                    continue
+                value = loaded.real
+            cell = self.stage.cell(binding, name)
+            if cell.shared:
+                self._load_shared(cell.header, side)
+            else:
+                self._write_attribute(cell, side, value, step)
+
+    def _write_entries(self, view: View) -> None:
+        if view.changes:
+            vector = self.vectors[view.side]
+            for slot, value in view.entries():
+                if value is slot.values[vector[slot.index]]:
+                    self._write(slot, view.side, slot.terms[vector[slot.index]])
+                else:
+                    self._write(slot, view.side, value if value is ABSENT else self._freeze(value, slot))
+
+    def _write_attribute(self, cell: Cell, side: int, value: Any, step: int) -> None:
+        try:
+            held = {cell.header: ABSENT} if value is ABSENT else dict(self.layout.encode(cell, value, self._freezer))
+        except Uncapturable as error:
+            raise Uncapturable(cell.name, *error.args) from None
+        for slot, term in held.items():
+            self._write(slot, side, term)
+        if cell.everything.slots:
+            self.depend(cell.everything, side)
+            for slot in cell.everything.slots:
+                if slot not in held:
+                    self._write(slot, side, ABSENT)
+        elif cell.splits:
+            cell.writers.add(step)
+
+    def _freeze(self, value: Any, slot: Slot) -> Term:
+        try:
+            return self._freezer.freeze(value, slot, slot.cell.ordered)
+        except Uncapturable as error:
+            raise Uncapturable(slot.cell.name, *error.args) from None
+
+    def _write(self, slot: Slot, side: int, term: Term) -> None:
+        number = slot.numbers.get(term)
+        if number is None:
+            number = self.layout.number(slot, term)
+        target = ~slot.index if side else slot.index
+        if number != self.vectors[side][slot.index] or target not in self.record.reads:
+            self._writes[target] = number
+
+    def release(self) -> None:
+        """Empty the twins for the next execution."""
+        self.shared = []
+        for binding in self.stage.in_use[len(self.vectors)]:
+            if binding.values or binding.loaded:
+                binding.values.clear()
+                binding.loaded.clear()
+                binding.listed = False

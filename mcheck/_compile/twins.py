@@ -1,0 +1,169 @@
+"""Stand-ins for hosts, whose attributes are loaded from a state when they are first used.
+
+A twin is an instance of a subclass of the host's class. Its real `__dict__` starts empty, and the
+subclass has a descriptor for each attribute, which Python consults only while the name is not in that
+dict. So the first read is seen, later ones cost nothing, and every write is found in the dict afterwards.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable, Hashable, Iterable
+from types import FunctionType, MemberDescriptorType
+from typing import TYPE_CHECKING, Any
+
+from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.views import DictView
+from mcheck._model.agent import Agent
+from mcheck._model.runtime import Host, current, refuse
+
+if TYPE_CHECKING:
+    from mcheck._compile.tracked import Tracked
+
+
+class Binding:
+    """What the execution in progress has done to one twin."""
+
+    __slots__ = ("host", "is_agent", "listed", "loaded", "side", "twin", "values")
+
+    def __init__(self, twin: Any, host: Term, side: int, values: dict[str, Any]) -> None:
+        self.twin = twin
+        self.host = host
+        self.side = side
+        self.is_agent = isinstance(twin, Agent)
+        self.values = values  # the twin's real __dict__
+        self.loaded: dict[str, Any] = {}  # a view, an immutable value, FRESH or ABSENT
+        self.listed = False
+
+
+def _tracking() -> Tracked:
+    run: Any = current.get()
+    if not hasattr(run, "vectors"):
+        refuse("uses the protocol outside the step that it was given to, perhaps from a thread or a cache.")
+    return run  # type: ignore[no-any-return]
+
+
+def _from_class(twin: Any, name: str) -> Any:
+    """What the host's own class has to say about an attribute that the state does not hold."""
+    cls = twin._mc_class
+    for base in cls.__mro__:
+        if name in vars(base) and type(member := vars(base)[name]) is not MemberDescriptorType:
+            return member.__get__(twin, cls) if hasattr(type(member), "__get__") else member
+    if hasattr(cls, "__getattr__"):
+        return cls.__getattr__(twin, name)
+    raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}", name=name)
+
+
+class _Attribute:
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, twin: Any, owner: Any = None) -> Any:
+        if twin is None:
+            return getattr(owner._mc_class, self.name)
+        value = _tracking().get(twin._mc_binding, self.name)
+        return _from_class(twin, self.name) if value is ABSENT else value
+
+
+class _Twin:
+    """The methods of every twin class."""
+
+    _mc_binding: Binding
+    _mc_class: Any
+    _mc_stored: set[str]  # the attributes that may be read through a view
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__") and not hasattr(self._mc_class, name):
+            value = _tracking().get(self._mc_binding, name)
+            if value is not ABSENT:
+                return value
+        return _from_class(self, name)
+
+    def __delattr__(self, name: str) -> None:
+        _tracking().get(self._mc_binding, name)
+        self._mc_class.__delattr__(self, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if isinstance(self, Agent):
+            return Agent.__reduce_ex__(self, protocol)
+        return copyreg.__newobj__, (self._mc_class,), dict(vars(self))  # type: ignore[attr-defined]
+
+    def _mc_view(self, name: str) -> Any:
+        binding = self._mc_binding
+        if name not in binding.values and name in self._mc_stored:
+            view = _tracking().view(binding, name)
+            if view is not None:
+                return view
+        return getattr(self, name)
+
+    def _mc_purge(self, name: str, doomed: Callable[[Any], bool]) -> None:
+        view = self._mc_view(name)
+        if type(view) is DictView:
+            view.purge(doomed)
+        else:
+            Host._mc_purge(self, name, doomed)  # type: ignore[arg-type]
+
+
+def _set_on_agent(twin: Any, name: str, value: Any) -> None:
+    _tracking().check_reach(twin._mc_binding, name)
+    twin._mc_class.__setattr__(twin, name, value)
+
+
+def twin_class(cls: type[Host], shadowed: Iterable[str]) -> type:
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    computed = {
+        name
+        for name, member in members.items()
+        if hasattr(type(member), "__set__") and (type(member) is not MemberDescriptorType or name in cls._mc_fixed)
+    }
+    namespace: dict[str, Any] = {name: item for name, item in vars(_Twin).items() if type(item) is FunctionType}
+    for name, member in members.items():
+        if isinstance(member, classmethod) and not name.startswith("__"):
+            namespace[name] = staticmethod(getattr(cls, name))  # so that it gets the real class
+        elif not (name.startswith(("__", "_mc_", "_abc_")) or name in computed or type(member) is FunctionType):
+            namespace[name] = _Attribute(name)
+    namespace |= {name: _Attribute(name) for name in shadowed}
+    namespace |= {
+        "__slots__": ("_mc_binding",),
+        "__module__": cls.__module__,
+        "__qualname__": cls.__qualname__,
+        "__class__": property(lambda twin: cls),
+        "__dict__": property(lambda twin: _tracking().get_all(twin._mc_binding)),
+        "_mc_class": cls,
+        "_mc_stored": set(),
+        "_mc_fixed": (*cls._mc_fixed, "_mc_binding"),
+    }
+    if issubclass(cls, Agent):
+        namespace["__setattr__"] = _set_on_agent
+    return type(cls)(cls.__name__, (cls,), namespace)  # type: ignore[misc,no-any-return]
+
+
+def blank_copies(hosts: dict[Hashable, Any], class_for: Callable[[Any], type]) -> dict[Hashable, Any]:
+    """Hosts like these, wired to each other, with no attributes."""
+    blanks = {id(host): object.__new__(class_for(host)) for host in hosts.values()}
+    for host in hosts.values():
+        for name in host._mc_fixed:
+            value = getattr(host, name)
+            object.__setattr__(blanks[id(host)], name, blanks.get(id(value), value))
+    return {key: blanks[id(host)] for key, host in hosts.items()}
+
+
+def bind(twin: Any, host: Term, side: int) -> Binding:
+    real_dict = next(vars(base)["__dict__"] for base in twin._mc_class.__mro__ if "__dict__" in vars(base))
+    binding = Binding(twin, host, side, real_dict.__get__(twin))
+    object.__setattr__(twin, "_mc_binding", binding)
+    return binding
+
+
+def track(binding: Binding, name: str) -> bool:
+    """Give a twin's class a descriptor for an attribute. False if the name was a method's until now."""
+    cls: Any = type(binding.twin)
+    if type(vars(cls).get(name)) is not _Attribute:
+        if hasattr(cls, name):
+            return False
+        setattr(cls, name, _Attribute(name))
+    if cls.__getattribute__ is object.__getattribute__:
+        cls._mc_stored.add(name)
+    return True

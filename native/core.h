@@ -1,0 +1,96 @@
+/* Everything that one search owns, and how its model grows. */
+#pragma once
+
+#include "gates.h"
+#include "store.h"
+#include "symmetry.h"
+#include "threads.h"
+
+/* Called only on the thread that called the core, while no other thread runs. */
+typedef struct {
+    void *self;
+    Status (*learn)(void *self, u32 step, const State *now, const State *before, Lesson *);
+    Status (*rename)(void *self, Swap, u32 *image);
+    Status (*poll)(void *self);
+} Host;
+
+typedef struct {
+    bool found;
+    u32 index;
+    u64 hash;
+} Witness;
+
+typedef struct {
+    Witness witness;
+    size_t level; /* of the witness */
+    bool retired;
+} Group;
+
+/* A branch of an enabled action. */
+typedef struct {
+    u32 step, branch;
+    size_t code; /* in Core.move_code */
+    bool raises, changes;
+} Move;
+
+/* An edge that leaves the graph has target NONE; it still shows that its step is enabled. */
+typedef struct {
+    u32 target, step;
+} Edge;
+
+typedef struct {
+    bool built, sorted;
+    size_t states, levels;
+    Block first, degree, ends; /* u64, u32 and u8 for each state */
+    Block edges;               /* each state's are together, but states are in no order */
+    atomic_size_t edge_count;
+    Numbers rank; /* of each step */
+} Graph;
+
+typedef struct Worker Worker;
+
+typedef struct {
+    Budget budget;
+    Host host;
+    Layout layout;
+    Forest forest;
+    Gates gates;
+    Symmetry symmetry;
+    Store store;
+    Graph graph;
+    VEC(Group) groups;
+    VEC(size_t) level_ends;
+    u64 transitions, end_states;
+    bool stopped;
+    u32 rank, ranks; /* this core's share of the states; 0 ranks is all of them */
+    size_t threads;
+    Worker *workers[MAX_THREADS]; /* made when first needed */
+    double next_poll;
+
+    /* The calling thread's scratch. */
+    State now, next;
+    Canon canon;
+    Lesson lesson;
+    VEC(Move) moves;
+    Numbers move_code;
+} Core;
+
+Core *core_new(Host, size_t threads, const u32 *set_sizes, size_t sets, bool constant_hash);
+void core_free(Core *);
+
+bool core_add_value(Core *, u32 slot, u64 hash, const Role *, size_t roles);
+bool core_add_step(Core *, Kind, unsigned flags, int32_t group);
+bool core_retire(Core *, int32_t group);
+
+/* Size the calling thread's scratch for the model as it now is. */
+bool core_fit(Core *);
+
+void core_postpone_poll(Core *);
+bool core_poll_due(const Core *);
+Status core_poll(Core *); /* if it is due */
+
+static inline size_t level_start(const Core *c, size_t level) { return level ? c->level_ends.at[level - 1] : 0; }
+
+static inline void core_load(Core *c, State *state, size_t index) {
+    state_load(&c->layout, state, store_state(&c->store, index), c->store.width);
+}

@@ -1,0 +1,143 @@
+#include "graph.h"
+
+#include "sweep.h"
+
+static void describe(Graph *g, u32 index, size_t first, size_t degree, bool is_end) {
+    ((u64 *)g->first.at)[index] = first;
+    ((u32 *)g->degree.at)[index] = (u32)degree;
+    ((u8 *)g->ends.at)[index] = is_end;
+}
+
+static bool claim_edges(Graph *g, size_t count, size_t *first) {
+    *first = g->edge_count;
+    do {
+        if ((*first + count) * sizeof(Edge) > g->edges.bytes)
+            return false;
+    } while (!atomic_compare_exchange_weak(&g->edge_count, first, *first + count));
+    return true;
+}
+
+static void edges_lanes(Worker *w, void *context) {
+    Graph *g = context;
+    lanes_load(w);
+    lanes_expand(w);
+    lanes_canonical(w);
+    size_t count = w->origins.len, first, next[LANES] = {0};
+    if (!RESERVE(&w->core->budget, w->targets, count) || !claim_edges(g, count, &first)) {
+        w->missed = all_lanes(w);
+        return;
+    }
+    store_find_all(&w->core->store, w->successors.at, count, w->targets.at);
+    for (size_t i = 0; i < count; i++)
+        next[w->origins.at[i].lane]++;
+    for (size_t lane = 0; lane < w->count; lane++) {
+        size_t degree = next[lane];
+        describe(g, w->index[lane], first, degree, w->ends & lane_bit(lane));
+        next[lane] = first;
+        first += degree;
+    }
+    Edge *edges = g->edges.at;
+    for (size_t i = 0, states = g->states; i < count; i++) {
+        u32 target = w->targets.at[i];
+        edges[next[w->origins.at[i].lane]++] = (Edge){target < states ? target : NONE, w->origins.at[i].step};
+    }
+}
+
+static Status edges_single(Core *c, u32 index, void *context) {
+    Graph *g = context;
+    bool is_end;
+    TRY(single_moves(c, &is_end));
+    size_t first = g->edge_count, needed = (first + c->moves.len) * sizeof(Edge);
+    NEED(needed <= g->edges.bytes || block_grow(&c->budget, &g->edges, needed + needed / 8));
+    for (size_t i = 0; i < c->moves.len; i++) {
+        if (c->moves.at[i].raises)
+            continue;
+        single_apply(c, &c->moves.at[i]);
+        TRY(single_canonical(c, &c->next));
+        u32 target = store_find(&c->store, c->next.words.at, c->layout.width);
+        ((Edge *)g->edges.at)[g->edge_count++] = (Edge){target < g->states ? target : NONE, c->moves.at[i].step};
+    }
+    describe(g, index, first, g->edge_count - first, is_end);
+    return OK;
+}
+
+static Status derive(Core *c, const u32 *order, size_t count) {
+    Graph *g = &c->graph;
+    Budget *b = &c->budget;
+    size_t expected = g->levels + 1 >= c->level_ends.len ? c->transitions : g->states;
+    NEED(block_grow(b, &g->first, g->states * sizeof(u64)) && block_grow(b, &g->degree, g->states * sizeof(u32)) &&
+         block_grow(b, &g->ends, g->states) && block_grow(b, &g->edges, expected * sizeof(Edge)));
+    TRY(sweep(c, &(Job){edges_lanes, edges_single, g, true}, 0, g->states));
+    NEED(RESERVE(b, g->rank, c->forest.steps.len));
+    for (g->rank.len = 0; g->rank.len < c->forest.steps.len; g->rank.len++)
+        g->rank.at[g->rank.len] = (u32)(count + g->rank.len); /* for actions that were added meanwhile */
+    for (size_t i = 0; i < count; i++)
+        g->rank.at[order[i]] = (u32)i;
+    return OK;
+}
+
+Status graph_build(Core *c, size_t levels, const u32 *order, size_t count) {
+    graph_free(c);
+    c->graph.levels = levels;
+    c->graph.states = level_start(c, levels);
+    Status status = derive(c, order, count);
+    if (!(c->graph.built = status == OK))
+        graph_free(c);
+    return status;
+}
+
+void graph_free(Core *c) {
+    Graph *g = &c->graph;
+    block_free(&c->budget, &g->first);
+    block_free(&c->budget, &g->degree);
+    block_free(&c->budget, &g->ends);
+    block_free(&c->budget, &g->edges);
+    RELEASE(&c->budget, g->rank);
+    g->built = g->sorted = false;
+    g->edge_count = 0;
+}
+
+/* A step's branches are together and in order already, and insertion keeps them so. */
+Status graph_sort(Core *c) {
+    Graph *g = &c->graph;
+    for (size_t state = 0; !g->sorted && state < g->states; state++) {
+        Edge *edges = edges_of(g, state);
+        for (size_t i = 1, k; i < degree_of(g, state); i++) {
+            Edge edge = edges[i];
+            for (k = i; k && g->rank.at[edges[k - 1].step] > g->rank.at[edge.step]; k--)
+                edges[k] = edges[k - 1];
+            edges[k] = edge;
+        }
+        if (state % 4096 == 0)
+            TRY(core_poll(c));
+    }
+    g->sorted = true;
+    return OK;
+}
+
+typedef struct {
+    u32 step;
+    u8 *labels;
+} Labelling;
+
+static void label_lanes(Worker *w, void *context) {
+    const Labelling *job = context;
+    lanes_load(w);
+    lanes_walk_step(w, job->step);
+    for (size_t lane = 0; lane < w->count; lane++)
+        job->labels[w->index[lane]] = true;
+    for (size_t i = 0; i < w->leaves.len; i++)
+        job->labels[w->index[item_lane(w->leaves.at[i])]] = false;
+}
+
+static Status label_single(Core *c, u32 index, void *context) {
+    const Labelling *job = context;
+    bool truth;
+    TRY(single_holds(c, job->step, &c->now, NULL, &truth));
+    job->labels[index] = truth;
+    return OK;
+}
+
+Status graph_label(Core *c, u32 step, u8 *labels) {
+    return sweep(c, &(Job){label_lanes, label_single, &(Labelling){step, labels}, true}, 0, c->graph.states);
+}

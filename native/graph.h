@@ -1,0 +1,21 @@
+/* The edges among stored states, derived on demand. */
+#pragma once
+
+#include "core.h"
+
+Status graph_build(Core *, size_t levels, const u32 *order, size_t count);
+void graph_free(Core *);
+
+/* Put each state's edges in the order asked for. Only what shows a choice of edge needs this. */
+Status graph_sort(Core *);
+
+/* Write a byte for each state of the graph. */
+Status graph_label(Core *, u32 step, u8 *labels);
+
+static inline Edge *edges_of(const Graph *g, size_t state) {
+    return (Edge *)g->edges.at + ((const u64 *)g->first.at)[state];
+}
+static inline u32 degree_of(const Graph *g, size_t state) { return ((const u32 *)g->degree.at)[state]; }
+static inline bool is_end_state(const Graph *g, size_t state) { return ((const u8 *)g->ends.at)[state]; }
+
+#define FOR_EDGES(e, g, state) for (const Edge *e = edges_of(g, state), *end_ = e + degree_of(g, state); e < end_; e++)

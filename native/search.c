@@ -1,0 +1,254 @@
+#include "search.h"
+
+#include "sweep.h"
+
+static void offer(Witness *best, Witness other) {
+    if (other.found && (!best->found || other.hash < best->hash))
+        *best = other;
+}
+
+static bool wants_witness(const Core *c, int32_t group) {
+    const Group *g = group < 0 ? NULL : &c->groups.at[group];
+    return g && !g->retired && (!g->witness.found || g->level == c->level_ends.len);
+}
+
+static void accuse_lane(Worker *w, int32_t group, size_t lane) {
+    if (wants_witness(w->core, group))
+        offer(&w->tally.witnesses.at[group], (Witness){true, w->index[lane], lane_hash(w, lane)});
+}
+
+static Status accuse_single(Core *c, int32_t group, u32 index) {
+    if (wants_witness(c, group)) {
+        NEED(worker_fit(c, 0));
+        offer(&c->workers[0]->tally.witnesses.at[group], (Witness){true, index, state_hash(&c->layout, &c->now)});
+    }
+    return OK;
+}
+
+static Status judge_single(Core *c, Family family, u32 index) {
+    const Numbers *steps = &c->forest.family[family];
+    for (size_t i = 0; i < steps->len; i++) {
+        bool truth;
+        TRY(single_holds(c, steps->at[i], family == EDGE_TESTS ? &c->next : &c->now, &c->now, &truth));
+        if (!truth)
+            TRY(accuse_single(c, c->forest.steps.at[steps->at[i]].group, index));
+    }
+    return OK;
+}
+
+static void commit(Core *c, const Tally *tally) {
+    c->transitions += tally->transitions;
+    c->end_states += tally->end_states;
+    for (size_t i = 0; i < MIN(tally->fired.cap, c->forest.steps.len); i++)
+        if (tally->fired.at[i])
+            c->forest.steps.at[i].fired = true;
+    for (size_t i = 0; i < MIN(tally->witnesses.cap, c->groups.len); i++)
+        if (tally->witnesses.at[i].found) {
+            offer(&c->groups.at[i].witness, tally->witnesses.at[i]);
+            c->groups.at[i].level = c->level_ends.len;
+        }
+}
+
+static Status sweep_level(Core *c, const Job *job) {
+    size_t levels = c->level_ends.len;
+    TRY(sweep(c, job, level_start(c, levels - 1), level_start(c, levels)));
+    for (size_t i = 0; i < c->threads && c->workers[i]; i++)
+        commit(c, &c->workers[i]->tally);
+    return OK;
+}
+
+/* Checking */
+
+static void check_lanes(Worker *w, void *context) {
+    (void)context;
+    const Forest *f = &w->core->forest;
+    lanes_load(w);
+    lanes_walk(w, STATE_TESTS, all_lanes(w));
+    for (size_t i = 0; i < w->leaves.len; i++) {
+        Item item = w->leaves.at[i];
+        accuse_lane(w, f->steps.at[outcome_at(f, item_ref(item))->step].group, item_lane(item));
+    }
+}
+
+static Status check_single(Core *c, u32 index, void *context) {
+    (void)context;
+    return judge_single(c, STATE_TESTS, index);
+}
+
+Status search_check(Core *c) {
+    if (!c->forest.family[STATE_TESTS].len)
+        return OK;
+    return sweep_level(c, &(Job){check_lanes, check_single, NULL, true});
+}
+
+/* Expanding */
+
+static void judge_lane(Worker *w, Family family, size_t lane, const u32 *values, size_t stride) {
+    const Forest *f = &w->core->forest;
+    for (size_t i = 0; i < f->family[family].len; i++) {
+        const Step *step = &f->steps.at[f->family[family].at[i]];
+        Ref ref = descend(f, step, values, stride, w->values.at + lane, LANES);
+        if (ref == step->unknown)
+            w->missed |= lane_bit(lane);
+        else if (ref != NOTHING)
+            accuse_lane(w, step->group, lane);
+    }
+}
+
+/* An outbox's `len` counts states. */
+static bool post(Worker *w, u32 rank, const u64 *state) {
+    Words *box = &w->outboxes.at[rank];
+    if (!RESERVE(&w->core->budget, *box, (box->len + 1) * w->width))
+        return false;
+    copy_words(box->at + box->len++ * w->width, state, w->width);
+    return true;
+}
+
+/* Turn a lane into another state, and give the change in its content hash. */
+static u64 rehash(Worker *w, size_t lane, const u64 *to) {
+    const Layout *l = &w->core->layout;
+    u64 *words = lane_words(w, lane), change = 0;
+    for (size_t i = 0; i < w->width; i++) {
+        for (u64 changed = words[i] ^ to[i]; changed; changed &= changed - 1) {
+            Bit bit = l->bits.at[64 * i + lowest_bit(changed)];
+            u32 *value = &w->values.at[(size_t)bit.slot * LANES + lane], old = *value;
+            *value ^= bit.weight;
+            /* Between two values may lie a number that is none; its hash cancels, so any will do. */
+            u32 last = (u32)value_count(l, bit.slot) - 1;
+            change += value_hash(l, bit.slot, MIN(*value, last)) - value_hash(l, bit.slot, MIN(old, last));
+        }
+        words[i] = to[i];
+    }
+    return change;
+}
+
+/* Post the successors that belong to other ranks, move ours to the front, and give their number. */
+static size_t share_out(Worker *w) {
+    u64 hashes[LANES];
+    for (size_t lane = 0; lane < w->count; lane++)
+        hashes[lane] = lane_hash(w, lane);
+    size_t kept = 0;
+    for (size_t i = 0; i < w->origins.len; i++) {
+        u8 lane = w->origins.at[i].lane;
+        u32 rank = owner_of(w->core, hashes[lane] += rehash(w, lane, successor(w, i)));
+        if (rank == w->core->rank)
+            memmove(successor(w, kept++), successor(w, i), w->width * sizeof(u64));
+        else if (!post(w, rank, successor(w, i)))
+            w->missed = all_lanes(w);
+    }
+    return kept;
+}
+
+static void expand_lanes(Worker *w, void *context) {
+    (void)context;
+    Core *c = w->core;
+    lanes_load(w);
+    lanes_expand(w);
+    FOR_LANES(lane, w->raised)
+        accuse_lane(w, RAISED, lane);
+    FOR_LANES(lane, w->ends)
+        judge_lane(w, END_TESTS, lane, w->values.at + lane, LANES);
+    for (size_t i = 0; c->forest.family[EDGE_TESTS].len && i < w->origins.len; i++) {
+        state_load(&c->layout, &w->next, successor(w, i), w->width);
+        judge_lane(w, EDGE_TESTS, w->origins.at[i].lane, w->next.values.at, 1);
+    }
+    lanes_canonical(w);
+    size_t ours = c->ranks ? share_out(w) : w->origins.len;
+    if (!store_add_all(&c->store, &w->claim, w->shared, w->successors.at, ours))
+        w->missed = all_lanes(w);
+    if (w->missed == all_lanes(w))
+        return;
+    u64 loops = 0;
+    for (size_t i = 0; i < w->origins.len; i++)
+        loops += w->origins.at[i].loops;
+    w->tally.transitions += w->origins.len - loops;
+    w->tally.end_states += (u64)__builtin_popcountll(w->ends & ~w->missed);
+}
+
+static Status keep_successor(Core *c) {
+    TRY(single_canonical(c, &c->next));
+    u32 rank = c->ranks ? owner_of(c, state_hash(&c->layout, &c->next)) : c->rank, index;
+    if (rank == c->rank)
+        return store_add(&c->store, c->next.words.at, c->layout.width, true, &index);
+    NEED(worker_fit(c, 0) && post(c->workers[0], rank, c->next.words.at));
+    return OK;
+}
+
+static Status expand_single(Core *c, u32 index, void *context) {
+    (void)context;
+    bool is_end;
+    TRY(single_moves(c, &is_end));
+    NEED(worker_fit(c, 0));
+    Tally *tally = &c->workers[0]->tally;
+    tally->end_states += is_end;
+    if (is_end)
+        TRY(judge_single(c, END_TESTS, index));
+    for (size_t i = 0; i < c->moves.len; i++) {
+        const Move *move = &c->moves.at[i];
+        tally->fired.at[move->step] = true;
+        tally->transitions += move->changes;
+        if (move->raises) {
+            TRY(accuse_single(c, RAISED, index));
+            continue;
+        }
+        single_apply(c, move);
+        TRY(judge_single(c, EDGE_TESTS, index));
+        if (move->changes)
+            TRY(keep_successor(c));
+    }
+    return OK;
+}
+
+Status search_expand(Core *c) {
+    if (c->store.limit && c->store.count > c->store.limit)
+        return STOP_STATES;
+    return sweep_level(c, &(Job){expand_lanes, expand_single, NULL, true});
+}
+
+/* Parents. The context is the child, packed; the model may widen meanwhile. */
+
+static bool is_child(const Words *child, const u64 *state, size_t width) {
+    for (size_t i = 0; i < width; i++)
+        if (state[i] != (i < child->len ? child->at[i] : 0))
+            return false;
+    return true;
+}
+
+static void parent_lanes(Worker *w, void *child) {
+    lanes_load(w);
+    lanes_expand(w);
+    lanes_canonical(w);
+    for (size_t i = 0; i < w->origins.len; i++)
+        if (is_child(child, successor(w, i), w->width)) {
+            u8 lane = w->origins.at[i].lane;
+            offer(&w->tally.parent, (Witness){true, w->index[lane], lane_hash(w, lane)});
+        }
+}
+
+static Status parent_single(Core *c, u32 index, void *child) {
+    bool is_end;
+    TRY(single_moves(c, &is_end));
+    for (size_t i = 0; i < c->moves.len; i++) {
+        if (c->moves.at[i].raises)
+            continue;
+        single_apply(c, &c->moves.at[i]);
+        TRY(single_canonical(c, &c->next));
+        if (is_child(child, c->next.words.at, c->layout.width))
+            offer(&c->workers[0]->tally.parent, (Witness){true, index, state_hash(&c->layout, &c->now)});
+    }
+    return OK;
+}
+
+Status search_parent(Core *c, size_t level, u32 *parent) {
+    Words child = {0};
+    NEED(RESERVE(&c->budget, child, c->layout.width));
+    copy_words(child.at, c->next.words.at, child.len = c->layout.width);
+    Status status =
+        sweep(c, &(Job){parent_lanes, parent_single, &child, false}, level_start(c, level), level_start(c, level + 1));
+    RELEASE(&c->budget, child);
+    Witness best = {0};
+    for (size_t i = 0; i < c->threads && c->workers[i]; i++)
+        offer(&best, c->workers[i]->tally.parent);
+    *parent = best.found ? best.index : NONE;
+    return status;
+}

@@ -1,0 +1,100 @@
+#include "single.h"
+
+static Ref look_up(const Core *c, u32 step, const State *state, const State *before) {
+    return descend(&c->forest, &c->forest.steps.at[step], state->values.at, 1, before->values.at, 1);
+}
+
+static Status learn(Core *c, u32 step, const State *state, const State *before) {
+    Lesson *lesson = &c->lesson;
+    bool on_edge = c->forest.steps.at[step].kind == EDGE;
+    lesson->reads.len = lesson->tags.len = lesson->code.len = lesson->branches = 0;
+    TRY(c->host.learn(c->host.self, step, state, on_edge ? before : NULL, lesson));
+    NEED(core_fit(c) && forest_trim(&c->forest, lesson, state->values.at));
+    NEED(!lesson->recorded || forest_record(&c->forest, step, lesson, state->values.at, before->values.at));
+    return OK;
+}
+
+Status single_holds(Core *c, u32 step, const State *state, const State *before, bool *truth) {
+    before = before ? before : state;
+    Ref ref = look_up(c, step, state, before);
+    *truth = ref == NOTHING;
+    if (ref == c->forest.steps.at[step].unknown) {
+        TRY(learn(c, step, state, before));
+        *truth = c->lesson.truth;
+    }
+    return OK;
+}
+
+/* The code is copied, since a later miss may free the outcome. */
+static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, size_t length, u8 *marks) {
+    NEED(RESERVE(&c->budget, c->moves, c->moves.len + branches) &&
+         RESERVE(&c->budget, c->move_code, c->move_code.len + length));
+    bool enabled = false;
+    const u32 *at = code;
+    for (u32 b = 0; b < branches; b++, at = next_branch(at)) {
+        Move move = {step, b, c->move_code.len + (size_t)(at - code), *at == RAISES, false};
+        for (const u32 *write = at + 1; write < next_branch(at); write += 2)
+            move.changes |= c->now.values.at[write[0]] != write[1];
+        enabled |= move.raises || move.changes;
+        c->moves.at[c->moves.len + b] = move;
+    }
+    if (enabled) {
+        memcpy(c->move_code.at + c->move_code.len, code, length * sizeof *code);
+        c->move_code.len += length;
+        c->moves.len += branches;
+        *marks |= c->forest.steps.at[step].marks;
+    }
+    return OK;
+}
+
+static inline Status try_action(Core *c, u32 step, u8 *marks) {
+    Ref ref = look_up(c, step, &c->now, &c->now);
+    if (ref == NOTHING)
+        return OK;
+    if (ref == c->forest.steps.at[step].unknown) {
+        TRY(learn(c, step, &c->now, &c->now));
+        return add_moves(c, step, c->lesson.code.at, c->lesson.branches, c->lesson.code.len, marks);
+    }
+    const Outcome *outcome = outcome_at(&c->forest, ref);
+    return add_moves(c, step, outcome_code(outcome), outcome->branches, outcome->length, marks);
+}
+
+Status single_moves(Core *c, bool *is_end) {
+    const Numbers *eager = &c->forest.family[EAGER_ACTIONS], *idle = &c->forest.family[IDLE_ACTIONS];
+    u8 marks = 0;
+    c->moves.len = c->move_code.len = 0;
+    /* Any miss may add actions of either family. */
+    size_t eager_done = 0, idle_done = 0;
+    while (eager_done < eager->len || (idle_done < idle->len && !(marks & BUSY)))
+        TRY(try_action(c, eager_done < eager->len ? eager->at[eager_done++] : idle->at[idle_done++], &marks));
+    if (idle_done && marks & BUSY) {
+        size_t kept = 0;
+        for (size_t i = 0; i < c->moves.len; i++)
+            if (c->forest.steps.at[c->moves.at[i].step].family == EAGER_ACTIONS)
+                c->moves.at[kept++] = c->moves.at[i];
+        c->moves.len = kept;
+    }
+    *is_end = !(marks & LIVE);
+    return OK;
+}
+
+void single_apply(Core *c, const Move *move) {
+    const u32 *code = c->move_code.at + move->code;
+    state_load(&c->layout, &c->next, c->now.words.at, c->layout.width);
+    for (const u32 *write = code + 1; write < next_branch(code); write += 2)
+        state_set(&c->layout, &c->next, write[0], write[1]);
+}
+
+Status single_canonical(Core *c, State *state) {
+    if (!c->symmetry.identities)
+        return OK;
+    const u64 *form;
+    while (!(form = canonical_form(&c->symmetry, &c->canon, state))) {
+        u32 image;
+        TRY(c->host.rename(c->host.self, c->canon.wanted, &image));
+        NEED(core_fit(c));
+        symmetry_teach(&c->symmetry, c->canon.wanted, image);
+    }
+    state_load(&c->layout, state, form, c->layout.width);
+    return OK;
+}

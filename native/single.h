@@ -1,0 +1,16 @@
+/* One state at a time, on the calling thread, asking the host for whatever is not known yet.
+ * The states passed are the core's own `now` and `next`, which stay fitted as the model grows. */
+#pragma once
+
+#include "core.h"
+
+Status single_holds(Core *, u32 step, const State *, const State *before, bool *truth);
+
+/* Fill `moves` for `now`. */
+Status single_moves(Core *, bool *is_end);
+
+/* Make `next` the successor of `now` by a move that does not raise. */
+void single_apply(Core *, const Move *);
+
+/* Replace a state with its representative. */
+Status single_canonical(Core *, State *);

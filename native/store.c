@@ -1,0 +1,301 @@
+#include "store.h"
+
+#include "threads.h"
+
+#if defined(__SSE2__) && !defined(MCHECK_PORTABLE)
+#include <emmintrin.h>
+#define VECTOR_SCAN
+#endif
+
+enum { BUCKET = 8, BUCKET_BYTES = BUCKET * sizeof(u32), STATES_PER_BUCKET = 7, FIRST_BUCKETS = 16 };
+enum { RUN = 256 }; /* states whose cache misses overlap */
+#define MAX_BUCKETS (((size_t)1 << 29) - 1)
+
+/* Zero words at the end change nothing, so the table survives widening. */
+INLINE u64 hash_state(const Store *s, const u64 *state, size_t width) {
+    u64 hash = 0;
+    for (size_t i = width - 1; i > 0; i--) {
+        hash = (hash ^ state[i]) * 0x9e3779b97f4a7c15u;
+        hash ^= hash >> 29;
+    }
+    return mix(hash ^ state[0]) & s->hash_mask;
+}
+
+INLINE u32 *home(const Store *s, u64 hash) { return (u32 *)s->table.at + ((hash >> 32) * s->buckets >> 32) * BUCKET; }
+INLINE u32 tag_of(const Store *s, u64 hash) { return (u32)hash & ~s->index_mask; }
+INLINE u32 read_entry(const u32 *entry) { return __atomic_load_n(entry, __ATOMIC_ACQUIRE); }
+
+INLINE u32 *next_bucket(const Store *s, u32 *bucket) {
+    bucket += BUCKET;
+    return bucket == (u32 *)s->table.at + s->buckets * BUCKET ? s->table.at : bucket;
+}
+
+/* A bit for each entry that is empty, and for each other one that has the tag. Entries are written
+ * once, so a stale view can only show a full one as empty, which the compare-and-swap then catches. */
+typedef struct {
+    u32 empty, tagged;
+} Scan;
+
+INLINE Scan scan(const Store *s, const u32 *bucket, u32 tag) {
+    u32 empty = 0, tagged = 0;
+#ifdef VECTOR_SCAN
+    __m128i low = _mm_loadu_si128((const __m128i *)bucket), high = _mm_loadu_si128((const __m128i *)bucket + 1);
+    __m128i zero = _mm_setzero_si128(), index = _mm_set1_epi32((int)s->index_mask), want = _mm_set1_epi32((int)tag);
+    __m128i empties = _mm_packs_epi32(_mm_cmpeq_epi32(low, zero), _mm_cmpeq_epi32(high, zero));
+    __m128i tags = _mm_packs_epi32(_mm_cmpeq_epi32(_mm_andnot_si128(index, low), want),
+                                   _mm_cmpeq_epi32(_mm_andnot_si128(index, high), want));
+    u32 both = (u32)_mm_movemask_epi8(_mm_packs_epi16(empties, tags));
+    empty = both & 0xff;
+    tagged = both >> 8;
+#else
+    for (u32 i = 0; i < BUCKET; i++) {
+        u32 entry = __atomic_load_n(bucket + i, __ATOMIC_RELAXED);
+        empty |= (u32)(entry == 0) << i;
+        tagged |= (u32)((entry & ~s->index_mask) == tag) << i;
+    }
+#endif
+    return (Scan){empty, tagged & ~empty};
+}
+
+INLINE const u64 *state_at(const Store *s, size_t index, size_t width) { return (u64 *)s->array.at + index * width; }
+
+/* The entry of a state, or else the empty one where it belongs. */
+INLINE u32 *probe(const Store *s, const u64 *state, size_t width, u64 hash, u32 *index) {
+    for (u32 *bucket = home(s, hash);; bucket = next_bucket(s, bucket)) {
+        Scan seen = scan(s, bucket, tag_of(s, hash));
+        for (; seen.tagged; seen.tagged &= seen.tagged - 1) {
+            u32 *entry = bucket + lowest_bit(seen.tagged);
+            *index = (read_entry(entry) & s->index_mask) - 1;
+            if (same_words(state_at(s, *index, width), state, width))
+                return entry;
+        }
+        if (seen.empty) {
+            *index = NONE;
+            return bucket + lowest_bit(seen.empty);
+        }
+    }
+}
+
+INLINE bool publish(const Store *s, u32 *entry, u64 hash, size_t index, bool shared) {
+    u32 empty = 0, full = tag_of(s, hash) | (u32)(index + 1);
+    if (shared)
+        return __atomic_compare_exchange_n(entry, &empty, full, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    *entry = full;
+    return true;
+}
+
+/* Growth */
+
+typedef struct {
+    Store *store;
+    bool shared;
+    atomic_size_t cursor;
+} Rebuild;
+
+INLINE void reinsert(size_t width, const Store *s, size_t start, size_t stop, bool shared) {
+    enum { AHEAD = 64 };
+    u64 hashes[AHEAD];
+    for (size_t i = start; i < stop + AHEAD; i++) {
+        if (i >= start + AHEAD) {
+            u64 hash = hashes[i % AHEAD];
+            for (u32 *bucket = home(s, hash);;) {
+                u32 empty = scan(s, bucket, 0).empty;
+                if (!empty)
+                    bucket = next_bucket(s, bucket);
+                else if (publish(s, bucket + lowest_bit(empty), hash, i - AHEAD, shared))
+                    break;
+            }
+        }
+        if (i < stop)
+            __builtin_prefetch(home(s, hashes[i % AHEAD] = hash_state(s, state_at(s, i, width), width)), 1);
+    }
+}
+
+enum { REBUILD_SHARE = 1 << 14 };
+
+static void rebuild_task(void *context, size_t rank) {
+    (void)rank;
+    Rebuild *rebuild = context;
+    const Store *s = rebuild->store;
+    size_t count = s->count;
+    for (size_t start; (start = atomic_fetch_add(&rebuild->cursor, REBUILD_SHARE)) < count;)
+        FOR_WIDTH(s->width, reinsert, s, start, MIN(count, start + REBUILD_SHARE), rebuild->shared);
+}
+
+static size_t array_room(const Store *s) { return s->array.bytes / (s->width * sizeof(u64)); }
+static size_t table_room(const Store *s) { return s->buckets * STATES_PER_BUCKET; }
+
+/* The array has every state, so the table is cleared and refilled in place. Near the memory limit it
+ * takes only as much as the array could go on to fill. */
+static bool grow_table(Store *s) {
+    size_t per_bucket = BUCKET_BYTES + STATES_PER_BUCKET * s->width * sizeof(u64);
+    size_t affordable = budget_left(s->budget) / per_bucket + (s->array.bytes + s->table.bytes) / per_bucket;
+    size_t buckets = MIN(MIN(MAX(2 * s->buckets, FIRST_BUCKETS), MAX_BUCKETS), affordable);
+    size_t old_bytes = s->table.bytes;
+    if (buckets <= s->buckets + s->buckets / 32 || !block_grow(s->budget, &s->table, buckets * BUCKET_BYTES))
+        return false;
+    memset(s->table.at, 0, old_bytes);
+    s->buckets = buckets;
+    while (s->index_mask < table_room(s))
+        s->index_mask = s->index_mask << 1 | 1;
+    size_t threads = MIN(s->threads, 1 + s->count / (2 * REBUILD_SHARE));
+    run_threads(threads, rebuild_task, &(Rebuild){.store = s, .shared = threads > 1});
+    return true;
+}
+
+static bool grow_array(Store *s, size_t width) {
+    size_t bytes = width * sizeof(u64);
+    for (size_t more = MAX(s->count / 8, 64); more; more /= 2)
+        if (block_grow(s->budget, &s->array, (s->count + more) * bytes))
+            return true;
+    return false;
+}
+
+bool store_widen(Store *s, size_t width) {
+    if (width == s->width)
+        return true;
+    if (s->count && !grow_array(s, width))
+        return false;
+    u64 *words = s->array.at;
+    for (size_t i = s->count; i-- > 0;)
+        for (size_t k = width; k-- > 0;)
+            words[i * width + k] = k < s->width ? words[i * s->width + k] : 0;
+    s->width = width;
+    return true;
+}
+
+size_t store_room(const Store *s) {
+    size_t room = MIN(array_room(s), table_room(s));
+    return s->limit ? MIN(room, s->limit) : room;
+}
+
+void store_free(Store *s) {
+    block_free(s->budget, &s->array);
+    block_free(s->budget, &s->table);
+}
+
+/* One state */
+
+u32 store_find(const Store *s, const u64 *state, size_t width) {
+    u32 index = NONE;
+    while (width > s->width && !state[width - 1])
+        width--;
+    if (s->buckets && width == s->width)
+        probe(s, state, width, hash_state(s, state, width), &index);
+    return index;
+}
+
+Status store_add(Store *s, const u64 *state, size_t width, bool limited, u32 *index) {
+    if ((*index = store_find(s, state, width)) != NONE)
+        return OK;
+    size_t count = s->count;
+    if (limited && s->limit && count >= s->limit)
+        return STOP_STATES;
+    NEED(store_widen(s, width));
+    NEED(count < table_room(s) || grow_table(s));
+    NEED(count < array_room(s) || grow_array(s, width));
+    u64 hash = hash_state(s, state, width);
+    copy_words(store_state(s, count), state, width);
+    publish(s, probe(s, state, width, hash, index), hash, count, false);
+    *index = (u32)s->count++;
+    return OK;
+}
+
+/* Many states */
+
+/* Find most of the stored ones among up to RUN states, in passes with no branch to mispredict and with
+ * all cache misses of a pass in flight together. Gives how many remain, and their positions in `rest`. */
+INLINE size_t sift(size_t width, const Store *s, const u64 *states, size_t count, u64 *hashes, u32 *indices,
+                   u32 *rest) {
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(home(s, hashes[i] = hash_state(s, states + i * width, width)));
+    for (size_t i = 0; i < count; i++) {
+        const u32 *bucket = home(s, hashes[i]);
+        u32 tagged = scan(s, bucket, tag_of(s, hashes[i])).tagged;
+        u32 entry = read_entry(bucket + lowest_bit(tagged | 1 << (BUCKET - 1)));
+        indices[i] = ((entry & s->index_mask) - 1) & -(u32)(tagged != 0); /* state 0 will do for no match */
+        __builtin_prefetch(state_at(s, indices[i], width));
+    }
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        rest[left] = (u32)i;
+        left += !same_words(state_at(s, indices[i], width), states + i * width, width);
+    }
+    return left;
+}
+
+INLINE void find_run(size_t width, const Store *s, const u64 *states, size_t count, u32 *indices) {
+    u64 hashes[RUN];
+    u32 rest[RUN];
+    for (size_t k = 0, left = sift(width, s, states, count, hashes, indices, rest); k < left; k++)
+        probe(s, states + rest[k] * width, width, hashes[rest[k]], &indices[rest[k]]);
+}
+
+void store_find_all(const Store *s, const u64 *states, size_t count, u32 *indices) {
+    for (size_t i = 0; i < count; i += RUN)
+        FOR_WIDTH(s->width, find_run, s, states + i * s->width, MIN(RUN, count - i), indices + i);
+}
+
+static bool renew(Store *s, Claim *claim) {
+    size_t room = store_room(s), start = s->count, end;
+    do {
+        if (start >= room)
+            return false;
+        end = MIN(room, start + CLAIM);
+    } while (!atomic_compare_exchange_weak(&s->count, &start, end));
+    *claim = (Claim){start, end};
+    return true;
+}
+
+INLINE bool add_run(size_t width, Store *s, Claim *claim, bool shared, const u64 *states, size_t count) {
+    u64 hashes[RUN];
+    u32 indices[RUN], rest[RUN];
+    for (size_t k = 0, left = sift(width, s, states, count, hashes, indices, rest); k < left; k++) {
+        const u64 *state = states + rest[k] * width;
+        for (;;) {
+            u32 index, *entry = probe(s, state, width, hashes[rest[k]], &index);
+            if (index != NONE)
+                break;
+            if (UNLIKELY(claim->next == claim->end) && !renew(s, claim))
+                return false;
+            copy_words((u64 *)state_at(s, claim->next, width), state, width);
+            if (publish(s, entry, hashes[rest[k]], claim->next, shared)) {
+                claim->next++;
+                break;
+            }
+        }
+    }
+    return true;
+}
+
+bool store_add_all(Store *s, Claim *claim, bool shared, const u64 *states, size_t count) {
+    for (size_t i = 0; i < count; i += RUN)
+        if (!FOR_WIDTH(s->width, add_run, s, claim, shared, states + i * s->width, MIN(RUN, count - i)))
+            return false;
+    return true;
+}
+
+/* Close the gaps that claims left, by moving the last states into them. */
+void store_settle(Store *s, Claim **claims, size_t count) {
+    size_t top = s->count;
+    for (;;) {
+        Claim *lowest = NULL, *highest = NULL;
+        for (size_t i = 0; i < count; i++)
+            if (claims[i]->next < claims[i]->end) {
+                lowest = !lowest || claims[i]->next < lowest->next ? claims[i] : lowest;
+                highest = !highest || claims[i]->next > highest->next ? claims[i] : highest;
+            }
+        if (!lowest)
+            break;
+        while (lowest->next < lowest->end && top > highest->end) {
+            const u64 *last = store_state(s, --top);
+            u64 hash = hash_state(s, last, s->width);
+            u32 index;
+            copy_words(store_state(s, lowest->next), last, s->width);
+            publish(s, probe(s, last, s->width, hash, &index), hash, lowest->next++, false);
+        }
+        if (top == highest->end)
+            top = highest->end = highest->next;
+    }
+    s->count = top;
+}

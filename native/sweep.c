@@ -1,0 +1,133 @@
+#include "sweep.h"
+
+enum {
+    SHARE = 4 * LANES,   /* states that a thread takes at a time */
+    PARALLEL = 4 * SHARE, /* fewer states do not repay starting a thread */
+    PATIENCE = LANES / 2  /* states that a thread defers before it ends the round */
+};
+
+typedef struct {
+    Core *core;
+    const Job *job;
+    size_t stop;
+    atomic_size_t cursor;
+    atomic_bool over;
+} Round;
+
+static void run_lanes(Worker *w, const Job *job) {
+    w->missed = 0;
+    job->lanes(w, job->context);
+}
+
+static void work(void *context, size_t rank) {
+    Round *round = context;
+    Worker *w = round->core->workers[rank];
+    size_t share = w->shared ? SHARE : LANES, turns = 0;
+    while (!round->over) {
+        size_t start = atomic_fetch_add(&round->cursor, share), stop = MIN(start + share, round->stop);
+        if (start >= stop)
+            break;
+        for (; start < stop; start += LANES) {
+            w->count = MIN(LANES, stop - start);
+            for (size_t lane = 0; lane < LANES; lane++)
+                w->index[lane] = (u32)(start + lane);
+            run_lanes(w, round->job);
+            FOR_LANES(lane, w->missed)
+                w->deferred.at[w->deferred.len++] = (u32)(start + lane);
+        }
+        if (w->deferred.len >= (w->shared ? PATIENCE : 1) ||
+            (rank == 0 && ++turns % 4 == 0 && core_poll_due(round->core)))
+            round->over = true;
+    }
+}
+
+static void settle(Core *c, size_t threads) {
+    Claim *claims[MAX_THREADS];
+    for (size_t i = 0; i < threads; i++)
+        claims[i] = &c->workers[i]->claim;
+    store_settle(&c->store, claims, threads);
+}
+
+/* Bring up to date what lanes read. Without the memory for that, states can still be done singly. */
+static bool prepare(Core *c, size_t threads) {
+    if (!store_widen(&c->store, c->layout.width) || !gates_refresh(&c->gates, &c->forest))
+        return false;
+    for (size_t i = 0; i < threads; i++) {
+        Worker *w = worker_fit(c, i);
+        if (!w || !RESERVE(&c->budget, w->deferred, PATIENCE + SHARE))
+            return false;
+        w->shared = threads > 1;
+    }
+    return true;
+}
+
+static Status run_single(Core *c, const Job *job, u32 index) {
+    core_load(c, &c->now, index);
+    TRY(job->single(c, index, job->context));
+    NEED(!job->bounded || !budget_exceeded(&c->budget));
+    return core_poll(c);
+}
+
+/* States often miss for the same reason, so after a few are done singly the rest try the lanes again. */
+static Status serve(Core *c, const Job *job, const u32 *deferred, size_t count, bool retry) {
+    u32 waiting[LANES];
+    memcpy(waiting, deferred, count * sizeof *waiting);
+    for (size_t quota = 1; count; quota *= 4, retry = true) {
+        if (retry && prepare(c, 1)) {
+            Worker *w = c->workers[0];
+            memcpy(w->index, waiting, (w->count = count) * sizeof *waiting);
+            run_lanes(w, job);
+            settle(c, 1);
+            count = 0;
+            FOR_LANES(lane, w->missed)
+                waiting[count++] = waiting[lane];
+        }
+        size_t done = MIN(quota, count);
+        for (size_t i = 0; i < done; i++)
+            TRY(run_single(c, job, waiting[i]));
+        memmove(waiting, waiting + done, (count -= done) * sizeof *waiting);
+    }
+    return OK;
+}
+
+static Status serve_all(Core *c, const Job *job, size_t threads) {
+    bool retry = false;
+    for (size_t i = 0; i < threads; i++) {
+        Numbers *deferred = &c->workers[i]->deferred;
+        for (size_t k = 0; k < deferred->len; k += LANES, retry = true)
+            TRY(serve(c, job, deferred->at + k, MIN(LANES, deferred->len - k), retry));
+        deferred->len = 0;
+    }
+    return OK;
+}
+
+static void reset(Worker *w) {
+    Tally *tally = &w->tally;
+    w->deferred.len = tally->transitions = tally->end_states = 0;
+    tally->parent.found = false;
+    for (size_t i = 0; i < tally->fired.cap; i++)
+        tally->fired.at[i] = false;
+    for (size_t i = 0; i < tally->witnesses.cap; i++)
+        tally->witnesses.at[i].found = false;
+}
+
+Status sweep(Core *c, const Job *job, size_t start, size_t stop) {
+    NEED(worker_fit(c, 0));
+    for (size_t i = 0; i < c->threads && c->workers[i]; i++)
+        reset(c->workers[i]);
+    while (start < stop) {
+        size_t threads = stop - start < PARALLEL ? 1 : MIN(c->threads, (stop - start) / SHARE);
+        if (!prepare(c, threads)) {
+            TRY(run_single(c, job, (u32)start++));
+            continue;
+        }
+        Round round = {.core = c, .job = job, .stop = stop, .cursor = start};
+        run_threads(threads, work, &round);
+        start = round.cursor;
+        settle(c, threads);
+        TRY(serve_all(c, job, threads));
+        NEED(!job->bounded || !budget_exceeded(&c->budget));
+        TRY(core_poll(c));
+    }
+    return OK;
+}

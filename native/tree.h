@@ -1,0 +1,140 @@
+/* Steps, and the decision tree that each has learned. */
+#pragma once
+
+#include "layout.h"
+#include "map.h"
+
+typedef enum { ACTION, STATE, END, EDGE, LABEL } Kind;
+enum { OPTIONAL = 1, IDLE = 2 };
+enum { RAISED = 0 };
+
+/* Steps that are evaluated together. Those before GATED are indexed by their first read. */
+typedef enum { EAGER_ACTIONS, IDLE_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS, FAMILIES } Family;
+enum { GATED = END_TESTS };
+
+/* What an enabled action says of its state. */
+enum { BUSY = 1 /* idle actions wait */, LIVE = 2 /* not an end state */ };
+
+/* NOTHING is a disabled action or a true predicate; others are a number << 2, with one of the flags. */
+typedef u32 Ref;
+enum { NOTHING = 0, IS_NODE = 1, IS_LEAF = 2 };
+
+/* A test is a slot, or ~slot for a slot of the state before an edge. */
+typedef int32_t Test;
+static inline u32 tested_slot(Test test) { return (u32)(test < 0 ? ~test : test); }
+
+/* Values below `span` have a cell each. One more cell, for all others, holds the step's `unknown`;
+ * their children are in the step's `sparse` map. */
+typedef struct {
+    Test test;
+    u32 span, cells;
+} Node;
+
+/* Branches as numbers: for each, RAISES or a count of writes and that many (slot, value) pairs. */
+#define RAISES NONE
+static inline const u32 *next_branch(const u32 *code) { return code + 1 + (*code == RAISES ? 0 : 2 * *code); }
+
+typedef struct {
+    u64 keep[NARROW], set[NARROW];
+} Patch;
+
+/* A leaf. A false predicate has no branches. The branches' code follows the patches. */
+typedef struct {
+    u32 step, branches, length;
+    u8 marks;
+    bool plain; /* one branch, which does not raise */
+    Patch patches[];
+} Outcome;
+
+static inline const u32 *outcome_code(const Outcome *o) { return (const u32 *)(o->patches + o->branches); }
+
+typedef struct {
+    Ref root, unknown;
+    Kind kind;
+    Family family;
+    int32_t group;
+    u8 marks;
+    bool retired, fired;
+    bool stale; /* listed in Forest.stale */
+    Map sparse;
+    Map outcomes, bundles; /* by hash, for sharing */
+    Numbers own_outcomes, own_bundles;
+} Step;
+
+/* Where a leaf hangs; node NONE is the root. */
+typedef struct {
+    u32 node, value;
+} Place;
+
+/* The leaves of one step that have the same tags and read the same one-valued slots. */
+typedef struct {
+    u32 step;
+    Words key;
+    VEC(Place) places;
+} Bundle;
+
+/* What one run of a step showed. */
+typedef struct {
+    bool recorded, truth;
+    VEC(Test) reads;
+    Words tags;
+    Numbers code;
+    u32 branches;
+} Lesson;
+
+/* Values from these on go to the sparse map. Roots are few, so they can afford more cells. */
+enum { SPAN_CLASSES = 7, DENSE = 16, DENSE_ROOT = 1 << (SPAN_CLASSES - 1) };
+
+typedef struct {
+    Budget *budget;
+    const Layout *layout;
+    VEC(Step) steps;
+    Numbers family[FAMILIES]; /* without retired steps */
+    Numbers stale;            /* steps whose root or its children changed */
+    VEC(Node) nodes;
+    Numbers cells;
+    VEC(Outcome *) outcomes;
+    u32 free_node, free_cells[SPAN_CLASSES]; /* linked lists, as 1 + position */
+    Numbers free_outcomes;
+    size_t node_count;
+    VEC(Bundle) bundles;
+    Map tag_lists, test_lists; /* to a position in `lists` */
+    VEC(Numbers) lists;        /* of bundles */
+    Words key;                 /* scratch */
+    Words stamps;              /* scratch: for each test, the pass that last met it */
+    u64 stamp;
+} Forest;
+
+bool forest_add_step(Forest *, Kind, unsigned flags, int32_t group);
+void forest_retire(Forest *, int32_t group);
+void forest_forget(Forest *, u32 step);
+void forest_free(Forest *);
+
+/* Keep only the last write of a branch to each slot, and none that puts back a value that was read. */
+bool forest_trim(Forest *, Lesson *, const u32 *now);
+bool forest_record(Forest *, u32 step, const Lesson *, const u32 *now, const u32 *before);
+
+/* These cannot fail: without memory for a test, they drop the leaf that needed it. */
+void forest_refine(Forest *, u64 tag, Test);
+void forest_widened(Forest *, u32 slot);
+
+static inline const Outcome *outcome_at(const Forest *f, Ref ref) { return f->outcomes.at[ref >> 2]; }
+
+static inline Ref child(const Forest *f, const Step *step, u32 node, u32 value) {
+    const Node *n = &f->nodes.at[node];
+    if (value < n->span)
+        return f->cells.at[n->cells + value];
+    Ref ref = map_get(&step->sparse, (u64)node << 32 | value);
+    return ref == NONE ? step->unknown : ref;
+}
+
+/* NOTHING, a leaf, or the step's `unknown`. The values of slot i are at i * stride. */
+INLINE Ref descend(const Forest *f, const Step *step, const u32 *now, size_t now_stride, const u32 *before,
+                   size_t before_stride) {
+    Ref ref = step->root;
+    while (ref & IS_NODE) {
+        Test test = f->nodes.at[ref >> 2].test;
+        ref = child(f, step, ref >> 2, test < 0 ? before[~test * before_stride] : now[test * now_stride]);
+    }
+    return ref;
+}
