@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, new_class
 
 from mcheck._model.errors import ModelError, UsageError
 from mcheck._model.protocol import Protocol
@@ -36,6 +36,11 @@ class Target:
     finder: _Finder
     classes: list[type[Protocol]] = field(default_factory=list)
     modules: dict[str, ModuleType] = field(default_factory=dict)
+
+    def name_of(self, protocol: type[Protocol]) -> str:
+        """What to write after `::` to load this class again."""
+        names = [name for name, value in vars(self.modules[self.finder.name]).items() if value is protocol]
+        return protocol.__name__ if protocol.__name__ in names else names[0]
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -81,6 +86,14 @@ def load(target: str, *, allow_empty: bool = False) -> Target:
             "subclasses of mcheck.Protocol that a file defines, unless their names start with an underscore."
         )
     return loaded
+
+
+def with_every_property(protocol: type[Protocol]) -> type[Protocol]:
+    """A control as an ordinary protocol, so that the properties it does not name are checked too."""
+    if not protocol._mc_violates:
+        return protocol
+    names = {"__module__": protocol.__module__, "__qualname__": protocol.__qualname__}
+    return new_class(protocol.__name__, (protocol,), exec_body=lambda body: body.update(names))
 
 
 def _is_protocol(value: object) -> bool:

@@ -14,7 +14,7 @@ import click
 
 from mcheck._cli.common import complain
 
-COMMANDS = ("verify", "render")
+COMMANDS = ("new", "verify", "render", "bench")
 
 _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from mcheck._check.loader import with_every_property
 from mcheck._check.options import Options
 from mcheck._check.result import Result
 from mcheck._check.run import run
@@ -23,6 +24,8 @@ from mcheck._report.wording import protocol_title
 if TYPE_CHECKING:
     from mcheck._report.save import Saved
 
+_FEW_STATES = 100_000
+
 
 @dataclass
 class Batch:
@@ -33,6 +36,7 @@ class Batch:
     results: list[Result] = field(default_factory=list)
     saved: list[dict[str, Saved]] = field(default_factory=list)  # parallels `results`
     errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     finished: int = 0  # runs that gave a result or an error
     interrupted: bool = False
 
@@ -45,12 +49,15 @@ class Batch:
             for params in job.runs:
                 if not self.interrupted:
                     self._check(job, params, named=total > 1)
+            several = len(self.results) > first + 1 and not self.interrupted
+            warnings = self._warnings(job, self.results[first:]) if several else []
+            self.warnings += [f"{job.protocol.__name__}: {warning}" for warning in warnings]
             if not self.as_json and len(self.results) > first:
-                self._print(self._report(job, first, paint) + "\n" * (total > 1))
+                self._print(self._report(job, first, paint, warnings) + "\n" * (total > 1))
         if self.as_json:
             from mcheck._report.document import document
 
-            self._print(document(self.results, self.saved, self.errors))
+            self._print(document(self.results, self.saved, self.errors, self.warnings))
         elif total > 1:
             self._print(text.tally(self.results, len(self.errors), total - self.finished, paint))
         statuses = [Status.ERROR] * bool(self.errors) + [Status.INCOMPLETE] * self.interrupted
@@ -86,12 +93,38 @@ class Batch:
                 self.interrupted = True
         return {}
 
-    def _report(self, job: Job, first: int, paint: Paint) -> str:
+    def _report(self, job: Job, first: int, paint: Paint, warnings: Sequence[str]) -> str:
         if len(job.runs) == 1:
             return text.report(self.results[first], self.saved[first], paint)
         from mcheck._report import sweep
 
-        return sweep.report(self.results[first:], job.swept, self.saved[first:], paint)
+        return sweep.report(self.results[first:], job.swept, self.saved[first:], paint, warnings)
+
+    def _warnings(self, job: Job, results: Sequence[Result]) -> list[str]:
+        from mcheck._report import sweep
+
+        # A broken run may have no end of states, and need only go as far as the passing ones did.
+        most = self.options.max_states or max(_FEW_STATES, 4 * max(result.states for result in results))
+        options = replace(self.options, keep_going=True, max_states=most)
+
+        def widen(result: Result) -> Result:
+            if not result.violates and all(found.verdict != "incomplete" for found in result.properties):
+                return result
+            params = {name: result.params[name] for name in job.runs[0]}
+            try:
+                with job.target.active():
+                    wider = run(with_every_property(job.protocol), copy.deepcopy(params), options, None)
+            except ModelError:
+                return result
+            if wider.stopped == "Ctrl-C":
+                raise KeyboardInterrupt
+            return wider
+
+        try:
+            return sweep.warnings(results, job.swept, widen)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            return []
 
     def _fail(self, message: str) -> None:
         self.errors.append(message)

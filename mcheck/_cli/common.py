@@ -34,7 +34,6 @@ out_option = click.option(
 
 # Each is passed to the command under the name of its field in Options.
 _SEARCH_OPTIONS = [
-    click.option("--keep-going", is_flag=True, help="Find a shortest trace for each violated property."),
     click.option("--no-symmetry", "symmetry", flag_value=False, default=True, help="Do not merge renamings."),
     click.option("--threads", type=int, metavar="N", help="Search with N threads."),
     click.option("--max-states", type=int, metavar="N", help="Stop, incomplete, at N states."),

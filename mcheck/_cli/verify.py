@@ -15,7 +15,13 @@ from mcheck._cli import common
 @common.sweep_option
 @common.json_option
 @common.out_option
+@click.option("--keep-going", is_flag=True, help="Find a shortest trace for each violated property.")
 @common.search_options
+@click.option("--profile", is_flag=True, help="Show what each step and property costs, and why.")
+@click.option("--checkpoint", type=common.FILE, metavar="FILE", help="Save the search there as it goes.")
+@click.option("--resume", type=common.FILE, metavar="FILE", help="Go on from a checkpoint.")
+@click.option("--workers", type=int, metavar="N", help="Share the search among N Dask workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 def command(
     targets: tuple[str, ...],
     settings: tuple[str, ...],

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mcheck._check.result import PropertyResult, Result
 from mcheck._check.tracefile import show_param
-from mcheck._report import text, wording
+from mcheck._report import text, vacuity, wording
 from mcheck._report.outcome import Status, status
 from mcheck._report.paint import PLAIN, Paint
 
@@ -22,8 +23,7 @@ def bands(results: Sequence[Result], swept: Sequence[str]) -> list[list[Result]]
 
     def key(result: Result) -> object:
         verdicts = [(found.name, found.verdict) for found in result.properties]
-        outer = [show_param(result.params.get(name)) for name in swept[:-1]]
-        return outer, status(result), verdicts, sorted(result.never_fired)
+        return _outer(result, swept), status(result), verdicts, sorted(result.never_fired)
 
     return [list(band) for _, band in itertools.groupby(results, key)]
 
@@ -33,6 +33,7 @@ def report(
     swept: Sequence[str],
     saved: Sequence[Mapping[str, Saved]],
     paint: Paint = PLAIN,
+    warnings: Sequence[str] = (),
 ) -> str:
     """One protocol's bands, then the first counterexample to each property. `saved` parallels `results`."""
     fixed = {name: value for name, value in results[0].params.items() if name not in swept}
@@ -54,6 +55,7 @@ def report(
         lines += [" " * (width + 2) + line for line in _details(band, paint)]
     assumed = list(dict.fromkeys(line for result in results for line in result.assumed))
     lines += text.remarks(dataclasses.replace(results[0], never_fired=[], notes=[], assumed=assumed), paint)
+    lines += [paint(f"warning: {warning}", "warn") for warning in warnings]
 
     shown = set()
     for result, files in zip(results, saved, strict=True):
@@ -66,8 +68,35 @@ def report(
     return "\n".join([f"{title}  {summary}", *text.indented(lines)])
 
 
+def warnings(results: Sequence[Result], swept: Sequence[str], widen: Callable[[Result], Result]) -> list[str]:
+    """The values at which a violation vanishes along with something that should happen.
+
+    Each is compared with the nearest value that has the violation. A control checks only some properties and
+    a search stops at a violation, so `widen` gives a run's result for all of them.
+    """
+    wide = functools.cache(lambda index: widen(results[index]))
+    losses: dict[tuple[str, vacuity.Loss], tuple[list[Result], Result]] = {}
+    for outer, group in itertools.groupby(range(len(results)), lambda index: _outer(results[index], swept)):
+        line = list(group)
+        broken = [index for index in line if any(found.trace for found in results[index].properties)]
+        for index in line:
+            rivals = [other for other in broken if vacuity.mended(results[other], results[index])]
+            if rivals:
+                nearest = min(rivals, key=lambda other: abs(other - index))
+                if loss := vacuity.loss(wide(nearest), wide(index)):
+                    loss = loss._replace(fixed=vacuity.mended(results[nearest], results[index]))
+                    losses.setdefault((outer, loss), ([], results[nearest]))[0].append(results[index])
+    return [
+        loss.sentence(f"with {_label(fixes, swept)}", f"with {_label([original], swept)}")
+        for (_, loss), (fixes, original) in losses.items()
+    ]
+
+
+def _outer(result: Result, swept: Sequence[str]) -> str:
+    return "".join(f"{name}={show_param(result.params.get(name))} " for name in swept[:-1])
+
+
 def _label(band: Sequence[Result], swept: Sequence[str]) -> str:
-    outer = [f"{name}={show_param(band[0].params.get(name))}" for name in swept[:-1]]
     values = [result.params.get(swept[-1]) for result in band]
     # Only whole numbers without a gap make a range; anything else would claim values that were not checked.
     pieces = []
@@ -77,7 +106,7 @@ def _label(band: Sequence[Result], swept: Sequence[str]) -> str:
     for _, run in runs:
         first, *rest = (show_param(value) for _, value in run)
         pieces.append(f"{first}..{rest[-1]}" if rest else first)
-    return " ".join([*outer, f"{swept[-1]}={','.join(pieces)}"])
+    return f"{_outer(band[0], swept)}{swept[-1]}={','.join(pieces)}"
 
 
 def _details(band: Sequence[Result], paint: Paint) -> list[str]:

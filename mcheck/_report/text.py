@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -116,9 +114,8 @@ def counterexample(found: PropertyResult, saved: Saved | None, paint: Paint) -> 
 
     lines = trace_lines(found, paint)
     if saved is not None:
-        quoted = f'"{saved.trace}"' if os.name == "nt" else shlex.quote(saved.trace)
         files = {"diagram": saved.sequence or saved.diagram, "page": saved.page}
-        files["replay"] = f"mcheck replay {'./' * quoted.startswith('-')}{quoted}"
+        files["replay"] = f"mcheck replay {wording.shell_word(saved.trace)}"
         lines += [f"{paint(label.ljust(7), 'dim')}  {paint(text)}" for label, text in files.items() if text]
         lines += [paint(saved.problem, "yellow")] if saved.problem else []
     return lines

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 
 from mcheck._check.data import Data, show
@@ -26,6 +27,12 @@ def inert_lines(text: str) -> list[str]:
 
 def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def shell_word(path: str) -> str:
+    """A path as it would be typed in a command."""
+    path = "./" * path.startswith("-") + path
+    return f'"{path}"' if os.name == "nt" else shlex.quote(path)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,0 +1,1 @@
+"""The protocols that `mcheck new` copies, with `Starter` renamed."""
