@@ -21,8 +21,8 @@ typedef uint64_t u64;
 #define FOR_WIDTH(width, f, ...) \
     ((width) == 1 ? f(1, __VA_ARGS__) : (width) == 2 ? f(2, __VA_ARGS__) : f(width, __VA_ARGS__))
 
-/* HOST_ERROR: a callback failed, and the host knows why. */
-typedef enum { OK, STOP_STATES, STOP_MEMORY, STOP_POLL, HOST_ERROR } Status;
+/* HOST_ERROR: a callback failed, and the host knows why. MALFORMED: a bad batch. INCONSISTENT: our bug. */
+typedef enum { OK, STOP_STATES, STOP_MEMORY, STOP_POLL, HOST_ERROR, MALFORMED, INCONSISTENT } Status;
 
 #define TRY(call)                \
     do {                         \

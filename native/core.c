@@ -8,7 +8,7 @@
 
 static const double POLL_SECONDS = 0.1;
 
-Core *core_new(Host host, size_t threads, const u32 *set_sizes, size_t sets, bool constant_hash) {
+Core *core_new(Host host, size_t threads, bool constant_hash) {
     Core *c = calloc(1, sizeof *c);
     if (!c)
         return NULL;
@@ -16,10 +16,10 @@ Core *core_new(Host host, size_t threads, const u32 *set_sizes, size_t sets, boo
     c->threads = c->store.threads = MIN(threads, MAX_THREADS);
     c->layout.budget = c->forest.budget = c->store.budget = &c->budget;
     c->layout.width = c->store.width = 1;
-    c->forest.layout = &c->layout;
+    c->forest.layout = c->symmetry.layout = &c->layout;
     c->store.hash_mask = constant_hash ? 0 : UINT64_MAX;
     core_postpone_poll(c);
-    if (symmetry_init(&c->symmetry, &c->layout, set_sizes, sets) && PUSH(&c->budget, c->groups, (Group){0}))
+    if (PUSH(&c->budget, c->groups, (Group){0}))
         return c;
     core_free(c);
     return NULL;
@@ -31,6 +31,7 @@ void core_free(Core *c) {
     graph_free(c);
     state_free(&c->layout, &c->now);
     state_free(&c->layout, &c->next);
+    state_free(&c->layout, &c->spare);
     canon_free(&c->symmetry, &c->canon);
     RELEASE(&c->budget, c->lesson.reads);
     RELEASE(&c->budget, c->lesson.tags);

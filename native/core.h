@@ -33,14 +33,15 @@ typedef struct {
     bool raises, changes;
 } Move;
 
-/* An edge that leaves the graph has target NONE; it still shows that its step is enabled. */
+/* A branch that raises or leaves the graph has target NONE; it still shows that its step is enabled. */
 typedef struct {
     u32 target, step;
 } Edge;
 
 typedef struct {
-    bool built, sorted;
+    bool built;
     size_t states, levels;
+    size_t actions; /* no edge has a step from this one on */
     Block first, degree, ends; /* u64, u32 and u8 for each state */
     Block edges;               /* each state's are together, but states are in no order */
     atomic_size_t edge_count;
@@ -69,13 +70,14 @@ typedef struct {
 
     /* The calling thread's scratch. */
     State now, next;
+    State spare; /* for what the host asks during its callbacks */
     Canon canon;
     Lesson lesson;
     VEC(Move) moves;
     Numbers move_code;
 } Core;
 
-Core *core_new(Host, size_t threads, const u32 *set_sizes, size_t sets, bool constant_hash);
+Core *core_new(Host, size_t threads, bool constant_hash);
 void core_free(Core *);
 
 bool core_add_value(Core *, u32 slot, u64 hash, const Role *, size_t roles);

@@ -21,6 +21,7 @@ static void edges_lanes(Worker *w, void *context) {
     Graph *g = context;
     lanes_load(w);
     lanes_expand(w);
+    w->missed |= w->raised; /* lanes do not say which step raised */
     lanes_canonical(w);
     size_t count = w->origins.len, first, next[LANES] = {0};
     if (!RESERVE(&w->core->budget, w->targets, count) || !claim_edges(g, count, &first)) {
@@ -50,11 +51,12 @@ static Status edges_single(Core *c, u32 index, void *context) {
     size_t first = g->edge_count, needed = (first + c->moves.len) * sizeof(Edge);
     NEED(needed <= g->edges.bytes || block_grow(&c->budget, &g->edges, needed + needed / 8));
     for (size_t i = 0; i < c->moves.len; i++) {
-        if (c->moves.at[i].raises)
-            continue;
-        single_apply(c, &c->moves.at[i]);
-        TRY(single_canonical(c, &c->next));
-        u32 target = store_find(&c->store, c->next.words.at, c->layout.width);
+        u32 target = NONE;
+        if (!c->moves.at[i].raises) {
+            single_apply(c, &c->moves.at[i]);
+            TRY(single_canonical(c, &c->next));
+            target = store_find(&c->store, c->next.words.at, c->layout.width);
+        }
         ((Edge *)g->edges.at)[g->edge_count++] = (Edge){target < g->states ? target : NONE, c->moves.at[i].step};
     }
     describe(g, index, first, g->edge_count - first, is_end);
@@ -73,6 +75,8 @@ static Status derive(Core *c, const u32 *order, size_t count) {
         g->rank.at[g->rank.len] = (u32)(count + g->rank.len); /* for actions that were added meanwhile */
     for (size_t i = 0; i < count; i++)
         g->rank.at[order[i]] = (u32)i;
+    for (g->actions = g->rank.len; g->actions && c->forest.steps.at[g->actions - 1].kind != ACTION;)
+        g->actions--;
     return OK;
 }
 
@@ -93,25 +97,42 @@ void graph_free(Core *c) {
     block_free(&c->budget, &g->ends);
     block_free(&c->budget, &g->edges);
     RELEASE(&c->budget, g->rank);
-    g->built = g->sorted = false;
+    g->built = false;
     g->edge_count = 0;
 }
 
 /* A step's branches are together and in order already, and insertion keeps them so. */
-Status graph_sort(Core *c) {
+void graph_sort_state(Graph *g, size_t state) {
+    Edge *edges = edges_of(g, state);
+    for (size_t i = 1, k; i < degree_of(g, state); i++) {
+        Edge edge = edges[i];
+        for (k = i; k && g->rank.at[edges[k - 1].step] > g->rank.at[edge.step]; k--)
+            edges[k] = edges[k - 1];
+        edges[k] = edge;
+    }
+}
+
+size_t graph_inner_edges(const Graph *g) {
+    size_t count = 0;
+    for (size_t state = 0; state < g->states; state++)
+        FOR_EDGES(edge, g, state)
+            count += edge->target != NONE;
+    return count;
+}
+
+Status graph_export(Core *c, u64 *offsets, u32 *targets, u32 *steps) {
     Graph *g = &c->graph;
-    for (size_t state = 0; !g->sorted && state < g->states; state++) {
-        Edge *edges = edges_of(g, state);
-        for (size_t i = 1, k; i < degree_of(g, state); i++) {
-            Edge edge = edges[i];
-            for (k = i; k && g->rank.at[edges[k - 1].step] > g->rank.at[edge.step]; k--)
-                edges[k] = edges[k - 1];
-            edges[k] = edge;
-        }
+    size_t count = offsets[0] = 0;
+    for (size_t state = 0; state < g->states; offsets[++state] = count) {
+        graph_sort_state(g, state);
+        FOR_EDGES(edge, g, state)
+            if (edge->target != NONE) {
+                targets[count] = edge->target;
+                steps[count++] = edge->step;
+            }
         if (state % 4096 == 0)
             TRY(core_poll(c));
     }
-    g->sorted = true;
     return OK;
 }
 

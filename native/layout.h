@@ -13,6 +13,7 @@ typedef struct {
     u64 hash;
     u32 identity;
 } Role;
+typedef VEC(Role) Roles;
 
 /* That a slot holds a value. */
 typedef struct {
@@ -37,7 +38,7 @@ typedef struct {
     VEC(Slot) slots;
     VEC(Bit) bits;
     VEC(Fact) facts;
-    VEC(Role) roles;
+    Roles roles;
     size_t width; /* words in a packed state */
 } Layout;
 

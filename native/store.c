@@ -275,6 +275,20 @@ bool store_add_all(Store *s, Claim *claim, bool shared, const u64 *states, size_
     return true;
 }
 
+Status store_add_in_order(Store *s, const u64 *states, size_t count, size_t width) {
+    NEED(store_widen(s, width));
+    for (size_t start = 0; start < count; start += RUN) {
+        size_t stop = MIN(count, start + RUN);
+        Claim claim = {0}, *claims = &claim;
+        bool added = s->count && store_add_all(s, &claim, false, states + start * width, stop - start);
+        store_settle(s, &claims, 1);
+        u32 index;
+        for (size_t i = start; !added && i < stop; i++)
+            TRY(store_add(s, states + i * width, width, true, &index));
+    }
+    return OK;
+}
+
 /* Close the gaps that claims left, by moving the last states into them. */
 void store_settle(Store *s, Claim **claims, size_t count) {
     size_t top = s->count;

@@ -32,6 +32,7 @@ size_t store_room(const Store *);
 /* These need the store to themselves, with every claim settled. */
 bool store_widen(Store *, size_t width);
 Status store_add(Store *, const u64 *state, size_t width, bool limited, u32 *index);
+Status store_add_in_order(Store *, const u64 *states, size_t count, size_t width);
 void store_settle(Store *, Claim **claims, size_t count);
 void store_free(Store *);
 

@@ -260,19 +260,30 @@ const u64 *canonical_form(const Symmetry *symmetry, Canon *canon, const State *s
     return (settled ? try_order(&s, 0) : branch(&s, colours, 0)) ? canon->best.at : NULL;
 }
 
-bool symmetry_init(Symmetry *symmetry, const Layout *layout, const u32 *sizes, size_t sets) {
-    symmetry->layout = layout;
-    for (size_t i = 0; i < sets; i++) {
-        for (u32 k = 0; k < sizes[i]; k++)
-            if (!PUSH(layout->budget, symmetry->set_of, symmetry->identities))
-                return false;
-        symmetry->identities += sizes[i];
-    }
+bool symmetry_add_set(Symmetry *symmetry, u32 size) {
+    for (u32 k = 0; k < size; k++)
+        if (!PUSH(symmetry->layout->budget, symmetry->set_of, symmetry->identities))
+            return false;
+    symmetry->identities += size;
     return true;
 }
 
 bool symmetry_fit(Symmetry *symmetry) {
     return RESERVE(symmetry->layout->budget, symmetry->images, symmetry->layout->roles.len * symmetry->identities);
+}
+
+bool symmetry_fits(const Symmetry *symmetry, Swap swap, u32 image) {
+    const Layout *l = symmetry->layout;
+    const Fact *from = &l->facts.at[swap.fact], *to = &l->facts.at[image];
+    u32 matches = 0;
+    for (u32 i = 0; i < from->roles; i++) {
+        Role role = roles_of(l, from)[i];
+        if (role.identity == swap.a || role.identity == swap.b)
+            role.identity ^= swap.a ^ swap.b;
+        for (u32 k = 0; k < to->roles; k++)
+            matches += roles_of(l, to)[k].identity == role.identity && roles_of(l, to)[k].hash == role.hash;
+    }
+    return matches == from->roles && matches == to->roles;
 }
 
 static void note_image(Symmetry *symmetry, Swap swap, u32 image) {

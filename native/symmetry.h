@@ -25,8 +25,9 @@ typedef struct {
     Swap wanted;
 } Canon;
 
-bool symmetry_init(Symmetry *, const Layout *, const u32 *sizes, size_t sets);
+bool symmetry_add_set(Symmetry *, u32 size);
 bool symmetry_fit(Symmetry *);
+bool symmetry_fits(const Symmetry *, Swap, u32 image); /* whether the image has the swapped roles */
 void symmetry_teach(Symmetry *, Swap, u32 image);
 void symmetry_free(Symmetry *);
 
