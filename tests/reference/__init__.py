@@ -4,6 +4,7 @@ It runs the user's code on real objects along every schedule, and shares only th
 (decorators, `require`, `choose`) with mcheck. To cover another kind of step, subclass `Model`.
 """
 
+from reference.agents import AgentModel, load_plain
 from reference.compare import assert_agrees, assert_traces_replay
 from reference.loading import PROTOCOLS, ROOT, examples, load, load_source, protocols_in
 from reference.model import Instance, Model, State
@@ -14,6 +15,7 @@ from reference.snapshot import snapshot
 __all__ = [
     "PROTOCOLS",
     "ROOT",
+    "AgentModel",
     "Expected",
     "Finding",
     "Instance",
@@ -26,6 +28,7 @@ __all__ = [
     "explore",
     "judge",
     "load",
+    "load_plain",
     "load_source",
     "protocols_in",
     "replay",

@@ -24,10 +24,10 @@ def _module_name(text):
     return "model_" + hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def load(path):
-    """Import a file once. It may import the files beside it."""
+def load(path, copy=""):
+    """Import a file once for each name of a `copy`. It may import the files beside it."""
     path = Path(path).resolve()
-    name = _module_name(str(path))
+    name = _module_name(f"{path}{copy}")
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -36,8 +36,8 @@ class State:
 
     def copy(self):
         if self._pickled:  # the same as deepcopy, and several times quicker
-            return State(*pickle.loads(self._pickled))
-        return State(*copy.deepcopy((self.protocol, self.spent)))
+            return type(self)(*pickle.loads(self._pickled))
+        return type(self)(*copy.deepcopy((self.protocol, self.spent)))
 
 
 @dataclass
@@ -48,10 +48,11 @@ class Instance:
     args: dict[str, Any]
     declared: Declaration
     run: Callable[[State], object]
+    actor: Any = None  # the id of the agent that takes it
 
     @cached_property
     def key(self):
-        return self.name, snapshot(self.args)
+        return self.name, self.actor, snapshot(self.args)
 
 
 class Branch(NamedTuple):
@@ -126,6 +127,8 @@ def arguments(declared, host):
 class Model:
     """A protocol class with its parameters. Networks and processes override `instances` and `deadlocked`."""
 
+    state_class = State
+
     def __init__(self, cls, params=None):
         self.cls = cls
         self.params = params or {}
@@ -140,7 +143,7 @@ class Model:
         }
 
     def initial(self):
-        found = branches("init", lambda: State(self.cls(**self.params)))
+        found = branches("init", lambda: self.state_class(self.cls(**self.params)))
         for branch in found:
             if branch.error:
                 raise branch.error
