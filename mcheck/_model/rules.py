@@ -21,6 +21,8 @@ class Ledger(Host):
 
     def __init__(self) -> None:
         self.spent: dict[tuple[Any, str], int] = {}  # (agent or None, action) to its firings
+        self.processes: dict[Hashable, Any] = {}  # where each one that has started stands
+        self.held: dict[Hashable, Any] = {}  # the mutable parts of the state that processes refer to
 
 
 class World:
@@ -29,6 +31,8 @@ class World:
     def __init__(self, hosts: dict[Hashable, Any], before: World | None = None) -> None:
         self.hosts = hosts
         self.before = before  # for transition properties
+        self.cleanups: list[Callable[[], None]] = []  # called when a run on real objects is over
+        self.processes: dict[Hashable, Any] = {}  # their threads, on real objects
 
 
 class Keys(NamedTuple):
@@ -65,6 +69,8 @@ class Rule:
     title: str = ""  # Class.method
     shown: Callable[..., tuple[Any, dict[str, Any]]] | None = None  # arguments to (actor, shown arguments)
     explain: Callable[..., str] | None = None  # (world, *arguments)
+    fixed: bool = False  # its domains must be the same in every state
+    process: bool = False
 
     @property
     def kind(self) -> str:
@@ -120,6 +126,11 @@ def method_rules(
 
     body = {"action": step, "transition": across}.get(declared.kind, call)
     title = f"{cls.__name__}.{name}"
+    if declared.kind == "process":
+        from mcheck._model.process_rules import process_rules
+
+        yield from process_rules(title, name, method, declared, host, owner)
+        return
     if declared.kind != "action" and name in BUILT_IN:
         raise ModelError(f"{title} ({place_of(method)}) has the name of a built-in property. Rename it.")
     rule = Rule(name, declared, body, lower_domains(declared, host), method, owner, title)

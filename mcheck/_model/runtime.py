@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import copyreg
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import islice
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from mcheck._model.errors import ModelError
 from mcheck._model.places import user_line
+
+if TYPE_CHECKING:
+    from mcheck._model.calls import Call
+    from mcheck._model.process import Process, Task
+    from mcheck._model.rules import World
 
 T = TypeVar("T")
 
 MAX_BRANCHES = 100_000  # of one step in one state
 MAX_CHOICES = 1_000  # calls of `choose` on one branch
+_PATIENCE = 50  # times that an abort may be swallowed by a process before it is forced out
 
 
 class Abort(BaseException):
@@ -93,9 +100,18 @@ class Run:
         self.aborted: Abort | None = None
         self.hosts: list[Host] = []  # networks and tools made by __init__
         self.handling: Host | None = None  # the agent whose handler is running
+        self.process: Process | None = None  # the one whose step this is
+        self._aborts = 0
 
     def abort(self, reason: Abort) -> NoReturn:
         self.aborted = self.aborted or reason
+        self._aborts += 1
+        if self.process and isinstance(sys.exception(), GeneratorExit):
+            raise GeneratorExit  # in a generator that is being discarded, Python would print anything else
+        if self.process and self._aborts > _PATIENCE:
+            from mcheck._model.unwinding import force_out
+
+            force_out(self.aborted)
         raise self.aborted
 
     def pick(self, options: list[Any], label: str | None) -> int:
@@ -134,9 +150,19 @@ class Run:
         """A key that is equal for values with the same contents, or None if the value is mutable."""
         raise NotImplementedError
 
-    def copy(self, value: T, kept: list[Any]) -> T:
+    def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         """A deep copy that still refers to hosts, and to everything in `kept`."""
         raise NotImplementedError
+
+    def resume(self, world: World, task: Task) -> Process:
+        """A process as it stands in this world, ready to take its next step."""
+        from mcheck._model.threaded import resume
+
+        return resume(self, world, task)
+
+    def calling(self, call: Call) -> Callable[[Any, BaseException | None, str], None] | None:
+        """Note a tool call that a trace shows. The function is given its reply, its error and its fate."""
+        return None
 
     def event(self, kind: str, source: object = "", target: object = "", *detail: object) -> None:
         """Note something that a trace shows."""
@@ -158,12 +184,12 @@ def emit(kind: str, source: object = "", target: object = "", *detail: object) -
         run.event(kind, source, target, *detail)
 
 
-def _running(name: str) -> Run:
+def running(name: str) -> Run:
     run = current.get()
     if run is None:
         raise ModelError(f"{name}() works only while mcheck runs the protocol. Use mcheck.verify(...).")
     if run.aborted:
-        raise run.aborted
+        run.abort(run.aborted)
     if run.mode == "property":
         refuse(f"calls {name}(), which belongs in a step. A property or a domain only looks at the state.")
     return run
@@ -173,20 +199,20 @@ def require(condition: object) -> None:
     """Disable the step, and void its writes, unless the condition is true."""
     run = current.get()
     if run is not None and run.mode == "property":
-        _running("require")
+        running("require")
     if not condition:
-        _running("require").abort(Disabled())
+        running("require").abort(Disabled())
 
 
 def choose(options: Iterable[T], label: str | None = None) -> T:
     """One of the options; mcheck explores every one. With no options the step is disabled."""
-    run = _running("choose")
+    run = running("choose")
     listed = list(islice(run.listed(options), MAX_BRANCHES + 1))
     if len(listed) > MAX_BRANCHES:
         refuse(f"gives choose() more than {MAX_BRANCHES:,} options. Choose among a few typical values.")
     if not listed:
         run.abort(Disabled())
-    return listed[run.pick(listed, label)]
+    return listed[(run.process or run).pick(listed, label)]
 
 
 def select(members: Iterable[T], keep: Callable[[T], object]) -> list[T]:

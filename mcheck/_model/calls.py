@@ -1,0 +1,160 @@
+"""One call of a tool: by value, atomic, and able to fail."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from contextlib import suppress
+from types import BuiltinMethodType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from mcheck._model.places import user_line
+from mcheck._model.runtime import Host, Run, choose, current
+
+if TYPE_CHECKING:
+    from mcheck._model.tool import Tool
+
+GET, SET, DELETE = "__getattribute__", "__setattr__", "__delattr__"
+ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = ("succeeds", "fails before taking effect", "takes effect, then fails")
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_SPELLINGS = {
+    GET: "{0}",
+    SET: "{0} = {1!r}",
+    DELETE: "del {0}",
+    "__getitem__": "[{0!r}]",
+    "__setitem__": "[{0!r}] = {1!r}",
+    "__delitem__": "del [{0!r}]",
+}
+
+
+class Call:
+    """A request that has been made but not yet carried out. It has its own copy of the arguments."""
+
+    __slots__ = ("arguments", "keywords", "line", "name", "tool")
+
+    def __init__(self, run: Run, tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]):
+        self.tool = tool
+        self.name = name
+        self.line = user_line()
+        if keywords or not _ATOMS.issuperset(map(type, arguments)):
+            arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
+        self.arguments, self.keywords = arguments, keywords
+
+    def spelling(self) -> str:
+        """The call as it was written, without the tool."""
+        if self.name in _SPELLINGS and not self.keywords:
+            with suppress(IndexError):
+                return _SPELLINGS[self.name].format(*self.arguments)
+        given = [*map(repr, self.arguments), *(f"{name}={value!r}" for name, value in self.keywords.items())]
+        return f"{self.name}({', '.join(given)})"
+
+    def __str__(self) -> str:
+        return f"{self.tool._mc_class_held.__name__}.{self.spelling()}"
+
+    def perform(self) -> Any:
+        """Carry the call out, within the step in progress."""
+        run = current.get()
+        assert run
+        if run.aborted:
+            raise run.aborted
+        process, fate = run.process, self._fate(run)
+        report = run.calling(self) if run.mode == "step" else None
+        reply: Any = None
+        error: BaseException | None = None
+        handling, run.handling = run.handling, None
+        if process:
+            process.atomic += 1
+        try:
+            if fate is not REQUEST_LOST:
+                reply, rebuild = self._reply(run)
+        except Exception as raised:
+            error = raised
+            error.args, error.__dict__ = run.copy((error.args, vars(error)), [], f"gets from {self.name}()")
+        finally:
+            run.handling = handling
+            if process:
+                process.atomic -= 1
+        if run.aborted:
+            raise run.aborted
+        if fate is not ARRIVES:
+            error = self.tool._mc_failure(f"{self.name} failed")
+        if process:
+            process.note(("raised", error) if error else ("gave", reply))
+        if report:
+            report(reply, error, fate)
+        try:
+            if error:
+                raise error
+        finally:
+            error = None  # or its traceback would keep this frame, and so the caller's, alive
+        return rebuild(reply)
+
+    def _fate(self, run: Run) -> str:
+        tool = self.tool
+        budget = tool._mc_failures
+        if budget == 0 or run.mode != "step" or (budget is not None and tool._mc_failed >= budget):
+            return ARRIVES
+        fate = choose(_FATES, self.name)
+        if fate is not ARRIVES and budget is not None:
+            tool._mc_failed += 1
+        return fate
+
+    def _reply(self, run: Run) -> tuple[Any, Callable[[Any], Any]]:
+        """A copy of the result as plain data, and what makes the caller's value of it."""
+        held = self.tool._mc_object
+        reply = apply(held, self.name, self.arguments, self.keywords)
+        if inspect.iscoroutine(reply):
+            from mcheck._model.loop import at_once
+
+            reply = at_once(reply)
+            rebuild = _same if self.tool._mc_is_async(self.name) else _ready
+        else:
+            rebuild = _same
+        if type(reply) in _ATOMS or issubclass(type(reply), Host):
+            return reply, rebuild
+        if reply is held:
+            return self.tool, rebuild
+        if self.name == GET and type(reply) in (MethodType, BuiltinMethodType):
+            return self.tool._mc_method(self.arguments[0], inspect.iscoroutinefunction(reply)), rebuild
+        if rebuild is _same and type(reply).__module__ in ("builtins", "collections", "collections.abc", "itertools"):
+            reply, rebuild = _unrolled(reply)
+        return run.copy(reply, [], f"gets from {self.name}()"), rebuild
+
+
+def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Do to the real object what was asked of its tool."""
+    return getattr(held, *arguments) if name == GET else getattr(held, name)(*arguments, **keywords)
+
+
+def _unrolled(reply: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Whatever would go on reading the tool after the call is read to its end at once."""
+    if isinstance(reply, KeysView):
+        return dict.fromkeys(reply), dict.keys
+    if isinstance(reply, ItemsView):
+        return dict(reply), dict.items
+    if isinstance(reply, ValuesView):
+        return dict(enumerate(reply)), dict.values
+    if isinstance(reply, Iterator):
+        return list(reply), iter
+    if inspect.isasyncgen(reply):
+        from mcheck._model.loop import at_once
+
+        return at_once(_drained(reply)), _streamed
+    return reply, _same
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+async def _ready(value: Any) -> Any:
+    return value
+
+
+async def _drained(stream: Any) -> list[Any]:
+    return [item async for item in stream]
+
+
+async def _streamed(items: list[Any]) -> Any:
+    for item in items:
+        yield item

@@ -1,0 +1,186 @@
+"""Processes: straight-line code that other steps may interrupt before each tool call."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import dataclass
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, overload
+
+from mcheck._model.decorators import Domain, declare
+from mcheck._model.places import place, user_line
+from mcheck._model.runtime import Run, refuse, require, running
+
+if TYPE_CHECKING:
+    from mcheck._model.calls import Call
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DONE = "done"  # the ledger's entry for a process that has returned
+_PLAIN_MEMBERS = (staticmethod, classmethod, property)
+
+
+@overload
+def process(method: F, /) -> F: ...
+@overload
+def process(**domains: Domain) -> Callable[[F], F]: ...
+def process(method: Any = None, /, **domains: Domain) -> Any:
+    """Straight-line code, `def` or `async def`, run once for each combination of its domains' values.
+
+    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair.
+    """
+    return declare(method, "process", domains)
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    """Let other steps run, and go on in a state where the condition is true."""
+    run = running("wait_until")
+    if not callable(condition):
+        refuse(f"gives wait_until() the value {condition!r}. Give a function: wait_until(lambda: ...).")
+    process = run.process
+    if process is None:
+        refuse("calls wait_until(), which belongs in a @process. In an action or a handler, use require().")
+    wait = Wait(user_line())
+    if not process.atomic:
+        process.pause(wait, sys._getframe(), (condition,))
+        run.event("wait", process.task.actor, "", wait)
+    require(process.test(condition))
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What a process is waiting for, when it is not a tool's reply."""
+
+    line: tuple[str, int] | None
+    reason: str = ""  # why it will never go on
+
+    def __str__(self) -> str:
+        text = linecache.getline(*self.line).strip() if self.line else ""
+        for start in ("wait_until(lambda: ", "wait_until("):
+            if start in text and text.endswith(")"):
+                return text.partition(start)[2][:-1]
+        return text or "its condition"
+
+
+class Task(NamedTuple):
+    """One instance of a `@process` method."""
+
+    key: Hashable  # in the ledger
+    actor: Any  # its name in traces
+    function: Callable[..., Any]
+    host: Any
+    keywords: dict[str, Any]
+
+
+class Process:
+    """A task in progress. A subclass says how it is suspended: on a thread, or by replay."""
+
+    def __init__(self, task: Task, run: Run) -> None:
+        self.task = task
+        self.run = run  # of the step in progress
+        self.loop: Any = None  # the event loop that it is running on
+        self.coroutine: Coroutine[Any, Any, Any] | None = None  # of an `async def`
+        self.atomic = 0  # how many tool calls and conditions it is inside
+        self.pending: Call | Wait | None = None  # what its next step begins with
+        self._opening = True  # it has yet to reach its first call
+
+    def step(self) -> None:
+        """Take the next step in the state that `run` was given."""
+        raise NotImplementedError
+
+    def _suspend(self, frame: FrameType | None, operands: object) -> None:
+        """End this step, and return in the next one."""
+        raise NotImplementedError
+
+    def _touched_state(self) -> bool:
+        """Whether the opening code read or wrote any state but tools."""
+        raise NotImplementedError
+
+    def _has_chosen(self) -> bool:
+        return bool(self.run.widths)
+
+    def pick(self, options: list[Any], label: str | None) -> int:
+        return self.run.pick(options, label)
+
+    def note(self, reply: object) -> None:
+        """Take note of what a tool gave."""
+
+    def main(self) -> None:
+        """Run the task from its first line."""
+        task = self.task
+        if "asyncio" in sys.modules and not inspect.iscoroutinefunction(task.function):
+            from mcheck._model.loop import serving
+
+            with serving(self):
+                result = task.function(task.host, **task.keywords)
+        else:
+            result = task.function(task.host, **task.keywords)
+        if inspect.iscoroutine(result):
+            from mcheck._model.loop import drive
+
+            self.coroutine = result
+            drive(result, self)
+
+    def pause(
+        self, pending: Call | Wait | None = None, frame: FrameType | None = None, operands: object = None
+    ) -> None:
+        """End the step here, unless it is the first and has done nothing that others could notice.
+
+        With a `frame`, that frame's callers and `operands` are all there is to the process's state.
+        Without one, its history identifies it.
+        """
+        if self.run.aborted:
+            self.run.abort(self.run.aborted)
+        self.pending = pending
+        if self._opening:
+            self._opening = False
+            # In one step with a wait, a choice could only ever take the options that do not block.
+            if not self._touched_state() and not (type(pending) is Wait and self._has_chosen()):
+                return
+        self._suspend(frame if self.loop is None or self.loop.simple else None, operands)
+
+    def test(self, condition: Callable[[], object]) -> bool:
+        """Evaluate a condition now. Its tool calls take no step and never fail."""
+        mode, self.run.mode = self.run.mode, "property"
+        self.atomic += 1
+        try:
+            answer = condition()
+            if inspect.iscoroutine(answer):
+                from mcheck._model.loop import at_once
+
+                answer = at_once(answer)
+            return bool(answer)
+        finally:
+            self.atomic -= 1
+            self.run.mode = mode
+
+    def stuck(self, reason: str) -> NoReturn:
+        """End the step, with no step to follow it."""
+        self.pause(Wait(None, reason))
+        require(False)
+        raise AssertionError("require() returned")
+
+    def give_up(self, reason: str) -> NoReturn:
+        """Stop following a path that may have no end."""
+        refuse(reason)
+
+    def assume(self, fact: str) -> None:
+        """Add a line to the result's `assumed`."""
+
+    def hindrance(self) -> str:
+        """Why the process is unfinished, in a state where it can change nothing."""
+        pending, actor = self.pending, self.task.actor
+        where = f" ({place(*pending.line)})" if pending and pending.line else ""
+        if isinstance(pending, Wait):
+            return f"{actor} never finishes: {pending.reason or f'it waits for ever until {pending}{where}.'}"
+        at = f" at {pending}{where}" if pending else ""
+        return f"{actor} never finishes: it gets no further{at}, and no other step changes that."
+
+
+def is_method(cls: type, name: str) -> bool:
+    """Whether looking this name up on a host finds code rather than state."""
+    member = inspect.getattr_static(cls, name, None)
+    return name.startswith(("__", "_mc_")) or inspect.isfunction(member) or isinstance(member, _PLAIN_MEMBERS)

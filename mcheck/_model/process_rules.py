@@ -1,0 +1,71 @@
+"""Lowers a `@process` to a step, and to its part of no_deadlock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from mcheck._model.decorators import Declaration
+from mcheck._model.process import DONE, Process, Task
+from mcheck._model.rules import LEDGER, Rule, World, lower_domains
+from mcheck._model.runtime import Disabled, current, refuse, require
+
+
+class Actor(NamedTuple):
+    """The name of a process in traces, such as `editor(A)`."""
+
+    owner: Any
+    name: str
+    arguments: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        prefix = "" if self.owner is None else f"{self.owner}."
+        return prefix + self.name + (f"({', '.join(map(str, self.arguments))})" if self.arguments else "")
+
+    __repr__ = __str__
+
+
+def process_rules(
+    title: str, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
+) -> Iterator[Rule]:
+    def keywords(arguments: tuple[Any, ...]) -> dict[str, Any]:
+        return dict(zip(declared.domains, arguments, strict=True))
+
+    def is_over(world: World, arguments: tuple[Any, ...]) -> bool:
+        if owner is not None:
+            if world.hosts[host]._mc_net._settings.crashes != 0:
+                refuse("is a process of an agent that may crash. Make it a process of the protocol, or use actions.")
+            if world.hosts[host].stopped:
+                return True
+        return bool(world.hosts[LEDGER]._mc_view("processes").get((owner, name, *arguments)) == DONE)
+
+    def resumed(world: World, arguments: tuple[Any, ...]) -> Process:
+        run = current.get()
+        assert run
+        actor = Actor(owner, name, arguments)
+        task = Task((owner, name, *arguments), actor, method, world.hosts[host], keywords(arguments))
+        return run.resume(world, task)
+
+    def step(world: World, *arguments: Any) -> None:
+        require(not is_over(world, arguments))
+        resumed(world, arguments).step()
+
+    def finished(world: World, *arguments: Any) -> None:
+        require(is_over(world, arguments))
+
+    def explain(world: World, *arguments: Any) -> str:
+        process = resumed(world, arguments)
+        if process.pending is None:
+            try:
+                process.step()
+            except Disabled:
+                process.run.aborted = None
+        return process.hindrance()
+
+    def shown(*arguments: Any) -> tuple[Any, dict[str, Any]]:
+        return str(Actor(owner, name, arguments)), keywords(arguments)
+
+    domains = lower_domains(declared, host)
+    fair = Declaration("action", fair="weak")
+    yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
+    yield Rule("no_deadlock", Declaration("stuck"), finished, domains, method, owner, title, None, explain, True)
