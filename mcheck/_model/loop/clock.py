@@ -1,0 +1,91 @@
+"""Virtual time in which a tool call may take any length of time, and code takes none.
+
+The present and each timer's deadline are unknowns, tied by bounds on their differences: a difference
+bound matrix (Dill, "Timing assumptions and verification of finite-state concurrent systems", 1989).
+A timer may fire next exactly when some durations of the calls so far would make it the earliest.
+"""
+
+from __future__ import annotations
+
+from math import inf
+
+_START, _NOW = -2, -1  # timers are numbered from 0, in the order they were set
+_SECOND = 10**9
+
+
+def _ticks(seconds: float) -> int:
+    """Delays are whole microseconds, which leaves single ticks to express "strictly before"."""
+    return round(max(seconds, 0) * 10**6) * 1000
+
+
+class Clock:
+    def __init__(self) -> None:
+        # _most[a][b] is the tightest upper bound on a - b.
+        self._most: dict[int, dict[int, float]] = {a: {_START: 0, _NOW: 0} for a in (_START, _NOW)}
+        self._made = 0
+        self._pinned = False
+
+    def seconds(self) -> float:
+        """The earliest that it can be."""
+        return abs(self._most[_START][_NOW]) / _SECOND
+
+    def pin(self) -> None:
+        """Give up the unknowns, because code has seen a number: from now on only timers move time."""
+        self._limit(_NOW, _START, -self._most[_START][_NOW])
+        self._pinned = True
+
+    def set(self, delay: float, jitter: float = 0) -> int:
+        """A new timer, due between `delay` and `delay + jitter` seconds from now."""
+        timer, most = self._made, self._most
+        self._made += 1
+        least, longest = _ticks(delay), _ticks(delay + jitter)
+        row = {other: bound + longest for other, bound in most[_NOW].items()}
+        for bounds in most.values():
+            bounds[timer] = bounds[_NOW] - least
+        most[timer] = row | {timer: 0}
+        return timer
+
+    def remove(self, timer: int) -> None:
+        del self._most[timer]
+        for bounds in self._most.values():
+            del bounds[timer]
+
+    def drift(self) -> None:
+        """Let any time pass that stops short of every deadline."""
+        if not self._pinned:
+            self._most[_NOW] = dict.fromkeys(self._most, inf) | {_NOW: 0}
+            for timer in self._most:
+                if timer >= 0:
+                    self._limit(_NOW, timer, 0)
+
+    def is_due(self, timer: int) -> bool:
+        return self._most[timer][_NOW] <= 0
+
+    def may_be_due(self, timer: int) -> bool:
+        return self._most[_NOW][timer] >= 0
+
+    def may_be_next(self, timer: int) -> bool:
+        return all(self._most[other][timer] + gap >= 0 for other, gap in self._rivals(timer))
+
+    def advance(self, timer: int, *, instantly: bool) -> None:
+        """Move to a timer's deadline, given that it is the earliest."""
+        for other, gap in self._rivals(timer):
+            self._limit(timer, other, gap)
+        if instantly:
+            self._limit(timer, _NOW, 0)
+        for bounds in self._most.values():
+            bounds[_NOW] = bounds[timer]
+        self._most[_NOW] = dict(self._most[timer])
+
+    def _rivals(self, timer: int) -> list[tuple[int, int]]:
+        """Each other timer, and a bound on how much later this one can be: a tie goes to the older."""
+        return [(other, -(other < timer)) for other in self._most if 0 <= other != timer]
+
+    def _limit(self, a: int, b: int, bound: float) -> None:
+        """Learn that a - b <= bound."""
+        if bound < self._most[a][b]:
+            onward = dict(self._most[b])
+            for bounds in self._most.values():
+                through = bounds[a] + bound
+                for other, rest in onward.items():
+                    bounds[other] = min(bounds[other], through + rest)

@@ -1,0 +1,356 @@
+"""Runs an async process, with a choice wherever a real loop would be at the mercy of timing.
+
+Callbacks run in asyncio's own order. What varies is which outside event comes next: a reply to a pending
+tool call, or a timer. One may come when the loop is idle, or at the end of any turn while it is busy.
+A reply that comes in a busy turn is treated as if it had been read just before that turn, so the task
+that it wakes runs last in it.
+"""
+
+from __future__ import annotations
+
+import _thread
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn, Protocol, TypeVar
+
+from mcheck._model.loop import threads, waits
+from mcheck._model.loop.base import BaseLoop, refuse_outside, task_of
+from mcheck._model.loop.patches import patched
+from mcheck._model.places import place, user_line
+from mcheck._model.runtime import choose, emit
+
+T = TypeVar("T")
+
+MAX_STEPS = 200  # of one process
+MAX_DELAYS = 25  # times that timers and busy tasks go ahead of a pending call, in one process
+MAX_TURNS = 10_000  # in one step
+EVERY_ORDER = 4  # sets of tasks up to this size are tried in every order
+
+_WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_COUNTERS = ("gather.<locals>._done_callback", "TaskGroup._on_task_done")
+
+
+class Call(Protocol):
+    """A tool call that has not happened yet."""
+
+    def perform(self) -> Any: ...
+
+
+class Process(Protocol):
+    """What the loop needs of the process that it runs in."""
+
+    loop: Any
+
+    def pause(self) -> None: ...
+    def stuck(self, text: str) -> NoReturn: ...
+    def give_up(self, text: str) -> NoReturn: ...
+    def assume(self, text: str) -> None: ...
+
+
+@dataclass(eq=False)
+class Pending:
+    """A tool call that a task or a job waits for, or with no call a job that has not started."""
+
+    who: str
+    turn: int
+    call: Call | None
+    waiter: asyncio.Future[Any] | threads.Job
+
+    @property
+    def is_orphan(self) -> bool:
+        """The caller was cancelled. The request is on its way all the same, and may yet take effect."""
+        return isinstance(self.waiter, asyncio.Future) and self.waiter.cancelled()
+
+    def __str__(self) -> str:
+        if self.is_orphan:
+            return f"the cancelled call of {self.who} takes effect"
+        return f"the call of {self.who} returns" if self.call else f"{self.who} starts"
+
+
+class Loop(BaseLoop):
+    def __init__(self, process: Process) -> None:
+        super().__init__()
+        self.process = process
+        self.graphs = 0  # how many graphs are running
+        self.kept: dict[Any, Any] = {}  # what integrations keep for as long as the process runs
+        self.namer: Callable[[], str | None] = lambda: None  # a better name for the running code
+        self._pending: list[Pending] = []
+        self._jobs: list[threads.Job] = []
+        self._set_by: dict[int, tuple[str, int]] = {}  # by the id of a timer's handle: its name and turn
+        self.steps = self._delays = self._paused_in = 0
+
+    # What tools and the user's code call.
+
+    async def pending(self, call: Call) -> Any:
+        """Wait for the reply to an async tool call."""
+        future = self.create_future()
+        self._pending.append(Pending(self._who(), self.turn, call, future))
+        return await future
+
+    def blocking(self, call: Call) -> Any:
+        """Make a synchronous tool call. It holds up every task, unless it is made from a job."""
+        for job in self._jobs:
+            if job.is_current():
+                self._pending.append(Pending(self._who(), self.turn, call, job))
+                return job.park()
+        self.check()
+        self.pause()
+        while orphan := self._choose(self._orphans(), "the blocking call returns"):
+            self._complete(orphan)
+            self.pause()
+        return call.perform()
+
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        handle = super().call_later(delay, callback, *args, context=context)
+        kind = "sleep" if callback is _WAKE_SLEEPER else "timeout"
+        self._set_by[id(handle)] = (f"the {round(delay, 6):g} s {kind} of {self._who()}", self.turn)
+        return handle
+
+    def time(self) -> float:
+        if not waits.is_library(sys._getframe(1)) and (line := user_line()):
+            self.clock.pin()
+            self.process.assume(
+                f"after loop.time() is read at {place(*line)}, time passes only when a timer fires"
+            )
+        return super().time()
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        if not self.graphs or executor is not None:
+            refuse_outside("a thread", "run_in_executor")
+        job = threads.Job(partial(func, *args), self.create_future())
+        self._jobs.append(job)
+        self._pending.append(Pending(self._who(), self.turn, None, job))
+        return job.future
+
+    def shuffle(self, members: list[Any]) -> list[Any]:
+        """The members of a set of tasks, in an order that their addresses could give them."""
+        if len(members) < 2 or self._closed:
+            return members
+        if len(members) > EVERY_ORDER:
+            self.process.assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
+            return members[:: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1]
+        left, order = dict(enumerate(members, 1)), []
+        while len(left) > 1:
+            order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
+        return [*order, *left.values()]
+
+    def pause(self) -> None:
+        """End the step: properties see the state, and other processes may run."""
+        self.steps += 1
+        self._paused_in = self.turn
+        if self.steps > MAX_STEPS:
+            self._give_up(f"took {MAX_STEPS} steps")
+        self.process.pause()
+
+    # Scheduling.
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """As `asyncio.run`: when the coroutine ends, the tasks that are left are cancelled."""
+        main = self.create_task(coroutine)
+        self._run_until([main])
+        while rest := self.unfinished():
+            for task in rest:
+                task.cancel()
+            self._run_until(rest)
+        self._run_until(self.close_generators())
+        self._run_until([job.future for job in self._jobs if not job.finished], jobs=True)
+        self._settle_orphans()
+        result: T = main.result()
+        self._raise_unseen()
+        return result
+
+    def _run_until(self, futures: list[Any], *, jobs: bool = False) -> None:
+        while not all(future.done() for future in futures) or (jobs and self._live()):
+            self.ready += self.due()
+            if not self.ready:
+                self._wait()
+            self.run_turn()
+            while not all(future.done() for future in futures) and self._interrupt():
+                pass
+            if self.turn - self._paused_in > MAX_TURNS:
+                self._give_up(f"kept its event loop busy for {MAX_TURNS:,} turns")
+        if futures and self.ready:
+            self.run_turn()  # asyncio's loop stops one turn after its task ends
+
+    def _wait(self) -> None:
+        """Nothing is ready, so something has to come from outside."""
+        events: list[Any] = [*self._live(), *filter(self.clock.may_be_next, self.timers)]
+        if not events:
+            self._raise_unseen()
+            self._settle_orphans()
+            self.process.stuck(f"its tasks all wait.\n{waits.describe(self)}")
+        events += self._orphans()
+        if len(events) > 1 or not isinstance(events[0], Pending) or events[0].call:
+            self.pause()
+        event = self._choose(events)
+        if isinstance(event, int):
+            self._fire(event, instantly=False)
+        else:
+            self.clock.drift()
+            self._complete(event)
+
+    def _interrupt(self) -> bool:
+        """Let an event come at the end of a busy turn. False if none does."""
+        if not (self.ready and (self._pending or self.timers)):
+            return False
+        events: list[Any] = [pending for pending in self._live() if pending.turn < self.turn]
+        events += [
+            timer
+            for timer, handle in self.timers.items()
+            if self.clock.may_be_due(timer) and not self.clock.is_due(timer) and self.clock.may_be_next(timer)
+            if self._set_by[id(handle)][1] < self.turn
+        ]
+        if not events or not any(map(self._could_race, self.ready)):
+            return False
+        self.pause()
+        event = self._choose(events + self._orphans(), "the ready tasks go on")
+        if event is None:
+            self._delay()
+            return False
+        later = list(self.ready)
+        self.ready.clear()
+        if isinstance(event, int):
+            self._fire(event, instantly=True)
+        elif isinstance(event.waiter, threads.Job):
+            self.ready += later
+            self._complete(event)
+            return True
+        else:
+            self._complete(event)
+        woken = list(self.ready)
+        self.ready.clear()
+        self.ready += later
+        for handle in woken:
+            self.run_handle(handle)
+        return True
+
+    def _could_race(self, handle: Any) -> bool:
+        """Whether it can matter that an event comes before this callback and not after it."""
+        if handle._cancelled:
+            return False
+        callback = handle._callback
+        if self.graphs:  # a graph takes dozens of turns of bookkeeping from one node to the next
+            task = task_of(handle)
+            return task is not None and waits.runs_user_code(task)
+        if getattr(callback, "__qualname__", "") not in _COUNTERS:
+            return True
+        (child,) = handle._args  # one that succeeded, and is not the last, is only counted
+        return bool(child.cancelled() or child._exception) or not any(
+            callback == other for task in self.unfinished() for other, _ in task._callbacks or ()
+        )
+
+    def _choose(self, events: list[Any], nothing: str | None = None) -> Any:
+        names: dict[str, Any] = {nothing: None} if nothing else {}
+        for event in events:
+            name = f"{self._set_by[id(self.timers[event])][0]} ends" if isinstance(event, int) else str(event)
+            while name in names:
+                name += "'"
+            names[name] = event
+        return names[choose(list(names), "next") if len(names) > 1 else next(iter(names))]
+
+    def _fire(self, timer: int, *, instantly: bool) -> None:
+        if self._live():
+            self._delay()
+        self.clock.advance(timer, instantly=instantly)
+        handles = self.due()
+        for handle in handles:
+            emit("timer", "", "", self._set_by[id(handle)][0])
+        if all(handle._callback is _WAKE_SLEEPER for handle in handles):
+            for handle in handles:  # like a reply, this does nothing but wake a task
+                self.run_handle(handle)
+        else:
+            self.ready += handles
+
+    def _complete(self, pending: Pending) -> None:
+        self._pending.remove(pending)
+        value, error, waiter = None, None, pending.waiter
+        try:
+            value = pending.call.perform() if pending.call else None
+        except (Exception, asyncio.CancelledError) as raised:
+            error = raised
+        if isinstance(waiter, threads.Job):
+            waiter.resume(value, error)
+        elif waiter.cancelled():
+            if isinstance(error, AssertionError):
+                raise error
+        elif error is None:
+            waiter.set_result(value)
+        else:
+            waiter.set_exception(error)
+            waiter._log_traceback = False
+        self.check()
+
+    def _live(self) -> list[Pending]:
+        return [pending for pending in self._pending if not pending.is_orphan]
+
+    def _orphans(self) -> list[Pending]:
+        return [pending for pending in self._pending if pending.is_orphan]
+
+    def _settle_orphans(self) -> None:
+        while self._orphans():
+            self.pause()
+            orphan = self._choose(self._orphans(), "no cancelled call takes effect")
+            if orphan is None:
+                return
+            self._complete(orphan)
+
+    def _raise_unseen(self) -> None:
+        """asyncio only logs the exception of a task that nobody awaits."""
+        for task in self.tasks:
+            if task._log_traceback and (error := task._exception):
+                error.add_note(f"Raised in {waits.label(self, task)}, which nothing awaited.")
+                raise error
+
+    def _delay(self) -> None:
+        self._delays += 1
+        if self._delays > MAX_DELAYS:
+            self._give_up(f"ran timers or ready tasks {MAX_DELAYS} times while a call was pending")
+
+    def _give_up(self, fact: str) -> NoReturn:
+        self.process.give_up(
+            f"{fact}. Does it poll? Wait on an asyncio.Event, or give the loop a bound: "
+            f"`for _ in range(3)`.\n{waits.describe(self)}"
+        )
+
+    def _who(self) -> str:
+        if name := self.namer():
+            return name
+        task = asyncio.current_task(self)
+        return waits.label(self, task) if task in self.tasks and task else "a callback"
+
+    def abandon(self) -> None:
+        threads.abandon(self._jobs)
+        super().abandon()
+        self._pending.clear()
+
+
+def drive(coroutine: Coroutine[Any, Any, T], process: Process) -> T:
+    """Run a coroutine as the body of a process, on a loop of its own."""
+    loop = process.loop = Loop(process)  # type: ignore[abstract]
+    try:
+        with patched(), loop.running():
+            return loop.run(coroutine)
+    finally:
+        process.loop = None
+
+
+@contextmanager
+def serving(process: Process) -> Iterator[None]:
+    """Send `asyncio.run` in a synchronous process to `drive`."""
+    real, thread = asyncio.runners.Runner, _thread.get_ident()
+
+    class Runner(ExitStack):
+        def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+            return drive(coroutine, process)
+
+    vars(asyncio.runners)["Runner"] = lambda **options: (
+        Runner() if _thread.get_ident() == thread else real(**options)
+    )
+    try:
+        yield
+    finally:
+        vars(asyncio.runners)["Runner"] = real

@@ -1,0 +1,114 @@
+"""Names in asyncio that are replaced while a process runs. On any other loop they behave as before.
+
+asyncio keeps tasks in sets, and so starts (`as_completed`), cancels (`TaskGroup`) and hands back (`wait`)
+tasks in the order of their addresses. Here that order is a choice.
+"""
+
+from __future__ import annotations
+
+import _thread
+import asyncio
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from mcheck._model.loop.base import BaseLoop, Task
+from mcheck._model.loop.waits import is_library
+
+# The functions of asyncio whose behaviour shows the order of a set.
+_ORDERING = ("as_completed", "_AsCompletedIterator.__init__", "TaskGroup._abort")
+
+
+class TaskSet(set[Any]):
+    """A set whose order is chosen when code that could tell first looks at it."""
+
+    def __init__(self, members: Iterable[Any] = ()) -> None:
+        self._order = dict.fromkeys(members)
+        self._chosen = False
+        super().__init__(self._order)
+
+    def add(self, member: Any) -> None:
+        self._order[member] = None
+        self._chosen = False
+        super().add(member)
+
+    def _listed(self, caller: FrameType) -> list[Any]:
+        members = [member for member in self._order if member in self]
+        members += [member for member in super().__iter__() if member not in self._order]
+        loop: Any = asyncio._get_running_loop()
+        name = caller.f_code.co_qualname
+        if self._chosen or not hasattr(loop, "shuffle") or (is_library(caller) and name not in _ORDERING):
+            return members
+        if name == "TaskGroup._abort":
+            return loop.shuffle([task for task in members if not task.done()])  # type: ignore[no-any-return]
+        self._order, self._chosen = dict.fromkeys(loop.shuffle(members)), True
+        return list(self._order)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._listed(sys._getframe(1)))
+
+    def pop(self) -> Any:
+        if not self:
+            raise KeyError("pop from an empty set")
+        member = self._listed(sys._getframe(1))[0]
+        self.remove(member)
+        return member
+
+
+def _is_ours() -> bool:
+    return isinstance(asyncio._get_running_loop(), BaseLoop)
+
+
+def _set(members: Iterable[Any] = ()) -> set[Any]:
+    if not _is_ours():
+        return set(members)
+    return TaskSet(members._listed(sys._getframe(1)) if isinstance(members, TaskSet) else members)
+
+
+def _set_event_loop(loop: asyncio.AbstractEventLoop | None) -> None:
+    if not isinstance(loop, BaseLoop):  # or it would stay the thread's loop after its process
+        asyncio.events.set_event_loop(loop)
+
+
+def _eager_task_factory(loop: Any, coroutine: Any, **options: Any) -> Any:
+    if isinstance(loop, BaseLoop):
+        return Task(coroutine, loop=loop, **options | {"eager_start": True})
+    return vars(asyncio.tasks)["eager_task_factory"](loop, coroutine, **options)
+
+
+_PATCHES: list[tuple[dict[str, Any], str, Any]] = [
+    (vars(asyncio.tasks), "set", _set),
+    (vars(asyncio.taskgroups), "set", _set),
+    (vars(asyncio), "set_event_loop", _set_event_loop),
+]
+if sys.version_info >= (3, 12):
+    _PATCHES.append((vars(asyncio), "eager_task_factory", _eager_task_factory))
+
+
+class _InUse:
+    lock = _thread.allocate_lock()
+    count = 0
+    replaced: list[Any] = []
+
+
+@contextmanager
+def patched() -> Iterator[None]:
+    with _InUse.lock:
+        if not _InUse.count:
+            _InUse.replaced = [module.get(name) for module, name, _ in _PATCHES]
+            for module, name, patch in _PATCHES:
+                module[name] = patch
+        _InUse.count += 1
+    try:
+        yield
+    finally:
+        with _InUse.lock:
+            _InUse.count -= 1
+            if not _InUse.count:
+                for (module, name, _), real in zip(_PATCHES, _InUse.replaced, strict=True):
+                    if real is None:
+                        del module[name]
+                    else:
+                        module[name] = real

@@ -1,0 +1,106 @@
+"""Looks into suspended tasks: where each is, and what it waits for."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import inspect
+import linecache
+from collections.abc import Iterator
+from types import FrameType, MethodType
+from typing import Any
+
+from mcheck._model.loop.base import BaseLoop
+from mcheck._model.places import origin, place
+from mcheck._model.trust import trusted_packages
+
+_PRIMITIVES = (
+    asyncio.Lock,
+    asyncio.Event,
+    asyncio.Condition,
+    asyncio.Semaphore,
+    asyncio.Queue,
+    asyncio.Barrier,
+)
+
+
+def is_library(frame: FrameType) -> bool:
+    """Whether a frame belongs to Python, to mcheck or to a library that an integration vouches for."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return origin(frame.f_code.co_filename) in ("standard", "mcheck") or package in trusted_packages
+
+
+def awaited(task: asyncio.Task[Any]) -> Iterator[tuple[Any, FrameType]]:
+    """A task's coroutines and generators with their frames, outermost first."""
+    link: Any = task.get_coro()
+    while link is not None:
+        kind = "cr" if inspect.iscoroutine(link) else "ag" if inspect.isasyncgen(link) else "gi"
+        if frame := getattr(link, f"{kind}_frame", None):
+            yield link, frame
+            link = getattr(link, "gi_yieldfrom" if kind == "gi" else f"{kind}_await")
+        elif type(link).__name__ in ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper"):
+            link = gc.get_referents(link)[0]
+        else:
+            return
+
+
+def runs_user_code(task: asyncio.Task[Any]) -> bool:
+    """Whether the task, once resumed, is in the user's code and not in a library's."""
+    for _, frame in reversed(list(awaited(task))):
+        if origin(frame.f_code.co_filename) != "standard" and frame.f_code.co_name != "pending":
+            return not is_library(frame)
+    return False
+
+
+def _user_frames(task: asyncio.Task[Any]) -> list[FrameType]:
+    return [frame for _, frame in awaited(task) if not is_library(frame)]
+
+
+def label(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
+    """`fetch (task 2)`, or the name that the user gave it."""
+    frames, name = _user_frames(task), task.get_name()
+    if not name.startswith("Task-"):
+        return f"{name} (task {list(loop.tasks).index(task) + 1})"
+    function = frames[0].f_code.co_name if frames else getattr(task.get_coro(), "__name__", "a task")
+    return f"{function} (task {list(loop.tasks).index(task) + 1})"
+
+
+def _holds(task: asyncio.Task[Any], primitive: object) -> bool:
+    """`async with` keeps the bound `__aexit__` on the coroutine's stack."""
+    return any(
+        isinstance(held, MethodType) and held.__name__ == "__aexit__" and held.__self__ is primitive
+        for link, _ in awaited(task)
+        for held in gc.get_referents(link)
+    )
+
+
+def _target(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
+    tasks: list[Any] = [waiter := task._fut_waiter]  # type: ignore[attr-defined]
+    tasks += getattr(waiter, "_children", ())
+    for _, frame in awaited(task):
+        if origin(frame.f_code.co_filename) != "standard":
+            continue
+        names = frame.f_locals
+        owner = names.get("self")
+        if isinstance(owner, _PRIMITIVES):
+            kind = type(owner).__name__
+            if isinstance(owner, asyncio.Queue):
+                return f"{'room in' if frame.f_code.co_name == 'put' else 'the other end of'} a {kind}"
+            if frame.f_code.co_name.startswith("wait"):
+                return f"{'an' if kind == 'Event' else 'a'} {kind} that nobody signals"
+            holders = [label(loop, other) for other in loop.unfinished() if _holds(other, owner)]
+            return f"a {kind}" + (f" held by {' and '.join(holders)}" if holders else "")
+        tasks += [*getattr(owner, "_tasks", ()), *names.get("fs", ()), names.get("fut")]
+    named = [label(loop, other) for other in loop.unfinished() if any(other is each for each in tasks)]
+    return " and ".join(named) or "a future that nobody completes"
+
+
+def describe(loop: BaseLoop) -> str:
+    """A sentence for each unfinished task that holds code of the user's."""
+    lines = []
+    for task in loop.unfinished():
+        if frames := _user_frames(task):
+            file, line = frames[-1].f_code.co_filename, frames[-1].f_lineno
+            text = linecache.getline(file, line).strip()
+            lines.append(f"{label(loop, task)} waits for {_target(loop, task)} at {place(file, line)}: `{text}`.")
+    return "\n".join(lines)
