@@ -3,8 +3,11 @@
 import gc
 import itertools
 import math
+import subprocess
+import sys
 import time
 import weakref
+from pathlib import Path
 
 import pytest
 from toy import Host, Step, Toy, content_hash, counters, pad, plain_search, random_toy, written
@@ -232,3 +235,20 @@ def test_a_model_that_holds_its_core_is_collected():
     host = weakref.ref(Host(counters(1, 1)))
     gc.collect()
     assert host() is None
+
+
+@pytest.mark.skipif(sys.platform != "linux" or native.VERSION == "sanitized", reason="limits address space")
+@pytest.mark.parametrize("threads", [1, 8])
+def test_a_refused_allocation_stops_the_search(threads):
+    program = f"""
+import resource, toy
+host = toy.Host(toy.counters(12, 9), threads={threads})
+with open("/proc/self/statm") as sizes:
+    limit = int(sizes.read().split()[0]) * resource.getpagesize() + 24 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+print(host.search(), host.core.levels()[:3])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("memory [1, 12, 78]\n", "")
