@@ -16,7 +16,11 @@ if _os.path.exists(_os.path.join(__path__[0], "..", "CMakeLists.txt")):
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mcheck._api import check as check
+    from mcheck._api import replay as replay
+    from mcheck._api import state_graph as state_graph
     from mcheck._api import verify as verify
+    from mcheck._check.graph import StateGraph as StateGraph
+    from mcheck._check.replay import Replay as Replay
     from mcheck._check.result import PropertyResult as PropertyResult
     from mcheck._check.result import Result as Result
     from mcheck._check.result import Step as Step
@@ -34,26 +38,33 @@ if TYPE_CHECKING:
     from mcheck._model.decorators import transition as transition
     from mcheck._model.errors import ModelError as ModelError
     from mcheck._model.network import Network as Network
+    from mcheck._model.process import process as process
+    from mcheck._model.process import wait_until as wait_until
     from mcheck._model.protocol import Protocol as Protocol
     from mcheck._model.runtime import choose as choose
     from mcheck._model.runtime import require as require
     from mcheck._model.runtime import select as select
     from mcheck._model.symmetric import Identity as Identity
     from mcheck._model.symmetric import Symmetric as Symmetric
+    from mcheck._model.tool import tool as tool
 else:
     _HOMES = {
         name: module
         for module, names in {
-            "_api": "check verify",
+            "_api": "check replay state_graph verify",
+            "_check.graph": "StateGraph",
+            "_check.replay": "Replay",
             "_check.result": "PropertyResult Result Step Trace",
             "_model.agent": "Agent",
             "_model.capture": "capture",
             "_model.decorators": "action at_end eventually fault invariant on sometimes timer transition",
             "_model.errors": "ModelError",
             "_model.network": "Network",
+            "_model.process": "process wait_until",
             "_model.protocol": "Protocol",
             "_model.runtime": "choose require select",
             "_model.symmetric": "Identity Symmetric",
+            "_model.tool": "tool",
         }.items()
         for name in names.split()
     }

@@ -16,6 +16,7 @@ class Progress(NamedTuple):
     depth: int
     seconds: float
     memory: int  # bytes, of the whole process
+    growing: str = ""  # as in "log has 300 values", once an attribute keeps gaining them
 
 
 def parse_size(size: object) -> int:
@@ -36,6 +37,7 @@ class Options:
     max_depth: int | None = None
     max_seconds: float | None = None
     max_memory: int | str | None = None
+    profile: bool = False
 
     def __post_init__(self) -> None:
         for name, least, most in (

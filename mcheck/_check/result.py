@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 from mcheck._check.data import Data
@@ -107,6 +108,20 @@ class PropertyResult:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What one step or property cost in Python. Its widest read took `width` slots of `attribute`."""
+
+    name: str
+    calls: int
+    paths: int  # learned, and so never run again
+    seconds: float
+    width: int
+    attribute: str
+    source: Source | None  # of the widest read, or else of the definition
+    advice: str = ""
+
+
+@dataclass(frozen=True)
 class Result:
     """The verdict on one protocol, for one set of parameters. It is true when `as_expected` is."""
 
@@ -128,9 +143,18 @@ class Result:
     stopped: str | None = None  # the limit that cut the run short, as a phrase
     notes: list[str] = field(default_factory=list)
     schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
+    fired: list[str] = field(default_factory=list)
+    profile: list[Cost] = field(default_factory=list)  # the dearest first, if asked for
 
     def __bool__(self) -> bool:
         return self.as_expected
+
+    # Notebooks find these by name. Reports are a layer above results, so they are looked up when asked for.
+    def _repr_html_(self) -> str:
+        return str(import_module("mcheck._report.notebook").result_html(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(import_module("mcheck._report.text").report(self))
 
     def __getitem__(self, name: str) -> PropertyResult:
         """The result of the property with this name."""

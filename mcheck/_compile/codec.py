@@ -41,7 +41,7 @@ def _python_base(cls: type) -> type | None:
     return None
 
 
-def _is_frozen(cls: type, base: type | None) -> bool:
+def _is_frozen(cls: Any, base: type | None) -> bool:
     if cls.__hash__ is object.__hash__:  # two equal ones are still two members of a set
         return False
     config = getattr(cls, "model_config", None)
@@ -91,7 +91,7 @@ class Codec:
         self._alive.append(host)
         self.hosts[id(host)] = ("host", key)
 
-    def info(self, cls: type) -> ClassInfo:
+    def info(self, cls: Any) -> ClassInfo:
         if cls not in self.classes:
             base = _python_base(cls)
             if cls in copyreg.dispatch_table or (

@@ -54,13 +54,17 @@ class Record:
         self.named = 0  # the size of the largest set whose identities were printed
         self.sets = False
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
-        self.lines: dict[tuple[str, int] | None, bool] = {}  # in an audit: where sets were, and if of identities
+        self.lines: dict[
+            tuple[str, int] | None, bool
+        ] = {}  # in an audit: where sets were, and if of identities
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
 
 
 def orders(size: int) -> int:
     """How many variants are tried, the recorded one included, for collections up to this size."""
-    return factorial(min(size, EVERY_ORDER)) + (min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0)
+    return factorial(min(size, EVERY_ORDER)) + (
+        min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0
+    )
 
 
 @cache
@@ -93,12 +97,18 @@ class Execution(Run):
         self.symmetric = symmetric and mode != "init"  # whether the order of identities must not matter
         self.trial = trial
         self.record = record
+        self.picks: list[tuple[str | None, Any, int]] = []  # the label, option and position of each choice
 
     def reach_new_code(self) -> bool:
         """Whether the code about to run for the first time now counts as audited."""
         if not self.trial.audited:
             self.abort(NewCode())
         return True
+
+    def pick(self, options: list[Any], label: str | None) -> int:
+        position = super().pick(options, label)
+        self.picks.append((label, options[position], position))
+        return position
 
     def _sort_key(self, member: Any) -> Any:
         kind = type(member)
@@ -122,8 +132,8 @@ class Execution(Run):
         return listed
 
     def listed(self, options: Iterable[T]) -> Iterable[T]:
-        if type(options) is Symmetric:
-            return options._members  # type: ignore[return-value]
+        if isinstance(options, Symmetric):
+            return options._members
         if type(options) in SETS:
             return self.sorted(frozenset(options))
         return options
@@ -166,8 +176,8 @@ class Execution(Run):
     def contents(self, value: object) -> Hashable:
         return immutable_term(self.codec, value)
 
-    def copy(self, value: T, kept: list[Any]) -> T:
+    def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         try:
             return deep_copy(self.codec, value, kept)
         except Uncapturable as error:
-            refuse(f"holds {error}.")
+            refuse(f"{verb} {error}.")

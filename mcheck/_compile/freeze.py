@@ -7,7 +7,15 @@ import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from types import BuiltinFunctionType, CellType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from mcheck._compile.codec import ClassInfo, Codec, is_constant
@@ -88,7 +96,9 @@ class Freezer:
             return known
         self._depth += 1
         if self._depth > MAX_NESTING:
-            raise Uncapturable(f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth")
+            raise Uncapturable(
+                f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
+            )
         if kind is tuple:
             term = ("tuple", *self._all(obj))
         elif kind in _MUTABLE:
@@ -207,7 +217,9 @@ class Freezer:
 
     def _note_identities(self, name: str, size: int) -> None:
         if self.codec.identity_sets.setdefault(name, size) != size:
-            raise Uncapturable(f"two Symmetric sets named {name!r}, of different sizes. Give each its own name")
+            raise Uncapturable(
+                f"two Symmetric sets named {name!r}, of different sizes. Give each its own name"
+            )
 
     def _function(self, function: Any) -> Term:
         """A closure made by the protocol holds state like any object. Other functions are constants."""
@@ -228,8 +240,10 @@ class Freezer:
         return ("cell", self.term(contents))
 
     def _lock(self, lock: Any) -> Term:
-        if lock._is_owned() if type(lock) is RLock else lock.locked():
-            raise Uncapturable("a lock that is still held. Release it before the step ends, or model it as a field")
+        if lock._is_owned() if hasattr(lock, "_is_owned") else lock.locked():
+            raise Uncapturable(
+                "a lock that is still held. Release it before the step ends, or model it as a field"
+            )
         return ("lock", int(type(lock) is RLock))
 
     def _saved(self, obj: Any) -> Term:
@@ -251,7 +265,12 @@ class Freezer:
         names = list(held)
         self.codec.orders.setdefault((info.term, frozenset(names)), names)
         contents = self._contents(obj, info.base) if info.base not in (object, SimpleNamespace) else None
-        return ("object", info.term, contents, frozenset([(":", name, self.term(held[name])) for name in names]))
+        return (
+            "object",
+            info.term,
+            contents,
+            frozenset([(":", name, self.term(held[name])) for name in names]),
+        )
 
     def _reduced(self, obj: Any) -> Term:
         try:

@@ -16,7 +16,7 @@ from mcheck._compile.codec import Codec
 from mcheck._compile.freeze import Freezer, immutable_term
 from mcheck._compile.loose import LooseSet
 from mcheck._compile.shape import Attribute, Reshape, Shape
-from mcheck._compile.terms import ABSENT, Term, digest, order_key, rename, role, tagged
+from mcheck._compile.terms import ABSENT, Term, digest, rename, role, tagged
 from mcheck._compile.thaw import Thawer
 from mcheck._model.runtime import current
 
@@ -24,7 +24,14 @@ if TYPE_CHECKING:
     from mcheck._native import Core
 
 FRESH: Any = object()  # in place of a value that has to be built anew for each execution
-SPLIT = {dict: "dict", set: "set", LooseSet: "set", list: "list", Counter: "Counter", defaultdict: "defaultdict"}
+SPLIT: dict[type, str] = {
+    dict: "dict",
+    set: "set",
+    LooseSet: "set",
+    list: "list",
+    Counter: "Counter",
+    defaultdict: "defaultdict",
+}
 _MAX_ITEMS = 16_384
 _MAX_ITEMS_AT_ONCE = 1_024
 
@@ -80,11 +87,14 @@ class Cell:
 
 
 class Layout:
-    def __init__(self, core: Core, codec: Codec, shape: Shape, identities: list[Term], kinds: Mapping[Term, str]):
+    def __init__(
+        self, core: Core, codec: Codec, shape: Shape, identities: list[Term] | None, kinds: Mapping[Term, str]
+    ) -> None:
         self.core = core
         self.codec = codec
         self.shape = shape
-        self.identities = identities  # that the search renames
+        self.renames = identities is not None
+        self.identities = identities or []  # that the search renames
         self.kinds = kinds  # of each host
         self.slots: list[Slot] = []
         self.by_key: dict[Term, Slot] = {}
@@ -93,7 +103,7 @@ class Layout:
         self.vectors: tuple[array[int], ...] = ()  # in use, and so kept as long as `slots`
         self.defaults: dict[Term, Term] = {}  # value 0 of slots yet to be made
         self._tags = 0
-        self._positions = {identity: position for position, identity in enumerate(identities)}
+        self._positions = {identity: position for position, identity in enumerate(self.identities)}
         self.attributes = {host: self.new_scan() for host in kinds}
 
     def reshape(self, shape: Shape) -> NoReturn:
@@ -123,7 +133,11 @@ class Layout:
         cell = self.cells[host].get(name)
         if cell is None:
             cell = self.cells[host][name] = Cell(host, (self.kinds[host], name), self.shape, self.new_scan())
-            key = ("shared", min(cell.shared)[0], min(cell.shared)[1]) if cell.shared else ("attribute", host, name)
+            key = (
+                ("shared", min(cell.shared)[0], min(cell.shared)[1])
+                if cell.shared
+                else ("attribute", host, name)
+            )
             cell.header = self.by_key.get(key) or self._add_slot(key, cell, None)
         return cell
 
@@ -153,7 +167,11 @@ class Layout:
         if key[0] == "shared":
             return self.cell(next(host for host, kind in self.kinds.items() if kind == key[1]), key[2]).header
         cell = self.cell(key[1], key[2])
-        return cell.header if key[0] == "attribute" else self.exact_item(cell, Thawer(self.codec, {}).thaw(key[3]))
+        return (
+            cell.header
+            if key[0] == "attribute"
+            else self.exact_item(cell, Thawer(self.codec, {}).thaw(key[3]))
+        )
 
     def _add_slot(self, key: Term, cell: Cell, member: Any) -> Slot:
         slot = Slot(self.core.add_slot(), key, cell, member, self.defaults.get(key, ABSENT))
@@ -171,7 +189,7 @@ class Layout:
         if number is None:
             fact = ("fact", slot.key, term)
             content = _fact_hash(slot.key, term) - _fact_hash(slot.key, slot.terms[0])
-            mentioned = set(tagged(fact, "id")) if self.identities else ()
+            mentioned = set(tagged(fact, "id")) if self.renames else ()
             if late := {(name, size) for _, name, size, _ in set(mentioned).difference(self._positions)}:
                 self.reshape(replace(self.shape, identities=self.shape.identities | late))
             roles = sorted((self._positions[identity], role(fact, identity)) for identity in mentioned)
@@ -186,7 +204,10 @@ class Layout:
         """A slot can now hold something, which the paths that looked at everything did not allow for."""
         cell, is_item = slot.cell, slot.key[0] == "item"
         if is_item:
-            scans = [cell.everything, *(scan for scan in cell.scans.values() if scan.keep and scan.keep(slot.member))]
+            scans = [
+                cell.everything,
+                *(scan for scan in cell.scans.values() if scan.keep and scan.keep(slot.member)),
+            ]
             while cell.writers:
                 self.core.forget(cell.writers.pop())
         else:
@@ -248,17 +269,6 @@ class Layout:
         image = self.slot(rename(slot.key, swap))
         term = slot.terms[number]
         return image.index, self.number(image, term if term is ABSENT else rename(term, swap))
-
-    def growing(self) -> list[tuple[Cell, int, Term]]:
-        """Each attribute with how many values and keys it has taken, and the largest; most first."""
-        found = []
-        for cells in self.cells.values():
-            for cell in cells.values():
-                slots = [cell.header, *cell.everything.slots]
-                count = max(len(slots) - 1, *(len(slot.terms) for slot in slots))
-                keys = [slot.key[3] for slot in slots[1:]]
-                found.append((cell, count, max(keys, key=order_key) if keys else ABSENT))
-        return sorted(found, key=lambda entry: (-entry[1], entry[0].attribute, order_key(entry[0].host)))
 
 
 def _fact_hash(key: Term, term: Term) -> int:

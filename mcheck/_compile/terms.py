@@ -112,4 +112,6 @@ def normalise(graph: Term) -> Term:
             visit(nodes[term[1]])
 
     visit(graph[1])
-    return _replace(("graph", graph[1], *(nodes[old] for old in numbers)), "ref", lambda ref: ("ref", numbers[ref[1]]))
+    return _replace(
+        ("graph", graph[1], *(nodes[old] for old in numbers)), "ref", lambda ref: ("ref", numbers[ref[1]])
+    )

@@ -34,9 +34,13 @@ class Stage:
         self.world = World(sides[0], World(sides[1]))
         self.twins = [{terms[key]: twin for key, twin in side.items()} for side in sides]
         self.bindings = [
-            {host: bind(twin, host, side) for host, twin in twins.items()} for side, twins in enumerate(self.twins)
+            {host: bind(twin, host, side) for host, twin in twins.items()}
+            for side, twins in enumerate(self.twins)
         ]
-        self.in_use = {1: [*self.bindings[0].values()], 2: [b for side in self.bindings for b in side.values()]}
+        self.in_use = {
+            1: [*self.bindings[0].values()],
+            2: [b for side in self.bindings for b in side.values()],
+        }
         for twins in self.twins:
             for host, twin in twins.items():
                 layout.codec.add_host(twin, host)
@@ -70,7 +74,10 @@ class Tracked(Execution):
 
     def thawer(self, side: int, cell: Cell) -> Thawer:
         return Thawer(
-            self.codec, self.stage.twins[side], lambda entries: self.vary(entries, False, cell), self.trial.loose
+            self.codec,
+            self.stage.twins[side],
+            lambda entries: self.vary(entries, False, cell),
+            self.trial.loose,
         )
 
     def value(self, slot: Slot, number: int, side: int) -> Any:
@@ -160,7 +167,9 @@ class Tracked(Execution):
             binding.listed = True
             self.depend(self.layout.attributes[binding.host], binding.side)
             kind, values = self.layout.kinds[binding.host], binding.values
-            shared = sorted(name for group in self.layout.shape.shared for owner, name in group if owner == kind)
+            shared = sorted(
+                name for group in self.layout.shape.shared for owner, name in group if owner == kind
+            )
             for name in [*self.layout.cells[binding.host], *shared]:
                 if self.get(binding, name) is not ABSENT:
                     values[name] = values.pop(name)
@@ -214,7 +223,11 @@ class Tracked(Execution):
 
     def _write_attribute(self, cell: Cell, side: int, value: Any, step: int) -> None:
         try:
-            held = {cell.header: ABSENT} if value is ABSENT else dict(self.layout.encode(cell, value, self._freezer))
+            held = (
+                {cell.header: ABSENT}
+                if value is ABSENT
+                else dict(self.layout.encode(cell, value, self._freezer))
+            )
         except Uncapturable as error:
             raise Uncapturable(cell.name, *error.args) from None
         for slot, term in held.items():

@@ -116,13 +116,18 @@ def twin_class(cls: type[Host], shadowed: Iterable[str]) -> type:
     computed = {
         name
         for name, member in members.items()
-        if hasattr(type(member), "__set__") and (type(member) is not MemberDescriptorType or name in cls._mc_fixed)
+        if hasattr(type(member), "__set__")
+        and (type(member) is not MemberDescriptorType or name in cls._mc_fixed)
     }
-    namespace: dict[str, Any] = {name: item for name, item in vars(_Twin).items() if type(item) is FunctionType}
+    namespace: dict[str, Any] = {
+        name: item for name, item in vars(_Twin).items() if type(item) is FunctionType
+    }
     for name, member in members.items():
         if isinstance(member, classmethod) and not name.startswith("__"):
             namespace[name] = staticmethod(getattr(cls, name))  # so that it gets the real class
-        elif not (name.startswith(("__", "_mc_", "_abc_")) or name in computed or type(member) is FunctionType):
+        elif not (
+            name.startswith(("__", "_mc_", "_abc_")) or name in computed or type(member) is FunctionType
+        ):
             namespace[name] = _Attribute(name)
     namespace |= {name: _Attribute(name) for name in shadowed}
     namespace |= {
@@ -142,7 +147,7 @@ def twin_class(cls: type[Host], shadowed: Iterable[str]) -> type:
 
 def blank_copies(hosts: dict[Hashable, Any], class_for: Callable[[Any], type]) -> dict[Hashable, Any]:
     """Hosts like these, wired to each other, with no attributes."""
-    blanks = {id(host): object.__new__(class_for(host)) for host in hosts.values()}
+    blanks: dict[int, Any] = {id(host): object.__new__(class_for(host)) for host in hosts.values()}
     for host in hosts.values():
         for name in host._mc_fixed:
             value = getattr(host, name)

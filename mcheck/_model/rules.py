@@ -151,6 +151,7 @@ def protocol_rules(cls: type) -> Iterator[Rule]:
     for name, (method, declared) in declarations(cls).items():
         if declared.kind in ("on", "timer"):
             raise ModelError(
-                f"{cls.__name__}.{name} ({place_of(method)}) is marked @{declared.kind}, which belongs on an Agent."
+                f"{cls.__name__}.{name} ({place_of(method)}) is marked @{declared.kind}, which belongs on "
+                "an Agent."
             )
         yield from method_rules(cls, name, method, declared, PROTOCOL)

@@ -1,0 +1,77 @@
+"""Says what a search that did not finish had established, and what was making it large."""
+
+from __future__ import annotations
+
+from mcheck._compile.compiled import Compiled
+
+_NOTABLE = 8  # values
+_ALARMING = 200
+
+
+class Growth:
+    def __init__(self, compiled: Compiled) -> None:
+        self._layout = compiled.layout
+        self._states = 0
+        self._earlier: dict[str, int] = {}
+        self._counts: dict[str, int] = {}
+
+    def _measure(self) -> dict[str, int]:
+        """How many values or keys each attribute has taken, most first."""
+        counts: dict[str, int] = {}
+        for cells in self._layout.cells.values():
+            for cell in cells.values():
+                slots, (kind, name) = cell.everything.slots, cell.attribute
+                count = max(len(slots), *(len(slot.terms) for slot in (cell.header, *slots)))
+                if kind == "network":
+                    name = (
+                        "the messages in flight" if name == "_flight" else f"the network's {name.strip('_')}"
+                    )
+                elif kind != "protocol":
+                    name = {"ledger": f"the {name.strip('_')}", "tool": "a tool"}.get(
+                        kind, f"{kind[6:]}.{name}"
+                    )
+                counts[name] = max(count, counts.get(name, 0))
+        return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+
+    def observe(self, states: int) -> None:
+        """Called between levels, where the counts do not depend on threads."""
+        if states > self._states * 1.2:
+            self._states, self._earlier, self._counts = states, self._counts, self._measure()
+
+    def leader(self) -> str:
+        """For the progress line: the attribute that keeps gaining values, if one does."""
+        for name, count in self._counts.items():
+            if count >= _ALARMING and count > self._earlier.get(name, 0):
+                return f"{name} has {count:,} values"
+        return ""
+
+    def notes(self, levels: list[int], violated: bool) -> list[str]:
+        notes = []
+        if levels and not violated:
+            steps = len(levels) - 1
+            notes.append(
+                f"no violation within {steps:,} step{'s' * (steps != 1)}; longer paths are unchecked"
+            )
+        if len(levels) > 3:
+            factor = (levels[-1] / levels[-4]) ** (1 / 3)
+            notes.append(
+                f"the last level had {levels[-1]:,} states; levels were growing {factor:.2f} times a step"
+            )
+        parts = [
+            f"{name} ({_rounded(count):,} or more{', still gaining' * (count > self._earlier.get(name, 0))})"
+            for name, count in list(self._counts.items())[:3]
+            if count > 1
+        ]
+        if parts:
+            endless = any(
+                count >= _NOTABLE and count > self._earlier.get(name, 0)
+                for name, count in self._counts.items()
+            )
+            advice = ". If one has no end, bound it with require() or budget=" * endless
+            notes.append(f"the most values are in {', '.join(parts)}{advice}")
+        return notes
+
+
+def _rounded(count: int) -> int:
+    unit: int = 10 ** (len(str(count)) - 1)
+    return count // unit * unit

@@ -1,0 +1,125 @@
+"""One run: search, judge each property, and tell each violation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mcheck._check import liveness, routes, schedules
+from mcheck._check.limits import Limits
+from mcheck._check.options import Options, Progress
+from mcheck._check.result import PropertyResult, Result
+from mcheck._check.search import Search
+from mcheck._check.session import Session, all_params
+from mcheck._check.summary import blank_properties, summarise
+from mcheck._check.traces import counterexample
+from mcheck._compile.runner import Runner
+from mcheck._native import Stopped
+
+
+def run(
+    cls: type, params: Mapping[str, Any], options: Options, progress: Callable[[Progress], None] | None = None
+) -> Result:
+    all_params(cls, params)
+    limits = Limits(options, progress)
+    with Runner() as runner, limits.interruptible():
+        session = Session(runner, cls, params, limits)
+        return session.persist(lambda: _Verification(session).result())
+
+
+class _Verification:
+    def __init__(self, session: Session, only: Collection[str] | None = None) -> None:
+        """With `only`, those liveness properties are checked on the full graph."""
+        self.session, self.limits = session, session.limits
+        self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
+        self.search = Search(self.compiled, self.limits)
+        self.search.run()
+        self.stopped = self.search.stopped
+        self.notes: list[str] = []
+        self.properties = blank_properties(self.compiled)
+        self._has_graph = False
+
+    def result(self) -> Result:
+        search = self.search
+        with self.limits.lifted():
+            self.properties = {name: self._safety(blank) for name, blank in self.properties.items()}
+        self.judge_liveness()
+        count = self._count_schedules()
+        if search.stopped:
+            violated = any(found.verdict == "violated" for found in self.properties.values())
+            self.notes += search.growth.notes(search.levels, violated)
+        return summarise(
+            self.session,
+            self.compiled,
+            list(self.properties.values()),
+            states=search.states,
+            transitions=search.transitions,
+            depth=search.depth,
+            stopped=self.stopped,
+            notes=[search.overflow, *self.notes] if search.overflow else self.notes,
+            schedules=count,
+        )
+
+    def _safety(self, blank: PropertyResult) -> PropertyResult:
+        search, witness = self.search, self.search.found.get(blank.name)
+        if witness and blank.kind == "sometimes":
+            return replace(blank, verdict="holds")
+        if witness:
+            route = search.route_to(witness)
+            return counterexample(
+                self.compiled, route, blank.name, routes.finish(self.compiled, route, blank.name)
+            )
+        if not search.complete or blank.kind == "eventually":
+            return blank
+        if blank.kind == "sometimes":
+            return replace(blank, verdict="violated", message="it is true in no reachable state")
+        if blank.kind == "at_end" and not search.core.stats()["end_states"]:
+            return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
+        return replace(blank, verdict="holds")
+
+    def _graph(self) -> None:
+        if not self._has_graph:
+            self.search.build_graph(self.search.expanded)
+            self._has_graph = True
+
+    def judge_liveness(self) -> None:
+        search = self.search
+        if not search.complete and not (search.stopped and search.expanded and not self.limits.stopped):
+            return
+        deferred = []
+        try:
+            for name, rule in self.compiled.catalogue.properties.items():
+                if rule.kind == "eventually":
+                    try:
+                        if liveness.names_identities(self.compiled, name):
+                            raise liveness.NeedsFullGraph
+                        self._graph()
+                        self.properties[name] = liveness.eventually(search, rule, self.properties[name])
+                    except liveness.NeedsFullGraph:
+                        deferred.append(name)
+        except (Stopped, MemoryError):
+            self.stopped = self.stopped or self.limits.stopped or self.limits.out_of_memory
+            return
+        if deferred and search.complete:
+            full = _Verification(self.session, deferred)
+            full.judge_liveness()
+            self.properties |= {name: full.properties[name] for name in deferred}
+            self.stopped = full.stopped
+            self.notes.append(
+                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states:,} states, because "
+                "it matters there which identity is which"
+            )
+
+    def _count_schedules(self) -> int | None:
+        search = self.search
+        if not (self.compiled.catalogue.has_processes and search.complete) or self.stopped:
+            return None
+        if search.transitions > schedules.MOST_EDGES:
+            self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")
+            return None
+        try:
+            self._graph()
+        except (Stopped, MemoryError):
+            return None
+        return schedules.count_schedules(search)

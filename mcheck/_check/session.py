@@ -1,0 +1,67 @@
+"""Compiles a protocol for some job, and again whenever the job proves its layout wrong."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from mcheck._check.limits import Limits, cores
+from mcheck._compile.compiled import Compiled
+from mcheck._compile.runner import Runner, model_error
+from mcheck._compile.shape import Reshape, Shape
+from mcheck._model.errors import UsageError
+from mcheck._model.protocol import parameters
+from mcheck._model.runtime import Refusal
+
+T = TypeVar("T")
+
+
+def all_params(cls: type, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Every parameter with its value, defaults included."""
+    known = parameters(cls)
+    for name in params:
+        if name not in known:
+            listed = f"Its parameters are: {', '.join(known)}." if known else "It has none."
+            raise UsageError(f"{cls.__name__} has no parameter named {name!r}. {listed}")
+    for name, default in known.items():
+        if default is inspect.Parameter.empty and name not in params:
+            raise UsageError(
+                f"{cls.__name__} needs a value for its parameter {name!r}. Give it a default, pass "
+                f"--set {name}=VALUE, or from Python params={{{name!r}: ...}}."
+            )
+    return known | dict(params)
+
+
+class Session:
+    def __init__(self, runner: Runner, cls: type, params: Mapping[str, Any], limits: Limits) -> None:
+        self.runner, self.cls, self.params, self.limits = runner, cls, params, limits
+        self.shape = Shape()
+
+    def compile(self, symmetry: bool, only: Collection[str] | None = None) -> Compiled:
+        threads, poll = self.limits.options.threads or cores(), self.limits.poll
+        return Compiled(
+            self.runner,
+            self.cls,
+            self.params,
+            self.shape,
+            symmetry=symmetry,
+            threads=threads,
+            only=only,
+            poll=poll,
+        )
+
+    def persist(self, job: Callable[[], T]) -> T:
+        """Do a job that begins with `compile`, as many times as it takes to finish under one shape."""
+        while True:
+            try:
+                result = job()
+                self.runner.guard.final_check()
+                return result
+            except Reshape as reshape:
+                if reshape.shape == self.shape:
+                    fact = "has a state that mcheck cannot lay out. This is a bug in mcheck."
+                    raise model_error(self.cls.__name__, self.cls.__init__, fact) from reshape  # type: ignore[misc]
+                self.shape = reshape.shape
+            except Refusal as refusal:
+                raise model_error(self.cls.__name__, self.cls.__init__, refusal.fact, refusal.line) from None  # type: ignore[misc]

@@ -1,0 +1,177 @@
+"""Turns a route into a trace by running it again on real objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcheck._check.data import Data, show
+from mcheck._check.describe import Describer, source_at, source_of
+from mcheck._check.result import PropertyResult, Step, Trace
+from mcheck._check.routes import Route
+from mcheck._check.stepper import Failure, Real, Stepper, heading
+from mcheck._compile.compiled import Compiled, same
+from mcheck._compile.instances import Instance
+from mcheck._model.errors import ModelError
+from mcheck._model.places import raising_line, user_traceback
+from mcheck._model.runtime import Disabled, Refusal
+
+_MOST_OTHERS = 24
+
+
+def label(compiled: Compiled, instance: Instance) -> str:
+    """A step as a call: `abort(r=rm2)`, or `voter1: retry`."""
+    actor, arguments = heading(instance, Describer(compiled.runner.codec, compiled.cast.world))
+    inside = ", ".join(f"{name}={show(value)}" for name, value in arguments.items())
+    call = f"{instance.rule.name}({inside})" if inside else instance.rule.name
+    return call if actor in (None, call, *arguments.values()) else f"{actor}: {call}"
+
+
+def irreproducible(instance: Instance, position: int) -> ModelError:
+    return instance.error(
+        f"behaved differently when a counterexample was run again on real objects, at step {position}. Does "
+        "the protocol depend on something outside its state, on object identity (`is`), or on the order of "
+        "a set or dict? If not, this is a bug in mcheck."
+    )
+
+
+class Retelling:
+    """One route on real objects. It is confirmed step by step as it is told."""
+
+    stepper: Stepper
+
+    def __init__(self, compiled: Compiled, route: Route) -> None:
+        self.compiled, self.route = compiled, route
+        self.scripts: list[list[int]] = []
+        self.error: BaseException | None = None  # that the last step raised
+
+    @contextmanager
+    def at(self, steps: int) -> Iterator[Stepper]:
+        """Fresh real objects after so many of the steps told so far."""
+        with self._advanced(steps) as stepper:
+            yield stepper
+
+    def _advanced(self, steps: int) -> Stepper:
+        stepper = Stepper(self.compiled, self.route.start)
+        for instance, script in zip(self.route.taken[:steps], self.scripts, strict=False):
+            stepper.take(instance, script)
+        return stepper
+
+    def _guess(self, position: int, target: bytes | None) -> list[int]:
+        route = self.route
+        if position in route.scripts:
+            return route.scripts[position]
+        for branch, successor in self.compiled.branches(route.taken[position], route.states[position]):
+            if successor is target or (
+                successor is not None and target is not None and same(successor, target)
+            ):
+                return branch.run.script
+        return []
+
+    def _take(self, position: int) -> Real:
+        """Find the choices that reach the next state. A real dict may list options in another order."""
+        route, instance = self.route, self.route.taken[position]
+        target = route.states[position + 1] if position + 1 < len(route.states) else None
+        script: list[int] | None = self._guess(position, target)
+        guessing = True
+        while script is not None:
+            run, self.error = self.stepper.take(instance, script)
+            if not isinstance(self.error, Disabled) and (
+                self.error is not None
+                if target is None
+                else self.error is None and self.stepper.is_at(target)
+            ):
+                self.scripts.append([choice.index for choice in run.choices])
+                return run
+            script, guessing = [] if guessing and run.widths else run.next_script(), False
+            self.stepper.close()
+            self.stepper = self._advanced(position)
+        raise irreproducible(instance, position + 1)
+
+    def trace(self) -> Trace:
+        route, steps = self.route, []
+        self.stepper = Stepper(self.compiled, route.start)
+        try:
+            choices = self.stepper.initial_choices
+            initial = before = self.stepper.describer.state()
+            for position, instance in enumerate(route.taken):
+                try:
+                    run = self._take(position)
+                except Refusal as refusal:
+                    raise instance.error(refusal.fact, refusal.line) from None
+                after = before if self.error else self.stepper.describer.state()
+                steps.append(self._step(position, run, before, after))
+                before = after
+        finally:
+            self.stepper.close()
+        return Trace(initial, steps, route.loop, choices, route.owed_from)
+
+    def _step(self, position: int, run: Real, before: dict[str, Data], after: dict[str, Data]) -> Step:
+        instance, compiled = self.route.taken[position], self.compiled
+        actor, arguments = heading(instance, self.stepper.describer)
+        enabled = dict.fromkeys(other for other, _ in compiled.successors(self.route.states[position]))
+        others = [other for other in enabled if other is not instance][:_MOST_OTHERS]
+        return Step(
+            instance.rule.name,
+            arguments,
+            {
+                name: value
+                for name, value in after.items()
+                if name not in before or show(before[name]) != show(value)
+            },
+            [name for name in before if name not in after],
+            run.choices,
+            source_at(run.line) or source_of(instance.rule.function),
+            actor,
+            instance.rule.declared.fault,
+            run.events,
+            user_traceback(self.error) if self.error else None,
+            [label(compiled, other) for other in others],
+        )
+
+    def judge(self, instance: Instance) -> Failure | None:
+        """How a safety property fails at the end of the route, on real objects. Call `trace` first."""
+        if instance.rule.kind == "action":
+            error = self.error
+            assert error is not None
+            return Failure(
+                f"{type(error).__name__}: {error}".removesuffix(": "),
+                source_at(raising_line(error.__traceback__)),
+            )
+        steps = len(self.scripts)
+        try:
+            with self.at(steps) as now:
+                if instance.rule.kind != "transition":
+                    return now.judge(instance)
+                with self.at(steps - 1) as before:
+                    return now.judge(instance, before)
+        except Refusal as refusal:
+            raise instance.error(refusal.fact, refusal.line) from None
+
+    def arguments(self, instance: Instance) -> dict[str, Data]:
+        """Which instance of a property failed."""
+        if instance.rule.kind in ("action", "stuck"):
+            return {}
+        agent, arguments = heading(instance, self.stepper.describer)
+        return (
+            {} if agent is None else {"self": self.stepper.describer.value(instance.rule.owner)}
+        ) | arguments
+
+
+def counterexample(compiled: Compiled, route: Route, name: str, failing: Instance) -> PropertyResult:
+    """The confirmed violation of a safety property. `failing` is the step itself for no_exceptions."""
+    telling = Retelling(compiled, route)
+    trace = telling.trace()
+    failure = telling.judge(failing)
+    if failure is None:
+        raise irreproducible(failing, len(route.taken))
+    kind = "builtin" if failing.rule.kind in ("action", "stuck") else failing.rule.kind
+    return PropertyResult(
+        name,
+        kind,  # type: ignore[arg-type]
+        "violated",
+        trace=trace,
+        message=failure.message,
+        args=telling.arguments(failing),
+        source=failure.source,
+    )

@@ -1,0 +1,191 @@
+"""Runs a step again in other ways, to test what its cached path takes for granted.
+
+A path is reused in every state that agrees with its reads. So what another order read is added to them:
+otherwise the one state in which the order matters could share a path with a state in which it does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from mcheck._compile.execution import EVERY_ORDER, RECORDED, Record, Trial, orders
+from mcheck._compile.explore import Explorer, Outcome
+from mcheck._compile.instances import Instance, Tally
+from mcheck._compile.layout import Cell
+from mcheck._compile.terms import tagged
+
+_THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
+_FIRST_MISSES = 24  # of a rule, which always are
+_BLIND_MISSES = 4_000  # the same, for code without hooks to say when it reaches a new line
+_THINNED = 256
+_CREDIT = 4_000  # executions that a rule may spend on other orders, beyond two for each miss
+_WATCHED = Trial(audited=True)
+
+
+class Auditor:
+    def __init__(self, explorer: Explorer) -> None:
+        self.explorer = explorer
+        self.layout = explorer.layout
+        self.thorough = True
+        self.widest = 0  # the largest collection whose order could have mattered
+        self.by_identity: set[Cell] = set()  # attributes in which `__init__` keyed a dict by identities
+
+    def outcome(self, instance: Instance) -> Outcome:
+        """The audited outcome of an instance in the explorer's state."""
+        explorer, tally = self.explorer, instance.family.tally
+        tally.misses += 1
+        misses = tally.misses
+        full = (
+            self.thorough
+            or misses <= (_BLIND_MISSES if tally.blind else _FIRST_MISSES)
+            or not misses % _THINNED
+            or not misses & (misses - 1)
+        )
+        while True:
+            version = self.layout.version
+            explorer.met_new_code = explorer.runner.blind = False
+            outcome = explorer.attempt(instance, _WATCHED if full else RECORDED)
+            full = full or explorer.met_new_code
+            tally.blind = tally.blind or explorer.runner.blind
+            record = outcome.record
+            if version == self.layout.version and (full or record.sensitive or record.named or tally.blind):
+                self._audit(instance, outcome, full)
+            if version == self.layout.version:  # else it looked at all of something that has since grown
+                return outcome
+
+    def _audit(self, instance: Instance, outcome: Outcome, full: bool) -> None:
+        explorer, tally, record = self.explorer, instance.family.tally, outcome.record
+        if record.wide[0] > tally.wide[0]:
+            tally.wide = record.wide
+        if full:
+            again = explorer.attempt(instance, RECORDED if instance.mode == "probe" else Trial(plain=True))
+            if explorer.effect(again) != explorer.effect(outcome):
+                self._compare(instance, outcome, RECORDED, self._variants(tally, record, True))
+                raise instance.error(
+                    "gave two different results in one state. Does it depend on a counter, a cache, id() or "
+                    "something else outside the state? Keep all that it needs in attributes."
+                )
+        if record.widest and (full or record.sensitive):
+            self._compare(instance, outcome, RECORDED, self._variants(tally, record, full))
+        if tally.blind or (full and record.sets):
+            # Loose sets are of another class, which code can tell, so they are compared among themselves.
+            loose = explorer.attempt(instance, Trial(loose=True))
+            self._compare(instance, loose, Trial(loose=True), self._variants(tally, loose.record, full))
+            if tally.blind:
+                _merge(record, loose.record)
+        for naming in self._spread(tally, record.named, True):
+            other = explorer.attempt(instance, Trial(naming=naming))
+            if explorer.effect(other) != explorer.effect(outcome):
+                raise instance.error(
+                    "depends on the printed name of a symmetric identity, so the identities are not "
+                    "interchangeable. Keep the identity itself, as in ('lock', node), use choose() to pick "
+                    "one, or pass --no-symmetry.",
+                    next(iter(other.record.lines), None),
+                )
+            _widen(outcome, other)
+
+    def _variants(self, tally: Tally, record: Record, full: bool) -> Iterator[int]:
+        if record.sensitive:
+            self.widest = max(self.widest, record.widest)
+        return self._spread(tally, record.widest, record.sensitive or (full and record.widest <= 3))
+
+    def _spread(self, tally: Tally, size: int, every: bool) -> Iterator[int]:
+        """Every other order while credit lasts; then the reversal, and one more in turn."""
+        count = orders(size) if size > 1 else 0
+        if every and (self.thorough or tally.credit < _CREDIT):
+            tally.credit += count
+            return iter(range(1, count))
+        return iter([1, 2 + tally.misses % (count - 2)] if count > 2 else range(1, count))
+
+    def _compare(self, instance: Instance, outcome: Outcome, base: Trial, variants: Iterator[int]) -> None:
+        explorer = self.explorer
+        effect, sensitive = explorer.effect(outcome), outcome.record.sensitive
+        for variant in variants:
+            other = explorer.attempt(instance, base._replace(variant=variant))
+            if explorer.effect(other) != effect:
+                self._blame(
+                    instance,
+                    effect,
+                    base._replace(variant=variant),
+                    other.record.dicts | outcome.record.dicts,
+                )
+            if sensitive:
+                _widen(outcome, other)
+
+    def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Cell, None]) -> NoReturn:
+        """Refuse a step that depends on the order of a set, or start again with a dict's order kept."""
+
+        def differs(only: Any) -> bool:
+            return bool(
+                self.explorer.effect(self.explorer.attempt(instance, trial._replace(only=only))) != effect
+            )
+
+        if dicts and not differs("sets"):
+            cells = [cell for cell in dicts if differs(cell)] or list(dicts)
+            for cell in cells:
+                if cell in self.by_identity:
+                    raise instance.error(
+                        f"depends on which identity comes first in {cell.name}, so the identities are not "
+                        "interchangeable. Use choose() to try each one, or pass --no-symmetry."
+                    )
+            shape = self.layout.shape
+            self.layout.reshape(replace(shape, ordered=shape.ordered | {cell.attribute for cell in cells}))
+        lines = self.explorer.attempt(instance, trial._replace(only="sets")).record.lines
+        line = next((line for line in lines if line and differs(line)), next(iter(lines), None))
+        if lines.get(line) and self.layout.identities:
+            raise instance.error(
+                "depends on which identity comes first, so the identities are not interchangeable. Use "
+                "choose() to try each one, keep them in a set, or use plain numbers if their order matters.",
+                line,
+            )
+        raise instance.error(
+            "depends on the order of a set, which Python does not promise. Use choose() to try every "
+            "member, or sorted() to fix an order.",
+            line,
+        )
+
+    def note_size(self, states: int) -> None:
+        self.thorough = states <= _THOROUGH_STATES
+
+    def note_initial(self, facts: dict[Any, Any]) -> None:
+        for key, term in facts.items() if self.layout.identities else ():
+            keys = [key[3]] if key[0] == "item" else []
+            keys += [entry[1] for held in tagged(term, "dict") for entry in held[1]]
+            if any(tagged(("tuple", *keys), "id")):
+                self.by_identity.add(self.layout.slot(key).cell)
+
+    def assumed(self, blind: list[str]) -> list[str]:
+        """What the audits could only sample."""
+        assumed = []
+        if not self.thorough:
+            assumed.append(
+                "steps are pure and independent of order: tested on all code reached, in a sample of states"
+            )
+        if self.widest > EVERY_ORDER:
+            assumed.append(
+                f"the order of over {EVERY_ORDER} members does not matter: a sample of orders was tried"
+            )
+        if blind:
+            assumed.append(
+                f"sets made inside {', '.join(blind)} are used in no order: some source was not available"
+            )
+        return assumed
+
+
+def _merge(record: Record, other: Record) -> None:
+    record.reads |= other.reads
+    record.tags |= other.tags
+
+
+def _widen(outcome: Outcome, other: Outcome) -> None:
+    """Narrow a path to the states in which both executions go as they did, and agree."""
+    _merge(outcome.record, other.record)
+    ours, theirs = (
+        {frozenset(writes.items()) for writes, _ in side.branches if writes} for side in (outcome, other)
+    )
+    if ours != theirs:
+        every = [*ours, *theirs]
+        common = frozenset.intersection(*every) if len(ours) == len(theirs) == 1 else frozenset()
+        outcome.record.reads |= dict.fromkeys(sorted(slot for writes in every for slot, _ in writes - common))

@@ -1,0 +1,239 @@
+"""A protocol as the core sees it: numbered steps that are learned when it asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from time import perf_counter
+from typing import Any
+
+from mcheck import _native
+from mcheck._compile.audit import Auditor
+from mcheck._compile.execution import RECORDED
+from mcheck._compile.explore import Branch, Explorer, Outcome
+from mcheck._compile.initial import Initial
+from mcheck._compile.instances import Family, Instance, Probe, Tally
+from mcheck._compile.layout import Cell, Layout
+from mcheck._compile.runner import Runner, model_error
+from mcheck._compile.shape import Shape
+from mcheck._compile.terms import Term, rename, tagged
+from mcheck._compile.tracked import Stage
+from mcheck._model.catalogue import Catalogue
+from mcheck._model.decorators import MAX_INSTANCES
+from mcheck._model.rules import Keys, Rule
+from mcheck._model.runtime import fields
+from mcheck._native import Core
+
+_KINDS = {
+    "action": _native.ACTION,
+    "invariant": _native.STATE,
+    "sometimes": _native.STATE,
+    "bound": _native.STATE,
+    "at_end": _native.END,
+    "stuck": _native.END,
+    "transition": _native.EDGE,
+    "eventually": _native.LABEL,
+    "after": _native.LABEL,
+}
+_PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
+_FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
+
+
+class Compiled:
+    def __init__(
+        self,
+        runner: Runner,
+        cls: type,
+        params: Mapping[str, Any],
+        shape: Shape,
+        *,
+        symmetry: bool,
+        threads: int = 1,
+        only: Collection[str] | None = None,
+        poll: Callable[[], bool] = bool,
+    ) -> None:
+        """`only` names the properties to check, in place of those that the protocol asks for."""
+        self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
+        runner.guard.symmetric = False
+        initial = Initial(runner, cls, params, shape)
+        self.starts, self.cast = initial.starts, initial.cast
+        self.catalogue = Catalogue(cls, self.cast.world, only)
+        runner.guard.adopt(*self.catalogue.functions())
+
+        renames = symmetry and not shape.full_graph
+        sets = sorted({*runner.codec.identity_sets.items(), *shape.identities}) if renames else []
+        sets = [(name, size) for name, size in sets if size]
+        identities = [("id", name, size, index) for name, size in sets for index in range(size)]
+        self.symmetric = runner.guard.symmetric = any(size > 1 for _, size in sets)
+        self.core = Core(self, threads=threads, symmetry=[size for _, size in sets])
+        self.layout = Layout(self.core, runner.codec, shape, identities if renames else None, self.cast.kinds)
+        self.stage = Stage(self.layout, self.cast.world.hosts, self.cast.terms)
+        runner.guard.adopt(*self.stage.classes)
+        self.explorer = Explorer(runner, self.stage)
+        self.auditor = Auditor(self.explorer)
+        self.initial = self._lay_out()
+
+        self.steps: list[Instance] = []
+        self.groups = {"no_exceptions": _native.RAISED}
+        self.tallies: dict[tuple[str, str], Tally] = {}
+        self.families = [self._family(number, rule) for number, rule in enumerate(self.catalogue.rules)]
+        self._dormant = [family for family in self.families if family.rule.kind == "bound"]
+        for family in self.families:
+            if family.rule.kind != "bound":
+                self._open(family)
+
+    def _lay_out(self) -> list[bytes]:
+        """Number the initial states. What the first one holds is value 0, where no renaming moves it."""
+        layout, first = self.layout, self.starts[0].facts
+        moves = {
+            key for key, term in first.items() if layout.renames and any(tagged(("tuple", key, term), "id"))
+        }
+        layout.defaults = {key: term for key, term in first.items() if key not in moves}
+        for key, host in self.cast.world.hosts.items():
+            for name in fields(host):
+                for bindings in self.stage.bindings:
+                    self.stage.cell(bindings[self.cast.terms[key]], name)
+        for start in self.starts:
+            for key in start.facts:
+                cell = layout.slot(key).cell
+                self.stage.cell(self.stage.bindings[0][cell.host], cell.name)
+        self.auditor.note_initial(first)
+        return [layout.vector(start.facts) for start in self.starts]
+
+    def _family(self, number: int, rule: Rule) -> Family:
+        if rule.kind != "action":
+            self.groups.setdefault(group_name(rule), len(self.groups))
+        tally = self.tallies.setdefault((rule.title, rule.name), Tally())
+        return Family(number, rule, tally, self.stage, self._register)
+
+    def _open(self, family: Family) -> None:
+        family.open()
+        given = set(range(len(family.domains))).difference(probe.position for probe in family.probes)
+        for position in given:
+            if not self._is_closed(family.known[position]):
+                fact = (
+                    f"has only some symmetric identities in its domain {family.names[position]}, so they are "
+                    "not interchangeable. Give it the whole set, or pass --no-symmetry."
+                )
+                raise model_error(family.rule.title, family.rule.function, fact)
+        for probe in family.probes:
+            self._register(probe)
+            if family.fixed:
+                self.explorer.enter(self.initial[0])
+                family.offer(probe.position, self.auditor.outcome(probe).answer)
+                if not self._is_closed(family.known[probe.position]):
+                    why = f"a domain of {family.rule.title} singles out identities"
+                    self.layout.reshape(replace(self.layout.shape, full_graph=why))
+
+    def _is_closed(self, terms: Collection[Term]) -> bool:
+        swaps = [{a: b, b: a} for a, b in pairwise(self.layout.identities) if a[1] == b[1]]
+        moving = [term for term in terms if swaps and any(tagged(("tuple", term), "id"))]
+        return all(rename(term, swap) in terms for term in moving for swap in swaps)
+
+    def _register(self, instance: Instance) -> None:
+        rule, declared = instance.rule, instance.rule.declared
+        if len(self.steps) >= MAX_INSTANCES:
+            largest = max(self.families, key=lambda family: len(family.instances))
+            fact = f"takes the protocol past {MAX_INSTANCES:,} instances. Give its domains fewer values."
+            raise model_error(largest.rule.title, largest.rule.function, fact)
+        kind, flags = _KINDS[rule.kind], 0
+        group = -1 if kind in (_native.ACTION, _native.LABEL) else self.groups[group_name(rule)]
+        if instance.mode == "probe" and instance.family.fixed:
+            kind, group = _native.STATE, -1
+        elif instance.mode == "action":
+            flags = _native.OPTIONAL * declared.optional | _native.IDLE * declared.idle
+        instance.step = self.core.add_step(kind, flags, group)
+        self.steps.append(instance)
+
+    def wake_bounds(self) -> None:
+        """Begin to check the bounds that could be near. Until then they cost nothing."""
+        for family in list(self._dormant):
+            keys: Keys = family.domains[0]
+            cell = self.layout.cell(self.cast.terms[keys.host], keys.name)
+            if any(len(slot.terms) > _FEW_VALUES + 1 for slot in (cell.header, *cell.everything.slots)):
+                self._dormant.remove(family)
+                self._open(family)
+
+    # What the core calls.
+
+    def learn(
+        self, step: int, state: bytes, before: bytes | None, /
+    ) -> tuple[Sequence[int] | None, Sequence[Sequence[int] | None] | bool, Sequence[int]]:
+        instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
+        tally = instance.family.tally
+        self.explorer.enter(state, before)
+        outcome = self.auditor.outcome(instance)
+        result = self._result(instance, outcome)
+        instance.misses += 1
+        recorded = instance.misses < _PATIENCE or instance.misses * 4 < self.core.stats()["states"]
+        tally.unrecorded = tally.unrecorded or not recorded
+        tally.paths += recorded
+        tally.calls += self.runner.calls - calls
+        tally.seconds += perf_counter() - started
+        return (
+            (list(outcome.record.reads), result, list(outcome.record.tags))
+            if recorded
+            else (None, result, ())
+        )
+
+    def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
+        return self.layout.rename(slot, value, a, b)
+
+    def _result(self, instance: Instance, outcome: Outcome) -> list[list[int] | None] | bool:
+        if instance.mode == "action":
+            return [
+                None if writes is None else [number for pair in writes.items() for number in pair]
+                for writes, _ in outcome.branches
+            ]
+        if not isinstance(instance, Probe):
+            return bool(outcome.answer) != (instance.mode == "sometimes")
+        family = instance.family
+        if isinstance(outcome.answer, Cell):
+            family.follow(instance.position, outcome.answer)
+        elif not family.fixed:
+            family.offer(instance.position, outcome.answer)
+        elif outcome.answer != family.known[instance.position].keys():
+            raise instance.error(
+                "changes from one state to another, but has to be the same in all. Give every value that "
+                "can occur, and test inside whether it applies."
+            )
+        return [] if family.rule.kind == "action" and not family.fixed else True
+
+    # Single states.
+
+    def branches(self, instance: Instance, state: bytes) -> Iterator[tuple[Branch, bytes | None]]:
+        """Each branch of an action with its successor, run afresh so that its choices are known."""
+        self.explorer.enter(state)
+        for branch in self.explorer.attempt(instance, RECORDED).branches:
+            successor = self.layout.unpack(state)
+            for slot, number in (branch.writes or {}).items():
+                successor[slot] = number
+            yield branch, None if branch.writes is None else successor.tobytes()
+
+    def successors(self, state: bytes) -> list[tuple[Instance, bytes | None]]:
+        """The enabled steps and where they lead, in an order that follows from contents alone."""
+        found = [(self.steps[step], successor) for step, _, successor in self.core.successors(state)]
+        return sorted(found, key=lambda move: (move[0].order(), self.core.content_hash(move[1] or b"")))
+
+    def instances(self, name: str, state: bytes, before: bytes | None = None) -> Iterator[Instance]:
+        """The instances of a property or bound, with all that this state's domains call for."""
+        for family in self.families:
+            if family.rule.kind != "action" and group_name(family.rule) == name:
+                for probe in family.probes if not family.fixed and family not in self._dormant else ():
+                    self.core.holds(probe.step, state, before)
+                yield from sorted(family.instances, key=Instance.order)
+
+    def failing(self, name: str, state: bytes, before: bytes | None = None) -> Instance | None:
+        instances = self.instances(name, state, before)
+        return next((found for found in instances if not self.core.holds(found.step, state, before)), None)
+
+
+def group_name(rule: Rule) -> str:
+    """A property's name. Those of mcheck's own predicates are no names that a method could have."""
+    return f"{rule.kind} {rule.name}" if rule.kind in ("bound", "after") else rule.name
+
+
+def same(one: bytes, other: bytes) -> bool:
+    """Whether two vectors are one state. The older one may have fewer slots."""
+    return one.rstrip(b"\0") == other.rstrip(b"\0")
