@@ -1,0 +1,222 @@
+"""Refuses code that depends on, or changes, anything but the state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from types import CodeType, FunctionType
+from typing import Any
+
+from mcheck._compile.codec import Codec
+from mcheck._compile.culprit import line_that_changes, line_that_names
+from mcheck._compile.freeze import Freezer, Uncapturable
+from mcheck._compile.instrument import Instruments
+from mcheck._compile.lookout import Lookout, Sighting
+from mcheck._compile.outside import Outside
+from mcheck._compile.ownership import Ownership, is_generated
+from mcheck._compile.patches import patches
+from mcheck._compile.snapshot import Variable
+from mcheck._compile.terms import tagged
+from mcheck._compile.watchdog import Watchdog
+from mcheck._model.agent import Agent
+from mcheck._model.errors import ModelError
+from mcheck._model.network import Network
+from mcheck._model.places import code_of, origin, place
+from mcheck._model.protocol import Protocol
+from mcheck._model.runtime import Host, Refusal, Run, fields
+
+_KEEP_IT_IN = (
+    "which is outside the state, so mcheck cannot undo the change when it tries another schedule. Keep it in "
+    "an attribute that __init__ makes afresh, with copy.deepcopy() if it starts from a shared value."
+)
+_SHARED = (
+    "which holds an object that is also part of the state. Each state has a copy of its own, so reach it "
+    "through self, or pass it as an argument."
+)
+_PARTICULAR = (
+    "which holds particular symmetric identities, so they are not interchangeable. Keep that value in an "
+    "attribute that __init__ builds, or pass --no-symmetry."
+)
+
+
+class Guard:
+    def __init__(self, codec: Codec, instruments: Instruments) -> None:
+        self.symmetric = False  # whether the search renames identities
+        self.running: Run | None = None  # the execution in progress, watched or not
+        self._codec, self._instruments = codec, instruments
+        self._ownership = Ownership()
+        self._outside = Outside(codec, self._ownership, self._in_state)
+        self._lookout = Lookout(codec, instruments, self._ownership, self._outside)
+        self._watchdog = Watchdog(lambda: self.running)
+        self._hosts: list[Host] = []  # that the last `__init__` made
+        self._state: Freezer | None = None  # has seen their objects
+        self._constants = 0  # how many of the codec's have been walked
+        self._stepped = False  # since the last `__init__`
+        self._cleared: dict[int, tuple[int, bool]] = {}  # by the id of code: when it named nothing forbidden
+
+    def __enter__(self) -> Guard:
+        patches.install()
+        for patch in patches.by_real.values():
+            self._codec.constant(patch, patch.name.replace(".", ":"))
+        self._constants = len(self._codec.constants)
+        self._watchdog.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watchdog.stop()
+        patches.remove()
+
+    def adopt(self, *roots: object) -> None:
+        """Begin to watch classes and functions, and what they name, and have their files rewritten."""
+        for root in roots:
+            for code in _codes_of(root):
+                is_model = isinstance(root, type) and issubclass(root, Protocol | Agent)
+                if is_model and origin(code.co_filename) == "installed":
+                    self._ownership.files.add(code.co_filename)
+                if self._ownership.owns(code) and not is_generated(code):
+                    self._instruments.cover(code)
+            name = getattr(root, "__name__", None) if isinstance(root, type | FunctionType) else None
+            self._outside.add(root, Variable("the value of", name or "a parameter", name or ""))
+        if any(isinstance(root, type) and "_mc_class" in vars(root) for root in roots):
+            self._outside.rebase()  # making a subclass runs the user's `__init_subclass__`
+
+    @contextmanager
+    def watching(self, run: Run) -> Iterator[Sighting]:
+        """Audit one execution. A fault becomes a Refusal in `run.aborted`. `__init__` may write outside."""
+        self._follow_constants()
+        if run.mode == "init":
+            self._check_outside()
+            self._hosts, self._state = [], None
+        self._stepped = run.mode != "init"
+        outer, self.running = self.running, run
+        sighting = self._lookout.start(run)
+        try:
+            yield sighting
+        finally:
+            self._lookout.stop(sighting)
+            self.running = outer
+        if run.mode == "init":
+            networks = [host for host in run.hosts if isinstance(host, Network)]
+            agents = [agent for network in networks for agent in network._spawned.values()]
+            self._hosts = [*sighting.built, *run.hosts, *agents]
+            self._outside.rebase(made_by_init=True)
+        elif not isinstance(run.aborted, Refusal):
+            run.aborted = self._forbidden_name(sighting) or self._change(sighting) or run.aborted
+
+    def final_check(self) -> None:
+        """Raise ModelError if an execution that was not watched changed something outside the state."""
+        self._check_outside()
+        self._check_values()
+
+    def _follow_constants(self) -> None:
+        """States hold classes, functions and modules that no code names."""
+        constants = self._codec.constants
+        while len(constants) > self._constants:
+            fresh = list(islice(reversed(constants.items()), len(constants) - self._constants))
+            self._constants = len(constants)
+            for name, obj in reversed(fresh):
+                if not name.startswith("globals:"):
+                    self._outside.add(obj, Variable("the value of", name.rpartition(":")[2], ""))
+
+    def _in_state(self, obj: object) -> bool:
+        if self._state is None and self._hosts:
+            self._state = Freezer(self._codec)
+            self._state.kept = {}
+            for value in [value for host in self._hosts for value in fields(host).values()]:
+                with suppress(Uncapturable):
+                    self._state.freeze(value)
+        return self._state is not None and id(obj) in self._state.seen
+
+    # Changes.
+
+    def _change(self, sighting: Sighting) -> Refusal | None:
+        variable = self._outside.change()
+        if variable is None:
+            return None
+        scopes = self._outside.codes
+        sure, line = line_that_changes(variable, sighting.codes.values(), scopes)
+        if sure < 3 and line_that_changes(variable, scopes, scopes)[0] >= 3:
+            raise self._changed_earlier(variable)
+        return Refusal(f"changes {variable}, {_way_out(variable)}", line)
+
+    def _check_outside(self) -> None:
+        if self._stepped and (variable := self._outside.change(thorough=True)):
+            raise self._changed_earlier(variable)
+
+    def _changed_earlier(self, variable: Variable) -> ModelError:
+        scopes = self._outside.codes
+        steps = [code for code in scopes if code.co_name != "__init__"]
+        sure, line = line_that_changes(variable, steps, scopes)
+        who = "A step or a property"
+        if line and sure > 1:
+            inside = [code for code in steps if (code.co_filename, code.co_firstlineno) <= line]
+            code = max(inside, key=lambda code: (code.co_filename, code.co_firstlineno))
+            who = f"{code.co_qualname.rpartition('<locals>.')[2]} ({place(*line)})"
+        return ModelError(f"{who} changes {variable}, {_way_out(variable)}")
+
+    def _check_values(self) -> None:
+        """States share their immutable values, so none may have been changed by force."""
+        codec = self._codec
+        for term, value in list(codec.values.items()):
+            if term[0] not in ("object", "reduced", "function") or codec.known.get(id(value)) is None:
+                continue
+            known = codec.known.pop(id(value))
+            try:
+                now = Freezer(codec).freeze(value, ordered=any(tagged(term, "ordered")))
+            except Uncapturable:
+                now = None
+            finally:
+                codec.known[id(value)] = known
+            if now != term:
+                raise self._forced(type(value))
+
+    def _forced(self, cls: type) -> ModelError:
+        scopes = self._outside.codes
+        steps = [code for code in scopes if code.co_name not in ("__init__", "__post_init__")]
+        lines = [
+            line_that_names(Variable("the method", name, name), code, None)
+            for name in ("__setattr__", "__dict__", "vars")
+            for code in steps
+        ]
+        line = next(filter(None, lines), None)
+        return ModelError(
+            f"A step or a property{f' ({place(*line)})' if line else ''} changes a {cls.__name__} in place, "
+            "though it is immutable and states share it. Build a new one, as dataclasses.replace() does, or "
+            "make the class an ordinary mutable one."
+        )
+
+    # Constants that a step may not use.
+
+    def _forbidden_name(self, sighting: Sighting) -> Refusal | None:
+        outside = self._outside
+        particular = outside.identities if self.symmetric else []
+        if not outside.shared and not particular:
+            return None
+        version = (outside.links + len(self._codec.constants), self.symmetric)
+        codes = [code for key, code in sighting.codes.items() if self._cleared.get(key) != version]
+        for objects, reason in ((outside.shared, _SHARED), (particular, _PARTICULAR)) if codes else ():
+            holders, variables = outside.ways_to(objects)
+            for variable in variables:
+                for code in codes:
+                    if line := line_that_names(variable, code, outside.codes.get(code)):
+                        return Refusal(f"uses {variable}, {reason}", line)
+            for key in holders:
+                if key in self._codec.outside and key in self._codec.known:
+                    name = self._codec.outside[key].partition(":")[2]
+                    return Refusal(f"runs in a state that refers to {name}, {reason}")
+        self._cleared |= dict.fromkeys(sighting.codes, version)
+        return None
+
+
+def _way_out(variable: Variable) -> str:
+    if variable.kind == "the cached result of":
+        return "which later calls would get in its changed form. Copy it first, or remove the cache."
+    return _KEEP_IT_IN
+
+
+def _codes_of(root: Any) -> Iterable[CodeType]:
+    members = (
+        [part for cls in root.__mro__ for part in vars(cls).values()] if isinstance(root, type) else [root]
+    )
+    return filter(None, [code_of(member) for member in members if type(member) is FunctionType])

@@ -1,0 +1,162 @@
+"""Ends an execution that does not end by itself."""
+
+from __future__ import annotations
+
+import _thread
+import linecache
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from mcheck._model.places import origin, user_line
+from mcheck._model.runtime import Abort, Refusal, Run
+
+MAX_SECONDS = 10.0
+_LOOKS = 20  # at one execution, before it is ended. Counting them ignores time spent suspended
+_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd", "debugpy", "ipdb", "pudb", "IPython.core.debugger")
+_SIGNAL = getattr(signal, "SIGURG", None)  # ignored by default, so a late one does no harm
+
+
+def _stack(frame: FrameType | None) -> list[FrameType]:
+    """The frames of an execution, innermost first."""
+    frames = []
+    while frame and frame.f_code.co_name != "call_user_code":
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _is_debugged(frames: list[FrameType]) -> bool:
+    monitoring = getattr(sys, "monitoring", None)
+    modules = [frame.f_globals.get("__name__") for frame in frames]
+    modules += [getattr(frame.f_trace, "__module__", None) for frame in frames]
+    return bool(monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)) or any(
+        str(module).startswith(_DEBUGGERS) for module in modules
+    )
+
+
+def _loop_around(filename: str, lines: set[int]) -> int:
+    """The line of the innermost `while` that holds these lines, or else the first of them."""
+    import ast
+
+    found = [min(lines)]
+    with suppress(SyntaxError, ValueError):
+        loops = [
+            node
+            for node in ast.walk(ast.parse("".join(linecache.getlines(filename))))
+            if type(node) is ast.While
+        ]
+        found = [
+            loop.lineno for loop in loops if loop.lineno <= found[0] and max(lines) <= (loop.end_lineno or 0)
+        ] or found
+    return max(found)
+
+
+class Overdue(Abort):
+    """Made in the thread that is stuck, where it sees to it that no `except` clause can carry on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        _Tripwire.lay(sys._getframe())
+
+
+class _Tripwire:
+    """A frame's trace function, which raises at its next line.
+
+    Python drops a trace function that raises, so the one that is dropped lays the next.
+    """
+
+    sprung = False
+
+    @staticmethod
+    def lay(start: FrameType) -> None:
+        frames = _stack(start)
+        if frames and frames[-1].f_back:  # otherwise the execution is over
+            for frame in frames:
+                if origin(frame.f_code.co_filename) == "user" and frame.f_trace is None:
+                    frame.f_trace = _Tripwire()
+            sys.settrace(lambda *_: None)
+
+    def __call__(self, frame: FrameType, event: str, _: object) -> Any:
+        if event == "line":
+            self.sprung = True
+            del self  # the traceback must not keep it alive
+            raise Abort
+        return self
+
+    def __del__(self) -> None:
+        if self.sprung:
+            _Tripwire.lay(sys._getframe())
+
+
+class Watchdog:
+    def __init__(self, running: Callable[[], Run | None]) -> None:
+        self._running = running
+        self._thread = _thread.get_ident()
+        self._asleep = _thread.allocate_lock()
+        self._overdue: Run | None = None
+        self._handler: Any = None
+        self._tracer = sys.gettrace()
+
+    def start(self) -> None:
+        if str(getattr(self._tracer, "__module__", None)).startswith(_DEBUGGERS):
+            return
+        if _SIGNAL and signal.getsignal(_SIGNAL) == signal.SIG_DFL:
+            with suppress(ValueError):  # only the main thread has signals
+                self._handler = signal.signal(_SIGNAL, self._on_signal)
+        self._asleep.acquire()
+        _thread.start_new_thread(self._watch, (MAX_SECONDS,))
+
+    def stop(self) -> None:
+        if self._asleep.locked():
+            self._asleep.release()
+        if _SIGNAL and self._handler is not None:
+            signal.signal(_SIGNAL, self._handler)
+        if self._overdue:
+            sys.settrace(self._tracer)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._overdue is not None and self._running() is self._overdue:
+            raise Overdue
+
+    def _watch(self, limit: float) -> None:
+        last, looks = None, 0
+        lines: dict[FrameType, set[int]] = {}  # the user's frames that were there at every look
+        while not self._asleep.acquire(timeout=limit / _LOOKS):
+            run = self._running()
+            frames = _stack(sys._current_frames().get(self._thread)) if run else []
+            if run is None or run is not last or _is_debugged(frames):
+                last, looks, lines = run, 0, {}
+                continue
+            looks += 1
+            lines = {
+                frame: lines.get(frame, set()) | {frame.f_lineno or frame.f_code.co_firstlineno}
+                for frame in frames
+                if origin(frame.f_code.co_filename) == "user" and (looks == 1 or frame in lines)
+            }
+            if looks == _LOOKS:
+                line = user_line(frames[0]) if frames else None
+                for frame, seen in list(lines.items())[:1]:
+                    line = frame.f_code.co_filename, _loop_around(frame.f_code.co_filename, seen)
+                self._overdue = run
+                run.aborted = Refusal(
+                    f"has not finished after {limit:g} seconds: it is in an endless loop, or waits for "
+                    "something that cannot happen. A step is atomic, so nothing else runs until it ends. To "
+                    "wait, use require() in an action or wait_until() in a process.",
+                    line,
+                )
+            if looks >= _LOOKS and self._running() is run:
+                self._interrupt()
+
+    def _interrupt(self) -> None:
+        if _SIGNAL and self._handler is not None:
+            signal.pthread_kill(self._thread, _SIGNAL)  # this also ends a wait for a lock
+        else:
+            import ctypes
+
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(self._thread), ctypes.py_object(Overdue)
+            )
