@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import sys
-import warnings
+import traceback
 import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -55,6 +54,16 @@ class Task(asyncio.Task[Any]):
         return self.number
 
 
+class Collector:
+    """Tells whether a finalizer was called by the garbage collector."""
+
+    running = False
+
+    @staticmethod
+    def note(phase: str, _: object) -> None:
+        Collector.running = phase == "start"
+
+
 def task_of(handle: Any) -> asyncio.Task[Any] | None:
     """The task that a callback resumes."""
     owner = getattr(handle._callback, "__self__", None)
@@ -81,6 +90,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
         self.numbers = count(1)
         self._generators: weakref.WeakKeyDictionary[AsyncGenerator[Any, Any], None]
         self._generators = weakref.WeakKeyDictionary()
+        self._collected: list[AsyncGenerator[Any, Any]] = []
         self._factory: Any = None
         self._handler: Any = None
         self._closed = False
@@ -140,7 +150,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
         return self._handler
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        if not self._closed:
+        if not self._closed and "never retrieved" not in context["message"]:  # which finalizers report
             self.failure = self.failure or context.get("exception") or RuntimeError(context["message"])
 
     default_exception_handler = call_exception_handler
@@ -202,37 +212,36 @@ class BaseLoop(asyncio.AbstractEventLoop):
     def unfinished(self) -> list[asyncio.Task[Any]]:
         return [task for task in self.tasks if not task.done()]
 
-    def close_generators(self) -> list[asyncio.Task[Any]]:
-        generators = [each for each in self._generators if getattr(each, "ag_frame", None)]
+    def take_generators(self) -> list[AsyncGenerator[Any, Any]]:
+        """The async generators that were started and not finished."""
+        generators = [each for each in [*self._generators, *self._collected] if getattr(each, "ag_frame", None)]
         self._generators.clear()
-        return [self.create_task(generator.aclose()) for generator in generators]
+        self._collected.clear()
+        return generators
 
     def _generator_dropped(self, generator: AsyncGenerator[Any, Any]) -> None:
         if self._closed:
             _throw_into(generator.aclose(), copy_context(), start=True)
+        elif Collector.running:  # which it does at a different point in every replay
+            self._collected.append(generator)
         else:
             self.call_soon(self.create_task, generator.aclose())
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Be the running loop, and afterwards leave no task behind, however the block ended."""
-        outer, hooks, collecting = asyncio._get_running_loop(), sys.get_asyncgen_hooks(), gc.isenabled()
-        gc.disable()  # finalizers schedule callbacks, and must do so at the same point in every replay
+        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
         asyncio._set_running_loop(self)
         sys.set_asyncgen_hooks(self._generators.setdefault, self._generator_dropped)
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
-                try:
-                    yield
-                finally:
-                    self._closed = True
-                    self.abandon()
+            yield
         finally:
-            sys.set_asyncgen_hooks(*hooks)
-            asyncio._set_running_loop(outer)
-            if collecting:
-                gc.enable()
+            self._closed = True
+            try:
+                self.abandon()
+            finally:
+                sys.set_asyncgen_hooks(*hooks)
+                asyncio._set_running_loop(outer)
 
     def abandon(self) -> None:
         """Unwind every unfinished task now, so that none of its code runs later, in a finalizer."""
@@ -242,14 +251,14 @@ class BaseLoop(asyncio.AbstractEventLoop):
                 task._log_destroy_pending = task._log_traceback = False  # type: ignore[attr-defined]
                 if not task.done():
                     _throw_into(task.get_coro(), context)
-            generators = list(self._generators)
-            self._generators.clear()
-            for generator in generators:
+            for generator in self.take_generators():
                 _throw_into(generator.aclose(), copy_context(), start=True)
             if not self.tasks:
                 break
         self.ready.clear()
         self.timers.clear()
+        if self._run and self._run.aborted:  # its frames hold coroutines that would warn when dropped
+            traceback.clear_frames(self._run.aborted.__traceback__)
 
 
 def _throw_into(coroutine: Any, context: Context, *, start: bool = False) -> None:

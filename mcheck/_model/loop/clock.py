@@ -23,7 +23,7 @@ class Clock:
         # _most[a][b] is the tightest upper bound on a - b.
         self._most: dict[int, dict[int, float]] = {a: {_START: 0, _NOW: 0} for a in (_START, _NOW)}
         self._made = 0
-        self._pinned = False
+        self.pinned = False
 
     def seconds(self) -> float:
         """The earliest that it can be."""
@@ -32,7 +32,7 @@ class Clock:
     def pin(self) -> None:
         """Give up the unknowns, because code has seen a number: from now on only timers move time."""
         self._limit(_NOW, _START, -self._most[_START][_NOW])
-        self._pinned = True
+        self.pinned = True
 
     def set(self, delay: float, jitter: float = 0) -> int:
         """A new timer, due between `delay` and `delay + jitter` seconds from now."""
@@ -52,7 +52,7 @@ class Clock:
 
     def drift(self) -> None:
         """Let any time pass that stops short of every deadline."""
-        if not self._pinned:
+        if not self.pinned:
             self._most[_NOW] = dict.fromkeys(self._most, inf) | {_NOW: 0}
             for timer in self._most:
                 if timer >= 0:

@@ -8,20 +8,23 @@ that it wakes runs last in it.
 
 from __future__ import annotations
 
-import _thread
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from mcheck._model.loop import threads, waits
 from mcheck._model.loop.base import BaseLoop, refuse_outside, task_of
 from mcheck._model.loop.patches import patched
 from mcheck._model.places import place, user_line
 from mcheck._model.runtime import choose, emit
+
+if TYPE_CHECKING:
+    from mcheck._model.calls import Call
+    from mcheck._model.process import Process
 
 T = TypeVar("T")
 
@@ -32,23 +35,6 @@ EVERY_ORDER = 4  # sets of tasks up to this size are tried in every order
 
 _WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _COUNTERS = ("gather.<locals>._done_callback", "TaskGroup._on_task_done")
-
-
-class Call(Protocol):
-    """A tool call that has not happened yet."""
-
-    def perform(self) -> Any: ...
-
-
-class Process(Protocol):
-    """What the loop needs of the process that it runs in."""
-
-    loop: Any
-
-    def pause(self) -> None: ...
-    def stuck(self, text: str) -> NoReturn: ...
-    def give_up(self, text: str) -> NoReturn: ...
-    def assume(self, text: str) -> None: ...
 
 
 @dataclass(eq=False)
@@ -85,6 +71,23 @@ class Loop(BaseLoop):
 
     # What tools and the user's code call.
 
+    @property
+    def simple(self) -> bool:
+        """Whether the frames of the process's own coroutine, which is running, are all there is to it."""
+        if self.ready or self.timers or self._pending or self.kept or self._generators or self.clock.pinned:
+            return False
+        main, *others = self.tasks or [None]
+        return bool(
+            main is not None
+            and main is asyncio.current_task(self)
+            and main.get_coro() is self.process.coroutine
+            and not (main.cancelling() or main._callbacks or self._factory or self._closed)
+            and all(task.done() and not task._log_traceback for task in others)
+        )
+
+    def emit(self, kind: str, *detail: object) -> None:
+        emit(kind, self.process.task.actor, "", *detail)
+
     async def pending(self, call: Call) -> Any:
         """Wait for the reply to an async tool call."""
         future = self.create_future()
@@ -98,10 +101,10 @@ class Loop(BaseLoop):
                 self._pending.append(Pending(self._who(), self.turn, call, job))
                 return job.park()
         self.check()
-        self.pause()
+        self.pause(call)
         while orphan := self._choose(self._orphans(), "the blocking call returns"):
             self._complete(orphan)
-            self.pause()
+            self.pause(call)
         return call.perform()
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
@@ -138,13 +141,13 @@ class Loop(BaseLoop):
             order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
         return [*order, *left.values()]
 
-    def pause(self) -> None:
+    def pause(self, call: Call | None = None) -> None:
         """End the step: properties see the state, and other processes may run."""
         self.steps += 1
         self._paused_in = self.turn
         if self.steps > MAX_STEPS:
             self._give_up(f"took {MAX_STEPS} steps")
-        self.process.pause()
+        self.process.pause(call)
 
     # Scheduling.
 
@@ -156,7 +159,7 @@ class Loop(BaseLoop):
             for task in rest:
                 task.cancel()
             self._run_until(rest)
-        self._run_until(self.close_generators())
+        self._run_until([self.create_task(generator.aclose()) for generator in self.take_generators()])
         self._run_until([job.future for job in self._jobs if not job.finished], jobs=True)
         self._settle_orphans()
         result: T = main.result()
@@ -185,7 +188,7 @@ class Loop(BaseLoop):
             self.process.stuck(f"its tasks all wait.\n{waits.describe(self)}")
         events += self._orphans()
         if len(events) > 1 or not isinstance(events[0], Pending) or events[0].call:
-            self.pause()
+            self.pause(next((pending.call for pending in self._live()), None))
         event = self._choose(events)
         if isinstance(event, int):
             self._fire(event, instantly=False)
@@ -258,7 +261,7 @@ class Loop(BaseLoop):
         self.clock.advance(timer, instantly=instantly)
         handles = self.due()
         for handle in handles:
-            emit("timer", "", "", self._set_by[id(handle)][0])
+            self.emit("timer", self._set_by[id(handle)][0])
         if all(handle._callback is _WAKE_SLEEPER for handle in handles):
             for handle in handles:  # like a reply, this does nothing but wake a task
                 self.run_handle(handle)
@@ -338,19 +341,6 @@ def drive(coroutine: Coroutine[Any, Any, T], process: Process) -> T:
         process.loop = None
 
 
-@contextmanager
-def serving(process: Process) -> Iterator[None]:
+def serving(process: Process) -> AbstractContextManager[None]:
     """Send `asyncio.run` in a synchronous process to `drive`."""
-    real, thread = asyncio.runners.Runner, _thread.get_ident()
-
-    class Runner(ExitStack):
-        def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-            return drive(coroutine, process)
-
-    vars(asyncio.runners)["Runner"] = lambda **options: (
-        Runner() if _thread.get_ident() == thread else real(**options)
-    )
-    try:
-        yield
-    finally:
-        vars(asyncio.runners)["Runner"] = real
+    return patched()

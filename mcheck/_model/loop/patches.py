@@ -8,17 +8,22 @@ from __future__ import annotations
 
 import _thread
 import asyncio
+import gc
+import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
-from mcheck._model.loop.base import BaseLoop, Task
+from mcheck._model.loop.base import BaseLoop, Collector, Task
 from mcheck._model.loop.waits import is_library
+from mcheck._model.runtime import current
 
 # The functions of asyncio whose behaviour shows the order of a set.
 _ORDERING = ("as_completed", "_AsCompletedIterator.__init__", "TaskGroup._abort")
+_NEVER_AWAITED = ("ignore", re.compile("coroutine .* was never awaited"), RuntimeWarning, None, 0)
 
 
 class TaskSet(set[Any]):
@@ -78,28 +83,60 @@ def _eager_task_factory(loop: Any, coroutine: Any, **options: Any) -> Any:
     return vars(asyncio.tasks)["eager_task_factory"](loop, coroutine, **options)
 
 
+class _Runner(ExitStack):
+    """What `asyncio.run` uses in a synchronous process."""
+
+    def run(self, coroutine: Any) -> Any:
+        from mcheck._model.loop import at_once, drive
+
+        process = current.get().process  # type: ignore[union-attr]
+        assert process
+        return at_once(coroutine) if process.atomic else drive(coroutine, process)
+
+
+def _runner(**options: Any) -> Any:
+    run = current.get()
+    return _Runner() if run and run.process and not run.process.loop else asyncio.Runner(**options)
+
+
 _PATCHES: list[tuple[dict[str, Any], str, Any]] = [
     (vars(asyncio.tasks), "set", _set),
     (vars(asyncio.taskgroups), "set", _set),
     (vars(asyncio), "set_event_loop", _set_event_loop),
+    (vars(asyncio.runners), "Runner", _runner),
 ]
 if sys.version_info >= (3, 12):
     _PATCHES.append((vars(asyncio), "eager_task_factory", _eager_task_factory))
 
 
 class _InUse:
+    """Processes on real objects are threads that start and end in any order, so uses are counted."""
+
     lock = _thread.allocate_lock()
     count = 0
-    replaced: list[Any] = []
+    undo = ExitStack()
+
+
+def _install(undo: ExitStack) -> None:
+    for module, name, patch in _PATCHES:
+        if name in module:
+            undo.callback(module.__setitem__, name, module[name])
+        else:
+            undo.callback(module.pop, name)
+        module[name] = patch
+    gc.callbacks.append(Collector.note)
+    undo.callback(gc.callbacks.remove, Collector.note)
+    # A replay that is abandoned drops the coroutines that it was about to await.
+    filters: Any = warnings.filters
+    filters.insert(0, _NEVER_AWAITED)
+    undo.callback(lambda: _NEVER_AWAITED in filters and filters.remove(_NEVER_AWAITED))
 
 
 @contextmanager
 def patched() -> Iterator[None]:
     with _InUse.lock:
         if not _InUse.count:
-            _InUse.replaced = [module.get(name) for module, name, _ in _PATCHES]
-            for module, name, patch in _PATCHES:
-                module[name] = patch
+            _install(_InUse.undo)
         _InUse.count += 1
     try:
         yield
@@ -107,8 +144,4 @@ def patched() -> Iterator[None]:
         with _InUse.lock:
             _InUse.count -= 1
             if not _InUse.count:
-                for (module, name, _), real in zip(_PATCHES, _InUse.replaced, strict=True):
-                    if real is None:
-                        del module[name]
-                    else:
-                        module[name] = real
+                _InUse.undo.close()
