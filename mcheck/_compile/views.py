@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mcheck._compile.layout import FRESH, Cell, Scan, Slot
-from mcheck._compile.loose import LooseSet
+from mcheck._compile.loose import SETS, LooseSet, ordered
 from mcheck._compile.terms import ABSENT, Term
 
 if TYPE_CHECKING:
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class View:
-    __slots__ = ("cell", "changes", "escaped", "loaded", "real", "run", "side", "whole")
+    __slots__ = (
+        "arranged", "arrivals", "cell", "changes", "escaped", "loaded", "real", "run", "scanned",
+        "side", "whole",
+    )  # fmt: skip
 
     def __init__(self, run: Tracked, side: int, cell: Cell, real: Any) -> None:
         self.run = run
@@ -31,6 +34,9 @@ class View:
         self.whole = False
         self.escaped = False  # whether the user's code has the real container
         self.changes = 0  # counts writes, and loads of values that could be written to
+        self.arrivals: list[Any] = []  # the keys that were loaded and found present
+        self.scanned = False  # whether a loop may be under way over some of the keys
+        self.arranged = False  # whether the keys of a dict were put in this run's order
 
     def _load(self, slots: Any) -> None:
         run, side, loaded, real = self.run, self.side, self.loaded, self.real
@@ -42,6 +48,7 @@ class View:
                 number = vector[slot.index]
                 if slot.terms[number] is ABSENT:
                     continue
+                self.arrivals.append(slot.member)
                 if type(self) is SetView:
                     real.add(run.member(slot) if run.trial.loose else slot.member)
                     continue
@@ -82,18 +89,23 @@ class View:
         if slot is None or self.run.trial.plain:
             self.escape(mild=True)
         else:
+            if self.scanned:  # the loop has to know whether the size changes
+                self._load((slot,))
             self.loaded[layout.exact_item(self.cell, key) if storing else slot] = None
 
     def scan(self, scan: Scan) -> None:
         self.run.depend(scan, self.side)
         self._load(scan.slots)
 
-    def fill(self, mild: bool) -> Any:
-        """The real container with every key loaded, for an operation that only looks at it."""
+    def _load_all(self) -> None:
         if not self.whole:
             self.whole = True
             self.scan(self.cell.everything)
             self.run.note_wide(self.cell, len(self.loaded))
+
+    def fill(self, mild: bool) -> Any:
+        """The real container with every key loaded, for an operation that only looks at it."""
+        self._load_all()
         return self.real
 
     def escape(self, mild: bool = False) -> Any:
@@ -105,6 +117,20 @@ class View:
     def entries(self) -> Iterator[tuple[Slot, Any]]:
         """What each loaded key holds now."""
         return ((slot, dict.get(self.real, slot.member, ABSENT)) for slot in self.loaded)
+
+    def __len__(self) -> int:
+        self._load_all()
+        return len(self.real)
+
+    def __bool__(self) -> bool:
+        """Reads up to the first key that is present."""
+        for slot in self.cell.everything.slots:
+            if self.real:
+                break
+            self._load((slot,))
+        if self.run.trial.plain or not self.real:
+            self._load_all()
+        return bool(self.real)
 
     def __contains__(self, key: Any) -> bool:
         self.fetch(key)
@@ -134,6 +160,13 @@ class SetView(View):
         self.overwrite(member, False)
         self.real.discard(member)
 
+    def update(self, members: Any, /) -> None:
+        if type(members) in SETS or type(members) in (list, tuple):
+            for member in ordered(members, mild=True):
+                self.add(member)
+        else:
+            self.escape().update(members)
+
     def remove(self, member: Any, /) -> None:
         self.fetch(member)
         self.changes += 1
@@ -146,18 +179,20 @@ class SetView(View):
 class DictView(View):
     __slots__ = ()
 
+    def keys_in_order(self, mild: bool) -> list[Any]:
+        """The keys that are loaded, in the order that this run gives them."""
+        items = self.cell.items
+        return self.run.vary(sorted(self.real, key=lambda key: items[key].index), mild, self.cell)
+
     def fill(self, mild: bool) -> Any:
-        real, first = self.real, not self.whole
-        super().fill(mild)
-        entries = list(real)
-        if first and len(entries) > 1:
-            items = self.cell.items
-            entries.sort(key=lambda key: items[key].index)
-            entries = self.run.vary(entries, mild, self.cell)
-            if entries != list(real):
-                dict.update(real, [(key, real.pop(key)) for key in entries])
-        elif not mild and not self.escaped:
-            self.run.vary(entries, mild, self.cell)
+        self._load_all()
+        real = self.real
+        if not self.arranged:
+            self.arranged = True
+            if len(real) > 1 and (keys := self.keys_in_order(mild)) != list(real):
+                dict.update(real, [(key, real.pop(key)) for key in keys])
+        elif not mild:
+            self.run.vary(list(real), mild, self.cell)
         return real
 
     def __getitem__(self, key: Any) -> Any:
@@ -206,19 +241,24 @@ class ListView(View):
         narrow = type(index) is int and -size <= index < size and not self.escaped
         return index % size if narrow else None
 
-    def fill(self, mild: bool) -> Any:
+    def _load_all(self) -> None:
         if not self.whole:
             self.whole = True
             self._load([self.cell.items[position] for position in range(len(self.real))])
             self.run.note_wide(self.cell, len(self.loaded))
-        return self.real
+
+    def __len__(self) -> int:
+        return len(self.real)
+
+    def __bool__(self) -> bool:
+        return bool(self.real)
 
     def __contains__(self, value: Any) -> bool:
         return value in self.fill(True)
 
     def __getitem__(self, index: Any) -> Any:
         if (position := self._position(index)) is None:
-            return self.escape()[index]
+            return self.fill(True)[index]
         self.fetch(position)
         return self.real[position]
 
@@ -231,6 +271,9 @@ class ListView(View):
 
     def entries(self) -> Iterator[tuple[Slot, Any]]:
         return ((slot, self.real[slot.member]) for slot in self.loaded)
+
+
+VIEWS = frozenset({SetView, DictView, ListView})
 
 
 def open_view(run: Tracked, side: int, cell: Cell, header: Term) -> View:
