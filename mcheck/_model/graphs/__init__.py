@@ -1,0 +1,1 @@
+"""The parts of `mcheck.langgraph`. Importing any of them imports LangGraph."""

@@ -1,0 +1,72 @@
+"""Follows one run of a graph through its callbacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphRecursionError
+
+from mcheck._model.loop import Loop
+
+
+def node_path(namespace: str) -> str:
+    """`outer/inner`, from the library's `outer:id|inner:id`."""
+    return "/".join(part.partition(":")[0] for part in namespace.split("|") if not part.isdigit())
+
+
+def running_node() -> str | None:
+    metadata = (var_child_runnable_config.get() or {}).get("metadata") or {}
+    return node_path(metadata.get("langgraph_checkpoint_ns", "")) or None
+
+
+class Watcher(BaseCallbackHandler):
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, loop: Loop, max_visits: int, started: Callable[[str, int], None]) -> None:
+        self._loop = loop
+        self._max_visits = max_visits
+        self._started = started
+        self._visits: defaultdict[object, set[object]] = defaultdict(set)
+        self._path: list[str] = []
+
+    def on_chain_start(self, *_: Any, **details: Any) -> None:
+        metadata, tags = details.get("metadata") or {}, details.get("tags") or ()
+        name = metadata.get("langgraph_node")
+        if name != details.get("name") or not any(tag.startswith("graph:step:") for tag in tags):
+            return
+        namespace, step = metadata["langgraph_checkpoint_ns"], metadata["langgraph_step"]
+        if name != "__start__":
+            path = node_path(namespace)
+            self._path.append(path)
+            self._started(path, step)
+            self.visit(path, namespace.rpartition("|")[0], step)
+
+    def visit(self, node: str, scope: object, occasion: object) -> None:
+        """Count the occasions on which a node has come up, and fail the process at one too many."""
+        occasions = self._visits[node, scope]
+        occasions.add(occasion)
+        if len(occasions) > self._max_visits:
+            *_, before, last = [-1, *(index for index, ran in enumerate(self._path) if ran == node)]
+            self._fail(
+                GraphRecursionError(
+                    f"The graph can keep repeating {' -> '.join(self._path[max(before, 0) : last + 1])}: "
+                    f"{node} came up more than {self._max_visits} times. Give the loop a limit of its own, "
+                    "or raise max_visits= if it has a higher one."
+                )
+            )
+            self._loop.check()
+
+    def on_chain_error(self, error: BaseException, **_: Any) -> None:
+        # RetryPolicy would retry a failed assertion, and ToolNode could turn it into a message.
+        if isinstance(error, AssertionError):
+            self._fail(error)
+
+    on_tool_error = on_llm_error = on_chain_error  # type: ignore[assignment]
+
+    def _fail(self, error: BaseException) -> None:
+        self._loop.failure = self._loop.failure or error

@@ -1,0 +1,80 @@
+"""Two references for async processes.
+
+`every_run` takes one process through every branch of its choices from the first line, on real objects, with
+no states, merging or caching. `TimedLoop` is asyncio's own loop with a clock that jumps, and owes nothing
+to mcheck: it says which behaviours are really possible.
+"""
+
+import asyncio
+import copy
+import selectors
+
+from mcheck._model.process import Process, Task
+from mcheck._model.runtime import Abort, Run, current
+
+
+class Stuck(Abort):
+    pass
+
+
+class _Run(Run):
+    def copy(self, value, *_):
+        return copy.deepcopy(value)
+
+
+class _Alone(Process):
+    def _suspend(self, frame, operands):
+        pass
+
+    def _touched_state(self):
+        return True
+
+    def stuck(self, reason):
+        self.run.abort(Stuck(reason))
+
+
+def every_run(cls, name="main", **params):
+    """For each branch of the process with this name: the protocol afterwards, and what ended it early."""
+    script = []
+    while script is not None:
+        protocol, run, error = cls(**params), _Run("step", script), None
+        run.process = _Alone(Task(name, name, getattr(cls, name), protocol, {}), run)
+        token = current.set(run)
+        try:
+            run.process.main()
+        except (Exception, Abort) as raised:
+            error = raised
+        finally:
+            current.reset(token)
+        yield protocol, error
+        script = run.next_script()
+
+
+class _Jumping(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        if timeout is None:
+            raise Stuck
+        self.now += timeout
+        return []
+
+
+class TimedLoop(asyncio.SelectorEventLoop):
+    """Each turn takes `tick` seconds, so a reply can come while the loop is busy."""
+
+    def __init__(self, tick=0.0):
+        self._jumping, self._tick = _Jumping(), tick
+        super().__init__(self._jumping)
+
+    def time(self):
+        return self._jumping.now
+
+    def _run_once(self):
+        self._jumping.now += self._tick
+        super()._run_once()
+
+
+def run_timed(coroutine, tick=0.0):
+    with asyncio.Runner(loop_factory=lambda: TimedLoop(tick)) as runner:
+        return runner.run(coroutine)
