@@ -38,12 +38,17 @@ class Options:
     max_seconds: float | None = None
     max_memory: int | str | None = None
     profile: bool = False
+    checkpoint: str | None = None
+    resume: str | None = None
+    workers: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         for name, least, most in (
             ("threads", 1, MAX_THREADS),
             ("max_states", 1, None),
             ("max_depth", 0, None),
+            ("workers", 1, None),
         ):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least or value > (most or value)):
