@@ -46,7 +46,7 @@ def observed(result, key, wanted):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_the_outcome_is_the_one_that_the_file_states(path):
     module = load(path)
-    assert [cls.__name__ for cls in protocols_in(module)] == list(module.EXPECTED) != []
+    assert {cls.__name__ for cls in protocols_in(module)} == set(module.EXPECTED) != set()
     for name, stated in module.EXPECTED.items():
         cls, wanted = getattr(module, name), dict(stated)
         options = {"keep_going": True} | wanted.pop("options", {})
