@@ -1,10 +1,11 @@
-"""`mcheck.verify` and `mcheck.check`."""
+"""What the commands do, as Python functions."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from mcheck._model.errors import UsageError
 from mcheck._model.protocol import Protocol, parameters
 
 if TYPE_CHECKING:
+    from mcheck._check.graph import StateGraph
+    from mcheck._check.replay import Replay
     from mcheck._report.save import Saved
 
 
@@ -31,13 +34,7 @@ def verify(
     Nothing is printed, and nothing is written unless `out` names a folder for counterexamples.
     A protocol that cannot be checked raises `ModelError`.
     """
-    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
-        if isinstance(protocol, Protocol):
-            name = type(protocol).__name__
-            raise UsageError(f"Pass the class, not an instance: mcheck.verify({name}, params={{...}}).")
-        raise UsageError(f"Expected a subclass of mcheck.Protocol, not {protocol!r}.")
-    if params is not None and not isinstance(params, Mapping):
-        raise UsageError(f"params should be a dict such as {{'n': 3}}, not {params!r}.")
+    _check_call(protocol, params)
     if out is not None and not isinstance(out, str | os.PathLike):
         raise UsageError(f"out should be the path of a folder, not {out!r}.")
     result = run(protocol, dict(params or {}), _options(protocol, options))
@@ -70,6 +67,69 @@ def check(
     except UsageError as error:
         saved, problem = {}, f"\n{error}"
     raise AssertionError(report(result, saved) + problem)
+
+
+def replay(
+    trace: str | os.PathLike[str],
+    against: type[Protocol] | str | os.PathLike[str] | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> Replay:
+    """Run a saved trace, and raise AssertionError if its violation recurs or one of its steps raises.
+
+    It runs on the protocol that it was found in, or on `against`: a class, or "FILE::Class". `params`
+    replace the trace's. The result says where the protocol parts from the trace, and why.
+    """
+    __tracebackhide__ = True
+    from mcheck._check import replay as replaying
+    from mcheck._check.replay_target import load_for
+    from mcheck._check.tracefile import load
+    from mcheck._report.replay_text import report
+
+    if not isinstance(trace, str | os.PathLike):
+        raise UsageError(f"trace should be the path of a saved trace, not a {type(trace).__name__}.")
+    example = load(trace)
+    with ExitStack() as stack:
+        if against is None or isinstance(against, str | os.PathLike):
+            target = load_for(example, None if against is None else os.fspath(against))
+            stack.enter_context(target.active())
+            against = target.classes[0]
+        _check_call(against, params)
+        replayed = replaying.replay(example, against, replaying.saved_params(example, against, params or {}))
+    if not replayed:
+        raise AssertionError(report(replayed, example))
+    return replayed
+
+
+def state_graph(
+    protocol: type[Protocol], params: Mapping[str, Any] | None = None, **options: Any
+) -> StateGraph:
+    """Every reachable state and the steps between them. The search goes on past violations.
+
+    It takes the limits of `verify`, such as `max_depth=4`, and `no_symmetry=True`.
+    """
+    from mcheck._check import graph
+
+    _check_call(protocol, params)
+    for name in options.keys() & {
+        "keep_going",
+        "profile",
+        "checkpoint",
+        "resume",
+        "workers",
+        "scheduler",
+        "out",
+    }:
+        raise UsageError(f"{name} has no effect on a state graph. Leave it out.")
+    return graph.state_graph(protocol, dict(params or {}), _options(protocol, options))
+
+
+def _check_call(protocol: object, params: object) -> None:
+    if isinstance(protocol, Protocol):
+        raise UsageError(f"Pass the class {type(protocol).__name__}, not an instance, with params={{...}}.")
+    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
+        raise UsageError(f"Expected a subclass of mcheck.Protocol, not {protocol!r}.")
+    if params is not None and not isinstance(params, Mapping):
+        raise UsageError(f"params should be a dict such as {{'n': 3}}, not {params!r}.")
 
 
 def _save(protocol: type[Protocol], result: Result, out: str | os.PathLike[str]) -> dict[str, Saved]:

@@ -14,7 +14,7 @@ import click
 
 from mcheck._cli.common import complain
 
-COMMANDS = ("new", "verify", "render", "bench")
+COMMANDS = ("new", "verify", "replay", "render", "explore", "bench", "graph")
 
 _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
 

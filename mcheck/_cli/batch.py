@@ -105,7 +105,7 @@ class Batch:
 
         # A broken run may have no end of states, and need only go as far as the passing ones did.
         most = self.options.max_states or max(_FEW_STATES, 4 * max(result.states for result in results))
-        options = replace(self.options, keep_going=True, max_states=most)
+        options = replace(self.options, keep_going=True, max_states=most, checkpoint=None, resume=None)
 
         def widen(result: Result) -> Result:
             if not result.violates and all(found.verdict != "incomplete" for found in result.properties):

@@ -19,6 +19,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 FILE = click.Path(readable=False)  # completed by the shell; whoever opens it reports what is wrong
 
 targets_argument = click.argument("targets", nargs=-1, required=True, type=FILE, metavar="FILE[::Class]...")
+target_argument = click.argument("target", type=FILE, metavar="FILE[::Class]")
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter: a Python literal, or text."
 )

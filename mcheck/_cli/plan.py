@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from mcheck._check.loader import Target, load
 from mcheck._check.tracefile import parse_literal
 from mcheck._model.errors import UsageError
 from mcheck._model.protocol import Protocol, parameters
+from mcheck._report.wording import inert
 
 MAX_RUNS = 100_000
 
@@ -29,9 +31,13 @@ class Job:
     swept: list[str]  # the swept names that this protocol takes
 
 
+def fixed_params(settings: Sequence[str]) -> dict[str, Any]:
+    return {name: _value(text) for name, text in _pairs("--set", settings, "n=5")}
+
+
 def plan(targets: Sequence[str], settings: Sequence[str] = (), sweeps: Sequence[str] = ()) -> list[Job]:
     """Load every target and check the parameters, so that a wrong call is refused before any search."""
-    fixed = {name: _value(text) for name, text in _pairs("--set", settings, "n=5")}
+    fixed = fixed_params(settings)
     varied = {name: _values(name, text) for name, text in _pairs("--sweep", sweeps, "n=1..5")}
     for name in fixed.keys() & varied.keys():
         raise UsageError(f"{name} is given to both --set and --sweep. Keep one.")
@@ -54,6 +60,21 @@ def plan(targets: Sequence[str], settings: Sequence[str] = (), sweeps: Sequence[
             listed = f"The known parameters are: {', '.join(known)}." if known else "None takes parameters."
             raise UsageError(f"No protocol here takes a parameter named {name!r}. {listed}")
     return jobs
+
+
+def plan_one(target: str, settings: Sequence[str] = ()) -> Job:
+    """For a command that shows one protocol: the named class, or else the file's first."""
+    job, *others = plan([target], settings)
+    for name in fixed_params(settings):
+        if name not in job.runs[0]:
+            raise UsageError(
+                f"{job.protocol.__name__} takes no parameter {name!r}. Name another: FILE::Class."
+            )
+    if others:
+        names = ", ".join(other.protocol.__name__ for other in others)
+        note = f"Using {job.protocol.__name__}. Name another after two colons, as in FILE::Class: {names}."
+        print(inert(note), file=sys.stderr)
+    return job
 
 
 def out_folder(out: str | None) -> Path:

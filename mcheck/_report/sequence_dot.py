@@ -193,6 +193,8 @@ class _Sheet:
         for x in self.x.values():
             self.graph.edge(self.point(x, 0), self.point(x, self.y), penwidth="2", **plain)
         self.graph.body += drawn
+        if not failure:
+            return
         middle = max(self.edge_of_notes, 400) / 2
         half = len(failure) * _LINE / 2 + 10
         self.box(Box(middle, self.y + 12 + half, middle, half), failure, last, g.RED, g.RED_FILL)

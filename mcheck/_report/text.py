@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mcheck._check.result import PropertyResult, Result
+from mcheck._check.result import Cost, PropertyResult, Result
 from mcheck._report import wording
 from mcheck._report.outcome import Status, status
 from mcheck._report.paint import PLAIN, Paint
@@ -25,6 +25,8 @@ def report(result: Result, saved: Mapping[str, Saved] | None = None, paint: Pain
     for found in result.properties:
         if found.trace is not None:
             lines += ["", *counterexample(found, (saved or {}).get(found.name), paint)]
+    if result.profile:
+        lines += ["", *_profile(result.profile, paint)]
     return "\n".join([f"{title}  {paint(headline(result), STYLES[status(result)])}", *indented(lines)])
 
 
@@ -107,6 +109,20 @@ def remarks(result: Result, paint: Paint) -> Iterator[str]:
         for text in texts:
             for number, line in enumerate(inert_lines(text)):
                 yield paint(f"  {line}" if number else f"{label}: {line}", style)
+
+
+def _profile(costs: Sequence[Cost], paint: Paint) -> Iterator[str]:
+    width = max(len(name) for name in ["profile", *(cost.name for cost in costs)])
+    yield paint(f"{'profile':{width}}  Python calls  learned paths  seconds  widest read", "bold")
+    for cost in costs:
+        read = f"{count(cost.width, 'value')} of {cost.attribute}" if cost.attribute else "-"
+        where = paint(f"  {wording.place(cost.source)}", "dim") if cost.source else ""
+        yield (
+            paint(f"{cost.name:{width}}  {cost.calls:12,}  {cost.paths:13,}  {cost.seconds:7.3f}  {read}")
+            + where
+        )
+        if cost.advice:
+            yield paint(f"  {cost.advice}", "yellow")
 
 
 def counterexample(found: PropertyResult, saved: Saved | None, paint: Paint) -> list[str]:

@@ -37,8 +37,9 @@ def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = 
     for index, state in enumerate(states):
         step = trace.steps[index - 1] if index else None
         rows = _rows(example, index, state, step, changes[index - 1] if index else [])
-        colour = g.RED if index == last else g.FAULT if step and wording.is_fault(step) else g.RULE
-        box = g.table(rows, border=2 if index == last else 1, color=colour, cellpadding=3, bgcolor=g.PAPER)
+        fails = index == last and example.property.verdict == "violated"
+        colour = g.RED if fails else g.FAULT if step and wording.is_fault(step) else g.RULE
+        box = g.table(rows, border=2 if fails else 1, color=colour, cellpadding=3, bgcolor=g.PAPER)
         graph.node(f"s{index}", box, group=f"c{index // column}", **{"class": f"step{index}"})
         if step is None:
             continue
@@ -62,6 +63,8 @@ def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = 
 
 def heading(example: Counterexample) -> str:
     rows = [g.row(line) for line in g.paragraph(wording.example_title(example), _WIDTH, bold=True)]
+    if example.property.verdict != "violated":  # a path that is being explored
+        return g.table([*rows, g.row(" ")])
     steps = wording.count(len(example.trace().steps), "step")
     verdict = f"{wording.failure_title(example.property)} in {steps}"
     return g.table([*rows, *map(g.row, g.paragraph(verdict, _WIDTH, g.RED)), g.row(" ")])
@@ -69,6 +72,8 @@ def heading(example: Counterexample) -> str:
 
 def failure_lines(found: PropertyResult, width: int) -> list[str]:
     """The property and why it fails, as lines of a label."""
+    if found.verdict != "violated":
+        return []
     lines = g.paragraph(wording.failure_title(found), width, g.RED, bold=True)
     lines += g.paragraph(found.message, width, g.RED)
     if found.trace and found.trace.loop is not None:

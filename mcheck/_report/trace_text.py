@@ -37,7 +37,7 @@ def trace_lines(found: PropertyResult, paint: Paint = PLAIN) -> list[str]:
         lines += [margin + line for line in _marks(found, trace, number, paint)]
     if trace.loop is not None:
         lines.append(margin + paint(f"-- {wording.loop_text(trace)}", "yellow"))
-    return [*lines, "", *_failure(found, trace, paint)]
+    return [*lines, "", *_failure(found, trace, paint)] if found.verdict == "violated" else lines
 
 
 def step_heading(step: Step, title: str, column: int, paint: Paint) -> str:

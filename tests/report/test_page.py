@@ -5,7 +5,6 @@ import pytest
 import samples
 
 from mcheck._check.result import Source
-from mcheck._report.page import shell, view_data
 from mcheck._report.render import render
 
 
@@ -88,12 +87,3 @@ def test_users_text_stays_text_on_the_page(visit):
     assert page.inner_text("#failure") == f"{text} is violated: {text}"
     assert page.locator("#state ins").first.inner_text() == text
     assert page.locator("i").count() == 0
-
-
-def test_enabled_steps_are_buttons_that_report_a_click(visit):
-    data = view_data("Demo", samples.lasso().trace, {})
-    data["frames"][1]["enabled"] = [{"title": "ping"}, {"title": "crash", "fault": True}]
-    script = "mcheckView(document.body, {onPick: (...pick) => (window.picked = pick)}).show(data, 1);"
-    page = visit(shell("Demo", data, script).encode())
-    page.click("#enabled .fault")
-    assert page.evaluate("window.picked") == [1, 1]

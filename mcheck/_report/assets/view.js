@@ -2,13 +2,11 @@
 
 /* The view of one path. `show(data, index)` takes what page.py's `view_data` makes, and can be called again.
  *
- * For exploring, a frame may also have `enabled: [{title, fault}]` and `properties: [{name, verdict}]`.
- * Enabled steps are drawn as buttons, and a click calls `onPick(frameIndex, stepIndex)`. `onMove(frameIndex)`
- * is called whenever another frame is shown.
+ * `onMove(frameIndex)` is called whenever another frame is shown.
  *
  * Users' text enters the page only as text nodes. The one piece of markup is Graphviz's SVG.
  */
-function mcheckView(root, { onPick, onMove } = {}) {
+function mcheckView(root, { onMove } = {}) {
   const part = (id) => root.querySelector(`#${id}`);
   const WIDE = 40; // rows; past this, the changed ones are repeated on top
   let data, at, view;
@@ -96,11 +94,7 @@ function mcheckView(root, { onPick, onMove } = {}) {
       const summary = element("summary", "", `${frame.others.length} not taken`);
       nodes.push(element("details", "faint", summary, ...lines(frame.others)));
     }
-    for (const { name, verdict } of frame.properties ?? []) nodes.push(element("p", verdict, `${name}: ${verdict}`));
     part("step").replaceChildren(...nodes);
-    part("enabled").replaceChildren(
-      ...(frame.enabled ?? []).map((step, i) => button(step.title, step.fault ? "fault" : "", () => onPick?.(at, i))),
-    );
   }
 
   function code(source, className) {

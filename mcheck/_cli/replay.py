@@ -1,0 +1,39 @@
+"""`mcheck replay`."""
+
+from __future__ import annotations
+
+import click
+
+from mcheck._cli import common
+
+
+@click.command("replay")
+@click.argument("trace", type=common.FILE)
+@click.option("--against", type=common.FILE, metavar="FILE[::Class]", help="Run it on this protocol instead.")
+@common.set_option
+@click.option("--pdb", is_flag=True, help="Stop in the debugger, inside the failing step.")
+def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: bool) -> int:
+    """Run a saved trace again, or on a fix.
+
+    It exits with 1 if the violation recurs or a step raises, and otherwise with 0, saying at which step
+    the protocol parts from the trace and why.
+    """
+    from mcheck._check import tracefile
+    from mcheck._check.replay import replay, saved_params
+    from mcheck._check.replay_target import load_for
+    from mcheck._cli.debugger import debug
+    from mcheck._cli.plan import fixed_params
+    from mcheck._report.paint import Paint
+    from mcheck._report.replay_text import report
+
+    example = tracefile.load(trace)
+    with common.report_stream() as stream:
+        target = load_for(example, against)
+        [protocol] = target.classes
+        params = saved_params(example, protocol, fixed_params(settings))
+        with target.active():
+            replayed = replay(example, protocol, params)
+            print(report(replayed, example, Paint.for_stream(stream)), file=stream, flush=True)
+            if pdb and not replayed:
+                replay(example, protocol, params, debug)
+    return 0 if replayed else 1

@@ -1,0 +1,118 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+# Two people, each idle, looking or inside: all 3 * 3 pairs are reachable, and 8 once entering is checked.
+LOCK = """\
+from mcheck import Protocol, action, invariant, require, sometimes
+
+
+class Lock(Protocol, violates="exclusive"):
+    def __init__(self, room=2):
+        self.room = room
+        self.at = {"ann": "idle", "bob": "idle"}
+
+    @action(who=("ann", "bob"))
+    def look(self, who):
+        require(self.at[who] == "idle" and "inside" not in self.at.values())
+        self.at[who] = "looked"
+
+    @action(who=("ann", "bob"))
+    def enter(self, who):
+        require(self.at[who] == "looked" and list(self.at.values()).count("inside") < self.room)
+        self.at[who] = "inside"
+
+    @invariant
+    def exclusive(self):
+        return list(self.at.values()).count("inside") <= 1
+
+    @sometimes
+    def used(self):
+        return "inside" in self.at.values()
+
+
+class Fixed(Lock):
+    def enter(self, who):
+        require("inside" not in self.at.values())
+        super().enter(who)
+
+
+class Shut(Lock):
+    def enter(self, who):
+        require(False)
+
+
+class Same(Lock): ...
+"""
+
+
+def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
+    write("p.py", LOCK)
+    run = mcheck("bench", "p.py")
+    assert run.exit_code == 0
+    assert [re.split(r"  +", line)[:4] for line in run.stdout.splitlines()[:5]] == [
+        ["variant", "exclusive", "used", "states"],
+        ["Lock", "violated in 4 steps", "holds", "9"],
+        ["Fixed", "holds", "holds", "8"],
+        ["Shut", "holds", "never reached", "4"],
+        ["Same", "violated in 4 steps", "holds", "9"],
+    ]
+    assert re.search(
+        r"Fixed +blocks it at step 4: enter.*\n +Shut +blocks it at step 3.*\n +Same +does not", run.stdout
+    )
+    [warning] = re.findall("warning: .*", run.stdout)
+    assert "holds in Shut" in warning and "used is never reached and enter never fires" in warning
+
+
+def test_a_sweep_warns_where_a_violation_vanishes_with_the_work(mcheck, write):
+    write("p.py", LOCK)
+    for target in ("p.py::Lock", "p.py::Same"):
+        [warning] = re.findall("warning: .*", mcheck("verify", target, "--sweep", "room=0..3").stdout)
+        assert "exclusive holds with room=0," in warning and "used is never reached" in warning
+        assert warning.endswith("unlike with room=2.")
+
+
+def test_a_baseline_fails_only_when_something_is_worse(mcheck, write):
+    write("p.py", LOCK, before="print('noise')\n")
+    saved = mcheck("bench", "p.py::Fixed", "--json", "--repeat", "2").stdout
+    [variant] = json.loads(saved)["variants"]
+    assert 2**20 < variant["memory"]["min"] <= variant["memory"]["median"] <= variant["memory"]["max"]
+    Path("base.json").write_text(saved, "utf-16")
+    assert mcheck("bench", "p.py::Fixed", "--baseline", "base.json").exit_code == 0
+    write("p.py", LOCK, replace=('require("inside" not in self.at.values())', "pass"))
+    run = mcheck("bench", "p.py::Fixed", "--baseline", "base.json", "--markdown")
+    assert run.exit_code == 1 and "Fixed: exclusive held, and is now violated" in run.stdout
+    assert run.stdout.startswith("| variant | exclusive |")
+
+
+def test_a_variant_that_dies_or_is_cut_short_leaves_the_others(mcheck, write):
+    dies = "\nclass Dies(Counter):\n    def __init__(self):\n        import os; os._exit(9)\n"
+    write(after=dies)
+    run = mcheck("bench", "p.py", "--max-depth", "1")
+    assert run.exit_code == 2 and "Dies" in run.stderr
+    assert re.search(r"Counter +undecided +2\+.*\nDies +error", run.stdout)
+
+
+def test_a_plot_has_a_line_for_each_class(mcheck, write):
+    pytest.importorskip("matplotlib", reason="the plot extra is not installed")
+    write()
+    assert mcheck("bench", "p.py", "--sweep", "top=1,2", "--plot", "g.svg").exit_code == 0
+    assert {"Counter", "top", "states"} <= set(re.findall(r">([^<]+)</text>", Path("g.svg").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        ("--plot g.svg", "needs --sweep"),
+        ("--sweep top=1,2 --plot g.gif", ".svg, .png or .pdf"),
+        ("--baseline p.py", "not the JSON of mcheck bench"),
+        ("--baseline none.json", "No such file"),
+        ("--json --markdown", "Keep one"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_run(mcheck, write, args, words):
+    write()
+    run = mcheck("bench", "p.py", *args.split())
+    assert (run.exit_code, run.stdout) == (2, "") and words in run.stderr
