@@ -22,6 +22,8 @@ from mcheck import (
     timer,
 )
 
+LAST_ROUND = 5  # keeps the controls finite; `rounds_do_not_run_out` shows that the others never need it
+
 
 @dataclass(frozen=True)
 class Propose:
@@ -41,8 +43,8 @@ class Vote:
 
 
 class Member(Agent):
-    def __init__(self, timeout: int, rounds: int) -> None:
-        self.timeout, self.rounds = timeout, rounds
+    def __init__(self, timeout: int) -> None:
+        self.timeout = timeout
         self.last_vote: Propose | None = None
         self.decision: str | None = None
         self.enter(0)
@@ -64,7 +66,7 @@ class Member(Agent):
 
     @timer
     def time_out(self) -> None:
-        if self.round + 1 < self.rounds:  # otherwise it has failed
+        if self.round < LAST_ROUND:  # otherwise it has failed
             self.enter(self.round + 1)
             leader = f"agent{self.round % (len(self.peers) + 1) + 1}"
             if leader != self.id:
@@ -96,9 +98,9 @@ class Member(Agent):
 
 
 class _Swarm(Protocol):
-    def __init__(self, net: Network, n: int, timeout: int = 2, rounds: int = 4) -> None:
+    def __init__(self, net: Network, n: int, timeout: int = 2) -> None:
         self.net = net
-        self.agents = net.spawn(Member, n, name="agent", timeout=timeout, rounds=rounds)
+        self.agents = net.spawn(Member, n, name="agent", timeout=timeout)
 
     def committed(self) -> bool:
         return any(agent.decision for agent in self.agents.values())
@@ -119,6 +121,10 @@ class _Swarm(Protocol):
     def agreement(self) -> bool:
         return len({agent.decision for agent in self.agents.values()} - {None}) <= 1
 
+    @invariant
+    def rounds_do_not_run_out(self) -> bool:
+        return all(agent.round < LAST_ROUND for agent in self.agents.values())
+
     @sometimes
     def a_later_leader_commits(self) -> bool:
         return any(agent.decision and agent.index > 0 for agent in self.agents.values())
@@ -129,6 +135,14 @@ class StoppedAgent(_Swarm):
 
     def __init__(self, n: int = 3, stops: int = 1, drops: int = 1) -> None:
         super().__init__(Network(stops=stops, drops=drops), n)
+
+
+class BoundTooTight(StoppedAgent, violates="some_value_commits"):
+    """One tick less than the worst case."""
+
+    @eventually(within=3, counting="tick")
+    def some_value_commits(self) -> bool:
+        return self.committed()
 
 
 class StoppedMajority(StoppedAgent, violates="some_value_commits"):

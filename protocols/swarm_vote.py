@@ -221,6 +221,7 @@ class PaxosMember(Member):
         self.candidate, self.promises = None, set()
 
     def lead(self, value: str) -> None:
+        require(self.decision is None)
         self.join(self.round + 1)
         self.candidate, self.promises = self.last_vote or Propose(0, value), {self.id}
         self.broadcast(Prepare(self.round))
@@ -261,17 +262,17 @@ class Paxos(_Swarm):
         self, n: int = 3, timeouts: int = 1, drops: int | None = 1, duplicates: int = 1, crashes: int = 0
     ) -> None:
         super().__init__(Network(drops=drops, duplicates=duplicates, crashes=crashes), self.member, n)
-        self.timeouts_left = timeouts
+        self.timeouts, self.timeouts_left = timeouts, 0
+
+    def request(self, agent: Identity) -> None:
+        super().request(agent)
+        self.timeouts_left = self.timeouts
 
     @fault(agent=lambda s: s.agents)
     def time_out(self, agent: Identity) -> None:
         require(self.timeouts_left > 0)
         self.timeouts_left -= 1
         self.agents[agent].lead("refuse")
-
-    def request(self, agent: Identity) -> None:
-        require(self.agents[agent].decision is None)
-        super().request(agent)
 
     @sometimes
     def two_leaders_commit(self) -> bool:

@@ -82,8 +82,8 @@ class Agent(Host):
 
     def broadcast(self, message: object, to: Iterable[Any] | None = None) -> None:
         """Send a message to each of `to`, or to every peer."""
-        if isinstance(to, str):
-            refuse(f"broadcasts to the string {to!r}. Give a collection of ids, or use send().")
+        if isinstance(to, str) or not (to is None or isinstance(to, Iterable)):
+            refuse(f"broadcasts to {to!r}. Give a collection of ids, or use send().")
         recipients = self._mc_peers if to is None else to
         run = current.get()
         for recipient in run.listed(recipients) if run else recipients:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from mcheck._model.agent import Agent, Behaviour
 from mcheck._model.errors import ModelError
 from mcheck._model.places import place, user_line
-from mcheck._model.runtime import Host, current, emit, fields, refuse, require
+from mcheck._model.runtime import Host, Refusal, current, emit, fields, refuse, require
 from mcheck._model.symmetric import Symmetric
 
 A = TypeVar("A", bound=Agent)
@@ -57,9 +57,9 @@ class Network(Host):
     message, or messages in one queue, are taken to mean that the network fills without bound.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_behaviours", "_settings", "_spawned")
+    __slots__ = ("__dict__", "__weakref__", "_behaviours", "_lines", "_settings", "_spawned")
     __module__ = "mcheck"
-    _mc_fixed = ("_behaviours", "_settings", "_spawned")
+    _mc_fixed = ("_behaviours", "_lines", "_settings", "_spawned")
 
     def __init__(
         self,
@@ -82,6 +82,8 @@ class Network(Host):
             if (type(count) is not int or count < 0) and (count is not None or name in ("skew", "capacity")):
                 refuse(f"makes a Network with {name}={count!r}. Give a whole number, 0 or more.")
         self._behaviours: dict[Any, Behaviour] = {}
+        # For errors found after __init__: where it was made, and where each (recipient, class) was sent to.
+        self._lines: dict[Hashable, tuple[str, int] | None] = {"made": user_line()}
         self._spawned: dict[Any, Agent] = {}  # only for finding them after __init__
         # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
         self._flight: dict[tuple[Any, ...], Any] = {}
@@ -150,10 +152,13 @@ class Network(Host):
 
     def partition(self, ids: Iterable[Any]) -> None:
         """Hold back messages between these agents and the rest, in place of any earlier cut."""
+        if isinstance(ids, str) or not isinstance(ids, Iterable):
+            refuse(f"partitions {ids!r}. Give a collection of ids, as in partition([{ids!r}]).")
         run = current.get()
         cut = list(run.listed(ids) if run else ids)
         for id_ in cut:
-            self._known(id_, "partitions")
+            if fact := self._unknown(id_):
+                refuse(f"partitions {fact}")
         self._cut = frozenset(cut)
         emit("partition", "", "", self._cut)
 
@@ -165,7 +170,8 @@ class Network(Host):
     def tick(self) -> None:
         """Advance time by one tick: each clock that is not already ahead moves on.
 
-        Call it from an action. That action is disabled while a timer that has run out has yet to fire.
+        Call it from an action. That action is disabled if it would move a clock past a timer that has
+        run out and has yet to fire.
         """
         ahead = self._mc_view("_ahead")
         for id_ in self._behaviours:
@@ -197,21 +203,34 @@ class Network(Host):
         else:
             self._mc_view("_timers")[id_, name] = ticks
 
-    def _known(self, id_: Any, verb: str) -> Behaviour:
+    def _unknown(self, id_: Any) -> str | None:
+        """Why this is no agent's id, if it is not."""
         if isinstance(id_, Agent):
-            refuse(f"{verb} an agent object. Use its id.")
-        if not isinstance(id_, Hashable) or id_ not in self._behaviours:
-            known = ", ".join(map(repr, self._behaviours))
-            refuse(f"{verb} {id_!r}, which is no agent of this network. Its ids are: {known}.")
-        return self._behaviours[id_]
+            return "an agent object. Use its id."
+        if isinstance(id_, Hashable) and id_ in self._behaviours:
+            return None
+        if isinstance(id_, str) and id_ in map(str, self._behaviours):
+            return (
+                f"the string {id_!r}, but that agent is symmetric, so no name singles it out. Use an id from "
+                "spawn(), `peers` or `sender`."
+            )
+        known = ", ".join(map(repr, self._behaviours))
+        return f"{id_!r}, which is no agent of this network. Its ids are: {known}."
 
     def _check_address(self, recipient: Any, message: object) -> None:
-        behaviour = self._known(recipient, "sends to")
-        if behaviour.handler(message) is None:
-            kind = type(message).__name__
-            refuse(
-                f"sends {message!r} to {recipient}, but {behaviour.cls.__name__} has no @on({kind}) handler."
-            )
+        if unknown := self._unknown(recipient):
+            fact = f"sends to {unknown}"
+        elif (behaviour := self._behaviours[recipient]).handler(message):
+            return
+        elif isinstance(message, type):
+            fact = f"sends the class {message.__name__}. Send an instance: {message.__name__}()."
+        else:
+            agent, kind = behaviour.cls.__name__, type(message).__name__
+            fact = f"sends {message!r} to {recipient}, but {agent} has no @on({kind}) handler."
+        run = current.get()
+        if run and run.mode == "init" and isinstance(recipient, str):
+            run.abort(Refusal(fact, self._lines.get((recipient, type(message))) or user_line()))
+        refuse(fact)
 
     def _send(self, sender: Any, recipient: Any, message: object) -> None:
         run = current.get()
@@ -222,7 +241,9 @@ class Network(Host):
                 "with tuples and frozensets inside."
             )
         # While __init__ runs, a group that is yet to be spawned can be addressed by its strings.
-        if not (run and run.mode == "init" and isinstance(recipient, str)):
+        if run and run.mode == "init" and isinstance(recipient, str) and recipient not in self._behaviours:
+            self._lines.setdefault((recipient, type(message)), user_line())
+        else:
             self._check_address(recipient, message)
         emit("send", sender, recipient, message)
         if self._is_stopped(recipient):

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from mcheck._model.decorators import Declaration
+from mcheck._model.errors import ModelError
 from mcheck._model.network import Network
+from mcheck._model.places import place
 from mcheck._model.rules import Keys, Rule, World, method_rules, spend
 from mcheck._model.runtime import choose, current, emit, require
 
@@ -28,6 +30,11 @@ class NetworkRules:
         self.settings = network._settings
         self.behaviours = network._behaviours
         self.fifo = self.settings.order == "fifo"
+        if self.settings.skew and not any(behaviour.timers for behaviour in self.behaviours.values()):
+            raise ModelError(
+                f"Network(skew={self.settings.skew}) ({place(*network._lines['made'] or ('unknown', 0))}) "
+                "would have no effect, as only timers read a clock. Give an agent a @timer, or remove skew=."
+            )
 
     def __iter__(self) -> Iterator[Rule]:
         for id_ in self.behaviours:

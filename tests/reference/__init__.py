@@ -9,7 +9,7 @@ from reference.compare import assert_agrees, assert_traces_replay
 from reference.loading import PROTOCOLS, ROOT, examples, load, load_source, protocols_in
 from reference.model import Instance, Model, State
 from reference.replay import replay
-from reference.search import Expected, Finding, TooBig, explore, judge
+from reference.search import Expected, Finding, TooBig, census, explore, judge
 from reference.snapshot import snapshot
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "TooBig",
     "assert_agrees",
     "assert_traces_replay",
+    "census",
     "examples",
     "explore",
     "judge",

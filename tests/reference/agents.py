@@ -87,7 +87,7 @@ def _deliver(position, duplicate, state):
 
 def _drop(positions, state):
     state.net.spend("drop")
-    del state.net.in_flight[mcheck.choose(positions) if len(positions) > 1 else positions[0]]
+    del state.net.in_flight[positions[mcheck.choose(range(len(positions))) if len(positions) > 1 else 0]]
 
 
 def _act(id_, name, declared, args, state):
@@ -147,6 +147,13 @@ class AgentModel(Model):
             faults.append("run_ahead")
         for fault in faults:
             yield Instance(fault, {}, FAULT, functools.partial(_befall, fault, id_), id_)
+
+    def step_names(self, initial):
+        net = initial.net
+        names = set(self.actions) | {fault for fault, budget in net.left.items() if budget != 0}
+        for agent in net.agents.values():
+            names.update(*(marked(type(agent), kind) for kind in ("action", "on", "timer")))
+        return names | ({"run_ahead"} if net.skew else set())
 
     def deadlocked(self, state):
         deliveries = [step for step in self.message_steps(state.net) if step.declared is FAIR]

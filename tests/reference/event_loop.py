@@ -61,20 +61,35 @@ class _Jumping(selectors.SelectSelector):
 
 
 class TimedLoop(asyncio.SelectorEventLoop):
-    """Each turn takes `tick` seconds, so a reply can come while the loop is busy."""
+    """Time stands still while anything is ready."""
 
-    def __init__(self, tick=0.0):
-        self._jumping, self._tick = _Jumping(), tick
+    def __init__(self):
+        self._jumping, self._replies = _Jumping(), []
         super().__init__(self._jumping)
 
     def time(self):
         return self._jumping.now
 
+    def reply_after(self, seconds, turns):
+        """A future that completes as a read from a socket would, some turns after that time."""
+        future = self.create_future()
+        if seconds:
+            self.call_later(seconds, self._replies.append, [turns, future])
+        else:
+            self._replies.append([turns, future])
+        return future
+
     def _run_once(self):
-        self._jumping.now += self._tick
+        for reply in list(self._replies):
+            reply[0] -= 1
+            if reply[0] < 0:
+                self._replies.remove(reply)
+                self.call_soon(lambda future=reply[1]: future.done() or future.set_result(None))
+            else:
+                self.call_soon(int)
         super()._run_once()
 
 
-def run_timed(coroutine, tick=0.0):
-    with asyncio.Runner(loop_factory=lambda: TimedLoop(tick)) as runner:
+def run_timed(coroutine):
+    with asyncio.Runner(loop_factory=TimedLoop) as runner:
         return runner.run(coroutine)

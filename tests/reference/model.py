@@ -162,6 +162,9 @@ class Model:
 
                 yield Instance(name, args, declared, run)
 
+    def step_names(self, initial):
+        return set(self.actions)
+
     def deadlocked(self, state):
         """Whether this end state has work left undone. Plain actions never do."""
         return False

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mcheck import Identity
 from reference.liveness import counts, is_fair
 from reference.model import Instance, State, is_end
+from reference.network import Agent, Network
 from reference.snapshot import attributes
 
 
@@ -28,12 +29,26 @@ def _fields_match(fields, data):
     return fields.keys() == data.keys() and all(shows(value, data[name]) for name, value in fields.items())
 
 
+def _agent_fields(agent):
+    net = agent.network
+    status = {"stopped": agent.stopped, "timers": net.timers[agent.id], "ahead": net.lead[agent.id]}
+    return vars(agent) | {name: value for name, value in status.items() if value}
+
+
+def _shows_network(net, data):
+    return _paired(net.in_flight, data["in_flight"], shows) and shows(net.cut, data.get("cut", []))
+
+
 def shows(value, data):
     """Whether `data`, from a result, is a picture of `value`. Values shown only as text always pass."""
     if value is None or type(value) in (bool, int, str):
         return type(data) is type(value) and data == value
     if isinstance(value, Identity):
         return data == repr(value)
+    if isinstance(value, Agent):
+        return _fields_match(_agent_fields(value), data) if isinstance(data, dict) else data == str(value.id)
+    if isinstance(value, Network):
+        return _shows_network(value, data)
     if isinstance(value, float):
         return repr(value) in (repr(data), data)
     if isinstance(value, dict):
@@ -71,6 +86,7 @@ def _paths(model, trace):
             for path in paths
             for instance, branches in model.moves(path.states[-1])
             if instance.name == step.action and _fields_match(instance.args, step.args)
+            if instance.actor is None or str(instance.actor) == step.actor
             for branch in branches
             if bool(branch.error) == bool(step.error) and _follows(branch, step.choices, shown[number])
         }

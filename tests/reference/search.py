@@ -74,16 +74,36 @@ def explore(model, limit=None):
     return nodes
 
 
-def representatives(nodes):
-    """One node for each orbit, found by trying every renaming."""
+def _renamings(states):
     mentioned = set()
-    for node in nodes:
-        node.state.picture(mentioned.add)
+    for state in states:
+        state.picture(mentioned.add)
     groups = [list(group) for group in {Symmetric(one._name, one._size) for one in mentioned}]
-    renamings = [
+    return [
         dict(zip(itertools.chain(*groups), itertools.chain(*images), strict=True))
         for images in itertools.product(*map(itertools.permutations, groups))
     ]
+
+
+def census(model):
+    """The numbers of states and of orbits, for a symmetric protocol too big to `explore`.
+
+    It expands one state of each orbit, and keeps only the hashes of the others.
+    """
+    waiting = [branch.state for branch in model.initial()]
+    renamings, covered, orbits = _renamings(waiting), set(), 0
+    while waiting:
+        state = waiting.pop()
+        if hash(state.key) not in covered:
+            orbits += 1
+            covered.update(hash(state.picture(renaming.__getitem__)) for renaming in renamings)
+            waiting += [b.state for move in model.moves(state) for b in move.branches if not b.error]
+    return len(covered), orbits
+
+
+def representatives(nodes):
+    """One node for each orbit, found by trying every renaming."""
+    renamings = _renamings(node.state for node in nodes)
     chosen, covered = [], set()
     for node in nodes:
         if node.state.key not in covered:
@@ -132,6 +152,6 @@ def judge(model, limit=None):
         orbit_transitions=sum(node.transitions for node in orbits),
         depth=nodes[-1].depth,
         properties=found,
-        never_fired=set(model.actions) - {instance.name for node in nodes for instance in node.enabled},
+        never_fired=model.step_names(nodes[0].state) - {step.name for node in nodes for step in node.enabled},
         as_expected={name for name, finding in found.items() if not finding.holds} == set(model.violates),
     )
