@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from mcheck._check.data import Data, show
@@ -11,9 +12,11 @@ from mcheck._check.result import Choice, Event, Source
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.execution import RECORDED, Execution, Record
 from mcheck._compile.explore import truth
+from mcheck._compile.held import without_held
 from mcheck._compile.initial import Facts, construct, facts_of
 from mcheck._compile.instances import Instance
 from mcheck._compile.thaw import Thawer
+from mcheck._model.calls import ARRIVES, REQUEST_LOST, Call
 from mcheck._model.places import raising_line
 from mcheck._model.rules import LEDGER
 from mcheck._model.runtime import Disabled, Host, Refusal
@@ -53,6 +56,26 @@ class Real(Execution):
         text = what if isinstance(what, str) and kind not in _MESSAGES else show(describer.value(what))
         result = None if outcome is None else str(outcome)
         self.events.append(Event(kind, lanes[0], lanes[1], text, result, bool(fault) or kind in _FAULTS))
+
+    def reach(self, line: tuple[str, int] | None) -> None:
+        self.line = self.line or line
+
+    def calling(self, call: Call, caller: object) -> Callable[[Any, BaseException | None, str], None]:
+        def spell(value: Any) -> str:
+            return show(self.describer.value(value))
+
+        position = len(self.events)
+        self.event("call", caller, call.tool, call.spelling(spell))
+
+        def answered(reply: Any, error: BaseException | None, fate: str) -> None:
+            outcome = f"raises {type(error).__name__}" if error else spell(reply)
+            if fate != ARRIVES:
+                outcome += " before taking effect" if fate == REQUEST_LOST else " after taking effect"
+            elif error and str(error):
+                outcome += f": {error}"
+            self.events[position] = replace(self.events[position], outcome=outcome, fault=fate != ARRIVES)
+
+        return answered
 
 
 class Failure(NamedTuple):
@@ -110,7 +133,11 @@ class Stepper:
 
         def comparable(facts: Facts) -> Facts:
             """A real process keeps its place on a stack, where a searched one keeps it in the ledger."""
-            return {key: term for key, term in facts.items() if key[1] != ledger or key[2] == "spent"}
+            return {
+                key: without_held(layout.slot(key), term, Thawer(layout.codec, self._hosts))
+                for key, term in facts.items()
+                if key[0] == "shared" or key[1] != ledger or key[2] == "spent"
+            }
 
         return comparable(facts_of(layout, self.cast)) == comparable(layout.facts(state))
 

@@ -15,6 +15,7 @@ from mcheck._compile.thaw import Thawer
 from mcheck._compile.twins import Binding, bind, blank_copies, track, twin_class
 from mcheck._compile.views import SetView, View, open_view
 from mcheck._model.places import user_line
+from mcheck._model.process import Process, Task
 from mcheck._model.rules import World
 from mcheck._model.runtime import refuse
 
@@ -30,6 +31,7 @@ class Stage:
             for cls in {type(host) for host in hosts.values()}
         }
         self.classes = list(classes.values())
+        self.witnesses: dict[int, Any] = {}  # the vectors of states that processes replay, by their facts' id
         sides = [blank_copies(hosts, lambda host: classes[type(host)]) for _ in range(2)]
         self.world = World(sides[0], World(sides[1]))
         self.twins = [{terms[key]: twin for key, twin in side.items()} for side in sides]
@@ -68,7 +70,15 @@ class Tracked(Execution):
         super().__init__(mode, script, layout.codec, bool(layout.identities), trial, record)
         self.stage = stage
         self.vectors = vectors
-        self.shared: list[tuple[Slot, int]] = []  # the slots of several attributes that are loaded
+        # Each slot of several attributes that is loaded, with those of them that are yet to be used.
+        self.shared: dict[tuple[Slot, int], Attributes] = {}
+        self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
+        self._replaced: list[Cell] = []
+
+    def resume(self, world: World, task: Task) -> Process:
+        from mcheck._compile.resume import Replayed
+
+        return Replayed(task, self)
 
     # Reading.
 
@@ -116,8 +126,10 @@ class Tracked(Execution):
         cell = self.layout.cells[binding.host].get(name) or self.stage.cell(binding, name)
         slot = cell.header
         if cell.shared:
-            self._load_shared(slot, side)
-            return binding.loaded.setdefault(name, ABSENT)
+            loaded = self._load_shared(slot, side).pop((binding.host, name), ABSENT)
+            if loaded is not ABSENT:
+                binding.values.setdefault(name, loaded)
+            return binding.loaded.setdefault(name, ABSENT if loaded is ABSENT else FRESH)
         self.record.reads[~slot.index if side else slot.index] = None
         number = self.vectors[side][slot.index]
         loaded = slot.values[number]
@@ -135,16 +147,13 @@ class Tracked(Execution):
         binding.loaded[name] = loaded
         return loaded
 
-    def _load_shared(self, slot: Slot, side: int) -> None:
+    def _load_shared(self, slot: Slot, side: int) -> Attributes:
         if (slot, side) not in self.shared:
-            self.shared.append((slot, side))
             self.record.reads[~slot.index if side else slot.index] = None
             number = self.vectors[side][slot.index]
-            held = {} if slot.terms[number] is ABSENT else self.value(slot, number, side)
-            for (host, name), value in held.items():
-                binding = self.stage.bindings[side][host]
-                binding.values.setdefault(name, value)
-                binding.loaded[name] = FRESH
+            empty = slot.terms[number] is ABSENT
+            self.shared[slot, side] = Attributes() if empty else self.value(slot, number, side)
+        return self.shared[slot, side]
 
     def view(self, binding: Binding, name: str) -> View | None:
         """The view of an attribute that is not in the twin's dict, if it is a split container."""
@@ -179,13 +188,20 @@ class Tracked(Execution):
 
     def writes(self, step: int) -> dict[int, int]:
         """What the execution wrote, as slot to value; `~slot` in the state before a step."""
+        writes = self.written() if self.sealed is None else self.sealed
+        for cell in self._replaced:
+            cell.writers.add(step)
+        return writes
+
+    def written(self) -> dict[int, int]:
+        """What it has written so far."""
         self._writes: dict[int, int] = {}
         self._freezer = Freezer(self.codec)
         for binding in self.stage.in_use[len(self.vectors)]:
             if binding.values or binding.loaded:
-                self._write_host(binding, step)
-        for slot, side in self.shared:
-            held = Attributes()
+                self._write_host(binding)
+        for (slot, side), unused in self.shared.items():
+            held = Attributes(unused)
             for host, binding in self.stage.bindings[side].items():
                 for name, value in binding.values.items():
                     if self.layout.cells[host][name].header is slot:
@@ -193,9 +209,10 @@ class Tracked(Execution):
             self._write(slot, side, self._freeze(held, slot) if held else ABSENT)
         if self._freezer.clashes:
             self.layout.settle(self._freezer)
+        del self._freezer
         return self._writes
 
-    def _write_host(self, binding: Binding, step: int) -> None:
+    def _write_host(self, binding: Binding) -> None:
         side, values = binding.side, binding.values
         for name, loaded in (dict.fromkeys(values, FRESH) | binding.loaded).items():
             value = values.get(name, ABSENT)
@@ -210,7 +227,7 @@ class Tracked(Execution):
             if cell.shared:
                 self._load_shared(cell.header, side)
             else:
-                self._write_attribute(cell, side, value, step)
+                self._write_attribute(cell, side, value)
 
     def _write_entries(self, view: View) -> None:
         if view.changes:
@@ -221,7 +238,7 @@ class Tracked(Execution):
                 else:
                     self._write(slot, view.side, value if value is ABSENT else self._freeze(value, slot))
 
-    def _write_attribute(self, cell: Cell, side: int, value: Any, step: int) -> None:
+    def _write_attribute(self, cell: Cell, side: int, value: Any) -> None:
         try:
             held = (
                 {cell.header: ABSENT}
@@ -238,7 +255,7 @@ class Tracked(Execution):
                 if slot not in held:
                     self._write(slot, side, ABSENT)
         elif cell.splits:
-            cell.writers.add(step)
+            self._replaced.append(cell)
 
     def _freeze(self, value: Any, slot: Slot) -> Term:
         try:
@@ -256,7 +273,7 @@ class Tracked(Execution):
 
     def release(self) -> None:
         """Empty the twins for the next execution."""
-        self.shared = []
+        self.shared = {}
         for binding in self.stage.in_use[len(self.vectors)]:
             if binding.values or binding.loaded:
                 binding.values.clear()

@@ -15,15 +15,19 @@ if TYPE_CHECKING:
     from mcheck._model.tool import Tool
 
 GET, SET, DELETE = "__getattribute__", "__setattr__", "__delattr__"
-ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = ("succeeds", "fails before taking effect", "takes effect, then fails")
+ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
+    "succeeds",
+    "fails before taking effect",
+    "takes effect, then fails",
+)
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _SPELLINGS = {
     GET: "{0}",
-    SET: "{0} = {1!r}",
+    SET: "{0} = {1}",
     DELETE: "del {0}",
-    "__getitem__": "[{0!r}]",
-    "__setitem__": "[{0!r}] = {1!r}",
-    "__delitem__": "del [{0!r}]",
+    "__getitem__": "[{0}]",
+    "__setitem__": "[{0}] = {1}",
+    "__delitem__": "del [{0}]",
 }
 
 
@@ -40,12 +44,17 @@ class Call:
             arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
         self.arguments, self.keywords = arguments, keywords
 
-    def spelling(self) -> str:
+    def spelling(self, spell: Callable[[Any], str] = repr) -> str:
         """The call as it was written, without the tool."""
-        if self.name in _SPELLINGS and not self.keywords:
+        given = [
+            *map(spell, self.arguments),
+            *(f"{key}={spell(item)}" for key, item in self.keywords.items()),
+        ]
+        if self.name in (GET, SET, DELETE):
+            given[0] = self.arguments[0]
+        if self.name in _SPELLINGS:
             with suppress(IndexError):
-                return _SPELLINGS[self.name].format(*self.arguments)
-        given = [*map(repr, self.arguments), *(f"{name}={value!r}" for name, value in self.keywords.items())]
+                return _SPELLINGS[self.name].format(*given)
         return f"{self.name}({', '.join(given)})"
 
     def __str__(self) -> str:
@@ -57,14 +66,18 @@ class Call:
         assert run
         if run.aborted:
             raise run.aborted
-        process, fate = run.process, self._fate(run)
-        report = run.calling(self) if run.mode == "step" else None
+        process, fate = run.process, ARRIVES
+        caller = process.task.actor if process else run.handling or ""
+        report = run.calling(self, caller) if run.mode == "step" else None
+        if process and not process.atomic:
+            run.reach(self.line)
         reply: Any = None
         error: BaseException | None = None
         handling, run.handling = run.handling, None
         if process:
             process.atomic += 1
         try:
+            fate = self._fate(run)
             if fate is not REQUEST_LOST:
                 reply, rebuild = self._reply(run)
         except Exception as raised:
@@ -79,7 +92,7 @@ class Call:
         if fate is not ARRIVES:
             error = self.tool._mc_failure(f"{self.name} failed")
         if process:
-            process.note(("raised", error) if error else ("gave", reply))
+            process.note(self, ("raised", error) if error else ("gave", reply))
         if report:
             report(reply, error, fate)
         try:
@@ -116,7 +129,12 @@ class Call:
             return self.tool, rebuild
         if self.name == GET and type(reply) in (MethodType, BuiltinMethodType):
             return self.tool._mc_method(self.arguments[0], inspect.iscoroutinefunction(reply)), rebuild
-        if rebuild is _same and type(reply).__module__ in ("builtins", "collections", "collections.abc", "itertools"):
+        if rebuild is _same and type(reply).__module__ in (
+            "builtins",
+            "collections",
+            "collections.abc",
+            "itertools",
+        ):
             reply, rebuild = _unrolled(reply)
         return run.copy(reply, [], f"gets from {self.name}()"), rebuild
 

@@ -46,7 +46,8 @@ def wait_until(condition: Callable[[], object]) -> None:
     wait = Wait(user_line())
     if not process.atomic:
         process.pause(wait, sys._getframe(), (condition,))
-        run.event("wait", process.task.actor, "", wait)
+        process.run.reach(wait.line)
+        process.run.event("wait", process.task.actor, "", str(wait))
     require(process.test(condition))
 
 
@@ -105,7 +106,7 @@ class Process:
     def pick(self, options: list[Any], label: str | None) -> int:
         return self.run.pick(options, label)
 
-    def note(self, reply: object) -> None:
+    def note(self, call: Call, reply: object) -> None:
         """Take note of what a tool gave."""
 
     def main(self) -> None:

@@ -34,7 +34,9 @@ def process_rules(
     def is_over(world: World, arguments: tuple[Any, ...]) -> bool:
         if owner is not None:
             if world.hosts[host]._mc_net._settings.crashes != 0:
-                refuse("is a process of an agent that may crash. Make it a process of the protocol, or use actions.")
+                refuse(
+                    "is a process of an agent that may crash. Make it a process of the protocol, or use actions."
+                )
             if world.hosts[host].stopped:
                 return True
         return bool(world.hosts[LEDGER]._mc_view("processes").get((owner, name, *arguments)) == DONE)
@@ -56,6 +58,7 @@ def process_rules(
     def explain(world: World, *arguments: Any) -> str:
         process = resumed(world, arguments)
         if process.pending is None:
+            process.run.mode = "step"
             try:
                 process.step()
             except Disabled:
@@ -68,4 +71,6 @@ def process_rules(
     domains = lower_domains(declared, host)
     fair = Declaration("action", fair="weak")
     yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
-    yield Rule("no_deadlock", Declaration("stuck"), finished, domains, method, owner, title, None, explain, True)
+    yield Rule(
+        "no_deadlock", Declaration("stuck"), finished, domains, method, owner, title, None, explain, True
+    )

@@ -24,6 +24,9 @@ class Ledger(Host):
         self.processes: dict[Hashable, Any] = {}  # where each one that has started stands
         self.held: dict[Hashable, Any] = {}  # the mutable parts of the state that processes refer to
 
+    def _mc_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {}
+
 
 class World:
     """Every host of one state, by key."""

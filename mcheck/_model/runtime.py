@@ -160,7 +160,10 @@ class Run:
 
         return resume(self, world, task)
 
-    def calling(self, call: Call) -> Callable[[Any, BaseException | None, str], None] | None:
+    def reach(self, line: tuple[str, int] | None) -> None:
+        """Note the line at which a process's step begins."""
+
+    def calling(self, call: Call, caller: object) -> Callable[[Any, BaseException | None, str], None] | None:
         """Note a tool call that a trace shows. The function is given its reply, its error and its fate."""
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache
 from types import FrameType, MethodType
@@ -98,7 +99,9 @@ class Tool(Host):
 
     def _mc_is_async(self, name: str) -> bool:
         held = self._mc_object
-        return inspect.iscoroutinefunction(held if name == "__call__" and inspect.isroutine(held) else getattr(held, name))
+        return inspect.iscoroutinefunction(
+            held if name == "__call__" and inspect.isroutine(held) else getattr(held, name)
+        )
 
     def _mc_failure(self, text: str) -> BaseException:
         """A new exception for an injected failure."""
@@ -114,9 +117,9 @@ class Tool(Host):
             "an exception, as in error=lambda: ApiError(503, 'busy')."
         )
 
-    def _mc_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
-        left = {"failures_left": self._mc_failures - fields["_mc_failed"]} if self._mc_failures else {}
-        return {"object": fields["_mc_object"]} | left
+    def _mc_shown(self, fields: dict[str, Any]) -> Any:
+        held = fields["_mc_object"]
+        return OrderedDict(held) if type(held) is dict else held  # a plain dict would be taken for fields
 
 
 def only_tools(value: Any) -> bool:
