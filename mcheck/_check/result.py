@@ -40,7 +40,9 @@ class Event:
     | crash, stop, timer, wait | the agent or process | the timer or condition | |
     | partition, heal | | who is cut off | |
     | call | caller, tool | `method(arguments)` | the result or exception |
-    | node | the process | the name of a graph node that started | |
+    | elapsed | the process | the sleep or timeout that ended | |
+    | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
+    | node | the process | the name of a graph node that started | its superstep |
 
     A duplicate is a delivery that leaves the message in flight. `fault` marks an injected failure.
     """

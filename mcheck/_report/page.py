@@ -20,6 +20,8 @@ from mcheck._check.result import Source, Step, Trace
 from mcheck._check.tracefile import Counterexample
 from mcheck._report import wording
 from mcheck._report.diff import children
+from mcheck._report.graphviz_io import draw
+from mcheck._report.nodes import has_nodes, nodes_dot
 from mcheck._report.wording import inert, inert_lines
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -33,6 +35,8 @@ def page(example: Counterexample, pictures: Mapping[str, bytes]) -> str:
     """`pictures` has the SVG of each view, by name."""
     found = example.property
     title = wording.example_title(example)
+    if pictures and has_nodes(example.trace()):
+        pictures = {"graph": draw(nodes_dot(example), "svg"), **pictures}
     data = view_data(title, example.trace(), pictures)
     data["failure"] = {
         "title": inert(wording.failure_title(found)),

@@ -261,7 +261,7 @@ class Loop(BaseLoop):
         self.clock.advance(timer, instantly=instantly)
         handles = self.due()
         for handle in handles:
-            self.emit("timer", self._set_by[id(handle)][0])
+            self.emit("elapsed", self._set_by[id(handle)][0])
         if all(handle._callback is _WAKE_SLEEPER for handle in handles):
             for handle in handles:  # like a reply, this does nothing but wake a task
                 self.run_handle(handle)
