@@ -59,9 +59,9 @@ class Member(Agent):
     def is_majority(self, agents: set[Identity]) -> bool:
         return 2 * len(agents) > len(self.peers) + 1
 
-    def propose(self, value: str) -> None:
+    def propose(self, value: str, to: set[Identity] | None = None) -> None:
         self.proposal, self.votes = Propose(self.round, value), {self.id}
-        self.broadcast(self.proposal)
+        self.broadcast(self.proposal, to)
 
     @on(Vote)
     def on_vote(self, message: Vote, sender: Identity) -> None:
@@ -205,7 +205,10 @@ class Promise:
 
 
 class PaxosMember(Member):
-    """An agent promises each round to one leader, so no round has two proposals."""
+    """An agent promises each round to one leader, so no round has two proposals.
+
+    A leader proposes to the majority that has promised.
+    """
 
     durable: tuple[str, ...] = ("round", "last_vote", "decision")
 
@@ -239,7 +242,7 @@ class PaxosMember(Member):
                 self.candidate = message.last_vote
             self.promises.add(sender)
             if self.is_majority(self.promises):
-                self.propose(self.candidate.value)
+                self.propose(self.candidate.value, to=self.promises - {self.id})
                 self.last_vote, self.candidate, self.promises = self.proposal, None, set()
 
     @on(Propose)
