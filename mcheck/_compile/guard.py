@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from types import CodeType, FunctionType
 from typing import Any
 
 from mcheck._compile.codec import Codec
-from mcheck._compile.culprit import line_that_changes, line_that_names
+from mcheck._compile.culprit import Hunt, Suspects, line_that_changes, line_that_names
 from mcheck._compile.freeze import Freezer, Uncapturable
 from mcheck._compile.instrument import Instruments
 from mcheck._compile.lookout import Lookout, Sighting
@@ -43,17 +43,30 @@ _PARTICULAR = (
 class Guard:
     def __init__(self, codec: Codec, instruments: Instruments) -> None:
         self.symmetric = False  # whether the search renames identities
-        self.running: Run | None = None  # the execution in progress, watched or not
+        self._running: Run | None = None
         self._codec, self._instruments = codec, instruments
         self._ownership = Ownership()
-        self._outside = Outside(codec, self._ownership, self._in_state)
+        self._outside = Outside(codec, instruments, self._ownership, self._in_state)
         self._lookout = Lookout(codec, instruments, self._ownership, self._outside)
-        self._watchdog = Watchdog(lambda: self.running)
+        self._watchdog = Watchdog(lambda: self._running)
         self._hosts: list[Host] = []  # that the last `__init__` made
         self._state: Freezer | None = None  # has seen their objects
         self._constants = 0  # how many of the codec's have been walked
         self._stepped = False  # since the last `__init__`
+        self._steps: dict[int, CodeType] = {}  # the code that steps and properties have run, by id
+        self._hunt: Hunt | None = None
         self._cleared: dict[int, tuple[int, bool]] = {}  # by the id of code: when it named nothing forbidden
+
+    @property
+    def running(self) -> Run | None:
+        """The execution in progress, watched or not."""
+        return self._running
+
+    @running.setter
+    def running(self, run: Run | None) -> None:
+        self._running = run
+        for cache in self._lookout.volatile:
+            cache.cache_clear()
 
     def __enter__(self) -> Guard:
         patches.install()
@@ -74,7 +87,7 @@ class Guard:
                 is_model = isinstance(root, type) and issubclass(root, Protocol | Agent)
                 if is_model and origin(code.co_filename) == "installed":
                     self._ownership.files.add(code.co_filename)
-                if self._ownership.owns(code) and not is_generated(code):
+                if self._ownership.owns(code, {}) and not is_generated(code):
                     self._instruments.cover(code)
             name = getattr(root, "__name__", None) if isinstance(root, type | FunctionType) else None
             self._outside.add(root, Variable("the value of", name or "a parameter", name or ""))
@@ -89,20 +102,30 @@ class Guard:
             self._check_outside()
             self._hosts, self._state = [], None
         self._stepped = run.mode != "init"
-        outer, self.running = self.running, run
-        sighting = self._lookout.start(run)
-        try:
-            yield sighting
-        finally:
-            self._lookout.stop(sighting)
-            self.running = outer
+        outer, self._running = self._running, run
+        hunt, self._hunt = self._hunt, None
+        with hunt or nullcontext():
+            sighting = self._lookout.start(run)
+            try:
+                yield sighting
+            finally:
+                self._lookout.stop(sighting)
+                self._running = outer
         if run.mode == "init":
             networks = [host for host in run.hosts if isinstance(host, Network)]
             agents = [agent for network in networks for agent in network._spawned.values()]
             self._hosts = [*sighting.built, *run.hosts, *agents]
             self._outside.rebase(made_by_init=True)
-        elif not isinstance(run.aborted, Refusal):
-            run.aborted = self._forbidden_name(sighting) or self._change(sighting) or run.aborted
+            return
+        self._steps |= sighting.codes
+        if hunt:
+            run.aborted = self._blame(hunt, sighting)
+        elif isinstance(run.aborted, Refusal):
+            return
+        elif refusal := self._forbidden_name(sighting):
+            run.aborted = refusal
+        elif picture := self._outside.change():
+            self._hunt, sighting.stale = Hunt(picture), True  # once more, to find the line
 
     def final_check(self) -> None:
         """Raise ModelError if an execution that was not watched changed something outside the state."""
@@ -130,24 +153,26 @@ class Guard:
 
     # Changes.
 
-    def _change(self, sighting: Sighting) -> Refusal | None:
-        variable = self._outside.change()
-        if variable is None:
-            return None
-        scopes = self._outside.codes
-        sure, line = line_that_changes(variable, sighting.codes.values(), scopes)
-        if sure < 3 and line_that_changes(variable, scopes, scopes)[0] >= 3:
-            raise self._changed_earlier(variable)
+    def _suspects(self, codes: Iterable[CodeType]) -> Suspects:
+        return {code: self._outside.codes.get(code) for code in map(self._instruments.original, codes)}
+
+    def _blame(self, hunt: Hunt, sighting: Sighting) -> Refusal:
+        variable, line = hunt.variable, hunt.line
+        if line is None:
+            sure, line = line_that_changes(variable, self._suspects(sighting.codes.values()))
+            if sure < 3 <= line_that_changes(variable, self._suspects(self._steps.values()))[0]:
+                raise self._changed_earlier(variable)
         return Refusal(f"changes {variable}, {_way_out(variable)}", line)
 
     def _check_outside(self) -> None:
-        if self._stepped and (variable := self._outside.change(thorough=True)):
-            raise self._changed_earlier(variable)
+        if self._hunt:
+            raise self._changed_earlier(self._hunt.variable)
+        if self._stepped and (picture := self._outside.change(thorough=True)):
+            raise self._changed_earlier(picture.change() or picture.variable)
 
     def _changed_earlier(self, variable: Variable) -> ModelError:
-        scopes = self._outside.codes
-        steps = [code for code in scopes if code.co_name != "__init__"]
-        sure, line = line_that_changes(variable, steps, scopes)
+        steps = self._suspects(self._steps.values())
+        sure, line = line_that_changes(variable, steps)
         who = "A step or a property"
         if line and sure > 1:
             inside = [code for code in steps if (code.co_filename, code.co_firstlineno) <= line]
@@ -172,8 +197,8 @@ class Guard:
                 raise self._forced(type(value))
 
     def _forced(self, cls: type) -> ModelError:
-        scopes = self._outside.codes
-        steps = [code for code in scopes if code.co_name not in ("__init__", "__post_init__")]
+        every = self._suspects(self._steps.values())
+        steps = [code for code in every if code.co_name not in ("__init__", "__post_init__")]
         lines = [
             line_that_names(Variable("the method", name, name), code, None)
             for name in ("__setattr__", "__dict__", "vars")
@@ -198,8 +223,8 @@ class Guard:
         for objects, reason in ((outside.shared, _SHARED), (particular, _PARTICULAR)) if codes else ():
             holders, variables = outside.ways_to(objects)
             for variable in variables:
-                for code in codes:
-                    if line := line_that_names(variable, code, outside.codes.get(code)):
+                for code, scope in self._suspects(codes).items():
+                    if line := line_that_names(variable, code, scope):
                         return Refusal(f"uses {variable}, {reason}", line)
             for key in holders:
                 if key in self._codec.outside and key in self._codec.known:

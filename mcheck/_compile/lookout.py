@@ -11,6 +11,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from mcheck._compile.codec import Codec
+from mcheck._compile.execution import Record
 from mcheck._compile.freeze import immutable_term
 from mcheck._compile.instrument import Instruments
 from mcheck._compile.outside import Outside
@@ -28,7 +29,7 @@ from mcheck._compile.purity import (
     judge,
     package_of,
 )
-from mcheck._compile.snapshot import ATOMS, Variable
+from mcheck._compile.snapshot import Variable
 from mcheck._model.places import origin, user_line
 from mcheck._model.runtime import Host, Refusal, Run
 
@@ -45,10 +46,10 @@ class Sighting:
         self.run = run
         self.outer = outer
         self.profiler: Any = sys.getprofile()  # the one to put back
+        self.collecting = gc.isenabled()
         self.codes: dict[int, CodeType] = {}  # the user's that ran, by id
         self.built: list[Host] = []  # the protocol, if this is its `__init__`
         self.unseeded: dict[int, tuple[object, Refusal]] = {}  # random generators, by id
-        self.caches: list[Any] = []  # to empty afterwards
 
 
 class Lookout:
@@ -64,6 +65,7 @@ class Lookout:
             outside,
         )
         self._handlers: dict[int, Handler | None] = {}  # by the id of code
+        self.volatile: list[Any] = []  # caches whose hits would hide from an audit that an order was used
         self._alive: list[CodeType] = []
         self._has_run: set[tuple[str, str]] = set()
         self._returns: dict[FrameType, Callable[[Any], None]] = {}
@@ -80,6 +82,7 @@ class Lookout:
 
     def start(self, run: Run) -> Sighting:
         sighting = self._now = self._active = Sighting(run, self._active)
+        gc.disable()  # its callbacks and finalizers are no part of the step
         sys.setprofile(self._profile)
         return sighting
 
@@ -87,13 +90,13 @@ class Lookout:
         sys.setprofile(sighting.profiler if callable(sighting.profiler) else None)
         if sighting.profiler is not None and not callable(sighting.profiler):
             sighting.profiler.enable()  # cProfile's is written in C
+        if sighting.collecting:
+            gc.enable()
         self._active = sighting.outer
         if sighting.outer:
             self._now = sighting.outer
         else:
             self._returns.clear()
-        for cache in sighting.caches:
-            cache.cache_clear()
         for _, refusal in sighting.unseeded.values():
             sighting.run.aborted = sighting.run.aborted or refusal
 
@@ -115,7 +118,7 @@ class Lookout:
 
     def _first_call(self, frame: FrameType) -> None:
         code, handler = frame.f_code, None
-        if self._ownership.owns(code):
+        if self._ownership.owns(code, frame.f_globals):
             handler = self._meet(frame)
         else:
             key = (str(frame.f_globals.get("__name__")), code.co_qualname)
@@ -193,17 +196,18 @@ class Lookout:
                         line,
                     )
                 )
-        choices = len(run.widths)
+        choices, record = len(run.widths), getattr(run, "record", Record())
+        widest, named, record.widest, record.named = record.widest, record.named, 0, 0
 
         def on_return(answer: Any) -> None:
+            ordered = record.widest or record.named
+            record.widest, record.named = max(widest, record.widest), max(named, record.named)
             if len(run.widths) > choices:
                 run.abort(Refusal(f"calls choose() inside {name}, which is cached. Remove the cache.", line))
-            if immutable_term(codec, answer) is None:
-                self._outside.add(answer, cached_result(name))
-            elif not by_attribute and not ATOMS.issuperset(map(type, keys)):
-                sighting.caches.append(
-                    cache
-                )  # a hit would hide from an audit how the answer depends on order
+            if ordered and not by_attribute and cache not in self.volatile:
+                self.volatile.append(cache)
+            if immutable_term(codec, answer) is None:  # one that is made afresh each time is no constant
+                self._outside.add(answer, cached_result(name), constant=cache not in self.volatile)
 
         self._returns[frame] = on_return
 
@@ -250,7 +254,9 @@ class Lookout:
                 if unchanged:
                     outside.rebase()
                 importer = start.f_back
-                if importer and self._ownership.owns(importer.f_code):
+                while importer and id(importer.f_code) not in sighting.codes:
+                    importer = importer.f_back
+                if importer and self._instruments.original(importer.f_code) in outside.codes:
                     outside.add_code(importer.f_code, importer.f_globals, again=True)
                 sys.setprofile(self._profile)
 

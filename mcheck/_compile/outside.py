@@ -11,13 +11,24 @@ import weakref
 from _thread import _local
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
+from contextvars import ContextVar
 from functools import cached_property, partial, partialmethod, singledispatchmethod
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 from mcheck._compile import pictures
 from mcheck._compile.codec import Codec, is_constant
 from mcheck._compile.freeze import LOCKS
+from mcheck._compile.instrument import Instruments
 from mcheck._compile.ownership import Ownership, is_generated, is_machinery, module_origin
 from mcheck._compile.patches import patches
 from mcheck._compile.pictures import cached_result, contents, global_in
@@ -41,13 +52,16 @@ _WRAPPERS = {
     partial: ("func", "args", "keywords"),
     partialmethod: ("func", "args", "keywords"),
     singledispatchmethod: ("func", "dispatcher"),
-    type(is_constant.__get__(0)): ("__func__", "__self__"),
-    type((0).__add__): ("__self__",),
+    MethodType: ("__func__", "__self__"),
+    MethodWrapperType: ("__self__",),
 }
 
 
 class Outside:
-    def __init__(self, codec: Codec, ownership: Ownership, in_state: Callable[[object], bool]) -> None:
+    def __init__(
+        self, codec: Codec, instruments: Instruments, ownership: Ownership, in_state: Callable[[object], bool]
+    ) -> None:
+        self._original = instruments.original
         self.album = Album()
         self.codes: dict[CodeType, dict[str, Any]] = {}  # the code whose names were followed, and its globals
         self.caches: dict[tuple[str, int, str], Any] = {}  # by the place of the function that they wrap
@@ -62,27 +76,28 @@ class Outside:
         self._names: set[str] = set()
         self._followed: set[tuple[int, str]] = set()
         self._modules: list[dict[str, Any]] = []  # the user's that code holds as objects
-        self._made_by_init = False
+        self._copied = False  # whether a state would hold a copy of what is being found
 
     # Ways in.
 
-    def add(self, obj: object, variable: Variable, holder: object = None, made_by_init: bool = False) -> None:
-        self._reach([obj], variable, holder)
-        self._drain(made_by_init)
+    def add(self, obj: object, variable: Variable, constant: bool = True) -> None:
+        """With `constant`, a state that holds what is found refers to it and does not copy it."""
+        self._reach([obj], variable)
+        self._drain(not constant)
 
     def add_code(self, code: CodeType, scope: dict[str, Any], again: bool = False) -> None:
         if again:
-            self.codes.pop(code, None)
+            self.codes.pop(self._original(code), None)
         self._code(code, scope)
         self._drain(False)
 
-    def change(self, thorough: bool = False) -> Variable | None:
-        """A variable under which something has changed."""
+    def change(self, thorough: bool = False) -> Picture | None:
+        """The picture of something that has changed."""
         batches = self.album.touched(thorough)
         for batch in batches:
             for picture in batch.pictures:
-                if variable := picture.change():
-                    return variable
+                if picture.change():
+                    return picture
         if batches:
             self._retake(batches, False)
         return None
@@ -135,8 +150,8 @@ class Outside:
                     self._seen[id(part)] = part
                     self._pending.append((part, variable, depth))
 
-    def _drain(self, made_by_init: bool) -> None:
-        self._made_by_init = made_by_init
+    def _drain(self, copied: bool) -> None:
+        self._copied = copied
         while self._pending:
             pending, self._pending = self._pending, []
             for obj, variable, depth in pending:
@@ -186,13 +201,14 @@ class Outside:
         if self._in_state(obj):
             self.shared.append(obj)
             return False
-        if not self._made_by_init:
+        if not self._copied:
             self._codec.outside.setdefault(id(obj), f"outside:{variable.title}")
         return True
 
     # Code, and the namespaces that it names.
 
     def _code(self, code: CodeType, scope: dict[str, Any]) -> None:
+        code = self._original(code)
         if self.codes.get(code) is scope:
             return
         self.codes[code] = scope
@@ -251,20 +267,21 @@ class Outside:
 
     def _function(self, function: Any, variable: Variable) -> None:
         code, title = function.__code__, function.__qualname__.rpartition("<locals>.")[2]
-        if "<locals>" in function.__qualname__ and not self._made_by_init:
+        if "<locals>" in function.__qualname__ and not self._copied:
             self._codec.outside.setdefault(id(function), f"outside:{title}")
         if hasattr(function, "cache_clear"):
             self._note_cache(function)
-        if not self._ownership.owns(code):  # a library's decorator may hold the user's function
+        if not self._ownership.owns(
+            code, function.__globals__
+        ):  # a library's decorator may hold the user's function
             held = [part for cell in function.__closure__ or () for part in contents(cell)]
-            held += [*vars(function).values(), *vars(function).get("registry", {}).values()]
-            self._reach([part for part in held if type(part) is FunctionType or code_of(part)], variable)
+            held += vars(function).values()
+            held += [part for table in held if type(table) is MappingProxyType for part in table.values()]
+            self._reach([part for part in held if self._may_be_wrapped(part)], variable)
             return
         self.functions.add((code.co_filename, code.co_firstlineno, code.co_name))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._reach(
-                [cell], variable if is_generated(code) else Variable("the closure variable", name, name)
-            )
+            self._reach([cell], _closed_over(name, code, variable))
         if function.__defaults__:
             patches.swap_attribute(function, "__defaults__")
         positional = reversed(code.co_varnames[: code.co_argcount])
@@ -276,6 +293,11 @@ class Outside:
         if not is_generated(code):
             self._code(code, function.__globals__)
             self._namespace(function, "the function attribute", title)
+
+    def _may_be_wrapped(self, obj: Any) -> bool:
+        if type(obj) is MethodType:
+            return self._ownership.owns_class(type(obj.__self__))
+        return type(obj) is FunctionType or type(obj).__name__ == "_lru_cache_wrapper"
 
     def _class(self, cls: type) -> None:
         if self._ownership.owns_class(cls):
@@ -313,7 +335,7 @@ class Outside:
     def _cache(self, cache: Any, variable: Variable) -> None:
         self._codec.constant(cache)
         code = code_of(cache)
-        if code and self._ownership.owns(code):
+        if code and self._ownership.owns(code, {}):
             self._note_cache(cache)
             self._reach([cache.__wrapped__], variable)
             held = [part for part in gc.get_referents(cache) if part is not vars(cache)]
@@ -338,7 +360,7 @@ class Outside:
             return
         own = self._ownership.owns_class(kind)
         depth = 0 if own else depth + 1
-        info = None if kind in LOCKS else self._codec.info(kind)
+        info = None if kind in LOCKS or kind is ContextVar else self._codec.info(kind)
         frozen = bool(info and info.frozen)
         if depth > _LIBRARY_DEPTH or (frozen and not own and not (info and info.base)):
             return
@@ -371,3 +393,10 @@ class Outside:
             self.album.add(picture)
             held = [value for name, value in picture.before.items() if own or "cache" not in str(name)]
             self._reach(held, variable, obj, depth)
+
+
+def _closed_over(name: str, code: CodeType, method: Variable) -> Variable:
+    if is_generated(code):
+        owner = method.title.rpartition(".")[0]
+        return Variable("the default of a field of", owner, owner)
+    return Variable("the closure variable", name, name)

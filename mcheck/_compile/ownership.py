@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
-from mcheck._compile.purity import REPORTERS
+from mcheck._compile.purity import REPORTERS, author
 from mcheck._model.places import origin
 from mcheck._model.trust import trusted_packages
 
@@ -52,8 +53,8 @@ class Ownership:
         self.files: set[str] = set()  # installed, and yet the protocol's own
         self._classes: dict[type, bool] = {}
 
-    def owns(self, code: CodeType) -> bool:
-        return origin(code.co_filename) == "user" or code.co_filename in self.files
+    def owns(self, code: CodeType, scope: dict[str, Any]) -> bool:
+        return author(code, scope) == "user" or code.co_filename in self.files
 
     def owns_class(self, cls: type) -> bool:
         if cls not in self._classes:

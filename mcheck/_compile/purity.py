@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import sys
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from mcheck._model.places import origin, user_line
@@ -82,7 +83,17 @@ REPORTERS = frozenset(
     | {"bdb", "pdb", "pydevd", "_pydevd_bundle", "debugpy", "coverage"}
 )
 _PRINTERS = frozenset({"rich", "tqdm", "icecream", "traceback", "ipykernel", "_pytest", "colorama"})
+# These make the calls that the user's code asked for.
+_ON_BEHALF = frozenset(f"mcheck._compile.{name}" for name in ("hooks", "loose", "standins", "views"))
 _WAITERS = frozenset({"queue", "threading"})  # they read the clock for timeouts, and no other thread runs
+
+
+def author(code: CodeType, scope: dict[str, Any]) -> str:
+    """Like `origin`, but code that a library compiled from a string is the library's."""
+    whose = origin(code.co_filename)
+    if whose == "user" and code.co_filename.startswith("<") and type(file := scope.get("__file__")) is str:
+        return origin(file)
+    return whose
 
 
 def package_of(frame: FrameType) -> str:
@@ -123,6 +134,14 @@ def built_in_impurity(function: Any) -> tuple[Impurity, str] | None:
     return (impurity, f"{owner}.{name}".removeprefix("builtins.")) if impurity else None
 
 
+def _is_the_collectors(frame: FrameType) -> bool:
+    """The garbage collector calls others' code in the middle of any step."""
+    code = frame.f_code
+    return code.co_qualname.endswith((".__del__", "finalize.__call__")) or any(
+        getattr(callback, "__code__", None) is code for callback in gc.callbacks
+    )
+
+
 def judge(run: Run, impurity: Impurity, name: str, caller: FrameType | None) -> Refusal | None:
     """The refusal for an impure call from this frame, unless it is none of the user's doing."""
     if impurity.writes and run.mode == "init":
@@ -133,12 +152,14 @@ def judge(run: Run, impurity: Impurity, name: str, caller: FrameType | None) -> 
     blamed = installed = False
     frame: FrameType | None = caller
     while frame and frame.f_code.co_name != "call_user_code":
-        whose, package = origin(frame.f_code.co_filename), package_of(frame)
-        if whose != "user" and package in REPORTERS:
+        whose, package = author(frame.f_code, frame.f_globals), package_of(frame)
+        if (whose != "user" and package in REPORTERS) or _is_the_collectors(frame):
             return None
-        if whose == "mcheck" and not (blamed or installed):
+        if whose == "mcheck" and frame.f_globals["__name__"] in _ON_BEHALF:
+            pass
+        elif whose == "mcheck" and not (blamed or installed):
             return None
-        if whose in ("user", "mcheck"):
+        elif whose in ("user", "mcheck"):
             blamed = True
         elif not blamed:
             if package in _PRINTERS or (impurity.trustable and package in trusted_packages):

@@ -61,6 +61,19 @@ class Picture:
             return sum(map(len, self.views)) + 2
         return 10 + sum(10 + (len(part) // 200 if type(part) is bytes else 0) for part in self.before)
 
+    def undo(self) -> None:
+        """Put a plain container back as it was. Anything else is pictured again as it is."""
+        holder, before = self.holder, self.before
+        if type(holder) is list:
+            holder[:] = before
+        elif type(holder) is set:
+            holder.clear()
+            holder.update(before)
+        elif type(holder) is dict and type(before) is list:
+            holder.clear()
+            holder.update(zip(before, before[len(before) // 2 :], strict=False))
+        self.before = self.read()
+
     def change(self) -> Variable | None:
         now, before = self.read(), self.before
         if type(now) is dict:

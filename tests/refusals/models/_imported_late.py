@@ -1,0 +1,6 @@
+"""Only steps import this module."""
+
+import time
+
+STARTED = time.time()
+ITEMS = []
