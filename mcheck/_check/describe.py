@@ -121,7 +121,10 @@ class Describer:
             return Name(f"{kind.__name__}.{obj.name}")
         if kind in captures:
             saved = captures[kind].save(obj)
-            return self._object(kind.__name__, saved if type(saved) is dict else {"contents": saved})
+            held = saved if type(saved) is dict else {"contents": saved}
+            return self._object(
+                kind.__name__, {k: v for k, v in held.items() if not str(k).startswith("_mc_")}
+            )
         if isinstance(obj, tuple):
             names = getattr(kind, "_fields", None)
             if names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from mcheck._check.data import Data, show
 from mcheck._check.describe import Describer, source_at, source_of
@@ -22,9 +23,30 @@ _MOST_OTHERS = 24
 def label(compiled: Compiled, instance: Instance) -> str:
     """A step as a call: `abort(r=rm2)`, or `voter1: retry`."""
     actor, arguments = heading(instance, Describer(compiled.runner.codec, compiled.cast.world))
+    if instance.rule.process and actor:
+        return actor
     inside = ", ".join(f"{name}={show(value)}" for name, value in arguments.items())
     call = f"{instance.rule.name}({inside})" if inside else instance.rule.name
-    return call if actor in (None, call, *arguments.values()) else f"{actor}: {call}"
+    named = actor in (None, call, *arguments.values()) or (
+        instance.rule.process and instance.rule.owner is None
+    )
+    return call if named else f"{actor}: {call}"
+
+
+def told(instance: Instance, run: Real, before: dict[str, Data], after: dict[str, Data]) -> Step:
+    """A step that was taken on real objects, as a trace shows it."""
+    actor, arguments = heading(instance, run.describer)
+    return Step(
+        instance.rule.name,
+        arguments,
+        {name: new for name, new in after.items() if name not in before or show(before[name]) != show(new)},
+        [name for name in before if name not in after],
+        run.choices,
+        source_at(run.line) or source_of(instance.rule.function),
+        actor,
+        instance.rule.declared.fault,
+        run.events,
+    )
 
 
 def irreproducible(instance: Instance, position: int) -> ModelError:
@@ -108,25 +130,12 @@ class Retelling:
 
     def _step(self, position: int, run: Real, before: dict[str, Data], after: dict[str, Data]) -> Step:
         instance, compiled = self.route.taken[position], self.compiled
-        actor, arguments = heading(instance, self.stepper.describer)
         enabled = dict.fromkeys(other for other, _ in compiled.successors(self.route.states[position]))
         others = [other for other in enabled if other is not instance][:_MOST_OTHERS]
-        return Step(
-            instance.rule.name,
-            arguments,
-            {
-                name: value
-                for name, value in after.items()
-                if name not in before or show(before[name]) != show(value)
-            },
-            [name for name in before if name not in after],
-            run.choices,
-            source_at(run.line) or source_of(instance.rule.function),
-            actor,
-            instance.rule.declared.fault,
-            run.events,
-            user_traceback(self.error) if self.error else None,
-            [label(compiled, other) for other in others],
+        return replace(
+            told(instance, run, before, after),
+            error=user_traceback(self.error) if self.error else None,
+            others=[label(compiled, other) for other in others],
         )
 
     def judge(self, instance: Instance) -> Failure | None:

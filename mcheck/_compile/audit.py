@@ -20,7 +20,8 @@ _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
 _FIRST_MISSES = 24  # of a rule, which always are
 _BLIND_MISSES = 4_000  # the same, for code without hooks to say when it reaches a new line
 _THINNED = 256
-_CREDIT = 4_000  # executions that a rule may spend on other orders, beyond two for each miss
+_CREDIT = 800  # executions that a rule may spend on trying every order
+_IN_TURN = 8  # after that, one miss in so many tries a further order
 _WATCHED = Trial(audited=True)
 
 
@@ -92,12 +93,13 @@ class Auditor:
         return self._spread(tally, record.widest, record.sensitive or (full and record.widest <= 3))
 
     def _spread(self, tally: Tally, size: int, every: bool) -> Iterator[int]:
-        """Every other order while credit lasts; then the reversal, and one more in turn."""
+        """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
         count = orders(size) if size > 1 else 0
-        if every and (self.thorough or tally.credit < _CREDIT):
+        if every and (self.thorough or tally.credit < _CREDIT or self.explorer.met_new_code):
             tally.credit += count
             return iter(range(1, count))
-        return iter([1, 2 + tally.misses % (count - 2)] if count > 2 else range(1, count))
+        turn, due = divmod(tally.misses, _IN_TURN)
+        return iter([1, 2 + turn % (count - 2)] if count > 2 and not due else range(1, min(count, 2)))
 
     def _compare(self, instance: Instance, outcome: Outcome, base: Trial, variants: Iterator[int]) -> None:
         explorer = self.explorer

@@ -17,7 +17,7 @@ from mcheck._compile.instances import Family, Instance, Probe, Tally
 from mcheck._compile.layout import Cell, Layout
 from mcheck._compile.runner import Runner, model_error
 from mcheck._compile.shape import Shape
-from mcheck._compile.terms import Term, rename, tagged
+from mcheck._compile.terms import ABSENT, Term, rename, tagged
 from mcheck._compile.tracked import Stage
 from mcheck._model.catalogue import Catalogue
 from mcheck._model.decorators import MAX_INSTANCES
@@ -84,12 +84,18 @@ class Compiled:
                 self._open(family)
 
     def _lay_out(self) -> list[bytes]:
-        """Number the initial states. What the first one holds is value 0, where no renaming moves it."""
+        """Number the initial states. Value 0 is what the first one holds, if every renaming of it does."""
         layout, first = self.layout, self.starts[0].facts
-        moves = {
-            key for key, term in first.items() if layout.renames and any(tagged(("tuple", key, term), "id"))
-        }
-        layout.defaults = {key: term for key, term in first.items() if key not in moves}
+        defaults = layout.defaults = dict(first)
+        moving = {key: term for key, term in first.items() if any(tagged(("tuple", key, term), "id"))}
+        swaps = self._swaps()
+        while strays := [
+            key
+            for key, term in moving.items()
+            if any(defaults.get(rename(key, swap), ABSENT) != rename(term, swap) for swap in swaps)
+        ]:
+            for key in strays:
+                del defaults[key], moving[key]
         for key, host in self.cast.world.hosts.items():
             for name in fields(host):
                 for bindings in self.stage.bindings:
@@ -126,8 +132,12 @@ class Compiled:
                     why = f"a domain of {family.rule.title} singles out identities"
                     self.layout.reshape(replace(self.layout.shape, full_graph=why))
 
+    def _swaps(self) -> list[dict[Term, Term]]:
+        """Renamings from which all others follow."""
+        return [{a: b, b: a} for a, b in pairwise(self.layout.identities) if a[1] == b[1]]
+
     def _is_closed(self, terms: Collection[Term]) -> bool:
-        swaps = [{a: b, b: a} for a, b in pairwise(self.layout.identities) if a[1] == b[1]]
+        swaps = self._swaps()
         moving = [term for term in terms if swaps and any(tagged(("tuple", term), "id"))]
         return all(rename(term, swap) in terms for term in moving for swap in swaps)
 

@@ -22,7 +22,7 @@ from mcheck._model.decorators import MAX_INSTANCES
 from mcheck._model.errors import ModelError
 from mcheck._model.rules import Computed, Keys, Rule, World
 from mcheck._model.runtime import refuse
-from mcheck._model.symmetric import Symmetric
+from mcheck._model.symmetric import Identity, Symmetric
 
 OUTSIDE: Any = object()  # the answer of an instance whose value is not in its domain
 
@@ -110,6 +110,7 @@ class Family:
         self.probes = [Probe(self, position) for position in varying]
         self.known: list[dict[Term, Any]] = [{} for _ in self.domains]
         self.instances: list[Instance] = []
+        self._constant: dict[int, frozenset[Term]] = {}  # the values of domains that the codec keeps, by id
         self._followed: set[tuple[int, Cell]] = set()
 
     def open(self) -> None:
@@ -155,7 +156,13 @@ class Family:
         if type(held) in (SetView, DictView):
             slot = self.stage.layout.item(held.cell, value)
             return slot is not None and slot.key[3] == term and value in held
-        return value in held if type(held) is Symmetric else term in self.terms(run, position, held)
+        if type(held) is Symmetric or type(held) is range:
+            return type(value) in (Identity, int) and value in held
+        if id(held) not in run.codec.known or id(held) in run.codec.outside:
+            return term in self.terms(run, position, held)
+        if id(held) not in self._constant:
+            self._constant[id(held)] = self.terms(run, position, held)
+        return term in self._constant[id(held)]
 
     def follow(self, position: int, cell: Cell) -> None:
         """Make instances for each key that an attribute ever has."""
