@@ -41,14 +41,26 @@ class Filter:
     def __init__(self, target: ast.expr, method: str, unsteady: set[str]) -> None:
         self.target = target
         self.method = method  # "keys" or "items", if the loop calls that
-        self.captures: list[Evaluate] = []
+        self._captures: list[Evaluate] = []
         self.consumer: str | None = None  # the built-in that must be consuming the loop
         self._tests: list[tuple[Evaluate, bool]] = []  # each with the truth that a member needs
+        self.reads: set[str] = set()  # the names that captures use, and "." if they look inside one
+        self.steady = False  # whether the captures are sure to keep their values
         self._own = _names(target)
         self._unsteady = unsteady  # names and attributes that change while the loop runs
 
     def add(self, test: ast.expr, needed: bool = True) -> None:
         self._tests.append((self._build(test), needed))
+
+    def capture(self, names: Any) -> list[Any]:
+        """The values of the captures, with UNKNOWN for those that only the real code can work out."""
+        values = []
+        for evaluate in self._captures:
+            try:
+                values.append(evaluate(names))
+            except Exception:
+                values.append(UNKNOWN)
+        return values
 
     def keep(self, captured: Sequence[Any], member: Any) -> bool:
         """False if the loop is sure to pass over this member, with no effect and no exception."""
@@ -68,8 +80,10 @@ class Filter:
             return lambda _: node.value
         if capturing or not self._own.isdisjoint(_names(node)):
             return self._operation(node, lambda part: self._build(part, capturing))
-        position = len(self.captures)
-        self.captures.append(self._build(node, True))
+        looks_inside = any(isinstance(part, ast.Attribute | ast.Subscript) for part in ast.walk(node))
+        self.reads |= _names(node) | ({"."} if looks_inside else set())
+        position = len(self._captures)
+        self._captures.append(self._build(node, True))
         return lambda names: plain.known(names[position])
 
     def _operation(self, node: ast.expr, build: Callable[[ast.expr], Evaluate]) -> Evaluate:
@@ -142,18 +156,6 @@ def _chain(operators: list[type], operands: list[Evaluate]) -> Evaluate:
     return evaluate
 
 
-def capture(test: Filter, names: Any) -> list[Any]:
-    """The values of a filter's captures, with UNKNOWN for those that cannot be relied on."""
-    values = []
-    for evaluate in test.captures:
-        try:
-            value = evaluate(names)
-        except Exception:
-            value = UNKNOWN
-        values.append(value if plain.is_plain(value) else UNKNOWN)
-    return values
-
-
 def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
     """The names, and with a dot in front the attributes, that are plainly written to."""
     found = set()
@@ -164,6 +166,16 @@ def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
                     part = part.value
                 found.add(part.id if type(part) is ast.Name else "." + getattr(part, "attr", ""))
     return found
+
+
+def note_steadiness(test: Filter, function: Any) -> None:
+    """A filter is steady if it captures only parameters that are never given another value."""
+    steady = {parameter.arg for parameter in [*function.args.args, *function.args.kwonlyargs]}
+    for part in ast.walk(function) if test.reads <= steady else ():
+        if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
+            steady.discard(getattr(part, "id", ""))
+        steady -= {getattr(part, field, None) for field in ("name", "asname", "rest")}
+    test.steady = test.reads <= steady
 
 
 def _start(source: ast.expr, target: ast.expr, changing: Iterable[ast.AST]) -> Filter | None:

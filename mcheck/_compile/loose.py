@@ -15,7 +15,6 @@ from typing import Any
 from mcheck._model.runtime import current, fields, refuse
 
 _MAX_WATCHED = 256  # members of a set that is compared with its copy at every turn of a loop
-_MAX_SHOWN_DEPTH = 8
 
 
 def raw(held: set[Any] | frozenset[Any]) -> Iterator[Any]:
@@ -66,11 +65,20 @@ def ordered_copy(held: Any) -> Any:
     return held
 
 
-def shown(held: Any, depth: int = 0) -> Any:
+def shown(held: Any) -> Any:
     """A value that prints like this one, but with its sets in this run's order."""
-    kind: Any = type(held)
-    if kind is str or kind is int or depth > _MAX_SHOWN_DEPTH or current.get() is None:
+    if type(held) is str or type(held) is int or current.get() is None:
         return held
+    try:
+        return _with_loose_sets(held, ())
+    except RecursionError:
+        return held
+
+
+def _with_loose_sets(held: Any, around: tuple[int, ...]) -> Any:
+    kind: Any = type(held)
+    if id(held) in around:
+        raise RecursionError
     if kind in _BUILT_IN:
         return LooseSet(held) if kind is set else LooseFrozenset(held)
     build: Callable[[list[Any]], Any]
@@ -84,7 +92,7 @@ def shown(held: Any, depth: int = 0) -> Any:
         parts, build = list(fields(held).items()), partial(_instance, kind)
     else:
         return held
-    replaced = [shown(part, depth + 1) for part in parts]
+    replaced = [_with_loose_sets(part, (*around, id(held))) for part in parts]
     return held if all(map(is_, parts, replaced)) else build(replaced)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
-from mcheck._compile.filters import Filter, comprehension_filter, lambda_filter, loop_filter
+from mcheck._compile.filters import Filter, comprehension_filter, lambda_filter, loop_filter, note_steadiness
 from mcheck._compile.standins import BORROWERS, CALLED, MILD
 from mcheck._compile.walker import Walker
 
@@ -166,6 +166,7 @@ class Rewriter(Walker):
         if found is None:
             held = self._iterated(node, mild)
         else:
+            note_steadiness(found, self._function)
             source = self._peeked(node.func.value if found.method else node)
             held = self._hook("scan", node, source, self._stand_for(found), self._mildness(mild, node))
         pattern = _pattern(target)

@@ -97,7 +97,7 @@ def _showing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     )
 
 
-def _on_set(function: _Call, /, *arguments: Any) -> Any:
+def _on_set(function: Any, /, *arguments: Any) -> Any:
     """`set.pop` or `set.__iter__`, called through the class."""
     if len(arguments) == 1 and isinstance(arguments[0], function.__objclass__):
         return _SET_METHODS[function.__name__](*arguments)

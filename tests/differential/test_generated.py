@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 from attribute_kinds import MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
 from generated import graphs, protocols, symmetric_graphs
+from hook_kinds import FILTERS, VIEWS
 from hypothesis import Phase, event, given, reject, settings
 from reference import Model, TooBig, assert_agrees, examples, judge, load_source
 
@@ -76,6 +77,16 @@ def test_code_without_source_gets_the_same_verdicts(source):
 
 @generated(protocols(SCALARS[:1], including=[MESSAGES]), 12)
 def test_narrowed_comprehensions_miss_no_member(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols(SCALARS[:1], including=FILTERS), 16)
+def test_narrowed_loops_and_selections_miss_no_member(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols(SCALARS[:1], including=VIEWS), 12)
+def test_views_behave_as_the_containers_they_stand_for(directory, source):
     agree(source, directory)
 
 
