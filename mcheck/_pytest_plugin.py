@@ -1,4 +1,4 @@
-"""Collects protocol files as tests, one for each class. The checker is imported only when one is found."""
+"""Collects protocol classes and saved traces as tests. The checker is imported only when one is found."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mcheck_files", "glob patterns of protocol files to collect as tests", type="args")
+    parser.addini("mcheck_traces", "glob patterns of saved traces to replay as tests", type="args")
     parser.addini("mcheck_out", "where counterexamples are saved", default="mcheck-out")
     parser.addini(
         "mcheck_max_seconds", "a collected protocol fails as incomplete after this long", default=""
@@ -24,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "mcheck: a protocol that mcheck collected")
+    config.addinivalue_line("markers", "mcheck: a protocol or saved trace that mcheck collected")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -32,6 +33,8 @@ def pytest_collect_file(
     file_path: Path, parent: pytest.Collector
 ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
     collectors = yield
+    if file_path.suffix == ".json" and _matches(file_path, parent.config.getini("mcheck_traces")):
+        return [TraceFile.from_parent(parent, path=file_path), *collectors]
     if file_path.suffix != ".py":
         return collectors
     is_test_module = _matches(file_path, parent.config.getini("python_files"))
@@ -60,6 +63,27 @@ def _read(path: Path) -> bytes:
 def _looks_like_protocols(path: Path) -> bool:
     """Judged without running the file, which may have nothing to do with mcheck."""
     return re.search(rb"(?m)^\s*(from|import) .*\bmcheck\b|^class .*\bviolates\s*=", _read(path)) is not None
+
+
+class TraceFile(pytest.File):
+    def collect(self) -> Iterator[TraceItem]:
+        item = TraceItem.from_parent(self, name="replay")
+        item.add_marker("mcheck")
+        yield item
+
+
+class TraceItem(pytest.Item):
+    def runtest(self) -> None:
+        from mcheck._api import replay
+        from mcheck._model.errors import ModelError
+
+        try:
+            replay(self.path)
+        except (AssertionError, ModelError) as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, self.path.name
 
 
 class ProtocolFile(pytest.File):

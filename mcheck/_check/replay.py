@@ -154,7 +154,7 @@ class _Follower:
         ]
 
     def _search(self) -> Breach | None:
-        late = None  # a missed bound, kept while a loop may yet say more
+        late = None  # a missed bound, kept while the rest of the trace may yet say more
         seen: set[Hashable] = set()
         for start in self._starts():
             route = tour.start(self.compiled, start)
@@ -166,7 +166,7 @@ class _Follower:
                     del route.states[taken:], route.taken[taken - 1 :], visits[taken:]
                     tour.follow(route, move)
                 debts, breach = self.watch.look(route, debts)
-                if breach and (breach.why != "late" or not self.repeats):
+                if breach and breach.why != "late":
                     return breach
                 late, index, route.loop = late or breach, self._index(taken), None
                 visit = index, route.states[-1].rstrip(b"\0"), tuple(map(bool, debts))
@@ -245,12 +245,14 @@ class _Follower:
         compiled = self.compiled
         inside = ", ".join(f"{name}={show(value)}" for name, value in step.args.items())
         title = step.action + f"({inside})" * bool(inside)
-        title = title if step.actor in (None, title, *step.args.values()) else f"{step.actor}'s {title}"
+        if step.actor not in (None, *step.args.values()):
+            process = any(rule.process and rule.name == step.action for rule in compiled.catalogue.rules)
+            title = str(step.actor) if process else f"{step.actor}'s {title}"
         if self._named(step, self.shown.states[-1]):
             chosen = ", ".join(show(choice.value) for choice in step.choices)
             return f"{title} can no longer choose {chosen}"
         if not any(rule.kind == "action" and rule.name == step.action for rule in compiled.catalogue.rules):
-            return f"there is no step named {step.action}"
+            return f"{compiled.cls.__name__} has no step named {step.action}"
         describer = Describer(compiled.runner.codec, compiled.cast.world)
         for instance in compiled.steps:
             named = instance.mode == "action" and instance.rule.name == step.action
@@ -268,9 +270,10 @@ class _Follower:
         if isinstance(error, Disabled):
             if source := source_at(raising_line(error.__traceback__)):
                 return f"is stopped by {source.text} ({os.path.basename(source.file)}:{source.line})"
-            return "is not enabled" + ": its budget may be spent" * (
-                instance.rule.declared.budget is not None
-            )
+            limited = instance.rule.declared.budget is not None or step.fault
+            if instance.rule.process:
+                return "has finished, or is waiting"
+            return "is not enabled" + ": its budget may be spent" * (limited)
         if unchanged:
             return "would change nothing"
         if instance.rule.declared.idle and error is None:

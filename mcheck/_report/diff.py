@@ -11,6 +11,7 @@ from mcheck._check.data import Data, MapData, ObjectData, SetData, TupleData, sh
 from mcheck._check.result import Trace
 from mcheck._report.wording import clip
 
+_MESSAGES = ("send", "deliver", "drop", "duplicate")
 _SHORT = 32  # a sequence this short reads better whole than as edits
 
 
@@ -48,8 +49,8 @@ class Change:
         return "".join(self.parts(width))
 
 
-def step_changes(trace: Trace) -> list[list[Change]]:
-    """The changes made by each step."""
+def step_changes(trace: Trace, *, in_flight: bool = False) -> list[list[Change]]:
+    """The changes made by each step. Messages in flight are left to its events, unless asked for."""
     state = dict(trace.initial)
     everything = []
     for step in trace.steps:
@@ -61,6 +62,8 @@ def step_changes(trace: Trace) -> list[list[Change]]:
                 found.append(Change(name, "create", new=show(value)))
             state[name] = value
         found += [Change(name, "delete", show(state.pop(name))) for name in step.removed if name in state]
+        if not in_flight and any(event.kind in _MESSAGES for event in step.events):
+            found = [change for change in found if ".in_flight" not in change.path]
         everything.append(found)
     return everything
 
@@ -113,9 +116,11 @@ def _diff_members(path: str, old: list[Data], new: list[Data]) -> list[Change]:
     kept_after, added = _split(after, before)
     edits = [Change(path, "remove", old=text) for text in removed]
     edits += [Change(path, "add", new=text) for text in added]
+    short = max(len(", ".join(before)), len(", ".join(after))) <= _SHORT
+    if short and len(old) != len(new) and all(type(item) in (int, float) for item in [*old, *new]):
+        return []  # "seen + 1" would read as a sum
     if isinstance(new, SetData):
         return edits
-    short = max(len(", ".join(before)), len(", ".join(after))) <= _SHORT
     if isinstance(new, TupleData) and short:
         return []
     if len(old) == len(new):

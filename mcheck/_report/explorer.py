@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcheck._check import tour
+from mcheck._check.data import show
 from mcheck._check.replay_watch import Breach, Debts, Watch
 from mcheck._check.result import Choice, PropertyResult, Step
 from mcheck._check.session import all_params
@@ -147,6 +148,10 @@ def _notes(choices: Sequence[Choice]) -> list[str]:
 
 def _offer(move: tour.Move) -> dict[str, Any]:
     rule = move.instance.rule
-    title = wording.step_title(Step(rule.name, move.args, {}, actor=move.actor))
-    notes = _notes(move.choices) + ["raises an exception"] * (move.successor is None)
+    args, notes = move.args, []
+    if rule.shown and not rule.process and "sender" in args:  # a message in flight
+        message = show(args["message"]) if "message" in args else "the next message"
+        args, notes = {}, [inert(clip(f"{message} from {args['sender']}", 200))]
+    title = wording.step_title(Step(rule.name, args, {}, actor=move.actor))
+    notes += _notes(move.choices) + ["raises an exception"] * (move.successor is None)
     return {"title": inert(clip(title, 200)), "fault": rule.declared.fault, "notes": notes}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcheck._check.data import Data, show
 from mcheck._model.errors import UsageError
@@ -79,7 +79,8 @@ def graph_dot(graph: StateGraph) -> str:
     font = {"fontname": g.FONT, "fontsize": str(g.SIZE)}
     lines = g.paragraph(wording.protocol_title(graph.protocol, graph.params), 100, bold=True)
     key = g.span("initial", g.BLUE) + g.span(", end (double border), ") + g.span("violating", g.RED)
-    title = g.table([*map(g.row, [*lines, g.span(summary(graph), g.FAINT), key, " "])])
+    notes = [summary(graph), *["A box stands for every renaming of its identities."] * graph.symmetry]
+    title = g.table([*map(g.row, [*lines, *(g.span(note, g.FAINT) for note in notes), key, " "])])
     drawing = graphviz.Digraph(
         "states",
         graph_attr={"label": title, "labelloc": "t", "labeljust": "l", "pad": "0.25", "bgcolor": g.PAPER}
@@ -102,7 +103,8 @@ def graph_dot(graph: StateGraph) -> str:
             targets.setdefault(int(graph.indices[edge]), {})[graph.labels[graph.steps[edge]]] = None
         for target, labels in targets.items():
             rows = [
-                g.row(g.span(clip(text, _WIDTH + 16), g.BLUE)) for text in wording.capped(list(labels), 3)
+                g.row(g.span(f" {clip(text, _WIDTH + 16)}", g.BLUE))
+                for text in wording.capped(list(labels), 3)
             ]
             drawing.edge(f"s{index}", f"s{target}", g.table(rows))
     source: str = drawing.source
@@ -128,7 +130,7 @@ def _npz(graph: StateGraph) -> bytes:
     import numpy
 
     arrays = {name: getattr(graph, name) for name in ("indptr", "indices", "steps", *_MARKS)}
-    about = {"format": FORMAT, "protocol": graph.protocol, "symmetry": graph.symmetry}
+    about: dict[str, Any] = {"format": FORMAT, "protocol": graph.protocol, "symmetry": graph.symmetry}
     about |= {"stopped": graph.stopped or "", "labels": numpy.array(graph.labels, str)}
     written = io.BytesIO()
     numpy.savez_compressed(written, **arrays | about)

@@ -12,7 +12,7 @@ from mcheck._report import text
 from mcheck._report.graphviz_io import DrawingError
 from mcheck._report.paint import Paint
 from mcheck._report.render import pictures
-from mcheck._report.wording import failure_title
+from mcheck._report.wording import failure_title, inert
 
 _LONGEST_DRAWN = 100  # steps; a picture is stored in the notebook's file
 _PAINTED = r"\x1b\[([\d;]+)m(.*?)\x1b\[0m"
@@ -35,5 +35,5 @@ def result_html(result: Result) -> str:
             except DrawingError:
                 continue
             source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-            parts.append(f'<img alt="{html.escape(failure_title(found))}" src="{source}">')
+            parts.append(f'<img alt="{html.escape(inert(failure_title(found)))}" src="{source}">')
     return f"<div>{''.join(parts)}</div>"

@@ -23,7 +23,7 @@ _TALL = 120  # states in one column of a PNG or PDF, whose pages have a greatest
 def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = False) -> str:
     """`branches` adds the steps that were not taken. `paged` sets a very long trace in columns."""
     trace = example.trace()
-    states, changes = trace.states(), step_changes(trace)
+    states, changes = trace.states(), step_changes(trace, in_flight=True)
     last = len(trace.steps)
     column = max(_TALL // 2, math.isqrt(4 * last)) if paged and last > _TALL else last + 1
     font = {"fontname": g.FONT, "fontsize": str(g.SIZE)}
@@ -116,6 +116,7 @@ def _rows(
     if step is None or last:
         replaced = {change.path for change in changes if change.kind in ("replace", "create")}
         moved = {name for taken in trace.steps for name in taken.changes}
+        replaced |= state.keys() - moved if step else set()  # the first box has these
         names = sorted(state.keys() - replaced, key=lambda name: (name not in moved, name))[: 4 * _MOST]
         lines = [line for name in state if name in names for line in _attribute(name, state[name])]
         rows += [g.row(g.span(line)) for line in wording.capped(lines, _MOST)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -65,11 +66,13 @@ def example_title(example: Counterexample) -> str:
 
 def step_title(step: Step) -> str:
     """The step as a call. A delivery's sender and message are left to its event, which says them better."""
+    if step.actor and re.match(rf"(\w+\.)?{re.escape(step.action)}($|\()", step.actor):
+        return step.actor  # a process, whose name has its arguments
     arrivals = [event for event in step.events if event.kind in ("deliver", "duplicate", "drop")]
     args = {name: value for name, value in step.args.items() if not arrivals or name not in _ENVELOPE}
     title = call(step.action, args)
     named = step.actor is None or step.action.startswith(f"{step.actor}.") or step.actor in args.values()
-    return title if named or step.actor == step.action else f"{step.actor}: {title}"
+    return title if named else f"{step.actor}: {title}"
 
 
 def is_fault(step: Step) -> bool:

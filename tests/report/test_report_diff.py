@@ -27,7 +27,7 @@ QUEUE = [TupleData(["message", number]) for number in range(5)]
         (SetData([1, 2]), SetData([2, 3]), ["x - 1", "x + 3"]),
         (agent(round=0, seen=[]), agent(round=1, seen=[]), ["x[rm1].round: 0 -> 1"]),
         (MapData([(1, "a")]), MapData([("1", "a")]), ["del x[1] (was 'a')", "x['1'] = 'a'"]),
-        ([1, 1], [1, 1, 1], ["x + 1"]),
+        ([1, 1], [1, 1, 1], ["x: [1, 1] -> [1, 1, 1]"]),
         (QUEUE[:4], QUEUE[1:], ["x - ('message', 0)", "x + ('message', 4)"]),
         (TupleData([0, 0]), TupleData([0, 1]), ["x: (0, 0) -> (0, 1)"]),
         (ObjectData("A", [("n", 1)]), ObjectData("B", [("n", 1)]), ["x: A(n=1) -> B(n=1)"]),

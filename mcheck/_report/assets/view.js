@@ -9,7 +9,7 @@
 function mcheckView(root, { onMove } = {}) {
   const part = (id) => root.querySelector(`#${id}`);
   const WIDE = 40; // rows; past this, the changed ones are repeated on top
-  let data, at, view;
+  let data, at, view, chosen;
 
   function element(tag, className, ...children) {
     const node = document.createElement(tag);
@@ -116,7 +116,7 @@ function mcheckView(root, { onMove } = {}) {
   function drawPicture(name) {
     view = name;
     const tabs = Object.keys(data.pictures).map((other) => {
-      const tab = button(other, "", () => (drawPicture(other), moveCursor()));
+      const tab = button(other, "", () => choosePicture(other));
       tab.setAttribute("aria-pressed", other === name);
       return tab;
     });
@@ -171,14 +171,18 @@ function mcheckView(root, { onMove } = {}) {
     part("title").textContent = data.title;
     const { title, message } = data.failure ?? {};
     part("failure").replaceChildren(...(title ? [element("b", "", title), message ? `: ${message}` : ""] : []));
-    drawPicture(view in data.pictures ? view : Object.keys(data.pictures)[0]);
+    drawPicture(chosen in data.pictures ? chosen : Object.keys(data.pictures)[0]);
     go(index);
+  }
+
+  function choosePicture(name) {
+    drawPicture((chosen = name));
+    moveCursor();
   }
 
   function nextPicture() {
     const names = Object.keys(data.pictures);
-    drawPicture(names[(names.indexOf(view) + 1) % names.length]);
-    moveCursor();
+    choosePicture(names[(names.indexOf(view) + 1) % names.length]);
   }
 
   function flipTheme() {
