@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mcheck._check.result import Result as Result
     from mcheck._check.result import Step as Step
     from mcheck._check.result import Trace as Trace
+    from mcheck._check.schedule import run as run
     from mcheck._model.agent import Agent as Agent
     from mcheck._model.capture import capture as capture
     from mcheck._model.decorators import action as action
@@ -55,6 +56,7 @@ else:
             "_check.graph": "StateGraph",
             "_check.replay": "Replay",
             "_check.result": "PropertyResult Result Step Trace",
+            "_check.schedule": "run",
             "_model.agent": "Agent",
             "_model.capture": "capture",
             "_model.decorators": "action at_end eventually fault invariant on sometimes timer transition",

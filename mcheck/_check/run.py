@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcheck._check import liveness, routes, schedules
 from mcheck._check.limits import Limits
@@ -12,10 +13,15 @@ from mcheck._check.options import Options, Progress
 from mcheck._check.result import PropertyResult, Result
 from mcheck._check.search import Search
 from mcheck._check.session import Session, all_params
+from mcheck._check.store import Lost
 from mcheck._check.summary import blank_properties, summarise
 from mcheck._check.traces import counterexample
 from mcheck._compile.runner import Runner
 from mcheck._native import Stopped
+
+if TYPE_CHECKING:
+    from mcheck._check.checkpoint import Checkpoints
+    from mcheck._check.cluster.crew import Crew
 
 
 def run(
@@ -23,18 +29,42 @@ def run(
 ) -> Result:
     all_params(cls, params)
     limits = Limits(options, progress)
-    with Runner() as runner, limits.interruptible():
-        session = Session(runner, cls, params, limits)
-        return session.persist(lambda: _Verification(session).result())
+    with ExitStack() as stack:
+        sources = checkpoints = cluster = None
+        if options.checkpoint or options.resume or options.workers or options.scheduler:
+            from mcheck._check.provenance import Sources
+
+            sources = Sources(cls, params)
+        if sources and (options.workers or options.scheduler):
+            from mcheck._check.cluster import connect
+
+            cluster = stack.enter_context(connect(cls, params, options, sources))
+        session = Session(stack.enter_context(Runner()), cls, params, limits)
+        stack.enter_context(limits.interruptible())
+        if sources and (options.checkpoint or options.resume):
+            from mcheck._check.checkpoint import Checkpoints
+
+            checkpoints = stack.enter_context(Checkpoints(session, sources))
+        return session.persist(lambda: _Verification(session, checkpoints, cluster).result())
 
 
 class _Verification:
-    def __init__(self, session: Session, only: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        checkpoints: Checkpoints | None = None,
+        cluster: Crew | None = None,
+        only: Collection[str] | None = None,
+    ) -> None:
         """With `only`, those liveness properties are checked on the full graph."""
-        self.session, self.limits = session, session.limits
+        self.session, self.limits, self.checkpoints = session, session.limits, checkpoints
         self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
-        self.search = Search(self.compiled, self.limits)
-        self.search.run()
+        self.search = Search(self.compiled, self.limits, cluster and cluster.store(session, self.compiled))
+        self.keeper = checkpoints and checkpoints.keeper(self.search, only)
+        if self.keeper:
+            self.keeper.run()
+        else:
+            self.search.run()
         self.stopped = self.search.stopped
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled)
@@ -48,7 +78,8 @@ class _Verification:
         count = self._count_schedules()
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
-            self.notes += search.growth.notes(search.levels, violated)
+            self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
+        self.notes += search.store.notes() + (self.keeper.notes(bool(self.stopped)) if self.keeper else [])
         return summarise(
             self.session,
             self.compiled,
@@ -59,6 +90,7 @@ class _Verification:
             stopped=self.stopped,
             notes=[search.overflow, *self.notes] if search.overflow else self.notes,
             schedules=count,
+            usage=search.usage(),
         )
 
     def _safety(self, blank: PropertyResult) -> PropertyResult:
@@ -66,7 +98,12 @@ class _Verification:
         if witness and blank.kind == "sometimes":
             return replace(blank, verdict="holds")
         if witness:
-            route = search.route_to(witness)
+            try:
+                route = search.route_to(witness)
+            except Lost as lost:
+                self.stopped = str(lost)
+                self.notes.append(f"{blank.name} seems to fail within {witness.level + 1} steps, but its trace is lost")
+                return blank
             return counterexample(
                 self.compiled, route, blank.name, routes.finish(self.compiled, route, blank.name)
             )
@@ -74,7 +111,7 @@ class _Verification:
             return blank
         if blank.kind == "sometimes":
             return replace(blank, verdict="violated", message="it is true in no reachable state")
-        if blank.kind == "at_end" and not search.core.stats()["end_states"]:
+        if blank.kind == "at_end" and not search.end_states:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
         return replace(blank, verdict="holds")
 
@@ -85,6 +122,8 @@ class _Verification:
 
     def judge_liveness(self) -> None:
         search = self.search
+        if not search.store.is_local:
+            return
         if not search.complete and not (search.stopped and search.expanded and not self.limits.stopped):
             return
         deferred = []
@@ -102,7 +141,7 @@ class _Verification:
             self.stopped = self.stopped or self.limits.stopped or self.limits.out_of_memory
             return
         if deferred and search.complete:
-            full = _Verification(self.session, deferred)
+            full = _Verification(self.session, self.checkpoints, only=deferred)
             full.judge_liveness()
             self.properties |= {name: full.properties[name] for name in deferred}
             self.stopped = full.stopped
@@ -113,7 +152,7 @@ class _Verification:
 
     def _count_schedules(self) -> int | None:
         search = self.search
-        if not (self.compiled.catalogue.has_processes and search.complete) or self.stopped:
+        if not (self.compiled.catalogue.has_processes and search.complete and search.store.is_local) or self.stopped:
             return None
         if search.transitions > schedules.MOST_EDGES:
             self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")

@@ -125,7 +125,10 @@ class Stepper:
     def take(self, instance: Instance, script: Iterable[int]) -> tuple[Real, BaseException | None]:
         """Run one branch of a step. After an exception, Disabled included, the objects are half changed."""
         run = Real("step", script, self.describer)
-        return run, self._execute(run, instance.rule.body, instance)[1]
+        return run, self.perform(run, instance)
+
+    def perform(self, run: Real, instance: Instance) -> BaseException | None:
+        return self._execute(run, instance.rule.body, instance)[1]
 
     def is_at(self, state: bytes) -> bool:
         """Whether the real objects hold what this vector stands for."""

@@ -182,6 +182,8 @@ class Freezer:
             if id(obj) not in codec.hosts:
                 raise Uncapturable(f"a {kind.__name__} that __init__ did not make. Keep plain data instead")
             return codec.hosts[id(obj)]
+        if kind.__module__ == "sqlite3" and kind not in captures:
+            import mcheck._model.sqlite  # noqa: F401
         if kind in captures:
             return self._mutable(obj, self._saved)
         if kind not in codec.classes and (term := self._special(obj, kind)):
@@ -253,7 +255,7 @@ class Freezer:
             raise Uncapturable(str(error)) from None
         except Exception as error:
             raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
-        return ("saved", self.codec.constant(type(obj)), self.term(saved))
+        return ("saved", self.codec.constant(getattr(type(obj), "_mc_class", type(obj))), self.term(saved))
 
     def _instance(self, obj: Any) -> Term:
         info: ClassInfo = self.codec.classes[type(obj)]

@@ -85,9 +85,9 @@ class Replayed(Process):
     def step(self) -> None:
         run = self.run
         if len(self._history) >= MAX_STEPS:
-            refuse(
-                f"has taken {MAX_STEPS} steps without coming back to a state that mcheck knows it has been in. "
-                "Bound its loop, or keep counters and growing lists out of it."
+            self._stop_search(
+                f"took {MAX_STEPS} steps without coming back to an earlier state. Bound its loop, or keep "
+                "counters and growing lists out of it"
             )
         run.process = self
         try:
@@ -169,6 +169,13 @@ class Replayed(Process):
         run.abort(self._over)
 
     # Within a step.
+
+    def _stop_search(self, reason: str) -> None:
+        stop = self.run.stage.stop or refuse(reason)
+        stop(f"{self.task.actor} {reason}")
+
+    def assume(self, fact: str) -> None:
+        self.run.stage.assumed.add(fact)
 
     def _term(self, value: object) -> Term:
         try:

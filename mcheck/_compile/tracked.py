@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -31,6 +31,8 @@ class Stage:
             for cls in {type(host) for host in hosts.values()}
         }
         self.classes = list(classes.values())
+        self.stop: Callable[[str], None] | None = None  # ends the search, for a process that has no end
+        self.assumed: set[str] = set()  # by processes
         self.witnesses: dict[int, Any] = {}  # the vectors of states that processes replay, by their facts' id
         sides = [blank_copies(hosts, lambda host: classes[type(host)]) for _ in range(2)]
         self.world = World(sides[0], World(sides[1]))

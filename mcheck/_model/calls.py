@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
+from functools import partial
 from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from mcheck._model.places import user_line
-from mcheck._model.runtime import Host, Run, choose, current
+from mcheck._model.runtime import Host, Run, choose, current, refuse
 
 if TYPE_CHECKING:
     from mcheck._model.tool import Tool
@@ -40,7 +41,9 @@ class Call:
         self.tool = tool
         self.name = name
         self.line = user_line()
-        if keywords or not _ATOMS.issuperset(map(type, arguments)):
+        if name in ("__exit__", "__aexit__") and len(arguments) == 3:
+            arguments = (*arguments[:2], None)  # a traceback cannot cross
+        elif keywords or not _ATOMS.issuperset(map(type, arguments)):
             arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
         self.arguments, self.keywords = arguments, keywords
 
@@ -79,7 +82,7 @@ class Call:
         try:
             fate = self._fate(run)
             if fate is not REQUEST_LOST:
-                reply, rebuild = self._reply(run)
+                reply, rebuild = process.at_home(partial(self._reply, run)) if process else self._reply(run)
         except Exception as raised:
             error = raised
             error.args, error.__dict__ = run.copy((error.args, vars(error)), [], f"gets from {self.name}()")
@@ -125,6 +128,11 @@ class Call:
             rebuild = _same
         if type(reply) in _ATOMS or issubclass(type(reply), Host):
             return reply, rebuild
+        if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
+            refuse(
+                f"gets a database cursor or connection from {self.spelling()}, but a reply is a copy. Give "
+                "tool() a class whose methods run the SQL and return the rows."
+            )
         if reply is held:
             return self.tool, rebuild
         if self.name == GET and type(reply) in (MethodType, BuiltinMethodType):

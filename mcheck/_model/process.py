@@ -17,6 +17,7 @@ from mcheck._model.runtime import Run, refuse, require, running
 if TYPE_CHECKING:
     from mcheck._model.calls import Call
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 DONE = "done"  # the ledger's entry for a process that has returned
@@ -106,6 +107,10 @@ class Process:
     def pick(self, options: list[Any], label: str | None) -> int:
         return self.run.pick(options, label)
 
+    def at_home(self, work: Callable[[], T]) -> T:
+        """Do something on the thread that made the tools, to which some of them are tied."""
+        return work()
+
     def note(self, call: Call, reply: object) -> None:
         """Take note of what a tool gave."""
 
@@ -165,8 +170,13 @@ class Process:
         raise AssertionError("require() returned")
 
     def give_up(self, reason: str) -> NoReturn:
-        """Stop following a path that may have no end."""
-        refuse(reason)
+        """End the search as incomplete. Until it ends, the process takes steps that do nothing."""
+        self._stop_search(reason)
+        while True:
+            self.pause()
+
+    def _stop_search(self, reason: str) -> None:
+        pass
 
     def assume(self, fact: str) -> None:
         """Add a line to the result's `assumed`."""

@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from mcheck._model.decorators import Declaration
+from mcheck._model.decorators import Declaration, declarations
 from mcheck._model.process import DONE, Process, Task
 from mcheck._model.rules import LEDGER, Rule, World, lower_domains
 from mcheck._model.runtime import Disabled, current, refuse, require
+from mcheck._model.symmetric import Identity
 
 
 class Actor(NamedTuple):
-    """The name of a process in traces, such as `editor(A)`."""
+    """The name of a process in traces: `editor(A)`, or just `A` where that could be no other."""
 
     owner: Any
     name: str
     arguments: tuple[Any, ...]
+    alone: bool  # no other process of the protocol takes arguments
 
     def __str__(self) -> str:
+        if self.alone and len(self.arguments) == 1 and type(self.arguments[0]) in (str, Identity):
+            return str(self.arguments[0]) or self.name
         prefix = "" if self.owner is None else f"{self.owner}."
         return prefix + self.name + (f"({', '.join(map(str, self.arguments))})" if self.arguments else "")
 
@@ -26,8 +30,14 @@ class Actor(NamedTuple):
 
 
 def process_rules(
-    title: str, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
+    cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
 ) -> Iterator[Rule]:
+    title = f"{cls.__name__}.{name}"
+    with_domains = [
+        other for _, other in declarations(cls).values() if other.kind == "process" and other.domains
+    ]
+    alone = owner is None and len(with_domains) == 1
+
     def keywords(arguments: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(declared.domains, arguments, strict=True))
 
@@ -44,7 +54,7 @@ def process_rules(
     def resumed(world: World, arguments: tuple[Any, ...]) -> Process:
         run = current.get()
         assert run
-        actor = Actor(owner, name, arguments)
+        actor = Actor(owner, name, arguments, alone)
         task = Task((owner, name, *arguments), actor, method, world.hosts[host], keywords(arguments))
         return run.resume(world, task)
 
@@ -66,7 +76,7 @@ def process_rules(
         return process.hindrance()
 
     def shown(*arguments: Any) -> tuple[Any, dict[str, Any]]:
-        return str(Actor(owner, name, arguments)), keywords(arguments)
+        return str(Actor(owner, name, arguments, alone)), keywords(arguments)
 
     domains = lower_domains(declared, host)
     fair = Declaration("action", fair="weak")

@@ -132,7 +132,7 @@ def method_rules(
     if declared.kind == "process":
         from mcheck._model.process_rules import process_rules
 
-        yield from process_rules(title, name, method, declared, host, owner)
+        yield from process_rules(cls, name, method, declared, host, owner)
         return
     if declared.kind != "action" and name in BUILT_IN:
         raise ModelError(f"{title} ({place_of(method)}) has the name of a built-in property. Rename it.")

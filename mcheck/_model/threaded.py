@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 from _thread import allocate_lock, start_new_thread
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
 from contextvars import copy_context
 from copy import copy
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from mcheck._model.process import DONE, Process, Task, is_method
 from mcheck._model.rules import LEDGER, World
 from mcheck._model.runtime import Disabled, Run, current, fields
 from mcheck._model.tool import Tool, only_tools
 from mcheck._model.unwinding import Abandoned
+
+T = TypeVar("T")
 
 
 class _StepInProgress:
@@ -81,6 +84,7 @@ class Threaded(Process):
         self._stopped.acquire()
         self._watch: _Watch | None = None
         self._alive = False
+        self._errand: Callable[[], None] | None = None  # for the waiting thread to run
         self._error: BaseException | None = None
         world.cleanups.append(self._abandon)
 
@@ -95,6 +99,10 @@ class Threaded(Process):
             self.run.abort(Disabled())
         try:
             self._stopped.acquire()
+            while self._errand:
+                self._errand()
+                self._go.release()
+                self._stopped.acquire()
         except BaseException:
             self._alive = False  # interrupted, so there is no telling when it will next pause
             raise
@@ -115,6 +123,23 @@ class Threaded(Process):
             self._touched_state()
             self._alive = False
             self._stopped.release()
+
+    def at_home(self, work: Callable[[], T]) -> T:
+        if self._errand:
+            return work()
+        context, future = copy_context(), Future[T]()
+
+        def errand() -> None:
+            try:
+                future.set_result(context.run(work))
+            except BaseException as error:
+                future.set_exception(error)
+
+        self._errand = errand
+        self._stopped.release()
+        self._go.acquire()
+        self._errand = None
+        return future.result()
 
     def _touched_state(self) -> bool:
         return self._watch is not None and self._watch.stop()
