@@ -2,41 +2,48 @@
 
 from __future__ import annotations
 
-from mcheck._compile.compiled import Compiled
+from collections.abc import Callable
+from typing import Any
+
+from mcheck._compile.layout import Layout
 
 _NOTABLE = 8  # values
 _ALARMING = 200
 
 
+def value_counts(layout: Layout) -> dict[str, int]:
+    """How many values or keys each attribute has taken."""
+    counts: dict[str, int] = {}
+    for cells in layout.cells.values():
+        for cell in cells.values():
+            slots, (kind, name) = cell.everything.slots, cell.attribute
+            count = max(len(slots), *(len(slot.terms) for slot in (cell.header, *slots)))
+            if kind == "network":
+                name = "the messages in flight" if name == "_flight" else f"the network's {name.strip('_')}"
+            elif kind != "protocol":
+                name = {"ledger": f"the {name.strip('_')}", "tool": "a tool"}.get(kind, f"{kind[6:]}.{name}")
+            counts[name] = max(count, counts.get(name, 0))
+    return counts
+
+
 class Growth:
-    def __init__(self, compiled: Compiled) -> None:
-        self._layout = compiled.layout
+    def __init__(self, measure: Callable[[], dict[str, int]]) -> None:
+        self._measure = measure
         self._states = 0
         self._earlier: dict[str, int] = {}
-        self._counts: dict[str, int] = {}
-
-    def _measure(self) -> dict[str, int]:
-        """How many values or keys each attribute has taken, most first."""
-        counts: dict[str, int] = {}
-        for cells in self._layout.cells.values():
-            for cell in cells.values():
-                slots, (kind, name) = cell.everything.slots, cell.attribute
-                count = max(len(slots), *(len(slot.terms) for slot in (cell.header, *slots)))
-                if kind == "network":
-                    name = (
-                        "the messages in flight" if name == "_flight" else f"the network's {name.strip('_')}"
-                    )
-                elif kind != "protocol":
-                    name = {"ledger": f"the {name.strip('_')}", "tool": "a tool"}.get(
-                        kind, f"{kind[6:]}.{name}"
-                    )
-                counts[name] = max(count, counts.get(name, 0))
-        return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+        self._counts: dict[str, int] = {}  # most first
 
     def observe(self, states: int) -> None:
         """Called between levels, where the counts do not depend on threads."""
         if states > self._states * 1.2:
-            self._states, self._earlier, self._counts = states, self._counts, self._measure()
+            counts = dict(sorted(self._measure().items(), key=lambda entry: (-entry[1], entry[0])))
+            self._states, self._earlier, self._counts = states, self._counts, counts
+
+    def saved(self) -> list[Any]:
+        return [self._states, self._earlier, self._counts]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._states, self._earlier, self._counts = saved
 
     def leader(self) -> str:
         """For the progress line: the attribute that keeps gaining values, if one does."""

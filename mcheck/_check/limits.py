@@ -1,4 +1,4 @@
-"""What can cut a run short while the core is busy: time, memory and Ctrl-C."""
+"""What can cut a run short while the core is busy: time, memory and signals."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcheck._check.options import Options, Progress, parse_size
 
-INTERRUPTED = "Ctrl-C"
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+if TYPE_CHECKING:
+    from mcheck._native import Core
+
+INTERRUPTED, TERMINATED = "Ctrl-C", "SIGTERM"
+SIGNALLED = (INTERRUPTED, TERMINATED)
+_CGROUPS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
 def resident() -> int:
@@ -29,12 +33,23 @@ def resident() -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def _cgroup_limits() -> list[Path]:
+    """The files that may limit this process's cgroup, or one that holds it."""
+    groups = {Path(".")}
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers in ("", "memory"):
+                groups |= {Path(group.lstrip("/")), *Path(group.lstrip("/")).parents}
+    return [Path(root, group, name) for root, name in _CGROUPS.items() for group in groups]
+
+
 def available() -> int:
     """Most of what the machine, or this process's cgroup, allows."""
     most = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    for path in _CGROUP_LIMITS:
+    for path in _cgroup_limits():
         with suppress(OSError, ValueError):
-            most = min(most, int(Path(path).read_text()))
+            most = min(most, int(path.read_text()))
     return most * 4 // 5
 
 
@@ -51,6 +66,8 @@ class Limits:
         self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
         self._progress = progress
         self._enforced = True
+        self._bounded: tuple[Core, int] | None = None
+        self._outside = 0  # the bytes held outside that core, when last polled
 
     @property
     def seconds(self) -> float:
@@ -64,6 +81,27 @@ class Limits:
         """The bytes that the core may hold, given those that it does."""
         return max(1, self.memory - max(0, resident() - held))
 
+    def bound(self, core: Core, states: int) -> None:
+        """Limit a core until `release`. Its share of memory shrinks as Python's grows."""
+        self._bounded = core, states
+        core.limit(states, self.room(core.stats()["memory"]))
+
+    def release(self) -> None:
+        if self._bounded:
+            self._bounded[0].limit(0, 0)
+        self._bounded = None
+
+    def _is_full(self, memory: int) -> bool:
+        """Only the core keeps to a budget, so the rest is taken to go on growing as it just did."""
+        if self._bounded:
+            self.bound(*self._bounded)
+        before, self._outside = (
+            self._outside,
+            memory - (self._bounded[0].stats()["memory"] if self._bounded else 0),
+        )
+        gain = self._outside - before if before and self._bounded else 0
+        return memory > self.memory or memory + gain > self.memory * 1.05
+
     def poll(self) -> bool:
         """Whether to stop."""
         now = monotonic()
@@ -72,7 +110,7 @@ class Limits:
             if self._progress:
                 states, depth, growing = self.position()
                 self._progress(Progress(states, depth, self.seconds, memory, growing))
-            if self._enforced and memory > self.memory:
+            if self._enforced and self._is_full(memory):
                 self.stopped = self.stopped or self.out_of_memory
         if self._enforced and self.options.max_seconds and self.seconds > self.options.max_seconds:
             self.stopped = self.stopped or f"--max-seconds {self.options.max_seconds:g}"
@@ -89,19 +127,25 @@ class Limits:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """The first Ctrl-C ends the search with a result, and the second ends the run."""
+        """The first Ctrl-C ends the search with a result, and the second ends the run.
 
-        def interrupt(*_: Any) -> None:
-            if self.stopped == INTERRUPTED:
+        SIGTERM is like the first if there is a checkpoint to save, and is otherwise left alone.
+        """
+
+        def interrupt(number: int, _: Any) -> None:
+            if number == signal.SIGINT and self.stopped in SIGNALLED:
                 raise KeyboardInterrupt
-            self.stopped = INTERRUPTED
+            self.stopped = INTERRUPTED if number == signal.SIGINT else TERMINATED
 
-        ours = threading.current_thread() is threading.main_thread()
-        if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        defaults: dict[signal.Signals, Any] = {signal.SIGINT: signal.default_int_handler}
+        if self.options.checkpoint or self.options.resume:
+            defaults[signal.SIGTERM] = signal.SIG_DFL
+        with ExitStack() as stack:
+            for number, default in defaults.items():
+                if (
+                    threading.current_thread() is threading.main_thread()
+                    and signal.getsignal(number) is default
+                ):
+                    signal.signal(number, interrupt)
+                    stack.callback(signal.signal, number, default)
             yield
-            return
-        signal.signal(signal.SIGINT, interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +41,7 @@ class Options:
     profile: bool = False
     checkpoint: str | None = None
     resume: str | None = None
+    checkpoint_seconds: float = 60
     workers: int | None = None
     scheduler: str | None = None
 
@@ -59,5 +61,15 @@ class Options:
         seconds = self.max_seconds
         if seconds is not None and (type(seconds) not in (int, float) or not seconds > 0):
             raise UsageError(f"max_seconds (--max-seconds) is {seconds!r}. Give a number above 0.")
+        if type(self.checkpoint_seconds) not in (int, float) or not self.checkpoint_seconds >= 0:
+            raise UsageError(
+                f"checkpoint_seconds (--checkpoint-seconds) is {self.checkpoint_seconds!r}. Give 0 or more."
+            )
+        for name in ("checkpoint", "resume"):
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, str | os.PathLike) or not value):
+                raise UsageError(f"{name} (--{name}) is {value!r}. Give the path of a folder.")
+        if self.scheduler is not None and (type(self.scheduler) is not str or not self.scheduler):
+            raise UsageError(f"scheduler (--scheduler) is {self.scheduler!r}. Give tcp://HOST:PORT.")
         if self.max_memory is not None:
             parse_size(self.max_memory)

@@ -59,7 +59,8 @@ class _Verification:
         """With `only`, those liveness properties are checked on the full graph."""
         self.session, self.limits, self.checkpoints = session, session.limits, checkpoints
         self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
-        self.search = Search(self.compiled, self.limits, cluster and cluster.store(session, self.compiled))
+        store = cluster.store(session, self.compiled) if cluster else None
+        self.search = Search(self.compiled, self.limits, store)
         self.keeper = checkpoints and checkpoints.keeper(self.search, only)
         if self.keeper:
             self.keeper.run()
@@ -102,7 +103,7 @@ class _Verification:
                 route = search.route_to(witness)
             except Lost as lost:
                 self.stopped = str(lost)
-                self.notes.append(f"{blank.name} seems to fail within {witness.level + 1} steps, but its trace is lost")
+                self.notes.append(f"{blank.name} seems to fail, but its trace was lost with the worker")
                 return blank
             return counterexample(
                 self.compiled, route, blank.name, routes.finish(self.compiled, route, blank.name)
@@ -152,7 +153,8 @@ class _Verification:
 
     def _count_schedules(self) -> int | None:
         search = self.search
-        if not (self.compiled.catalogue.has_processes and search.complete and search.store.is_local) or self.stopped:
+        whole = search.complete and search.store.is_local
+        if not (self.compiled.catalogue.has_processes and whole) or self.stopped:
             return None
         if search.transitions > schedules.MOST_EDGES:
             self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
 from mcheck._check import routes
 from mcheck._check.growth import Growth
 from mcheck._check.limits import Limits
 from mcheck._check.overflow import CAPACITY, SUSPICIOUS, overflow
 from mcheck._check.routes import Route
+from mcheck._check.store import Counts, Lost, Store
+from mcheck._check.summary import Usage
 from mcheck._compile.compiled import Compiled, group_name
 from mcheck._model.rules import BUILT_IN
 
@@ -21,57 +23,107 @@ class Witness(NamedTuple):
     state: bytes
 
 
+class Mark(NamedTuple):
+    """A search between levels, with the last of them checked and not yet expanded."""
+
+    levels: int
+    transitions: int
+    end_states: int
+    found: dict[str, Witness]
+    overflow: str
+    growth: list[Any]
+
+
+def group_kinds(compiled: Compiled) -> dict[str, str]:
+    """Of the groups that can have witnesses."""
+    rules = [rule for rule in compiled.catalogue.rules if rule.kind != "action"]
+    return {"no_exceptions": "action"} | {group_name(rule): rule.kind for rule in rules}
+
+
+def is_settled(compiled: Compiled, violated: Collection[str]) -> bool:
+    """Whether the answer is known: a surprise was found, or all that a control promised."""
+    expected, found = set(compiled.catalogue.violates), set(violated)
+    return bool(found and (found >= expected or (found - expected) & set(BUILT_IN)))
+
+
 class Search:
-    def __init__(self, compiled: Compiled, limits: Limits) -> None:
+    def __init__(self, compiled: Compiled, limits: Limits, store: Store | None = None) -> None:
         self.compiled, self.core, self.limits, self.options = compiled, compiled.core, limits, limits.options
-        self.kinds = {"no_exceptions": "action"}  # of the groups that can have witnesses
-        self.kinds |= {
-            group_name(rule): rule.kind for rule in compiled.catalogue.rules if rule.kind != "action"
-        }
+        self.store = store or Store(compiled, limits)
+        self.kinds = group_kinds(compiled)
         self.found: dict[str, Witness] = {}
         self.levels: list[int] = []  # the size of each level whose states are checked
         self.expanded = 0  # how many levels' successors are
-        self.states = self.transitions = 0
+        self.states = self.transitions = self.end_states = 0
         self.complete = False
         self.stopped: str | None = None
         self.overflow: str | None = None  # how the network fills without bound
-        self.growth = Growth(compiled)
+        self.growth = Growth(self.store.value_counts)
+        self.mark: Mark | None = None  # the last place from which the search could go on
+        self._earlier = Counts(), Usage({}, [])  # of the runs that this one resumes
 
     @property
     def depth(self) -> int:
         return max(0, len(self.levels) - 1)
 
-    def run(self) -> None:
-        self.limits.position = lambda: (self.core.stats()["states"], self.depth, self.growth.leader())
+    def run(self, resume: Callable[[], bool] = bool, between_levels: Callable[[], object] = bool) -> None:
+        """`resume` gives True if it has called `restore` or `halt`."""
+        self.limits.position = lambda: (self.store.counts().states, self.depth, self.growth.leader())
         try:
-            for state in self.compiled.initial:
-                self.core.add(state)
-            size = self.core.seal()
-            if size > (self.options.max_states or size):
-                self._halt("states")
-            while not self.stopped and self._check(size) and not self._settled() and (size := self._expand()):
-                pass
+            going = resume() or self._begin()
+            while going and not self.stopped:
+                self.mark = Mark(
+                    len(self.levels),
+                    self.transitions,
+                    self.end_states,
+                    dict(self.found),
+                    self.overflow or "",
+                    self.growth.saved(),
+                )
+                between_levels()
+                going = not self._settled() and bool(size := self._expand()) and self._check(size)
         except MemoryError:
-            self._halt("memory")
-        self.core.limit(0, 0)
+            self.halt("memory")
+        except Lost as lost:
+            self.stopped, self.complete = str(lost), False
+        self.limits.release()
 
-    def _halt(self, reason: str) -> None:
+    def _begin(self) -> bool:
+        self.store.begin()
+        size = self.store.seal()
+        if size > (self.options.max_states or size):
+            self.halt("states")
+        return not self.stopped and self._check(size)
+
+    def restore(self, mark: Mark, levels: list[int], usage: Usage) -> None:
+        """Go on from a mark. The store has its levels already."""
+        self.levels, self.states, self.expanded = list(levels), sum(levels), len(levels) - 1
+        self.transitions, self.end_states = mark.transitions, mark.end_states
+        self.found, self.overflow = mark.found, mark.overflow or None
+        self._earlier = Counts(0, mark.transitions, mark.end_states), usage
+        self.growth.restore(mark.growth)
+        self.compiled.auditor.note_size(self.states)
+        for name in self.found:
+            self.store.retire(name)
+
+    def usage(self) -> Usage:
+        return self.store.usage().join(self._earlier[1])
+
+    def halt(self, reason: str) -> None:
         if reason == "states":
             assert self.options.max_states
             self.stopped, self.states = f"--max-states {self.options.max_states}", self.options.max_states
         else:
             self.stopped = self.limits.stopped or self.limits.out_of_memory
-            self.states = self.core.stats()["states"]
+            self.states = self.store.counts().states
 
     def _check(self, size: int) -> bool:
         """Judge the states of the new level. False if the search ends here."""
         self.states += size
-        self.compiled.wake_bounds()
-        if stop := self.core.check():
-            self._halt(stop)
+        if stop := self.store.check(self.states):
+            self.halt(stop)
             return False
         self.levels.append(size)
-        self.compiled.auditor.note_size(self.states)
         self.growth.observe(self.states)
         self._collect(("invariant", "sometimes", "bound"))
         if (
@@ -84,52 +136,46 @@ class Search:
 
     def _expand(self) -> int:
         """Make the next level and give its size, or 0 if the search ends here."""
-        core = self.core
-        core.limit(self.options.max_states or 0, self.limits.room(core.stats()["memory"]))
-        if stop := "poll" if self.limits.poll() else core.expand():
-            self._halt(stop)
+        if stop := self.store.expand():
+            self.halt(stop)
             return 0
-        size = core.seal()
+        size = self.store.seal()
         if size and self.depth == self.options.max_depth:
             self._collect(("at_end", "stuck"))
             self.stopped = None if self._settled() else f"--max-depth {self.depth}"
             return 0
         self.expanded += 1
-        self.transitions = core.stats()["transitions"]
+        now, earlier = self.store.counts(), self._earlier[0]
+        self.transitions = earlier.transitions + now.transitions
+        self.end_states = earlier.end_states + now.end_states
         self._collect(("at_end", "stuck", "transition", "action"))
         self.complete = not size
         return size
 
     def _collect(self, kinds: Iterable[str]) -> None:
         for name, kind in self.kinds.items():
-            if kind in kinds and name not in self.found:
-                group = self.compiled.groups[name]
-                index = self.core.witness(group)
-                if index is not None:
-                    self.found[name] = Witness(self.depth, self.core.state(index))
-                    self.core.retire(group)
-                    if name in (SUSPICIOUS, CAPACITY) and not self.overflow:
-                        with self.limits.lifted():
-                            self.overflow = overflow(self.compiled, self.route_to(self.found[name]))
+            state = self.store.witness(name) if kind in kinds and name not in self.found else None
+            if state is not None:
+                self.found[name] = Witness(self.depth, state)
+                self.store.retire(name)
+                if name in (SUSPICIOUS, CAPACITY) and not self.overflow:
+                    with self.limits.lifted():
+                        self.overflow = overflow(self.compiled, self.route_to(self.found[name]))
 
     def violated(self) -> list[str]:
         return [name for name in self.found if self.kinds[name] not in ("sometimes", "bound")]
 
     def _settled(self) -> bool:
-        """Whether the answer is known: a surprise was found, or all that a control promised."""
-        expected, violated = self.compiled.catalogue.violates, set(self.violated())
-        if self.options.keep_going or not violated:
-            return False
-        return not expected or violated >= set(expected) or bool((violated - set(expected)) & set(BUILT_IN))
+        return not self.options.keep_going and is_settled(self.compiled, self.violated())
 
     def route_to(self, witness: Witness) -> Route:
         """A shortest path to a state."""
         orbits = [witness.state]
         for level in reversed(range(witness.level)):
-            parent = self.core.parent(level, orbits[-1])
+            parent = self.store.parent(level, orbits[-1])
             if parent is None:
                 raise routes.asymmetric(self.compiled)
-            orbits.append(self.core.state(parent))
+            orbits.append(parent)
         return routes.lift(self.compiled, orbits[::-1])
 
     def build_graph(self, levels: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from mcheck._check.limits import Limits, cores
+from mcheck._compile.addresses import Addresses
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.runner import Runner, model_error
 from mcheck._compile.shape import Reshape, Shape
@@ -37,6 +38,12 @@ class Session:
     def __init__(self, runner: Runner, cls: type, params: Mapping[str, Any], limits: Limits) -> None:
         self.runner, self.cls, self.params, self.limits = runner, cls, params, limits
         self.shape = Shape()
+        self._addresses: Addresses | None = None
+
+    def addresses(self) -> Addresses:
+        """For states that leave this process. First call it straight after a compilation."""
+        self._addresses = self._addresses or Addresses(self.runner)
+        return self._addresses
 
     def compile(self, symmetry: bool, only: Collection[str] | None = None) -> Compiled:
         threads, poll = self.limits.options.threads or cores(), self.limits.poll

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcheck._check.describe import source_at, source_of
 from mcheck._check.result import Cost, PropertyResult, Result, Verdict
@@ -14,6 +14,26 @@ from mcheck._model.rules import BUILT_IN
 
 _WIDE = 8  # slots in one read
 _MANY_CALLS = 2_000
+_SLOW = 50_000  # misses
+
+
+class Usage(NamedTuple):
+    """What running the steps showed, in this process or in others."""
+
+    fired: dict[str, bool]
+    assumed: list[str]
+
+    def join(self, other: Usage) -> Usage:
+        fired = {name: did or other.fired.get(name, False) for name, did in self.fired.items()}
+        return Usage(fired, list(dict.fromkeys([*self.assumed, *other.assumed])))
+
+
+def usage_of(compiled: Compiled) -> Usage:
+    blind = sorted({title for (title, _), tally in compiled.tallies.items() if tally.blind})
+    atomic = ["each tool call is atomic"] * compiled.catalogue.has_processes
+    return Usage(
+        _fired(compiled), [*atomic, *compiled.auditor.assumed(blind), *sorted(compiled.stage.assumed)]
+    )
 
 
 def blank_properties(compiled: Compiled) -> dict[str, PropertyResult]:
@@ -39,11 +59,8 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
     violated = {found.name for found in properties if found.verdict == "violated"}
     decided = not rest.get("stopped") and all(found.verdict != "incomplete" for found in properties)
     verdict: Verdict = "violated" if violated else "holds" if decided else "incomplete"
-    fired = _fired(compiled)
-    assumed = compiled.auditor.assumed(
-        sorted({title for (title, _), t in compiled.tallies.items() if t.blind})
-    )
-    notes = [*rest.pop("notes", []), *_slow_steps(compiled)]
+    fired, assumed = rest.pop("usage", None) or usage_of(compiled)
+    notes = [*rest.pop("notes", []), *_slow_steps(compiled, rest["states"])]
     if session.shape.full_graph and session.limits.options.symmetry:
         notes.append(f"symmetry was not used, because {session.shape.full_graph}")
     known: dict[str, Any] = {
@@ -53,7 +70,7 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
         "as_expected": violated == set(expected) if expected else verdict == "holds",
         "python_calls": session.runner.calls,
         "seconds": session.limits.seconds,
-        "assumed": ["each tool call is atomic"] * compiled.catalogue.has_processes + assumed,
+        "assumed": assumed,
         "properties": properties,
         "violates": list(expected),
         "file": _file(session.cls),
@@ -110,10 +127,10 @@ def _profile(compiled: Compiled) -> list[Cost]:
     return sorted(costs.values(), key=lambda cost: -cost.seconds)
 
 
-def _slow_steps(compiled: Compiled) -> list[str]:
+def _slow_steps(compiled: Compiled, states: int) -> list[str]:
     notes = {}
     for family in compiled.families:
-        if family.tally.unrecorded:
+        if family.tally.paths + family.tally.unrecorded > max(_SLOW, states // 4):
             width, attribute, line = family.tally.wide
             source = source_at(line) or source_of(family.rule.function)
             where = f" (line {source.line})" if source else ""

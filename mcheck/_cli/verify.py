@@ -18,8 +18,9 @@ from mcheck._cli import common
 @click.option("--keep-going", is_flag=True, help="Find a shortest trace for each violated property.")
 @common.search_options
 @click.option("--profile", is_flag=True, help="Show what each step and property costs, and why.")
-@click.option("--checkpoint", type=common.FILE, metavar="FILE", help="Save the search there as it goes.")
-@click.option("--resume", type=common.FILE, metavar="FILE", help="Go on from a checkpoint.")
+@click.option("--checkpoint", type=common.FILE, metavar="DIR", help="Save the search there as it goes.")
+@click.option("--checkpoint-seconds", type=float, metavar="N", help="Save every N seconds.  [default: 60]")
+@click.option("--resume", type=common.FILE, metavar="DIR", help="Go on from a checkpoint, and keep saving.")
 @click.option("--workers", type=int, metavar="N", help="Share the search among N Dask workers.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 def command(

@@ -76,7 +76,7 @@ class Codec:
         """The term for an object that is referred to and never copied."""
         if term := self.known.get(id(obj)):
             return term
-        name = stem = name or _name(obj)
+        name = stem = name or plain_name(obj)
         count = 1
         while name in self._taken:
             count += 1
@@ -86,6 +86,12 @@ class Codec:
         self.constants.setdefault(name, obj)
         term = self.known[id(obj)] = ("const", name)
         return term
+
+    def bind(self, name: str, obj: Any) -> bool:
+        """Give a constant the name that another process did. False if either has another partner here."""
+        if id(obj) not in self.known and name not in self.constants:
+            self.constant(obj, name)
+        return bool(self.known.get(id(obj)) == ("const", name))
 
     def add_host(self, host: object, key: Term) -> None:
         self._alive.append(host)
@@ -116,13 +122,13 @@ def is_constant(obj: object) -> bool:
     )
 
 
-def _name(obj: Any) -> str:
+def plain_name(obj: Any) -> str:
     if isinstance(obj, ModuleType):
         return f"{obj.__name__}:"
     if isinstance(obj, CodeType):
         return f"code:{obj.co_qualname}:{obj.co_firstlineno}"
     if isinstance(obj, enum.Enum):
-        return f"{_name(type(obj))}.{obj.name}"
+        return f"{plain_name(type(obj))}.{obj.name}"
     if isinstance(getattr(obj, "__qualname__", None), str):
         return f"{getattr(obj, '__module__', None) or 'builtins'}:{obj.__qualname__}"
     return f"{type(obj).__name__}:{getattr(obj, 'name', '')}"

@@ -1,0 +1,34 @@
+"""A search that Dask workers share. Each keeps the states whose content hash falls to it.
+
+The method is Stern and Dill's (Parallelizing the Murphi Verifier, 1997), with a barrier after each level
+so that results are those of one machine. The client judges levels and tells traces; it never sees a batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from mcheck._check.cluster.local import local_cluster
+from mcheck._check.cluster.shipping import pack
+from mcheck._check.options import Options
+from mcheck._check.provenance import Sources
+from mcheck._model.errors import UsageError
+
+if TYPE_CHECKING:
+    from mcheck._check.cluster.crew import Crew
+
+
+@contextmanager
+def connect(cls: type, params: Mapping[str, Any], options: Options, sources: Sources) -> Iterator[Crew]:
+    """Workers that have the protocol loaded."""
+    if find_spec("distributed") is None:
+        raise UsageError("--workers and --scheduler need Dask. Install it with: pip install 'mcheck[dask]'")
+    shipment = pack(cls, params, sources)
+    with ExitStack() as stack:
+        address = options.scheduler or stack.enter_context(local_cluster(options.workers or 1))
+        from mcheck._check.cluster.crew import Crew
+
+        yield stack.enter_context(Crew(address, options, shipment))

@@ -1,0 +1,152 @@
+"""The client's hold on the workers: it asks them all the same thing, and waits for every answer."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from distributed import Client
+
+from mcheck._check.cluster.actor import LOST, Member, Request
+from mcheck._check.cluster.share import Reply
+from mcheck._check.cluster.shared import SharedStore
+from mcheck._check.cluster.shipping import Shipment
+from mcheck._check.limits import available, cores
+from mcheck._check.options import MAX_THREADS, Options
+from mcheck._check.provenance import VERSIONS
+from mcheck._check.session import Session
+from mcheck._check.store import Lost
+from mcheck._compile.compiled import Compiled
+from mcheck._model.errors import UsageError
+
+_CONNECTING, _GATHERING = 10, 60  # seconds to wait for the scheduler, and for its workers
+
+
+class Crew:
+    def __init__(self, address: str, options: Options, shipment: Shipment) -> None:
+        self._address, self._options, self._shipment = address, options, shipment
+        self._members: list[Any] = []
+        self._lost = False
+
+    @property
+    def size(self) -> int:
+        return len(self._members)
+
+    def __enter__(self) -> Crew:
+        with ExitStack() as stack:
+            try:
+                self._client: Any = Client(
+                    self._address,
+                    timeout=_CONNECTING,
+                    direct_to_workers=not self._options.scheduler,
+                )
+            except (OSError, ValueError) as error:
+                raise UsageError(f"Cannot reach a Dask scheduler at {self._address}: {error}") from None
+            stack.enter_context(self._client)
+            stack.callback(self._dismiss)
+            try:
+                self._hire()
+            except Lost:
+                raise UsageError("A worker was lost before the search began. Try again.") from None
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def store(self, session: Session, compiled: Compiled) -> SharedStore:
+        return SharedStore(self, session, compiled)
+
+    def _present(self) -> dict[str, Any]:
+        return dict(self._client.nthreads())
+
+    def _hire(self) -> None:
+        wanted = self._options.workers or 1
+        try:
+            self._client.wait_for_workers(wanted, timeout=_GATHERING)
+        except TimeoutError:
+            raise UsageError(f"The scheduler at {self._address} has fewer than {wanted} workers.") from None
+        threads = self._present()
+        self._places = sorted(threads)[: self._options.workers]
+        token, count = uuid.uuid4().hex, len(self._places)
+        try:
+            limits = self._client.run(_memory_limit, workers=self._places)
+        except ImportError as error:
+            raise UsageError(f"A worker cannot import mcheck ({error}). Install it on each.") from None
+        self._futures = [
+            self._client.submit(
+                Member,
+                rank,
+                count,
+                self._options_for(count, threads[place], limits[place]),
+                key=f"mcheck-{token}-{rank}",
+                workers=[place],
+                actor=True,
+            )
+            for rank, place in enumerate(self._places)
+        ]
+        self._members = self._collect(self._futures, bool)
+        self._collect([member.meet(self._members) for member in self._members], bool)
+        for reply in self.ask("open", self._shipment, VERSIONS):
+            if reply.error:
+                raise reply.error
+
+    def _options_for(self, count: int, threads: int, memory_limit: int) -> Options:
+        """On a cluster of the user's, stay under the level at which Dask would pause a worker."""
+        given = self._options
+        memory = memory_limit * 7 // 10 if given.scheduler else available() // count
+        return replace(
+            given,
+            threads=given.threads
+            or min(MAX_THREADS, threads if given.scheduler else max(1, cores() // count)),
+            max_memory=given.max_memory or memory or None,
+            max_seconds=None,
+        )
+
+    def ask(self, name: str, *arguments: Any, poll: Callable[[], bool] = bool) -> list[Reply]:
+        """Each worker's reply. When one of them cannot go on, or `poll` says so, all are told to stop."""
+        return self._collect(self._tell("serve", Request(name, arguments)), poll)
+
+    def _tell(self, method: str, *arguments: Any) -> list[Any]:
+        try:
+            if not self._lost:
+                return [getattr(member, method)(*arguments) for member in self._members]
+        except RuntimeError:
+            self._lost = True
+        raise Lost(LOST)
+
+    def _collect(self, futures: list[Any], poll: Callable[[], bool]) -> list[Any]:
+        answers: dict[int, Any] = {}
+        looked, halted = monotonic(), False
+        while waiting := [rank for rank in range(len(futures)) if rank not in answers]:
+            rank = next((rank for rank in waiting if futures[rank].done()), waiting[0])
+            try:
+                with suppress(TimeoutError):
+                    answers[rank] = futures[rank].result(timeout=0.1)
+                if monotonic() - looked > 1:
+                    looked, self._lost = monotonic(), not self._present().keys() >= set(self._places)
+            except Exception:  # a share's own errors come inside its reply
+                self._lost = True
+            replies = [answer for answer in answers.values() if isinstance(answer, Reply)]
+            if self._lost or any(isinstance(reply.error, Lost) for reply in replies):
+                self._lost = True
+                raise Lost(LOST)
+            if not halted and (poll() or any(reply.stop or reply.shape or reply.error for reply in replies)):
+                halted = True
+                self._collect(self._tell("halt"), bool)
+        return [answers[rank] for rank in range(len(futures))]
+
+    def _dismiss(self) -> None:
+        """Leave the user's workers as they were found. Our own are about to be ended."""
+        for member in self._members if self._options.scheduler else ():
+            with suppress(Exception):
+                member.halt().result(timeout=2)
+                member.serve(Request("close")).result(timeout=_CONNECTING)
+
+
+def _memory_limit(dask_worker: Any) -> int:
+    return int(dask_worker.memory_manager.memory_limit or 0)

@@ -1,0 +1,88 @@
+"""Starts a Dask cluster on this machine, which listens on loopback only."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from mcheck._model.errors import UsageError
+
+_HOST = "127.0.0.1"
+_PATIENCE = 120  # seconds for the workers to start
+_SETTINGS = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+}
+
+
+def start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
+    """A process in a session of its own, so that after Ctrl-C it can still save its share.
+
+    Dask's own launcher would also run the user's script again in each worker.
+    """
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "distributed.cli.dask_worker",
+        f"--scheduler-file={scheduler_file}",
+    ]
+    command += [f"--host={_HOST}", "--no-dashboard", f"--dashboard-address={_HOST}:0", "--no-nanny"]
+    command += [
+        "--nthreads=1",
+        "--memory-limit=0",
+        f"--death-timeout={_PATIENCE}",
+        f"--local-directory={log.parent}",
+    ]
+    with open(log, "ab") as errors:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env=os.environ | _SETTINGS,
+            start_new_session=True,
+        )
+
+
+def _end(workers: list[subprocess.Popen[bytes]]) -> None:
+    for worker in workers:
+        worker.kill()
+    for worker in workers:
+        worker.wait()
+
+
+@contextmanager
+def local_cluster(size: int) -> Iterator[str]:
+    """The address of a scheduler with so many workers."""
+    with tempfile.TemporaryDirectory(prefix="mcheck-") as scratch, ExitStack() as stack:
+        card, log = Path(scratch, "scheduler.json"), Path(scratch, "workers.log")
+        workers: list[subprocess.Popen[bytes]] = []
+        stack.callback(_end, workers)
+        workers.extend(start_worker(card, log) for _ in range(size))  # they import Dask while we do
+        from distributed import LocalCluster
+
+        cluster: Any = LocalCluster(
+            n_workers=0,
+            host=_HOST,
+            protocol="tcp://",
+            dashboard_address=f"{_HOST}:0",
+            silence_logs=logging.CRITICAL,
+            scheduler_kwargs={"dashboard": False, "scheduler_file": str(card)},
+        )
+        stack.enter_context(cluster)
+        stack.callback(_end, workers)  # first, or the scheduler would wait for each to say goodbye
+        deadline = time.monotonic() + _PATIENCE
+        while len(cluster.scheduler.workers) < size:
+            if time.monotonic() > deadline or any(worker.poll() is not None for worker in workers):
+                raise UsageError(f"A Dask worker did not start.\n{log.read_text(errors='replace')[-2000:]}")
+            time.sleep(0.01)
+        yield cluster.scheduler_address

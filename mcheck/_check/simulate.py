@@ -1,0 +1,142 @@
+"""Random walks, for a protocol with too many states to search. They can find a violation, never a pass."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mcheck._check import routes
+from mcheck._check.limits import Limits
+from mcheck._check.options import Options, Progress
+from mcheck._check.result import Result
+from mcheck._check.search import group_kinds, is_settled
+from mcheck._check.session import Session, all_params
+from mcheck._check.shrink import Shrinker
+from mcheck._check.summary import blank_properties, summarise
+from mcheck._check.traces import counterexample
+from mcheck._compile.runner import Runner
+from mcheck._model.errors import UsageError
+
+RUNS, DEPTH = 10_000, 100
+_MOST_AT_ONCE = 4_096  # walks in one call to the core
+_UNUSED = ("threads", "max_states", "max_depth", "checkpoint", "resume", "workers", "scheduler")
+
+
+@dataclass(frozen=True)
+class Walks:
+    seed: int
+    runs: int = RUNS
+    depth: int = DEPTH
+
+    def __post_init__(self) -> None:
+        for name, least in (("seed", 0), ("runs", 1), ("depth", 1)):
+            value = getattr(self, name)
+            if type(value) is not int or not least <= value < 2**63:
+                raise UsageError(
+                    f"{name} (--{name}) is {value!r}. Give a whole number, from {least} to 2**63 - 1."
+                )
+
+
+def new_seed() -> int:
+    return random.SystemRandom().randrange(10**9)
+
+
+def simulate(
+    cls: type,
+    params: Mapping[str, Any],
+    options: Options,
+    progress: Callable[[Progress], None] | None = None,
+    *,
+    walks: Walks,
+) -> Result:
+    all_params(cls, params)
+    for name in _UNUSED:
+        if getattr(options, name) is not None:
+            raise UsageError(
+                f"{name} has no effect on a simulation. Limit it with runs, depth or max_seconds."
+            )
+    limits = Limits(replace(options, symmetry=False, threads=1), progress)
+    with Runner() as runner, limits.interruptible():
+        session = Session(runner, cls, params, limits)
+        return session.persist(lambda: _Simulation(session, walks).result())
+
+
+class _Simulation:
+    def __init__(self, session: Session, walks: Walks) -> None:
+        self.session, self.limits, self.walks = session, session.limits, walks
+        self.compiled = session.compile(symmetry=False)
+        self.compiled.stage.stop = self._give_up
+        self.kinds = group_kinds(self.compiled)
+        self.properties = blank_properties(self.compiled)
+        self.violated: list[str] = []
+        self.notes: list[str] = []
+        self.runs = self.steps = 0
+
+    def _give_up(self, reason: str) -> None:
+        """A process that may have no end only ends its own part in this walk."""
+        self.notes += [] if reason in self.notes else [reason]
+
+    def _is_settled(self) -> bool:
+        return not self.limits.options.keep_going and is_settled(self.compiled, self.violated)
+
+    def _walk(self) -> None:
+        compiled, walks, seeds = self.compiled, self.walks, random.Random(self.walks.seed)
+        names = {group: name for name, group in compiled.groups.items()}
+        self.limits.position = lambda: (self.runs + self.steps, walks.depth, "")
+        for name, kind in self.kinds.items():
+            if kind == "bound":  # a walk's depth is bound enough
+                compiled.core.retire(compiled.groups[name])
+        while self.runs < walks.runs and not self._is_settled() and not self.limits.poll():
+            count = min(walks.runs - self.runs, self.runs + 1, _MOST_AT_ONCE)
+            self.limits.bound(compiled.core, 0)
+            runs, steps, finding = compiled.core.walk(
+                compiled.initial, seeds.getrandbits(64), count, walks.depth
+            )
+            self.limits.release()
+            self.runs, self.steps = self.runs + runs, self.steps + steps
+            compiled.auditor.note_size(self.steps)
+            if finding:
+                with self.limits.lifted():
+                    self._judge(names[finding[0]], *finding[1:])
+                compiled.core.retire(finding[0])
+
+    def _judge(self, name: str, start: int, taken: list[tuple[int, int]]) -> None:
+        if self.kinds[name] == "sometimes":
+            self.properties[name] = replace(self.properties[name], verdict="holds")
+            self.runs -= 1  # that walk was cut short, so another takes its place
+            return
+        route = Shrinker(self.compiled, name, self.kinds[name]).shrink(start, taken)
+        self.properties[name] = counterexample(
+            self.compiled, route, name, routes.finish(self.compiled, route, name)
+        )
+        self.violated.append(name)
+        self.notes.append(
+            f"{name} failed on walk {self.runs:,}, after {len(taken):,} steps; the trace is shrunk, but may "
+            "not be the shortest"
+        )
+
+    def result(self) -> Result:
+        walks, stopped = self.walks, None
+        try:
+            self._walk()
+        except MemoryError:
+            stopped = self.limits.out_of_memory
+        if not self._is_settled():
+            stopped = stopped or self.limits.stopped or f"{self.runs:,} random walk{'s' * (self.runs != 1)}"
+        notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {walks.depth}", *self.notes]
+        if not self.violated:
+            notes.append("random walks prove nothing; a state is counted each time that it is visited")
+        if later := [name for name, found in self.properties.items() if found.kind == "eventually"]:
+            notes.append(f"{', '.join(later)}: a simulation does not check @eventually")
+        return summarise(
+            self.session,
+            self.compiled,
+            list(self.properties.values()),
+            states=self.runs + self.steps,
+            transitions=self.steps,
+            depth=walks.depth,
+            stopped=stopped,
+            notes=notes,
+        )

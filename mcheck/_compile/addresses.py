@@ -1,0 +1,187 @@
+"""Finds in one process the class, function or other constant that a term names in another.
+
+An *address* is a module's name and the steps from that module to the object. Following one imports
+nothing. A name depends on the order in which like-named objects were met, so both sides have to agree.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from mcheck._compile.codec import plain_name
+from mcheck._compile.ownership import module_origin
+from mcheck._compile.runner import Runner
+from mcheck._model.errors import UsageError
+from mcheck._model.places import origin
+
+_MOST_OBJECTS = 300_000
+_LOGGER = "<logger>"  # in place of a module's name
+_FIELDS: dict[type, tuple[str, ...]] = {
+    FunctionType: ("__code__", "__defaults__", "__kwdefaults__", "__closure__"),
+    MethodType: ("__func__", "__self__"),
+    CellType: ("cell_contents",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+}
+
+
+def _parts(obj: Any) -> Iterator[tuple[str, Any]]:
+    """What an object holds, each with the step that leads to it."""
+    kind = type(obj)
+    for name in _FIELDS.get(kind, ()):
+        with suppress(ValueError):  # an empty cell
+            yield name, getattr(obj, name)
+    if kind is CodeType:
+        seen: Counter[str] = Counter()
+        for inner in obj.co_consts:
+            if type(inner) is CodeType:
+                seen[name := plain_name(inner)] += 1
+                yield f"{name}:{seen[name]}", inner
+    elif issubclass(kind, dict):
+        keys = [(repr(key), value) for key, value in dict.items(obj)]
+        uses = Counter(text for text, _ in keys)
+        yield from ((f"[{text}]", value) for text, value in keys if uses[text] == 1 and " at 0x" not in text)
+    elif kind is list or issubclass(kind, tuple):
+        yield from ((f"[{position}]", value) for position, value in enumerate(obj))
+    try:
+        held = vars(obj) if issubclass(kind, type) else object.__getattribute__(obj, "__dict__")
+    except (AttributeError, TypeError):
+        return
+    is_module = issubclass(kind, ModuleType)
+    if is_module:
+        yield "__dict__", held
+    yield from (
+        (f".{name}", value) for name, value in list(held.items()) if not (is_module and name[:2] == "__")
+    )
+
+
+def _search(modules: list[str], wanted: object) -> list[str] | None:
+    pending: deque[tuple[Any, list[str]]] = deque((sys.modules[name], [name]) for name in modules)
+    seen = {id(module): module for module, _ in pending}
+    while pending and len(seen) < _MOST_OBJECTS:
+        holder, address = pending.popleft()
+        if holder is wanted:
+            return address
+        for step, part in islice(_parts(holder), _MOST_OBJECTS):
+            if part is wanted:
+                return [*address, step]
+            if (
+                id(part) not in seen
+                and step != "__dict__"
+                and not issubclass(type(part), ModuleType | str | int)
+            ):
+                seen[id(part)] = part
+                pending.append((part, [*address, step]))
+    return None
+
+
+def _address(obj: Any) -> list[str] | None:
+    if isinstance(obj, getattr(sys.modules.get("logging"), "Logger", ())):
+        return [_LOGGER, obj.name]
+    if isinstance(obj, enum.Flag):  # a combination exists only once it has been made
+        of_class = _address(type(obj))
+        return of_class and [*of_class, f"({obj.value})"]
+    modules = {name: module for name, module in sys.modules.copy().items() if type(module) is ModuleType}
+    home = [
+        name
+        for name, module in modules.items()
+        if obj is module
+        or obj is vars(module)
+        or name == getattr(obj, "__module__", None)
+        or (type(obj) is CodeType and vars(module).get("__file__") == obj.co_filename)
+    ]
+    users = [name for name, module in modules.items() if module_origin(module) == "user"]
+    users.sort(key=lambda name: name == "__main__")
+    return _search(home, obj) or _search(["builtins", "types"], obj) or _search(users, obj)
+
+
+def _signature(obj: object) -> str:
+    line = f":{obj.__code__.co_firstlineno}" if type(obj) is FunctionType else ""
+    return plain_name(obj) + line
+
+
+class Addresses:
+    """Make it after the run's first compilation: what that met has the same names in every process."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._codec = runner, runner.codec
+        self._founding = set(runner.codec.constants)
+        self._told: dict[str, list[str]] = {}
+        self._bound: set[tuple[str, ...]] = set()
+
+    def tell(self, name: str) -> list[str]:
+        """A constant's signature and address, or nothing if its name is enough."""
+        if name not in self._told:
+            obj = self._codec.constants[name]
+            alone = "#" not in name and f"{name}#2" not in self._codec.constants
+            address = None if alone and name in self._founding else _address(obj)
+            if address is None and name not in self._founding:
+                raise UsageError(
+                    f"A state holds {_shown(name)}, which another process could not find, so it cannot be "
+                    "saved or shared among workers. Define it at the top level of a module, or keep a "
+                    "plain name for it in the state."
+                )
+            self._told[name] = [_signature(obj), *address] if address else []
+        return self._told[name]
+
+    def bind(self, name: str, told: list[str]) -> None:
+        """Make a name mean here what it meant to the process that told it."""
+        if (name, *told) in self._bound:
+            return
+        if not told and name in self._founding:
+            return
+        obj = self._follow(name, told[1:])
+        if _signature(obj) != told[0]:
+            raise _missing(name, "is something else here")
+        if not self._codec.bind(name, obj):
+            raise UsageError(
+                f"A state holds {_shown(name)}, and several objects go by that name, so processes cannot "
+                "agree on which is which. Give each a name of its own at the top level of a module, or keep "
+                "a plain name for it in the state."
+            )
+        self._bound.add((name, *told))
+
+    def _follow(self, name: str, address: list[str]) -> Any:
+        if not address:
+            raise _missing(name, "does not exist here")
+        module, *steps = address
+        if module == _LOGGER:
+            import logging
+
+            return logging.getLogger(*steps)
+        if module not in sys.modules:
+            raise _missing(
+                name, f"is in a module that is not imported yet. Import {module} at the top of the file"
+            )
+        obj: Any = sys.modules[module]
+        for step in steps:
+            if step.startswith("(") and isinstance(obj, type) and issubclass(obj, enum.Flag):
+                obj = obj(int(step[1:-1]))
+                continue
+            if (
+                step == "__code__"
+                and type(obj) is FunctionType
+                and origin(obj.__code__.co_filename) == "user"
+            ):
+                self._runner.instruments.cover(obj.__code__)  # closures are made from rewritten code
+            found = [part for way, part in _parts(obj) if way == step]
+            if not found:
+                raise _missing(name, "does not exist here. Define it at the top level of a module")
+            obj = found[0]
+        return obj
+
+
+def _shown(name: str) -> str:
+    return name.partition("#")[0].removeprefix("outside:").replace(":", ".").strip(".")
+
+
+def _missing(name: str, why: str) -> UsageError:
+    return UsageError(f"A state from another process holds {_shown(name)}, which {why}.")
