@@ -41,6 +41,30 @@ INLINE u64 mix(u64 x) {
 
 INLINE u32 lowest_bit(u64 x) { return (u32)__builtin_ctzll(x); }
 
+/* Without a call, on processors that may lack the instruction. */
+INLINE u32 count_bits(u64 x) {
+    x -= x >> 1 & 0x5555555555555555u;
+    x = (x & 0x3333333333333333u) + (x >> 2 & 0x3333333333333333u);
+    return (u32)(((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+
+/* Pad each of `count` states with zeros, in place. */
+INLINE void restride(u64 *words, size_t count, size_t from, size_t to) {
+    for (size_t i = count; i-- > 0;)
+        for (size_t k = to; k-- > 0;)
+            words[i * to + k] = k < from ? words[i * from + k] : 0;
+}
+
+/* Zero words at the end change nothing. */
+INLINE u64 fold_words(const u64 *words, size_t width) {
+    u64 hash = 0;
+    for (size_t i = width - 1; i > 0; i--) {
+        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15u;
+        hash ^= hash >> 29;
+    }
+    return hash ^ words[0];
+}
+
 INLINE bool same_words(const u64 *a, const u64 *b, size_t width) {
     if (width > 2)
         return memcmp(a, b, width * sizeof *a) == 0;

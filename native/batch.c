@@ -101,7 +101,7 @@ static bool translate(Core *c, Reader *r) {
     if (theirs->bits.len % 64 || !theirs->bits.len)
         if (r->read.at[theirs->width - 1] >> theirs->bits.len % 64)
             return false;
-    unpack_over(theirs, words, r->state.values.at, 1, r->read.at, theirs->width);
+    unpack_over(theirs, words, r->state.values.at, r->read.at, theirs->width);
     for (size_t i = 0; i < theirs->width; i++)
         for (u64 changed = changes[i]; changed; changed &= changed - 1) {
             u32 slot = theirs->bits.at[64 * i + lowest_bit(changed)].slot, value = r->state.values.at[slot];

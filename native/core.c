@@ -42,7 +42,6 @@ void core_free(Core *c) {
     RELEASE(&c->budget, c->level_ends);
     store_free(&c->store);
     symmetry_free(&c->symmetry);
-    gates_free(&c->gates, &c->budget);
     forest_free(&c->forest);
     layout_free(&c->layout);
     free(c);
@@ -54,7 +53,6 @@ bool core_add_value(Core *c, u32 slot, u64 hash, const Role *roles, size_t count
         return false;
     if (c->layout.bits.len > bits)
         forest_widened(&c->forest, slot);
-    gates_value_added(&c->gates, slot, (u32)value_count(&c->layout, slot) - 1);
     return true;
 }
 

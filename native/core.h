@@ -1,10 +1,10 @@
 /* Everything that one search owns, and how its model grows. */
 #pragma once
 
-#include "gates.h"
 #include "store.h"
 #include "symmetry.h"
 #include "threads.h"
+#include "tree.h"
 
 /* Called only on the thread that called the core, while no other thread runs. */
 typedef struct {
@@ -55,7 +55,6 @@ typedef struct {
     Host host;
     Layout layout;
     Forest forest;
-    Gates gates;
     Symmetry symmetry;
     Store store;
     Graph graph;

@@ -1,5 +1,6 @@
 #include "graph.h"
 
+#include "successors.h"
 #include "sweep.h"
 
 static void describe(Graph *g, u32 index, size_t first, size_t degree, bool is_end) {
@@ -19,18 +20,16 @@ static bool claim_edges(Graph *g, size_t count, size_t *first) {
 
 static void edges_lanes(Worker *w, void *context) {
     Graph *g = context;
-    lanes_load(w);
     lanes_expand(w);
     w->missed |= w->raised; /* lanes do not say which step raised */
     lanes_canonical(w);
-    size_t count = w->origins.len, first, next[LANES] = {0};
-    if (!RESERVE(&w->core->budget, w->targets, count) || !claim_edges(g, count, &first)) {
-        w->missed = all_lanes(w);
+    size_t count = 0, first, next[LANES] = {0};
+    FOR_RUNS(run, w)
+        FOR_LANES(lane, run->lanes | run->loops)
+            next[lane]++, count++;
+    if (!afford(w, RESERVE(&w->core->budget, w->targets, count) && claim_edges(g, count, &first)))
         return;
-    }
-    store_find_all(&w->core->store, w->successors.at, count, w->targets.at);
-    for (size_t i = 0; i < count; i++)
-        next[w->origins.at[i].lane]++;
+    store_find_all(&w->core->store, w->successors.at, w->successors.len, w->targets.at);
     for (size_t lane = 0; lane < w->count; lane++) {
         size_t degree = next[lane];
         describe(g, w->index[lane], first, degree, w->ends & lane_bit(lane));
@@ -38,9 +37,14 @@ static void edges_lanes(Worker *w, void *context) {
         first += degree;
     }
     Edge *edges = g->edges.at;
-    for (size_t i = 0, states = g->states; i < count; i++) {
-        u32 target = w->targets.at[i];
-        edges[next[w->origins.at[i].lane]++] = (Edge){target < states ? target : NONE, w->origins.at[i].step};
+    const u32 *target = w->targets.at;
+    FOR_RUNS(run, w) {
+        FOR_LANES(lane, run->loops)
+            edges[next[lane]++] = (Edge){w->index[lane], run->step};
+        FOR_LANES(lane, run->lanes) {
+            edges[next[lane]++] = (Edge){*target < g->states ? *target : NONE, run->step};
+            target++;
+        }
     }
 }
 
@@ -144,11 +148,12 @@ typedef struct {
 static void label_lanes(Worker *w, void *context) {
     const Labelling *job = context;
     lanes_load(w);
-    lanes_walk_step(w, job->step);
+    lanes_walk(w, &job->step, 1, all_lanes(w));
     for (size_t lane = 0; lane < w->count; lane++)
         job->labels[w->index[lane]] = true;
     for (size_t i = 0; i < w->leaves.len; i++)
-        job->labels[w->index[item_lane(w->leaves.at[i])]] = false;
+        FOR_LANES(lane, w->leaves.at[i].lanes)
+            job->labels[w->index[lane]] = false;
 }
 
 static Status label_single(Core *c, u32 index, void *context) {

@@ -9,16 +9,30 @@ typedef u64 LaneSet;
 #define FOR_LANES(lane, set) for (u64 rest_ = (set), lane; rest_ && (lane = lowest_bit(rest_), 1); rest_ &= rest_ - 1)
 static inline LaneSet lane_bit(u64 lane) { return (LaneSet)1 << lane; }
 
-/* A Ref in the high half and a lane in the low half. */
-typedef u64 Item;
-static inline u32 item_lane(Item item) { return (u32)item; }
-static inline Ref item_ref(Item item) { return (Ref)(item >> 32); }
-
+/* The lanes that have come to one place in a step's tree. */
 typedef struct {
+    Ref ref;
     u32 step;
-    u8 lane, marks;
-    bool loops;
-} Origin;
+    LaneSet lanes;
+} Item;
+
+/* The lanes in which a slot has one value. */
+typedef struct {
+    LaneSet lanes;
+    u32 value;
+} Class;
+
+/* Where a slot's classes are, if it has been looked at since the lanes were loaded. */
+typedef struct {
+    u64 load;
+    u32 first, count;
+} Split;
+
+/* The lanes that take one branch. The successors of those that it changes lie together, in lane order. */
+typedef struct {
+    LaneSet lanes, loops; /* changed, and left as they are */
+    u32 step;
+} Run;
 
 /* What a thread has found, which counts only if the whole call completes. */
 typedef struct {
@@ -34,19 +48,24 @@ struct Worker {
     size_t count;
     u32 index[LANES];
     LaneSet missed, ends, raised;
-    Words words;    /* lane by lane */
-    size_t width;   /* of a lane in `words` */
-    Numbers values; /* slot by slot, with the lanes side by side */
+    size_t width; /* of every packed state here */
+    Words words;  /* lane by lane */
+    Words planes; /* for each bit of a state, the lanes that have it set */
+    u64 loads;
+    VEC(Split) splits; /* by slot */
+    VEC(Class) classes;
     VEC(Item) walking, leaves;
-    Words successors;
-    VEC(Origin) origins; /* of each successor */
+    Words patch;
+    Words successors; /* `len` counts states */
+    VEC(Run) runs;
+    Words recent; /* states that need not be stored again; `len` counts them, and is 0 or a power of two */
     Numbers targets;
     State next;
     Canon canon;
     Claim claim;
     Numbers deferred;
     Tally tally;
-    VEC(Words) outboxes; /* by rank, as wide as `words` */
+    VEC(Words) outboxes; /* by rank; `len` counts states */
     char apart[64];
 };
 
@@ -58,22 +77,25 @@ static inline LaneSet all_lanes(const Worker *w) { return ~(LaneSet)0 >> (LANES 
 static inline u64 *lane_words(const Worker *w, size_t lane) { return w->words.at + lane * w->width; }
 static inline u64 *successor(const Worker *w, size_t i) { return w->successors.at + i * w->width; }
 
-static inline u64 lane_hash(const Worker *w, size_t lane) {
-    return content_hash(&w->core->layout, lane_words(w, lane), w->values.at + lane, LANES);
+/* Memory that a lane cannot get is left for the calling thread to miss. */
+static inline bool afford(Worker *w, bool allocated) {
+    if (UNLIKELY(!allocated))
+        w->missed = all_lanes(w);
+    return allocated;
 }
 
-/* Unpack the states that `index` names. */
+static inline u64 lane_hash(Worker *w, size_t lane) {
+    state_load(&w->core->layout, &w->next, lane_words(w, lane), w->width);
+    return state_hash(&w->core->layout, &w->next);
+}
+
+/* Take the states that `index` names. */
 void lanes_load(Worker *);
 
-/* Fill `leaves` with what a family's trees, or one step's, give for these lanes, other than NOTHING. */
-void lanes_walk(Worker *, Family, LaneSet);
-void lanes_walk_step(Worker *, u32 step);
+/* Fill `leaves` with what these steps' trees give for these lanes, other than NOTHING. */
+void lanes_walk(Worker *, const u32 *steps, size_t count, LaneSet);
 
-/* Fill `successors`, `origins`, `ends` and `raised`, and note the actions that fired. */
-void lanes_expand(Worker *);
-
-/* Replace each successor with its representative. */
-void lanes_canonical(Worker *);
-
-/* Remove the successors of missed lanes. */
-void lanes_drop_missed(Worker *);
+static inline void lanes_walk_family(Worker *w, Family family, LaneSet lanes) {
+    const Numbers *steps = &w->core->forest.family[family];
+    lanes_walk(w, steps->at, steps->len, lanes);
+}

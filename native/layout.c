@@ -55,12 +55,12 @@ void layout_free(Layout *l) {
     RELEASE(l->budget, l->roles);
 }
 
-u64 content_hash(const Layout *l, const u64 *words, const u32 *values, size_t stride) {
+u64 state_hash(const Layout *l, const State *state) {
     u64 hash = 0;
     for (size_t i = 0; i < l->width; i++)
-        for (u64 set = words[i]; set; set &= set - 1) {
+        for (u64 set = state->words.at[i]; set; set &= set - 1) {
             Bit bit = l->bits.at[64 * i + lowest_bit(set)];
-            u32 value = values[bit.slot * stride];
+            u32 value = state->values.at[bit.slot];
             hash += value_hash(l, bit.slot, value) & -(u64)leads(bit, value);
         }
     return hash;
@@ -71,7 +71,7 @@ bool state_fit(const Layout *l, State *state) {
 }
 
 void state_load(const Layout *l, State *state, const u64 *words, size_t width) {
-    unpack_over(l, state->words.at, state->values.at, 1, words, width);
+    unpack_over(l, state->words.at, state->values.at, words, width);
     for (size_t i = width; i < l->width; i++)
         while (state->words.at[i])
             state_set(l, state, l->bits.at[64 * i + lowest_bit(state->words.at[i])].slot, 0);

@@ -58,6 +58,14 @@ static inline u64 value_hash(const Layout *l, u32 slot, u32 value) {
     return l->facts.at[fact_of(l, slot, value)].hash;
 }
 
+static inline u32 slot_value(const Layout *l, const u64 *words, u32 number) {
+    const Slot *slot = &l->slots.at[number];
+    u32 value = 0;
+    for (u32 i = 0; i < slot->width; i++)
+        value |= (u32)(words[slot->bit[i] / 64] >> slot->bit[i] % 64 & 1) << i;
+    return value;
+}
+
 /* XOR a value into a slot. */
 static inline void toggle(const Layout *l, u64 *words, u32 slot, u32 value) {
     for (const u32 *bit = l->slots.at[slot].bit; value; value &= value - 1)
@@ -70,12 +78,12 @@ static inline void toggle_all(const Layout *l, u64 *words, u32 slot) {
 }
 
 /* Turn one unpacked state into another, at a cost of the bits in which they differ. */
-INLINE void unpack_over(const Layout *l, u64 *words, u32 *values, size_t stride, const u64 *to, size_t width) {
+INLINE void unpack_over(const Layout *l, u64 *words, u32 *values, const u64 *to, size_t width) {
     const Bit *bits = l->bits.at;
     for (size_t i = 0; i < width; i++) {
         for (u64 changed = words[i] ^ to[i]; changed; changed &= changed - 1) {
             Bit bit = bits[64 * i + lowest_bit(changed)];
-            values[bit.slot * stride] ^= bit.weight;
+            values[bit.slot] ^= bit.weight;
         }
         words[i] = to[i];
     }
@@ -84,7 +92,7 @@ INLINE void unpack_over(const Layout *l, u64 *words, u32 *values, size_t stride,
 /* True of just one set bit of each non-zero slot. */
 INLINE bool leads(Bit bit, u32 value) { return (value & -value) == bit.weight; }
 
-u64 content_hash(const Layout *, const u64 *words, const u32 *values, size_t stride);
+u64 state_hash(const Layout *, const State *);
 
 /* Make room for the layout as it now is, keeping the contents. */
 bool state_fit(const Layout *, State *);
@@ -94,8 +102,4 @@ void state_free(const Layout *, State *);
 static inline void state_set(const Layout *l, State *state, u32 slot, u32 value) {
     toggle(l, state->words.at, slot, state->values.at[slot] ^ value);
     state->values.at[slot] = value;
-}
-
-static inline u64 state_hash(const Layout *l, const State *state) {
-    return content_hash(l, state->words.at, state->values.at, 1);
 }

@@ -1,5 +1,6 @@
 #include "search.h"
 
+#include "successors.h"
 #include "sweep.h"
 
 static void offer(Witness *best, Witness other) {
@@ -12,9 +13,20 @@ static bool wants_witness(const Core *c, int32_t group) {
     return g && !g->retired && (!g->witness.found || g->level == c->level_ends.len);
 }
 
-static void accuse_lane(Worker *w, int32_t group, size_t lane) {
+static void offer_lanes(Worker *w, Witness *best, LaneSet lanes) {
+    FOR_LANES(lane, lanes)
+        offer(best, (Witness){true, w->index[lane], lane_hash(w, lane)});
+}
+
+static void accuse_lanes(Worker *w, int32_t group, LaneSet lanes) {
     if (wants_witness(w->core, group))
-        offer(&w->tally.witnesses.at[group], (Witness){true, w->index[lane], lane_hash(w, lane)});
+        offer_lanes(w, &w->tally.witnesses.at[group], lanes);
+}
+
+static void judge_lanes(Worker *w, Family family, LaneSet lanes) {
+    lanes_walk_family(w, family, lanes);
+    for (size_t i = 0; i < w->leaves.len; i++)
+        accuse_lanes(w, w->core->forest.steps.at[w->leaves.at[i].step].group, w->leaves.at[i].lanes);
 }
 
 static Status accuse_single(Core *c, int32_t group, u32 index) {
@@ -61,13 +73,8 @@ static Status sweep_level(Core *c, const Job *job) {
 
 static void check_lanes(Worker *w, void *context) {
     (void)context;
-    const Forest *f = &w->core->forest;
     lanes_load(w);
-    lanes_walk(w, STATE_TESTS, all_lanes(w));
-    for (size_t i = 0; i < w->leaves.len; i++) {
-        Item item = w->leaves.at[i];
-        accuse_lane(w, f->steps.at[outcome_at(f, item_ref(item))->step].group, item_lane(item));
-    }
+    judge_lanes(w, STATE_TESTS, all_lanes(w));
 }
 
 static Status check_single(Core *c, u32 index, void *context) {
@@ -83,19 +90,28 @@ Status search_check(Core *c) {
 
 /* Expanding */
 
-static void judge_lane(Worker *w, Family family, size_t lane, const u32 *values, size_t stride) {
+static void judge_edge(Worker *w, size_t lane, const u64 *to) {
     const Forest *f = &w->core->forest;
-    for (size_t i = 0; i < f->family[family].len; i++) {
-        const Step *step = &f->steps.at[f->family[family].at[i]];
-        Ref ref = descend(f, step, values, stride, w->values.at + lane, LANES);
-        if (ref == step->unknown)
+    for (size_t i = 0; i < f->family[EDGE_TESTS].len; i++) {
+        const Step *step = &f->steps.at[f->family[EDGE_TESTS].at[i]];
+        Ref ref = descend_packed(f, step, to, lane_words(w, lane));
+        if (ref == UNKNOWN)
             w->missed |= lane_bit(lane);
         else if (ref != NOTHING)
-            accuse_lane(w, step->group, lane);
+            accuse_lanes(w, step->group, lane_bit(lane));
     }
 }
 
-/* An outbox's `len` counts states. */
+static void judge_edges(Worker *w) {
+    size_t i = 0;
+    FOR_RUNS(run, w)
+        FOR_LANES(lane, run->lanes)
+            judge_edge(w, lane, successor(w, i++));
+    FOR_RUNS(run, w)
+        FOR_LANES(lane, run->loops)
+            judge_edge(w, lane, lane_words(w, lane));
+}
+
 static bool post(Worker *w, u32 rank, const u64 *state) {
     Words *box = &w->outboxes.at[rank];
     if (!RESERVE(&w->core->budget, *box, (box->len + 1) * w->width))
@@ -104,14 +120,14 @@ static bool post(Worker *w, u32 rank, const u64 *state) {
     return true;
 }
 
-/* Turn a lane into another state, and give the change in its content hash. */
-static u64 rehash(Worker *w, size_t lane, const u64 *to) {
+/* Turn the worker's `next` into another state, and give the change in its content hash. */
+static u64 rehash(Worker *w, const u64 *to) {
     const Layout *l = &w->core->layout;
-    u64 *words = lane_words(w, lane), change = 0;
+    u64 *words = w->next.words.at, change = 0;
     for (size_t i = 0; i < w->width; i++) {
         for (u64 changed = words[i] ^ to[i]; changed; changed &= changed - 1) {
             Bit bit = l->bits.at[64 * i + lowest_bit(changed)];
-            u32 *value = &w->values.at[(size_t)bit.slot * LANES + lane], old = *value;
+            u32 *value = &w->next.values.at[bit.slot], old = *value;
             *value ^= bit.weight;
             /* Between two values may lie a number that is none; its hash cancels, so any will do. */
             u32 last = (u32)value_count(l, bit.slot) - 1;
@@ -122,47 +138,38 @@ static u64 rehash(Worker *w, size_t lane, const u64 *to) {
     return change;
 }
 
-/* Post the successors that belong to other ranks, move ours to the front, and give their number. */
-static size_t share_out(Worker *w) {
-    u64 hashes[LANES];
-    for (size_t lane = 0; lane < w->count; lane++)
-        hashes[lane] = lane_hash(w, lane);
+/* Post the successors that belong to other ranks, and keep ours. */
+static void share_out(Worker *w) {
+    u64 hash = state_hash(&w->core->layout, &w->next);
     size_t kept = 0;
-    for (size_t i = 0; i < w->origins.len; i++) {
-        u8 lane = w->origins.at[i].lane;
-        u32 rank = owner_of(w->core, hashes[lane] += rehash(w, lane, successor(w, i)));
+    for (size_t i = 0; i < w->successors.len; i++) {
+        u32 rank = owner_of(w->core, hash += rehash(w, successor(w, i)));
         if (rank == w->core->rank)
             memmove(successor(w, kept++), successor(w, i), w->width * sizeof(u64));
-        else if (!post(w, rank, successor(w, i)))
-            w->missed = all_lanes(w);
+        else
+            afford(w, post(w, rank, successor(w, i)));
     }
-    return kept;
+    w->successors.len = kept;
 }
 
 static void expand_lanes(Worker *w, void *context) {
     (void)context;
     Core *c = w->core;
-    lanes_load(w);
     lanes_expand(w);
-    FOR_LANES(lane, w->raised)
-        accuse_lane(w, RAISED, lane);
-    FOR_LANES(lane, w->ends)
-        judge_lane(w, END_TESTS, lane, w->values.at + lane, LANES);
-    for (size_t i = 0; c->forest.family[EDGE_TESTS].len && i < w->origins.len; i++) {
-        state_load(&c->layout, &w->next, successor(w, i), w->width);
-        judge_lane(w, EDGE_TESTS, w->origins.at[i].lane, w->next.values.at, 1);
-    }
-    lanes_canonical(w);
-    size_t ours = c->ranks ? share_out(w) : w->origins.len;
-    if (!store_add_all(&c->store, &w->claim, w->shared, w->successors.at, ours))
-        w->missed = all_lanes(w);
-    if (w->missed == all_lanes(w))
+    accuse_lanes(w, RAISED, w->raised);
+    judge_lanes(w, END_TESTS, w->ends);
+    if (c->forest.family[EDGE_TESTS].len)
+        judge_edges(w);
+    size_t transitions = lanes_fresh(w);
+    if (c->ranks)
+        share_out(w);
+    afford(w, store_add_all(&c->store, &w->claim, w->shared, w->successors.at, w->successors.len));
+    if (w->missed == all_lanes(w)) {
+        w->recent.len = 0;
         return;
-    u64 loops = 0;
-    for (size_t i = 0; i < w->origins.len; i++)
-        loops += w->origins.at[i].loops;
-    w->tally.transitions += w->origins.len - loops;
-    w->tally.end_states += (u64)__builtin_popcountll(w->ends & ~w->missed);
+    }
+    w->tally.transitions += transitions;
+    w->tally.end_states += count_bits(w->ends & ~w->missed);
 }
 
 static Status keep_successor(Core *c) {
@@ -215,14 +222,17 @@ static bool is_child(const Words *child, const u64 *state, size_t width) {
 }
 
 static void parent_lanes(Worker *w, void *child) {
-    lanes_load(w);
     lanes_expand(w);
     lanes_canonical(w);
-    for (size_t i = 0; i < w->origins.len; i++)
-        if (is_child(child, successor(w, i), w->width)) {
-            u8 lane = w->origins.at[i].lane;
-            offer(&w->tally.parent, (Witness){true, w->index[lane], lane_hash(w, lane)});
-        }
+    LaneSet parents = 0;
+    size_t i = 0;
+    FOR_RUNS(run, w)
+        FOR_LANES(lane, run->lanes)
+            parents |= (LaneSet)is_child(child, successor(w, i++), w->width) << lane;
+    FOR_RUNS(run, w)
+        FOR_LANES(lane, run->loops)
+            parents |= (LaneSet)is_child(child, lane_words(w, lane), w->width) << lane;
+    offer_lanes(w, &w->tally.parent, parents);
 }
 
 static Status parent_single(Core *c, u32 index, void *child) {

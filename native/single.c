@@ -1,7 +1,7 @@
 #include "single.h"
 
 static Ref look_up(const Core *c, u32 step, const State *state, const State *before) {
-    return descend(&c->forest, &c->forest.steps.at[step], state->values.at, 1, before->values.at, 1);
+    return descend(&c->forest, &c->forest.steps.at[step], state->values.at, before->values.at);
 }
 
 static Status learn(Core *c, u32 step, const State *state, const State *before) {
@@ -18,7 +18,7 @@ Status single_holds(Core *c, u32 step, const State *state, const State *before, 
     before = before ? before : state;
     Ref ref = look_up(c, step, state, before);
     *truth = ref == NOTHING;
-    if (ref == c->forest.steps.at[step].unknown) {
+    if (ref == UNKNOWN) {
         TRY(learn(c, step, state, before));
         *truth = c->lesson.truth;
     }
@@ -51,7 +51,7 @@ static inline Status try_action(Core *c, u32 step, u8 *marks) {
     Ref ref = look_up(c, step, &c->now, &c->now);
     if (ref == NOTHING)
         return OK;
-    if (ref == c->forest.steps.at[step].unknown) {
+    if (ref == UNKNOWN) {
         TRY(learn(c, step, &c->now, &c->now));
         return add_moves(c, step, c->lesson.code.at, c->lesson.branches, c->lesson.code.len, marks);
     }

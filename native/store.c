@@ -8,18 +8,10 @@
 #endif
 
 enum { BUCKET = 8, BUCKET_BYTES = BUCKET * sizeof(u32), STATES_PER_BUCKET = 7, FIRST_BUCKETS = 16 };
-enum { RUN = 256 }; /* states whose cache misses overlap */
 #define MAX_BUCKETS (((size_t)1 << 29) - 1)
 
-/* Zero words at the end change nothing, so the table survives widening. */
-INLINE u64 hash_state(const Store *s, const u64 *state, size_t width) {
-    u64 hash = 0;
-    for (size_t i = width - 1; i > 0; i--) {
-        hash = (hash ^ state[i]) * 0x9e3779b97f4a7c15u;
-        hash ^= hash >> 29;
-    }
-    return mix(hash ^ state[0]) & s->hash_mask;
-}
+/* The table survives widening. */
+INLINE u64 hash_state(const Store *s, const u64 *state, size_t width) { return mix(fold_words(state, width)) & s->hash_mask; }
 
 INLINE u32 *home(const Store *s, u64 hash) { return (u32 *)s->table.at + ((hash >> 32) * s->buckets >> 32) * BUCKET; }
 INLINE u32 tag_of(const Store *s, u64 hash) { return (u32)hash & ~s->index_mask; }
@@ -156,10 +148,7 @@ bool store_widen(Store *s, size_t width) {
         return true;
     if (s->count && !grow_array(s, width))
         return false;
-    u64 *words = s->array.at;
-    for (size_t i = s->count; i-- > 0;)
-        for (size_t k = width; k-- > 0;)
-            words[i * width + k] = k < s->width ? words[i * s->width + k] : 0;
+    restride(s->array.at, s->count, s->width, width);
     s->width = width;
     return true;
 }
@@ -203,39 +192,6 @@ Status store_add(Store *s, const u64 *state, size_t width, bool limited, u32 *in
 
 /* Many states */
 
-/* Find most of the stored ones among up to RUN states, in passes with no branch to mispredict and with
- * all cache misses of a pass in flight together. Gives how many remain, and their positions in `rest`. */
-INLINE size_t sift(size_t width, const Store *s, const u64 *states, size_t count, u64 *hashes, u32 *indices,
-                   u32 *rest) {
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(home(s, hashes[i] = hash_state(s, states + i * width, width)));
-    for (size_t i = 0; i < count; i++) {
-        const u32 *bucket = home(s, hashes[i]);
-        u32 tagged = scan(s, bucket, tag_of(s, hashes[i])).tagged;
-        u32 entry = read_entry(bucket + lowest_bit(tagged | 1 << (BUCKET - 1)));
-        indices[i] = ((entry & s->index_mask) - 1) & -(u32)(tagged != 0); /* state 0 will do for no match */
-        __builtin_prefetch(state_at(s, indices[i], width));
-    }
-    size_t left = 0;
-    for (size_t i = 0; i < count; i++) {
-        rest[left] = (u32)i;
-        left += !same_words(state_at(s, indices[i], width), states + i * width, width);
-    }
-    return left;
-}
-
-INLINE void find_run(size_t width, const Store *s, const u64 *states, size_t count, u32 *indices) {
-    u64 hashes[RUN];
-    u32 rest[RUN];
-    for (size_t k = 0, left = sift(width, s, states, count, hashes, indices, rest); k < left; k++)
-        probe(s, states + rest[k] * width, width, hashes[rest[k]], &indices[rest[k]]);
-}
-
-void store_find_all(const Store *s, const u64 *states, size_t count, u32 *indices) {
-    for (size_t i = 0; i < count; i += RUN)
-        FOR_WIDTH(s->width, find_run, s, states + i * s->width, MIN(RUN, count - i), indices + i);
-}
-
 static bool renew(Store *s, Claim *claim) {
     size_t room = store_room(s), start = s->count, end;
     do {
@@ -247,35 +203,66 @@ static bool renew(Store *s, Claim *claim) {
     return true;
 }
 
-INLINE bool add_run(size_t width, Store *s, Claim *claim, bool shared, const u64 *states, size_t count) {
-    u64 hashes[RUN];
-    u32 indices[RUN], rest[RUN];
-    for (size_t k = 0, left = sift(width, s, states, count, hashes, indices, rest); k < left; k++) {
-        const u64 *state = states + rest[k] * width;
-        for (;;) {
-            u32 index, *entry = probe(s, state, width, hashes[rest[k]], &index);
-            if (index != NONE)
-                break;
-            if (UNLIKELY(claim->next == claim->end) && !renew(s, claim))
-                return false;
-            copy_words((u64 *)state_at(s, claim->next, width), state, width);
-            if (publish(s, entry, hashes[rest[k]], claim->next, shared)) {
-                claim->next++;
-                break;
-            }
+INLINE bool add_state(size_t width, Store *s, Claim *claim, bool shared, const u64 *state, u64 hash) {
+    for (;;) {
+        u32 index, *entry = probe(s, state, width, hash, &index);
+        if (index != NONE)
+            return true;
+        if (UNLIKELY(claim->next == claim->end) && !renew(s, claim))
+            return false;
+        copy_words((u64 *)state_at(s, claim->next, width), state, width);
+        if (publish(s, entry, hash, claim->next, shared)) {
+            claim->next++;
+            return true;
         }
+    }
+}
+
+/* The index that a state's home bucket suggests, or else 0, with what the next look needs on its way. */
+INLINE u32 guess(size_t width, const Store *s, u64 hash) {
+    const u32 *bucket = home(s, hash);
+    Scan seen = scan(s, bucket, tag_of(s, hash));
+    u32 entry = read_entry(bucket + lowest_bit(seen.tagged | 1 << (BUCKET - 1)));
+    u32 index = ((entry & s->index_mask) - 1) & -(u32)(seen.tagged != 0);
+    __builtin_prefetch(state_at(s, index, width));
+    __builtin_prefetch(bucket + BUCKET * !(seen.empty | seen.tagged));
+    return index;
+}
+
+/* Each state passes three stages, LEAD states apart, so that its two cache misses overlap the work on others.
+ * It is added if there is a claim, and otherwise its index is written. */
+INLINE bool look_up_all(size_t width, Store *s, const u64 *states, size_t count, Claim *claim, bool shared, u32 *indices) {
+    enum { LEAD = 16, RING = 4 * LEAD };
+    u64 hashes[RING];
+    u32 guesses[RING];
+    for (size_t i = 0; i < count + 2 * LEAD; i++) {
+        size_t second = i - LEAD, third = i - 2 * LEAD; /* these wrap at first */
+        if (i < count)
+            __builtin_prefetch(home(s, hashes[i % RING] = hash_state(s, states + i * width, width)));
+        if (second < count)
+            guesses[second % RING] = guess(width, s, hashes[second % RING]);
+        if (third >= count)
+            continue;
+        const u64 *state = states + third * width;
+        bool right = same_words(state_at(s, guesses[third % RING], width), state, width);
+        if (claim && !right && !add_state(width, s, claim, shared, state, hashes[third % RING]))
+            return false;
+        if (!claim && (indices[third] = guesses[third % RING], !right))
+            probe(s, state, width, hashes[third % RING], &indices[third]);
     }
     return true;
 }
 
-bool store_add_all(Store *s, Claim *claim, bool shared, const u64 *states, size_t count) {
-    for (size_t i = 0; i < count; i += RUN)
-        if (!FOR_WIDTH(s->width, add_run, s, claim, shared, states + i * s->width, MIN(RUN, count - i)))
-            return false;
-    return true;
+void store_find_all(Store *s, const u64 *states, size_t count, u32 *indices) {
+    FOR_WIDTH(s->width, look_up_all, s, states, count, NULL, false, indices);
+}
+
+__attribute__((nonnull(2))) bool store_add_all(Store *s, Claim *claim, bool shared, const u64 *states, size_t count) {
+    return FOR_WIDTH(s->width, look_up_all, s, states, count, claim, shared, NULL);
 }
 
 Status store_add_in_order(Store *s, const u64 *states, size_t count, size_t width) {
+    enum { RUN = 1024 };
     NEED(store_widen(s, width));
     for (size_t start = 0; start < count; start += RUN) {
         size_t stop = MIN(count, start + RUN);

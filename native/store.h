@@ -38,7 +38,7 @@ void store_free(Store *);
 
 /* NONE for a state that is not there. */
 u32 store_find(const Store *, const u64 *state, size_t width);
-void store_find_all(const Store *, const u64 *states, size_t count, u32 *indices);
+void store_find_all(Store *, const u64 *states, size_t count, u32 *indices);
 
 /* False when there is no room, with only some added. Threads that do this at once say `shared`. */
 bool store_add_all(Store *, Claim *, bool shared, const u64 *states, size_t count);

@@ -50,7 +50,7 @@ static void settle(Core *c, size_t threads) {
 
 /* Bring up to date what lanes read. Without the memory for that, states can still be done singly. */
 static bool prepare(Core *c, size_t threads) {
-    if (!store_widen(&c->store, c->layout.width) || !gates_refresh(&c->gates, &c->forest))
+    if (!store_widen(&c->store, c->layout.width))
         return false;
     for (size_t i = 0; i < threads; i++) {
         Worker *w = worker_fit(c, i);
@@ -103,7 +103,7 @@ static Status serve_all(Core *c, const Job *job, size_t threads) {
 
 static void reset(Worker *w) {
     Tally *tally = &w->tally;
-    w->deferred.len = tally->transitions = tally->end_states = 0;
+    w->deferred.len = w->recent.len = tally->transitions = tally->end_states = 0;
     tally->parent.found = false;
     for (size_t i = 0; i < tally->fired.cap; i++)
         tally->fired.at[i] = false;

@@ -2,42 +2,36 @@
 
 #define MAX_REFS ((size_t)1 << 29)
 
-static void touch(Forest *f, u32 number) {
-    Step *step = &f->steps.at[number];
-    if (!step->stale && (int)step->family < GATED) {
-        step->stale = true;
-        f->stale.at[f->stale.len++] = number;
-    }
-}
-
 /* Outcomes */
 
 static size_t outcome_bytes(size_t branches, size_t length) {
     return sizeof(Outcome) + branches * sizeof(Patch) + length * sizeof(u32);
 }
 
-static void compile_patches(const Layout *layout, Outcome *o) {
-    const u32 *code = outcome_code(o);
-    for (u32 b = 0; b < o->branches && layout->width <= NARROW; b++, code = next_branch(code)) {
-        Patch *patch = &o->patches[b];
-        memset(patch->keep, 0xff, sizeof patch->keep);
-        memset(patch->set, 0, sizeof patch->set);
-        for (const u32 *write = code + 1; write < next_branch(code); write += 2) {
-            toggle_all(layout, patch->keep, write[0]);
-            toggle(layout, patch->set, write[0], write[1]);
-        }
+void compile_patch(const Layout *layout, const u32 *code, u64 *keep, u64 *set, size_t width) {
+    memset(keep, 0xff, width * sizeof *keep);
+    memset(set, 0, width * sizeof *set);
+    for (const u32 *write = code + 1; write < next_branch(code); write += 2) {
+        toggle_all(layout, keep, write[0]);
+        toggle(layout, set, write[0], write[1]);
     }
 }
 
+static void compile_patches(const Layout *layout, Outcome *o) {
+    const u32 *code = outcome_code(o);
+    for (u32 b = 0; b < o->branches && layout->width <= NARROW; b++, code = next_branch(code))
+        compile_patch(layout, code, o->patches[b].keep, o->patches[b].set, NARROW);
+}
+
 /* NOTHING without memory. */
-static Ref new_outcome(Forest *f, u32 step, u8 marks, const u32 *code, u32 branches, size_t length) {
+static Ref new_outcome(Forest *f, u8 marks, const u32 *code, u32 branches, size_t length) {
     if (f->outcomes.len >= MAX_REFS || length >= NONE || !RESERVE(f->budget, f->outcomes, f->outcomes.len + 1) ||
         !RESERVE(f->budget, f->free_outcomes, f->outcomes.len + 1))
         return NOTHING;
     Outcome *o = memory_new(f->budget, outcome_bytes(branches, length));
     if (!o)
         return NOTHING;
-    *o = (Outcome){step, branches, (u32)length, marks, branches == 1 && code[0] != RAISES};
+    *o = (Outcome){branches, (u32)length, marks};
     if (length)
         memcpy(o->patches + branches, code, length * sizeof *code);
     compile_patches(f->layout, o);
@@ -71,7 +65,7 @@ static bool leaf_for(Forest *f, u32 number, const Lesson *lesson, Ref *leaf) {
             return true;
     }
     return RESERVE(f->budget, step->own_outcomes, step->own_outcomes.len + 1) &&
-           (*leaf = new_outcome(f, number, step->marks, code->at, lesson->branches, code->len)) &&
+           (*leaf = new_outcome(f, step->marks, code->at, lesson->branches, code->len)) &&
            PUSH(f->budget, step->own_outcomes, *leaf) && map_put(f->budget, &step->outcomes, hash, *leaf);
 }
 
@@ -85,7 +79,7 @@ static void free_cells(Forest *f, const Node *node) {
     *list = node->cells + 1;
 }
 
-static bool new_cells(Forest *f, Node *node, u32 span, Ref unknown) {
+static bool new_cells(Forest *f, Node *node, u32 span) {
     u32 *list = &f->free_cells[span_class(span)];
     if (*list) {
         node->cells = *list - 1;
@@ -98,15 +92,15 @@ static bool new_cells(Forest *f, Node *node, u32 span, Ref unknown) {
     }
     node->span = span;
     for (u32 i = 0; i <= span; i++)
-        f->cells.at[node->cells + i] = unknown;
+        f->cells.at[node->cells + i] = UNKNOWN;
     return true;
 }
 
 /* NONE without memory. */
-static u32 new_node(Forest *f, const Step *step, Test test, u32 span) {
+static u32 new_node(Forest *f, Test test, u32 span) {
     Node node = {.test = test};
     if (f->nodes.len >= MAX_REFS || !RESERVE(f->budget, f->nodes, f->nodes.len + 1) ||
-        !new_cells(f, &node, span, step->unknown))
+        !new_cells(f, &node, span))
         return NONE;
     u32 number = f->free_node ? f->free_node - 1 : (u32)f->nodes.len++;
     if (f->free_node)
@@ -121,7 +115,6 @@ static bool hang(Forest *f, u32 number, Place place, Ref ref) {
     Step *step = &f->steps.at[number];
     if (place.node == NONE) {
         step->root = ref;
-        touch(f, number);
         return true;
     }
     bool at_root = step->root == (place.node << 2 | IS_NODE);
@@ -132,14 +125,12 @@ static bool hang(Forest *f, u32 number, Place place, Ref ref) {
         u32 span = 2;
         while (span <= place.value)
             span *= 2;
-        if (!new_cells(f, node, span, step->unknown))
+        if (!new_cells(f, node, span))
             return false;
         memcpy(f->cells.at + node->cells, f->cells.at + old.cells, old.span * sizeof(Ref));
         free_cells(f, &old);
     }
     f->cells.at[node->cells + place.value] = ref;
-    if (at_root)
-        touch(f, number);
     return true;
 }
 
@@ -216,13 +207,13 @@ static void require_zero(Forest *f, u32 id, Test test) {
     size_t kept = 0;
     for (size_t i = 0; i < bundle->places.len; i++) {
         Place place = bundle->places.at[i];
-        u32 node = new_node(f, step, test, 2);
+        u32 node = new_node(f, test, 2);
         if (node != NONE) {
             f->cells.at[f->nodes.at[node].cells] =
                 place.node == NONE ? step->root : child(f, step, place.node, place.value);
             bundle->places.at[kept++] = (Place){node, 0};
         }
-        hang(f, bundle->step, place, node == NONE ? step->unknown : node << 2 | IS_NODE);
+        hang(f, bundle->step, place, node == NONE ? UNKNOWN : node << 2 | IS_NODE);
     }
     bundle->places.len = kept;
 }
@@ -308,7 +299,7 @@ bool forest_record(Forest *f, u32 number, const Lesson *lesson, const u32 *now, 
             f->key.at[f->key.len++] = (u32)test;
             continue;
         }
-        u32 node = new_node(f, step, test, 0);
+        u32 node = new_node(f, test, 0);
         if (node == NONE || !hang(f, number, place, node << 2 | IS_NODE))
             return false;
         place = (Place){node, test < 0 ? before[~test] : now[test]};
@@ -324,30 +315,22 @@ bool forest_record(Forest *f, u32 number, const Lesson *lesson, const u32 *now, 
 
 bool forest_add_step(Forest *f, Kind kind, unsigned flags, int32_t group) {
     static const Family families[] = {EAGER_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS};
-    Step step = {.kind = kind, .family = flags & IDLE ? IDLE_ACTIONS : families[kind], .group = group};
+    Step step = {.root = UNKNOWN, .kind = kind, .family = flags & IDLE ? IDLE_ACTIONS : families[kind], .group = group};
     step.marks = (flags ? 0 : BUSY) | (flags & OPTIONAL ? 0 : LIVE);
     Numbers *family = &f->family[step.family];
-    u32 number = (u32)f->steps.len;
-    if (!RESERVE(f->budget, f->steps, number + 1) || !RESERVE(f->budget, f->stale, number + 1) ||
-        !RESERVE(f->budget, *family, family->len + 1) || !(step.unknown = new_outcome(f, number, 0, NULL, 0, 0)))
+    if (!(f->outcomes.len || PUSH(f->budget, f->outcomes, NULL)) || !RESERVE(f->budget, f->steps, f->steps.len + 1) ||
+        !PUSH(f->budget, *family, (u32)f->steps.len))
         return false;
-    step.root = step.unknown;
     f->steps.at[f->steps.len++] = step;
-    family->at[family->len++] = number;
-    touch(f, number);
     return true;
 }
 
 void forest_retire(Forest *f, int32_t group) {
     for (Numbers *family = f->family + STATE_TESTS; family < f->family + FAMILIES; family++) {
         size_t kept = 0;
-        for (size_t i = 0; i < family->len; i++) {
-            u32 number = family->at[i];
-            if ((f->steps.at[number].retired = f->steps.at[number].group == group))
-                touch(f, number);
-            else
-                family->at[kept++] = number;
-        }
+        for (size_t i = 0; i < family->len; i++)
+            if (f->steps.at[family->at[i]].group != group)
+                family->at[kept++] = family->at[i];
         family->len = kept;
     }
 }
@@ -366,21 +349,17 @@ void forest_forget(Forest *f, u32 number) {
     RELEASE(f->budget, step->outcomes);
     RELEASE(f->budget, step->bundles);
     RELEASE(f->budget, step->sparse);
-    step->root = step->unknown;
-    touch(f, number);
+    step->root = UNKNOWN;
 }
 
 void forest_free(Forest *f) {
-    for (u32 i = 0; i < f->steps.len; i++) {
+    for (u32 i = 0; i < f->steps.len; i++)
         forest_forget(f, i);
-        free_outcome(f, f->steps.at[i].unknown);
-    }
     for (size_t i = 0; i < f->lists.len; i++)
         RELEASE(f->budget, f->lists.at[i]);
     for (size_t i = 0; i < FAMILIES; i++)
         RELEASE(f->budget, f->family[i]);
     RELEASE(f->budget, f->steps);
-    RELEASE(f->budget, f->stale);
     RELEASE(f->budget, f->nodes);
     RELEASE(f->budget, f->cells);
     RELEASE(f->budget, f->outcomes);

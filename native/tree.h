@@ -8,22 +8,22 @@ typedef enum { ACTION, STATE, END, EDGE, LABEL } Kind;
 enum { OPTIONAL = 1, IDLE = 2 };
 enum { RAISED = 0 };
 
-/* Steps that are evaluated together. Those before GATED are indexed by their first read. */
+/* Steps that are evaluated together. */
 typedef enum { EAGER_ACTIONS, IDLE_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS, FAMILIES } Family;
-enum { GATED = END_TESTS };
 
 /* What an enabled action says of its state. */
 enum { BUSY = 1 /* idle actions wait */, LIVE = 2 /* not an end state */ };
 
-/* NOTHING is a disabled action or a true predicate; others are a number << 2, with one of the flags. */
+/* NOTHING is a disabled action or a true predicate; others are a number << 2, with one of the flags.
+ * UNKNOWN, leaf number 0, is where nothing has been learned. */
 typedef u32 Ref;
-enum { NOTHING = 0, IS_NODE = 1, IS_LEAF = 2 };
+enum { NOTHING = 0, IS_NODE = 1, IS_LEAF = 2, UNKNOWN = IS_LEAF };
 
 /* A test is a slot, or ~slot for a slot of the state before an edge. */
 typedef int32_t Test;
 static inline u32 tested_slot(Test test) { return (u32)(test < 0 ? ~test : test); }
 
-/* Values below `span` have a cell each. One more cell, for all others, holds the step's `unknown`;
+/* Values below `span` have a cell each. One more cell, for all others, holds UNKNOWN;
  * their children are in the step's `sparse` map. */
 typedef struct {
     Test test;
@@ -38,24 +38,24 @@ typedef struct {
     u64 keep[NARROW], set[NARROW];
 } Patch;
 
+void compile_patch(const Layout *, const u32 *code, u64 *keep, u64 *set, size_t width);
+
 /* A leaf. A false predicate has no branches. The branches' code follows the patches. */
 typedef struct {
-    u32 step, branches, length;
+    u32 branches, length;
     u8 marks;
-    bool plain; /* one branch, which does not raise */
     Patch patches[];
 } Outcome;
 
 static inline const u32 *outcome_code(const Outcome *o) { return (const u32 *)(o->patches + o->branches); }
 
 typedef struct {
-    Ref root, unknown;
+    Ref root;
     Kind kind;
     Family family;
     int32_t group;
     u8 marks;
-    bool retired, fired;
-    bool stale; /* listed in Forest.stale */
+    bool fired;
     Map sparse;
     Map outcomes, bundles; /* by hash, for sharing */
     Numbers own_outcomes, own_bundles;
@@ -90,7 +90,6 @@ typedef struct {
     const Layout *layout;
     VEC(Step) steps;
     Numbers family[FAMILIES]; /* without retired steps */
-    Numbers stale;            /* steps whose root or its children changed */
     VEC(Node) nodes;
     Numbers cells;
     VEC(Outcome *) outcomes;
@@ -125,16 +124,25 @@ static inline Ref child(const Forest *f, const Step *step, u32 node, u32 value) 
     if (value < n->span)
         return f->cells.at[n->cells + value];
     Ref ref = map_get(&step->sparse, (u64)node << 32 | value);
-    return ref == NONE ? step->unknown : ref;
+    return ref == NONE ? UNKNOWN : ref;
 }
 
-/* NOTHING, a leaf, or the step's `unknown`. The values of slot i are at i * stride. */
-INLINE Ref descend(const Forest *f, const Step *step, const u32 *now, size_t now_stride, const u32 *before,
-                   size_t before_stride) {
+/* NOTHING, a leaf or UNKNOWN, for a state and the one before it, both packed. */
+INLINE Ref descend_packed(const Forest *f, const Step *step, const u64 *now, const u64 *before) {
     Ref ref = step->root;
     while (ref & IS_NODE) {
         Test test = f->nodes.at[ref >> 2].test;
-        ref = child(f, step, ref >> 2, test < 0 ? before[~test * before_stride] : now[test * now_stride]);
+        ref = child(f, step, ref >> 2, slot_value(f->layout, test < 0 ? before : now, tested_slot(test)));
+    }
+    return ref;
+}
+
+/* The same for their values. */
+INLINE Ref descend(const Forest *f, const Step *step, const u32 *now, const u32 *before) {
+    Ref ref = step->root;
+    while (ref & IS_NODE) {
+        Test test = f->nodes.at[ref >> 2].test;
+        ref = child(f, step, ref >> 2, test < 0 ? before[~test] : now[test]);
     }
     return ref;
 }
