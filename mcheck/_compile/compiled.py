@@ -10,6 +10,7 @@ from typing import Any
 
 from mcheck import _native
 from mcheck._compile.audit import Auditor
+from mcheck._compile.direct import Answer, Direct
 from mcheck._compile.execution import RECORDED
 from mcheck._compile.explore import Branch, Explorer, Outcome
 from mcheck._compile.initial import Initial
@@ -37,6 +38,10 @@ _KINDS = {
     "after": _native.LABEL,
 }
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
+_REVIEW = 2_048  # misses of a rule between decisions on whether it pays,
+_STATES_A_MISS = 5  # which it does with at least so many new states for each
+_SAMPLE = 61
+_DIRECT = ("action", "invariant", "sometimes", "at_end", "eventually", "after")
 _FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
 
 
@@ -72,6 +77,7 @@ class Compiled:
         runner.guard.adopt(*self.stage.classes)
         self.explorer = Explorer(runner, self.stage)
         self.auditor = Auditor(self.explorer)
+        self.direct = Direct(self.explorer)
         self.initial = self._lay_out()
 
         self.steps: list[Instance] = []
@@ -173,24 +179,44 @@ class Compiled:
         instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
         tally = instance.family.tally
         self.explorer.enter(state, before)
-        outcome = self.auditor.outcome(instance)
-        result = self._result(instance, outcome)
-        instance.misses += 1
-        recorded = instance.misses < _PATIENCE or instance.misses * 4 < self.core.stats()["states"]
-        tally.unrecorded = tally.unrecorded or not recorded
-        tally.paths += recorded
+        result, record = self._directly(instance), None
+        if result is None:
+            outcome = self.auditor.outcome(instance)
+            result = self._result(instance, outcome)
+            record = outcome.record if self._keeps(instance, outcome) else None
         tally.calls += self.runner.calls - calls
         tally.seconds += perf_counter() - started
-        return (
-            (list(outcome.record.reads), result, list(outcome.record.tags))
-            if recorded
-            else (None, result, ())
-        )
+        if record is None:
+            tally.unrecorded += 1
+            return None, result, ()
+        tally.paths += 1
+        return list(record.reads), result, list(record.tags)
+
+    def _directly(self, instance: Instance) -> Answer | None:
+        """The answer of a step that has stopped paying, but for a sample that is audited and learned."""
+        tally = instance.family.tally
+        if tally.paying or not tally.cells or not (tally.paths + tally.unrecorded) % _SAMPLE:
+            return None
+        return None if instance.mode == "probe" else self.direct.answer(instance)
+
+    def _keeps(self, instance: Instance, outcome: Outcome) -> bool:
+        """Whether to record a path. It also decides, now and then, whether the rule pays."""
+        rule, tally = instance.rule, instance.family.tally
+        tally.sensitive = tally.sensitive or outcome.record.sensitive
+        misses, (reviewed, states) = tally.paths + tally.unrecorded, tally.review
+        if misses - reviewed >= _REVIEW:
+            tally.review = misses, self.core.stats()["states"]
+            tally.paying = (misses - reviewed) * _STATES_A_MISS < tally.review[1] - states
+        if not tally.paying and rule.kind in _DIRECT and not (rule.shown or rule.process or tally.blind):
+            written = [slot for writes, _ in outcome.branches for slot in writes or ()]
+            tally.cells |= {self.layout.slots[slot].cell: None for slot in [*outcome.record.reads, *written]}
+        instance.paths += 1
+        return instance.paths < _PATIENCE or instance.paths * 8 < self.core.stats()["states"]
 
     def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
         return self.layout.rename(slot, value, a, b)
 
-    def _result(self, instance: Instance, outcome: Outcome) -> list[list[int] | None] | bool:
+    def _result(self, instance: Instance, outcome: Outcome) -> Answer:
         if instance.mode == "action":
             return [
                 None if writes is None else [number for pair in writes.items() for number in pair]

@@ -35,12 +35,16 @@ class Tally:
         self.seconds = 0.0
         self.credit = 0  # executions that its order audits have used
         self.blind = False
-        self.unrecorded = False
+        self.sensitive = False  # whether it has put anything in an order that could matter
+        self.cells: dict[Cell, None] = {}  # the attributes that it uses, noted once it stops paying
+        self.paying = True  # whether its paths are reused often enough to be worth the recording
+        self.unrecorded = 0  # misses
+        self.review = (0, 0)  # its misses, and the search's states, when that was last decided
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)
 
 
 class Instance:
-    __slots__ = ("family", "misses", "mode", "rule", "step", "terms", "values")
+    __slots__ = ("family", "mode", "paths", "rule", "step", "terms", "values")
 
     def __init__(self, family: Family, terms: tuple[Term, ...], values: tuple[Any, ...]) -> None:
         self.family = family
@@ -49,7 +53,7 @@ class Instance:
         self.terms = terms
         self.values = values
         self.step = -1
-        self.misses = 0
+        self.paths = 0
 
     def perform(self, world: World, run: Execution) -> Any:
         family = self.family
@@ -152,6 +156,10 @@ class Family:
         return frozenset(terms)
 
     def contains(self, world: World, run: Execution, position: int, term: Term, value: Any) -> bool:
+        if run.domains is not None:
+            if (self, position) not in run.domains:
+                run.domains[self, position] = self.terms(run, position, self.held(world, position))
+            return term in run.domains[self, position]
         held = self.held(world, position)
         if type(held) in (SetView, DictView):
             slot = self.stage.layout.item(held.cell, value)
