@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mcheck._check.limits import INTERRUPTED, TERMINATED
 from mcheck._check.options import Options
 from mcheck._check.result import Result
 from mcheck._check.run import run
@@ -34,12 +36,42 @@ def verify(
     Nothing is printed, and nothing is written unless `out` names a folder for counterexamples.
     A protocol that cannot be checked raises `ModelError`.
     """
+    return _search(run, protocol, params, out, options)
+
+
+def simulate(
+    protocol: type[Protocol],
+    params: Mapping[str, Any] | None = None,
+    *,
+    seed: int | None = None,
+    runs: int | None = None,
+    depth: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Result:
+    """Like `verify`, along `runs` random walks of at most `depth` steps. Finding nothing is incomplete."""
+    from mcheck._check import simulate as walking
+
+    sizes = {name: value for name, value in (("runs", runs), ("depth", depth)) if value is not None}
+    walks = walking.Walks(walking.new_seed() if seed is None else seed, **sizes)
+    return _search(partial(walking.simulate, walks=walks), protocol, params, out, options)
+
+
+def _search(
+    engine: Callable[..., Result],
+    protocol: type[Protocol],
+    params: Mapping[str, Any] | None,
+    out: str | os.PathLike[str] | None,
+    options: dict[str, Any],
+) -> Result:
     _check_call(protocol, params)
     if out is not None and not isinstance(out, str | os.PathLike):
         raise UsageError(f"out should be the path of a folder, not {out!r}.")
-    result = run(protocol, dict(params or {}), _options(protocol, options))
-    if result.stopped == "Ctrl-C":
+    result = engine(protocol, dict(params or {}), _options(protocol, options))
+    if result.stopped == INTERRUPTED:
         raise KeyboardInterrupt
+    if result.stopped == TERMINATED:  # put off only until the checkpoint was saved
+        raise SystemExit(143)
     if out is not None:
         _save(protocol, result, out)
     return result

@@ -8,6 +8,7 @@ trusted by size and whole seconds, and a quick one-character fix would be checke
 
 from __future__ import annotations
 
+import codecs
 import importlib
 import linecache
 import os
@@ -24,6 +25,7 @@ from types import CodeType, ModuleType, new_class
 from mcheck._model.errors import ModelError, UsageError
 from mcheck._model.protocol import Protocol
 
+_PACKAGE = Path(__file__).parents[1]
 # A user's file never stands in for one of these, since mcheck imports them as it goes.
 _RESERVED = sys.stdlib_module_names | {"__main__", "mcheck", "click", "graphviz", "networkx", "numpy", "rich"}
 
@@ -36,6 +38,7 @@ class Target:
     finder: _Finder
     classes: list[type[Protocol]] = field(default_factory=list)
     modules: dict[str, ModuleType] = field(default_factory=dict)
+    folder: str | None = None  # where the file moved the working directory, if it did
 
     def name_of(self, protocol: type[Protocol]) -> str:
         """What to write after `::` to load this class again."""
@@ -49,9 +52,15 @@ class Target:
         displaced |= {name: sys.modules[name] for name in self.modules if name in sys.modules}
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self.finder)
+        home = os.getcwd()
         try:
+            if self.folder:
+                os.chdir(self.folder)
             yield
         finally:
+            if os.getcwd() != home:  # paths on the command line still start from here
+                self.folder = os.getcwd()
+                os.chdir(home)
             sys.meta_path.remove(self.finder)
             self.modules = {name: sys.modules[name] for name in self.finder.found if name in sys.modules}
             sys.modules.update(displaced)
@@ -114,8 +123,10 @@ def _readable(file: str) -> Path:
     if os.path.isdir(file):
         raise UsageError(f"{file} is a directory. Name the files in it, as in {os.path.join(file, '*.py')}.")
     try:
-        with open(file, "rb"):
-            return Path(file).resolve()
+        with open(file, "rb") as opened:
+            if opened.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                raise UsageError(f"{file} is saved as UTF-16, which Python cannot run. Save it as UTF-8.")
+        return Path(file).resolve()
     except FileNotFoundError:
         before = file.rpartition(":")[0]
         hint = " A class is named after two colons: FILE::Class." if os.path.isfile(before) else ""
@@ -136,8 +147,11 @@ def _execute(name: str, file: str) -> ModuleType:
 def _explain(error: BaseException) -> str:
     import traceback
 
+    frames = traceback.extract_tb(error.__traceback__)
     if isinstance(error, SystemExit):
         cause = 'it calls sys.exit() when imported. Put that code under `if __name__ == "__main__":`.'
+    elif isinstance(error, AssertionError) and frames[-1].filename == str(_PACKAGE / "_api.py"):
+        cause = 'it runs a check when imported. Put that call under `if __name__ == "__main__":`.'
     elif isinstance(error, SyntaxError):
         cause = "there is a syntax error."
     elif isinstance(error, ModuleNotFoundError):
@@ -146,7 +160,7 @@ def _explain(error: BaseException) -> str:
         cause = "a relative import needs a package. Put an __init__.py beside the file."
     else:
         cause = f"importing it raised {type(error).__name__}."
-    ours = (str(Path(__file__).parents[1]) + os.sep, "<frozen ", os.path.dirname(importlib.__file__))
+    ours = (str(_PACKAGE) + os.sep, "<frozen ", os.path.dirname(importlib.__file__))
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link is not None:

@@ -218,11 +218,15 @@ class _Follower:
             rounds = (taken - (saved.loop or 0)) // (len(saved.steps) - (saved.loop or 0))
             again = f"after {rounds} round{'s' * (rounds != 1)} of the loop, " * (taken > index)
             return index + 1, again + self._refusal(saved.steps[index], telling)
-        for number, states in enumerate(zip(saved.states(), trace.states(), strict=False)):
-            for path, old, new in differences("", *states):
-                was, now = (shorten(show(value), _WIDTH, placeholder=" ...") for value in (old, new))
-                return number, f"{path} is {now}, not {was}, and {self._acquittal()}"
-        return None, f"every step runs, but {self._acquittal()}"
+        pairs = enumerate(zip(saved.states(), trace.states(), strict=False))
+        found = [(number, *change) for number, states in pairs for change in differences("", *states)]
+        if not found:
+            return None, f"every step runs, but {self._acquittal()}"
+        # What differs from the start is usually a parameter, and what it leads to says more.
+        given = {path for number, path, _, _ in found if not number}
+        number, path, old, new = next((change for change in found if change[1] not in given), found[0])
+        was, now = (shorten(show(value), _WIDTH, placeholder=" ...") for value in (old, new))
+        return number, f"{path} is {now}, not {was}, and {self._acquittal()}"
 
     def _acquittal(self) -> str:
         route, kind = self.shown, self.watch.blank.kind

@@ -14,7 +14,7 @@ import click
 
 from mcheck._cli.common import complain
 
-COMMANDS = ("new", "verify", "replay", "render", "explore", "bench", "graph")
+COMMANDS = ("new", "verify", "replay", "render", "explore", "bench", "graph", "simulate")
 
 _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
 

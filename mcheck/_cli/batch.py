@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from mcheck._check.limits import SIGNALLED
 from mcheck._check.loader import with_every_property
 from mcheck._check.options import Options
 from mcheck._check.result import Result
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mcheck._report.save import Saved
 
 _FEW_STATES = 100_000
+_ONLY_ONCE = ("checkpoint", "resume", "workers", "scheduler")
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Batch:
     out: Path
     stream: TextIO
     as_json: bool
+    engine: Callable[..., Result] = run
     results: list[Result] = field(default_factory=list)
     saved: list[dict[str, Saved]] = field(default_factory=list)  # parallels `results`
     errors: list[str] = field(default_factory=list)
@@ -66,8 +69,8 @@ class Batch:
     def _check(self, job: Job, params: dict[str, Any], *, named: bool) -> None:
         title = protocol_title(job.protocol.__name__, params)
         try:
-            with job.target.active(), progress_line(title) as progress:
-                result = run(job.protocol, copy.deepcopy(params), self.options, progress)
+            with job.target.active(), progress_line(title, at_once=len(job.runs) > 1) as progress:
+                result = self.engine(job.protocol, copy.deepcopy(params), self.options, progress)
         except ModelError as error:
             self._fail(f"while checking {title}:\n{error}" if named else str(error))
         except KeyboardInterrupt:
@@ -75,7 +78,7 @@ class Batch:
             complain(f"incomplete: Ctrl-C stopped {title} before it had a result.")
             return
         else:
-            self.interrupted = result.stopped == "Ctrl-C"
+            self.interrupted = result.stopped in SIGNALLED
             self.results.append(result)
             self.saved.append(self._save(result))
         self.finished += 1
@@ -105,18 +108,20 @@ class Batch:
 
         # A broken run may have no end of states, and need only go as far as the passing ones did.
         most = self.options.max_states or max(_FEW_STATES, 4 * max(result.states for result in results))
-        options = replace(self.options, keep_going=True, max_states=most, checkpoint=None, resume=None)
+        cleared: dict[str, Any] = dict.fromkeys(_ONLY_ONCE)
+        options = replace(self.options, keep_going=True, max_states=most, **cleared)
 
         def widen(result: Result) -> Result:
             if not result.violates and all(found.verdict != "incomplete" for found in result.properties):
                 return result
             params = {name: result.params[name] for name in job.runs[0]}
             try:
-                with job.target.active():
-                    wider = run(with_every_property(job.protocol), copy.deepcopy(params), options, None)
+                title = f"all properties of {protocol_title(result.protocol, params)}"
+                with job.target.active(), progress_line(title, at_once=True) as progress:
+                    wider = run(with_every_property(job.protocol), copy.deepcopy(params), options, progress)
             except ModelError:
                 return result
-            if wider.stopped == "Ctrl-C":
+            if wider.stopped in SIGNALLED:
                 raise KeyboardInterrupt
             return wider
 

@@ -54,7 +54,7 @@ def measure(target: str, label: str, params: dict[str, Any], options: Options) -
 
     loaded = load(target)
     [protocol] = loaded.classes
-    with loaded.active(), progress_line(label) as progress:
+    with loaded.active(), progress_line(label, at_once=True) as progress:
         try:
             result = run(with_every_property(protocol), params, options, progress)
         except ModelError:

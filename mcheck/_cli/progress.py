@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mcheck._check.options import Progress
-from mcheck._report.wording import inert
+from mcheck._report.wording import clip, inert
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -18,13 +19,18 @@ _QUIET_SECONDS = 0.3  # a search that ends sooner shows nothing, and never impor
 
 
 @contextmanager
-def progress_line(title: str) -> Iterator[Callable[[Progress], None] | None]:
-    """The callback for a search, or None when either stream is piped. The line is gone on exit."""
+def progress_line(title: str, *, at_once: bool = False) -> Iterator[Callable[[Progress], None] | None]:
+    """The callback for a search, or None when either stream is piped. The line is gone on exit.
+
+    `at_once` shows the title without delay, for one of many runs that are each too short to show.
+    """
     if not (sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         yield None
         return
     live: Live | None = None
     terminal = sys.stderr
+    if at_once:
+        print(clip(inert(title), shutil.get_terminal_size().columns - 1), end="\r", file=terminal, flush=True)
 
     def update(progress: Progress) -> None:
         nonlocal live
@@ -60,3 +66,5 @@ def progress_line(title: str) -> Iterator[Callable[[Progress], None] | None]:
     finally:
         if live is not None:
             live.stop()
+        if at_once:
+            print("\x1b[K", end="", file=terminal, flush=True)

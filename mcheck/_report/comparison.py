@@ -10,7 +10,7 @@ from typing import Any
 
 from mcheck._check.result import Result
 from mcheck._check.tracefile import show_param
-from mcheck._report import vacuity
+from mcheck._report import vacuity, wording
 from mcheck._report.document import plain_param
 from mcheck._report.outcome import Status, worst
 
@@ -86,7 +86,7 @@ class Comparison:
                 losses.setdefault((fix.name, loss), ([], original.label))[0].append(fix.label)
                 break
         return [
-            loss.sentence(f"in {_some(fixes)}", f"in {original}")
+            loss.sentence(f"in {wording.some(fixes, 3)}", f"in {original}")
             for (_, loss), (fixes, original) in losses.items()
         ]
 
@@ -106,12 +106,6 @@ class Comparison:
             + [Status.FAILED] * bool(self.regressions)
             + [Status.INCOMPLETE] * (undecided or self.interrupted)
         )
-
-
-def _some(labels: Sequence[str]) -> str:
-    return (
-        " and ".join(labels) if len(labels) < 3 else f"{labels[0]}, {labels[-1]} and {len(labels) - 2} more"
-    )
 
 
 def document(comparison: Comparison) -> str:

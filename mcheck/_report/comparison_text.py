@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import statistics
 from collections.abc import Iterator, Sequence
@@ -10,9 +9,11 @@ from typing import NamedTuple
 
 from mcheck._check.result import PropertyResult
 from mcheck._report import wording
-from mcheck._report.comparison import Attempt, Comparison, Crossing, Variant
+from mcheck._report.comparison import Comparison, Crossing, Variant
 from mcheck._report.paint import Paint
 from mcheck._report.wording import count, inert
+
+_OUTCOMES = {True: ("blocked by", "new"), False: ("not blocked by", "red"), None: ("cannot run on", "yellow")}
 
 
 class _Cell(NamedTuple):
@@ -36,9 +37,8 @@ def text(comparison: Comparison, paint: Paint, width: int) -> str:
     ]
     for crossing in comparison.crossings:
         lines += ["", paint(_title(crossing), "bold")]
-        attempts = list(_attempts(crossing))
-        room = max(len(label) for label, _ in attempts)
-        lines += [f"  {paint(label.ljust(room))}  {paint(*cell)}" for label, cell in attempts]
+        for who, why in _attempts(crossing):
+            lines += [f"  {paint(*who)}", *[f"    {paint(why)}"] * bool(why)]
     remarks = [paint(*remark) for remark in _remarks(comparison)]
     return "\n".join([*lines, *[""] * bool(remarks), *remarks])
 
@@ -49,7 +49,7 @@ def markdown(comparison: Comparison) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
     for crossing in comparison.crossings:
         lines += ["", f"**{_escaped(_title(crossing))}**", ""]
-        lines += [f"- {_escaped(label)} {_escaped(cell.text)}" for label, cell in _attempts(crossing)]
+        lines += [f"- {_escaped(who.text + f', {why}' * bool(why))}" for who, why in _attempts(crossing)]
     for remark in _remarks(comparison):
         lines += ["", f"> {_escaped(remark.text)}"]
     return "\n".join(lines)
@@ -115,23 +115,16 @@ def _title(crossing: Crossing) -> str:
     return f"{crossing.variant}'s counterexample to {crossing.property} ({count(crossing.steps, 'step')})"
 
 
-def _attempts(crossing: Crossing) -> Iterator[tuple[str, _Cell]]:
-    """Long runs of neighbours with one outcome, which sweeps give, share a line."""
-    for cell, group in itertools.groupby(crossing.attempts, _outcome):
-        labels = [attempt.variant for attempt in group]
-        swept = len(labels) > 2 and len({label.partition("(")[0] for label in labels}) == 1
-        for label in [f"{labels[0]} to {labels[-1]}"] if swept else labels:
-            yield label, cell
-
-
-def _outcome(attempt: Attempt) -> _Cell:
-    reason = wording.clip(attempt.reason.partition("\n")[0], 160)
-    if attempt.blocked is None:
-        return _Cell(f"cannot run it: {reason}", "yellow")
-    if not attempt.blocked:
-        return _Cell(f"does not block it{reason and ': ' + reason}", "red")
-    where = "" if attempt.step is None else f" at {wording.state_name(attempt.step)}"
-    return _Cell(f"blocks it{where}: {reason}", "new")
+def _attempts(crossing: Crossing) -> Iterator[tuple[_Cell, str]]:
+    """Who does what with it, and why. Variants with one outcome share a line."""
+    groups: dict[tuple[bool | None, str], list[str]] = {}
+    for attempt in crossing.attempts:
+        reason = wording.clip(attempt.reason.partition("\n")[0], 200)
+        where = "" if attempt.step is None else f"at {wording.state_name(attempt.step)}: "
+        groups.setdefault((attempt.blocked, where + reason), []).append(attempt.variant)
+    for (blocked, why), labels in groups.items():
+        verb, style = _OUTCOMES[blocked]
+        yield _Cell(f"{verb} {wording.some(labels, 8)}", style), why
 
 
 def _remarks(comparison: Comparison) -> Iterator[_Cell]:

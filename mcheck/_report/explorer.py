@@ -21,7 +21,7 @@ from mcheck._compile.compiled import Compiled, same
 from mcheck._model.errors import UsageError
 from mcheck._report import wording
 from mcheck._report.graphviz_io import DrawingError
-from mcheck._report.page import _excerpt, shell, view_data
+from mcheck._report.page import _block, _excerpt, shell, view_data
 from mcheck._report.render import pictures
 from mcheck._report.wording import clip, inert
 
@@ -56,8 +56,8 @@ class Explorer:
         if found.verdict == "violated":
             data["failure"] = {
                 "title": inert(wording.failure_title(found)),
-                "message": found.message,
-                "details": wording.failure_details(found),
+                "message": _block(found.message),
+                "details": list(map(_block, wording.failure_details(found))),
                 "source": _excerpt(found.source),
             }
         for frame, panel in zip(data["frames"], panels, strict=True):

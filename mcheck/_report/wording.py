@@ -47,6 +47,13 @@ def capped(lines: Sequence[str], most: int) -> list[str]:
     return list(lines) if len(lines) <= most else [*lines[: most - 1], f"... {len(lines) - most + 1:,} more"]
 
 
+def some(names: Sequence[str], most: int) -> str:
+    """A list in a sentence. A long one keeps its two ends."""
+    if len(names) > most:
+        return f"{names[0]}, {names[-1]} and {len(names) - 2:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def _call(name: str, args: Mapping[str, str]) -> str:
     return f"{name}({', '.join(f'{key}={value}' for key, value in args.items())})" if args else name
 

@@ -59,9 +59,11 @@ def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
         ["Shut", "holds", "never reached", "4"],
         ["Same", "violated in 4 steps", "holds", "9"],
     ]
-    assert re.search(
-        r"Fixed +blocks it at step 4: enter.*\n +Shut +blocks it at step 3.*\n +Same +does not", run.stdout
-    )
+    assert re.findall(r"(?m)^  (\w.*)(?:\n    (at step \d))?", run.stdout)[:3] == [
+        ("blocked by Fixed", "at step 4"),
+        ("blocked by Shut", "at step 3"),
+        ("not blocked by Same", ""),
+    ]
     [warning] = re.findall("warning: .*", run.stdout)
     assert "holds in Shut" in warning and "used is never reached and enter never fires" in warning
 

@@ -26,6 +26,20 @@ def test_odd_paths_a_bom_and_crlf_load(mcheck, write, name):
     assert run.exit_code == 1 and "x reached 4" in run.stdout
 
 
+def test_a_file_saved_as_utf_16_is_named_as_such(mcheck, write):
+    file = write()
+    file.write_text(file.read_text(), "utf-16")
+    assert "Save it as UTF-8" in mcheck("verify", "p.py").stderr
+
+
+def test_a_file_that_changes_directory_moves_no_other_path(mcheck, write):
+    write("sub/top.txt", "four")
+    write("sub/p.py", before="import os\nos.chdir('sub')\n", replace=("=2", "=os.path.getsize('top.txt')"))
+    write("q.py")
+    assert states(mcheck("verify", "sub/p.py", "q.py", "--json")) == [5, 3]
+    assert sorted(os.listdir()) == ["mcheck-out", "q.py", "sub"]
+
+
 def test_postponed_annotations_work_with_dataclasses(mcheck, write):
     header = "from __future__ import annotations\nimport dataclasses, typing\n"
     write(before=header + "@dataclasses.dataclass\nclass Vote:\n    n: typing.ClassVar[int]\n    v: Vote\n")
@@ -76,6 +90,10 @@ def test_an_edit_within_the_same_second_is_what_gets_checked(mcheck, write):
         ("x = 1", "defines no protocol"),
         ("x = 1\ndef f(:", 'p.py", line 2'),
         ("x = '\0'", "null bytes"),
+        (
+            "import mcheck as m\nclass P(m.Protocol, violates='no_exceptions'): ...\nm.check(P)",
+            "runs a check",
+        ),
         ("import not_installed", "'not_installed' is not installed"),
         ("import sys\nsys.exit(0)", "calls sys.exit()"),
         ("from . import other", "__init__.py"),

@@ -125,7 +125,7 @@ def test_a_counterexample_that_cannot_be_saved_is_still_printed(mcheck, write):
 
 def test_our_own_crash_does_not_exit_like_a_violation(mcheck, write, monkeypatch):
     write()
-    monkeypatch.setattr("mcheck._cli.batch.run", lambda *args: 1 / 0)
+    monkeypatch.setattr("mcheck._cli.batch.status", lambda *args: 1 / 0)
     run = mcheck("verify", "p.py")
     assert run.exit_code == 2 and "mcheck itself failed" in run.stderr
 
