@@ -30,7 +30,8 @@ def route(start: Box, end: Box, between: Sequence[Box], channel: float) -> str:
         first, last = _side(start, end.x), _side(end, start.x)
     if start.x != end.x and not any(_crosses(first, last, box) for box in between):
         return _spline([first, last])
-    return _spline([_side(start, channel), (channel, start.y), (channel, end.y), _side(end, channel)])
+    low = start.y + start.half_height / 2  # clear of an arrowhead that reaches the same side
+    return _spline([(_side(start, channel)[0], low), (channel, low), (channel, end.y), _side(end, channel)])
 
 
 def _side(box: Box, towards: float) -> _Point:
