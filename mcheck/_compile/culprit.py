@@ -1,10 +1,10 @@
-"""Finds the line that changed or used a variable. Only refusals pay for it."""
+"""Finds the line that changed or used a variable."""
 
 from __future__ import annotations
 
 import dis
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any
@@ -20,6 +20,7 @@ _MUTATORS = frozenset(
     | {"next", "setattr", "__setattr__", "heappush", "heappop", "rotate", "move_to_end"}
 )
 _MAX_WORK = 20_000_000  # members compared in one hunt
+_STORE_GLOBAL, _STORE_ATTR = dis.opmap["STORE_GLOBAL"], dis.opmap["STORE_ATTR"]
 _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
 
 
@@ -61,6 +62,16 @@ def line_that_names(variable: Variable, code: CodeType, scope: object) -> tuple[
             if any(_spells(step, variable, code, scope) for step in steps):
                 return code.co_filename, line
     return None
+
+
+def may_assign(code: CodeType, is_variable: Callable[[str], bool]) -> bool:
+    """Whether code assigns a global, or an attribute with the name of a variable outside the state."""
+    operations = code.co_code[::2]
+    if _STORE_GLOBAL in operations or not {"setattr", "globals"}.isdisjoint(code.co_names):
+        return True
+    return _STORE_ATTR in operations and any(
+        step.opcode == _STORE_ATTR and is_variable(step.argval) for step in dis.get_instructions(code)
+    )
 
 
 def _changes(steps: list[dis.Instruction], code: CodeType) -> bool:

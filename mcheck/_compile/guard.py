@@ -9,15 +9,17 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from mcheck._compile.codec import Codec
-from mcheck._compile.culprit import Hunt, Suspects, line_that_changes, line_that_names
+from mcheck._compile.culprit import Hunt, Suspects, line_that_changes, line_that_names, may_assign
+from mcheck._compile.execution import NewCode
 from mcheck._compile.freeze import Freezer, Uncapturable
 from mcheck._compile.instrument import Instruments
 from mcheck._compile.lookout import Lookout, Sighting
 from mcheck._compile.outside import Outside
 from mcheck._compile.ownership import Ownership, is_generated
 from mcheck._compile.patches import patches
-from mcheck._compile.snapshot import Variable
+from mcheck._compile.snapshot import Batch, Variable
 from mcheck._compile.terms import tagged
+from mcheck._compile.tracked import Tracked
 from mcheck._compile.watchdog import Watchdog
 from mcheck._model.agent import Agent
 from mcheck._model.errors import ModelError
@@ -26,6 +28,8 @@ from mcheck._model.places import code_of, origin, place
 from mcheck._model.protocol import Protocol
 from mcheck._model.runtime import Host, Refusal, Run, fields
 
+_FEW_VALUES = 200  # until there are more, audits check them as well as the end of a run
+_FORCING = ("__setattr__", "__dict__", "vars")
 _KEEP_IT_IN = (
     "which is outside the state, so mcheck cannot undo the change when it tries another schedule. Keep it in "
     "an attribute that __init__ makes afresh, with copy.deepcopy() if it starts from a shared value."
@@ -54,6 +58,9 @@ class Guard:
         self._constants = 0  # how many of the codec's have been walked
         self._stepped = False  # since the last `__init__`
         self._steps: dict[int, CodeType] = {}  # the code that steps and properties have run, by id
+        self._assigns = False  # whether that code may assign a global or a class attribute
+        self._watched = False  # whether the execution in progress is
+        self._at_risk: list[Batch] = []
         self._hunt: Hunt | None = None
         self._cleared: dict[int, tuple[int, bool]] = {}  # by the id of code: when it named nothing forbidden
 
@@ -64,9 +71,35 @@ class Guard:
 
     @running.setter
     def running(self, run: Run | None) -> None:
-        self._running = run
-        for cache in self._lookout.volatile:
-            cache.cache_clear()
+        ended, self._running = self._running, run
+        if run is not None:
+            self._watched = False
+            for cache in self._lookout.volatile:
+                cache.cache_clear()
+            if run.mode == "init" and self._stepped and not self._hunt:
+                picture = self._outside.change(thorough=True)
+                self._hunt = Hunt(picture) if picture else None
+        elif ended is None or self._watched:
+            return
+        elif ended.mode == "init":
+            self._outside.rebase(follow=False)
+        elif self._at_risk and type(ended) is Tracked and not self._hunt:
+            self._glance(ended)
+
+    def _glance(self, run: Run) -> None:
+        """A change that a later step takes back would escape audits, so some things are always compared."""
+        picture = self._outside.change(among=self._at_risk)
+        if picture and not isinstance(run.aborted, Refusal):
+            self._hunt, run.aborted = Hunt(picture), NewCode()
+
+    def _note_steps(self, sighting: Sighting) -> None:
+        album = self._outside.album
+        if not sighting.codes.keys() <= self._steps.keys():
+            fresh = [code for key, code in sighting.codes.items() if key not in self._steps]
+            self._steps |= sighting.codes
+            for code in self._suspects(fresh):
+                self._assigns = self._assigns or may_assign(code, self._outside.is_variable)
+        self._at_risk = [album.objects] * bool(album.objects.pictures) + [album.namespaces] * self._assigns
 
     def __enter__(self) -> Guard:
         patches.install()
@@ -101,7 +134,7 @@ class Guard:
         if run.mode == "init":
             self._check_outside()
             self._hosts, self._state = [], None
-        self._stepped = run.mode != "init"
+        self._stepped, self._watched = run.mode != "init", True
         outer, self._running = self._running, run
         hunt, self._hunt = self._hunt, None
         with hunt or nullcontext():
@@ -117,7 +150,7 @@ class Guard:
             self._hosts = [*sighting.built, *run.hosts, *agents]
             self._outside.rebase(made_by_init=True)
             return
-        self._steps |= sighting.codes
+        self._note_steps(sighting)
         if hunt:
             run.aborted = self._blame(hunt, sighting)
         elif isinstance(run.aborted, Refusal):
@@ -126,6 +159,8 @@ class Guard:
             run.aborted = refusal
         elif picture := self._outside.change():
             self._hunt, sighting.stale = Hunt(picture), True  # once more, to find the line
+        elif len(self._codec.values) < _FEW_VALUES and any(map(_may_force, sighting.codes.values())):
+            self._check_values()
 
     def final_check(self) -> None:
         """Raise ModelError if an execution that was not watched changed something outside the state."""
@@ -198,10 +233,10 @@ class Guard:
 
     def _forced(self, cls: type) -> ModelError:
         every = self._suspects(self._steps.values())
-        steps = [code for code in every if code.co_name not in ("__init__", "__post_init__")]
+        steps = list(filter(_may_force, every))
         lines = [
             line_that_names(Variable("the method", name, name), code, None)
-            for name in ("__setattr__", "__dict__", "vars")
+            for name in _FORCING
             for code in steps
         ]
         line = next(filter(None, lines), None)
@@ -232,6 +267,13 @@ class Guard:
                     return Refusal(f"runs in a state that refers to {name}, {reason}")
         self._cleared |= dict.fromkeys(sighting.codes, version)
         return None
+
+
+def _may_force(code: CodeType) -> bool:
+    """Whether code may go round the protection of a frozen object that is already built."""
+    return code.co_name not in ("__init__", "__post_init__") and any(
+        name in code.co_names for name in _FORCING
+    )
 
 
 def _way_out(variable: Variable) -> str:

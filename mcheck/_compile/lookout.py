@@ -178,8 +178,6 @@ class Lookout:
     def _cache_miss(self, cache: Any, frame: FrameType) -> None:
         sighting, codec, name = self._now, self._codec, frame.f_code.co_name
         run = sighting.run
-        if run.mode == "init":
-            return
         given = inspect.getargvalues(frame)
         keys = [given.locals.get(key) for key in given.args] + [*given.locals.get(given.varargs or "", ())]
         keys += given.locals.get(given.keywords or "", {}).values()
@@ -187,7 +185,7 @@ class Lookout:
         by_attribute = isinstance(cache, cached_property)
         if by_attribute and id(keys[0]) not in codec.outside and not self._is_frozen(keys[0]):
             return  # the answer becomes an attribute, and so part of the state
-        for key in keys:
+        for key in keys if run.mode != "init" else ():
             if id(key) not in codec.outside and immutable_term(codec, key) is None:
                 run.abort(
                     Refusal(

@@ -12,20 +12,18 @@ from _thread import _local
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
-from functools import cached_property, partial, partialmethod, singledispatchmethod
+from functools import cached_property, partial
 from types import (
     BuiltinFunctionType,
     CellType,
     CodeType,
     FunctionType,
     MappingProxyType,
-    MethodType,
-    MethodWrapperType,
     ModuleType,
 )
 from typing import Any
 
-from mcheck._compile import pictures
+from mcheck._compile import callables, pictures
 from mcheck._compile.codec import Codec, is_constant
 from mcheck._compile.freeze import LOCKS
 from mcheck._compile.instrument import Instruments
@@ -33,9 +31,11 @@ from mcheck._compile.ownership import Ownership, is_generated, is_machinery, mod
 from mcheck._compile.patches import patches
 from mcheck._compile.pictures import cached_result, contents, global_in
 from mcheck._compile.purity import REPORTERS, is_shared_generator
-from mcheck._compile.snapshot import ATOMS, MISSING, Album, Picture, Variable, probe_for
+from mcheck._compile.snapshot import ATOMS, MISSING, Album, Batch, Picture, Variable, probe_for
+from mcheck._model.agent import Agent
 from mcheck._model.decorators import Declaration
 from mcheck._model.places import code_of
+from mcheck._model.protocol import Protocol
 from mcheck._model.runtime import Host
 from mcheck._model.symmetric import Identity
 from mcheck._model.trust import trusted_packages
@@ -43,18 +43,8 @@ from mcheck._model.trust import trusted_packages
 _LIBRARY_DEPTH = 4  # how many objects of libraries are followed, one inside another
 _IMPORT = opcode.opmap["IMPORT_NAME"]
 _BY_ANY_NAME = frozenset({"globals", "vars", "eval", "exec", "__dict__", "modules"})
+_BUSY = frozenset({"modules", "path_importer_cache", "stdin", "stdout", "stderr"})  # in `sys`
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
-_WRAPPERS = {
-    property: ("fget", "fset", "fdel"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    cached_property: ("func",),
-    partial: ("func", "args", "keywords"),
-    partialmethod: ("func", "args", "keywords"),
-    singledispatchmethod: ("func", "dispatcher"),
-    MethodType: ("__func__", "__self__"),
-    MethodWrapperType: ("__self__",),
-}
 
 
 class Outside:
@@ -91,9 +81,9 @@ class Outside:
         self._code(code, scope)
         self._drain(False)
 
-    def change(self, thorough: bool = False) -> Picture | None:
+    def change(self, thorough: bool = False, among: list[Batch] | None = None) -> Picture | None:
         """The picture of something that has changed."""
-        batches = self.album.touched(thorough)
+        batches = [batch for batch in among or self.album.due(thorough) if not batch.is_untouched()]
         for batch in batches:
             for picture in batch.pictures:
                 if picture.change():
@@ -102,9 +92,18 @@ class Outside:
             self._retake(batches, False)
         return None
 
-    def rebase(self, made_by_init: bool = False) -> None:
-        """Accept everything as it is now."""
-        self._retake(self.album.touched(True), made_by_init)
+    def rebase(self, made_by_init: bool = False, follow: bool = True) -> None:
+        """Accept everything as it is now, and with `follow`, watch the objects that have appeared."""
+        batches = [batch for batch in self.album.due(True) if not batch.is_untouched()]
+        if follow:
+            self._retake(batches, made_by_init)
+        else:
+            for batch in batches:
+                batch.retake()
+
+    def is_variable(self, name: str) -> bool:
+        """Whether a module, class or function that is watched has an attribute of this name."""
+        return any(name in picture.before for picture in self.album.namespaces.pictures)
 
     def ways_to(self, objects: list[object]) -> tuple[list[int], list[Variable]]:
         """The ids of the objects that hold any of these, at any depth, and the variables that do."""
@@ -117,7 +116,7 @@ class Outside:
                     pending += [holder] if isinstance(holder, int) else []
         return [key for key in found if isinstance(key, int)], [v for v in found if isinstance(v, Variable)]
 
-    def _retake(self, batches: list[Any], made_by_init: bool) -> None:
+    def _retake(self, batches: list[Batch], made_by_init: bool) -> None:
         for picture, before in [pair for batch in batches for pair in batch.retake()]:
             now, holder = picture.before, picture.holder
             if type(now) is not dict:
@@ -184,9 +183,9 @@ class Outside:
             self._reach(gc.get_referents(obj), variable, obj, depth)
         elif issubclass(kind, weakref.ref):
             self._reach([weakref.ref.__call__(obj)], variable, obj, depth)
-        elif wrapper := next((base for base in kind.__mro__ if base in _WRAPPERS), None):
+        elif wrapper := next((base for base in kind.__mro__ if base in callables.WRAPPERS), None):
             self._wrapper(obj, wrapper, variable, depth)
-        elif kind.__name__ == "_lru_cache_wrapper":
+        elif callables.is_cache(obj):
             self._cache(obj, variable)
         elif is_shared_generator(obj):
             self._register(obj, variable)
@@ -227,6 +226,10 @@ class Outside:
         for module in modules:
             if module_origin(module) in ("standard", "installed"):
                 self._library(module, names, 2)
+        if names & {"getcontext", "setcontext"} and "decimal" in sys.modules:
+            self.album.add(pictures.of_decimal_context())
+        if "getattr" in code.co_names:
+            names |= {name for module in modules if module_origin(module) == "user" for name in vars(module)}
         if fresh := names - self._names:
             self._names |= fresh
             for namespace in self._modules:
@@ -258,7 +261,7 @@ class Outside:
             if levels and issubclass(type(scope[name]), ModuleType):
                 self._library(scope[name], names, levels - 1)
         watched = [
-            name for name in names if not (is_machinery(name, None) or (module is sys and name in scope))
+            name for name in names if not (is_machinery(name, None) or (module is sys and name in _BUSY))
         ]
         if fresh := self._unfollowed(scope, watched):
             self.album.add(picture := pictures.of_library(module, fresh))
@@ -266,38 +269,20 @@ class Outside:
                 self._reach([value], global_in(scope, name, f"{module.__name__}."), depth=1)
 
     def _function(self, function: Any, variable: Variable) -> None:
-        code, title = function.__code__, function.__qualname__.rpartition("<locals>.")[2]
+        code, title = function.__code__, callables.title_of(function)
         if "<locals>" in function.__qualname__ and not self._copied:
             self._codec.outside.setdefault(id(function), f"outside:{title}")
         if hasattr(function, "cache_clear"):
             self._note_cache(function)
-        if not self._ownership.owns(
-            code, function.__globals__
-        ):  # a library's decorator may hold the user's function
-            held = [part for cell in function.__closure__ or () for part in contents(cell)]
-            held += vars(function).values()
-            held += [part for table in held if type(table) is MappingProxyType for part in table.values()]
-            self._reach([part for part in held if self._may_be_wrapped(part)], variable)
+        if not self._ownership.owns(code, function.__globals__):
+            self._reach(callables.decorated_by(function, self._ownership), variable)
             return
         self.functions.add((code.co_filename, code.co_firstlineno, code.co_name))
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._reach([cell], _closed_over(name, code, variable))
-        if function.__defaults__:
-            patches.swap_attribute(function, "__defaults__")
-        positional = reversed(code.co_varnames[: code.co_argcount])
-        defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-        for name in function.__kwdefaults__ or ():
-            patches.swap_item(function.__kwdefaults__, name)
-        for name, value in (defaults | (function.__kwdefaults__ or {})).items():
-            self._reach([value], Variable("the default argument", f"{name} of {title}", name, code))
+        for value, name in callables.variables_of(function, variable):
+            self._reach([value], name)
         if not is_generated(code):
             self._code(code, function.__globals__)
             self._namespace(function, "the function attribute", title)
-
-    def _may_be_wrapped(self, obj: Any) -> bool:
-        if type(obj) is MethodType:
-            return self._ownership.owns_class(type(obj.__self__))
-        return type(obj) is FunctionType or type(obj).__name__ == "_lru_cache_wrapper"
 
     def _class(self, cls: type) -> None:
         if self._ownership.owns_class(cls):
@@ -308,6 +293,8 @@ class Outside:
                     [field.default_factory], Variable("the default of", f"{cls.__name__}.{name}", name)
                 )
             self._namespace(cls, "the class attribute", cls.__name__)
+        elif cls is Protocol or cls is Agent:
+            self.album.add(pictures.of_members(cls, "the class attribute", cls.__name__))
 
     def _namespace(self, holder: Any, kind: str, title: str) -> None:
         self.album.add(picture := pictures.of_members(holder, kind, title))
@@ -326,7 +313,9 @@ class Outside:
             patches.swap_partial(obj)
         elif wrapper is cached_property:
             self._note_cache(obj)
-        self._reach([type(obj), *[getattr(obj, name) for name in _WRAPPERS[wrapper]]], variable, obj, depth)
+        self._reach(
+            [type(obj), *[getattr(obj, name) for name in callables.WRAPPERS[wrapper]]], variable, obj, depth
+        )
 
     def _note_cache(self, cache: Any) -> None:
         if code := code_of(cache.func if isinstance(cache, cached_property) else cache):
@@ -338,12 +327,10 @@ class Outside:
         if code and self._ownership.owns(code, {}):
             self._note_cache(cache)
             self._reach([cache.__wrapped__], variable)
-            held = [part for part in gc.get_referents(cache) if part is not vars(cache)]
-            table = next(
-                (part for part in held if type(part) is dict and len(part) == cache.cache_info()[3]), {}
-            )
-            results = [*table.values(), *[part for part in held if part is not table]]
-            self._reach(results, cached_result(cache.__name__), cache)
+            self._reach(callables.held_by_cache(cache), cached_result(cache.__name__), cache)
+        elif code is None:  # no call will be seen when it misses
+            keys = Variable("the cache", variable.title, variable.name)
+            self.album.add(Picture(cache, keys, partial(callables.hosts_in_keys, cache)))
 
     # Data.
 
@@ -393,10 +380,3 @@ class Outside:
             self.album.add(picture)
             held = [value for name, value in picture.before.items() if own or "cache" not in str(name)]
             self._reach(held, variable, obj, depth)
-
-
-def _closed_over(name: str, code: CodeType, method: Variable) -> Variable:
-    if is_generated(code):
-        owner = method.title.rpartition(".")[0]
-        return Variable("the default of a field of", owner, owner)
-    return Variable("the closure variable", name, name)

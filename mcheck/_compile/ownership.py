@@ -23,6 +23,11 @@ _INERT = REPORTERS | {
     "pydantic_core",
     "mcheck",
 }
+_RESERVED = (
+    *("_mc_", "_abc_", "@", "__builtins__", "__warningregistry__", "__slotnames__", "__annotat", "__path__"),
+    *("__dataclass_", "__pydantic_", "__attrs_", "__private_attributes__", "__class_vars__"),
+    *("_member_map_", "_value2member_map_", "_hashable_values_", "_unhashable_values_"),
+)
 
 
 def module_origin(module: object) -> str:
@@ -43,8 +48,10 @@ def is_machinery(name: str, value: object) -> bool:
     """Whether Python, a library or mcheck keeps this entry in the namespace of a module or a class."""
     if type(value) is FunctionType:
         return origin(value.__code__.co_filename) == "mcheck"
-    if name.startswith(("_mc_", "_abc_", "@")) or (len(name) > 2 and name[0] == name[-1] == "_"):
-        return not isinstance(value, staticmethod | classmethod)
+    if name.startswith(_RESERVED):
+        return True
+    if len(name) > 2 and name[0] == name[-1] == "_":
+        return type(value) not in (staticmethod, classmethod, list, dict, set, int, str)
     return str(type(value).__module__).startswith("mcheck._compile.twins")
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from _thread import _local
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import Flag
 from functools import cached_property, partial
+from operator import attrgetter
 from types import BuiltinFunctionType, CellType, ModuleType
 from typing import Any
 
@@ -73,6 +75,8 @@ def of_attributes(obj: Any, variable: Variable, own: bool) -> Picture | None:
     def excuse(name: str, old: Any, new: Any) -> bool:
         if old is MISSING and isinstance(getattr(type(obj), name, None), cached_property):
             return True
+        if isinstance(obj, Flag) and name == "_inverted_":
+            return True
         return not own and ("cache" in name or (name.startswith("_") and (old is MISSING or old is None)))
 
     members = None
@@ -85,6 +89,14 @@ def of_attributes(obj: Any, variable: Variable, own: bool) -> Picture | None:
     return (
         Picture(obj, variable, members.copy, (members.values(),), excuse) if type(members) is dict else None
     )
+
+
+def of_decimal_context() -> Picture:
+    from decimal import getcontext
+
+    settings = attrgetter("prec", "rounding", "Emin", "Emax")
+    variable = Variable("the settings of", "decimal.getcontext()", "getcontext")
+    return Picture(None, variable, lambda: list(settings(getcontext())))
 
 
 def contents(cell: CellType) -> list[Any]:

@@ -32,6 +32,7 @@ RANDOM = Impurity(
 UUID = Impurity("makes a uuid", "Number things with a counter that is kept in the state.", trustable=True)
 NETWORK = Impurity("uses the network", "Model the other side as an object in the state, or as a tool().")
 THREAD = Impurity("starts a thread", "Write that work as an @action or a @process, and mcheck schedules it.")
+LOOP = Impurity("starts an event loop", "Await that code in an async @process, and mcheck runs the loop.")
 PROGRAM = Impurity("runs another program", "Model its possible results with choose().")
 INPUT = Impurity("reads input", "Model the possible answers with choose().")
 FILE = Impurity("writes to the file system", "Keep the contents in the state, in a dict for example.", True)
@@ -69,6 +70,7 @@ IN_PYTHON = _table(
     (NETWORK, "socket", "socket.__init__ create_connection getaddrinfo"),
     (THREAD, "threading", "Thread.start"),
     (THREAD, "concurrent.futures.thread", "ThreadPoolExecutor.submit"),
+    (LOOP, "asyncio.events", "new_event_loop"),
     (PROGRAM, "subprocess", "Popen.__init__"),
     (PROGRAM, "multiprocessing.process", "BaseProcess.start"),
     (INPUT, "getpass", "unix_getpass win_getpass fallback_getpass"),

@@ -18,8 +18,7 @@ from mcheck._compile.patches import Patch
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 MISSING: Any = object()
 _FRAMES = {GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame"}
-_ALWAYS = 1_000  # members that are compared after every audited execution; the rest take turns
-_SMALL = 200
+_OBJECTS, _NAMESPACES = 400, 1_500  # members that are compared often
 
 
 class Variable(NamedTuple):
@@ -102,7 +101,7 @@ def same(old: Any, new: Any) -> bool:
     return type(old) in ATOMS and bool(old == new)
 
 
-class _Batch:
+class Batch:
     """Pictures that are compared together, in a few passes that run in C."""
 
     def __init__(self) -> None:
@@ -143,28 +142,23 @@ class Album:
     """All the pictures of one search."""
 
     def __init__(self) -> None:
-        self._often, self._seldom = _Batch(), _Batch()
+        self.objects, self.namespaces, self._big = Batch(), Batch(), Batch()
         self._looks = 0
 
     def add(self, picture: Picture) -> None:
-        weight = picture.weight()
-        if weight <= _SMALL and self._often.weight < _ALWAYS * (2 if picture.naming else 1):
-            self._often.weight += weight
-            self._often.add(picture)
-        else:
-            self._seldom.weight += weight
-            self._seldom.add(picture)
+        weight, batch = picture.weight(), self.namespaces if picture.naming else self.objects
+        if batch.weight + weight > (_NAMESPACES if picture.naming else _OBJECTS):
+            batch = self._big
+        batch.weight += weight
+        batch.add(picture)
 
-    def touched(self, thorough: bool) -> list[_Batch]:
-        """The batches in which something may have changed. Big objects are looked at ever more rarely."""
+    def due(self, thorough: bool) -> list[Batch]:
+        """What to compare after an audited execution. Big objects are looked at ever more rarely."""
         self._looks += 1
         looks = self._looks
-        batches = [] if self._often.is_untouched() else [self._often]
-        if self._seldom.pictures:
-            due = thorough or not looks & (looks - 1) or not looks % (1 + self._seldom.weight // _SMALL)
-            if due and not self._seldom.is_untouched():
-                batches.append(self._seldom)
-        return batches
+        if thorough or not looks & (looks - 1) or not looks % (1 + self._big.weight // _OBJECTS):
+            return [self.objects, self.namespaces, self._big]
+        return [self.objects, self.namespaces]
 
 
 def probe_for(obj: Any) -> Callable[[], list[Any]] | None:

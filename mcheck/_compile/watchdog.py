@@ -38,6 +38,13 @@ def _is_debugged(frames: list[FrameType]) -> bool:
     )
 
 
+def _is_importing(frames: list[FrameType]) -> bool:
+    """A big library can take longer than the limit to load."""
+    return any(frame.f_code.co_name == "_find_and_load" for frame in frames) and (
+        origin(frames[0].f_code.co_filename) != "user"
+    )
+
+
 def _loop_around(filename: str, lines: set[int]) -> int:
     """The line of the innermost `while` that holds these lines, or else the first of them."""
     import ast
@@ -128,7 +135,7 @@ class Watchdog:
         while not self._asleep.acquire(timeout=limit / _LOOKS):
             run = self._running()
             frames = _stack(sys._current_frames().get(self._thread)) if run else []
-            if run is None or run is not last or _is_debugged(frames):
+            if run is None or run is not last or _is_debugged(frames) or _is_importing(frames):
                 last, looks, lines = run, 0, {}
                 continue
             looks += 1

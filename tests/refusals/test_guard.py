@@ -2,6 +2,7 @@
 
 import builtins
 import cProfile
+import decimal
 import gc
 import importlib
 import queue
@@ -18,7 +19,7 @@ from time import sleep
 import pytest
 
 import mcheck
-from mcheck import Agent, ModelError, Network, Protocol, action, on, process, tool
+from mcheck import Agent, ModelError, Network, Protocol, action, invariant, on, process, require, tool
 from mcheck._compile import watchdog
 from mcheck._model.trust import trusted_packages
 
@@ -255,3 +256,52 @@ def test_the_garbage_collectors_callbacks_are_no_part_of_a_step():
         gc.callbacks.remove(callback)
     assert times
     assert gc.isenabled()
+
+
+def test_an_init_that_writes_outside_can_be_run_again_for_a_counterexample():
+    made = []
+
+    class Registers(Protocol):
+        def __init__(self):
+            self.items = []
+            made.append(self.items)
+
+        @action
+        def add(self):
+            require(len(self.items) < 3)
+            self.items.append(0)
+
+        @invariant(most=(1, 2))
+        def short(self, most):
+            return len(self.items) <= most
+
+    result = mcheck.verify(Registers, keep_going=True)
+    assert (result.verdict, result.states) == ("violated", 4)
+
+
+def test_a_process_may_not_change_a_global_through_its_tool():
+    calls = []
+
+    class Store:
+        def get(self):
+            calls.append(1)
+
+    class Reads(Protocol):
+        def __init__(self):
+            self.store = tool(Store())
+
+        @process
+        def reader(self):
+            self.store.get()
+
+    message = refusal_of(Reads)
+    assert "the closure variable calls" in message
+    assert line_of(Store.get, 1) in message
+
+
+def test_a_step_may_not_change_the_decimal_context():
+    def coarsen():
+        decimal.getcontext().prec = 2
+
+    with decimal.localcontext():
+        assert line_of(coarsen, 1) + " changes the settings of decimal" in refusal_of(doing(coarsen))

@@ -52,7 +52,7 @@ class LogsToItsOwnHandler(Counter):  # states: 3
 
 class Prints(Counter):  # states: 3
     def work(self):
-        print(self.n)
+        print(self.n, os.path.sep, sys.argv)
         print(self.n, file=sys.stderr)
         sys.stdout.write("x")
 
@@ -92,7 +92,7 @@ class _Mode(enum.Flag):
 
 class CombinesFlags(Counter):  # states: 3
     def work(self):
-        self.mode = _Mode.READ | _Mode.WRITE
+        self.mode = ~_Mode.READ | _Mode.READ
 
 
 @functools.singledispatch
@@ -219,3 +219,10 @@ class RegistersSubclasses(Counter):  # states: 3
 
     def work(self):
         pass
+
+
+class LocalDecimalContext(Counter):  # states: 3
+    def work(self):
+        with decimal.localcontext():
+            decimal.getcontext().prec = 2
+            assert str(decimal.Decimal(1) / 3) == "0.33"

@@ -1,6 +1,7 @@
 """A cache is fine exactly when nothing that it holds can go out of date."""
 
 import functools
+import operator
 from dataclasses import dataclass
 
 from _counter import Counter
@@ -152,3 +153,24 @@ class PropertyKeptInTheState(Counter):  # states: 3
     @invariant
     def kept_after_the_first_step(self):
         return ("first_seen" in vars(self)) == (self.n > 0)
+
+
+@functools.cache
+def get_store():
+    return {"writes": 0}
+
+
+class SingletonThatInitAskedFor(Counter):
+    def prepare(self):
+        self.store = get_store()
+
+    def work(self):
+        self.store["writes"] += 1  # refused: the cached result of get_store
+
+
+n_of = functools.cache(operator.attrgetter("n"))
+
+
+class AroundABuiltIn(Counter):
+    def work(self):
+        self.seen = n_of(self)  # refused: the cache n_of

@@ -1,5 +1,6 @@
 """Steps that reach for the world. Each is stopped before the call has any effect."""
 
+import asyncio
 import collections
 import datetime
 import functools
@@ -203,3 +204,8 @@ class TemporaryFile(Counter):
 class Environment(Counter):
     def work(self):
         os.environ["MCHECK_TEST"] = "1"  # refused: changes the environment
+
+
+class EventLoop(Counter):
+    def work(self):
+        asyncio.new_event_loop()  # refused: starts an event loop

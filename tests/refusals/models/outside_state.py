@@ -503,3 +503,76 @@ CONFIG = _Config()
 class StateInAProperty(Counter):
     def work(self):
         self.level = CONFIG.level
+
+
+ALARM = [False]
+
+
+class ChangedLateAndTakenBack(Counter):
+    limit = 400
+
+    def work(self):
+        ALARM[0] = self.n == 333  # refused: the global ALARM
+
+    @invariant
+    def quiet(self):
+        return not ALARM[0]
+
+
+RINGING = False
+
+
+class AssignedLateAndTakenBack(Counter):
+    limit = 400
+
+    def work(self):
+        global RINGING
+        RINGING = self.n == 333  # refused: the global RINGING
+
+
+class ClassAttributeAssignedLateAndTakenBack(Counter):
+    limit = 400
+    ringing = False
+
+    def work(self):
+        type(self).ringing = self.n == 333  # refused: .ringing
+
+
+class ByAComputedName(Counter):
+    def work(self):
+        getattr(_counter, "notes".upper()).append(1)  # refused: the global NOTES
+
+
+class UnderADunderName(Counter):
+    __registry__ = []
+
+    def work(self):
+        self.__registry__.append(1)  # refused: __registry__
+
+
+class FrozenByForceAndPutBack(Counter):
+    def prepare(self):
+        self.box = _Box(0)
+
+    def work(self):
+        object.__setattr__(self.box, "value", 1 - self.n)  # refused: _Box in place
+
+
+class _Singleton(type):
+    made = {}
+
+    def __call__(cls):
+        return cls.made.setdefault(cls, super().__call__())  # refused: also part of the state
+
+
+class _Ledger(metaclass=_Singleton):
+    total = 0
+
+
+class SingletonThatInitMade(Counter):
+    def prepare(self):
+        self.ledger = _Ledger()
+
+    def work(self):
+        assert _Ledger().total == self.n
+        self.ledger.total += 1
