@@ -30,7 +30,7 @@ from mcheck._model.errors import ModelError, UsageError
 
 _ASSUMED = "libraries, data files and the environment are as they were when the checkpoint was saved"
 # What contents that are wrong, though they match their checksum, can raise.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, StopIteration, struct.error)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RuntimeError, ArithmeticError, struct.error)
 
 
 @contextmanager
@@ -182,7 +182,10 @@ class Keeper:
         """Run the search, saving now and then and at its end."""
         self._search.run(self._resume, self._save_if_due)
         with self._search.limits.lifted():
-            self._save(finished=not self._search.stopped)
+            try:
+                self._save(finished=not self._search.stopped)
+            except UsageError as error:  # the result is still worth having
+                self._failure = f"the last checkpoint could not be saved. {error}"
 
     def _resume(self) -> bool:
         """Put the search where the checkpoint has it. False if it has to begin."""
@@ -206,6 +209,8 @@ class Keeper:
                 return True
             if search.store.levels() != saved.levels:
                 raise Damaged("its levels are not the size that it says")
+            if not all(name in search.kinds and 0 <= at <= depth for name, (at, _) in saved.found.items()):
+                raise Damaged("it has a witness that is not among its states")
             found = {
                 name: Witness(level, state_from(search.compiled, self._addresses, state))
                 for name, (level, state) in saved.found.items()

@@ -1,16 +1,19 @@
 """Finds in one process the class, function or other constant that a term names in another.
 
 An *address* is a module's name and the steps from that module to the object. Following one imports
-nothing. A name depends on the order in which like-named objects were met, so both sides have to agree.
+at most another part of a package that is imported. A name depends on the order in which like-named
+objects were met, so both sides have to agree.
 """
 
 from __future__ import annotations
 
 import enum
+import inspect
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 from itertools import islice
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,9 +23,10 @@ from mcheck._compile.ownership import module_origin
 from mcheck._compile.runner import Runner
 from mcheck._model.errors import UsageError
 from mcheck._model.places import origin
+from mcheck._model.tool import _method
 
 _MOST_OBJECTS = 300_000
-_LOGGER = "<logger>"  # in place of a module's name
+_LOGGER, _TOOL = "<logger>", "<tool method>"  # in place of a module's name, for what is made on demand
 _FIELDS: dict[type, tuple[str, ...]] = {
     FunctionType: ("__code__", "__defaults__", "__kwdefaults__", "__closure__"),
     MethodType: ("__func__", "__self__"),
@@ -86,6 +90,12 @@ def _search(modules: list[str], wanted: object) -> list[str] | None:
 def _address(obj: Any) -> list[str] | None:
     if isinstance(obj, getattr(sys.modules.get("logging"), "Logger", ())):
         return [_LOGGER, obj.name]
+    if (
+        type(obj) is FunctionType
+        and obj.__module__ == _method.__module__
+        and " tool." in f" {obj.__qualname__}"
+    ):
+        return [_TOOL, obj.__name__, "async" if inspect.iscoroutinefunction(obj) else ""]
     if isinstance(obj, enum.Flag):  # a combination exists only once it has been made
         of_class = _address(type(obj))
         return of_class and [*of_class, f"({obj.value})"]
@@ -157,6 +167,12 @@ class Addresses:
             import logging
 
             return logging.getLogger(*steps)
+        if module == _TOOL:
+            return _method(steps[0], bool(steps[1]))
+        package, _, inside = module.partition(".")
+        if inside and package in sys.modules and "__main__" not in inside:
+            with suppress(ImportError):
+                import_module(module)
         if module not in sys.modules:
             raise _missing(
                 name, f"is in a module that is not imported yet. Import {module} at the top of the file"

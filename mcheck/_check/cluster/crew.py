@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from time import monotonic
@@ -119,26 +121,28 @@ class Crew:
             self._lost = True
         raise Lost(LOST)
 
-    def _collect(self, futures: list[Any], poll: Callable[[], bool]) -> list[Any]:
-        answers: dict[int, Any] = {}
-        looked, halted = monotonic(), False
-        while waiting := [rank for rank in range(len(futures)) if rank not in answers]:
-            rank = next((rank for rank in waiting if futures[rank].done()), waiting[0])
+    def _collect(self, calls: list[Any], poll: Callable[[], bool]) -> list[Any]:
+        loop = self._client.loop.asyncio_loop
+        futures = [asyncio.run_coroutine_threadsafe(_answer(call), loop) for call in calls]
+        waiting, looked, halted = set(futures), monotonic(), False
+        while waiting:
+            done, waiting = wait(waiting, timeout=0.1, return_when=FIRST_COMPLETED)
             try:
-                with suppress(TimeoutError):
-                    answers[rank] = futures[rank].result(timeout=0.1)
-                if monotonic() - looked > 1:
+                replies = [reply for future in done if isinstance(reply := future.result(), Reply)]
+                self._lost = any(isinstance(reply.error, Lost) for reply in replies)
+                if monotonic() - looked > 1 and not self._lost:
                     looked, self._lost = monotonic(), not self._present().keys() >= set(self._places)
             except Exception:  # a share's own errors come inside its reply
                 self._lost = True
-            replies = [answer for answer in answers.values() if isinstance(answer, Reply)]
-            if self._lost or any(isinstance(reply.error, Lost) for reply in replies):
-                self._lost = True
+            if self._lost:
+                for future in waiting:
+                    future.cancel()
                 raise Lost(LOST)
-            if not halted and (poll() or any(reply.stop or reply.shape or reply.error for reply in replies)):
+            troubled = any(reply.stop or reply.shape or reply.error for reply in replies)
+            if not halted and (poll() or troubled):
                 halted = True
                 self._collect(self._tell("halt"), bool)
-        return [answers[rank] for rank in range(len(futures))]
+        return [future.result() for future in futures]
 
     def _dismiss(self) -> None:
         """Leave the user's workers as they were found. Our own are about to be ended."""
@@ -146,6 +150,10 @@ class Crew:
             with suppress(Exception):
                 member.halt().result(timeout=2)
                 member.serve(Request("close")).result(timeout=_CONNECTING)
+
+
+async def _answer(call: Any) -> Any:
+    return await call
 
 
 def _memory_limit(dask_worker: Any) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -106,6 +107,7 @@ class Share:
         self.limits.release()
         for name in ("_session", "_store", "_speaker", "_listeners", "_addresses"):
             vars(self).pop(name, None)
+        gc.collect()  # a core and its model refer to each other
 
     def compile(self, shape: Shape, identities: dict[str, int]) -> str:
         session = self._session

@@ -1,0 +1,229 @@
+"""Protocols that are awkward to carry from one process to another, and ones that outgrow any limit."""
+
+import enum
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from mcheck import (
+    Protocol,
+    Symmetric,
+    action,
+    at_end,
+    choose,
+    eventually,
+    invariant,
+    require,
+    sometimes,
+    transition,
+)
+
+
+class Colour(enum.Enum):
+    RED = 1
+    BLUE = 2
+
+
+class Right(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+def double(x):
+    return 2 * x
+
+
+def adder(amount):
+    return lambda x: x + amount
+
+
+class LateValues(Protocol):
+    """No initial state mentions these classes, functions and attributes."""
+
+    def __init__(self):
+        self.step = 0
+        self.held = None
+        self.rule = abs
+
+    @action
+    def hold(self):
+        require(self.step == 0)
+        self.step = 1
+        self.held = choose(
+            [
+                Colour.BLUE,
+                Right.READ | Right.WRITE,
+                Note("\ud83d\ude00é"),
+                b"\xff",
+                7**40,
+                -0.0,
+            ]
+        )
+
+    @action(which=range(3))
+    def set_rule(self, which):
+        require(self.step == 1)
+        self.step = 2
+        self.rule = [double, adder(3), math.floor][which]
+        self.queue = deque([{"k": {self.held}}], 2)
+
+    @action
+    def apply(self):
+        require(2 <= self.step < 5)
+        self.step += 1
+        self.queue.append(self.rule(self.step))
+
+    @at_end
+    def is_never_ten(self):
+        return self.queue[-1] != 10
+
+
+class EarlyInstances(Protocol):
+    """The loop that breaks liveness uses instances which only the first levels call for."""
+
+    def __init__(self):
+        self.x = 0
+
+    @action(to=lambda s: [1 - s.x] if s.x < 2 else [], fair="weak")
+    def dither(self, to):
+        self.x = to
+
+    @action
+    def advance(self):
+        require(1 <= self.x < 6)
+        self.x += 1
+
+    @eventually
+    def arrives(self):
+        return self.x == 6
+
+
+class EarlyEvidence(Protocol):
+    """Its only end state, its only witness and the only use of one action are all at the start."""
+
+    def __init__(self):
+        self.x = 0
+
+    @action
+    def leave(self):
+        require(self.x == 0)
+        self.x = -1
+
+    @action
+    def spin(self):
+        require(self.x >= 0)
+        self.x = self.x + 1 if self.x < 6 else 1
+
+    @at_end
+    def left(self):
+        return self.x == -1
+
+    @sometimes
+    def leaves(self):
+        return self.x == -1
+
+
+class LateOrder(Protocol):
+    """Only after some steps does the order of its dict turn out to matter, and the search starts again."""
+
+    def __init__(self):
+        self.seen = {}
+        self.clock = 0
+        self.first = None
+
+    @action(key="abc")
+    def see(self, key):
+        require(key not in self.seen)
+        self.seen[key] = 0
+
+    @action
+    def tick(self):
+        require(len(self.seen) == 3 and self.clock < 2)
+        self.clock += 1
+
+    @action
+    def pick(self):
+        require(self.clock == 2)
+        self.first = next(iter(self.seen))
+
+    @invariant
+    def never_c(self):
+        return self.first != "c"
+
+
+class EveryKind(Protocol):
+    """One violation of each kind, among several initial states and symmetric identities."""
+
+    def __init__(self):
+        self.nodes = Symmetric("node", 3)
+        self.count = dict.fromkeys(self.nodes, choose([0, 1]))
+        self.noise = 0
+
+    @action(node=lambda s: s.nodes)
+    def bump(self, node):
+        require(self.count[node] < 3)
+        self.count[node] += 1
+
+    @action(optional=True)
+    def hum(self):
+        self.noise = (self.noise + 1) % 3
+        assert self.noise or sum(self.count.values()) != 7
+
+    @invariant
+    def below_eight(self):
+        return sum(self.count.values()) < 8
+
+    @transition
+    def never_reaches_six(self, before):
+        return sum(before.count.values()) == 6 or sum(self.count.values()) != 6
+
+    @at_end
+    def ends_quietly(self):
+        return self.noise != 2
+
+
+TOUCHED = []
+
+
+class LateImpurity(Protocol):
+    def __init__(self):
+        self.x = 0
+
+    @action
+    def up(self):
+        require(self.x < 6)
+        self.x += 1
+        if self.x == 4:
+            TOUCHED.append(1)
+
+
+class Grid(Protocol):
+    """side ** n states, each of few bytes."""
+
+    def __init__(self, n=12, side=8):
+        self.side = side
+        self.at = [0] * n
+
+    @action(axis=lambda s: range(len(s.at)))
+    def move(self, axis):
+        require(self.at[axis] < self.side - 1)
+        self.at[axis] += 1
+
+
+class Hoarder(Protocol):
+    """Few states, but each has a large value that Python has to keep."""
+
+    def __init__(self, size=50_000):
+        self.size = size
+        self.serial = 0
+        self.text = ""
+
+    @action
+    def write(self):
+        self.serial += 1
+        self.text = str(self.serial).ljust(self.size)

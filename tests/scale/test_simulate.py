@@ -1,0 +1,77 @@
+import pytest
+import scale_models
+from reference import PROTOCOLS, Model, assert_traces_replay, judge
+from scale_support import TWO_PHASE, example, finish, start
+
+from mcheck import ModelError
+from mcheck._check.options import Options
+from mcheck._check.simulate import Walks, simulate
+
+
+def walk(cls, params=None, seed=1, runs=2_000, depth=100, **options):
+    return simulate(cls, params or {}, Options(**options), walks=Walks(seed, runs, depth))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_split_brain_among_seven_agents_is_found_and_shrunk(seed):
+    cls = example("majority_vote::NaiveVote")
+    result = walk(cls, {"n": 7}, seed)
+    assert result.as_expected
+    assert f"--seed {seed}" in result.notes[0]
+    # Each of two rounds takes its start, three more votes and a commit.
+    assert len(result["agreement"].trace.steps) == 10
+    assert_traces_replay(Model(cls, {"n": 7}), result)
+
+
+def test_each_kind_of_violation_is_found_and_none_is_shorter_than_can_be():
+    model = Model(scale_models.EveryKind)
+    result = walk(scale_models.EveryKind, keep_going=True)
+    for name, finding in judge(model).properties.items():
+        if not finding.holds:
+            # A walk from the other initial state takes three more steps.
+            assert finding.length <= len(result[name].trace.steps) <= finding.length + 3
+    assert_traces_replay(model, result)
+
+
+def test_finding_nothing_is_never_a_pass():
+    result = walk(example("two_phase::TwoPhase"), runs=500)
+    assert (result.verdict, result.as_expected, result.stopped) == ("incomplete", False, "500 random walks")
+    assert {p.name: p.verdict for p in result.properties} == {
+        "consistent": "incomplete",
+        "can_commit": "holds",
+        "no_exceptions": "incomplete",
+    }
+
+
+def test_liveness_is_left_undecided_and_the_result_says_so():
+    result = walk(scale_models.EarlyInstances, runs=10)
+    assert result["arrives"].verdict == "incomplete"
+    assert "arrives: a simulation does not check @eventually" in result.notes
+
+
+@pytest.mark.parametrize("name", ["split_brain::LastWriteWins", "lossy_vote_agents::ForgetfulVoter"])
+def test_processes_and_agents_are_walked(name):
+    assert walk(example(name), runs=50_000).as_expected
+
+
+def test_a_time_limit_ends_endless_walking():
+    assert walk(scale_models.Grid, runs=10**15, max_seconds=0.2).stopped == "--max-seconds 0.2"
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"runs": 0}, {"seed": -1}, {"depth": "3"}, {"max_states": 5}, {"workers": 2}]
+)
+def test_a_wrong_option_is_refused_by_name(wrong):
+    with pytest.raises(ModelError, match=next(iter(wrong))):
+        walk(scale_models.Grid, **wrong)
+
+
+def test_the_printed_seed_repeats_a_simulation_under_another_hash_seed(tmp_path):
+    common = ("simulate", f"{PROTOCOLS / 'majority_vote.py'}::NaiveVote", "--set=n=5", "--out", tmp_path)
+    nothing = start("simulate", TWO_PHASE, "--runs=20")
+    status, first = finish(start(*common, env={"PYTHONHASHSEED": "1"}))
+    assert status == 0
+    assert list(tmp_path.glob("*.json"))
+    _, again = finish(start(*common, *first["notes"][0].split()[2:], env={"PYTHONHASHSEED": "2"}))
+    assert (again["properties"], again["notes"]) == (first["properties"], first["notes"])
+    assert finish(nothing)[0] == 3
