@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 from mcheck._model.errors import ModelError
@@ -23,10 +24,12 @@ from langgraph.types import Command
 from langsmith import tracing_context
 
 from mcheck._model.graphs import library, values, watcher
+from mcheck._model.graphs.watcher import EndlessLoop
 
-__all__ = ["GraphRun", "Review"]
+__all__ = ["EndlessLoop", "GraphRun", "Review"]
 
 library.install()
+_INTERRUPT = "__interrupt__"
 
 
 class Review(NamedTuple):
@@ -101,6 +104,8 @@ class GraphRun(Host):
         finally:
             loop.graphs -= 1
             thread.busy = False
+            if loop.failure:
+                values.drop_ids(loop.failure)
         self.finished = True
         return final
 
@@ -146,23 +151,24 @@ class _Thread:
         watching = watcher.Watcher(self.loop, max_visits, self._started)
         config = merge_configs({"configurable": {"thread_id": "mcheck"}}, config, {"callbacks": [watching]})
         answers = answers if callable(answers) else list(answers)
-        while True:
-            interrupted = False
+        for round_ in count():
+            stops = []
             async for mode, chunk in graph.astream(
                 given, config, context=context, stream_mode=["values", "updates"]
             ):
-                if "__interrupt__" in chunk:
-                    interrupted = True
-                elif mode == "values":
+                if mode == "updates" and _INTERRUPT in chunk:
+                    stops.append(chunk[_INTERRUPT])
+                elif mode == "values" and not (isinstance(chunk, dict) and _INTERRUPT in chunk):
                     self._publish(chunk)
-            if not interrupted:
-                return values.settled(self._state)  # type: ignore[no-any-return]
+            if not stops:
+                break
             replies = {}
-            for task in (await graph.aget_state(config)).tasks:
-                for interrupt in task.interrupts if task.result is None else ():
-                    watching.visit(task.name, interrupt.id, len(self.seen.reviews))
-                    replies[interrupt.id] = self._answer(task.name, values.settled(interrupt.value), answers)
-            given = Command(resume=replies) if replies else None  # none: a static breakpoint
+            for interrupt in {each.id: each for stop in stops for each in stop}.values():
+                node = watching.asked(interrupt.id, round_)
+                self.loop.check()
+                replies[interrupt.id] = self._answer(node, values.settled(interrupt.value), answers)
+            given = Command(resume=replies) if replies else None  # none at a breakpoint
+        return values.settled(self._state)  # type: ignore[no-any-return]
 
     def _started(self, node: str, superstep: int) -> None:
         self.seen.nodes += (node,)
@@ -184,6 +190,8 @@ class _Thread:
             )
         answer = choose(options, f"answer to {node}")
         if isinstance(answer, Command):
-            refuse("answers an interrupt with a Command. Give the value that would go in Command(resume=...).")
+            refuse(
+                "answers an interrupt with a Command. Give the value that would go in Command(resume=...)."
+            )
         self.seen.reviews += (Review(node, question, values.settled(answer)),)
         return values.settled(answer)

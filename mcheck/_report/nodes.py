@@ -90,7 +90,9 @@ def nodes_dot(example: Counterexample) -> str:
 def _draw(cluster: graphviz.Digraph, prefix: str, path: _Path, example: Counterexample) -> None:
     taken = path.taken()
     edges = path.edges | {edge: True for edge in sorted(taken) if edge not in path.edges}
-    ids = {name: f"{prefix}{n}" for n, name in enumerate(dict.fromkeys(end for edge in edges for end in edge))}
+    ids = {
+        name: f"{prefix}{n}" for n, name in enumerate(dict.fromkeys(end for edge in edges for end in edge))
+    }
     newest = path.supersteps[max(path.supersteps)] if path.supersteps else set()
     fails = example.property.verdict == "violated" and path.last_step == len(example.trace().steps)
     for name, id_ in ids.items():

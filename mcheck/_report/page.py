@@ -1,7 +1,7 @@
 """The self-contained page on which a counterexample is stepped through.
 
 `view_data` turns a trace into the JSON that `assets/view.js` shows, and `shell` wraps a script around it.
-A server can send the same JSON for a path that the user is still choosing; view.js lists the extra fields.
+A server can send the same JSON for a path that the user is still choosing.
 """
 
 from __future__ import annotations
@@ -33,18 +33,24 @@ _Row = tuple[str, list[str], str]
 
 def page(example: Counterexample, pictures: Mapping[str, bytes]) -> str:
     """`pictures` has the SVG of each view, by name."""
+    title = f"{wording.example_title(example)}: {wording.failure_title(example.property)}"
+    return shell(title, page_data(example, pictures), "mcheckView(document.body).show(data);")
+
+
+def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[str, Any]:
+    """What the view shows of a path, and of the property if the path violates it."""
     found = example.property
-    title = wording.example_title(example)
     if pictures and has_nodes(example.trace()):
         pictures = {"graph": draw(nodes_dot(example), "svg"), **pictures}
-    data = view_data(title, example.trace(), pictures)
-    data["failure"] = {
-        "title": inert(wording.failure_title(found)),
-        "message": _block(found.message),
-        "details": [_block(detail) for detail in wording.failure_details(found)],
-        "source": _excerpt(found.source),
-    }
-    return shell(f"{title}: {wording.failure_title(found)}", data, "mcheckView(document.body).show(data);")
+    data = view_data(wording.example_title(example), example.trace(), pictures)
+    if found.verdict == "violated":
+        data["failure"] = {
+            "title": inert(wording.failure_title(found)),
+            "message": _block(found.message),
+            "details": [_block(detail) for detail in wording.failure_details(found)],
+            "source": _excerpt(found.source),
+        }
+    return data
 
 
 def shell(title: str, data: object, script: str, *, connect: bool = False) -> str:

@@ -7,7 +7,7 @@ to mcheck: it says which behaviours are really possible.
 
 import asyncio
 import copy
-import selectors
+from contextlib import suppress
 
 from mcheck._model.process import Process, Task
 from mcheck._model.runtime import Abort, Run, current
@@ -50,7 +50,7 @@ def every_run(cls, name="main", **params):
         script = run.next_script()
 
 
-class _Jumping(selectors.SelectSelector):
+class _Jumping:
     now = 0.0
 
     def select(self, timeout=None):
@@ -60,18 +60,27 @@ class _Jumping(selectors.SelectSelector):
         return []
 
 
-class TimedLoop(asyncio.SelectorEventLoop):
+class TimedLoop(asyncio.BaseEventLoop):
     """Time stands still while anything is ready."""
 
     def __init__(self):
-        self._jumping, self._replies = _Jumping(), []
-        super().__init__(self._jumping)
+        super().__init__()
+        self._selector, self._replies = _Jumping(), []
+
+    def _process_events(self, events):
+        pass
+
+    def _write_to_self(self):
+        pass
 
     def time(self):
-        return self._jumping.now
+        return self._selector.now
 
     def reply_after(self, seconds, turns):
-        """A future that completes as a read from a socket would, some turns after that time."""
+        """A future that completes as a read from a socket would, some turns after that time.
+
+        The fraction of `turns` orders the replies that are read in one turn.
+        """
         future = self.create_future()
         if seconds:
             self.call_later(seconds, self._replies.append, [turns, future])
@@ -80,7 +89,7 @@ class TimedLoop(asyncio.SelectorEventLoop):
         return future
 
     def _run_once(self):
-        for reply in list(self._replies):
+        for reply in sorted(self._replies, key=lambda reply: reply[0]):
             reply[0] -= 1
             if reply[0] < 0:
                 self._replies.remove(reply)
@@ -91,5 +100,13 @@ class TimedLoop(asyncio.SelectorEventLoop):
 
 
 def run_timed(coroutine):
-    with asyncio.Runner(loop_factory=TimedLoop) as runner:
-        return runner.run(coroutine)
+    loop = TimedLoop()
+    try:
+        return loop.run_until_complete(coroutine)
+    finally:
+        for task in asyncio.all_tasks(loop):
+            task.cancel()
+        with suppress(Stuck):
+            if asyncio.all_tasks(loop):
+                loop.run_forever()
+        loop.close()

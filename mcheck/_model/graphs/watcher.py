@@ -8,9 +8,15 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphRecursionError
+from langgraph.errors import GraphInterrupt
 
 from mcheck._model.loop import Loop
+
+
+class EndlessLoop(Exception):
+    """A graph may go round for ever."""
+
+    __module__ = "mcheck.langgraph"
 
 
 def node_path(namespace: str) -> str:
@@ -33,6 +39,7 @@ class Watcher(BaseCallbackHandler):
         self._started = started
         self._visits: defaultdict[object, set[object]] = defaultdict(set)
         self._path: list[str] = []
+        self._namespaces: dict[object, str] = {}  # of nodes by their runs, and of interrupts by their ids
 
     def on_chain_start(self, *_: Any, **details: Any) -> None:
         metadata, tags = details.get("metadata") or {}, details.get("tags") or ()
@@ -41,27 +48,36 @@ class Watcher(BaseCallbackHandler):
             return
         namespace, step = metadata["langgraph_checkpoint_ns"], metadata["langgraph_step"]
         if name != "__start__":
+            self._namespaces[details["run_id"]] = namespace
             path = node_path(namespace)
             self._path.append(path)
             self._started(path, step)
-            self.visit(path, namespace.rpartition("|")[0], step)
+            self._visit(path, namespace.rpartition("|")[0], step)
 
-    def visit(self, node: str, scope: object, occasion: object) -> None:
+    def asked(self, interrupt: str, occasion: int) -> str:
+        """The node that an interrupt came from."""
+        namespace = self._namespaces.get(interrupt, "the graph")
+        self._visit(node_path(namespace), namespace, occasion)
+        return node_path(namespace)
+
+    def _visit(self, node: str, scope: object, occasion: object) -> None:
         """Count the occasions on which a node has come up, and fail the process at one too many."""
         occasions = self._visits[node, scope]
         occasions.add(occasion)
         if len(occasions) > self._max_visits:
             *_, before, last = [-1, *(index for index, ran in enumerate(self._path) if ran == node)]
             self._fail(
-                GraphRecursionError(
+                EndlessLoop(
                     f"The graph can keep repeating {' -> '.join(self._path[max(before, 0) : last + 1])}: "
                     f"{node} came up more than {self._max_visits} times. Give the loop a limit of its own, "
                     "or raise max_visits= if it has a higher one."
                 )
             )
-            self._loop.check()
 
-    def on_chain_error(self, error: BaseException, **_: Any) -> None:
+    def on_chain_error(self, error: BaseException, **details: Any) -> None:
+        if isinstance(error, GraphInterrupt) and (namespace := self._namespaces.get(details["run_id"])):
+            for interrupt in error.args[0]:
+                self._namespaces.setdefault(interrupt.id, namespace)
         # RetryPolicy would retry a failed assertion, and ToolNode could turn it into a message.
         if isinstance(error, AssertionError):
             self._fail(error)

@@ -45,7 +45,9 @@ class Task(asyncio.Task[Any]):
         self.number = next(loop.numbers)
         context = loop.tasks[self] = copy_context() if context is None else context
         try:
-            super().__init__(coroutine, loop=loop, name=name or f"Task-{self.number}", context=context, **more)
+            super().__init__(
+                coroutine, loop=loop, name=name or f"Task-{self.number}", context=context, **more
+            )
         except TypeError:  # not a coroutine
             del loop.tasks[self]
             raise
@@ -214,7 +216,9 @@ class BaseLoop(asyncio.AbstractEventLoop):
 
     def take_generators(self) -> list[AsyncGenerator[Any, Any]]:
         """The async generators that were started and not finished."""
-        generators = [each for each in [*self._generators, *self._collected] if getattr(each, "ag_frame", None)]
+        generators = [
+            each for each in [*self._generators, *self._collected] if getattr(each, "ag_frame", None)
+        ]
         self._generators.clear()
         self._collected.clear()
         return generators

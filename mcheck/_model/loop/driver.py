@@ -31,9 +31,11 @@ T = TypeVar("T")
 MAX_STEPS = 200  # of one process
 MAX_DELAYS = 25  # times that timers and busy tasks go ahead of a pending call, in one process
 MAX_TURNS = 10_000  # in one step
+MAX_STARTS = 2  # up to so many jobs start at every possible point
 EVERY_ORDER = 4  # sets of tasks up to this size are tried in every order
 
 _WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_SLEEP = asyncio.sleep.__code__
 _COUNTERS = ("gather.<locals>._done_callback", "TaskGroup._on_task_done")
 
 
@@ -68,6 +70,7 @@ class Loop(BaseLoop):
         self._jobs: list[threads.Job] = []
         self._set_by: dict[int, tuple[str, int]] = {}  # by the id of a timer's handle: its name and turn
         self.steps = self._delays = self._paused_in = 0
+        self._asleep = False  # the only task has paused in `sleep`
 
     # What tools and the user's code call.
 
@@ -108,6 +111,10 @@ class Loop(BaseLoop):
         return call.perform()
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        if callback is _WAKE_SLEEPER and self.simple and (sleep := sys._getframe(1)).f_code is _SLEEP:
+            # Ending the step here, inside the coroutine, lets a loop that polls close its cycle.
+            self.process.pause(None, sleep, (delay, args[1:]))
+            self._paused_in, self._asleep = self.turn, True
         handle = super().call_later(delay, callback, *args, context=context)
         kind = "sleep" if callback is _WAKE_SLEEPER else "timeout"
         self._set_by[id(handle)] = (f"the {round(delay, 6):g} s {kind} of {self._who()}", self.turn)
@@ -135,7 +142,9 @@ class Loop(BaseLoop):
             return members
         if len(members) > EVERY_ORDER:
             self.process.assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
-            return members[:: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1]
+            return members[
+                :: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1
+            ]
         left, order = dict(enumerate(members, 1)), []
         while len(left) > 1:
             order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
@@ -171,6 +180,7 @@ class Loop(BaseLoop):
             self.ready += self.due()
             if not self.ready:
                 self._wait()
+            self._asleep = False
             self.run_turn()
             while not all(future.done() for future in futures) and self._interrupt():
                 pass
@@ -181,13 +191,17 @@ class Loop(BaseLoop):
 
     def _wait(self) -> None:
         """Nothing is ready, so something has to come from outside."""
+        if len(waiting := [pending for pending in self._pending if not pending.call]) > MAX_STARTS:
+            self._start_together(waiting)
+            return
         events: list[Any] = [*self._live(), *filter(self.clock.may_be_next, self.timers)]
         if not events:
             self._raise_unseen()
             self._settle_orphans()
             self.process.stuck(f"its tasks all wait.\n{waits.describe(self)}")
         events += self._orphans()
-        if len(events) > 1 or not isinstance(events[0], Pending) or events[0].call:
+        lone_start = len(events) == 1 and isinstance(events[0], Pending) and not events[0].call
+        if not lone_start and not self._asleep:
             self.pause(next((pending.call for pending in self._live()), None))
         event = self._choose(events)
         if isinstance(event, int):
@@ -195,6 +209,14 @@ class Loop(BaseLoop):
         else:
             self.clock.drift()
             self._complete(event)
+
+    def _start_together(self, waiting: list[Pending]) -> None:
+        self.process.assume(
+            f"where over {MAX_STARTS} synchronous nodes or tools run in parallel, they share data only through "
+            "tools: their code before the first tool call was tried in two orders only"
+        )
+        for pending in waiting[:: 1 if choose(["first", "last"], "thread to start first") == "first" else -1]:
+            self._complete(pending)
 
     def _interrupt(self) -> bool:
         """Let an event come at the end of a busy turn. False if none does."""

@@ -17,7 +17,7 @@ from mcheck._model.places import user_line
 from mcheck._model.runtime import Abort, Refusal, current
 
 _PATIENCE = 1.0  # seconds between looks at a thread that has not come back
-_LOOKS = 3
+_LOOKS = 5
 
 
 def _held_lock() -> _thread.LockType:
@@ -35,14 +35,16 @@ class Job:
         self._context = copy_context()
         self._go, self._back = _held_lock(), _held_lock()
         self._reply: tuple[Any, BaseException | None] = (None, None)
+        self._profile: Any = None
         self._abandoned = False
         self._away = False  # the thread has its turn
 
     def resume(self, value: Any = None, error: BaseException | None = None) -> None:
         """Let the function run until it next parks, or ends."""
         self._reply, self._away = (value, error), True
+        self._profile = sys.getprofile()  # the audit follows the turn from thread to thread
         if self.thread is None:
-            self.thread = _thread.start_new_thread(self._main, (sys.getprofile(), sys.gettrace()))
+            self.thread = _thread.start_new_thread(self._main, (sys.gettrace(),))
         else:
             self._go.release()
         self._wait()
@@ -58,6 +60,7 @@ class Job:
         if not self._abandoned:
             self._back.release()
             self._go.acquire()
+            self._watch()
         if self._abandoned:
             raise Abort
         value, error = self._reply
@@ -68,9 +71,12 @@ class Job:
     def is_current(self) -> bool:
         return self._away and self.thread in (None, _thread.get_ident())
 
-    def _main(self, profile: Any, trace: Any) -> None:
+    def _watch(self) -> None:
+        sys.setprofile(self._profile if callable(self._profile) else None)  # cProfile's is not
+
+    def _main(self, trace: Any) -> None:
         self.thread = _thread.get_ident()
-        sys.setprofile(profile)
+        self._watch()
         sys.settrace(trace)
         try:
             self._reply = (self._context.run(self._function), None)

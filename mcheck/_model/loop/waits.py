@@ -66,22 +66,28 @@ def label(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
 
 
 def _holds(task: asyncio.Task[Any], primitive: object) -> bool:
-    """`async with` keeps the bound `__aexit__` on the coroutine's stack."""
-    return any(
+    """`async with` keeps the bound `__aexit__` on the coroutine's stack, from before it has the lock."""
+    chain = list(awaited(task))
+    entered = sum(
         isinstance(held, MethodType) and held.__name__ == "__aexit__" and held.__self__ is primitive
-        for link, _ in awaited(task)
+        for link, _ in chain
         for held in gc.get_referents(link)
     )
+    return entered > any(is_library(frame) and frame.f_locals.get("self") is primitive for _, frame in chain)
 
 
 def _target(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
     tasks: list[Any] = [waiter := task._fut_waiter]  # type: ignore[attr-defined]
     tasks += getattr(waiter, "_children", ())
     for _, frame in awaited(task):
+        if frame.f_code.co_qualname == "Loop.pending":
+            return "a tool's reply"
         if origin(frame.f_code.co_filename) != "standard":
             continue
         names = frame.f_locals
         owner = names.get("self")
+        if frame.f_code is asyncio.sleep.__code__:
+            return "a sleep to end"
         if isinstance(owner, _PRIMITIVES):
             kind = type(owner).__name__
             if isinstance(owner, asyncio.Queue):
@@ -102,5 +108,7 @@ def describe(loop: BaseLoop) -> str:
         if frames := _user_frames(task):
             file, line = frames[-1].f_code.co_filename, frames[-1].f_lineno
             text = linecache.getline(file, line).strip()
-            lines.append(f"{label(loop, task)} waits for {_target(loop, task)} at {place(file, line)}: `{text}`.")
+            inside = f", in {' > '.join(frame.f_code.co_name for frame in frames[1:])}," if frames[1:] else ""
+            who = f"{label(loop, task)}{inside}"
+            lines.append(f"{who} waits for {_target(loop, task)} at {place(file, line)}: `{text}`.")
     return "\n".join(lines)
