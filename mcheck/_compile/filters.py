@@ -1,26 +1,76 @@
 """Finds the test that a loop puts to each member, so that members sure to fail it need not be read.
 
-A test is evaluated here in Python's order, by `plain`, which runs none of the user's code. A member is
-ruled out only if the evaluation reaches the end. Parts that do not mention the member are *captured*:
-evaluated once where the loop starts, and from then on the filter is a function of the member alone.
+Paths that do not mention the member, such as `b` or `self.promised[a]`, are *captured*: `plain` looks
+them up where the loop starts. The rest is then a function of the member alone, which is evaluated here
+in Python's order, under a tripwire. A member is ruled out only if that evaluation reaches the end.
 """
 
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum
+from types import BuiltinFunctionType, MethodType
 from typing import Any, TypeAlias
 
 from mcheck._compile import plain
 from mcheck._compile.plain import UNKNOWN, Unusual
+from mcheck._compile.probes import Probes
+from mcheck._compile.standins import callee, type_of
+from mcheck._model.symmetric import Identity
 
 Evaluate: TypeAlias = Callable[[Any], Any]  # given a mapping of names, and of the positions of captures
 _EAGER = frozenset({"any", "all", "sum", "set", "frozenset", "list", "tuple", "sorted", "min", "max", "next"})
 _DEFERRED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.GeneratorExp)
+_PURE = frozenset(
+    map(id, (abs, bool, frozenset, getattr, hasattr, int, isinstance, len, max, min, tuple, type))
+)
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.USub: operator.neg, ast.Not: operator.not_,
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
+    ast.Gt: operator.gt, ast.GtE: operator.ge,
+    ast.In: lambda member, held: member in held, ast.NotIn: lambda member, held: member not in held,
+    ast.Is: lambda left, right: _same(left, right), ast.IsNot: lambda left, right: not _same(left, right),
+    ast.Mod: lambda left, right: left % right if type(left) is int else _unusual(left),
+}  # fmt: skip
 
 
 def _unusual(_: object) -> Any:
     raise Unusual
+
+
+def _same(*pair: Any) -> bool:
+    """`is`, where its answer does not hang on which of several equal objects a value happens to be."""
+    if not any(one is None or issubclass(type(one), bool | Identity | type | Enum) for one in pair):
+        raise Unusual
+    return pair[0] is pair[1]
+
+
+def _item(held: Any, key: Any) -> Any:
+    return _unusual(held) if hasattr(type(held), "__missing__") else held[key]
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    """Call a pure built-in, or a function whose probes will stop it at code that no audit has seen."""
+    code = getattr(function.__func__ if type(function) is MethodType else function, "__code__", None)
+    if not (
+        id(function) in _PURE
+        or (type(function) is BuiltinFunctionType and type(function.__self__) in (str, tuple, frozenset))
+        or (code is not None and Probes in map(type, code.co_consts))
+    ):
+        raise Unusual
+    return type_of(callee(function))(*arguments)
+
+
+def _is_path(node: ast.expr) -> bool:
+    match node:
+        case ast.Attribute(value) | ast.Subscript(value) | ast.Call(ast.Attribute(value, "get")):
+            return _is_path(value)
+        case ast.Call(ast.Name("len"), [value], []):
+            return _is_path(value)
+    return type(node) is ast.Name
 
 
 def _names(*nodes: ast.AST) -> set[str]:
@@ -63,71 +113,72 @@ class Filter:
         return values
 
     def keep(self, captured: Sequence[Any], member: Any) -> bool:
-        """False if the loop is sure to pass over this member, with no effect and no exception."""
+        """False if the loop passes over this member. Raises where only the real code can tell."""
         names: dict[Any, Any] = dict(enumerate(captured))
-        try:
-            _bind(self.target, member, names)
-            for position, (test, needed) in enumerate(self._tests, 1):
-                value = test(names)
-                if plain.truth(value) is not needed:
-                    return self.consumer == "sum" and position == len(self._tests) and value is not False
-        except Exception:
-            pass
+        _bind(self.target, member, names)
+        for position, (test, needed) in enumerate(self._tests, 1):
+            value = test(names)
+            if bool(value) is not needed:
+                return self.consumer == "sum" and position == len(self._tests) and value is not False
         return True
 
-    def _build(self, node: ast.expr, capturing: bool = False) -> Evaluate:
-        if type(node) is ast.Constant:
-            return lambda _: node.value
-        if capturing or not self._own.isdisjoint(_names(node)):
-            return self._operation(node, lambda part: self._build(part, capturing))
-        looks_inside = any(isinstance(part, ast.Attribute | ast.Subscript) for part in ast.walk(node))
-        self.reads |= _names(node) | ({"."} if looks_inside else set())
-        position = len(self._captures)
-        self._captures.append(self._build(node, True))
-        return lambda names: plain.known(names[position])
-
-    def _operation(self, node: ast.expr, build: Callable[[ast.expr], Evaluate]) -> Evaluate:
+    def _build(self, node: ast.expr) -> Evaluate:
+        build = self._build
+        if _is_path(node) and self._own.isdisjoint(names := _names(node)):
+            self.reads |= names if type(node) is ast.Name else {"."}
+            position = len(self._captures)
+            self._captures.append(self._look_up(node))
+            return lambda names: plain.known(names[position])
         match node:
-            case ast.Name(name) if name in self._own or not (name in self._unsteady or name.startswith("__")):
+            case ast.Constant(constant):
+                return lambda _: constant
+            case ast.Name(name):
                 return lambda names: names[name]
-            case ast.Attribute(value, name) if not ("." + name in self._unsteady or name.startswith("__")):
-                owner = build(value)
-                return lambda names: plain.attribute(owner(names), name)
+            case ast.Attribute(value, name) if not name.startswith("__"):
+                return _applied(operator.attrgetter(name), build(value))
             case ast.Subscript(value, index):
-                return _applied(plain.item, build(value), build(index))
+                return _applied(_item, build(value), build(index))
             case ast.Slice(lower, upper, step):
-                return _applied(
-                    plain.section, *[build(part or ast.Constant(None)) for part in (lower, upper, step)]
-                )
-            case ast.Tuple(parts):
-                return _applied(lambda *values: values, *map(build, parts))
-            case ast.UnaryOp(ast.Not(), operand):
-                return _applied(lambda value: not plain.truth(value), build(operand))
-            case ast.UnaryOp(ast.USub(), operand):
-                return _applied(lambda value: plain.arithmetic(ast.Sub, 0, value), build(operand))
-            case ast.BinOp(left, operator, right):
-                return _applied(plain.arithmetic, lambda _: type(operator), build(left), build(right))
-            case ast.BoolOp(operator, values):
-                return _short_circuit(type(operator) is ast.Or, [*map(build, values)])
-            case ast.Compare(left, operators, others):
-                if isinstance(operators[-1], ast.In | ast.NotIn) and isinstance(
-                    others[-1], ast.List | ast.Set
-                ):
-                    others = [*others[:-1], ast.Tuple(others[-1].elts)]
-                return _chain([*map(type, operators)], [*map(build, [left, *others])])
-            case ast.Call(ast.Name("isinstance") as function, [value, classes], []):
-                return _applied(plain.call, build(function), build(value), build(_alternatives(classes)))
-            case ast.Call(ast.Name("len" | "type") as function, [value], []):
-                return _applied(plain.call, build(function), build(value))
-            case ast.Call(ast.Attribute(value, "startswith" | "endswith" as name), [affix], []):
-                return _applied(plain.has_affix, lambda _: name, build(value), build(affix))
+                return _applied(slice, *[build(part or ast.Constant(None)) for part in (lower, upper, step)])
+            case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
+                kind = {ast.Tuple: tuple, ast.List: list, ast.Set: set}[type(node)]
+                return _applied(lambda *values: kind(values), *map(build, parts))
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return _applied(_OPERATORS[type(sign)], build(operand))
+            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+                return _applied(_OPERATORS[type(sign)], build(left), build(right))
+            case ast.BoolOp(sign, values):
+                return _short_circuit(type(sign) is ast.Or, [*map(build, values)])
+            case ast.Compare(left, signs, others):
+                return _chain([_OPERATORS[type(sign)] for sign in signs], [*map(build, [left, *others])])
+            case ast.Call(function, arguments, []):
+                return _applied(_call, build(function), *map(build, arguments))
         return _unusual
 
-
-def _alternatives(classes: ast.expr) -> ast.expr:
-    if type(classes) is ast.BinOp and type(classes.op) is ast.BitOr:
-        return ast.Tuple([_alternatives(classes.left), _alternatives(classes.right)])
-    return classes
+    def _look_up(self, node: ast.expr) -> Evaluate:
+        look_up = self._look_up
+        match node:
+            case ast.Constant(constant):
+                return lambda _: constant
+            case ast.Name(name) if not (name in self._unsteady or name.startswith("__")):
+                return lambda names: names[name]
+            case ast.Attribute(value, name) if not ("." + name in self._unsteady or name.startswith("__")):
+                owner = look_up(value)
+                return lambda names: plain.attribute(owner(names), name)
+            case ast.Subscript(value, index):
+                return _applied(plain.item, look_up(value), look_up(index))
+            case ast.Tuple(parts):
+                return _applied(lambda *values: values, *map(look_up, parts))
+            case ast.UnaryOp(ast.USub(), operand):
+                return _applied(plain.offset, lambda _: 0, lambda _: -1, look_up(operand))
+            case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
+                factor = 1 if type(sign) is ast.Add else -1
+                return _applied(plain.offset, look_up(left), lambda _: factor, look_up(right))
+            case ast.Call(ast.Name("len") as function, [value], []):
+                return _applied(plain.length, look_up(function), look_up(value))
+            case ast.Call(ast.Attribute(value, "get"), arguments, []):
+                return _applied(plain.get, look_up(value), *map(look_up, arguments))
+        return _unusual
 
 
 def _applied(function: Callable[..., Any], *operands: Evaluate) -> Evaluate:
@@ -137,21 +188,21 @@ def _applied(function: Callable[..., Any], *operands: Evaluate) -> Evaluate:
 def _short_circuit(stop_at: bool, operands: list[Evaluate]) -> Evaluate:
     def evaluate(names: Any) -> Any:
         for operand in operands[:-1]:
-            if plain.truth(value := operand(names)) is stop_at:
+            if bool(value := operand(names)) is stop_at:
                 return value
         return operands[-1](names)
 
     return evaluate
 
 
-def _chain(operators: list[type], operands: list[Evaluate]) -> Evaluate:
-    def evaluate(names: Any) -> bool:
+def _chain(comparisons: list[Callable[..., Any]], operands: list[Evaluate]) -> Evaluate:
+    def evaluate(names: Any) -> Any:
         left = operands[0](names)
-        for operator, operand in zip(operators, operands[1:], strict=True):
-            if not plain.compare(operator, left, right := operand(names)):
-                return False
+        for compare, operand in zip(comparisons, operands[1:], strict=True):
+            if not (result := compare(left, right := operand(names))):
+                break
             left = right
-        return True
+        return result
 
     return evaluate
 

@@ -18,24 +18,9 @@ from mcheck._model.runtime import Host, current
 from mcheck._model.symmetric import Symmetric
 
 __all__ = [
-    "Probes", "augment", "callee", "each", "each_unpacked", "is_mild", "lend", "look", "ordered_copy", "peek",
+    "augment", "callee", "each", "each_unpacked", "is_mild", "lend", "look", "ordered_copy", "peek",
     "scan", "select", "shown", "type_of", "unpacked", "unwind",
 ]  # fmt: skip
-
-
-class Probes:
-    """One attribute for each piece of a file's code. Reading one that no audit has seen tells the run."""
-
-    def __getattr__(self, name: str) -> bool:
-        if name[0] != "#":
-            raise AttributeError(name)
-        reach = getattr(current.get(), "reach_new_code", None)
-        if reach is not None and reach():
-            setattr(self, name, True)
-        return True
-
-    def forget(self) -> None:
-        vars(self).clear()
 
 
 def unwind() -> None:

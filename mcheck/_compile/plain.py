@@ -1,40 +1,29 @@
-"""Python's operators, for the operands on which they run none of the user's code and change nothing.
+"""Python's lookups, for the operands on which they run none of the user's code and change nothing.
 
 Each gives Python's own result, or raises.
 """
 
 from __future__ import annotations
 
-import ast
-import operator
 from abc import ABCMeta
-from collections import Counter, namedtuple
+from collections import Counter, defaultdict, namedtuple
 from collections.abc import Callable
 from enum import Enum, EnumType
 from functools import lru_cache
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from mcheck._compile.loose import LooseFrozenset
-from mcheck._compile.views import VIEWS, SetView
+from mcheck._compile.views import VIEWS, ListView, SetView
 from mcheck._model.agent import Agent
 from mcheck._model.places import origin
 from mcheck._model.runtime import Host, fields
-from mcheck._model.symmetric import Identity
+from mcheck._model.symmetric import Identity, Symmetric
 
 UNKNOWN: Any = object()
 _ATOMS = frozenset({str, int, bool, bytes, type(None), Identity, range, type, ABCMeta, EnumType})
 _FIELDS = (MemberDescriptorType, type(vars(namedtuple("Pair", "first"))["first"]))
 _OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "hash", "bool", "len", "contains", "getitem", "iter")
-_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Mod: operator.mod,
-    ast.FloorDiv: operator.floordiv,
-}  # fmt: skip
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
-    ast.Gt: operator.gt, ast.GtE: operator.ge,
-    ast.In: lambda member, held: member in held, ast.NotIn: lambda member, held: member not in held,
-}  # fmt: skip
 
 
 class Unusual(Exception):
@@ -71,7 +60,7 @@ _has_plain_operators: Callable[[type], bool] = lru_cache(maxsize=512)(_judge_ope
 def is_plain(value: Any) -> bool:
     """Whether a value is immutable, and comparing it depends on its contents alone."""
     kind: Any = type(value)
-    if kind in _ATOMS or value is isinstance or value is len:
+    if kind in _ATOMS:
         return True
     if kind is float:
         return bool(value == value)
@@ -91,11 +80,6 @@ def is_plain(value: Any) -> bool:
 def known(value: Any) -> Any:
     _need(value is not UNKNOWN)
     return value
-
-
-def truth(value: Any) -> bool:
-    _need(is_plain(value))
-    return bool(value)
 
 
 def parts(value: Any, count: int) -> tuple[Any, ...]:
@@ -119,7 +103,7 @@ def attribute(obj: Any, name: str) -> Any:
     if held is UNKNOWN:
         return object.__getattribute__(obj, "__dict__")[name]
     from_enum = name in ("name", "value") and held is vars(Enum)[name]
-    _need(from_enum or type(held) in _FIELDS or not hasattr(type(held), "__get__"))
+    _need(from_enum or type(held) in (*_FIELDS, FunctionType) or not hasattr(type(held), "__get__"))
     return object.__getattribute__(obj, name)
 
 
@@ -130,55 +114,39 @@ def _of_host(twin: Any, name: str) -> Any:
         _need(origin(_in_class(cls, name).fget.__code__.co_filename) == "mcheck")
         return getattr(twin, name)
     real = vars(cls)["_mc_class"]
+    if type(method := _in_class(cls, name)) is FunctionType and name not in twin._mc_binding.values:
+        _need(cls.__getattribute__ is object.__getattribute__)
+        return MethodType(method, twin)
     _need(name in cls._mc_stored and not hasattr(real, "__getattr__"))
     _need(not hasattr(type(_in_class(real, name)), "__get__"))
     return twin._mc_view(name)
 
 
+def _container(held: Any) -> type:
+    return type(held.real if type(held) in VIEWS and type(held) is not SetView else held)
+
+
 def item(held: Any, key: Any) -> Any:
-    _need(type(key) is slice or is_plain(key))
-    kind = type(held.real if type(held) in VIEWS and type(held) is not SetView else held)
+    kind = _container(held)
     _need(
         kind in (dict, list, Counter, str, bytes) or (issubclass(kind, tuple) and _has_plain_operators(kind))
     )
+    _need(is_plain(key))
     return held[key]
 
 
-def section(*bounds: Any) -> slice:
-    _need(all(bound is None or type(bound) is int for bound in bounds))
-    return slice(*bounds)
+def get(held: Any, key: Any, *default: Any) -> Any:
+    _need(_container(held) in (dict, Counter, defaultdict) and is_plain(key))
+    return held.get(key, *default)
 
 
-def arithmetic(operation: type, left: Any, right: Any) -> int:
-    _need(type(left) is int and type(right) is int)
-    return _ARITHMETIC[operation](left, right)
+def length(function: Any, held: Any) -> int:
+    _need(
+        function is len and type(held) in (ListView, Symmetric, list, tuple, dict, set, frozenset, str, range)
+    )
+    return len(held)
 
 
-def _is_unique(value: Any) -> bool:
-    return value is None or type(value) in (bool, Identity) or issubclass(type(value), type | Enum)
-
-
-def compare(operation: type, left: Any, right: Any) -> bool:
-    if operation is ast.Is or operation is ast.IsNot:
-        _need(_is_unique(left) or _is_unique(right))
-        return (left is right) == (operation is ast.Is)
-    _need(is_plain(left) and is_plain(right))
-    return truth(_COMPARISONS[operation](left, right))
-
-
-def call(function: Any, value: Any, *classes: Any) -> Any:
-    """`isinstance`, `len` or `type`."""
-    if function is isinstance:
-        _need(_in_class(type(value), "__class__") is vars(object)["__class__"] and _are_classes(classes))
-    else:
-        _need((function is len or function is type) and is_plain(value) and type(value) is not LooseFrozenset)
-    return function(value, *classes)
-
-
-def _are_classes(held: Any) -> bool:
-    return all(map(_are_classes, held)) if type(held) is tuple else type(held) in (type, ABCMeta, EnumType)
-
-
-def has_affix(method: str, text: Any, affix: Any) -> Any:
-    _need(type(text) is str and is_plain(affix))
-    return getattr(text, method)(affix)
+def offset(start: Any, factor: int, step: Any) -> Any:
+    _need(type(start) is int and type(step) is int)
+    return start + factor * step

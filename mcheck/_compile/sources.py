@@ -17,6 +17,7 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 from mcheck._compile import hooks
+from mcheck._compile.probes import Probes
 from mcheck._compile.rewrite import Rewriter
 
 # Code objects by qualified name and first line, in the order in which they were compiled.
@@ -48,7 +49,7 @@ def _fill_in(code: CodeType, objects: dict[str, Any]) -> CodeType:
 class Source:
     def __init__(self, filename: str, text: str, flags: int) -> None:
         self.filename, self.text, self.flags = filename, text, flags
-        self.probes = hooks.Probes()
+        self.probes = Probes()
         self._pairs: dict[CodeType, CodeType] = {}
         self._plain: dict[int, CodeType] = {}
         with warnings.catch_warnings(action="ignore"):

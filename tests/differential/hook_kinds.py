@@ -50,6 +50,24 @@ FILTERS = [
         $a_at = $k\n$a -= set(select($a, lambda m: int(m.body) == $a_at))
         for n in range(2): $a_at = len(select($a, lambda m, n=n: int(m.body) == n))""",
     ),
+    kind(  # filters that call functions, which may have effects
+        r"$a = set()\n$a_at = 0 ~ $a = {Msg('a', 1)}\n$a_at = 1",
+        """$a_at ~ len([m for m in $a if (lambda: m.body)() == $k])
+        sum(m.kind.upper() == 'A' for m in $a) % 3""",
+        "any(max(m.body, 1) == $k for m in $a) ~ any(getattr(m, 'body') in {0, $a_at} for m in $a)",
+        LETTERS
+        + r"""
+        $a_at = $v ~ n = $k\ndef keep(m): return m.body == n\n$a_at = len([m for m in $a if keep(m)])
+        def keep(m): return m.body == $a_at\n$a_at = len([m for m in $a if keep(m)])
+        def keep(m): $a_at = 2\n[m for m in $a if keep(m)] ~ def keep(m): $a_at = 2\nselect($a, keep)
+        n = 0\ndef keep(m): nonlocal n; n += 1\n[m for m in $a if keep(m)]\n$a_at = n % 3
+        n = 0\ndef keep(m): nonlocal n; n = 1\nselect($a, keep)\n$a_at = n
+        n = 0\ndef keep(m): return m.body > n\nfor m in $a:\n    if keep(m): n = m.body\n$a_at = n
+        def keep(m): require(m.body != 1)\n[m for m in $a if keep(m)]\n$a_at = 1
+        def keep(m): return m.body == 2 and choose([0, 1])\n$a_at = min(len([m for m in $a if keep(m)]), 1)
+        seen = []\ndef keep(m): seen.append(m)\n[m for m in $a if keep(m)]\n$a_at = len(seen) % 3
+        !def keep(m): return 1 // m.body > 5\n$a_at = any([keep(m) for m in $a]) + 1""",
+    ),
     kind(  # members of several shapes, on which a filter may raise
         "$a = set() ~ $a = {(0, 1)}",
         """len([m for m in $a if isinstance(m, Msg | Pair)]) % 3 ~ !len([a for a, b in $a if b == $k]) % 3

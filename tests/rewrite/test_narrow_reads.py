@@ -19,6 +19,8 @@ from mcheck import Protocol, action, require, select
 class Kind(Enum):
     NOTE = 1
 
+KINDS = {{Kind.NOTE}}
+
 @dataclass(frozen=True)
 class Note:
     kind: Kind
@@ -26,6 +28,10 @@ class Note:
 
     def is_about(self, n):
         return self.n == n
+
+    @property
+    def label(self):
+        return "note", self.n
 
 class Board(Protocol):
     def __init__(self):
@@ -60,6 +66,11 @@ require(not {m.n for m in self.notes if isinstance(m, Note | int) if m.n in (n, 
 require(not any(m.n == self.names[n] for m in self.notes))
 require(not any([m.n == n or m.n < 0 for m in self.notes]))
 require(all(m.n != n for m in self.notes))
+require(not any(m.is_about(n) for m in self.notes))
+require(not [m for m in self.notes if self.matches(m, n)])
+require(not [m for m in self.notes if m.kind in KINDS and m.label == ("note", self.names.get(n))])
+require(not [m for m in self.notes if m.n + len(self.flags) == abs(n) + len(self.flags)])
+def keep(m): return m.n == n\nrequire(not [m for m in self.notes if keep(m)])
 require(all(tag != "a" or not number == n for tag, number in self.pairs))
 require(sum(m.n == n for m in self.notes) == 0)
 require(sum(1 for k in [n] for pair in self.pairs if pair[1] == k) == 0)
@@ -85,6 +96,13 @@ def test_a_guard_about_one_member_reads_one_member(guard, tmp_path):
 
 def test_a_guard_that_indexes_every_member_reads_them_all(tmp_path):
     assert verified("require(n not in {m.n for m in self.notes})", tmp_path).python_calls > 2**SIZE
+
+
+@pytest.mark.parametrize("look", ["select(self.notes, late)", "[m for m in self.notes if late(m)]"])
+def test_a_filter_that_rules_every_member_out_is_audited_all_the_same(look, tmp_path):
+    guard = rf"def late(m): return m.n == 8 and __import__('time').time() < 0\n{look}"
+    with pytest.raises(mcheck.ModelError, match="clock"):
+        verified(guard, tmp_path)
 
 
 ORDERED = """
