@@ -17,6 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mcheck._api import check as check
     from mcheck._api import replay as replay
+    from mcheck._api import simulate as simulate
     from mcheck._api import state_graph as state_graph
     from mcheck._api import verify as verify
     from mcheck._check.graph import StateGraph as StateGraph
@@ -52,7 +53,7 @@ else:
     _HOMES = {
         name: module
         for module, names in {
-            "_api": "check replay state_graph verify",
+            "_api": "check replay simulate state_graph verify",
             "_check.graph": "StateGraph",
             "_check.replay": "Replay",
             "_check.result": "PropertyResult Result Step Trace",

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 from mcheck._compile.execution import RECORDED, Execution, NewCode, Record
 from mcheck._compile.explore import Explorer, truth
-from mcheck._compile.freeze import immutable_term
+from mcheck._compile.freeze import Uncapturable, immutable_term
 from mcheck._compile.instances import OUTSIDE, Instance, Tally
 from mcheck._compile.layout import FRESH, Cell, Slot
 from mcheck._compile.terms import ABSENT, Term
@@ -85,7 +85,7 @@ class Direct:
                 if _as_set(self._branches(instance, preset)) != _as_set(answer):
                     return None
             return answer
-        except (_GiveUp, NewCode, Refusal):
+        except (_GiveUp, NewCode, Refusal, Uncapturable):
             return None
 
     def _preset(self, tally: Tally) -> list[tuple[Cell, dict[str, Any], Any, bool]]:

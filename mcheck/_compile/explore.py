@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 from array import array
 from functools import cache
+from math import prod
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from mcheck._compile.runner import Runner, Stale, raised
 from mcheck._compile.tracked import Stage, Tracked
 from mcheck._model.places import code_of
 from mcheck._model.rules import Rule
-from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal
+from mcheck._model.runtime import MAX_BRANCHES, MAX_CHOICES, Disabled, Refusal
+
+_MANY_BRANCHES = 500
 
 
 class Branch(NamedTuple):
@@ -61,7 +64,7 @@ class Explorer:
     def _step(self, instance: Instance, trial: Trial, record: Record) -> Outcome:
         branches: list[Branch] = []
         script: list[int] | None = []
-        for _ in range(MAX_BRANCHES + 1):
+        for count in range(MAX_BRANCHES + 1):
             if script is None:
                 return Outcome(False if instance.mode == "stuck" else None, branches, record)
             run = Tracked("step", script, self.stage, self.vectors, trial, record)
@@ -74,10 +77,24 @@ class Explorer:
                         branches.append(Branch(None if error else run.writes(instance.step), run))
             finally:
                 run.release()
+            if count == _MANY_BRANCHES and self._is_hopeless(instance, run):
+                break
             script = run.next_script() if run.widths else None
         raise Refusal(
             f"has more than {MAX_BRANCHES:,} branches in one state. Choose among a few typical values."
         )
+
+    def _is_hopeless(self, instance: Instance, run: Tracked) -> bool:
+        """Whether branches far apart all have so many choices that counting up to the limit is no use."""
+        for pattern in ([MAX_BRANCHES], [0, MAX_BRANCHES], [MAX_BRANCHES, 0], [0, 0, 1]):
+            if prod(run.widths) < 100 * MAX_BRANCHES:
+                return False
+            run = Tracked("step", pattern * MAX_CHOICES, self.stage, self.vectors, run.trial, Record())
+            try:
+                self.runner.execute(run, instance.perform, self.stage.world, run)
+            finally:
+                run.release()
+        return prod(run.widths) >= 100 * MAX_BRANCHES
 
     def _predicate(self, instance: Instance, trial: Trial, record: Record) -> Outcome:
         run = Tracked("property", (), self.stage, self.vectors, trial, record)

@@ -24,15 +24,22 @@ from mcheck._compile.terms import ABSENT, Carried, Term, normalise
 from mcheck._model.capture import captures
 from mcheck._model.errors import ModelError
 from mcheck._model.network import Parcel
-from mcheck._model.runtime import Host, fields
+from mcheck._model.runtime import Host, fields, own_dict
 from mcheck._model.symmetric import Identity, Symmetric
 
 MAX_NESTING = 100
 MAX_SIZE = 1_000_000  # members of the containers in one value
+_TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
+_TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
 _MUTABLE = (list, set, dict, LooseSet, deque, OrderedDict, defaultdict)
+ASYNCIO_OBJECT = (
+    "a task, a future, or an asyncio Lock, Event or Queue that has a waiter, and a state cannot hold those. "
+    "Make it inside the process, whose tasks can share it, and copy what properties need to plain "
+    "attributes. Between processes, use wait_until() or a tool"
+)
 
 
 class Uncapturable(Exception):
@@ -96,9 +103,7 @@ class Freezer:
             return known
         self._depth += 1
         if self._depth > MAX_NESTING:
-            raise Uncapturable(
-                f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
-            )
+            raise Uncapturable(_TOO_DEEP)
         if kind is tuple:
             term = ("tuple", *self._all(obj))
         elif kind in _MUTABLE:
@@ -111,7 +116,7 @@ class Freezer:
     def _all(self, items: Any) -> list[Term]:
         self._size += len(items)
         if self._size > MAX_SIZE:
-            raise Uncapturable(f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global")
+            raise Uncapturable(_TOO_LARGE)
         return [self.term(item) for item in items]
 
     def _mutable(self, obj: object, build: Callable[[Any], Term]) -> Term:
@@ -174,7 +179,7 @@ class Freezer:
             return ("attributes", frozenset([(":", *key, self.term(value)) for key, value in obj.items()]))
         if kind is Carried:
             return obj
-        if isinstance(obj, Host):
+        if issubclass(kind, Host):
             self.refers = True
             if self.kept is not None:
                 self.kept[id(obj)] = obj
@@ -193,6 +198,8 @@ class Freezer:
         return build(obj) if info.frozen else self._mutable(obj, build)
 
     def _special(self, obj: Any, kind: type) -> Term:
+        if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
+            raise Uncapturable(ASYNCIO_OBJECT)
         if kind is Symmetric:
             self._note_identities(obj._name, len(obj))
             return ("ids", obj._name, len(obj))
@@ -259,6 +266,11 @@ class Freezer:
 
     def _instance(self, obj: Any) -> Term:
         info: ClassInfo = self.codec.classes[type(obj)]
+        if self.codec.outside and id(own_dict(obj)) in self.codec.outside:
+            raise Uncapturable(
+                f"a {type(obj).__name__} that shares its attributes with something outside the state. Give "
+                "it attributes of its own"
+            )
         held = fields(obj)
         for name in info.derived:
             held.pop(name, None)
@@ -287,6 +299,19 @@ class Freezer:
             return self.codec.constant(obj)
         build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
         return ("reduced", *self._all((build, arguments, state, tuple(items or ()), tuple(pairs or ()))))
+
+
+def check_size(name: str, term: Term) -> None:
+    """Immutable values are frozen once, so one that is built from others can outgrow the limits unseen."""
+    level, size = [term], 0
+    for _ in range(3 * MAX_NESTING + 4):  # a dict takes three levels of a term
+        level = [part for parent in level if isinstance(parent, tuple | frozenset) for part in parent]
+        size += len(level)
+        if not level:
+            return
+        if size > 4 * MAX_SIZE:
+            raise Uncapturable(name, _TOO_LARGE)
+    raise Uncapturable(name, _TOO_DEEP)
 
 
 def _bag(terms: Iterable[Term]) -> frozenset[Term]:

@@ -138,13 +138,19 @@ class Initial:
         if not starts:
             raise self._error("has no initial state: a require() fails, or a choose() has no options.")
 
+        made = [cls for cls in self._runner.codec.classes if "__init__.<locals>" in cls.__qualname__]
+        if made and len(starts) > 1:
+            raise self._error(
+                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of __init__."
+            )
+
         def differs(trial: Trial, seen: Record) -> bool:
             return _as_set(self._branches(trial._replace(audited=True), seen)) != _as_set(starts)
 
         if differs(Trial(), Record()):
             raise self._error(
-                "gave two different states from the same parameters. Does it use a counter, or change a "
-                "global, a class attribute or a default argument? Make all that it needs afresh."
+                "gave two different states from the same parameters. Does it use a counter, define a class, "
+                "or change a global, a class attribute or a default argument?"
             )
         for variant in range(1, min(orders(record.widest), max(2, 200 // len(starts)))):
             seen = Record()

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck._compile.codec import Codec
-from mcheck._compile.freeze import Freezer, immutable_term
+from mcheck._compile.freeze import Freezer, check_size, immutable_term
 from mcheck._compile.loose import LooseSet
 from mcheck._compile.shape import Attribute, Reshape, Shape
 from mcheck._compile.terms import ABSENT, Term, digest, rename, role, tagged
@@ -146,6 +146,7 @@ class Layout:
         slot = cell.items.get(member)
         if slot is None and (frozen := immutable_term(self.codec, member)):
             key = ("item", cell.host, cell.name, frozen[0])
+            check_size(cell.name, key)
             too_many = len(cell.items) >= _MAX_ITEMS and cell.attribute[0] != "network"
             if key in self.by_key or too_many:
                 self.keep_whole(cell)
@@ -187,6 +188,7 @@ class Layout:
         """A value's number in its slot."""
         number = slot.numbers.get(term)
         if number is None:
+            check_size(slot.cell.name, term)
             fact = ("fact", slot.key, term)
             content = _fact_hash(slot.key, term) - _fact_hash(slot.key, slot.terms[0])
             mentioned = set(tagged(fact, "id")) if self.renames else ()

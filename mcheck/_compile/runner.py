@@ -10,6 +10,7 @@ from typing import Any
 
 from mcheck._compile.codec import Codec
 from mcheck._compile.execution import Execution
+from mcheck._compile.freeze import Uncapturable
 from mcheck._compile.guard import Guard
 from mcheck._compile.instrument import Instruments
 from mcheck._model.errors import ModelError
@@ -84,7 +85,9 @@ class Runner:
             raise error
         if stale:
             raise Stale()
-        if isinstance(error, RecursionError):
+        if isinstance(error, Uncapturable):
+            raise error
+        if type(error) is RecursionError:
             fact = "calls itself too deeply for Python's stack. Does the recursion always end?"
             raise Refusal(fact, raising_line(error.__traceback__))
         if isinstance(error, ModelError):

@@ -77,12 +77,16 @@ def slot_names(cls: type) -> list[str]:
     return names
 
 
+def own_dict(obj: object) -> dict[str, Any]:
+    try:
+        return object.__getattribute__(obj, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
 def fields(obj: object) -> dict[str, Any]:
     """An object's attributes, in its dict or its slots, past any `__getattr__` of its own."""
-    try:
-        found = dict(object.__getattribute__(obj, "__dict__"))
-    except AttributeError:
-        found = {}
+    found = dict(own_dict(obj))
     for name in slot_names(type(obj)):
         if not (isinstance(obj, Host) and name in obj._mc_fixed):
             with suppress(AttributeError):
