@@ -99,17 +99,26 @@ class Network(Host):
     def spawn(
         self,
         cls: type[A],
-        n: int = 1,
+        n: int | None = None,
         /,
         *,
         symmetric: bool = False,
         name: str | None = None,
         **keywords: Any,
     ) -> dict[Any, A]:
-        """Make a group of n agents, and give them by id. Other keywords go to each one's `__init__`."""
+        """Make a group of n agents, and give them by id. Other keywords go to each one's `__init__`.
+
+        With no count there is one agent.
+        """
         run = current.get()
         if run and run.mode != "init":
             refuse("spawns agents. Spawn them all in the protocol's __init__, and let some wait.")
+        if n is None:
+            if "n" in keywords and "n" in inspect.signature(cls.__init__).parameters:
+                refuse(
+                    "gives spawn n=, which could be the count or for __init__. Give the count first as well."
+                )
+            n = keywords.pop("n", 1)
         if not (isinstance(cls, type) and issubclass(cls, Agent)) or type(n) is not int or n < 0:
             refuse(f"calls spawn({cls!r}, {n!r}), which needs a subclass of Agent and a count.")
         name = cls.__name__.lower() if name is None else name

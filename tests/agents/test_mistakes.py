@@ -112,6 +112,10 @@ MISTAKES = {
     "partitioning a stranger": ({"init": "self.net.partition(['node7'])  # here"}, "'node7'"),
     "partitioning one id": ({"init": "self.net.partition('node1')  # here"}, r"partition\(\['node1'\]\)"),
     "skew with no timer": ({"init": "self.other = Network(skew=1)  # here"}, "@timer"),
+    "a count that could be an argument": (
+        {"init": "class Sized(Agent):\n    def __init__(self, n): ...\nself.net.spawn(Sized, n=3)  # here"},
+        "count first",
+    ),
     "an agent made by hand": ({"init": "self.extra = Node({})  # here"}, "spawn"),
 }
 
