@@ -104,7 +104,7 @@ def points(code: CodeType) -> dict[int, Point]:
 
     after = _settle_liveness(listed, edges, handlers)
     every, reflective = range(count_locals(code)), not _REFLECTIVE.isdisjoint(code.co_names)
-    found = {}
+    found: dict[int, Point] = {}
     for at in depths:
         end = listed[at + 1].offset if at + 1 < len(listed) else len(code.co_code)
         acting = at

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from functools import partial
 from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
@@ -125,6 +126,7 @@ def _is_inlined(caller: FrameType, callee: FrameType) -> bool:
 
 
 def _runs(function: Any, callee: FrameType) -> bool:
+    function = function.func if type(function) is partial else function
     function = function.__func__ if type(function) is MethodType else function
     return type(function) is FunctionType and function.__code__ is callee.f_code
 

@@ -10,11 +10,12 @@ from __future__ import annotations
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from mcheck._compile.codec import Codec, is_constant
-from mcheck._compile.freeze import LOCKS, Freezer, immutable_term
+from mcheck._compile.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
 from mcheck._compile.layout import Cell, Slot
 from mcheck._compile.terms import Carried, Term, order_key, tagged
 from mcheck._compile.thaw import Thawer
@@ -33,7 +34,7 @@ HELD = (LEDGER, "held")
 _INERT = frozenset(
     {type(None), bool, int, float, str, bytes, range, Identity, Symmetric, Parcel, Carried, *LOCKS}
 )
-_FIXED = (tuple, frozenset, FunctionType, MethodType)
+_FIXED = (tuple, frozenset, FunctionType, MethodType, partial)
 _NO_WAY: Any = object()
 
 
@@ -57,6 +58,8 @@ def _parts(codec: Codec, obj: Any) -> Iterator[tuple[str, Any, Any]]:
         yield "field", "__self__", obj.__self__
     elif kind is FunctionType:
         yield from (("field", "__closure__", obj.__closure__), ("field", "__defaults__", obj.__defaults__))
+    elif kind is partial:
+        yield from (("field", name, getattr(obj, name)) for name in ("func", "args", "keywords"))
     elif kind is CellType:
         yield from (("field", "cell_contents", value) for value in _cell_contents(obj))
     if kind.__module__ != "builtins":
@@ -117,7 +120,7 @@ class Survey:
             self._parents.append(parent)
             self._references.append(1)
 
-    def _is_mutable(self, number: int) -> bool:
+    def is_mutable(self, number: int) -> bool:
         kind = type(self.objects[number])
         return kind not in _FIXED and (kind in captures or not self.codec.info(kind).frozen)
 
@@ -128,27 +131,29 @@ class Survey:
         self.objects.pop()
         found = [at for at, count in enumerate(counts) if count - unreferenced > self._references[at]]
         for number in found:
-            if not self._is_mutable(number):
+            if not self.is_mutable(number):
                 inside = (
                     self.numbers.get(id(part)) for _, _, part in _parts(self.codec, self.objects[number])
                 )
                 found += [part for part in inside if part is not None and part not in found]
-        return [number for number in found if self._is_mutable(number)]
+        return [number for number in found if self.is_mutable(number)]
 
     def path(self, number: int) -> Term:
         """The way to an object from an attribute, which is the same in every execution on this state."""
         steps: list[Term] = []
         obj, parent = self.objects[number], self._parents[number]
-        name, reachable = type(obj).__name__, _is_open(self.codec, type(obj))
+        cls, reachable = type(obj), _is_open(self.codec, type(obj))
         while type(parent) is int:
             kind, step = next(part[:2] for part in _parts(self.codec, self.objects[parent]) if part[2] is obj)
             frozen = None if step is _NO_WAY else immutable_term(self.codec, step, hosts=True)
             reachable = reachable and frozen is not None
             steps.append((kind, *(frozen or ())))
             obj, parent = self.objects[parent], self._parents[parent]
+        if not reachable and (hasattr(cls, "_asyncio_future_blocking") or hasattr(cls, "call_soon")):
+            refuse(f"uses {parent[2]} to hold {ASYNCIO_OBJECT}.")
         if not reachable:
             refuse(
-                f"keeps a {name} from {parent[2]} while other steps run, and mcheck cannot keep that one "
+                f"keeps a {cls.__name__} from {parent[2]} while other steps run, and mcheck cannot keep that one "
                 "shared. Take a copy, read it again after the call, or put it behind tool()."
             )
         return ("path", parent, *reversed(steps))

@@ -194,6 +194,7 @@ class Layout:
             mentioned = set(tagged(fact, "id")) if self.renames else ()
             if late := {(name, size) for _, name, size, _ in set(mentioned).difference(self._positions)}:
                 self.reshape(replace(self.shape, identities=self.shape.identities | late))
+            fact = _unnumbered(fact) if mentioned else fact
             roles = sorted((self._positions[identity], role(fact, identity)) for identity in mentioned)
             number = slot.numbers[term] = self.core.add_value(slot.index, content % 2**64, roles)
             slot.terms.append(term)
@@ -271,6 +272,17 @@ class Layout:
         image = self.slot(rename(slot.key, swap))
         term = slot.terms[number]
         return image.index, self.number(image, term if term is ABSENT else rename(term, swap))
+
+
+def _unnumbered(term: Term) -> Term:
+    """Without the numbers of shared objects, which follow from the names of identities."""
+    if type(term) is frozenset:
+        return frozenset(map(_unnumbered, term))
+    if not isinstance(term, tuple) or term[0] == "id":
+        return term
+    if term[0] == "graph":
+        return ("graph", _unnumbered(term[1]), frozenset(map(_unnumbered, term[2:])))
+    return ("ref",) if term[0] == "ref" else tuple(map(_unnumbered, term))
 
 
 def _fact_hash(key: Term, term: Term) -> int:

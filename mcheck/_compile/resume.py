@@ -153,8 +153,8 @@ class Replayed(Process):
         if self._diverged or not self._is_live:
             if not (self._now[2].variant or self._now[2].naming):
                 refuse(
-                    "went another way when mcheck ran it again from its first line. Does it depend on the order "
-                    "of a set, a counter, a cache or something else outside the state?"
+                    "went another way when mcheck ran it again from its first line. Does it depend on the "
+                    "order of a set, a counter, a cache or something else outside the state?"
                 )
             self._turn, self._held, self._over = len(self._history), {}, None
             self._begin()
@@ -253,9 +253,20 @@ class Replayed(Process):
     # Between steps.
 
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
-        if self._is_live:
-            self._commit(frame, operands)
-            self._abandon()
+        watcher = sys.getprofile() if self.run.trial.audited else None
+        if watcher:
+            sys.setprofile(None)  # an audit has nothing to find in what follows, and would slow it down
+        try:
+            if self._is_live:
+                self._commit(frame, operands)
+                self._abandon()
+            self._advance()
+        finally:
+            if watcher:
+                sys.setprofile(watcher)
+
+    def _advance(self) -> None:
+        """Go from one replayed step to the next."""
         segment = Segment(*self._history[self._turn])
         is_last = self._turn + 1 == len(self._history)
         if self._script or ((is_last or self._is_hidden_now()) and self._call() != segment.call):
@@ -285,11 +296,13 @@ class Replayed(Process):
 
         def label(obj: object) -> Carried | None:
             number = survey.numbers.get(id(obj))
-            if number is not None and number not in labels:
+            if number is None or not survey.is_mutable(number):
+                return None
+            if number not in labels:
                 labels[number] = earlier.get(id(obj)) or self._new_label(
                     survey.path(number), earlier.values()
                 )
-            return None if number is None else labels[number]
+            return labels[number]
 
         call = self._call()
         key = frame and standing(

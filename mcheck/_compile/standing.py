@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 import sys
+import warnings
 from collections.abc import Callable
 from contextvars import Context, copy_context
+from itertools import pairwise
 from types import CoroutineType, FrameType
 from typing import Any
 
@@ -18,11 +20,9 @@ from mcheck._model.calls import Call
 from mcheck._model.process import Process
 from mcheck._model.runtime import Run, current
 
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-_UNORDERED_ITERATORS = (
-    *(type(iter(view)) for view in ({}.keys(), {}.values(), {}.items())),
-    type(iter(set())),
-)
+_SAMPLE = {0: 0}
+_DICT_VIEWS = {type(view) for view in (_SAMPLE.keys(), _SAMPLE.values(), _SAMPLE.items())}
+_UNORDERED_ITERATORS = {type(iter(held)) for held in (_SAMPLE, _SAMPLE.values(), _SAMPLE.items(), {0})}
 _UNSET = object()
 
 
@@ -55,6 +55,9 @@ class StackFreezer(Freezer):
             return None if obj is self.outer else self._mutable(obj, self._exception)
         if issubclass(kind, Run | Process | View):
             raise Uncapturable("a part of mcheck")
+        if kind.__module__ == "itertools":
+            with warnings.catch_warnings(action="ignore"):  # that a later Python cannot copy these
+                return super()._other(obj, kind)
         return super()._other(obj, kind)
 
     def _resumable(self, obj: Any) -> Term:
@@ -98,7 +101,7 @@ def standing(
             if caller.f_code is Process.main.__code__:
                 break
             chain.append(frame := caller)
-        frames = [waiting(caller, callee) for callee, caller in zip(chain, chain[1:], strict=False)]
+        frames = [waiting(caller, callee) for callee, caller in pairwise(chain)]
         if not frames:
             return None
         changed = [item for item in copy_context().items() if start.get(item[0], _UNSET) is not item[1]]

@@ -10,7 +10,7 @@ from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from mcheck._model.places import user_line
-from mcheck._model.runtime import Host, Run, choose, current, refuse
+from mcheck._model.runtime import Abort, Host, Run, choose, current, refuse
 
 if TYPE_CHECKING:
     from mcheck._model.tool import Tool
@@ -68,7 +68,7 @@ class Call:
         run = current.get()
         assert run
         if run.aborted:
-            raise run.aborted
+            run.abort(run.aborted)
         process, fate = run.process, ARRIVES
         caller = process.task.actor if process else run.handling or ""
         report = run.calling(self, caller) if run.mode == "step" else None
@@ -83,15 +83,19 @@ class Call:
             fate = self._fate(run)
             if fate is not REQUEST_LOST:
                 reply, rebuild = process.at_home(partial(self._reply, run)) if process else self._reply(run)
-        except Exception as raised:
+        except (Abort, KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as raised:
             error = raised
-            error.args, error.__dict__ = run.copy((error.args, vars(error)), [], f"gets from {self.name}()")
+            arguments, attributes = run.copy((error.args, vars(error)), [], f"gets from {self.name}()")
+            object.__setattr__(error, "args", arguments)
+            vars(error).update(attributes)
         finally:
             run.handling = handling
             if process:
                 process.atomic -= 1
         if run.aborted:
-            raise run.aborted
+            run.abort(run.aborted)
         if fate is not ARRIVES:
             error = self.tool._mc_failure(f"{self.name} failed")
         if process:
@@ -119,19 +123,23 @@ class Call:
         """A copy of the result as plain data, and what makes the caller's value of it."""
         held = self.tool._mc_object
         reply = apply(held, self.name, self.arguments, self.keywords)
+        rebuild: Callable[[Any], Any] = _same
         if inspect.iscoroutine(reply):
             from mcheck._model.loop import at_once
 
             reply = at_once(reply)
             rebuild = _same if self.tool._mc_is_async(self.name) else _ready
-        else:
-            rebuild = _same
         if type(reply) in _ATOMS or issubclass(type(reply), Host):
             return reply, rebuild
         if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
             refuse(
                 f"gets a database cursor or connection from {self.spelling()}, but a reply is a copy. Give "
                 "tool() a class whose methods run the SQL and return the rows."
+            )
+        if type(reply).__module__ == "contextlib" and hasattr(reply, "gen"):
+            refuse(
+                f"gets a context manager from {self.spelling()}, but nothing of a call outlasts its reply. "
+                "Make the whole block one method of the tool, or give it a method for each half."
             )
         if reply is held:
             return self.tool, rebuild

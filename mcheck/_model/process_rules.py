@@ -26,8 +26,6 @@ class Actor(NamedTuple):
         prefix = "" if self.owner is None else f"{self.owner}."
         return prefix + self.name + (f"({', '.join(map(str, self.arguments))})" if self.arguments else "")
 
-    __repr__ = __str__
-
 
 def process_rules(
     cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
@@ -44,9 +42,7 @@ def process_rules(
     def is_over(world: World, arguments: tuple[Any, ...]) -> bool:
         if owner is not None:
             if world.hosts[host]._mc_net._settings.crashes != 0:
-                refuse(
-                    "is a process of an agent that may crash. Make it a process of the protocol, or use actions."
-                )
+                refuse("is a process of an agent that may crash. Move it to the protocol, or use actions.")
             if world.hosts[host].stopped:
                 return True
         return bool(world.hosts[LEDGER]._mc_view("processes").get((owner, name, *arguments)) == DONE)
@@ -73,7 +69,9 @@ def process_rules(
                 process.step()
             except Disabled:
                 process.run.aborted = None
-        return process.hindrance()
+        others = [other for other in world.processes.values() if other.pending and other is not process]
+        unfinished = [other for other in others if other.task.key not in world.hosts[LEDGER].processes]
+        return "\n".join(each.hindrance() for each in [process, *unfinished])
 
     def shown(*arguments: Any) -> tuple[Any, dict[str, Any]]:
         return str(Actor(owner, name, arguments, alone)), keywords(arguments)

@@ -139,7 +139,7 @@ def _detect_types(connection: sqlite3.Connection) -> int:
     finally:
         _rows(connection, "DROP TABLE temp.mcheck_probe")
         del sqlite3.converters["MCHECK_PROBE"]
-    return (declared != 1) * sqlite3.PARSE_DECLTYPES | (named != 1) * sqlite3.PARSE_COLNAMES
+    return bool(declared != 1) * sqlite3.PARSE_DECLTYPES | bool(named != 1) * sqlite3.PARSE_COLNAMES
 
 
 def _save(connection: sqlite3.Connection) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
 from contextvars import copy_context
 from copy import copy
 from types import FrameType
@@ -127,19 +126,23 @@ class Threaded(Process):
     def at_home(self, work: Callable[[], T]) -> T:
         if self._errand:
             return work()
-        context, future = copy_context(), Future[T]()
+        context = copy_context()
+        results: list[T] = []
+        errors: list[BaseException] = []
 
         def errand() -> None:
             try:
-                future.set_result(context.run(work))
+                results.append(context.run(work))
             except BaseException as error:
-                future.set_exception(error)
+                errors.append(error)
 
         self._errand = errand
         self._stopped.release()
         self._go.acquire()
         self._errand = None
-        return future.result()
+        if errors:
+            raise errors.pop()
+        return results.pop()
 
     def _touched_state(self) -> bool:
         return self._watch is not None and self._watch.stop()

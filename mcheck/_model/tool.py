@@ -64,7 +64,7 @@ class Tool(Host):
         cls = type(self)._mc_class_held
         if name == "__class__":
             return cls
-        if method := _method_of(cls, name):  # type: ignore[arg-type]
+        if method := _method_of(cls, name):
             return MethodType(method, self)
         if name.startswith("__") and name != "__dict__":
             return getattr(cls, name)

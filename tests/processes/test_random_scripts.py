@@ -12,6 +12,7 @@ import pytest
 from brute_force import TooMany, endings
 
 import mcheck
+from mcheck._compile import frames
 
 SYSTEM = """
 import contextlib
@@ -61,7 +62,8 @@ class System(Protocol):
         self.client = Client(self.s)
         self.items, self.rows, self.total, self.out = [], {{"a": [0]}}, 0, {{}}
     def summary(self):
-        return repr((self.s.get(), self.client.calls, self.items, self.rows, self.total, sorted(self.out.items())))
+        out = sorted(self.out.items())
+        return repr((self.s.get(), self.client.calls, self.items, self.rows, self.total, out))
 """
 
 STATEMENTS = [
@@ -146,7 +148,7 @@ def random_statement(rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, seed):
+def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, monkeypatch, seed):
     rng, found = random.Random(seed), None
     while found is None:
         bodies = [
@@ -155,6 +157,8 @@ def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, seed):
         source = source_of(bodies, rng.choice([0, 0, 1]))
         with contextlib.suppress(TooMany):
             found = endings(source, 300)
+    if seed % 4 == 3:
+        monkeypatch.setattr(frames, "READABLE", False)  # as on an unknown Python
     compare(tmp_path, source, found)
 
 

@@ -287,8 +287,14 @@ def test_a_deadlock_says_who_waits_for_what():
         def waiter(self):
             wait_until(lambda: self.flag)
 
+        @process
+        def other(self):
+            self.cell.put(1)
+            wait_until(lambda: self.cell.get() == 2)
+
     message = violated(Waiting)["no_deadlock"].message
-    assert "waiter" in message
+    assert "waiter never finishes" in message
+    assert "other never finishes" in message
     assert "self.flag" in message
     assert "test_steps.py" in message
 
@@ -342,6 +348,26 @@ def test_symmetry_changes_no_verdict_and_no_count_of_schedules():
     reduced, full = mcheck.verify(Editors), mcheck.verify(Editors, no_symmetry=True)
     assert reduced.verdict == full.verdict == "holds"
     assert reduced.schedules == full.schedules
+
+
+def test_symmetric_processes_can_each_keep_a_part_of_the_state():
+    class Clients(WithCell):
+        def __init__(self):
+            super().__init__()
+            self.ids = Symmetric("client", 2)
+            self.seen = {me: [] for me in self.ids}
+
+        @process(me=lambda s: s.ids)
+        def client(self, me):
+            self.seen[me].append(self.cell.get())
+            self.cell.put(me)
+
+        @at_end(me=lambda s: s.ids)
+        def saw_another(self, me):
+            return len(self.seen[me]) == 1 and self.seen[me] != [me]
+
+    result = mcheck.verify(Clients)
+    assert (result.verdict, result.schedules, result.symmetry) == ("holds", math.comb(6, 3), True)
 
 
 def test_symmetric_processes_give_a_real_trace():
