@@ -25,6 +25,10 @@ class _Path:
     started: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # in which steps
     supersteps: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     last_step: int = 0  # of the trace, that the process took while in this graph
+    calling: tuple[int, set[str]] = (0, set())  # the step of its last tool call, and the nodes running then
+
+    def newest(self) -> set[str]:
+        return set(self.supersteps[max(self.supersteps)]) if self.supersteps else set()
 
     def taken(self) -> set[tuple[str, str]]:
         taken = set()
@@ -57,6 +61,8 @@ def _paths(trace: Trace) -> dict[tuple[str, str | None], _Path]:
                 latest[event.source] = paths.setdefault(key, _Path(_edges(event.outcome)))
             elif path := latest.get(event.source):
                 path.last_step = number
+                if event.kind == "call":
+                    path.calling = (number, path.newest())
                 if event.kind == "node" and "/" not in event.text and (event.outcome or "").isdecimal():
                     path.started[event.text].append(number)
                     path.supersteps[int(event.outcome or 0)].add(event.text)
@@ -93,19 +99,22 @@ def _draw(cluster: graphviz.Digraph, prefix: str, path: _Path, example: Countere
     ids = {
         name: f"{prefix}{n}" for n, name in enumerate(dict.fromkeys(end for edge in edges for end in edge))
     }
-    newest = path.supersteps[max(path.supersteps)] if path.supersteps else set()
-    fails = example.property.verdict == "violated" and path.last_step == len(example.trace().steps)
+    trace = example.trace()
+    fails = example.property.verdict == "violated" and path.last_step == len(trace.steps)
+    # A step is a tool call and the code after it, which may go on into the next node.
+    by_call = fails and path.calling[0] == path.last_step and not trace.steps[-1].error
+    blamed = path.calling[1] if by_call else path.newest()
     for name, id_ in ids.items():
-        steps = path.started.get(name, [])
+        steps = list(dict.fromkeys(path.started.get(name, [])))
         colour, fill = (g.BLUE, g.BLUE_FILL) if steps or name == _START else (g.RULE, g.PAPER)
-        if fails and name in newest:
+        if fails and name in blamed:
             colour, fill = g.RED, g.RED_FILL
         title = name.strip("_") if name in (_START, _END) else wording.clip(name, 40)
         rows = [g.row(g.span(title, g.INK if steps else g.FAINT, bold=bool(steps)))]
         if steps:
             listed = ", ".join(wording.capped(list(map(str, steps)), 6))
             rows.append(g.row(g.span(f"{'steps' if len(steps) > 1 else 'step'} {listed}", g.FAINT)))
-        classes = " ".join(f"step{number}" for number in dict.fromkeys(steps))
+        classes = " ".join(f"step{number}" for number in steps)
         cluster.node(id_, g.table(rows), color=colour, fillcolor=fill, **{"class": classes})
     for (a, b), conditional in edges.items():
         look = {"color": g.BLUE, "penwidth": "2"} if (a, b) in taken else {"color": g.RULE}

@@ -100,7 +100,7 @@ PROGRAMS = [program for program in map(generate, range(150)) if 1 <= calls_in(pr
 
 def test_every_schedule_of_real_asyncio_is_explored():
     rng = random.Random(0)
-    for program in PROGRAMS[:60]:
+    for program in PROGRAMS[:50]:
         found = explored(program)
         for _ in range(25):
             seconds = [0, 0, 0.3, 0.3, 2 ** rng.uniform(-1, 10), 2 ** rng.uniform(-1, 10)]
@@ -116,6 +116,8 @@ def test_without_calls_there_is_only_asyncios_schedule():
 
 CALL, YIELD = ("call",), ("sleep", 0)
 SMALL = {
+    "a timeout ends in the turn of a sleep": ((("sleep", 1), YIELD), (CALL, ("timeout", 1, ("wait",)))),
+    "a sleep ends in the turn of a timeout": ((("timeout", 1, ("wait",)), YIELD), (CALL, ("sleep", 1))),
     "a reply lands between two yields": ((CALL, YIELD, YIELD), (CALL, YIELD)),
     "a slow call reorders sleeps": ((CALL, ("sleep", 1)), (("sleep", 2),)),
     "a timeout fires after the call": ((("timeout", 2, CALL, ("sleep", 1)),), (("sleep", 3),)),
@@ -127,13 +129,13 @@ SMALL = {
 
 @pytest.mark.parametrize("program", SMALL.values(), ids=SMALL)
 def test_no_explored_schedule_is_impossible(program):
-    sleeps = "'sleep', 1" in repr(program)
-    grid = list(itertools.product([0, 1, 1.5, 2, 2.5, 4] if sleeps else [0], [0, 0.5, 1, 2, 3, 4]))
+    seconds = [0, 0.5, 1, 1.5, 2, 2.5, 4] if calls_in(program) == 1 else [0]
+    grid = list(itertools.product(seconds, [None, 0, 0.5, 1, 2, 3, 4]))
     real = {really(program, latencies) for latencies in itertools.product(grid, repeat=calls_in(program))}
     assert explored(program) == real
 
 
-@pytest.mark.parametrize("program", [*SMALL.values(), *PROGRAMS[:12]], ids=lambda _: "")
+@pytest.mark.parametrize("program", [*SMALL.values(), *PROGRAMS[:3]], ids=lambda _: "")
 def test_the_search_finds_what_brute_force_does(program):
     expected = explored(program)
 

@@ -81,8 +81,17 @@ def test_pending_calls_complete_in_every_order():
     async def body(store):
         await asyncio.gather(*map(store.add, "abc"))
 
-    result = assert_outcomes(body, [(None, order) for order in ("abc", "acb", "bac", "bca", "cab", "cba")])
-    assert result.assumed == [each for each in result.assumed if "task" not in each]
+    assert_outcomes(body, [(None, order) for order in ("abc", "acb", "bac", "bca", "cab", "cba")])
+    assert mcheck.verify(protocol_of(body)).schedules == 6
+
+
+def test_reading_the_loops_clock_is_a_stated_assumption():
+    async def body(store):
+        async with asyncio.timeout_at(asyncio.get_running_loop().time() + 2):
+            await asyncio.sleep(1)
+        return asyncio.get_running_loop().time()
+
+    assert any("loop.time()" in fact for fact in assert_outcomes(body, [(1.0, "")]).assumed)
 
 
 def test_a_call_that_timed_out_may_take_effect_late_or_never():
@@ -252,7 +261,7 @@ def test_a_deadlock_says_who_waits_for_what():
         await asyncio.gather(take(first, second), take(second, first))
 
     message = failure(body, "no_deadlock")
-    assert "main (task 1) waits for take (task 2) and take (task 3)" in message
+    assert "main (task 1), in body, waits for take (task 2) and take (task 3)" in message
     assert "take (task 2) waits for a Lock held by take (task 3)" in message
     assert "take (task 3) waits for a Lock held by take (task 2)" in message
     assert "`async with inner:`" in message

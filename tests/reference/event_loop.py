@@ -66,6 +66,12 @@ class TimedLoop(asyncio.BaseEventLoop):
     def __init__(self):
         super().__init__()
         self._selector, self._replies = _Jumping(), []
+        self._timers, self._clock_resolution = 0, 1e-7
+
+    def call_at(self, when, *arguments, **keywords):
+        """A real clock moves a little between two timers, so equal delays end in the order they began."""
+        self._timers += 1
+        return super().call_at(when + self._timers * 1e-10, *arguments, **keywords)
 
     def _process_events(self, events):
         pass
@@ -74,15 +80,17 @@ class TimedLoop(asyncio.BaseEventLoop):
         pass
 
     def time(self):
-        return self._selector.now
+        return round(self._selector.now, 6)
 
     def reply_after(self, seconds, turns):
         """A future that completes as a read from a socket would, some turns after that time.
 
-        The fraction of `turns` orders the replies that are read in one turn.
+        The fraction of `turns` orders the replies that are read in one turn. With None a timer completes it.
         """
         future = self.create_future()
-        if seconds:
+        if turns is None:
+            self.call_later(seconds, lambda: future.done() or future.set_result(None))
+        elif seconds:
             self.call_later(seconds, self._replies.append, [turns, future])
         else:
             self._replies.append([turns, future])

@@ -39,6 +39,10 @@ _SLEEP = asyncio.sleep.__code__
 _COUNTERS = ("gather.<locals>._done_callback", "TaskGroup._on_task_done")
 
 
+def _is_sleep(handle: Any) -> bool:
+    return handle._callback is _WAKE_SLEEPER
+
+
 @dataclass(eq=False)
 class Pending:
     """A tool call that a task or a job waits for, or with no call a job that has not started."""
@@ -69,7 +73,7 @@ class Loop(BaseLoop):
         self._pending: list[Pending] = []
         self._jobs: list[threads.Job] = []
         self._set_by: dict[int, tuple[str, int]] = {}  # by the id of a timer's handle: its name and turn
-        self.steps = self._delays = self._paused_in = 0
+        self.steps = self._delays = self._paused_in = self._timed_out_in = 0
         self._asleep = False  # the only task has paused in `sleep`
 
     # What tools and the user's code call.
@@ -79,12 +83,13 @@ class Loop(BaseLoop):
         """Whether the frames of the process's own coroutine, which is running, are all there is to it."""
         if self.ready or self.timers or self._pending or self.kept or self._generators or self.clock.pinned:
             return False
-        main, *others = self.tasks or [None]
+        if self._closed:
+            return False
+        main, *others = self.tasks
         return bool(
-            main is not None
-            and main is asyncio.current_task(self)
+            main is asyncio.current_task(self)
             and main.get_coro() is self.process.coroutine
-            and not (main.cancelling() or main._callbacks or self._factory or self._closed)
+            and not (main.cancelling() or main._callbacks or self._factory)
             and all(task.done() and not task._log_traceback for task in others)
         )
 
@@ -121,7 +126,7 @@ class Loop(BaseLoop):
         return handle
 
     def time(self) -> float:
-        if not waits.is_library(sys._getframe(1)) and (line := user_line()):
+        if not (self.clock.pinned or waits.is_library(sys._getframe(1))) and (line := user_line()):
             self.clock.pin()
             self.process.assume(
                 f"after loop.time() is read at {place(*line)}, time passes only when a timer fires"
@@ -212,8 +217,8 @@ class Loop(BaseLoop):
 
     def _start_together(self, waiting: list[Pending]) -> None:
         self.process.assume(
-            f"where over {MAX_STARTS} synchronous nodes or tools run in parallel, they share data only through "
-            "tools: their code before the first tool call was tried in two orders only"
+            f"where over {MAX_STARTS} synchronous nodes or tools run in parallel, they share data only "
+            "through tools: their code before the first tool call was tried in two orders only"
         )
         for pending in waiting[:: 1 if choose(["first", "last"], "thread to start first") == "first" else -1]:
             self._complete(pending)
@@ -225,9 +230,9 @@ class Loop(BaseLoop):
         events: list[Any] = [pending for pending in self._live() if pending.turn < self.turn]
         events += [
             timer
-            for timer, handle in self.timers.items()
-            if self.clock.may_be_due(timer) and not self.clock.is_due(timer) and self.clock.may_be_next(timer)
-            if self._set_by[id(handle)][1] < self.turn
+            for timer in self._close_timers()
+            if self._set_by[id(self.timers[timer])][1] < self.turn
+            if not (_is_sleep(self.timers[timer]) and self._timed_out_in == self.turn)
         ]
         if not events or not any(map(self._could_race, self.ready)):
             return False
@@ -282,13 +287,31 @@ class Loop(BaseLoop):
             self._delay()
         self.clock.advance(timer, instantly=instantly)
         handles = self.due()
+        # A sleep can join this turn later, as a reply does. A timeout cannot, since it acts at once.
+        while all(map(_is_sleep, handles)) and (
+            close := [timer for timer in self._close_timers() if not _is_sleep(self.timers[timer])]
+        ):
+            if (also := self._choose(close, "no timeout ends in the same turn")) is None:
+                break
+            self.clock.advance(also, instantly=True)
+            handles += self.due()
         for handle in handles:
             self.emit("elapsed", self._set_by[id(handle)][0])
-        if all(handle._callback is _WAKE_SLEEPER for handle in handles):
+        if all(map(_is_sleep, handles)):
             for handle in handles:  # like a reply, this does nothing but wake a task
                 self.run_handle(handle)
         else:
             self.ready += handles
+            self._timed_out_in = self.turn + (not instantly)
+
+    def _close_timers(self) -> list[int]:
+        """The timers that may or may not be due by now, depending on how long calls took."""
+        clock = self.clock
+        return [
+            timer
+            for timer in self.timers
+            if clock.may_be_due(timer) and not clock.is_due(timer) and clock.may_be_next(timer)
+        ]
 
     def _complete(self, pending: Pending) -> None:
         self._pending.remove(pending)
