@@ -1,4 +1,4 @@
-"""Finds the test that a loop puts to each member, so that members sure to fail it need not be read.
+"""The test that a loop puts to each member, so that members sure to fail it need not be read.
 
 Paths that do not mention the member, such as `b` or `self.promised[a]`, are *captured*: `plain` looks
 them up where the loop starts. The rest is then a function of the member alone, which is evaluated here
@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING
+from enum import Enum, EnumType
 from types import BuiltinFunctionType, MethodType
 from typing import Any, TypeAlias
 
@@ -21,8 +22,6 @@ from mcheck._compile.standins import callee, type_of
 from mcheck._model.symmetric import Identity
 
 Evaluate: TypeAlias = Callable[[Any], Any]  # given a mapping of names, and of the positions of captures
-_EAGER = frozenset({"any", "all", "sum", "set", "frozenset", "list", "tuple", "sorted", "min", "max", "next"})
-_DEFERRED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.GeneratorExp)
 _PURE = frozenset(
     map(id, (abs, bool, frozenset, getattr, hasattr, int, isinstance, len, max, min, tuple, type))
 )
@@ -52,16 +51,28 @@ def _item(held: Any, key: Any) -> Any:
     return _unusual(held) if hasattr(type(held), "__missing__") else held[key]
 
 
-def _call(function: Any, *arguments: Any) -> Any:
+def _only_stores(cls: Any) -> bool:
+    """Whether a class makes its instances from its arguments alone, or by code that has probes."""
+    if type(cls) is EnumType or (type(cls) is type and issubclass(cls, tuple) and hasattr(cls, "_fields")):
+        return True
+    declared = vars(cls).get("__dataclass_fields__") or vars(cls).get("__pydantic_fields__")
+    return bool(declared) and all(field.default_factory in (None, MISSING) for field in declared.values())
+
+
+def _call(function: Any, keywords: list[str], *arguments: Any) -> Any:
     """Call a pure built-in, or a function whose probes will stop it at code that no audit has seen."""
     code = getattr(function.__func__ if type(function) is MethodType else function, "__code__", None)
     if not (
         id(function) in _PURE
         or (type(function) is BuiltinFunctionType and type(function.__self__) in (str, tuple, frozenset))
+        or (isinstance(function, type) and _only_stores(function))
         or (code is not None and Probes in map(type, code.co_consts))
     ):
         raise Unusual
-    return type_of(callee(function))(*arguments)
+    count = len(arguments) - len(keywords)
+    return type_of(callee(function))(
+        *arguments[:count], **dict(zip(keywords, arguments[count:], strict=True))
+    )
 
 
 def _is_path(node: ast.expr) -> bool:
@@ -73,7 +84,7 @@ def _is_path(node: ast.expr) -> bool:
     return type(node) is ast.Name
 
 
-def _names(*nodes: ast.AST) -> set[str]:
+def names_in(*nodes: ast.AST) -> set[str]:
     return {part.id for node in nodes for part in ast.walk(node) if type(part) is ast.Name}
 
 
@@ -92,11 +103,12 @@ class Filter:
         self.target = target
         self.method = method  # "keys" or "items", if the loop calls that
         self._captures: list[Evaluate] = []
+        self.copied = False  # whether the loop is over list() or tuple() of the container
         self.consumer: str | None = None  # the built-in that must be consuming the loop
         self._tests: list[tuple[Evaluate, bool]] = []  # each with the truth that a member needs
         self.reads: set[str] = set()  # the names that captures use, and "." if they look inside one
         self.steady = False  # whether the captures are sure to keep their values
-        self._own = _names(target)
+        self._own = names_in(target)
         self._unsteady = unsteady  # names and attributes that change while the loop runs
 
     def add(self, test: ast.expr, needed: bool = True) -> None:
@@ -124,7 +136,7 @@ class Filter:
 
     def _build(self, node: ast.expr) -> Evaluate:
         build = self._build
-        if _is_path(node) and self._own.isdisjoint(names := _names(node)):
+        if _is_path(node) and self._own.isdisjoint(names := names_in(node)):
             self.reads |= names if type(node) is ast.Name else {"."}
             position = len(self._captures)
             self._captures.append(self._look_up(node))
@@ -151,8 +163,10 @@ class Filter:
                 return _short_circuit(type(sign) is ast.Or, [*map(build, values)])
             case ast.Compare(left, signs, others):
                 return _chain([_OPERATORS[type(sign)] for sign in signs], [*map(build, [left, *others])])
-            case ast.Call(function, arguments, []):
-                return _applied(_call, build(function), *map(build, arguments))
+            case ast.Call(function, arguments, keywords) if all(keyword.arg for keyword in keywords):
+                given = [*arguments, *(keyword.value for keyword in keywords)]
+                labels = [keyword.arg for keyword in keywords]
+                return _applied(_call, build(function), lambda _: labels, *map(build, given))
         return _unusual
 
     def _look_up(self, node: ast.expr) -> Evaluate:
@@ -205,111 +219,3 @@ def _chain(comparisons: list[Callable[..., Any]], operands: list[Evaluate]) -> E
         return result
 
     return evaluate
-
-
-def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
-    """The names, and with a dot in front the attributes, that are plainly written to."""
-    found = set()
-    for node in nodes:
-        for part in ast.walk(node):
-            if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
-                while type(part) is ast.Subscript:
-                    part = part.value
-                found.add(part.id if type(part) is ast.Name else "." + getattr(part, "attr", ""))
-    return found
-
-
-def note_steadiness(test: Filter, function: Any) -> None:
-    """A filter is steady if it captures only parameters that are never given another value."""
-    steady = {parameter.arg for parameter in [*function.args.args, *function.args.kwonlyargs]}
-    for part in ast.walk(function) if test.reads <= steady else ():
-        if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
-            steady.discard(getattr(part, "id", ""))
-        steady -= {getattr(part, field, None) for field in ("name", "asname", "rest")}
-    test.steady = test.reads <= steady
-
-
-def _start(source: ast.expr, target: ast.expr, changing: Iterable[ast.AST]) -> Filter | None:
-    """A filter with no tests yet, if the loop is over an attribute, or its keys or items."""
-    match source, target:
-        case ast.Attribute(), _:
-            return Filter(target, "", _assigned(changing))
-        case ast.Call(ast.Attribute(ast.Attribute(), "keys"), [], []), _:
-            return Filter(target, "keys", _assigned(changing))
-        case ast.Call(ast.Attribute(ast.Attribute(), "items"), [], []), ast.Tuple([key, ast.Name(value)]):
-            return None if value in _names(key) else Filter(key, "items", _assigned(changing) | {value})
-    return None
-
-
-def comprehension_filter(node: Any, position: int, consumer: str | None) -> Filter | None:
-    """The filter of one `for` clause. Under `any`, `all` or `sum` the element is the last test."""
-    clause, later = node.generators[position], node.generators[position + 1 :]
-    decides = consumer in ("any", "all", "sum") and not later and type(node.elt) is not ast.Constant
-    if clause.is_async or not (clause.ifs or decides):
-        return None
-    assignments = [part.target for part in ast.walk(node) if type(part) is ast.NamedExpr]
-    found = _start(clause.iter, clause.target, [*assignments, *(other.target for other in later)])
-    if found:
-        for test in clause.ifs:
-            found.add(test)
-        if decides:
-            found.add(node.elt, consumer != "all")
-            found.consumer = consumer
-    return found
-
-
-def lambda_filter(node: ast.expr) -> Filter | None:
-    """The filter of a `lambda` that is given to `select`."""
-    match node:
-        case ast.Lambda(ast.arguments([], [member], None, [], [], None, []), body):
-            found = Filter(ast.Name(member.arg), "", _assigned([body]))
-            found.add(body)
-            return found
-    return None
-
-
-def _guards(body: list[ast.stmt]) -> Iterator[tuple[ast.expr, bool]]:
-    """The tests that a member has to pass before a loop's body does anything."""
-    for statement in body:
-        if type(statement) is not ast.If or statement.orelse:
-            return
-        if type(statement.body[0]) is not ast.Continue:
-            if statement is body[-1]:
-                yield statement.test, True
-                yield from _guards(statement.body)
-            return
-        yield statement.test, False
-
-
-def _outlives(name: str, node: ast.AST, bound: bool) -> bool:
-    """Whether a loop variable may be read anywhere but in a turn of a loop that has just set it."""
-    if type(node) is ast.Name:
-        return (node.id == name and not bound and type(node.ctx) is not ast.Store) or node.id == "locals"
-    if isinstance(node, ast.Global | ast.Nonlocal):
-        return name in node.names
-    if type(node) is ast.AugAssign and getattr(node.target, "id", "") == name and not bound:
-        return True
-    if type(node) is ast.For and name in _names(node.target):
-        outside = [node.iter, *node.orelse]
-        return bound or any(_outlives(name, part, part not in outside) for part in [*outside, *node.body])
-    clauses: Any = getattr(node, "generators", ())
-    if any(name in _names(clause.target) for clause in clauses):
-        return _outlives(name, clauses[0].iter, bound)
-    if type(node) is ast.Lambda and name in [parameter.arg for parameter in node.args.args]:
-        return _outlives(name, node.args, bound)
-    parts = list(ast.iter_child_nodes(node))
-    if type(node) is ast.Call and getattr(node.func, "id", "") in _EAGER:
-        parts = [*node.args, *(keyword.value for keyword in node.keywords)]
-        return any(_outlives(name, part, bound) for part in parts)
-    return any(_outlives(name, part, bound and not isinstance(part, _DEFERRED)) for part in parts)
-
-
-def loop_filter(node: ast.For, function: ast.AST) -> Filter | None:
-    """The filter of a `for` statement whose body does nothing for some members."""
-    guards = list(_guards(node.body))
-    found = _start(node.iter, node.target, node.body) if guards else None
-    if found is None or any(_outlives(name, function, False) for name in _names(node.target)):
-        return None
-    for test, needed in guards:
-        found.add(test, needed)
-    return found

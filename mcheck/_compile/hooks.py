@@ -17,10 +17,7 @@ from mcheck._model import runtime
 from mcheck._model.runtime import Host, current
 from mcheck._model.symmetric import Symmetric
 
-__all__ = [
-    "augment", "callee", "each", "each_unpacked", "is_mild", "lend", "look", "ordered_copy", "peek",
-    "scan", "select", "shown", "type_of", "unpacked", "unwind",
-]  # fmt: skip
+__all__ = ["callee", "ordered_copy", "shown", "type_of"]  # the hooks that other modules define
 
 
 def unwind() -> None:
@@ -89,13 +86,28 @@ def each_unpacked(held: Any, pattern: tuple[Any, ...]) -> Any:
     return map(partial(unpacked, pattern), held)
 
 
-def scan(held: Any, test: Filter, mild: bool) -> Any:
+def scan(copier: Any, held: Any, test: Filter, mild: bool) -> Any:
     """What a loop iterates over, less members that are sure to fail its test."""
+    if test.copied and copier is not list and copier is not tuple:
+        held = _real(held)
     if type(held) is DictView or (type(held) is SetView and not test.method):
         found = narrow.scan(held, test, sys._getframe(1), mild)
         if found is not None:
             return found
-    return each(getattr(look(held, mild), test.method)() if test.method else held, mild)
+    held = look(held, mild)
+    if test.method:
+        held = getattr(held, test.method)()
+    return each(callee(copier)(held) if test.copied else held, mild)
+
+
+def filtered(function: Any, keep: Any, held: Any, test: Filter) -> Any:
+    if function is filter and type(held) in (SetView, DictView):
+        return filter(keep, narrow.scan(held, test, sys._getframe(1), False) or each(held, False))
+    return callee(function)(keep, _real(held))
+
+
+def is_subset(part: set[Any], held: Any) -> Any:
+    return held.issuperset(part) if type(held) is SetView else part <= _real(held)
 
 
 def select(function: Callable[..., Any], held: Any, keep: Any, test: Filter | None) -> Any:
@@ -104,13 +116,32 @@ def select(function: Callable[..., Any], held: Any, keep: Any, test: Filter | No
     return function(_real(held), keep)
 
 
+def _is_plainly_set(obj: Any, name: str, held: Any, operand: Any) -> bool:
+    """Whether assigning to an attribute would do no more than replace this view of a set."""
+    if type(held) is not SetView or type(operand) not in loose.SETS or obj._mc_view(name) is not held:
+        return False
+    setter = obj._mc_class.__setattr__
+    return setter is object.__setattr__ or setter.__module__.startswith("mcheck.")
+
+
+def _apply(view: SetView, adding: bool, operand: Any) -> None:
+    for member in loose.members(operand, mild=True):
+        (view.add if adding else view.discard)(member)
+
+
 def augment(obj: Any, name: str, held: Any, adding: bool, operand: Any) -> None:
     """`obj.name |= operand` or `-=`, where `held` is what the attribute was before the operand."""
-    if type(held) is SetView and type(operand) in loose.SETS and obj._mc_view(name) is held:
-        setter = obj._mc_class.__setattr__
-        if setter is object.__setattr__ or setter.__module__.startswith("mcheck."):
-            for member in loose.members(operand, mild=True):
-                (held.add if adding else held.discard)(member)
-            return
-    operation: Any = ior if adding else isub
-    setattr(obj, name, operation(_real(held), operand))
+    if _is_plainly_set(obj, name, held, operand):
+        _apply(held, adding, operand)
+    else:
+        operation: Any = ior if adding else isub
+        setattr(obj, name, operation(_real(held), operand))
+
+
+def reassign(obj: Any, name: str, held: Any, adding: bool, operand: Any) -> None:
+    """`obj.name = obj.name | operand`, or with `-`. A process could keep the old view across a step."""
+    if _is_plainly_set(obj, name, held, operand) and held.run.process is None:
+        fork = obj._mc_binding.loaded[name] = held.fork()
+        _apply(fork, adding, operand)
+    else:
+        setattr(obj, name, _real(held) | operand if adding else _real(held) - operand)

@@ -13,11 +13,12 @@ from mcheck._compile import loose
 from mcheck._compile.codec import Codec
 from mcheck._compile.filters import Filter
 from mcheck._compile.plain import UNKNOWN
-from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.terms import Term
 from mcheck._compile.tripwire import Judge, identify
 from mcheck._compile.views import DictView, View
 
 _MAX_SCANS = 4_096  # of one attribute
+_END = object()
 _CLOSURES = frozenset({FunctionType, MethodType})  # the same object may hold other values later
 
 
@@ -79,9 +80,13 @@ def scan(view: View, test: Filter, frame: FrameType, mild: bool) -> Iterator[Any
     if not _load(view, (test, terms), lambda: Judge(_reliable(values, terms), test.keep)):
         return None
     listed = view.keys_in_order(mild) if type(view) is DictView else loose.members(view.real, mild)
-    view.scanned = True
     steady = test.steady and _CLOSURES.isdisjoint(map(type, values))
     unchanged = None if steady else partial(_unchanged, test, frame, values, terms, codec)
+    if test.copied:
+        return _walk_copy(
+            view, [(key, view.real[key]) for key in listed] if test.method == "items" else listed, unchanged
+        )
+    view.scanned = True
     return _walk(view, listed, len(view.arrivals), test.method == "items", unchanged)
 
 
@@ -93,12 +98,20 @@ def _unchanged(test: Filter, frame: FrameType, values: list[Any], terms: Term, c
     return all(old is None or old == new for old, new in zip(terms, _terms(now, codec), strict=True))
 
 
+def _walk_copy(view: View, listed: list[Any], unchanged: Callable[[], bool] | None) -> Iterator[Any]:
+    for member in [*listed, _END]:
+        if unchanged and not unchanged():
+            view.run.layout.keep_whole(view.cell)
+        if member is not _END:
+            yield member
+
+
 def _walk(
     view: View, listed: list[Any], arrived: int, items: bool, unchanged: Callable[[], bool] | None
 ) -> Iterator[Any]:
     """Yield the candidates for as long as the members that were left out are sure not to matter."""
     real = view.real
-    for member in [*listed, ABSENT]:
+    for member in [*listed, _END]:
         if view.changes or view.escaped:
             expected = [*listed, *view.arrivals[arrived:]]
             if len(real) != len(expected):
@@ -108,7 +121,7 @@ def _walk(
                 view.run.layout.keep_whole(view.cell)
         if unchanged and not unchanged():
             view.run.layout.keep_whole(view.cell)
-        if member is not ABSENT:
+        if member is not _END:
             yield (member, real[member]) if items else member
 
 

@@ -10,13 +10,17 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
-from mcheck._compile.filters import Filter, comprehension_filter, lambda_filter, loop_filter, note_steadiness
+from mcheck._compile.filters import Filter
+from mcheck._compile.loops import comprehension_filter, lambda_filter, loop_filter, note_steadiness
 from mcheck._compile.standins import BORROWERS, CALLED, MILD
 from mcheck._compile.walker import Walker
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
-_NARROW = {"add": 1, "discard": 1, "remove": 1, "update": 1, "get": 2, "pop": 2, "setdefault": 2}  # arguments
+_NARROW = {  # the methods that views have, with the most arguments that they take
+    **dict.fromkeys(["add", "discard", "remove", "update", "isdisjoint", "issuperset"], 1),
+    **dict.fromkeys(["get", "pop", "setdefault"], 2),
+}
 _DICT_VIEWS = ("keys", "values", "items")
 _NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
 _HARMLESS_CALLS = frozenset(
@@ -31,6 +35,10 @@ def _has_no_effects(node: ast.AST) -> bool:
         if type(part) is ast.Call and _called_name(part) not in _HARMLESS_CALLS:
             return False
     return True
+
+
+def _assigns(node: ast.AST) -> bool:
+    return any(type(part) is ast.NamedExpr for part in ast.walk(node))
 
 
 def _called_name(call: ast.Call) -> str | None:
@@ -101,6 +109,9 @@ class Rewriter(Walker):
         return node
 
     def _on_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:
+            case ast.Compare(ast.Set() | ast.SetComp() as part, [ast.LtE()], [ast.Attribute() as whole]):
+                return self._hook("is_subset", node, self.visit(part), self._peeked(whole))
         last, operator = node.comparators.pop(), type(node.ops[-1])
         self._parts(node)
         if operator in (ast.In, ast.NotIn):
@@ -119,7 +130,7 @@ class Rewriter(Walker):
             and type(target.value) is ast.Name
         ):
             maybe_set = not isinstance(node.value, _NEVER_SETS)
-            if maybe_set and not any(type(part) is ast.NamedExpr for part in ast.walk(node.value)):
+            if maybe_set and not _assigns(node.value):
                 where = self._again(target.value), self._mangled(target.attr)
                 how = self._peeked(target), operator is ast.BitOr, self.visit(node.value)
                 return self._statement(self._hook("augment", node, *where, *how))
@@ -167,8 +178,11 @@ class Rewriter(Walker):
             held = self._iterated(node, mild)
         else:
             note_steadiness(found, self._function)
-            source = self._peeked(node.func.value if found.method else node)
-            held = self._hook("scan", node, source, self._stand_for(found), self._mildness(mild, node))
+            copier, inner = (node.func, node.args[0]) if found.copied else (None, node)
+            source = self._peeked(inner.func.value if found.method else inner)
+            held = self._hook(
+                "scan", node, copier, source, self._stand_for(found), self._mildness(mild, node)
+            )
         pattern = _pattern(target)
         return held if pattern is None else self._hook("each_unpacked", node, held, pattern)
 
@@ -213,6 +227,15 @@ class Rewriter(Walker):
     _on_YieldFrom = _on_Starred
 
     def _on_Assign(self, node: ast.Assign) -> ast.AST:
+        match node.targets, node.value:
+            case [ast.Attribute(ast.Name(owner) as again, name)], ast.BinOp(
+                ast.Attribute(ast.Name() as same) as old,
+                ast.BitOr() | ast.Sub() as sign,
+                ast.Set() | ast.SetComp() as operand,
+            ) if (same.id, old.attr) == (owner, name) and not _assigns(operand):
+                where = self._again(again), self._mangled(name)
+                how = self._peeked(old), type(sign) is ast.BitOr, self.visit(operand)
+                return self._statement(self._hook("reassign", node, *where, *how))
         target, value = self._parts(node).targets[0], node.value
         pattern = _pattern(target)
         if type(target) is ast.Subscript and type(target.slice) is ast.Slice:
@@ -246,6 +269,11 @@ class Rewriter(Walker):
             found = lambda_filter(arguments[1]) if self._function else None
             parts = self.visit(function), self._peeked(arguments[0]), self.visit(arguments[1])
             return self._hook("select", node, *parts, found and self._stand_for(found))
+        if by and name == "filter" and count == 2 and type(arguments[1]) is ast.Attribute:
+            found = lambda_filter(arguments[0]) if self._function else None
+            if found is not None:
+                parts = function, self.visit(arguments[0]), self._peeked(arguments[1])
+                return self._hook("filtered", node, *parts, self._stand_for(found))
         if type(function) is ast.Attribute and 0 < count <= _NARROW.get(function.attr, 0):
             through_class = getattr(function.value, "id", "") == "set"
             function.value = self._peeked(function.value)

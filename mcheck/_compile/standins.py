@@ -162,10 +162,10 @@ def _hash_is_fixed(value: Any) -> bool:
     return type(value) in (int, bool, float) and value == value
 
 
-def _is_hashing(frame: FrameType | None) -> bool:
-    """Whether a `__hash__` method is running, under whatever name it was defined."""
+def _may_use_addresses(frame: FrameType | None) -> bool:
+    """Whether a `__hash__` method is running, under any name, or a `__repr__`: Python's own use addresses."""
     while frame is not None and (code := frame.f_code).co_name != "call_user_code":
-        if code.co_name == "__hash__":
+        if code.co_name in ("__hash__", "__repr__"):
             return True
         if code.co_argcount == 1:
             method = type(frame.f_locals.get(code.co_varnames[0])).__hash__
@@ -177,7 +177,7 @@ def _is_hashing(frame: FrameType | None) -> bool:
 
 def _accidental(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     value = function(*arguments, **keywords)
-    if (function is hash and _hash_is_fixed(arguments[0])) or _is_hashing(sys._getframe(1)):
+    if (function is hash and _hash_is_fixed(arguments[0])) or _may_use_addresses(sys._getframe(1)):
         return value
     return Accident(function.__name__, value)
 

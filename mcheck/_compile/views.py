@@ -167,6 +167,26 @@ class SetView(View):
         else:
             self.escape().update(members)
 
+    def _fetched(self, members: Any) -> Any:
+        """The real set, right about these members."""
+        if type(members) not in SETS and type(members) not in (list, tuple):
+            return self.escape()
+        for member in ordered(members, mild=True):
+            self.fetch(member)
+        return self.real
+
+    def issuperset(self, members: Any, /) -> Any:
+        return self._fetched(members).issuperset(members)
+
+    def isdisjoint(self, members: Any, /) -> Any:
+        return self._fetched(members).isdisjoint(members)
+
+    def fork(self) -> SetView:
+        """The view of a copy."""
+        view = SetView(self.run, self.side, self.cell, self.real.copy())
+        view.loaded, view.whole, view.changes = self.loaded.copy(), self.whole, self.changes
+        return view
+
     def remove(self, member: Any, /) -> None:
         self.fetch(member)
         self.changes += 1

@@ -11,7 +11,8 @@ FILTERS = [
     kind(  # loops, and what happens to the set and to the filter's names while they run
         "$a = set() ~ $a = {Msg('a', 0), Msg('b', 1)}",
         "sum(m.kind == 'a' and m.body for m in $a) % 3 ~ sum(m.kind == 'b' and m.body > 0 for m in $a)",
-        "bool($a) ~ not $a ~ any([m.kind == 'a' and m.body == $k for m in $a]) ~ Msg('b', $k) in $a",
+        """bool($a) ~ not $a ~ any([m.kind == 'a' and m.body == $k for m in $a]) ~ Msg('b', $k) in $a
+        {Msg('a', $k), Msg('b', 1)} <= $a ~ $a.issuperset([Msg('a', $k)]) ~ $a.isdisjoint({Msg('b', $k)})""",
         LETTERS
         + r"""
         n = 0\nfor m in $a:\n    if m.kind == 'a' and m.body != $k: n += 1\n$a.add(Msg('b', n % 3))
@@ -29,6 +30,13 @@ FILTERS = [
         n = 0\nfor m in $a:\n    if m.kind == 'a': n += len($a | {0})\n$a.add(Msg('b', n % 3))
         n = [0]\nfor m in $a:\n    if m.body > n[0]: n.insert(0, m.body)\n$a.add(Msg('b', n[0]))
         any = lambda each: len(list(each)) > 1\nif any(m.kind == 'a' for m in $a): $a.add(Msg('b', 2))
+        for m in list($a):\n    if m.kind == 'a': $a.remove(m); $a.add(Msg('b', m.body))
+        n = [0]\nfor m in tuple($a):\n    if m.body > n[0]: n.insert(0, m.body)\n$a.add(Msg('b', n[0]))
+        list = lambda s: s.add(Msg('b', 2)) or s\n[m for m in list($a) if m.kind == 'a']
+        $a -= set(filter(lambda m: m.body == $k, $a)) ~ $a -= {m for m in $a if m == Msg('a', body=$k)}
+        n = 0\nlazy = filter(lambda m: m.body == n, $a)\nn = 1\n$a.add(Msg('b', len([*lazy])))
+        $a = $a | {Msg('b', $k)} ~ $a = $a - {Msg('a', $k)} ~ old = $a\n$a = $a | {Msg('b', 2)}\nold.clear()
+        for m in $a:\n    if m.kind == 'a': $a = $a - {m}
         $a |= {Msg('a', $k), Msg('b', 0)} ~ $a -= {Msg('b', $k)} ~ $a.update({Msg('b', $k)}) ~ $a -= $a""",
     ),
     kind(  # a filter that reads the state
@@ -89,6 +97,7 @@ FILTERS = [
         r"""$a['a', $k] = 1 ~ $a['b', $k] = 0 ~ $a.pop(('a', $k), None) ~ $a['a', 0] = $v
         for k, v in $a.items():\n    if k[0] == 'a': $a[k] = (v + 1) % 2
         !for k in $a:\n    if k == ('a', 0): $a['b', 0] = 1
+        for k, v in list($a.items()):\n    if k[0] == 'a': $a['a', 0] = 1; $a['b', k[1]] = v
         !for k in $a:\n    if k[0] == 'b': del $a[k]
         for k in [k for k in $a if k[0] == 'b']: del $a[k]
         $a['b', 1] = min((k[1] for k in $a if k[0] == 'a'), default=0) % 2""",

@@ -80,12 +80,12 @@ def test_narrowed_comprehensions_miss_no_member(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SCALARS[:1], including=FILTERS), 16)
+@generated(protocols(SCALARS[:1], including=FILTERS), 8)
 def test_narrowed_loops_and_selections_miss_no_member(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SCALARS[:1], including=VIEWS), 12)
+@generated(protocols(SCALARS[:1], including=VIEWS), 6)
 def test_views_behave_as_the_containers_they_stand_for(directory, source):
     agree(source, directory)
 

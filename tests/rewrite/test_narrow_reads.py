@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from reference import load_source
+from reference import PROTOCOLS, load, load_source
 
 import mcheck
 
@@ -66,6 +66,10 @@ require(not {m.n for m in self.notes if isinstance(m, Note | int) if m.n in (n, 
 require(not any(m.n == self.names[n] for m in self.notes))
 require(not any([m.n == n or m.n < 0 for m in self.notes]))
 require(all(m.n != n for m in self.notes))
+require(all(m != Note(Kind.NOTE, n=n) for m in list(self.notes)))
+require(not list(filter(lambda m: m.n == n, self.notes)))
+require(not {("a", n)} <= self.pairs and self.pairs.isdisjoint([("a", n)]))
+self.pairs = self.pairs | {("a", n)}
 require(not any(m.is_about(n) for m in self.notes))
 require(not [m for m in self.notes if self.matches(m, n)])
 require(not [m for m in self.notes if m.kind in KINDS and m.label == ("note", self.names.get(n))])
@@ -145,3 +149,15 @@ def test_an_address_or_a_salted_hash_cannot_enter_the_state(keep, tmp_path):
     module = load_source(ORDERED.format(start="set()", put=keep), tmp_path)
     with pytest.raises(mcheck.ModelError, match="differs from one run of Python to the next"):
         mcheck.verify(module.First)
+
+
+def test_paxos_needs_no_more_python_for_comprehensions_than_for_select():
+    paxos = load(PROTOCOLS / "paxos.py").Paxos
+
+    class Comprehensions(paxos):
+        def sent(self, kind, ballot):
+            return [m for m in self.msgs if m.kind == kind and m.ballot == ballot]
+
+    explicit, automatic = (mcheck.verify(cls, symmetry=False) for cls in (paxos, Comprehensions))
+    assert automatic.states == explicit.states
+    assert automatic.python_calls <= 1.1 * explicit.python_calls < explicit.states

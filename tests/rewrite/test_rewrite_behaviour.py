@@ -67,6 +67,11 @@ return (t\n    .missing\n    .get(1))
 return (", "\n    .join([1]))
 t.s |= note({2}); t.s -= {1}; return t.s
 t.s |= t.xs
+old = t.s; t.s = t.s | {note(2)}; t.s = t.s - {1}; return old, t.s, {2} <= t.s
+t.xs = t.xs | {1}
+return {1} <= t.xs
+return [m for m in list(t.d.items()) if m], [k for k, v in tuple(t.d.items()) if k]
+return [*filter(lambda m: m, t.s)], filter(lambda m: m, t.own)
 t.gone |= note({1})
 n = 1; n += {1, 2}
 xs = []; xs += t.s; xs[1:] = t.s; return xs
