@@ -118,7 +118,7 @@ class Lookout:
 
     def _first_call(self, frame: FrameType) -> None:
         code, handler = frame.f_code, None
-        if self._ownership.owns(code, frame.f_globals):
+        if self._ownership.owns(code, frame.f_globals) and not self._is_a_librarys(frame):
             handler = self._meet(frame)
         else:
             key = (str(frame.f_globals.get("__name__")), code.co_qualname)
@@ -131,6 +131,17 @@ class Lookout:
         self._handlers[id(code)] = handler
         if handler:
             handler(frame)
+
+    def _is_a_librarys(self, frame: FrameType) -> bool:
+        """Whether this is code that a library compiled for itself, in a namespace that is no module's."""
+        caller, scope = frame.f_back, frame.f_globals
+        return (
+            frame.f_code.co_filename.startswith("<")
+            and "__name__" not in scope
+            and caller is not None
+            and origin(caller.f_code.co_filename) == "installed"
+            and not any(scope is known for known in self._outside.codes.values())
+        )
 
     # The user's code.
 

@@ -171,6 +171,9 @@ def library(tmp_path, monkeypatch):
         "    return work()\n"
         "def pause():\n"
         "    sleep(3600)\n"
+        "compiled = eval('lambda: 1', {})\n"
+        "def compute():\n"
+        "    return compiled()\n"
         "class Store:\n"
         "    def get(self):\n"
         "        return time.time() > 0\n"
@@ -190,6 +193,10 @@ def test_a_trusted_package_may_read_the_clock_but_not_the_code_that_it_calls(lib
 
 def test_a_library_that_imported_sleep_by_name_does_not_wait(library):
     assert mcheck.verify(doing(lambda: library.pause()))
+
+
+def test_code_that_a_library_compiled_is_not_taken_for_the_users(library):
+    assert mcheck.verify(doing(lambda: library.compute())).assumed == []
 
 
 def test_a_tool_from_a_library_may_not_read_the_clock(library):

@@ -64,10 +64,10 @@ class ClockUnderABareExcept(Counter):
 
 
 class ClockLateWithNoNewCode(Counter):
-    limit = 400
+    limit = 110
 
     def work(self):
-        [int, time.time][self.n == 333]()  # refused: reads the clock
+        [int, time.time][self.n == 99]()  # refused: reads the clock
 
 
 class Now(Counter):

@@ -381,10 +381,10 @@ RARE = []
 
 
 class OnlyLateInTheSearch(Counter):
-    limit = 400
+    limit = 110
 
     def work(self):
-        if self.n == 333:
+        if self.n == 99:
             RARE.append(1)  # refused: the global RARE
 
 
@@ -392,10 +392,10 @@ LEVEL = [0]
 
 
 class LateWithNoNewCode(Counter):
-    limit = 400
+    limit = 110
 
     def work(self):
-        LEVEL[0] = self.n // 333  # refused: the global LEVEL
+        LEVEL[0] = self.n // 99  # refused: the global LEVEL
 
 
 BIG = list(range(100_000))
@@ -509,10 +509,10 @@ ALARM = [False]
 
 
 class ChangedLateAndTakenBack(Counter):
-    limit = 400
+    limit = 110
 
     def work(self):
-        ALARM[0] = self.n == 333  # refused: the global ALARM
+        ALARM[0] = self.n == 99  # refused: the global ALARM
 
     @invariant
     def quiet(self):
@@ -523,19 +523,19 @@ RINGING = False
 
 
 class AssignedLateAndTakenBack(Counter):
-    limit = 400
+    limit = 110
 
     def work(self):
         global RINGING
-        RINGING = self.n == 333  # refused: the global RINGING
+        RINGING = self.n == 99  # refused: the global RINGING
 
 
 class ClassAttributeAssignedLateAndTakenBack(Counter):
-    limit = 400
+    limit = 110
     ringing = False
 
     def work(self):
-        type(self).ringing = self.n == 333  # refused: .ringing
+        type(self).ringing = self.n == 99  # refused: .ringing
 
 
 class ByAComputedName(Counter):
@@ -576,3 +576,18 @@ class SingletonThatInitMade(Counter):
     def work(self):
         assert _Ledger().total == self.n
         self.ledger.total += 1
+
+
+class _Borg:
+    shared = {"total": 0}
+
+    def __init__(self):
+        self.__dict__ = self.shared
+
+
+class SharedAttributes(Counter):
+    def prepare(self):
+        self.borg = _Borg()  # refused nearby: shares its attributes
+
+    def work(self):
+        self.borg.total += 1
