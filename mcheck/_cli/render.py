@@ -12,7 +12,7 @@ from mcheck._cli import common
 @click.option(
     "-o", "--output", "outputs", multiple=True, type=common.FILE, metavar="FILE", help="Write FILE."
 )
-@click.option("--view", type=click.Choice(["states", "sequence"]), help="Which diagram to draw.")
+@click.option("--view", type=click.Choice(["states", "sequence", "graph"]), help="Which diagram to draw.")
 @click.option("--branches", is_flag=True, help="Also draw the steps that were not taken.")
 def command(trace: str, outputs: tuple[str, ...], view: str | None, branches: bool) -> None:
     """Draw a saved trace.

@@ -21,7 +21,7 @@ from mcheck._compile.compiled import Compiled, same
 from mcheck._model.errors import UsageError
 from mcheck._report import wording
 from mcheck._report.graphviz_io import DrawingError
-from mcheck._report.page import _block, _excerpt, shell, view_data
+from mcheck._report.page import page_data, shell
 from mcheck._report.render import pictures
 from mcheck._report.wording import clip, inert
 
@@ -52,14 +52,7 @@ class Explorer:
         drawn = {}
         with suppress(DrawingError):
             drawn = pictures(example)
-        data = view_data(self.title, example.trace(), drawn)
-        if found.verdict == "violated":
-            data["failure"] = {
-                "title": inert(wording.failure_title(found)),
-                "message": _block(found.message),
-                "details": list(map(_block, wording.failure_details(found))),
-                "source": _excerpt(found.source),
-            }
+        data = page_data(example, drawn)
         for frame, panel in zip(data["frames"], panels, strict=True):
             frame |= panel | {"others": []}
         return data | {"path": list(path), "starts": starts}

@@ -7,6 +7,7 @@ from mcheck._model.errors import UsageError
 from mcheck._report.graphviz_io import draw
 from mcheck._report.itf import itf
 from mcheck._report.mermaid import mermaid_sequence, mermaid_states
+from mcheck._report.nodes import has_nodes, nodes_dot
 from mcheck._report.page import page
 from mcheck._report.sequence import has_events
 from mcheck._report.sequence_dot import sequence_dot
@@ -29,13 +30,15 @@ def pictures(example: Counterexample, *, branches: bool = False) -> dict[str, by
 
 
 def render(example: Counterexample, ending: str, view: str | None = None, *, branches: bool = False) -> bytes:
-    """`view` is "states" or "sequence". Left out, it is the states, but for Mermaid when there are events."""
+    """`view` is states, sequence or graph. Left out, it is states, but for Mermaid when there are events."""
     events = has_events(example.trace())
     if view and ending in ("html", "itf.json"):
         raise UsageError(f"--view has no effect on .{ending} files. Leave it out.")
     if view == "sequence" and not events:
         raise UsageError("This trace has no messages or tool calls, so it has no sequence diagram.")
-    if branches and (view == "sequence" or ending in ("mmd", "itf.json")):
+    if view == "graph" and (ending == "mmd" or not has_nodes(example.trace())):
+        raise UsageError("--view graph draws a LangGraph trace's nodes, as .svg, .png, .pdf or .dot.")
+    if branches and (view in ("sequence", "graph") or ending in ("mmd", "itf.json")):
         raise UsageError("--branches applies only to the Graphviz picture of states. Leave it out.")
     if ending == "html":
         return page(example, pictures(example, branches=branches)).encode()
@@ -45,6 +48,8 @@ def render(example: Counterexample, ending: str, view: str | None = None, *, bra
         return (mermaid_sequence if events and view != "states" else mermaid_states)(example).encode()
     if view == "sequence":
         source = sequence_dot(example)
+    elif view == "graph":
+        source = nodes_dot(example)
     else:
         source = trace_dot(example, branches=branches, paged=ending in ("png", "pdf"))
     return source.encode() if ending == "dot" else draw(source, ending)

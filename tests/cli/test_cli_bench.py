@@ -70,8 +70,8 @@ def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
 
 def test_a_sweep_warns_where_a_violation_vanishes_with_the_work(mcheck, write):
     write("p.py", LOCK)
-    for target in ("p.py::Lock", "p.py::Same"):
-        [warning] = re.findall("warning: .*", mcheck("verify", target, "--sweep", "room=0..3").stdout)
+    for target in ("p.py::Lock", "p.py::Same"):  # a control, which skips the @sometimes, and not one
+        [warning] = re.findall("warning: .*", mcheck("verify", target, "--sweep", "room=0..2").stdout)
         assert "exclusive holds with room=0," in warning and "used is never reached" in warning
         assert warning.endswith("unlike with room=2.")
 

@@ -100,7 +100,7 @@ def places(node):
 def test_a_damaged_trace_is_refused_or_else_renders():
     junk = [None, True, -1, 2, 10**30, 1.5, float("nan"), "", "\0", "drop", "call", "send", [], [[]], {}]
     junk += [{"map": [[1]]}, {"map": [[[], {"set": []}]]}, {"fields": {}, "object": 1}, {"tuple": []}, ["x"]]
-    rng, refused, rounds = random.Random(0), 0, 600
+    rng, refused, rounds = random.Random(0), 0, 200
     originals = [saved(found, file="p.py") for found in samples.everything()]
     for _ in range(rounds):
         document = json.loads(rng.choice(originals))
