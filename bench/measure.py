@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ class Counts(NamedTuple):
     states: int | None = None
     python_calls: int | None = None
     search_seconds: float | None = None  # a peer's own timing, which then stands in for the process's
+    more: Mapping[str, int] = {}  # other counts, by name
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Measurement:
     python_calls: int | None
     compile_seconds: float | None
     runs: list[float]
+    more: dict[str, int] = field(default_factory=dict)
 
 
 class _Sample(NamedTuple):
@@ -83,7 +85,9 @@ def alternate(commands: dict[str, Command], runs: int) -> dict[str, Measurement]
             raise BenchError(f"{name} counted different states from one run to the next")
         times = [sample.seconds for sample in taken]
         peak = statistics.median_high(sample.peak_bytes for sample in taken)
-        states, calls, _ = taken[0].counts
+        states, calls, _, more = taken[0].counts
         compiling = commands[name].compile_seconds
-        measured[name] = Measurement(statistics.median(times), peak, states, calls, compiling, times)
+        measured[name] = Measurement(
+            statistics.median(times), peak, states, calls, compiling, times, dict(more)
+        )
     return measured

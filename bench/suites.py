@@ -202,6 +202,54 @@ def comprehensions(setup: Setup) -> Iterator[Trial]:
     )
 
 
+def _slowdown(large: Measurement, small: Measurement) -> float:
+    return large.seconds / large.more["transitions"] / (small.seconds / small.more["transitions"])
+
+
+@suite("A model far larger than the caches")
+def large(setup: Setup) -> Iterator[Trial]:
+    small, big = map(two_phase, setup.size((8, 10), (5, 6)))
+    yield Trial(
+        str(big),
+        {"mcheck": partial(tools.mcheck, big), str(small): partial(tools.mcheck, small)},
+        [
+            Figure("peak memory", ("mcheck",), lambda m: m.peak_bytes / 1e6, "MB", at_most=3_000),
+            Figure(f"time for a transition / {small}'s", ("mcheck", str(small)), _slowdown, at_most=1.5),
+        ],
+        other_counts=(str(small),),
+        states=setup.size(61_515_776, 50_816),
+    )
+
+
+@suite("Two Dask workers, start-up included")
+def workers(setup: Setup) -> Iterator[Trial]:
+    case, shared = filter_lock(setup.size(5, 3)), ("two workers",)
+    yield Trial(
+        str(case),
+        {
+            "one thread": partial(tools.mcheck, case),
+            "two workers": partial(tools.mcheck, case, "--workers=2"),
+        },
+        [
+            ratio("two workers", "one thread", at_most=2.5),
+            Figure(
+                "larger share", shared, lambda m: 100 * m.more["largest share"] / m.states, "%", at_most=60
+            ),
+            Figure("sent for each transition", shared, lambda m: m.more["sent"] / m.more["transitions"], "B"),
+        ],
+    )
+
+
+@suite("Saving a checkpoint")
+def checkpoints(setup: Setup) -> Iterator[Trial]:
+    case = filter_lock(setup.size(5, 3))
+    yield Trial(
+        str(case),
+        {"plain": partial(tools.mcheck, case), "saved": partial(tools.mcheck, case, "--checkpoint=saved")},
+        [ratio("saved", "plain")],
+    )
+
+
 @suite("Start-up")
 def start_up(setup: Setup) -> Iterator[Trial]:
     yield Trial(

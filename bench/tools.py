@@ -81,13 +81,20 @@ def _read_mcheck(output: str) -> Counts:
     (result,) = json.loads(output)["results"]
     if result["verdict"] != "holds":
         raise BenchError(f"its verdict was {result['verdict']}")
-    return Counts(result["states"], result["python_calls"])
+    more = {"transitions": result["transitions"]}
+    notes = "\n".join(result["notes"]).replace(",", "")
+    if shared := re.search(r"workers held (.*) states and sent each other (\d+) bytes", notes):
+        more |= {"largest share": max(map(int, shared[1].split("+"))), "sent": int(shared[2])}
+    return Counts(result["states"], result["python_calls"], more=more)
 
 
-def mcheck(case: Case, *, protocol: str | None = None, threads: int = 1, symmetry: bool = False) -> Command:
+def mcheck(
+    case: Case, *options: str, protocol: str | None = None, threads: int = 1, symmetry: bool = False
+) -> Command:
     argv = [_program("mcheck"), "verify", protocol or case.model.protocol, "--json", f"--threads={threads}"]
     argv += [f"--set={name}={value}" for name, value in case.params.items()]
     argv += [] if symmetry else ["--no-symmetry"]
+    argv += options
     path = os.pathsep.join(filter(None, [str(PROTOCOLS), os.environ.get("PYTHONPATH")]))
     return Command(argv, _read_mcheck, {"PYTHONPATH": path})
 

@@ -91,7 +91,7 @@ class Checkpoints:
                 # Without any, this is a later protocol of a file that the first run never came to.
                 kin = [path.parent for path in others if path.parent.name.rpartition("-")[0] == self._title]
                 saved = manifest.read(kin[0]) if kin else None
-            if saved and (changes := self._changes(saved)):
+            if saved and (changes := self.changes(saved)):
                 raise self.refusal(changes)
             if saved:
                 self.session.shape = shape_from(saved.shape)
@@ -127,7 +127,7 @@ class Checkpoints:
         if not (self.origin and self.origin.samefile(self.target)):
             with suppress(Damaged):
                 saved = manifest.read(folder)
-                if saved and not saved.finished and not self._changes(saved):
+                if saved and not saved.finished and not self.changes(saved):
                     raise UsageError(
                         f"{self.target} holds an unfinished search of {self.session.cls.__name__}. Go on "
                         f"with --resume {self.target}, or delete {folder} to start again."
@@ -139,7 +139,7 @@ class Checkpoints:
         }
         return {name: sha256(contents) for name, contents in (files | self.sources.cells).items()}
 
-    def _changes(self, saved: Manifest) -> list[str]:
+    def changes(self, saved: Manifest) -> list[str]:
         changes = [
             f"it was saved by {name} {saved.versions.get(name)}, and this is {version}"
             for name, version in VERSIONS.items()
@@ -224,10 +224,7 @@ class Keeper:
 
     def _fits(self, saved: Manifest) -> bool:
         if self._only is not None:  # it may be left over from an earlier run
-            digests = self._checkpoints.source_digests()
-            return saved.model == self._model and all(
-                saved.sources.get(name) == digests[name] for name in digests
-            )
+            return saved.model == self._model and not self._checkpoints.changes(saved)
         if saved.model != self._model:
             raise self._checkpoints.refusal(["its initial states or its rules have changed"])
         return True

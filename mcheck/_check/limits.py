@@ -129,7 +129,7 @@ class Limits:
     def interruptible(self) -> Iterator[None]:
         """The first Ctrl-C ends the search with a result, and the second ends the run.
 
-        SIGTERM is like the first if there is a checkpoint to save, and is otherwise left alone.
+        SIGTERM is like the first, but only if there is a checkpoint to save or a worker to end.
         """
 
         def interrupt(number: int, _: Any) -> None:
@@ -138,7 +138,7 @@ class Limits:
             self.stopped = INTERRUPTED if number == signal.SIGINT else TERMINATED
 
         defaults: dict[signal.Signals, Any] = {signal.SIGINT: signal.default_int_handler}
-        if self.options.checkpoint or self.options.resume:
+        if self.options.checkpoint or self.options.resume or self.options.workers:
             defaults[signal.SIGTERM] = signal.SIG_DFL
         with ExitStack() as stack:
             for number, default in defaults.items():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mcheck._check import liveness, routes, schedules
-from mcheck._check.limits import Limits
+from mcheck._check.limits import SIGNALLED, Limits
 from mcheck._check.options import Options, Progress
 from mcheck._check.result import PropertyResult, Result
 from mcheck._check.search import Search
@@ -45,7 +45,9 @@ def run(
             from mcheck._check.checkpoint import Checkpoints
 
             checkpoints = stack.enter_context(Checkpoints(session, sources))
-        return session.persist(lambda: _Verification(session, checkpoints, cluster).result())
+        result = session.persist(lambda: _Verification(session, checkpoints, cluster).result())
+    # A signal that came too late to stop the search still has to stop its caller.
+    return replace(result, stopped=limits.stopped) if limits.stopped in SIGNALLED else result
 
 
 class _Verification:

@@ -42,7 +42,7 @@ class Session:
 
     def addresses(self) -> Addresses:
         """For states that leave this process. First call it straight after a compilation."""
-        self._addresses = self._addresses or Addresses(self.runner)
+        self._addresses = self._addresses or Addresses(self.runner, self.cls.__module__)
         return self._addresses
 
     def compile(self, symmetry: bool, only: Collection[str] | None = None) -> Compiled:

@@ -1,8 +1,8 @@
 """Finds in one process the class, function or other constant that a term names in another.
 
 An *address* is a module's name and the steps from that module to the object. Following one imports
-at most another part of a package that is imported. A name depends on the order in which like-named
-objects were met, so both sides have to agree.
+at most another part of a package that is imported. Both sides have to agree on each name, since
+content hashes follow from names.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from itertools import islice
+from operator import itemgetter
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from mcheck._compile.codec import plain_name
 from mcheck._compile.ownership import module_origin
 from mcheck._compile.runner import Runner
+from mcheck._compile.terms import digest
 from mcheck._model.errors import UsageError
 from mcheck._model.places import origin
 from mcheck._model.tool import _method
@@ -67,50 +68,24 @@ def _parts(obj: Any) -> Iterator[tuple[str, Any]]:
     )
 
 
-def _search(modules: list[str], wanted: object) -> list[str] | None:
-    pending: deque[tuple[Any, list[str]]] = deque((sys.modules[name], [name]) for name in modules)
-    seen = {id(module): module for module, _ in pending}
-    while pending and len(seen) < _MOST_OBJECTS:
-        holder, address = pending.popleft()
-        if holder is wanted:
-            return address
-        for step, part in islice(_parts(holder), _MOST_OBJECTS):
-            if part is wanted:
-                return [*address, step]
-            if (
-                id(part) not in seen
-                and step != "__dict__"
-                and not issubclass(type(part), ModuleType | str | int)
-            ):
-                seen[id(part)] = part
-                pending.append((part, [*address, step]))
-    return None
+class _Atlas:
+    """The first shortest way to each object from some modules, as far as it has been needed."""
 
+    def __init__(self, modules: tuple[str, ...]) -> None:
+        self._modules = modules
+        self._ways: dict[int, tuple[Any, list[str]]] = {}  # by id, with the object to keep that its own
 
-def _address(obj: Any) -> list[str] | None:
-    if isinstance(obj, getattr(sys.modules.get("logging"), "Logger", ())):
-        return [_LOGGER, obj.name]
-    if (
-        type(obj) is FunctionType
-        and obj.__module__ == _method.__module__
-        and " tool." in f" {obj.__qualname__}"
-    ):
-        return [_TOOL, obj.__name__, "async" if inspect.iscoroutinefunction(obj) else ""]
-    if isinstance(obj, enum.Flag):  # a combination exists only once it has been made
-        of_class = _address(type(obj))
-        return of_class and [*of_class, f"({obj.value})"]
-    modules = {name: module for name, module in sys.modules.copy().items() if type(module) is ModuleType}
-    home = [
-        name
-        for name, module in modules.items()
-        if obj is module
-        or obj is vars(module)
-        or name == getattr(obj, "__module__", None)
-        or (type(obj) is CodeType and vars(module).get("__file__") == obj.co_filename)
-    ]
-    users = [name for name, module in modules.items() if module_origin(module) == "user"]
-    users.sort(key=lambda name: name == "__main__")
-    return _search(home, obj) or _search(["builtins", "types"], obj) or _search(users, obj)
+    def find(self, wanted: object) -> list[str] | None:
+        if id(wanted) not in self._ways:
+            ways = self._ways = {id(sys.modules[name]): (sys.modules[name], [name]) for name in self._modules}
+            pending = deque(ways.values())
+            while pending and id(wanted) not in ways and len(ways) < _MOST_OBJECTS:
+                holder, address = pending.popleft()
+                for step, part in sorted(_parts(holder), key=itemgetter(0)):
+                    if id(part) not in ways and type(part) not in (str, int, float, ModuleType):
+                        ways[id(part)] = part, [*address, step]
+                        pending += [] if step == "__dict__" else [ways[id(part)]]
+        return self._ways.get(id(wanted), (None, None))[1]
 
 
 def _signature(obj: object) -> str:
@@ -121,18 +96,57 @@ def _signature(obj: object) -> str:
 class Addresses:
     """Make it after the run's first compilation: what that met has the same names in every process."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, module: str) -> None:
+        """`module` is the protocol's."""
+        self._module = module
         self._runner, self._codec = runner, runner.codec
         self._founding = set(runner.codec.constants)
         self._told: dict[str, list[str]] = {}
         self._bound: set[tuple[str, ...]] = set()
+        self._atlases: dict[tuple[str, ...], _Atlas] = {}
+        runner.codec.qualify = self._qualify
+
+    def _qualify(self, obj: object) -> str:
+        """Tells apart objects that have no name of their own, whichever of them is met first."""
+        address = self._address(obj)
+        return f"#{digest(('address', *address)):x}" if address else ""
+
+    def _address(self, obj: Any) -> list[str] | None:
+        if isinstance(obj, getattr(sys.modules.get("logging"), "Logger", ())):
+            return [_LOGGER, obj.name]
+        if (
+            type(obj) is FunctionType
+            and " tool." in f" {obj.__qualname__}"
+            and obj.__module__ == _method.__module__
+        ):
+            return [_TOOL, obj.__name__, "async" if inspect.iscoroutinefunction(obj) else ""]
+        if isinstance(obj, enum.Flag):  # a combination exists only once it has been made
+            of_class = self._address(type(obj))
+            return of_class and [*of_class, f"({obj.value})"]
+        for roots in self._roots(obj):
+            if address := self._atlases.setdefault(roots, _Atlas(roots)).find(obj):
+                return address
+        return None
+
+    def _roots(self, obj: Any) -> Iterator[tuple[str, ...]]:
+        """The modules to look in, the likeliest first."""
+        modules = {name: held for name, held in sys.modules.copy().items() if isinstance(held, ModuleType)}
+        if isinstance(obj, ModuleType | CodeType | dict):
+            file = obj.co_filename if isinstance(obj, CodeType) else False
+            for name, module in modules.items():
+                scope = object.__getattribute__(module, "__dict__")
+                if obj is module or obj is scope or scope.get("__file__") == file:
+                    yield (name,)
+        homes = (str(getattr(obj, "__module__", None)), self._module, "builtins", "types")
+        yield from ((name,) for name in homes if name in modules)
+        yield tuple(sorted(name for name, module in modules.items() if module_origin(module) == "user"))
 
     def tell(self, name: str) -> list[str]:
         """A constant's signature and address, or nothing if its name is enough."""
         if name not in self._told:
             obj = self._codec.constants[name]
             alone = "#" not in name and f"{name}#2" not in self._codec.constants
-            address = None if alone and name in self._founding else _address(obj)
+            address = None if alone and name in self._founding else self._address(obj)
             if address is None and name not in self._founding:
                 raise UsageError(
                     f"A state holds {_shown(name)}, which another process could not find, so it cannot be "

@@ -6,6 +6,7 @@ import copyreg
 import enum
 import sys
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from functools import cached_property
 from struct import calcsize
 from types import CodeType, ModuleType, SimpleNamespace
@@ -65,6 +66,7 @@ class Codec:
         self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
         self.identity_sets: dict[str, int] = {}
         self.classes: dict[type, ClassInfo] = {}
+        self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self._alive: list[object] = []
         self._taken: set[str] = set()
 
@@ -77,6 +79,8 @@ class Codec:
         if term := self.known.get(id(obj)):
             return term
         name = stem = name or plain_name(obj)
+        if self.qualify and (name.startswith("outside:") or "<lambda>" in name):
+            name = stem = name + self.qualify(obj)
         count = 1
         while name in self._taken:
             count += 1
@@ -90,7 +94,9 @@ class Codec:
     def bind(self, name: str, obj: Any) -> bool:
         """Give a constant the name that another process did. False if either has another partner here."""
         if id(obj) not in self.known and name not in self.constants:
+            qualify, self.qualify = self.qualify, None
             self.constant(obj, name)
+            self.qualify = qualify
         return bool(self.known.get(id(obj)) == ("const", name))
 
     def add_host(self, host: object, key: Term) -> None:

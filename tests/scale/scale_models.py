@@ -83,6 +83,37 @@ class LateValues(Protocol):
         return self.queue[-1] != 10
 
 
+JOBS = [{"cost": cost} for cost in range(6)]
+RULES = {"up": lambda x: x + 1, "down": lambda x: x - 1, "same": lambda x: x}
+
+
+class Namesakes(Protocol):
+    """It holds objects with no name of their own, which each worker meets in another order."""
+
+    def __init__(self):
+        self.start = choose(range(6))
+        self.job = self.rule = self.total = None
+
+    @action
+    def take(self):
+        require(self.start is not None)
+        self.job, self.start = JOBS[self.start], None
+
+    @action(name=list(RULES))
+    def plan(self, name):
+        require(self.job and name == list(RULES)[self.job["cost"] % 3])
+        self.rule = RULES[name]
+
+    @action
+    def finish(self):
+        require(self.rule)
+        self.job, self.rule, self.total = None, None, self.rule(self.job["cost"])
+
+    @invariant
+    def is_never_five(self):
+        return self.total != 5
+
+
 class EarlyInstances(Protocol):
     """The loop that breaks liveness uses instances which only the first levels call for."""
 

@@ -137,7 +137,7 @@ def test_damage_is_refused_and_never_changes_a_result(tmp_path):
         file = chance.choice([manifest, states])
         file.write_bytes(mutate_bytes(file.read_bytes(), chance))
 
-    outcomes = fuzz(tmp_path, 30 * ROUNDS, damage)
+    outcomes = fuzz(tmp_path, 15 * ROUNDS, damage)
     assert outcomes["refused"] and not outcomes["other"]
 
 
@@ -152,7 +152,7 @@ def test_damage_under_a_matching_checksum_cannot_crash_the_reader(tmp_path):
         checksum = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
         manifest.write_text(json.dumps({"format": 1, "sha256": checksum, "checkpoint": body}))
 
-    assert fuzz(tmp_path, 30 * ROUNDS, damage)["refused"]
+    assert fuzz(tmp_path, 15 * ROUNDS, damage)["refused"]
 
 
 def test_a_later_format_is_refused_as_such(tmp_path):

@@ -40,7 +40,7 @@ def test_states_are_divided_evenly_and_none_is_counted_twice(address):
     assert all(0.4 < int(count.replace(",", "")) / result.states < 0.6 for count in held)
 
 
-@pytest.mark.parametrize("name", ["LateValues", "EarlyEvidence", "EveryKind"])
+@pytest.mark.parametrize("name", ["LateValues", "Namesakes", "EarlyEvidence", "EveryKind"])
 def test_workers_agree_with_the_reference(name, address):
     cls = getattr(scale_models, name)
     assert_agrees(Model(cls), judge(Model(cls)), mcheck.verify(cls, keep_going=True, scheduler=address))

@@ -12,7 +12,7 @@ from scale_support import MODELS, TWO_PHASE_STATES, example, finish, outline, st
 import mcheck
 from mcheck import ModelError
 
-AWKWARD = ["LateValues", "EarlyInstances", "EarlyEvidence", "LateOrder", "EveryKind"]
+AWKWARD = ["LateValues", "Namesakes", "EarlyInstances", "EarlyEvidence", "LateOrder", "EveryKind"]
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -67,6 +67,16 @@ def test_another_process_with_another_hash_seed_resumes(target, depth, tmp_path)
     for field in ("verdict", "states", "transitions", "depth"):
         assert resumed[field] == expected[field]
     assert [p["trace"] for p in resumed["properties"]] == [p["trace"] for p in expected["properties"]]
+
+
+def test_the_second_search_that_liveness_may_need_is_resumed_too(tmp_path):
+    cls, params = example("allocator::WeaklyFair"), {"n": 2}
+    whole = mcheck.verify(cls, params, checkpoint=tmp_path)
+    (second,) = tmp_path.glob("*/full-graph/states-*")
+    assert outline(mcheck.verify(cls, params, resume=tmp_path)) == outline(whole)
+    second.write_bytes(b"")
+    with pytest.raises(ModelError, match="full-graph is damaged"):
+        mcheck.verify(cls, params, resume=tmp_path)
 
 
 def test_a_resume_may_save_elsewhere_and_leave_the_first_checkpoint_alone(tmp_path):

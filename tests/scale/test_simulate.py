@@ -4,12 +4,11 @@ from reference import PROTOCOLS, Model, assert_traces_replay, judge
 from scale_support import TWO_PHASE, example, finish, start
 
 from mcheck import ModelError
-from mcheck._check.options import Options
-from mcheck._check.simulate import Walks, simulate
+from mcheck._api import simulate
 
 
 def walk(cls, params=None, seed=1, runs=2_000, depth=100, **options):
-    return simulate(cls, params or {}, Options(**options), walks=Walks(seed, runs, depth))
+    return simulate(cls, params, seed=seed, runs=runs, depth=depth, **options)
 
 
 @pytest.mark.parametrize("seed", range(3))

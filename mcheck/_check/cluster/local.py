@@ -17,13 +17,15 @@ from mcheck._model.errors import UsageError
 
 _HOST = "127.0.0.1"
 _PATIENCE = 120  # seconds for the workers to start
-_SETTINGS = {
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
-    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+_QUIET = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 
-def start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
+def _start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
     """A process in a session of its own, so that after Ctrl-C it can still save its share.
 
     Dask's own launcher would also run the user's script again in each worker.
@@ -42,13 +44,16 @@ def start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
         f"--death-timeout={_PATIENCE}",
         f"--local-directory={log.parent}",
     ]
+    settings = {
+        f"DASK_{name}".upper().replace(".", "__").replace("-", "_"): str(_QUIET[name]) for name in _QUIET
+    }
     with open(log, "ab") as errors:
         return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            env=os.environ | _SETTINGS,
+            env=os.environ | settings,
             start_new_session=True,
         )
 
@@ -67,9 +72,11 @@ def local_cluster(size: int) -> Iterator[str]:
         card, log = Path(scratch, "scheduler.json"), Path(scratch, "workers.log")
         workers: list[subprocess.Popen[bytes]] = []
         stack.callback(_end, workers)
-        workers.extend(start_worker(card, log) for _ in range(size))  # they import Dask while we do
+        workers.extend(_start_worker(card, log) for _ in range(size))  # they import Dask while we do
+        import dask.config
         from distributed import LocalCluster
 
+        stack.enter_context(dask.config.set(_QUIET))
         cluster: Any = LocalCluster(
             n_workers=0,
             host=_HOST,
