@@ -153,8 +153,8 @@ class Survey:
             refuse(f"uses {parent[2]} to hold {ASYNCIO_OBJECT}.")
         if not reachable:
             refuse(
-                f"keeps a {cls.__name__} from {parent[2]} while other steps run, and mcheck cannot keep that one "
-                "shared. Take a copy, read it again after the call, or put it behind tool()."
+                f"keeps a {cls.__name__} from {parent[2]} while other steps run, and mcheck cannot keep "
+                "that one shared. Take a copy, read it again after the call, or put it behind tool()."
             )
         return ("path", parent, *reversed(steps))
 

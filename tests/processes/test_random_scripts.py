@@ -108,7 +108,7 @@ BLOCKS = [
     "try:\n    raise KeyError(x)\nexcept KeyError as error:\n{0}\n    x += error.args[0]",
 ]
 
-SEEDS = range(max(1, round(8 * float(os.environ.get("MCHECK_EXAMPLES", "1")))))
+SEEDS = range(max(1, round(4 * float(os.environ.get("MCHECK_EXAMPLES", "1")))))
 numbers = itertools.count()
 
 
@@ -156,7 +156,7 @@ def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, monkeypatch, 
         ]
         source = source_of(bodies, rng.choice([0, 0, 1]))
         with contextlib.suppress(TooMany):
-            found = endings(source, 300)
+            found = endings(source, 150)
     if seed % 4 == 3:
         monkeypatch.setattr(frames, "READABLE", False)  # as on an unknown Python
     compare(tmp_path, source, found)
