@@ -71,6 +71,8 @@ typedef struct {
     State state;   /* the last one read, in their terms */
     Words read;    /* the next one */
     Words states;  /* all of them, in our terms */
+    VEC(Digits) digits;
+    const Layout *ours;
 } Reader;
 
 /* No two of their slots may be one of ours, and no two of their bits the same. */
@@ -98,9 +100,6 @@ static bool translate(Core *c, Reader *r) {
     u64 *words = r->state.words.at, *changes = r->read.at + theirs->width;
     for (size_t i = 0; i < theirs->width; i++)
         changes[i] = words[i] ^ r->read.at[i];
-    if (theirs->bits.len % 64 || !theirs->bits.len)
-        if (r->read.at[theirs->width - 1] >> theirs->bits.len % 64)
-            return false;
     unpack_over(theirs, words, r->state.values.at, r->read.at, theirs->width);
     for (size_t i = 0; i < theirs->width; i++)
         for (u64 changed = changes[i]; changed; changed &= changed - 1) {
@@ -111,6 +110,44 @@ static bool translate(Core *c, Reader *r) {
             state_set(&c->layout, &c->next, to->slot, t->values.at[to->first + value]);
         }
     return true;
+}
+
+/* With digits, a term is the bits by which a value differs from their value 0. A number that is no value
+ * carries into bits that our states do not have. */
+enum { DIGIT_BITS = 120, WORTH_DIGITS = 256 };
+
+static Pair translation_term(const void *reader, u32 slot, u32 value) {
+    const Reader *r = reader;
+    const SlotTranslation *to = &r->translation->slots.at[slot];
+    if (value >= to->count)
+        return (Pair){0, (u64)1 << DIGIT_BITS % 64};
+    const u32 *values = r->translation->values.at + to->first;
+    u64 words[NARROW] = {0};
+    toggle(r->ours, words, to->slot, values[value] ^ values[0]);
+    return (Pair){words[0], words[1]};
+}
+
+static Status translate_all(Core *c, Reader *r, const u8 *states, size_t count) {
+    size_t bits = r->theirs.bits.len, each = state_bytes(bits), width = c->layout.width;
+    bool by_digits = count >= WORTH_DIGITS && c->layout.bits.len <= DIGIT_BITS && RESERVE(&c->budget, r->digits, 1) &&
+                     digits_build(r->digits.at, r->theirs.bits.at, bits, translation_term, r);
+    for (u64 *to = r->states.at; count--; states += each, to += width) {
+        if (states[each - 1] >> (bits - 8 * (each - 1)))
+            return MALFORMED;
+        if (by_digits) {
+            Pair sum = digits_sum(r->digits.at, states);
+            if (sum[1] >> DIGIT_BITS % 64)
+                return MALFORMED;
+            to[width - 1] = c->next.words.at[width - 1] ^ sum[1];
+            to[0] = c->next.words.at[0] ^ sum[0];
+            continue;
+        }
+        memcpy(r->read.at, states, each);
+        if (!translate(c, r))
+            return MALFORMED;
+        copy_words(to, c->next.words.at, width);
+    }
+    return OK;
 }
 
 static Status absorb(Core *c, Reader *r, const u8 *batch, size_t bytes) {
@@ -136,20 +173,16 @@ static Status absorb(Core *c, Reader *r, const u8 *batch, size_t bytes) {
     state_load(&c->layout, &c->next, NULL, 0);
     for (const SlotTranslation *to = t->slots.at; t->slots.len && to < t->slots.at + t->slots.len; to++)
         state_set(&c->layout, &c->next, to->slot, t->values.at[to->first]);
-    for (size_t i = 0; i < header.states; i++) {
-        memcpy(r->read.at, batch + sizeof header + packing + i * each, each);
-        if (!translate(c, r))
-            return MALFORMED;
-        copy_words(r->states.at + i * width, c->next.words.at, width);
-    }
+    TRY(translate_all(c, r, batch + sizeof header + packing, header.states));
     return store_add_in_order(&c->store, r->states.at, header.states, width);
 }
 
 Status batch_absorb(Core *c, const u8 *batch, size_t bytes, const Translation *translation) {
-    Reader r = {.translation = translation};
+    Reader r = {.translation = translation, .ours = &c->layout};
     Status status = absorb(c, &r, batch, bytes);
     RELEASE(&c->budget, r.theirs.bits);
     RELEASE(&c->budget, r.read);
+    RELEASE(&c->budget, r.digits);
     RELEASE(&c->budget, r.states);
     state_free(&c->layout, &r.state);
     return status;

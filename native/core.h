@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
     bool built;
     size_t states, levels;
-    size_t actions; /* no edge has a step from this one on */
+    size_t actions;            /* no edge has a step from this one on */
     Block first, degree, ends; /* u64, u32 and u8 for each state */
     Block edges;               /* each state's are together, but states are in no order */
     atomic_size_t edge_count;

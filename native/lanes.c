@@ -35,6 +35,7 @@ void worker_free(Worker *w) {
     for (size_t i = 0; i < w->outboxes.cap; i++)
         RELEASE(b, w->outboxes.at[i]);
     RELEASE(b, w->outboxes);
+    RELEASE(b, w->digits);
     RELEASE(b, w->words);
     RELEASE(b, w->planes);
     RELEASE(b, w->splits);
@@ -126,7 +127,8 @@ INLINE void file_item(Item **walking, Item **leaves, Item item) {
 
 static bool make_room(Worker *w, size_t more) {
     Budget *budget = &w->core->budget;
-    return RESERVE(budget, w->walking, w->walking.len + more + 1) && RESERVE(budget, w->leaves, w->leaves.len + more + 1);
+    return RESERVE(budget, w->walking, w->walking.len + more + 1) &&
+           RESERVE(budget, w->leaves, w->leaves.len + more + 1);
 }
 
 INLINE bool pass_node(Worker *w, const Forest *f, Item item) {

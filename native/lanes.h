@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core.h"
+#include "digits.h"
 
 enum { LANES = 64 };
 typedef u64 LaneSet;
@@ -62,10 +63,13 @@ struct Worker {
     Numbers targets;
     State next;
     Canon canon;
-    Claim claim;
+    Claim share; /* of the states to visit; it lasts from round to round */
+    Claim claim; /* of room in the store */
     Numbers deferred;
     Tally tally;
     VEC(Words) outboxes; /* by rank; `len` counts states */
+    VEC(Digits) digits;  /* for content hashes; at most one */
+    size_t digits_facts; /* how many facts there were when it was built */
     char apart[64];
 };
 

@@ -106,7 +106,8 @@ static Verdict to_trouble(Finder *f, Visit visit) {
 
 static int by_hash(const void *a, const void *b) {
     const Witness *x = a, *y = b;
-    return x->hash != y->hash ? (x->hash > y->hash) - (x->hash < y->hash) : (x->index > y->index) - (x->index < y->index);
+    return x->hash != y->hash ? (x->hash > y->hash) - (x->hash < y->hash)
+                              : (x->index > y->index) - (x->index < y->index);
 }
 
 static Status find_stem(Finder *f) {
@@ -156,8 +157,8 @@ static bool disables_wanted(const Finder *f, u32 state) {
     size_t enabled = 0;
     u32 previous = NONE;
     FOR_EDGES(edge, f->graph, state) {
-        enabled += edge->step != previous && f->question->fairness[edge->step] == WEAK &&
-                   f->duties.at[edge->step] == WANTED;
+        enabled +=
+            edge->step != previous && f->question->fairness[edge->step] == WEAK && f->duties.at[edge->step] == WANTED;
         previous = edge->step;
     }
     return enabled < f->weak_wanted;

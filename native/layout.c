@@ -22,9 +22,8 @@ static void widen(Layout *l, u32 number) {
 bool layout_add_value(Layout *l, u32 number, u64 hash, const Role *roles, size_t count) {
     Slot *slot = &l->slots.at[number];
     if (l->facts.len >= INT32_MAX || l->roles.len + count >= INT32_MAX ||
-        !RESERVE(l->budget, slot->facts, slot->facts.len + 1) ||
-        !RESERVE(l->budget, l->facts, l->facts.len + 1) || !RESERVE(l->budget, l->bits, l->bits.len + 1) ||
-        !RESERVE(l->budget, l->roles, l->roles.len + count))
+        !RESERVE(l->budget, slot->facts, slot->facts.len + 1) || !RESERVE(l->budget, l->facts, l->facts.len + 1) ||
+        !RESERVE(l->budget, l->bits, l->bits.len + 1) || !RESERVE(l->budget, l->roles, l->roles.len + count))
         return false;
     Fact fact = {.hash = hash, .slot = number, .value = (u32)slot->facts.len, .first_role = (u32)l->roles.len};
     if (fact.value >> slot->width)

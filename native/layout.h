@@ -54,9 +54,7 @@ void layout_free(Layout *);
 
 static inline size_t value_count(const Layout *l, u32 slot) { return l->slots.at[slot].facts.len; }
 static inline u32 fact_of(const Layout *l, u32 slot, u32 value) { return l->slots.at[slot].facts.at[value]; }
-static inline u64 value_hash(const Layout *l, u32 slot, u32 value) {
-    return l->facts.at[fact_of(l, slot, value)].hash;
-}
+static inline u64 value_hash(const Layout *l, u32 slot, u32 value) { return l->facts.at[fact_of(l, slot, value)].hash; }
 
 static inline u32 slot_value(const Layout *l, const u64 *words, u32 number) {
     const Slot *slot = &l->slots.at[number];

@@ -163,9 +163,9 @@ static Status decide(Splitter *s) {
     Findings *f = s->findings;
     Budget *b = &s->core->budget;
     size_t states = s->graph->states;
-    NEED(states < CLOSED - 1 && block_grow(b, &f->component, states * sizeof(u32)) &&
-         block_grow(b, &f->flaw, states) && (!q->counted || block_grow(b, &f->longest, states * sizeof(u32))) &&
-         RESERVE(b, s->usage, s->graph->actions) && RESERVE(b, s->used, s->graph->actions));
+    NEED(states < CLOSED - 1 && block_grow(b, &f->component, states * sizeof(u32)) && block_grow(b, &f->flaw, states) &&
+         (!q->counted || block_grow(b, &f->longest, states * sizeof(u32))) && RESERVE(b, s->usage, s->graph->actions) &&
+         RESERVE(b, s->used, s->graph->actions));
     s->marks = f->component.at;
     s->longest = f->longest.at;
     for (size_t i = 0; i < states; i++)

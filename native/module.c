@@ -5,13 +5,13 @@
 
 #include "batch.h"
 #include "liveness.h"
+#include "partition.h"
 #include "search.h"
 #include "single.h"
 #include "walk.h"
 
 typedef struct {
-    PyObject_HEAD
-    Core *core;
+    PyObject_HEAD Core *core;
     PyObject *model;
     PyObject *vectors[2];    /* those last given to `learn` */
     PyThreadState *released; /* while the core runs without the GIL */
@@ -101,9 +101,13 @@ static bool read_vector(Core *c, PyObject *vector, void *into) {
     return true;
 }
 
-static PyObject *new_bytes(const void *bytes, size_t size) { return PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size); }
+static PyObject *new_bytes(const void *bytes, size_t size) {
+    return PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
+}
 static void *inside(PyObject *bytes) { return PyBytes_AsString(bytes); }
-static PyObject *new_vector(Core *c, const State *state) { return new_bytes(state->values.at, 4 * c->layout.slots.len); }
+static PyObject *new_vector(Core *c, const State *state) {
+    return new_bytes(state->values.at, 4 * c->layout.slots.len);
+}
 
 /* The model's callbacks */
 
@@ -217,8 +221,8 @@ static PyObject *call(Self *self, Method *method, bool reentrant, PyObject *args
 }
 
 #define UNUSED __attribute__((unused))
-#define METHOD(name, access)                                                                           \
-    static Method do_##name;                                                                           \
+#define METHOD(name, access)                                                                                           \
+    static Method do_##name;                                                                                           \
     static PyObject *py_##name(PyObject *self, PyObject *args) { return call((Self *)self, do_##name, access, args); } \
     static PyObject *do_##name(UNUSED Self *self, Core *c, UNUSED PyObject *args)
 #define PARSE(...) PyArg_ParseTuple(args, __VA_ARGS__)
@@ -307,7 +311,8 @@ static bool has_level(Core *c) { return check(c->level_ends.len, PyExc_RuntimeEr
 
 METHOD(add, EXCLUSIVE) {
     u32 index;
-    REQUIRE(parse_canonical(c, args) && succeeded(store_add(&c->store, c->next.words.at, c->layout.width, false, &index)));
+    REQUIRE(parse_canonical(c, args) &&
+            succeeded(store_add(&c->store, c->next.words.at, c->layout.width, false, &index)));
     return optional(index);
 }
 
@@ -435,7 +440,8 @@ METHOD(edges, EXCLUSIVE) {
 METHOD(label, EXCLUSIVE) {
     int step;
     PyObject *labels;
-    REQUIRE(PARSE("i", &step) && has_graph(c) && is_predicate(c, step, false) && (labels = new_bytes(NULL, c->graph.states)));
+    REQUIRE(PARSE("i", &step) && has_graph(c) && is_predicate(c, step, false) &&
+            (labels = new_bytes(NULL, c->graph.states)));
     u8 *bytes = inside(labels);
     if (!succeeded(WITHOUT_GIL(graph_label(c, (u32)step, bytes))))
         Py_CLEAR(labels);
@@ -464,14 +470,16 @@ METHOD(eventually, EXCLUSIVE) {
     findings_free(c, &found);
     RELEASE(&c->budget, lasso.path);
     u32 worst = q.counted && (found.why == HOLDS || found.why == LATE) ? found.worst : NONE;
-    return path ? Py_BuildValue("sNNNI", whys[found.why], optional(worst), path, optional(lasso.loop), lasso.start) : NULL;
+    return path ? Py_BuildValue("sNNNI", whys[found.why], optional(worst), path, optional(lasso.loop), lasso.start)
+                : NULL;
 }
 
 /* Random walks */
 
 static bool read_initial(Core *c, PyObject *vector, void *into) {
     Walk *w = into;
-    if (!read_vector(c, vector, &c->now) || !allocated(RESERVE(&c->budget, w->initial, (w->initials + 1) * w->slots + 1)))
+    if (!read_vector(c, vector, &c->now) ||
+        !allocated(RESERVE(&c->budget, w->initial, (w->initials + 1) * w->slots + 1)))
         return false;
     memcpy(w->initial.at + w->initials++ * w->slots, c->now.values.at, 4 * w->slots);
     return true;
@@ -508,7 +516,8 @@ METHOD(dump, EXCLUSIVE) {
     long long start, stop;
     PyObject *batch;
     REQUIRE(PARSE("LL", &start, &stop) && below(stop, c->store.count + 1, "state") &&
-            below(start, (size_t)stop + 1, "range from") && (batch = new_bytes(NULL, batch_bytes(c, (size_t)(stop - start)))));
+            below(start, (size_t)stop + 1, "range from") &&
+            (batch = new_bytes(NULL, batch_bytes(c, (size_t)(stop - start)))));
     batch_dump(c, (size_t)start, (size_t)stop, inside(batch));
     return batch;
 }
@@ -522,7 +531,8 @@ static bool read_slot_translation(Core *c, PyObject *item, void *into) {
               read_each(c, values, read_number, &t->values);
     for (size_t i = first; ok && i < t->values.len; i++)
         ok = is_value(c, slot, t->values.at[i]);
-    return drop(pair, ok) && allocated(PUSH(&c->budget, t->slots, (SlotTranslation){(u32)slot, first, t->values.len - first}));
+    return drop(pair, ok) &&
+           allocated(PUSH(&c->budget, t->slots, (SlotTranslation){(u32)slot, first, t->values.len - first}));
 }
 
 METHOD(absorb, EXCLUSIVE) {
@@ -530,7 +540,8 @@ METHOD(absorb, EXCLUSIVE) {
     size_t bytes;
     PyObject *given, *result = NULL;
     Translation t = {0};
-    if (PARSE("y#O", &batch, &bytes, &given) && read_each(c, given, read_slot_translation, &t) && allocated(core_fit(c)))
+    if (PARSE("y#O", &batch, &bytes, &given) && read_each(c, given, read_slot_translation, &t) &&
+        allocated(core_fit(c)))
         result = stop_reason(c, WITHOUT_GIL(batch_absorb(c, batch, bytes, &t)));
     RELEASE(&c->budget, t.slots);
     RELEASE(&c->budget, t.values);
@@ -540,6 +551,7 @@ METHOD(absorb, EXCLUSIVE) {
 METHOD(partition, EXCLUSIVE) {
     int rank, count;
     REQUIRE(PARSE("ii", &rank, &count) && below(count, 1 << 16, "count of") && below(rank, (size_t)count, "rank"));
+    REQUIRE(check(!outbox_count(c, (u32)rank), PyExc_RuntimeError, "states are still queued for that rank"));
     c->rank = (u32)rank;
     c->ranks = count > 1 ? (u32)count : 0;
     Py_RETURN_NONE;
@@ -563,7 +575,8 @@ METHOD(outbox, EXCLUSIVE) {
 static bool read_identities(Core *c, PyObject *item, UNUSED void *into) {
     long long size = PyLong_AsLongLong(item);
     return !(size == -1 && PyErr_Occurred()) &&
-           valid(size >= 0 && size <= MAX_IDENTITIES - c->symmetry.identities, "symmetry takes at most 1024 identities") &&
+           valid(size >= 0 && size <= MAX_IDENTITIES - c->symmetry.identities,
+                 "symmetry takes at most 1024 identities") &&
            allocated(symmetry_add_set(&c->symmetry, (u32)size));
 }
 
@@ -606,11 +619,12 @@ static void dealloc(Self *self) {
 }
 
 #define M(name) {#name, py_##name, METH_VARARGS, NULL}
-static PyMethodDef methods[] = {
-    M(add_slot), M(add_value), M(add_step), M(refine), M(forget), M(retire), M(limit), M(add),
-    M(seal), M(check), M(expand), M(witness), M(levels), M(stats), M(fired), M(state),
-    M(content_hash), M(canonical), M(find), M(successors), M(holds), M(parent), M(build_graph), M(edges),
-    M(label), M(eventually), M(walk), M(dump), M(absorb), M(partition), M(owner), M(outbox), {0}};
+static PyMethodDef methods[] = {M(add_slot), M(add_value),  M(add_step), M(refine), M(forget),       M(retire),
+                                M(limit),    M(add),        M(seal),     M(check),  M(expand),       M(witness),
+                                M(levels),   M(stats),      M(fired),    M(state),  M(content_hash), M(canonical),
+                                M(find),     M(successors), M(holds),    M(parent), M(build_graph),  M(edges),
+                                M(label),    M(eventually), M(walk),     M(dump),   M(absorb),       M(partition),
+                                M(owner),    M(outbox),     {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, new_core}, {Py_tp_dealloc, dealloc}, {Py_tp_traverse, traverse},
                               {Py_tp_clear, clear},  {Py_tp_methods, methods}, {0}};

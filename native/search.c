@@ -1,5 +1,6 @@
 #include "search.h"
 
+#include "partition.h"
 #include "successors.h"
 #include "sweep.h"
 
@@ -110,46 +111,6 @@ static void judge_edges(Worker *w) {
     FOR_RUNS(run, w)
         FOR_LANES(lane, run->loops)
             judge_edge(w, lane, lane_words(w, lane));
-}
-
-static bool post(Worker *w, u32 rank, const u64 *state) {
-    Words *box = &w->outboxes.at[rank];
-    if (!RESERVE(&w->core->budget, *box, (box->len + 1) * w->width))
-        return false;
-    copy_words(box->at + box->len++ * w->width, state, w->width);
-    return true;
-}
-
-/* Turn the worker's `next` into another state, and give the change in its content hash. */
-static u64 rehash(Worker *w, const u64 *to) {
-    const Layout *l = &w->core->layout;
-    u64 *words = w->next.words.at, change = 0;
-    for (size_t i = 0; i < w->width; i++) {
-        for (u64 changed = words[i] ^ to[i]; changed; changed &= changed - 1) {
-            Bit bit = l->bits.at[64 * i + lowest_bit(changed)];
-            u32 *value = &w->next.values.at[bit.slot], old = *value;
-            *value ^= bit.weight;
-            /* Between two values may lie a number that is none; its hash cancels, so any will do. */
-            u32 last = (u32)value_count(l, bit.slot) - 1;
-            change += value_hash(l, bit.slot, MIN(*value, last)) - value_hash(l, bit.slot, MIN(old, last));
-        }
-        words[i] = to[i];
-    }
-    return change;
-}
-
-/* Post the successors that belong to other ranks, and keep ours. */
-static void share_out(Worker *w) {
-    u64 hash = state_hash(&w->core->layout, &w->next);
-    size_t kept = 0;
-    for (size_t i = 0; i < w->successors.len; i++) {
-        u32 rank = owner_of(w->core, hash += rehash(w, successor(w, i)));
-        if (rank == w->core->rank)
-            memmove(successor(w, kept++), successor(w, i), w->width * sizeof(u64));
-        else
-            afford(w, post(w, rank, successor(w, i)));
-    }
-    w->successors.len = kept;
 }
 
 static void expand_lanes(Worker *w, void *context) {

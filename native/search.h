@@ -9,7 +9,3 @@ Status search_expand(Core *);
 
 /* The parent of the state in `next`, or NONE. */
 Status search_parent(Core *, size_t level, u32 *parent);
-
-static inline u32 owner_of(const Core *c, u64 content_hash) {
-    return (u32)((mix(content_hash) >> 32) * c->ranks >> 32);
-}

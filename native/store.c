@@ -11,7 +11,9 @@ enum { BUCKET = 8, BUCKET_BYTES = BUCKET * sizeof(u32), STATES_PER_BUCKET = 7, F
 #define MAX_BUCKETS (((size_t)1 << 29) - 1)
 
 /* The table survives widening. */
-INLINE u64 hash_state(const Store *s, const u64 *state, size_t width) { return mix(fold_words(state, width)) & s->hash_mask; }
+INLINE u64 hash_state(const Store *s, const u64 *state, size_t width) {
+    return mix(fold_words(state, width)) & s->hash_mask;
+}
 
 INLINE u32 *home(const Store *s, u64 hash) { return (u32 *)s->table.at + ((hash >> 32) * s->buckets >> 32) * BUCKET; }
 INLINE u32 tag_of(const Store *s, u64 hash) { return (u32)hash & ~s->index_mask; }
@@ -231,7 +233,8 @@ INLINE u32 guess(size_t width, const Store *s, u64 hash) {
 
 /* Each state passes three stages, LEAD states apart, so that its two cache misses overlap the work on others.
  * It is added if there is a claim, and otherwise its index is written. */
-INLINE bool look_up_all(size_t width, Store *s, const u64 *states, size_t count, Claim *claim, bool shared, u32 *indices) {
+INLINE bool look_up_all(size_t width, Store *s, const u64 *states, size_t count, Claim *claim, bool shared,
+                        u32 *indices) {
     enum { LEAD = 16, RING = 4 * LEAD };
     u64 hashes[RING];
     u32 guesses[RING];

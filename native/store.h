@@ -17,7 +17,7 @@ typedef struct {
     char after[64];
 } Store;
 
-/* Indices that one thread may fill. */
+/* Indices that belong to one thread. */
 typedef struct {
     size_t next, end;
 } Claim;

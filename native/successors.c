@@ -128,7 +128,8 @@ enum { RECENT_WORDS = 1 << 15 };
 static bool start_recent(Worker *w) {
     const Core *c = w->core;
     size_t count = 2, level = level_start(c, c->level_ends.len) - level_start(c, c->level_ends.len - 1);
-    while (count < level && 2 * count * w->width <= RECENT_WORDS)
+    size_t affordable = MAX(w->recent.cap, budget_left(&c->budget) / (8 * sizeof(u64) * c->threads));
+    while (count < level && 2 * count * w->width <= MIN(RECENT_WORDS, affordable))
         count *= 2;
     if (!RESERVE(&w->core->budget, w->recent, count * w->width))
         return false;

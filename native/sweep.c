@@ -1,15 +1,15 @@
 #include "sweep.h"
 
 enum {
-    SHARE = 4 * LANES,   /* states that a thread takes at a time */
-    PARALLEL = 4 * SHARE, /* fewer states do not repay starting a thread */
-    PATIENCE = LANES / 2  /* states that a thread defers before it ends the round */
+    LEAST_SHARE = 4 * LANES,    /* states that a thread takes at a time */
+    PARALLEL = 4 * LEAST_SHARE, /* fewer states do not repay starting a thread */
+    PATIENCE = LANES / 2        /* states that a thread defers before it ends the round */
 };
 
 typedef struct {
     Core *core;
     const Job *job;
-    size_t stop;
+    size_t stop, threads;
     atomic_size_t cursor;
     atomic_bool over;
 } Round;
@@ -19,24 +19,29 @@ static void run_lanes(Worker *w, const Job *job) {
     job->lanes(w, job->context);
 }
 
+/* Shares are long, since neighbours have successors in common, and shrink so that threads end together. */
+static bool take_share(Round *round, Claim *share) {
+    size_t start = round->cursor, end;
+    do
+        end = MIN(round->stop, start + MAX(LEAST_SHARE, (round->stop - start) / (2 * round->threads * LANES) * LANES));
+    while (!atomic_compare_exchange_weak(&round->cursor, &start, end));
+    *share = (Claim){start, end};
+    return start < end;
+}
+
 static void work(void *context, size_t rank) {
     Round *round = context;
     Worker *w = round->core->workers[rank];
-    size_t share = w->shared ? SHARE : LANES, turns = 0;
-    while (!round->over) {
-        size_t start = atomic_fetch_add(&round->cursor, share), stop = MIN(start + share, round->stop);
-        if (start >= stop)
-            break;
-        for (; start < stop; start += LANES) {
-            w->count = MIN(LANES, stop - start);
-            for (size_t lane = 0; lane < LANES; lane++)
-                w->index[lane] = (u32)(start + lane);
-            run_lanes(w, round->job);
-            FOR_LANES(lane, w->missed)
-                w->deferred.at[w->deferred.len++] = (u32)(start + lane);
-        }
-        if (w->deferred.len >= (w->shared ? PATIENCE : 1) ||
-            (rank == 0 && ++turns % 4 == 0 && core_poll_due(round->core)))
+    Claim *share = &w->share;
+    for (size_t turn = 1; !round->over && (share->next < share->end || take_share(round, share)); turn++) {
+        w->count = MIN(LANES, share->end - share->next);
+        for (size_t lane = 0; lane < LANES; lane++)
+            w->index[lane] = (u32)(share->next + lane);
+        share->next += w->count;
+        run_lanes(w, round->job);
+        FOR_LANES(lane, w->missed)
+            w->deferred.at[w->deferred.len++] = w->index[lane];
+        if (w->deferred.len >= (w->shared ? PATIENCE : 1) || (turn % 8 == 0 && core_poll_due(round->core)))
             round->over = true;
     }
 }
@@ -54,7 +59,7 @@ static bool prepare(Core *c, size_t threads) {
         return false;
     for (size_t i = 0; i < threads; i++) {
         Worker *w = worker_fit(c, i);
-        if (!w || !RESERVE(&c->budget, w->deferred, PATIENCE + SHARE))
+        if (!w || !RESERVE(&c->budget, w->deferred, PATIENCE + LANES))
             return false;
         w->shared = threads > 1;
     }
@@ -104,6 +109,7 @@ static Status serve_all(Core *c, const Job *job, size_t threads) {
 static void reset(Worker *w) {
     Tally *tally = &w->tally;
     w->deferred.len = w->recent.len = tally->transitions = tally->end_states = 0;
+    w->share = (Claim){0};
     tally->parent.found = false;
     for (size_t i = 0; i < tally->fired.cap; i++)
         tally->fired.at[i] = false;
@@ -111,19 +117,28 @@ static void reset(Worker *w) {
         tally->witnesses.at[i].found = false;
 }
 
+/* A share that has states left, or NULL when the sweep is done. */
+static Claim *unfinished(Round *round) {
+    Worker **workers = round->core->workers;
+    for (size_t i = 0; i < round->threads && workers[i]; i++)
+        if (workers[i]->share.next < workers[i]->share.end)
+            return &workers[i]->share;
+    return take_share(round, &workers[0]->share) ? &workers[0]->share : NULL;
+}
+
 Status sweep(Core *c, const Job *job, size_t start, size_t stop) {
     NEED(worker_fit(c, 0));
     for (size_t i = 0; i < c->threads && c->workers[i]; i++)
         reset(c->workers[i]);
-    while (start < stop) {
-        size_t threads = stop - start < PARALLEL ? 1 : MIN(c->threads, (stop - start) / SHARE);
+    size_t threads = stop - start < PARALLEL ? 1 : MIN(c->threads, (stop - start) / LEAST_SHARE);
+    Round round = {.core = c, .job = job, .stop = stop, .threads = threads, .cursor = start};
+    for (Claim *share; (share = unfinished(&round));) {
         if (!prepare(c, threads)) {
-            TRY(run_single(c, job, (u32)start++));
+            TRY(run_single(c, job, (u32)share->next++));
             continue;
         }
-        Round round = {.core = c, .job = job, .stop = stop, .cursor = start};
+        round.over = false;
         run_threads(threads, work, &round);
-        start = round.cursor;
         settle(c, threads);
         TRY(serve_all(c, job, threads));
         NEED(!job->bounded || !budget_exceeded(&c->budget));

@@ -3,134 +3,139 @@
  * automorphism prune: swaps of twins, and those that show when a leaf equals the best so far. */
 #include "symmetry.h"
 
+/* A state's facts that mention one identity, two, and more. Loops over the first two have no branch. */
+enum { SINGLES, PAIRS, CROWDS, ARITIES };
+
 typedef struct {
     const Symmetry *symmetry;
     const Layout *layout;
     const State *state;
     Canon *canon;
     u32 n;
-    u32 *order;                /* identities by set, then colour */
-    u32 *twin;                 /* the least identity that one can be swapped with to no effect */
-    u32 *name, *best_name;     /* renamings */
-    u32 *path, *best_path;     /* the identity singled out at each depth */
-    u32 *position;             /* scratch of `renamed` */
-    u32 best_depth;            /* NONE before the first leaf */
-    u32 resume;                /* the depth to back up to, or NONE */
-    u64 best_hash, fixed_hash; /* the latter of the facts that mention nobody */
+    u32 *first[ARITIES], *end[ARITIES];
+    u32 *order;            /* identities by set, then colour */
+    u32 *leader;           /* the least identity of one's cell: those of its set and colour */
+    u32 *twin;             /* the least identity that one can be swapped with to no effect */
+    u32 *name, *best_name; /* renamings */
+    u32 *path, *best_path; /* the identity singled out at each depth */
+    u32 *scratch;
+    u32 best_depth; /* NONE before the first leaf */
+    u32 resume;     /* the depth to back up to, or NONE */
+    u64 best_hash;
+    bool stuck; /* for want of an image; what follows is harmless, and is thrown away */
 } Search;
 
-enum { NUMBER_ARRAYS = 7 };
+enum { NUMBER_ARRAYS = 8 };
 
-static const Role *roles_of(const Layout *l, const Fact *fact) { return l->roles.at + fact->first_role; }
+#define FOR_FACTS(number, s, arity) \
+    for (const u32 *number = (s)->first[arity], *end_ = (s)->end[arity]; number < end_; number++)
 
-/* 0 if it is not known yet. */
-static inline u32 swapped(const Search *s, u32 number, u32 a, u32 b) {
-    const Fact *fact = &s->layout->facts.at[number];
-    const Role *roles = roles_of(s->layout, fact);
-    for (u32 k = 0; k < fact->roles; k++)
-        if (roles[k].identity == a || roles[k].identity == b) {
-            size_t row = (size_t)(fact->first_role + k) * s->n;
-            u32 image = s->symmetry->images.at[row + (a ^ b ^ roles[k].identity)];
-            if (UNLIKELY(!image))
-                s->canon->wanted = (Swap){number, a, b};
-            return image;
-        }
-    return number;
+INLINE const Fact *fact_at(const Search *s, u32 number) { return &s->layout->facts.at[number]; }
+INLINE const Role *roles_of(const Layout *l, const Fact *fact) { return l->roles.at + fact->first_role; }
+
+/* The fact after the identity of its k-th role is swapped with another. */
+INLINE u32 swapped(Search *s, u32 number, u32 k, u32 other) {
+    size_t role = fact_at(s, number)->first_role + k;
+    u32 image = s->symmetry->images.at[role * s->n + other];
+    if (UNLIKELY(!image)) {
+        if (!s->stuck)
+            s->canon->wanted = (Swap){number, s->layout->roles.at[role].identity, other};
+        s->stuck = true;
+        return number;
+    }
+    return image;
 }
 
-/* Bring the fact's identities to their new names one swap at a time. 0 if a swap is not known yet. */
-static inline u32 renamed(const Search *s, u32 number) {
-    const Fact *fact = &s->layout->facts.at[number];
+/* Bring the fact's identities to their new names one swap at a time. */
+INLINE u32 renamed(Search *s, u32 number, int arity) {
+    const Fact *fact = fact_at(s, number);
     const Role *roles = roles_of(s->layout, fact);
+    if (arity != CROWDS) {
+        u32 to = s->name[roles[0].identity];
+        number = swapped(s, number, 0, to);
+        if (arity == SINGLES)
+            return number;
+        return swapped(s, number, roles_of(s->layout, fact_at(s, number))[0].identity == to,
+                       s->name[roles[1].identity]);
+    }
+    u32 *position = s->scratch;
     for (u32 k = 0; k < fact->roles; k++)
-        s->position[k] = roles[k].identity;
-    for (u32 k = 0; k < fact->roles && number; k++) {
-        u32 from = s->position[k], to = s->name[roles[k].identity];
-        if (from == to)
-            continue;
-        number = swapped(s, number, from, to);
+        position[k] = roles[k].identity;
+    for (u32 k = 0; k < fact->roles && !s->stuck; k++) {
+        u32 from = position[k], to = s->name[roles[k].identity], role = 0;
+        while (roles_of(s->layout, fact_at(s, number))[role].identity != from)
+            role++;
+        number = swapped(s, number, role, to);
         for (u32 j = k + 1; j < fact->roles; j++)
-            s->position[j] = s->position[j] == to ? from : s->position[j];
+            position[j] = position[j] == to ? from : position[j];
     }
     return number;
 }
 
-static inline bool tied(const Search *s, const u64 *colours, u32 a, u32 b) {
-    return colours[a] == colours[b] && s->symmetry->set_of.at[a] == s->symmetry->set_of.at[b];
-}
-
-/* Fill `order`, with ties by number, and give the number of cells. */
+/* Fill `order` and `leader`, with ties by number, and give the number of cells. */
 static u32 sort_identities(const Search *s, const u64 *colours) {
-    const u32 *set_of = s->symmetry->set_of.at;
-    u32 cells = 0;
-    for (u32 a = 0; a < s->n; a++) {
-        u32 rank = set_of[a], equal = 0;
-        for (u32 b = set_of[a]; b < a; b++) {
-            rank += colours[b] <= colours[a];
-            equal |= colours[b] == colours[a];
+    const Numbers *ends = &s->symmetry->set_ends;
+    u32 cells = 0, *placed = memset(s->scratch, 0, s->n * sizeof *placed);
+    for (u32 set = 0, start = 0; set < ends->len; start = ends->at[set++])
+        for (u32 a = start, end = ends->at[set]; a < end; a++) {
+            u32 rank = start;
+            for (u32 b = start; b < end; b++)
+                rank += colours[b] < colours[a];
+            cells += !placed[rank];
+            s->order[rank + placed[rank]++] = a;
+            s->leader[a] = s->order[rank];
         }
-        for (u32 b = a + 1; b < s->n && set_of[b] == set_of[a]; b++)
-            rank += colours[b] < colours[a];
-        s->order[rank] = a;
-        cells += !equal;
-    }
     return cells;
 }
 
-/* Spread colours through the facts that mention several identities until no cell splits. */
-static void refine(const Search *s, u64 *colours, u32 cells) {
-    const Numbers *links = &s->canon->links;
-    u64 *gained = colours + s->n;
-    for (u32 before = 0; links->len && before < cells && cells < s->n;) {
-        memset(gained, 0, s->n * sizeof *gained);
-        for (size_t i = 0; i < links->len; i++) {
-            const Fact *fact = &s->layout->facts.at[links->at[i]];
-            const Role *roles = roles_of(s->layout, fact);
-            u64 all = 0;
-            for (u32 k = 0; k < fact->roles; k++)
-                all += mix(colours[roles[k].identity] ^ roles[k].hash);
-            for (u32 k = 0; k < fact->roles; k++)
-                gained[roles[k].identity] += mix(all + roles[k].hash);
+/* Pass colours through the facts that mention several identities, sort, and give the number of cells. */
+static u32 spread(const Search *s, u64 *colours) {
+    u64 *old = colours + s->n;
+    copy_words(old, colours, s->n);
+    FOR_FACTS(number, s, PAIRS) {
+        const Role *roles = roles_of(s->layout, fact_at(s, *number));
+        colours[roles[0].identity] += mix(old[roles[1].identity] ^ roles[0].hash);
+        colours[roles[1].identity] += mix(old[roles[0].identity] ^ roles[1].hash);
+    }
+    FOR_FACTS(number, s, CROWDS) {
+        const Fact *fact = fact_at(s, *number);
+        const Role *roles = roles_of(s->layout, fact);
+        u64 all = 0;
+        for (u32 k = 0; k < fact->roles; k++)
+            all += mix(old[roles[k].identity] ^ roles[k].hash);
+        for (u32 k = 0; k < fact->roles; k++)
+            colours[roles[k].identity] += mix(all + roles[k].hash);
+    }
+    return sort_identities(s, colours);
+}
+
+INLINE bool survives_swaps(Search *s, const u32 *partner, int arity) {
+    bool all = true;
+    FOR_FACTS(number, s, arity) {
+        const Fact *fact = fact_at(s, *number);
+        for (u32 k = 0; k < (arity == CROWDS ? fact->roles : (u32)arity + 1); k++) {
+            const Fact *image = fact_at(s, swapped(s, *number, k, partner[roles_of(s->layout, fact)[k].identity]));
+            all &= s->state->values.at[image->slot] == image->value;
         }
-        for (u32 a = 0; a < s->n; a++)
-            colours[a] += gained[a];
-        before = cells;
-        cells = sort_identities(s, colours);
     }
+    return all;
 }
 
-static bool are_twins(const Search *s, u32 a, u32 b, bool *twins) {
-    const Numbers *facts = &s->canon->facts;
-    *twins = true;
-    for (size_t i = 0; i < facts->len && *twins; i++) {
-        u32 image = swapped(s, facts->at[i], a, b);
-        if (!image)
-            return false;
-        const Fact *fact = &s->layout->facts.at[image];
-        *twins = s->state->values.at[fact->slot] == fact->value;
-    }
-    return true;
+/* Whether each identity is a twin of its partner, which is in its cell. It is enough that its facts become
+ * its partner's: with the same colour, the partner has no others. */
+static bool are_twins(Search *s, const u32 *partner) {
+    return survives_swaps(s, partner, PAIRS) && survives_swaps(s, partner, SINGLES) &&
+           survives_swaps(s, partner, CROWDS);
 }
 
-/* `settled` tells whether every cell holds nothing but twins. */
-static bool find_twins(const Search *s, const u64 *colours, bool *settled) {
-    *settled = true;
-    for (u32 i = 0, cell = 0; i < s->n; i++) {
-        u32 a = s->order[i];
-        s->twin[a] = a;
-        if (!tied(s, colours, a, s->order[cell]))
-            cell = i;
-        for (u32 j = cell; j < i && s->twin[a] == a; j++) {
-            u32 b = s->order[j];
-            bool twins = false;
-            if (s->twin[b] == b && !are_twins(s, b, a, &twins))
-                return false;
-            if (twins)
+static void find_twins(Search *s) {
+    u32 *partner = s->scratch;
+    for (u32 a = 0; a < s->n; a++)
+        s->twin[a] = partner[a] = a;
+    for (u32 a = 0; a < s->n; partner[a] = a, a++)
+        for (u32 b = s->leader[a]; b < a && s->twin[a] == a; b++)
+            if (s->twin[b] == b && s->leader[b] == s->leader[a] && (partner[a] = b, are_twins(s, partner)))
                 s->twin[a] = b;
-        }
-        *settled &= s->twin[a] == s->order[cell];
-    }
-    return true;
 }
 
 /* An equal leaf shows an automorphism. If it takes this path to the best one's as far as where they
@@ -145,30 +150,34 @@ static u32 mirrored_depth(const Search *s, u32 depth) {
     return NONE;
 }
 
-static bool try_order(Search *s, u32 depth) {
+/* Add the renamed facts to the image, and give the sum of their hashes. */
+INLINE u64 rename_facts(Search *s, u64 *image, int arity) {
+    u64 hash = 0, narrow[NARROW] = {0};
+    bool wide = s->layout->width > NARROW;
+    FOR_FACTS(number, s, arity) {
+        const Fact *to = fact_at(s, renamed(s, *number, arity));
+        hash += to->hash;
+        for (size_t k = 0; k < NARROW; k++)
+            narrow[k] ^= to->bits[k];
+        if (wide)
+            toggle(s->layout, image, to->slot, to->value);
+    }
+    for (size_t k = 0; k < NARROW && !wide; k++)
+        image[k] ^= narrow[k];
+    return hash;
+}
+
+static void try_order(Search *s, u32 depth) {
     const Layout *l = s->layout;
     Canon *c = s->canon;
-    u64 *image = c->image.at, hash = s->fixed_hash;
+    u64 *image = c->image.at;
     for (u32 i = 0; i < s->n; i++)
         s->name[s->order[i]] = i;
-    copy_words(image, s->state->words.at, l->width);
-    for (size_t i = 0; i < c->facts.len; i++) {
-        u32 number = renamed(s, c->facts.at[i]);
-        if (!number)
-            return false;
-        const Fact *from = &l->facts.at[c->facts.at[i]], *to = &l->facts.at[number];
-        hash += to->hash;
-        if (l->width <= NARROW) {
-            for (size_t k = 0; k < NARROW; k++)
-                image[k] ^= from->bits[k] ^ to->bits[k];
-        } else if (from != to) {
-            toggle(l, image, from->slot, from->value);
-            toggle(l, image, to->slot, to->value);
-        }
-    }
-    int order = s->best_depth == NONE    ? -1
+    copy_words(image, c->fixed.at, l->width);
+    u64 hash = rename_facts(s, image, SINGLES) + rename_facts(s, image, PAIRS) + rename_facts(s, image, CROWDS);
+    int order = s->best_depth == NONE  ? -1
                 : hash != s->best_hash ? (hash < s->best_hash ? -1 : 1)
-                                         : memcmp(image, c->best.at, l->width * sizeof *image);
+                                       : memcmp(image, c->best.at, l->width * sizeof *image);
     if (order == 0)
         s->resume = mirrored_depth(s, depth);
     if (order < 0) {
@@ -180,96 +189,135 @@ static bool try_order(Search *s, u32 depth) {
             memcpy(s->best_path, s->path, depth * sizeof(u32));
         }
     }
-    return true;
 }
 
-/* A member of the first cell that holds more than twins, or NONE. */
-static u32 open_cell(const Search *s, const u64 *colours) {
-    for (u32 i = 1; i < s->n; i++) {
-        u32 a = s->order[i - 1], b = s->order[i];
-        if (s->twin[a] != s->twin[b] && tied(s, colours, a, b))
-            return a;
+/* The leader of the first cell that holds more than twins, or NONE. */
+static u32 open_cell(const Search *s) {
+    for (u32 i = 0; i < s->n; i++) {
+        u32 a = s->order[i];
+        if (s->twin[a] != s->twin[s->leader[a]])
+            return s->leader[a];
     }
     return NONE;
 }
 
-static bool branch(Search *s, u64 *colours, u32 depth) {
-    u32 member = depth < s->n ? open_cell(s, colours) : NONE;
-    if (member == NONE)
-        return try_order(s, depth);
+static void branch(Search *s, u64 *colours, u32 depth) {
+    u32 leader = depth < s->n ? open_cell(s) : NONE, end = 0;
+    if (leader == NONE) {
+        try_order(s, depth);
+        return;
+    }
+    for (const u32 *ends = s->symmetry->set_ends.at; end <= leader; ends++)
+        end = *ends;
     u64 *next = colours + s->n;
-    for (u32 a = 0; a < s->n; a++) {
-        bool wanted = tied(s, colours, a, member);
-        for (u32 b = 0; b < a && wanted; b++)
+    for (u32 a = leader; a < end && !s->stuck; a++) {
+        bool wanted = colours[a] == colours[leader];
+        for (u32 b = leader; b < a && wanted; b++)
             wanted = s->twin[b] != s->twin[a] || colours[b] != colours[a];
         if (!wanted)
             continue;
         copy_words(next, colours, s->n);
         next[a] = mix(next[a] + depth + 1);
         s->path[depth] = a;
-        refine(s, next, sort_identities(s, next));
-        if (!branch(s, next, depth + 1))
-            return false;
+        for (u32 before = 0, cells = sort_identities(s, next); before < cells && cells < s->n; cells = spread(s, next))
+            before = cells;
+        branch(s, next, depth + 1);
         if (s->resume < depth)
             break;
         s->resume = NONE;
     }
-    return true;
 }
 
-/* List the facts that mention identities, and colour each identity by its roles in them. */
-static void gather(Search *s, u64 *colours) {
+/* List the facts that mention identities, and leave the others in `fixed`. */
+static void gather(Search *s) {
     const Layout *l = s->layout;
-    Canon *c = s->canon;
-    size_t count = 0, links = 0;
-    for (size_t i = 0; i < l->width; i++)
-        for (u64 set = s->state->words.at[i]; set; set &= set - 1) {
+    const u32 *values = s->state->values.at;
+    u32 *singles = s->first[SINGLES], *pairs = s->first[PAIRS], *crowds = s->first[CROWDS];
+    for (size_t i = 0; i < l->width; i++) {
+        u32 numbers[64], roles[64], count = 0;
+        u64 fixed = 0;
+        for (u64 set = s->state->words.at[i]; set; set &= set - 1, count++) {
             Bit bit = l->bits.at[64 * i + lowest_bit(set)];
-            u32 value = s->state->values.at[bit.slot], number = fact_of(l, bit.slot, value);
-            const Fact *fact = &l->facts.at[number];
-            bool first = leads(bit, value);
-            c->facts.at[count] = c->links.at[links] = number;
-            count += first & (fact->roles > 0);
-            links += first & (fact->roles > 1);
-            s->fixed_hash += fact->hash & -(u64)(first & (fact->roles == 0));
+            const Fact *fact = fact_at(s, numbers[count] = fact_of(l, bit.slot, values[bit.slot]));
+            fixed |= set & -set & -(u64)!fact->roles;
+            roles[count] = fact->roles & -(u32)leads(bit, values[bit.slot]);
         }
-    c->facts.len = count;
-    c->links.len = links;
-    memset(colours, 0, s->n * sizeof *colours);
-    for (size_t i = 0; i < count; i++) {
-        const Fact *fact = &l->facts.at[c->facts.at[i]];
-        const Role *roles = roles_of(l, fact);
-        for (u32 k = 0; k < fact->roles; k++)
+        s->canon->fixed.at[i] = fixed;
+        for (u32 k = 0; k < count; k++) { /* apart from the above, so that no address waits for its loads */
+            *singles = *pairs = numbers[k];
+            singles += roles[k] == 1;
+            pairs += roles[k] == 2;
+            if (roles[k] > 2)
+                *crowds++ = numbers[k];
+        }
+    }
+    s->end[SINGLES] = singles, s->end[PAIRS] = pairs, s->end[CROWDS] = crowds;
+}
+
+INLINE void colour_by_roles(const Search *s, u64 *colours, int arity) {
+    FOR_FACTS(number, s, arity) {
+        const Fact *fact = fact_at(s, *number);
+        const Role *roles = roles_of(s->layout, fact);
+        for (u32 k = 0; k < (arity == CROWDS ? fact->roles : (u32)arity + 1); k++)
             colours[roles[k].identity] += roles[k].hash;
     }
 }
 
 const u64 *canonical_form(const Symmetry *symmetry, Canon *canon, const State *state) {
-    u32 n = symmetry->identities, *at = canon->numbers.at;
-    Search s = {.symmetry = symmetry, .layout = symmetry->layout, .state = state, .canon = canon, .n = n,
-                .order = at, .twin = at + n, .name = at + 2 * n, .best_name = at + 3 * n, .path = at + 4 * n,
-                .best_path = at + 5 * n, .position = at + 6 * n, .best_depth = NONE, .resume = NONE};
-    u64 *colours = canon->colours.at;
-    gather(&s, colours);
+    u32 n = symmetry->identities, *at = canon->numbers.at, *facts = canon->facts.at;
+    size_t room = symmetry->layout->slots.len + 1;
+    Search s = {.symmetry = symmetry,
+                .layout = symmetry->layout,
+                .state = state,
+                .canon = canon,
+                .n = n,
+                .first = {facts, facts + room, facts + 2 * room},
+                .end = {facts, facts, facts},
+                .order = at,
+                .leader = at + n,
+                .twin = at + 2 * n,
+                .name = at + 3 * n,
+                .best_name = at + 4 * n,
+                .path = at + 5 * n,
+                .best_path = at + 6 * n,
+                .scratch = at + 7 * n,
+                .best_depth = NONE,
+                .resume = NONE,
+                .best_hash = 0,
+                .stuck = false};
+    u64 *colours = memset(canon->colours.at, 0, n * sizeof *colours);
+    gather(&s);
+    colour_by_roles(&s, colours, SINGLES);
+    colour_by_roles(&s, colours, PAIRS);
+    colour_by_roles(&s, colours, CROWDS);
     u32 cells = sort_identities(&s, colours);
-    bool settled = cells == n;
-    if (!settled && !find_twins(&s, colours, &settled))
-        return NULL;
-    if (!settled)
-        refine(&s, colours, cells);
-    return (settled ? try_order(&s, 0) : branch(&s, colours, 0)) ? canon->best.at : NULL;
+    bool settled;
+    for (u32 before = 0; !(settled = cells == n || are_twins(&s, s.leader)) && before < cells;
+         cells = spread(&s, colours))
+        before = cells;
+    if (settled) {
+        try_order(&s, 0);
+    } else {
+        find_twins(&s);
+        branch(&s, colours, 0);
+    }
+    return s.stuck ? NULL : canon->best.at;
 }
 
 bool symmetry_add_set(Symmetry *symmetry, u32 size) {
-    for (u32 k = 0; k < size; k++)
-        if (!PUSH(symmetry->layout->budget, symmetry->set_of, symmetry->identities))
-            return false;
-    symmetry->identities += size;
-    return true;
+    return PUSH(symmetry->layout->budget, symmetry->set_ends, symmetry->identities += size);
 }
 
 bool symmetry_fit(Symmetry *symmetry) {
-    return RESERVE(symmetry->layout->budget, symmetry->images, symmetry->layout->roles.len * symmetry->identities);
+    const Layout *l = symmetry->layout;
+    if (!RESERVE(l->budget, symmetry->images, l->roles.len * symmetry->identities))
+        return false;
+    for (; symmetry->fitted < l->facts.len; symmetry->fitted++) {
+        const Fact *fact = &l->facts.at[symmetry->fitted];
+        for (size_t role = fact->first_role; role < fact->first_role + fact->roles; role++)
+            symmetry->images.at[role * symmetry->identities + l->roles.at[role].identity] = (u32)symmetry->fitted;
+    }
+    return true;
 }
 
 bool symmetry_fits(const Symmetry *symmetry, Swap swap, u32 image) {
@@ -301,22 +349,23 @@ void symmetry_teach(Symmetry *symmetry, Swap swap, u32 image) {
 }
 
 void symmetry_free(Symmetry *symmetry) {
-    RELEASE(symmetry->layout->budget, symmetry->set_of);
+    RELEASE(symmetry->layout->budget, symmetry->set_ends);
     RELEASE(symmetry->layout->budget, symmetry->images);
 }
 
 bool canon_fit(const Symmetry *symmetry, Canon *c) {
     const Layout *l = symmetry->layout;
     size_t n = symmetry->identities;
-    return !n || (RESERVE(l->budget, c->facts, l->slots.len + 1) && RESERVE(l->budget, c->links, l->slots.len + 1) &&
-                  RESERVE(l->budget, c->numbers, NUMBER_ARRAYS * n) && RESERVE(l->budget, c->colours, (n + 2) * n) &&
-                  RESERVE(l->budget, c->image, MAX(l->width, NARROW)) && RESERVE(l->budget, c->best, l->width));
+    return !n ||
+           (RESERVE(l->budget, c->facts, ARITIES * (l->slots.len + 1)) && RESERVE(l->budget, c->fixed, l->width) &&
+            RESERVE(l->budget, c->numbers, NUMBER_ARRAYS * n) && RESERVE(l->budget, c->colours, (n + 2) * n) &&
+            RESERVE(l->budget, c->image, MAX(l->width, NARROW)) && RESERVE(l->budget, c->best, l->width));
 }
 
 void canon_free(const Symmetry *symmetry, Canon *c) {
     Budget *budget = symmetry->layout->budget;
     RELEASE(budget, c->facts);
-    RELEASE(budget, c->links);
+    RELEASE(budget, c->fixed);
     RELEASE(budget, c->numbers);
     RELEASE(budget, c->colours);
     RELEASE(budget, c->image);

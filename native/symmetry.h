@@ -8,10 +8,11 @@ enum { MAX_IDENTITIES = 1024 };
 typedef struct {
     const Layout *layout;
     u32 identities;
-    Numbers set_of; /* for each identity, the first of its set */
+    Numbers set_ends;
     /* At role * identities + b: the fact that the role's own becomes when its identity and b are
      * swapped, or 0 until the host has said. */
     Numbers images;
+    size_t fitted; /* facts that have their rows */
 } Symmetry;
 
 typedef struct {
@@ -20,8 +21,8 @@ typedef struct {
 
 /* One thread's scratch. */
 typedef struct {
-    Numbers facts, links, numbers;
-    Words colours, image, best;
+    Numbers facts, numbers;
+    Words colours, fixed, image, best;
     Swap wanted;
 } Canon;
 

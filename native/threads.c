@@ -31,6 +31,8 @@ void run_threads(size_t count, void (*task)(void *, size_t), void *context) {
         pthread_attr_destroy(&attributes);
     }
     task(context, 0);
+    for (size_t rank = started; rank < count; rank++)
+        task(context, rank);
     while (--started)
         pthread_join(threads[started].id, NULL);
 }

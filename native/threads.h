@@ -5,6 +5,6 @@
 
 enum { MAX_THREADS = 256 };
 
-/* Run task(context, 0) here and up to count - 1 others beside it. Tasks must share out their work
- * dynamically, since the system may refuse a thread. */
+/* Run task(context, rank) for each rank below `count`. Rank 0 runs here, and so, after it, does any that the
+ * system refuses a thread. */
 void run_threads(size_t count, void (*task)(void *context, size_t rank), void *context);

@@ -99,8 +99,7 @@ static bool new_cells(Forest *f, Node *node, u32 span) {
 /* NONE without memory. */
 static u32 new_node(Forest *f, Test test, u32 span) {
     Node node = {.test = test};
-    if (f->nodes.len >= MAX_REFS || !RESERVE(f->budget, f->nodes, f->nodes.len + 1) ||
-        !new_cells(f, &node, span))
+    if (f->nodes.len >= MAX_REFS || !RESERVE(f->budget, f->nodes, f->nodes.len + 1) || !new_cells(f, &node, span))
         return NONE;
     u32 number = f->free_node ? f->free_node - 1 : (u32)f->nodes.len++;
     if (f->free_node)
@@ -278,8 +277,7 @@ bool forest_trim(Forest *f, Lesson *lesson, const u32 *now) {
 bool forest_record(Forest *f, u32 number, const Lesson *lesson, const u32 *now, const u32 *before) {
     const Step *step = &f->steps.at[number];
     Ref leaf;
-    if (!leaf_for(f, number, lesson, &leaf) ||
-        !RESERVE(f->budget, f->key, lesson->tags.len + lesson->reads.len + 1))
+    if (!leaf_for(f, number, lesson, &leaf) || !RESERVE(f->budget, f->key, lesson->tags.len + lesson->reads.len + 1))
         return false;
     u64 tested = ++f->stamp;
     Place place = {NONE, 0};

@@ -73,19 +73,30 @@ def test_absorbing_respects_the_limits(limits, stop):
     assert receiver.core.absorb(sender.core.dump(0, 10**4), translation(sender, receiver)) == stop
 
 
-def test_a_malformed_batch_is_refused_and_adds_nothing():
-    sender, receiver = searched(counters(3, 2)), Host(counters(3, 2))
-    batch, table = sender.core.dump(0, 27), translation(sender, receiver)
+@pytest.mark.parametrize("padding", [0, 57, 125])
+def test_a_translation_may_move_value_zero(padding):
+    sender, receiver = searched(counters(4, 4)), pad(Host(counters(4, 4)), padding)
+    table = [(slot, values[::-1]) for slot, values in translation(sender, receiver)]
+    receiver.core.absorb(sender.core.dump(0, 600), table)
+    for index in range(600):
+        theirs, ours = dict(sender.state(index)), dict(receiver.state(index))
+        assert all(theirs.get(k, 0) + ours.get(k, 0) == 4 for k in range(4))
+
+
+@pytest.mark.parametrize("top", [2, 6])
+def test_a_malformed_batch_is_refused_and_adds_nothing(top):
+    sender, receiver = searched(counters(3, top)), Host(counters(3, top))
+    batch, table = sender.core.dump(0, (top + 1) ** 3), translation(sender, receiver)
     bad = [(batch[:size], table) for size in range(len(batch))] + [
         (batch + b"\0", table),
         (b"X" + batch[1:], table),
-        (batch[:-1] + b"\x3f", table),
+        (batch[:-1] + b"\x3f" if top == 2 else batch[:-2] + b"\xff\1", table),
         (batch[:-1] + b"\x40", table),
         (batch, table[:-1]),
         (batch, [table[0]] * 3),
         (batch, [(slot, values[:-1]) for slot, values in table]),
         (batch, [(slot, []) for slot, _ in table]),
-        (batch, [(slot, [0, 1, 3]) for slot, _ in table]),
+        (batch, [(slot, [*range(top), top + 1]) for slot, _ in table]),
         (batch, [(slot + 1, values) for slot, values in table]),
     ]
     for args in bad:

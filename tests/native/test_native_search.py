@@ -139,7 +139,7 @@ def test_state_limit_stops_exactly_when_there_are_more(threads, limit, stop):
             host.core.expand()
 
 
-@pytest.mark.parametrize(("threads", "limit"), [(1, 100_000), (1, 1_000_000), (4, 1_500_000)])
+@pytest.mark.parametrize(("threads", "limit"), [(1, 100_000), (1, 1_000_000), (4, 4_000_000)])
 def test_memory_limit_is_used_and_kept(threads, limit):
     host = Host(counters(12, 9), threads=threads)
     host.core.limit(0, limit)
