@@ -50,4 +50,6 @@ filter_sym = Model(
     "filter_sym", f"{PROTOCOLS / 'filter_sym.py'}::FilterSym", {"n": "N"}, ("-w24", "-m1000000")
 )
 lossy_vote = Model("lossy_vote", f"{PROTOCOLS / 'lossy_vote.py'}::LossyVote", {"n": "N"}, ("-w26", "-m1000"))
+three_calls = Model("three_calls", variant("ThreeCalls"), {"n": "N"})
+editors = Model("editors", f"{PROTOCOLS / 'split_brain.py'}::RetryUntilAccepted", {"n": "N"})
 checksum = Model("checksum", variant("Checksum"), {"n": "N", "base": "B"})

@@ -7,7 +7,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench import tools
-from bench.cases import PROTOCOLS, Case, checksum, filter_lock, german, lossy_vote, paxos, two_phase, variant
+from bench.cases import (
+    PROTOCOLS,
+    Case,
+    checksum,
+    editors,
+    filter_lock,
+    german,
+    lossy_vote,
+    paxos,
+    three_calls,
+    two_phase,
+    variant,
+)
 from bench.measure import Command, Measurement
 
 T = TypeVar("T")
@@ -248,6 +260,23 @@ def checkpoints(setup: Setup) -> Iterator[Trial]:
         {"plain": partial(tools.mcheck, case), "saved": partial(tools.mcheck, case, "--checkpoint=saved")},
         [ratio("saved", "plain")],
     )
+
+
+@suite("Agents on a network")
+def agents(setup: Setup) -> Iterator[Trial]:
+    case, protocol = lossy_vote(setup.size(5, 3)), f"{PROTOCOLS / 'lossy_vote_agents.py'}::LossyVote"
+    yield Trial(
+        str(case),
+        {"mcheck": partial(tools.mcheck, case, protocol=protocol), "SPIN": partial(tools.spin, case)},
+        [ratio("SPIN", "mcheck", at_least=2)],
+    )
+
+
+@suite("Processes and tools, no symmetry")
+def processes(setup: Setup) -> Iterator[Trial]:
+    for case, most in ((three_calls(3), 0.2), (editors(setup.size(5, 3)), 10)):
+        search = Figure("search", ("mcheck",), lambda m: m.more["microseconds"] / 1e6, "s", at_most=most)
+        yield Trial(str(case), {"mcheck": partial(tools.mcheck, case)}, [search])
 
 
 @suite("Start-up")

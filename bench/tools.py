@@ -81,7 +81,8 @@ def _read_mcheck(output: str) -> Counts:
     (result,) = json.loads(output)["results"]
     if result["verdict"] != "holds":
         raise BenchError(f"its verdict was {result['verdict']}")
-    more = {"transitions": result["transitions"]}
+    more = {"transitions": result["transitions"], "microseconds": round(result["seconds"] * 1e6)}
+    more |= {"schedules": result["schedules"]} if result["schedules"] else {}
     notes = "\n".join(result["notes"]).replace(",", "")
     if shared := re.search(r"workers held (.*) states and sent each other (\d+) bytes", notes):
         more |= {"largest share": max(map(int, shared[1].split("+"))), "sent": int(shared[2])}

@@ -3,7 +3,7 @@
 from paxos import Message, Paxos
 from two_phase import TwoPhase
 
-from mcheck import Protocol, action, eventually, invariant
+from mcheck import Protocol, action, at_end, eventually, invariant, process, tool
 
 
 class LiveTwoPhase(TwoPhase):
@@ -43,3 +43,31 @@ class Checksum(Protocol):
     @invariant
     def in_range(self) -> bool:
         return max(self.digits) < self.base
+
+
+class Register:
+    def __init__(self) -> None:
+        self.value = 0
+
+    def read(self) -> int:
+        return self.value
+
+    def write(self, value: int) -> None:
+        self.value = value
+
+
+class ThreeCalls(Protocol):
+    """Each process reads a register, writes one more, and reads it back."""
+
+    def __init__(self, n: int = 3) -> None:
+        self.n = n
+        self.register = tool(Register())
+
+    @process(me=lambda s: range(s.n))
+    def increment(self, me: int) -> None:
+        self.register.write(self.register.read() + 1)
+        assert self.register.read() > 0
+
+    @at_end
+    def in_range(self) -> bool:
+        return 1 <= self.register.read() <= self.n

@@ -50,6 +50,8 @@ def diagram(trace: Trace) -> Diagram:
     for number, step in enumerate(trace.steps, 1):
         first = len(rows)
         for event in step.events:
+            if event.kind == "graph":
+                continue
             queue = flying[event.source, event.target, event.text]
             if event.kind != "send":
                 rows += _rows(number, event)

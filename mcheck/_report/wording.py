@@ -94,6 +94,8 @@ def merged_sends(events: Sequence[Event]) -> list[Event]:
     """The events, with a broadcast as one send to several."""
     merged: list[Event] = []
     for event in events:
+        if event.kind == "graph":  # only the picture of the graph uses it
+            continue
         if event.kind == "send" and merged and dataclasses.replace(merged[-1], target=event.target) == event:
             merged[-1] = dataclasses.replace(event, target=f"{merged[-1].target}, {event.target}")
         else:
@@ -121,9 +123,10 @@ def event_text(event: Event) -> str:
         "heal": "the network heals",
         "call": f"{source} calls {target}.{text}",
         "node": f"{who} starts {text}",
+        "elapsed": f"{text} ends",
     }
     phrase = phrases.get(event.kind) or " ".join(filter(None, [source, event.kind, target, text]))
-    return phrase if event.outcome is None else f"{phrase} -> {event.outcome}"
+    return phrase if event.outcome is None or event.kind == "node" else f"{phrase} -> {event.outcome}"
 
 
 def place(source: Source) -> str:
