@@ -64,10 +64,13 @@ class Teller(Agent):
 class PayOnce(Protocol):
     teller = Teller
 
-    def __init__(self, n: int = 3, payments: int = 1, requests: int = 2, crashes: int = 1) -> None:
-        self.net = Network(drops=1, duplicates=1, crashes=crashes)
+    def __init__(self, n: int = 3, payments: int = 1, requests: int = 2) -> None:
+        self.net = self.network()
         self.agents = self.net.spawn(self.teller, n, symmetric=True, name="agent")
         self.requests_left = dict.fromkeys(range(payments), requests)
+
+    def network(self) -> Network:
+        return Network(drops=1, duplicates=1, crashes=1)
 
     @action(agent=lambda s: s.agents, payment=lambda s: s.requests_left)
     def request(self, agent: Identity, payment: int) -> None:
@@ -104,6 +107,9 @@ class VoteOnTheValue(PayOnce, violates="one_agent_authorises"):
 
     teller = ValueTeller
 
+    def network(self) -> Network:
+        return Network()
+
 
 class AgreementIsNotEnough(VoteOnTheValue):
     """The same broken design passes if agreement is all that is asked of it."""
@@ -123,6 +129,9 @@ class RetriedRequest(PayOnce, violates="nobody_authorises_twice"):
 
     teller = EagerTeller
 
+    def network(self) -> Network:
+        return Network()
+
 
 class ForgetfulTeller(Teller):
     durable = ("decided", "authorised")
@@ -132,3 +141,6 @@ class ForgottenVote(PayOnce, violates="one_agent_authorises"):
     """An agent restarts, forgets whom it backed, and backs a second leader."""
 
     teller = ForgetfulTeller
+
+    def network(self) -> Network:
+        return Network(crashes=1)

@@ -101,6 +101,9 @@ class CountsDuplicates(RaftElection, violates="one_leader_per_term"):
 
     server = CountingServer
 
+    def __init__(self, n: int = 5) -> None:
+        super().__init__(n, crashes=0)
+
 
 class ForgetfulServer(Server):
     durable = ("term", "led")
@@ -110,3 +113,6 @@ class ForgetsItsVote(RaftElection, violates="one_leader_per_term"):
     """`voted_for` is not on disk, so a server that restarts votes again in the same term."""
 
     server = ForgetfulServer
+
+    def __init__(self, n: int = 3) -> None:
+        super().__init__(n, duplicates=0)

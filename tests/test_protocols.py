@@ -1,7 +1,8 @@
 """The protocols that ship with mcheck behave as they say, and have the counts that other checkers find."""
 
-import functools
+import re
 from itertools import combinations
+from math import comb, factorial
 from typing import NamedTuple
 
 import pytest
@@ -16,6 +17,7 @@ from reference import (
     protocols_in,
 )
 from reference.search import representatives
+from shipped import at_defaults, protocol
 
 import mcheck
 
@@ -35,12 +37,13 @@ class Row(NamedTuple):
     orbit_transitions: int | None = None
 
     def __str__(self):
-        return "-".join([self.protocol.split("::")[1], *map(str, self.params.values())])
+        return "-".join([self.protocol.split("::")[0], *map(str, self.params.values())])
 
 
 TWO_PHASE, PAXOS, GERMAN = "two_phase::TwoPhase", "paxos::Paxos", "german::German"
 FILTER, FILTER_SYM, LOSSY = "filter_lock::FilterLock", "filter_sym::FilterSym", "lossy_vote::LossyVote"
-EVERY_STEP_CHANGES_THE_STATE = {FILTER, FILTER_SYM, LOSSY}
+LOSSY_AGENTS = "lossy_vote_agents::LossyVote"
+EVERY_STEP_CHANGES_THE_STATE = {FILTER, FILTER_SYM, LOSSY, LOSSY_AGENTS}
 
 TINY = [
     Row(TWO_PHASE, {"n": 3}, 288, 1_145, 10, 80, 317),
@@ -64,21 +67,15 @@ ROWS = [
     Row(LOSSY, {"n": 3}, 12_375, 70_752, 14, 1_264, 7_156),
     Row(LOSSY, {"n": 4}, 122_367, 905_872, 18, 4_084, 29_820),
 ]
+ROWS += [row._replace(protocol=LOSSY_AGENTS) for row in ROWS if row.protocol == LOSSY]
+ROWS += [Row(LOSSY_AGENTS, {"n": 5}, None, None, 22, 48_504, 486_817)]
 FILES = sorted(path.stem for path in PROTOCOLS.glob("[!_]*.py"))
-
-
-def protocol(name):
-    file, cls = name.split("::")
-    return getattr(load(PROTOCOLS / f"{file}.py"), cls)
-
-
-@functools.cache
-def at_defaults(cls):
-    return mcheck.verify(cls)
 
 
 @pytest.mark.parametrize("file", FILES)
 def test_every_protocol_holds_and_every_control_is_caught(file):
+    if file.endswith("_langgraph"):
+        pytest.importorskip("langgraph")
     results = [at_defaults(cls) for cls in protocols_in(load(PROTOCOLS / f"{file}.py"))]
     assert [result.protocol for result in results if not result.as_expected] == []
     assert any(result.violates for result in results), "a file needs a broken control"
@@ -127,7 +124,13 @@ def test_the_reference_finds_the_counts_of_other_checkers(row):
 
 @pytest.mark.parametrize(
     ("file", "params"),
-    [("two_phase", {"n": 2}), ("dining_philosophers", {"n": 3}), ("allocator", {"n": 2})],
+    [
+        ("two_phase", {"n": 2}),
+        ("dining_philosophers", {"n": 3}),
+        ("allocator", {"n": 2}),
+        ("hotel_desk", {}),
+        ("error_recovery", {}),
+    ],
 )
 def test_whole_results_are_those_of_the_reference(file, params):
     for cls in protocols_in(load(PROTOCOLS / f"{file}.py")):
@@ -141,6 +144,89 @@ def test_whole_results_are_those_of_the_reference(file, params):
 def test_the_popular_fix_fails_in_six_steps_with_nothing_lost():
     steps = at_defaults(protocol("majority_vote::HighestRound"))["agreement"].trace.steps
     assert sorted(step.action for step in steps) == sorted(["start_round", "vote", "commit"] * 2)
+
+
+def hop_outcomes(constraints, hops):
+    """Of five things that a hop can do to a constraint, two are accepted, and one of those keeps it."""
+    if not hops:
+        return 1
+    accepted = (comb(constraints, kept) * hop_outcomes(kept, hops - 1) for kept in range(constraints + 1))
+    return 5**constraints - 2**constraints + sum(accepted)
+
+
+def policy_schedules(responders=("fetch", "fetch"), corrected=False):
+    """Each responder fetches and sends, and starts again if the one correction came in between."""
+    after = {"fetch": "send", "send": None, "stale send": "fetch"}
+    count = sum(
+        policy_schedules((*responders[:i], after[call], *responders[i + 1 :]), corrected)
+        for i, call in enumerate(responders)
+        if call
+    )
+    if not corrected:
+        count += policy_schedules(
+            tuple("stale send" if call == "send" else call for call in responders), True
+        )
+    return count or 1
+
+
+@pytest.mark.parametrize(
+    ("name", "schedules"),
+    [
+        ("split_brain::CheckedWrites", comb(4, 2)),
+        ("parallel_tools::MergeAdditions", factorial(6) // 2**3),
+        ("saved_flow::OneHandover", 7 + 1),  # the save goes before, between or after seven calls
+        ("cancel_acknowledged::CompareAndSet", 2),
+        ("goal_drift::CheckedHandoff", hop_outcomes(2, 5)),
+        ("context_drift::VersionedPolicy", policy_schedules()),
+    ],
+)
+def test_processes_cover_the_schedules_that_counting_gives(name, schedules):
+    assert at_defaults(protocol(name)).schedules == schedules
+
+
+REASONS = {
+    "goal_drift::NoCheck": "was (dropped|reworded|waived with no reason)",
+    "goal_drift::IdsOnly": "was reworded",
+    "goal_drift::WaiverWithoutReason": "was waived with no reason",
+    "context_drift::MissedHolder": r"\['chat', 'email'\] held the old policy, but \['\w+'\] were told",
+    "parallel_tools::LastMergeWins": r"holds \['\w+'(, '\w+')?\]",
+    "parallel_tools::ConcatenateCopies": r"('\w+').*\1",
+    "saved_flow::FinishThenQueue": r"complete after \['researcher'(, 'writer')?\]",
+    "saved_flow::QueueThenFinish": r"('\w+'), \1",
+    "hotel_desk::MentionRouter": "cannot book without dates.' was forwarded",
+    "hotel_desk::BooksUnchecked": "verdict None",
+    "hotel_desk::BooksDespiteViolation": "verdict violation",
+}
+
+
+@pytest.mark.parametrize("name", REASONS)
+def test_a_control_fails_for_the_reason_that_it_gives(name):
+    result = at_defaults(protocol(name))
+    assert re.search(REASONS[name], result[result.violates[0]].message)
+
+
+@pytest.mark.parametrize(("name", "answer"), [("NoVersionCheck", "True"), ("RejectedButSent", "False")])
+def test_a_stale_reply_is_sent_whatever_the_desk_answers(name, answer):
+    last = at_defaults(protocol(f"context_drift::{name}"))["nothing_stale_is_sent"].trace.steps[-1]
+    assert [event.outcome for event in last.events if event.kind == "call"] == [answer]
+
+
+@pytest.mark.parametrize(
+    ("threshold", "violated"),
+    [
+        (49, {"unclear_requests_go_nowhere", "forwards_only_what_was_meant"}),
+        (50, {"forwards_only_what_was_meant"}),
+        (79, {"forwards_only_what_was_meant"}),
+        (80, {"asks_for_dates"}),
+        (100, {"asks_for_dates"}),
+    ],
+)
+def test_a_high_threshold_hides_the_mention_bug_by_never_asking_for_dates(threshold, violated):
+    class Unmarked(protocol("hotel_desk::MentionRouter")):
+        pass
+
+    result = mcheck.verify(Unmarked, params={"threshold": threshold}, keep_going=True)
+    assert {found.name for found in result.properties if found.verdict == "violated"} == violated
 
 
 class Graphs(mcheck.Protocol):
