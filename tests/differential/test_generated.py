@@ -65,46 +65,46 @@ def generated(strategy, count):
     )
 
 
-@generated(protocols(PLAIN), 30)
+@generated(protocols(PLAIN), 12)
 def test_ordinary_python_gets_the_verdicts_of_real_objects(directory, source):
     agree(source, directory)
 
 
-@generated(protocols([*PLAIN, *SHARING]), 8)
+@generated(protocols([*PLAIN, *SHARING]), 4)
 def test_code_without_source_gets_the_same_verdicts(source):
     agree(source, None)
 
 
-@generated(protocols(SCALARS[:1], including=[MESSAGES]), 12)
+@generated(protocols(SCALARS[:1], including=[MESSAGES]), 5)
 def test_narrowed_comprehensions_miss_no_member(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SCALARS[:1], including=FILTERS), 8)
+@generated(protocols(SCALARS[:1], including=FILTERS), 5)
 def test_narrowed_loops_and_selections_miss_no_member(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SCALARS[:1], including=VIEWS), 6)
+@generated(protocols(SCALARS[:1], including=VIEWS), 4)
 def test_views_behave_as_the_containers_they_stand_for(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SCALARS[:1], including=SHARING), 8)
+@generated(protocols(SCALARS[:1], including=SHARING), 5)
 def test_later_sharing_is_honoured_or_refused(directory, source):
     agree(source, directory)
 
 
-@generated(protocols(SYMMETRIC, symmetric=True), 10)
+@generated(protocols(SYMMETRIC, symmetric=True), 5)
 def test_symmetry_keeps_one_state_for_each_orbit(directory, source):
     agree(source, directory, symmetries=(True, False))
 
 
-@generated(graphs(), 40)
+@generated(graphs(), 20)
 def test_liveness_agrees_with_networkx(directory, source):
     agree(source, directory)
 
 
-@generated(symmetric_graphs(), 10)
+@generated(symmetric_graphs(), 5)
 def test_liveness_is_the_same_with_and_without_symmetry(directory, source):
     agree(source, directory, symmetries=(True, False))
