@@ -119,7 +119,8 @@ def book_for(guest: str) -> Any:
 
 def build(**changes: Any) -> Any:
     """The graph, with some of its nodes or routers replaced."""
-    parts = {"review": review, "after_review": after_review, "book": book, "notify": notify} | changes
+    parts: dict[str, Any] = {"review": review, "after_review": after_review, "book": book, "notify": notify}
+    parts |= changes
     retry = RetryPolicy(max_attempts=2, retry_on=ConnectionError)
     graph = StateGraph(State, context_schema=Services)
     graph.add_node("agent", agent)

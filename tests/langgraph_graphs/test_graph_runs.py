@@ -312,6 +312,20 @@ def test_a_node_that_changes_a_closure_is_refused():
         mcheck.verify(protocol_of(parallel(lambda _: calls.append(1)).compile()))
 
 
+def test_memory_that_would_outlive_a_replay_is_refused():
+    store, graph = InMemoryStore(), parallel(lambda _: None).compile(checkpointer=InMemorySaver())
+    with pytest.raises(ModelError, match="writes to an InMemoryStore"):
+        mcheck.verify(protocol_of(parallel(lambda _: store.put(("a",), "b", {})).compile()))
+
+    class Direct(Protocol):
+        @process
+        def main(self):
+            graph.invoke({"log": []}, {"configurable": {"thread_id": "1"}})
+
+    with pytest.raises(ModelError, match="checkpointer that was made outside"):
+        mcheck.verify(Direct)
+
+
 def test_a_graph_in_the_state_is_refused():
     class Checked(protocol_of(None)):
         def __init__(self):

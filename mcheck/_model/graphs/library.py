@@ -10,10 +10,14 @@ import concurrent.futures
 import random
 import time
 from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
+from langgraph.store.base import PutOp
+from langgraph.store.memory import InMemoryStore
 
 from mcheck._model.capture import capture
 from mcheck._model.loop import Loop
@@ -74,11 +78,48 @@ def _keep_out_of_state(graph: object) -> Any:
     )
 
 
+def _watch_memory() -> None:
+    """The audit does not look inside the library's objects, so refuse writes that would outlive a replay."""
+    saver: Any = InMemorySaver
+    store: Any = InMemoryStore
+    make, put = saver.__init__, saver.put
+
+    def made(self: Any, *args: Any, **kwargs: Any) -> None:
+        make(self, *args, **kwargs)
+        self._mc_in_step = _in_step()
+
+    def saved(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if _in_step() and not getattr(self, "_mc_in_step", False):
+            refuse(
+                "saves to a checkpointer that was made outside the process, so one explored run would "
+                "resume another. Run the graph with GraphRun.run, which gives it a fresh one."
+            )
+        return put(self, *args, **kwargs)
+
+    def read_only(batch: Any) -> Any:
+        def checked(self: Any, ops: Any) -> Any:
+            ops = list(ops)
+            if _in_step() and any(isinstance(op, PutOp) for op in ops):
+                refuse("writes to an InMemoryStore, which mcheck cannot undo. Keep that data in a tool(...).")
+            return batch(self, ops)
+
+        return checked
+
+    saver.__init__, saver.put = wraps(make)(made), wraps(put)(saved)
+    store.batch, store.abatch = read_only(store.batch), read_only(store.abatch)
+
+
+def _in_step() -> bool:
+    run = current.get()
+    return run is not None and run.mode == "step"
+
+
 def install() -> None:
     trusted_packages.update(("langgraph", "langchain_core", "langsmith", "uuid_utils"))
     _retry["random"], _retry["time"] = _Jitter(), _Time()
     _executor["get_executor_for_config"] = lambda config: (
         _thread_pool(config) if current.get() is None else _Inline()
     )
+    _watch_memory()
     for cls in Pregel.__subclasses__():
         capture(cls, save=_keep_out_of_state, restore=_keep_out_of_state)

@@ -82,7 +82,7 @@ class Watcher(BaseCallbackHandler):
         if isinstance(error, AssertionError):
             self._fail(error)
 
-    on_tool_error = on_llm_error = on_chain_error  # type: ignore[assignment]
+    on_tool_error = on_llm_error = on_chain_error
 
     def _fail(self, error: BaseException) -> None:
         self._loop.failure = self._loop.failure or error
