@@ -26,7 +26,7 @@ from mcheck._model.process import DONE, Process, Task, is_method
 from mcheck._model.rules import LEDGER
 from mcheck._model.runtime import Disabled, refuse
 from mcheck._model.tool import Tool, only_tools
-from mcheck._model.unwinding import Abandoned
+from mcheck._model.unwinding import Abandoned, let_go
 
 if TYPE_CHECKING:
     from mcheck._compile.tracked import Tracked
@@ -96,7 +96,8 @@ class Replayed(Process):
                 self._context.copy().run(self.main)
             except (KeyboardInterrupt, MemoryError):
                 raise
-            except BaseException:
+            except BaseException as error:
+                let_go(run, error)
                 if self._is_live and run.aborted is not (self._over or self):
                     raise
             if run.aborted is self._over or (type(run.aborted) is Disabled and not self._is_live):
@@ -325,7 +326,8 @@ class Replayed(Process):
         try:
             run.sealed = run.written()
         except Uncapturable as error:
-            run.abort(uncapturable(error))
+            named = ["a tool" if part == "_mc_object" else part for part in error.args]
+            run.abort(uncapturable(Uncapturable(*named)))
 
     def _new_label(self, path: Term, taken: Any) -> Carried:
         owner, serial = self._term(self.task.key), 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
+from enum import Enum
 from functools import partial
-from types import BuiltinMethodType, MethodType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from mcheck._model.places import user_line
@@ -22,6 +24,7 @@ ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
     "takes effect, then fails",
 )
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
 _SPELLINGS = {
     GET: "{0}",
     SET: "{0} = {1}",
@@ -99,11 +102,11 @@ class Call:
         if fate is not ARRIVES:
             error = self.tool._mc_failure(f"{self.name} failed")
         if process:
-            process.note(self, ("raised", error) if error else ("gave", reply))
+            process.note(self, ("gave", reply) if error is None else ("raised", error))
         if report:
             report(reply, error, fate)
         try:
-            if error:
+            if error is not None:
                 raise error
         finally:
             error = None  # or its traceback would keep this frame, and so the caller's, alive
@@ -143,7 +146,7 @@ class Call:
             )
         if reply is held:
             return self.tool, rebuild
-        if self.name == GET and type(reply) in (MethodType, BuiltinMethodType):
+        if self.name == GET and _acts_as_method(reply):
             return self.tool._mc_method(self.arguments[0], inspect.iscoroutinefunction(reply)), rebuild
         if rebuild is _same and type(reply).__module__ in (
             "builtins",
@@ -152,12 +155,44 @@ class Call:
             "itertools",
         ):
             reply, rebuild = _unrolled(reply)
-        return run.copy(reply, [], f"gets from {self.name}()"), rebuild
+        copied = run.copy(reply, [], f"gets from {self.name}()")
+        if type(reply).__module__ in _LOCK_MODULES or _leads_to(reply, held):
+            refuse(
+                f"gets a {type(reply).__name__} from {self.spelling()} that is a way into the tool, but a "
+                "reply is a copy, so what is done through it would be lost. Have the tool return plain "
+                "data, and give it a method for each thing to be done."
+            )
+        return copied, rebuild
 
 
 def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Do to the real object what was asked of its tool."""
     return getattr(held, *arguments) if name == GET else getattr(held, name)(*arguments, **keywords)
+
+
+def _acts_as_method(attribute: Any) -> bool:
+    """Whether calling it could act on the tool, as with `self.put = retrying(self._put)`."""
+    if type(attribute) is FunctionType:
+        return bool(attribute.__closure__ or attribute.__defaults__)
+    return callable(attribute) and not isinstance(attribute, type | Enum)
+
+
+def _leads_to(reply: Any, held: Any) -> bool:
+    """Whether a reply refers to the tool's own object, as a transaction or a session does."""
+    pending, seen = [reply], set()
+    while pending:
+        part = pending.pop()
+        kind = type(part)
+        if part is held:
+            return True
+        if kind in _ATOMS or id(part) in seen or issubclass(kind, type | ModuleType | Host | Enum):
+            continue
+        seen.add(id(part))
+        if kind is FunctionType:
+            pending += [*(part.__closure__ or ()), *(part.__defaults__ or ())]
+        elif kind.__module__ != "logging":
+            pending += gc.get_referents(part)
+    return False
 
 
 def _unrolled(reply: Any) -> tuple[Any, Callable[[Any], Any]]:

@@ -7,16 +7,22 @@ from __future__ import annotations
 
 import sqlite3
 from contextlib import closing
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from mcheck._model.capture import Capture, captures
 from mcheck._model.errors import ModelError
+from mcheck._model.runtime import refuse
 
 Table = tuple[str, tuple[str, ...], tuple[tuple[Any, ...], ...]]  # its name, columns and rows
 Image = tuple[tuple[tuple[str, str], ...], tuple[Table, ...]]  # each object's kind and SQL, and the tables
 
-_PRAGMAS = ("foreign_keys", "recursive_triggers", "user_version", "query_only")
+_PRAGMAS = (
+    "foreign_keys", "recursive_triggers", "user_version", "application_id", "ignore_check_constraints",
+    "query_only",
+)  # fmt: skip
+_UNREPEATABLE = {"current_timestamp": 0, "current_date": 0, "current_time": 0, "random": 0, "randomblob": 1}
+_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _SETTINGS = ("isolation_level", "row_factory", "text_factory", "autocommit")
 _EXTENSIONS = (
     "SELECT name FROM pragma_function_list WHERE NOT builtin UNION SELECT name FROM pragma_collation_list"
@@ -31,9 +37,52 @@ class _Restored(sqlite3.Connection):
     _mc_class = sqlite3.Connection
     detect_types: int
     made_from: tuple[tuple[int, ...], Image] | None = None  # while `_edition` is the same
+    watch: _Watch | None = None
 
     def __del__(self) -> None:
         self.close()
+
+
+class _Watch:
+    """An authorizer that follows what SQLite remembers of earlier statements but a state does not."""
+
+    def __init__(self) -> None:
+        self.savepoints: set[str] = set()
+        self.wrote = False
+
+    def __call__(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+        self.wrote = self.wrote or action in _WRITES
+        if action == sqlite3.SQLITE_SAVEPOINT and second:
+            self.savepoints.add(second)
+        elif action == sqlite3.SQLITE_FUNCTION and (
+            second == "total_changes" or (second == "changes" and not self.wrote)
+        ):
+            refuse(
+                f"asks SQLite for {second}(), which does not last from one step to the next. Use the "
+                "cursor's rowcount, in the call that makes the change."
+            )
+        return sqlite3.SQLITE_OK
+
+
+class _RestoredCursor(sqlite3.Cursor):
+    """It knows nothing of the statement that it ran in an earlier step."""
+
+    _mc_class = sqlite3.Cursor
+    used = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("execute"):
+            self.used = True
+        elif name in ("lastrowid", "rowcount", "description") and not self.used:
+            refuse(f"reads a cursor's {name} from an earlier step. Read it in the call that runs the SQL.")
+        return super().__getattribute__(name)
+
+
+def _unrepeatable(name: str, *_: object) -> None:
+    refuse(
+        f"runs SQL that uses {name.upper()}, which differs from run to run. Pass the value in: a counter "
+        "that is kept in the state, or one that choose() gives."
+    )
 
 
 def _quoted(name: str) -> str:
@@ -142,6 +191,34 @@ def _detect_types(connection: sqlite3.Connection) -> int:
     return bool(declared != 1) * sqlite3.PARSE_DECLTYPES | bool(named != 1) * sqlite3.PARSE_COLNAMES
 
 
+def _check_transaction(connection: sqlite3.Connection) -> None:
+    watch = connection.watch if type(connection) is _Restored else None
+    for name in sorted(watch.savepoints) if watch else ():
+        try:
+            _rows(connection, f"RELEASE {_quoted(name)}")
+        except sqlite3.OperationalError:
+            continue
+        raise ModelError(
+            f"a SQLite connection with the savepoint {name} still open. Release it in the same call, or "
+            "use BEGIN and COMMIT"
+        )
+    if _rows(connection, "PRAGMA foreign_keys")[0][0] and _rows(connection, "PRAGMA foreign_key_check"):
+        raise ModelError(
+            "a SQLite transaction with a deferred foreign key still unmet. Write both rows in the same call"
+        )
+
+
+def _last_rowid(connection: sqlite3.Connection) -> int:
+    return int(_rows(connection, "SELECT last_insert_rowid()")[0][0])
+
+
+def _set_last_rowid(connection: sqlite3.Connection, rowid: int) -> None:
+    if _last_rowid(connection) != rowid:
+        _rows(connection, "CREATE TEMP TABLE mcheck_last (x)")
+        _rows(connection, f"WITH t AS (SELECT {rowid}) INSERT INTO mcheck_last (rowid) SELECT * FROM t")
+        _rows(connection, "DROP TABLE temp.mcheck_last")
+
+
 def _save(connection: sqlite3.Connection) -> dict[str, Any]:
     """With a transaction open, what a rollback would go back to is found by rolling back and redoing it."""
     try:
@@ -155,14 +232,16 @@ def _save(connection: sqlite3.Connection) -> dict[str, Any]:
         pragmas = tuple((name, _rows(connection, f"PRAGMA {name}")[0][0]) for name in _PRAGMAS)
         made_from = connection.made_from if type(connection) is _Restored else None
         image = made_from[1] if made_from and made_from[0] == _edition(connection) else _image(connection)
-        committed = None
+        committed, rowid = None, _last_rowid(connection)
         if is_open:
+            _check_transaction(connection)
             _rows(connection, "ROLLBACK")
             committed = _image(connection)
             _rows(connection, "BEGIN")
             _fill(connection, image)
-        columns = tuple(table[:2] for table in image[1])
-        setup = (image[0], columns, tuple(settings.items()), pragmas, _detect_types(connection), committed)
+            _set_last_rowid(connection, rowid)
+        columns, detect_types = tuple(table[:2] for table in image[1]), _detect_types(connection)
+        setup = (image[0], columns, tuple(settings.items()), pragmas, detect_types, committed, rowid)
     finally:
         connection.text_factory = settings["text_factory"]
     return {name: list(rows) for name, _, rows in image[1]} | {_SETUP: setup}
@@ -183,7 +262,7 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
         connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_Restored)
         connection.close()
         return connection
-    schema, columns, settings, pragmas, detect_types, committed = saved[_SETUP]
+    schema, columns, settings, pragmas, detect_types, committed, rowid = saved[_SETUP]
     connection = sqlite3.connect(
         ":memory:", detect_types=detect_types, check_same_thread=False, factory=_Restored
     )
@@ -191,6 +270,7 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
     image = (schema, tuple((name, names, tuple(saved[name])) for name, names in columns))
     base = committed or image
     _template(base, repr(base)).backup(connection)
+    _set_last_rowid(connection, rowid)
     for name, value in pragmas:
         if value:
             _rows(connection, f"PRAGMA {name} = {value}")
@@ -200,8 +280,13 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
         if not connection.in_transaction:
             _rows(connection, "BEGIN")
         _fill(connection, image)
+        _set_last_rowid(connection, rowid)
     else:
         connection.made_from = _edition(connection), image
+    connection.watch = _Watch()
+    connection.set_authorizer(connection.watch)
+    for name, count in _UNREPEATABLE.items():
+        connection.create_function(name, count, partial(_unrepeatable, name))
     return connection
 
 
@@ -212,7 +297,7 @@ def _save_cursor(cursor: sqlite3.Cursor) -> tuple[Any, ...]:
 
 
 def _restore_cursor(saved: tuple[Any, ...]) -> sqlite3.Cursor:
-    cursor = sqlite3.Cursor(saved[0])
+    cursor = _RestoredCursor(saved[0])
     cursor.row_factory, cursor.arraysize = saved[1:]
     return cursor
 
@@ -235,4 +320,5 @@ def _restore_row(saved: tuple[tuple[str, Any], ...]) -> sqlite3.Row:
 captures.setdefault(sqlite3.Connection, Capture(_save, _restore))
 captures.setdefault(_Restored, Capture(_save, _restore))
 captures.setdefault(sqlite3.Cursor, Capture(_save_cursor, _restore_cursor))
+captures.setdefault(_RestoredCursor, Capture(_save_cursor, _restore_cursor))
 captures.setdefault(sqlite3.Row, Capture(_save_row, _restore_row))

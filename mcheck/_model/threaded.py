@@ -14,7 +14,7 @@ from mcheck._model.process import DONE, Process, Task, is_method
 from mcheck._model.rules import LEDGER, World
 from mcheck._model.runtime import Disabled, Run, current, fields
 from mcheck._model.tool import Tool, only_tools
-from mcheck._model.unwinding import Abandoned
+from mcheck._model.unwinding import Abandoned, let_go
 
 T = TypeVar("T")
 
@@ -118,6 +118,8 @@ class Threaded(Process):
             self.main()
         except BaseException as error:
             self._error = error
+            if self.run.aborted:
+                let_go(self.run, error)
         finally:
             self._touched_state()
             self._alive = False

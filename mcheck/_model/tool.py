@@ -11,14 +11,19 @@ from types import FrameType, MethodType
 from typing import Any, TypeVar
 
 from mcheck._model.calls import DELETE, GET, SET, Call, apply
+from mcheck._model.places import origin
 from mcheck._model.runtime import Host, Run, current, refuse
 
 T = TypeVar("T")
 
 _FORWARDED = """
     call len bool iter next reversed contains getitem setitem delitem enter exit aenter aexit aiter anext
-    eq ne lt le gt ge int float index add sub mul or and xor iadd isub ior iand
+    eq ne lt le gt ge int float index neg pos abs invert round bytes
+    add sub mul matmul truediv floordiv mod pow lshift rshift or and xor
+    radd rsub rmul rmatmul rtruediv rfloordiv rmod rpow rlshift rrshift ror rand rxor
+    iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift ior iand ixor
 """
+_ASK_ON_BEHALF = ("mcheck._compile.hooks", "mcheck._compile.standins", "mcheck._compile.loose")
 
 
 def tool(obj: T, failures: int | None = 0, error: Callable[..., BaseException] = TimeoutError) -> T:
@@ -82,7 +87,13 @@ class Tool(Host):
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return f"tool({self._mc_class_held.__name__})"
+        return _text(self, "__repr__")
+
+    def __str__(self) -> str:
+        return _text(self, "__str__")
+
+    def __format__(self, spec: str) -> str:
+        return _text(self, "__format__", spec)
 
     def __copy__(self) -> Any:
         from copy import copy
@@ -142,6 +153,17 @@ def _use(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, 
     if run.aborted:
         run.abort(run.aborted)
     return _when_due(run, Call(run, tool, name, arguments, keywords), sys._getframe(1))
+
+
+def _text(tool: Tool, name: str, *arguments: str) -> str:
+    """The object's own text for a step or a property that asks, and a label for reports and logs."""
+    cls, asking = tool._mc_class_held, sys._getframe(2)
+    while asking.f_back and asking.f_globals.get("__name__") in _ASK_ON_BEHALF:
+        asking = asking.f_back
+    has_text = cls.__repr__ is not object.__repr__ or cls.__str__ is not object.__str__
+    if has_text and origin(asking.f_code.co_filename) == "user":
+        return str(_use(tool, name, arguments, {}))
+    return f"tool({cls.__name__})"
 
 
 def _when_due(run: Run, call: Call, frame: FrameType) -> Any:

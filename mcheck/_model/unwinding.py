@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import sys
+from traceback import clear_frames
 from types import FrameType
 from typing import Any
 
 from mcheck._model.places import origin
-from mcheck._model.runtime import Abort
+from mcheck._model.runtime import Abort, Run
 
 
 class Abandoned(Abort):
     """The rest of the process is not wanted. What its `finally` blocks do now counts for nothing."""
+
+
+def let_go(run: Run, error: BaseException | None) -> None:
+    """Drop the locals that a traceback keeps, or a generator's `finally` would run in some later step."""
+    aborted = run.aborted
+    run.aborted = aborted or Abandoned()
+    for raised in (error, aborted):
+        if raised is not None:
+            clear_frames(raised.__traceback__)
+    run.aborted = aborted
 
 
 def force_out(reason: Abort) -> None:
