@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NoReturn
 
-from mcheck._compile.execution import EVERY_ORDER, RECORDED, Record, Trial, orders
+from mcheck._compile.execution import EVERY_ORDER, RECORDED, Record, Trial, orders, splits
 from mcheck._compile.explore import Explorer, Outcome
 from mcheck._compile.instances import Instance, Tally
 from mcheck._compile.layout import Cell
@@ -31,7 +32,6 @@ class Auditor:
         self.layout = explorer.layout
         self.thorough = True
         self.widest = 0  # the largest collection whose order could have mattered
-        self.by_identity: set[Cell] = set()  # attributes in which `__init__` keyed a dict by identities
 
     def outcome(self, instance: Instance) -> Outcome:
         """The audited outcome of an instance in the explorer's state."""
@@ -90,7 +90,9 @@ class Auditor:
     def _variants(self, tally: Tally, record: Record, full: bool) -> Iterator[int]:
         if record.sensitive:
             self.widest = max(self.widest, record.widest)
-        return self._spread(tally, record.widest, record.sensitive or (full and record.widest <= 3))
+        due = full or tally.credit < _CREDIT or not tally.misses % _IN_TURN
+        together = self._spread(tally, record.widest, record.sensitive or (full and record.widest <= 3))
+        return chain(together, splits(record)) if record.sensitive and due else together
 
     def _spread(self, tally: Tally, size: int, every: bool) -> Iterator[int]:
         """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
@@ -127,7 +129,7 @@ class Auditor:
         if dicts and not differs("sets"):
             cells = [cell for cell in dicts if differs(cell)] or list(dicts)
             for cell in cells:
-                if cell in self.by_identity:
+                if cell.by_identity:
                     raise instance.error(
                         f"depends on which identity comes first in {cell.name}, so the identities are not "
                         "interchangeable. Use choose() to try each one, or pass --no-symmetry."
@@ -156,7 +158,7 @@ class Auditor:
             keys = [key[3]] if key[0] == "item" else []
             keys += [entry[1] for held in tagged(term, "dict") for entry in held[1]]
             if any(tagged(("tuple", *keys), "id")):
-                self.by_identity.add(self.layout.slot(key).cell)
+                self.layout.slot(key).cell.by_identity = True
 
     def assumed(self, blind: list[str]) -> list[str]:
         """What the audits could only sample."""

@@ -62,6 +62,7 @@ class Codec:
         self.values: dict[Term, Any] = {}
         self.outside: dict[int, str] = {}  # by id: mutable objects that exist outside the state, by name
         self.hosts: dict[int, Term] = {}  # by id: ("host", key)
+        self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
         self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen
         self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
         self.identity_sets: dict[str, int] = {}
@@ -99,7 +100,8 @@ class Codec:
             self.qualify = qualify
         return bool(self.known.get(id(obj)) == ("const", name))
 
-    def add_host(self, host: object, key: Term) -> None:
+    def add_host(self, host: object, key: Term, namespace: dict[str, Any]) -> None:
+        self.namespaces[id(namespace)] = namespace
         self._alive.append(host)
         self.hosts[id(host)] = ("host", key)
 

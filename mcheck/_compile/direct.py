@@ -39,7 +39,7 @@ class _Direct(Execution):
     def _give_up(self, *_: object) -> NoReturn:
         self.abort(NewCode())
 
-    get = get_all = view = _give_up
+    get = get_all = expose = view = _give_up
 
     def number(self, index: int, size: int) -> int:
         return self._give_up() if self.symmetric else index
@@ -50,13 +50,18 @@ class _Direct(Execution):
         run.__dict__ = {**self.__dict__, "mode": mode, "script": script, "widths": [], "picks": []}
         return run
 
+    def note_tie(self) -> None:
+        self.sensitive = True
+
     def check_reach(self, *_: object) -> None:
         pass
 
     def arrange(self, members: Iterable[T], mild: bool = False) -> list[T]:
         return self.vary(list(members), mild)
 
-    def vary(self, listed: list[T], mild: bool, attribute: Hashable = None) -> list[T]:
+    def vary(
+        self, listed: list[T], mild: bool, attribute: Hashable = None, which: Hashable = None
+    ) -> list[T]:
         if not mild and len(listed) > 1:
             self.sensitive = True
         return listed[::-1] if self.backwards else listed

@@ -30,7 +30,7 @@ class NewCode(Abort):
 class Trial(NamedTuple):
     """How an execution differs from the one that is recorded."""
 
-    variant: int = 0  # which order unordered collections take
+    variant: int = 0  # which order unordered collections take; below 0, which of them are reversed
     only: Hashable = None  # the one line or attribute that takes it, or "sets"
     naming: int = 0  # which order the printed names of identities take
     loose: bool = False  # the state's sets are ordered even in code that was not rewritten
@@ -44,12 +44,24 @@ RECORDED = Trial()
 class Record:
     """What the branches of one step in one state depended on."""
 
-    __slots__ = ("dicts", "lines", "named", "reads", "sensitive", "sets", "tags", "wide", "widest")
+    __slots__ = (
+        "arranged",
+        "dicts",
+        "lines",
+        "named",
+        "reads",
+        "sensitive",
+        "sets",
+        "tags",
+        "wide",
+        "widest",
+    )
 
     def __init__(self) -> None:
         self.reads: dict[int, None] = {}
         self.tags: dict[int, None] = {}
         self.widest = 0  # the largest unordered collection that was put in an order
+        self.arranged = 0  # the most times that one branch did that
         self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
         self.named = 0  # the size of the largest set whose identities were printed
         self.sets = False
@@ -65,6 +77,11 @@ def orders(size: int) -> int:
     return factorial(min(size, EVERY_ORDER)) + (
         min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0
     )
+
+
+def splits(record: Record) -> range:
+    """Variants that reverse only some collections, so that any two are once out of step with each other."""
+    return range(-max(0, record.arranged - 1).bit_length(), 0)
 
 
 @cache
@@ -102,6 +119,8 @@ class Execution(Run):
         self.trial = trial
         self.record = record
         self.picks: list[tuple[str | None, Any, int]] = []  # the label, option and position of each choice
+        self._arranged = 0
+        self._collections: dict[Hashable, int] = {}  # numbered as they are met
 
     def reach_new_code(self) -> bool:
         """Whether the code about to run for the first time now counts as audited."""
@@ -148,26 +167,42 @@ class Execution(Run):
     def arrange_identities(self, identities: tuple[T, ...], mild: bool = False) -> Iterable[T]:
         return self.vary(list(identities), mild) if self.symmetric else identities
 
-    def vary(self, listed: list[T], mild: bool, attribute: Hashable = None) -> list[T]:
-        """Put a set's members, or with `attribute` a dict's entries, in this trial's order."""
+    def vary(
+        self, listed: list[T], mild: bool, attribute: Hashable = None, which: Hashable = None
+    ) -> list[T]:
+        """Put a set's members, or with `attribute` a dict's entries, in this trial's order.
+
+        Collections are in step if `which` is the same, or without it, if they have the same members.
+        """
         size, record, trial = len(listed), self.record, self.trial
         if size < 2:
             return listed
         if size > record.widest:
             record.widest = size
+        self._arranged += 1
+        if self._arranged > record.arranged:
+            record.arranged = self._arranged
         if not mild:
             record.sensitive = True
         if attribute is not None:
             record.dicts[attribute] = None
         if not trial.variant:
             return listed
+        if trial.variant < 0:
+            which = frozenset(map(self._sort_key, listed)) if which is None else which
+            if not self._collections.setdefault(which, len(self._collections)) >> ~trial.variant & 1:
+                return listed
         here = attribute
         if attribute is None and trial.only is not None:
             here = user_line(sys._getframe())
             record.lines[here] = type(listed[0]) is Identity
         if trial.only is None or trial.only == here or (trial.only == "sets" and attribute is None):
-            return [listed[position] for position in permutation(size, trial.variant)]
+            return [listed[position] for position in permutation(size, max(1, trial.variant))]
         return listed
+
+    def note_tie(self) -> None:
+        if self.record.widest:
+            self.record.sensitive = True
 
     def number(self, index: int, size: int) -> int:
         if not self.symmetric:

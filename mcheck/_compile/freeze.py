@@ -31,6 +31,7 @@ MAX_NESTING = 100
 MAX_SIZE = 1_000_000  # members of the containers in one value
 _TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
 _TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
+_NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy, as dict(vars(...)) makes"
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
@@ -54,7 +55,7 @@ class Freezer:
     """Freezes the values of one state, and notices mutable objects that two of them share."""
 
     __slots__ = (
-        "_depth", "_nodes", "_numbers", "_ordered", "_owner", "_repeated", "_size",
+        "_depth", "_namespaces", "_nodes", "_numbers", "_ordered", "_owner", "_repeated", "_size",
         "alive", "clashes", "codec", "kept", "refers", "seen",
     )  # fmt: skip
 
@@ -65,6 +66,7 @@ class Freezer:
         self.refers = False  # whether a host was met
         self.kept: dict[int, Any] | None = None  # when copying: the objects to refer to, by id
         self.alive: list[object] = []
+        self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
         self._repeated: set[int] = set()
         self._numbers: dict[int, int] | None = None
         self._nodes: dict[int, Term] = {}
@@ -90,8 +92,13 @@ class Freezer:
 
     def claim(self, obj: object, owner: object) -> None:
         """Note a container whose members are frozen one by one."""
+        self._check_unowned(id(obj))
         if (earlier := self.seen.setdefault(id(obj), owner)) is not owner:
             self.clashes.append((earlier, owner))
+
+    def _check_unowned(self, key: int) -> None:
+        if self.kept is None and (key in self._namespaces or key in self.codec.namespaces):
+            raise Uncapturable(_NAMESPACE)
 
     def term(self, obj: Any) -> Term:
         kind = type(obj)
@@ -133,6 +140,7 @@ class Freezer:
                 self._repeated.add(key)
                 return ABSENT
             return ("ref", self._numbers[key])
+        self._check_unowned(key)
         self.seen[key] = self._owner
         self.alive.append(obj)
         if self._numbers is None or key not in self._repeated:
@@ -266,12 +274,19 @@ class Freezer:
 
     def _instance(self, obj: Any) -> Term:
         info: ClassInfo = self.codec.classes[type(obj)]
-        if self.codec.outside and id(own_dict(obj)) in self.codec.outside:
+        own = own_dict(obj)
+        if id(own) in self.codec.outside:
             raise Uncapturable(
                 f"a {type(obj).__name__} that shares its attributes with something outside the state. Give "
                 "it attributes of its own"
             )
         held = fields(obj)
+        if own is obj:  # a dict whose keys are its attributes
+            held = {"__dict__": None}
+        elif type(obj).__dictoffset__ and not info.frozen and self.kept is None:
+            if id(own) in self.seen:
+                raise Uncapturable(_NAMESPACE)
+            self._namespaces.add(id(own))
         for name in info.derived:
             held.pop(name, None)
         if "__pydantic_fields_set__" in held:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from mcheck._compile.codec import Codec
-from mcheck._compile.execution import Execution, Record, Trial, orders
+from mcheck._compile.execution import Execution, Record, Trial, orders, splits
 from mcheck._compile.freeze import Attributes, Freezer, Uncapturable
 from mcheck._compile.layout import Layout, Slot
 from mcheck._compile.runner import Runner, Stale, model_error, raised
@@ -18,7 +18,7 @@ from mcheck._model.errors import ModelError
 from mcheck._model.network import Network
 from mcheck._model.network_rules import agent_key
 from mcheck._model.rules import LEDGER, PROTOCOL, Ledger, World
-from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal, fields
+from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal, fields, own_dict
 from mcheck._model.symmetric import Identity
 from mcheck._native import Core
 
@@ -71,7 +71,7 @@ def construct(runner: Runner, run: Execution, cls: type, params: Mapping[str, An
     hosts |= {agent_key(id_): agent for network in networks for id_, agent in network._spawned.items()}
     terms = {key: Freezer(runner.codec).freeze(key) for key in hosts}
     for key, host in hosts.items():
-        runner.codec.add_host(host, terms[key])
+        runner.codec.add_host(host, terms[key], own_dict(host))
     return Cast(World(hosts), terms, {terms[key]: _kind(key, host) for key, host in hosts.items()})
 
 
@@ -141,7 +141,8 @@ class Initial:
         made = [cls for cls in self._runner.codec.classes if "__init__.<locals>" in cls.__qualname__]
         if made and len(starts) > 1:
             raise self._error(
-                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of __init__."
+                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of "
+                "__init__."
             )
 
         def differs(trial: Trial, seen: Record) -> bool:
@@ -152,7 +153,7 @@ class Initial:
                 "gave two different states from the same parameters. Does it use a counter, define a class, "
                 "or change a global, a class attribute or a default argument?"
             )
-        for variant in range(1, min(orders(record.widest), max(2, 200 // len(starts)))):
+        for variant in [*range(1, min(orders(record.widest), max(2, 200 // len(starts)))), *splits(record)]:
             seen = Record()
             if differs(Trial(variant, "sets"), seen):
                 line = next((at for at in list(seen.lines) if differs(Trial(variant, at), Record())), None)

@@ -65,8 +65,8 @@ class Cell:
     """One attribute of one host."""
 
     __slots__ = (
-        "attribute", "everything", "header", "host", "items", "listeners", "name", "ordered", "scans",
-        "shared", "splits", "writers",
+        "attribute", "by_identity", "everything", "header", "host", "items", "listeners", "name", "ordered",
+        "scans", "shared", "splits", "writers",
     )  # fmt: skip
 
     def __init__(self, host: Term, attribute: Attribute, shape: Shape, everything: Scan) -> None:
@@ -78,6 +78,7 @@ class Cell:
             member in shape.ordered or member[0] == "tool" for member in self.shared or [attribute]
         )
         self.splits = not (self.shared or self.ordered or attribute in shape.whole)
+        self.by_identity = False  # whether `__init__` keyed a dict in it by identities
         self.header: Slot
         self.items: dict[Any, Slot] = {}  # by Python's own equality
         self.everything = everything

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
@@ -119,7 +120,7 @@ class Thawer:
         return float("nan") if term[2] == ("float", "nan") else self.thaw(term[2])
 
     def _float(self, term: Term, _: object) -> Any:
-        return float(term[1])
+        return math.nan if term[1] == "nan" else float(term[1])  # `in` finds a NaN only by its identity
 
     def _id(self, term: Term, _: object) -> Any:
         return identity(*term[1:])
@@ -193,7 +194,9 @@ class Thawer:
         slots = slot_names(cls)
         for name in self.codec.orders.get((class_term, frozenset(held))) or sorted(held):
             value = self.thaw(held[name])
-            if name in slots:
+            if name == "__dict__":
+                object.__setattr__(obj, name, obj)
+            elif name in slots:
                 object.__setattr__(obj, name, set(value) if name == "__pydantic_fields_set__" else value)
             else:
                 object.__getattribute__(obj, "__dict__")[name] = value

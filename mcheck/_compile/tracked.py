@@ -10,7 +10,7 @@ from typing import Any, Literal
 from mcheck._compile.execution import Execution, Record, Trial
 from mcheck._compile.freeze import Attributes, Freezer, Uncapturable
 from mcheck._compile.layout import FRESH, Cell, Layout, Scan, Slot
-from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.terms import ABSENT, Term, order_key
 from mcheck._compile.thaw import Thawer
 from mcheck._compile.twins import Binding, bind, blank_copies, track, twin_class
 from mcheck._compile.views import SetView, View, open_view
@@ -45,9 +45,8 @@ class Stage:
             1: [*self.bindings[0].values()],
             2: [b for side in self.bindings for b in side.values()],
         }
-        for twins in self.twins:
-            for host, twin in twins.items():
-                layout.codec.add_host(twin, host)
+        for binding in self.in_use[2]:
+            layout.codec.add_host(binding.twin, binding.host, binding.values)
 
     def cell(self, binding: Binding, name: str) -> Cell:
         """The cell for an attribute, which from now on is read from the state."""
@@ -85,12 +84,12 @@ class Tracked(Execution):
     # Reading.
 
     def thawer(self, side: int, cell: Cell) -> Thawer:
-        return Thawer(
-            self.codec,
-            self.stage.twins[side],
-            lambda entries: self.vary(entries, False, cell),
-            self.trial.loose,
-        )
+        def arrange(entries: list[Term]) -> list[Term]:
+            follows_keys = cell.by_identity and self.trial.variant < 0
+            which = frozenset([order_key(entry[1]) for entry in entries]) if follows_keys else object()
+            return self.vary(entries, False, cell, which)
+
+        return Thawer(self.codec, self.stage.twins[side], arrange, self.trial.loose)
 
     def value(self, slot: Slot, number: int, side: int) -> Any:
         thawer = self.thawer(side, slot.cell)
@@ -172,6 +171,15 @@ class Tracked(Execution):
                 self.record.sets = self.record.sets or type(loaded) is SetView
         return binding.values.get(name, ABSENT)
 
+    def expose(self, binding: Binding, name: str) -> Any:
+        """Like `get`, for code that may remove the attribute, even one that it has just assigned."""
+        if name not in binding.loaded:
+            self._load(binding, name)
+        value = self.get(binding, name)
+        if value is not ABSENT and isinstance(binding.loaded[name], View):
+            binding.loaded[name] = FRESH
+        return value
+
     def get_all(self, binding: Binding) -> dict[str, Any]:
         """The twin's real `__dict__`, with every attribute in it."""
         if not binding.listed:
@@ -182,7 +190,7 @@ class Tracked(Execution):
                 name for group in self.layout.shape.shared for owner, name in group if owner == kind
             )
             for name in [*self.layout.cells[binding.host], *shared]:
-                if self.get(binding, name) is not ABSENT:
+                if self.expose(binding, name) is not ABSENT:
                     values[name] = values.pop(name)
         return binding.values
 

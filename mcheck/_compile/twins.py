@@ -67,6 +67,39 @@ class _Attribute:
         return _from_class(twin, self.name) if value is ABSENT else value
 
 
+class _Managed:
+    """A property, or another data descriptor, that keeps its value in `__dict__` under its own name."""
+
+    __slots__ = ("descriptor", "name")
+
+    def __init__(self, name: str, descriptor: Any) -> None:
+        self.name, self.descriptor = name, descriptor
+
+    def __get__(self, twin: Any, owner: Any = None) -> Any:
+        if twin is None:
+            return getattr(owner._mc_class, self.name)
+        value = _tracking().expose(twin._mc_binding, self.name)
+        if value is ABSENT or hasattr(type(self.descriptor), "__get__"):
+            return _from_class(twin, self.name)
+        return value
+
+    def __set__(self, twin: Any, value: Any) -> None:
+        self.descriptor.__set__(twin, value)
+
+    def __delete__(self, twin: Any) -> None:
+        self.descriptor.__delete__(twin)
+
+
+def _get_dict(twin: Any) -> dict[str, Any]:
+    return _tracking().get_all(twin._mc_binding)
+
+
+def _set_dict(twin: Any, values: dict[str, Any]) -> None:
+    held, values = _get_dict(twin), dict(values)
+    held.clear()
+    held.update(values)
+
+
 class _Twin:
     """The methods of every twin class."""
 
@@ -82,7 +115,7 @@ class _Twin:
         return _from_class(self, name)
 
     def __delattr__(self, name: str) -> None:
-        _tracking().get(self._mc_binding, name)
+        _tracking().expose(self._mc_binding, name)
         self._mc_class.__delattr__(self, name)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -129,13 +162,14 @@ def twin_class(cls: type[Host], shadowed: Iterable[str]) -> type:
             name.startswith(("__", "_mc_", "_abc_")) or name in computed or type(member) is FunctionType
         ):
             namespace[name] = _Attribute(name)
-    namespace |= {name: _Attribute(name) for name in shadowed}
+    for name in shadowed:
+        namespace[name] = _Managed(name, members[name]) if name in computed else _Attribute(name)
     namespace |= {
         "__slots__": ("_mc_binding",),
         "__module__": cls.__module__,
         "__qualname__": cls.__qualname__,
         "__class__": property(lambda twin: cls),
-        "__dict__": property(lambda twin: _tracking().get_all(twin._mc_binding)),
+        "__dict__": property(_get_dict, _set_dict),
         "_mc_class": cls,
         "_mc_stored": set(),
         "_mc_fixed": (*cls._mc_fixed, "_mc_binding"),
@@ -165,6 +199,8 @@ def bind(twin: Any, host: Term, side: int) -> Binding:
 def track(binding: Binding, name: str) -> bool:
     """Give a twin's class a descriptor for an attribute. False if the name was a method's until now."""
     cls: Any = type(binding.twin)
+    if type(vars(cls).get(name)) is _Managed:
+        return True
     if type(vars(cls).get(name)) is not _Attribute:
         if hasattr(cls, name):
             return False

@@ -202,7 +202,12 @@ class DictView(View):
     def keys_in_order(self, mild: bool) -> list[Any]:
         """The keys that are loaded, in the order that this run gives them."""
         items = self.cell.items
-        return self.run.vary(sorted(self.real, key=lambda key: items[key].index), mild, self.cell)
+        return self._vary(sorted(self.real, key=lambda key: items[key].index), mild)
+
+    def _vary(self, keys: list[Any], mild: bool) -> list[Any]:
+        """A dict that was filled by looping over identities is in their order. Any other has its own."""
+        cell = self.cell
+        return self.run.vary(keys, mild, cell, None if cell.by_identity else (cell, self.side))
 
     def fill(self, mild: bool) -> Any:
         self._load_all()
@@ -212,7 +217,7 @@ class DictView(View):
             if len(real) > 1 and (keys := self.keys_in_order(mild)) != list(real):
                 dict.update(real, [(key, real.pop(key)) for key in keys])
         elif not mild:
-            self.run.vary(list(real), mild, self.cell)
+            self._vary(list(real), mild)
         return real
 
     def __getitem__(self, key: Any) -> Any:

@@ -146,6 +146,9 @@ class Run:
     def arrange_identities(self, identities: tuple[T, ...], mild: bool = False) -> Iterable[T]:
         return identities
 
+    def note_tie(self) -> None:
+        """Note that `min`, `max` or `sorted` met members that only their given order tells apart."""
+
     def number(self, index: int, size: int) -> int:
         """The index under which an identity is printed."""
         return index
