@@ -19,6 +19,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from mcheck._compile.codec import plain_name
+from mcheck._compile.harmless import is_harmless
 from mcheck._compile.ownership import module_origin
 from mcheck._compile.runner import Runner
 from mcheck._compile.terms import digest
@@ -64,7 +65,9 @@ def _parts(obj: Any) -> Iterator[tuple[str, Any]]:
     if is_module:
         yield "__dict__", held
     yield from (
-        (f".{name}", value) for name, value in list(held.items()) if not (is_module and name[:2] == "__")
+        (f".{name}", value)
+        for name, value in list(held.items())
+        if not (is_module and name[:2] == "__") or name.startswith("__newobj")  # copyreg's
     )
 
 
@@ -153,6 +156,8 @@ class Addresses:
                     "saved or shared among workers. Define it at the top level of a module, or keep a "
                     "plain name for it in the state."
                 )
+            if address:
+                self._screen(name, obj, address[0])
             self._told[name] = [_signature(obj), *address] if address else []
         return self._told[name]
 
@@ -165,6 +170,7 @@ class Addresses:
         obj = self._follow(name, told[1:])
         if _signature(obj) != told[0]:
             raise _missing(name, "is something else here")
+        self._screen(name, obj, told[1])
         if not self._codec.bind(name, obj):
             raise UsageError(
                 f"A state holds {_shown(name)}, and several objects go by that name, so processes cannot "
@@ -172,6 +178,15 @@ class Addresses:
                 "a plain name for it in the state."
             )
         self._bound.add((name, *told))
+
+    def _screen(self, name: str, obj: object, root: str) -> None:
+        founding = name in self._founding and self._codec.constants[name] is obj
+        if not (founding or root in (_LOGGER, _TOOL) or is_harmless(obj, root, self._module)):
+            raise UsageError(
+                f"A state holds {_shown(plain_name(obj))}, or something made with it. mcheck does not take "
+                "that from a checkpoint or a worker, since loading a state could call it. Wrap it in a "
+                "function of your own, or keep a plain name for it in the state."
+            )
 
     def _follow(self, name: str, address: list[str]) -> Any:
         if not address:
@@ -192,7 +207,9 @@ class Addresses:
                 name, f"is in a module that is not imported yet. Import {module} at the top of the file"
             )
         obj: Any = sys.modules[module]
-        for step in steps:
+        for position, step in enumerate(steps):
+            if position and (isinstance(obj, ModuleType) or steps[position - 1] == "__dict__"):
+                raise _missing(name, "does not exist here")  # no address leads through another module
             if step.startswith("(") and isinstance(obj, type) and issubclass(obj, enum.Flag):
                 obj = obj(int(step[1:-1]))
                 continue

@@ -155,6 +155,36 @@ def test_damage_under_a_matching_checksum_cannot_crash_the_reader(tmp_path):
     assert fuzz(tmp_path, 15 * ROUNDS, damage)["refused"]
 
 
+@pytest.mark.parametrize(
+    "told",
+    [
+        ["posix:mkdir", "os", ".mkdir"],
+        ["builtins:getattr", "builtins", ".getattr"],
+        ["_io:FileIO", "io", ".FileIO"],
+        ["posix:mkdir", "scale_support", ".os", ".mkdir"],
+    ],
+)
+def test_a_forged_state_cannot_call_into_python(told, tmp_path):
+    mcheck.verify(scale_models.EveryKind, keep_going=True, checkpoint=tmp_path)
+    manifest = next(tmp_path.glob("*/checkpoint.json"))
+    body, target = json.loads(manifest.read_text())["checkpoint"], tmp_path / "made"
+    for _, state in body["found"].values():
+        state["constants"][told[0]] = told
+        state["body"][0][1] = [
+            "reduced",
+            ["const", told[0]],
+            ["tuple", str(target)],
+            None,
+            ["tuple"],
+            ["tuple"],
+        ]
+    checksum = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+    manifest.write_text(json.dumps({"format": 1, "sha256": checksum, "checkpoint": body}))
+    with pytest.raises(ModelError, match=r"loading a state could call it|does not exist here"):
+        mcheck.verify(scale_models.EveryKind, keep_going=True, resume=tmp_path)
+    assert not target.exists()
+
+
 def test_a_later_format_is_refused_as_such(tmp_path):
     mcheck.verify(scale_models.EarlyEvidence, checkpoint=tmp_path)
     next(tmp_path.glob("*/checkpoint.json")).write_text('{"format": 2}')

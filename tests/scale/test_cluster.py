@@ -107,6 +107,22 @@ def test_a_protocol_that_workers_cannot_import_is_refused():
         mcheck.verify(Inner, workers=2)
 
 
+def test_workers_end_when_mcheck_is_killed():
+    child = start("verify", f"{MODELS}::Grid", "--workers=2")
+    wait_for(lambda: len(psutil.Process(child.pid).children()) == 2, child)
+    workers = psutil.Process(child.pid).children()
+    child.kill()
+    child.communicate()
+
+    def is_over(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(is_over, workers)))
+
+
 def test_a_killed_worker_gives_incomplete_and_its_checkpoint_resumes(tmp_path):
     grid = ("verify", f"{MODELS}::Grid", "--set=n=3", "--set=side=30")
     child = start(*grid, "--workers=2", "--checkpoint", tmp_path, "--checkpoint-seconds=0")

@@ -23,6 +23,14 @@ _QUIET = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+# Its input closes when this process ends, however that happens, and then it ends too.
+_WORKER = """
+import os, runpy, threading
+lifeline = os.dup(0)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(1)), daemon=True).start()
+runpy.run_module("distributed.cli.dask_worker", run_name="__main__")
+"""
 
 
 def _start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
@@ -30,13 +38,7 @@ def _start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
 
     Dask's own launcher would also run the user's script again in each worker.
     """
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "distributed.cli.dask_worker",
-        f"--scheduler-file={scheduler_file}",
-    ]
+    command = [sys.executable, "-P", "-c", _WORKER, f"--scheduler-file={scheduler_file}"]
     command += [f"--host={_HOST}", "--no-dashboard", f"--dashboard-address={_HOST}:0", "--no-nanny"]
     command += [
         "--nthreads=1",
@@ -50,7 +52,7 @@ def _start_worker(scheduler_file: Path, log: Path) -> subprocess.Popen[bytes]:
     with open(log, "ab") as errors:
         return subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=errors,
             env=os.environ | settings,
@@ -63,6 +65,8 @@ def _end(workers: list[subprocess.Popen[bytes]]) -> None:
         worker.kill()
     for worker in workers:
         worker.wait()
+        if worker.stdin:
+            worker.stdin.close()
 
 
 @contextmanager
