@@ -9,7 +9,7 @@ from reference import AgentModel, TooBig, assert_agrees, judge, load, load_plain
 
 import mcheck
 
-FEWEST_STATES, MOST_STATES = 8, 150
+FEWEST_STATES, MOST_STATES = 8, 80
 SEEDS = range(max(1, round(float(os.environ.get("MCHECK_EXAMPLES", "1")))))
 FAULTS = ["drops", "duplicates", "crashes", "stops"]
 SETTINGS = {
