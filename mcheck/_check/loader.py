@@ -122,6 +122,8 @@ def _named(module: ModuleType, name: str, file: str, defined: list[type[Protocol
 def _readable(file: str) -> Path:
     if os.path.isdir(file):
         raise UsageError(f"{file} is a directory. Name the files in it, as in {os.path.join(file, '*.py')}.")
+    if file.endswith(".json"):
+        raise UsageError(f"{file} is not a Python file. To run a saved trace: mcheck replay {file}")
     try:
         with open(file, "rb") as opened:
             if opened.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
@@ -130,6 +132,7 @@ def _readable(file: str) -> Path:
     except FileNotFoundError:
         before = file.rpartition(":")[0]
         hint = " A class is named after two colons: FILE::Class." if os.path.isfile(before) else ""
+        hint = f" Did you mean {file}.py?" if os.path.isfile(f"{file}.py") else hint
         raise UsageError(f"No such file: {file or repr(file)}.{hint}") from None
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None

@@ -122,6 +122,8 @@ def load(path: str | os.PathLike[str]) -> Counterexample:
     except json.JSONDecodeError as error:
         problem = f"it is cut short or is not JSON (line {error.lineno}: {error.msg})"
         problem = problem if error.doc.strip() else "it is empty"
+        if Path(path).suffix in (".py", ".html", ".svg", ".dot"):
+            problem = "a trace is one of the .json files in mcheck-out"
     except UnicodeError:
         problem = "it is cut short or is not text"
     except RecursionError:

@@ -34,6 +34,8 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0].partition("::")[0].endswith(".py") and not ctx.resilient_parsing:
             ctx.fail(f"No such command {args[0]!r}. To check it, run: mcheck verify {args[0]}")
+        if args[0] in ("check", "run", "test") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. To check a protocol, run: mcheck verify FILE")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

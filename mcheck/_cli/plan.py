@@ -52,6 +52,8 @@ def plan(targets: Sequence[str], settings: Sequence[str] = (), sweeps: Sequence[
             known |= dict.fromkeys(takes)
             base = {name: value for name, value in fixed.items() if name in takes}
             swept = [name for name in varied if name in takes]
+            for name in [*base, *swept]:
+                check_spelling(name, varied.get(name) or [base[name]], takes[name])
             grid = itertools.product(*(varied[name] for name in swept))
             runs = [base | dict(zip(swept, values, strict=True)) for values in grid]
             jobs.append(Job(target, protocol, runs, swept))
@@ -60,6 +62,20 @@ def plan(targets: Sequence[str], settings: Sequence[str] = (), sweeps: Sequence[
             listed = f"The known parameters are: {', '.join(known)}." if known else "None takes parameters."
             raise UsageError(f"No protocol here takes a parameter named {name!r}. {listed}")
     return jobs
+
+
+def check_spelling(name: str, values: Iterable[Any], default: Any) -> None:
+    """Refuse text that was meant as something else. The text "false" would count as true."""
+    for text in (value for value in values if isinstance(value, str) and isinstance(default, int | float)):
+        if isinstance(default, bool):
+            way_out = "Write True or False."
+        elif text.lower() in ("none", "null"):
+            way_out = "Write None."
+        elif ".." in text:
+            way_out = f"For a range, use --sweep {name}={text}."
+        else:
+            continue
+        raise UsageError(f"{name}={text} would be text, but {name} is {default!r} by default. {way_out}")
 
 
 def plan_one(target: str, settings: Sequence[str] = ()) -> Job:

@@ -22,7 +22,8 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
     from mcheck._check.replay import replay, saved_params
     from mcheck._check.replay_target import load_for
     from mcheck._cli.debugger import debug
-    from mcheck._cli.plan import fixed_params
+    from mcheck._cli.plan import check_spelling, fixed_params
+    from mcheck._model.protocol import parameters
     from mcheck._report.paint import Paint
     from mcheck._report.replay_text import report
 
@@ -30,7 +31,10 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
     with common.report_stream() as stream:
         target = load_for(example, against)
         [protocol] = target.classes
-        params = saved_params(example, protocol, fixed_params(settings))
+        given = fixed_params(settings)
+        for name, value in given.items():
+            check_spelling(name, [value], parameters(protocol).get(name))
+        params = saved_params(example, protocol, given)
         with target.active():
             replayed = replay(example, protocol, params)
             print(report(replayed, example, Paint.for_stream(stream)), file=stream, flush=True)

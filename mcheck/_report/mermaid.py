@@ -40,7 +40,7 @@ def mermaid_states(example: Counterexample) -> str:
     lines = [f's{index}["{label}"]' for index, label in enumerate(labels)]
     for index, step in enumerate(trace.steps):
         fault = wording.is_fault(step)
-        label = _text(["fault: " * fault + wording.step_title(step), *map(wording.choice_text, step.choices)])
+        label = _text(["fault: " * fault + wording.step_title(step), *wording.choice_texts(step)])
         lines.append(f's{index} {"-.->" if fault else "-->"}|"{label}"| s{index + 1}')
     if trace.loop is not None:
         lines.append(f's{len(trace.steps)} ==>|"repeats for ever"| s{trace.loop}')
@@ -72,7 +72,7 @@ def mermaid_sequence(example: Counterexample) -> str:
                 lines.append(f"{peer}{'--x' if row.fault else '-->>'}{lane}: {_text([text])}")
             else:
                 lines.append(f"Note over {lane}: {_text([text])}")
-        notes = [wording.choice_text(choice) for choice in trace.steps[number - 1].choices]
+        notes = wording.choice_texts(trace.steps[number - 1])
         if notes := notes + [change.line(_WIDTH) for change in changes[number - 1]]:
             lines.append(f"Note over {lane}: {_text(notes)}")
     if trace.loop is not None and trace.loop < len(trace.steps):

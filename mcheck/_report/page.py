@@ -83,7 +83,7 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
         marks += ["the loop starts here"] * (index == trace.loop)
         if trace.loop is not None and index == len(trace.steps):
             marks.append(wording.loop_text(trace))
-        notes = [*map(wording.choice_text, step.choices), *wording.event_texts(step)]
+        notes = [*wording.choice_texts(step), *wording.event_texts(step)]
         frames.append(
             {
                 "title": inert(wording.step_title(step)),

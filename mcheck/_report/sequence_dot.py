@@ -40,7 +40,7 @@ def sequence_dot(example: Counterexample) -> str:
 
 def _notes(step: Step, changes: list[Change], rows: list[Row]) -> list[tuple[str, str]]:
     """The margin beside a step, as plain text and as a label."""
-    plain = [(wording.choice_text(choice), g.BLUE) for choice in step.choices]
+    plain = [(choice, g.BLUE) for choice in wording.choice_texts(step)]
     if step.error:
         plain.append((wording.error_summary(step.error), g.RED))
     clipped = [(wording.clip(text, _NOTE_CHARS), colour) for text, colour in plain]

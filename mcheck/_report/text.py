@@ -22,6 +22,7 @@ def report(result: Result, saved: Mapping[str, Saved] | None = None, paint: Pain
     """The verdict, each property, then each counterexample. `saved` has their files, by property."""
     title = paint(wording.protocol_title(result.protocol, result.params), "bold")
     lines = [paint(figures(result), "dim"), *_properties(result, paint), *remarks(result, paint)]
+    lines += [paint(f"warning: {warning}", "warn") for warning in _emptiness(result)]
     for found in result.properties:
         if found.trace is not None:
             lines += ["", *counterexample(found, (saved or {}).get(found.name), paint)]
@@ -109,6 +110,14 @@ def remarks(result: Result, paint: Paint) -> Iterator[str]:
         for text in texts:
             for number, line in enumerate(inert_lines(text)):
                 yield paint(f"  {line}" if number else f"{label}: {line}", style)
+
+
+def _emptiness(result: Result) -> Iterator[str]:
+    """A pass that says little, as when a decorator was forgotten."""
+    if result.verdict == "holds" and not result.transitions:
+        yield "no step can happen, so only the start was checked. Is an @action or @process missing?"
+    elif result.verdict == "holds" and [found.name for found in result.properties] == ["no_exceptions"]:
+        yield "it has no property, so only exceptions were looked for. Add an @invariant or an @at_end."
 
 
 def _profile(costs: Sequence[Cost], paint: Paint) -> Iterator[str]:

@@ -90,7 +90,7 @@ def _edge_label(step: Step) -> str:
     fault = wording.is_fault(step)
     title = "fault: " * fault + wording.step_title(step)
     lines = g.paragraph(title, _WIDTH, g.FAULT if fault else g.BLUE, bold=True)
-    notes = [*map(wording.choice_text, step.choices), *wording.event_texts(step)]
+    notes = [*wording.choice_texts(step), *wording.event_texts(step)]
     lines += [line for note in wording.capped(notes, 6) for line in g.paragraph(note, _WIDTH, g.FAINT)]
     return g.table([f'<tr><td width="6"></td><td align="left">{line}</td></tr>' for line in lines])
 

@@ -50,8 +50,8 @@ def step_heading(step: Step, title: str, column: int, paint: Paint) -> str:
 def step_body(step: Step, changes: list[Change], paint: Paint) -> Iterator[str]:
     if code := _code(step.source):
         yield paint(f"> {code}", "dim")
-    for choice in step.choices:
-        yield paint(clip(wording.choice_text(choice), _WIDTH), "event")
+    for choice in wording.choice_texts(step):
+        yield paint(clip(choice, _WIDTH), "event")
     for event in wording.merged_sends(step.events):
         yield paint(clip(wording.event_text(event), 2 * _WIDTH), "fault" if event.fault else "event")
     for change in changes[:_MOST]:

@@ -11,8 +11,10 @@ from collections.abc import Mapping, Sequence
 from mcheck._check.data import Data, show
 from mcheck._check.result import Choice, Event, PropertyResult, Source, Step, Trace
 from mcheck._check.tracefile import Counterexample, show_param
+from mcheck._model.calls import ARRIVES, REPLY_LOST, REQUEST_LOST
 
 _ENVELOPE = ("sender", "message")
+_FATES = (ARRIVES, REQUEST_LOST, REPLY_LOST)
 
 
 def inert(text: str) -> str:
@@ -88,6 +90,12 @@ def is_fault(step: Step) -> bool:
 
 def choice_text(choice: Choice) -> str:
     return f"chose {choice.label + ' = ' if choice.label else ''}{show(choice.value)}"
+
+
+def choice_texts(step: Step) -> list[str]:
+    """A step's choices, but for whether a tool call fails, which the call's own line says."""
+    calls = any(event.kind == "call" for event in step.events)
+    return [choice_text(choice) for choice in step.choices if not (calls and choice.value in _FATES)]
 
 
 def merged_sends(events: Sequence[Event]) -> list[Event]:

@@ -73,6 +73,31 @@ def test_a_parameter_is_a_literal_or_else_text(mcheck, write, text, value):
     assert (counter["params"], control["params"]) == ({"top": 2, "label": value}, {"top": 9})
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("verify p.py --set safe=false", "Write True or False"),
+        ("verify p.py --sweep safe=True,no", "Write True or False"),
+        ("verify p.py --set top=1..3", "--sweep top=1..3"),
+        ("verify p.py --set top=null", "Write None"),
+        ("verify p", "Did you mean p.py?"),
+        ("verify trace.json", "mcheck replay trace.json"),
+        ("replay p.py", "one of the .json files"),
+        ("check p.py", "mcheck verify FILE"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_refused_with_the_way_out(mcheck, write, arguments, advice):
+    write(replace=("top=2):", "top=2, safe=True):"))
+    run = mcheck(*arguments.split())
+    assert run.exit_code == 2 and advice in run.stderr
+
+
+@pytest.mark.parametrize(("decorator", "warning"), [("@action", "no step"), ("@invariant", "it has no prop")])
+def test_a_pass_with_a_forgotten_decorator_is_warned_of(mcheck, write, decorator, warning):
+    assert "warning" not in mcheck("verify", str(write())).stdout
+    assert f"warning: {warning}" in mcheck("verify", str(write(replace=(decorator, "")))).stdout
+
+
 def test_a_sweep_gives_a_result_for_each_value_and_bands_in_text(mcheck, write):
     write(replace=LABELLED)
     run = mcheck("verify", "p.py", "--sweep", "top=0..5")

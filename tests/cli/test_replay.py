@@ -266,6 +266,7 @@ def test_the_command_exits_1_until_the_file_is_fixed(mcheck, write, trace):
     assert mcheck("replay", trace).exit_code == mcheck("replay", trace, "--against", "p.py").exit_code == 1
     run = mcheck("replay", trace, "--against", "p.py::Fixed")
     assert run.exit_code == 0 and "at step 4: up is stopped by require(self.x < 3) (p.py:21)" in run.stdout
+    assert mcheck("replay", trace, "--against", "Fixed").stdout == run.stdout
     write(replace=("self.x += 1", "self.x = min(3, self.x + 1)"))
     run = mcheck("replay", trace)
     assert run.exit_code == 0 and "up would change nothing" in run.stdout
