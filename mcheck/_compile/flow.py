@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 _ENDS = frozenset({"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"})
 _GOTOS = frozenset({"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"})
-_JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs})
+# END_ASYNC_FOR has an offset, but only to say where it came from.
+_JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
 _LOCALS = frozenset({*dis.haslocal, *dis.hasfree})
 _REFLECTIVE = frozenset(
     {"locals", "vars", "dir", "eval", "exec", "super", "f_locals", "_getframe", "currentframe"}
@@ -49,6 +50,7 @@ def _access(instruction: dis.Instruction) -> tuple[int, int]:
         "STORE_FAST_STORE_FAST": (0, first | second),
         "STORE_FAST_LOAD_FAST": (second & ~first, first),
         "LOAD_FAST_LOAD_FAST": (first | second, 0),
+        "LOAD_FAST_BORROW_LOAD_FAST_BORROW": (first | second, 0),
     }.get(opname, (1 << arg, 0))
 
 
@@ -114,6 +116,8 @@ def points(code: CodeType) -> dict[int, Point]:
         span = ":".join(map(str, instruction.positions or ()))
         live = tuple(index for index in every if reflective or after[acting] >> index & 1)
         name = f"{code.co_qualname}:{span}:{instruction.offset}"
-        point = Point(name, instruction.opname, instruction.arg or 0, depths[acting], live)
+        is_subscript = instruction.opname == "BINARY_OP" and instruction.argrepr == "[]"
+        opname = "BINARY_SUBSCR" if is_subscript else instruction.opname
+        point = Point(name, opname, instruction.arg or 0, depths[acting], live)
         found |= dict.fromkeys(range(listed[at].offset, end, 2), point)
     return found

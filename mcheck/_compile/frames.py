@@ -19,13 +19,20 @@ from mcheck._compile.flow import Point, count_locals, points
 
 _VERSION = sys.version_info[:2]
 READABLE = (
-    sys.implementation.name == "cpython" and (3, 11) <= _VERSION <= (3, 13) and object.__basicsize__ == 16
+    sys.implementation.name == "cpython"
+    and (3, 11) <= _VERSION <= (3, 15)
+    and object.__basicsize__ == 16
+    and not hasattr(sys, "gettotalrefcount")  # a debug build
 )
 
 # Byte offsets in PyFrameObject, then in _PyInterpreterFrame.
 _INNER = 24
 _OUTER, _PREVIOUS = (40, 48) if _VERSION == (3, 11) else (48, 8)
-_TOP, _IS_ENTRY, _VALUES = 64, 68, 72
+# From 3.14 the top is a pointer, and a value's two low bits mark a borrowed reference or a bare integer.
+_TAGGED = _VERSION >= (3, 14)
+_TOP, _IS_ENTRY, _VALUES = 64, 68, 80 if _TAGGED else 72
+_BORROWED, _INTEGER = 1, 3
+_ITERATION = 2 if _VERSION >= (3, 15) else 1  # places that an iterator takes: from 3.15, an index follows
 
 RESUMABLE = {GeneratorType: "gi", CoroutineType: "cr", AsyncGeneratorType: "ag"}
 
@@ -78,10 +85,22 @@ def _inner(frame: FrameType) -> int:
 def _values(frame: FrameType, indices: Any) -> list[Any]:
     """Locals come first in a frame, and the stack after them."""
     base = _inner(frame) + _VALUES
-    addresses = [base + 8 * index for index in indices]
-    return [
-        ctypes.py_object.from_address(address).value if _word(address) else Unbound for address in addresses
-    ]
+    return [_value(_word(base + 8 * index)) for index in indices]
+
+
+def _value(word: int) -> Any:
+    if word & _INTEGER == _INTEGER:
+        return ("bare integer", word >> 2)
+    address = word & ~_BORROWED
+    return ctypes.py_object.from_buffer(ctypes.c_size_t(address)).value if address else Unbound
+
+
+def _depth(frame: FrameType) -> int:
+    """Of the stack, as the interpreter last stored it. Before 3.14, a running frame does not say."""
+    inner = _inner(frame)
+    if _TAGGED:
+        return (_word(inner + _TOP) - inner - _VALUES) // 8 - count_locals(frame.f_code)
+    return ctypes.c_int.from_address(inner + _TOP).value - count_locals(frame.f_code)
 
 
 def _point(frame: FrameType) -> Point:
@@ -92,6 +111,8 @@ def _point(frame: FrameType) -> Point:
 
 
 def _stack(frame: FrameType, start: int, stop: int) -> list[Any]:
+    if _TAGGED and not stop <= _depth(frame) <= frame.f_code.co_stacksize:
+        raise Hidden
     base = count_locals(frame.f_code)
     return _values(frame, range(base + start, base + stop))
 
@@ -112,7 +133,7 @@ def frame_of(resumable: Any) -> FrameType | None:
 
 def suspended(frame: FrameType) -> tuple[Any, ...]:
     """The place, live locals and stack of a generator or coroutine that is not running."""
-    top = ctypes.c_int.from_address(_inner(frame) + _TOP).value - count_locals(frame.f_code)
+    top = _depth(frame)
     if not 0 <= top <= frame.f_code.co_stacksize:
         raise Hidden
     return _contents(frame, _point(frame), _stack(frame, 0, top))
@@ -137,7 +158,9 @@ def _operator(obj: object, name: str) -> Any:
 
 def _calling(caller: FrameType, point: Point, callee: FrameType) -> list[Any]:
     spread = point.opname == "CALL_FUNCTION_EX"
-    below = point.depth - (3 + (point.arg & 1) if spread else point.arg + 2 + (point.opname == "CALL_KW"))
+    below = point.depth - (
+        3 + (_TAGGED or point.arg & 1) if spread else point.arg + 2 + (point.opname == "CALL_KW")
+    )
     if callee.f_code.co_name == "__init__" and not _is_inlined(caller, callee):
         raise Hidden  # the caller gets the new object, which only C is holding
     stack = _stack(caller, 0, below)
@@ -162,7 +185,8 @@ def waiting(caller: FrameType, callee: FrameType) -> tuple[Any, ...]:
         stack = _calling(caller, point, callee)
     elif point.opname in ("SEND", "FOR_ITER"):
         stack = _stack(caller, 0, point.depth - (point.opname == "SEND"))
-        if frame_of(stack[-1]) is not callee and not _runs(_operator(stack[-1], "__next__"), callee):
+        iterator = stack[-_ITERATION]
+        if frame_of(iterator) is not callee and not _runs(_operator(iterator, "__next__"), callee):
             raise Hidden
     elif point.opname in _OPERATORS:
         operands, names = _OPERATORS[point.opname]
