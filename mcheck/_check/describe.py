@@ -14,9 +14,9 @@ from typing import Any
 
 from mcheck._check.data import Data, MapData, Name, ObjectData, SetData, TupleData, show
 from mcheck._check.result import Source
-from mcheck._compile.codec import Codec, is_constant
-from mcheck._compile.freeze import Freezer, Uncapturable
-from mcheck._compile.terms import order_key
+from mcheck._compile.values.codec import Codec, is_constant
+from mcheck._compile.values.freeze import Freezer, Uncapturable
+from mcheck._compile.values.terms import order_key
 from mcheck._model.agent import Agent
 from mcheck._model.capture import captures
 from mcheck._model.network import Parcel

@@ -27,7 +27,7 @@ class NeedsFullGraph(Exception):
     """The reduced graph cannot decide a property."""
 
 
-class _Miss(NamedTuple):
+class Miss(NamedTuple):
     goal: Instance
     after: Instance | None
     why: str
@@ -45,7 +45,7 @@ def eventually(search: Search, rule: Rule, blank: PropertyResult) -> PropertyRes
     afters = {
         (after.rule.owner, after.terms): after for after in compiled.instances(f"after {rule.name}", b"")
     }
-    misses: list[_Miss] = []
+    misses: list[Miss] = []
     worst_cases = []
     for goal in compiled.instances(rule.name, b""):
         after = afters.get((goal.rule.owner, goal.terms))
@@ -66,17 +66,17 @@ def eventually(search: Search, rule: Rule, blank: PropertyResult) -> PropertyRes
             with search.limits.lifted():
                 route = routes.lift_lasso(compiled, path, loop)
                 route.owed_from = start
-                if why == "loops" and not _is_fair(compiled, route):
+                if why == "loops" and not is_fair(compiled, route):
                     if search.complete:
                         raise NeedsFullGraph
                     continue
-            misses.append(_Miss(goal, after, why, worst, route))
+            misses.append(Miss(goal, after, why, worst, route))
             if why != "late":
                 break
     if misses:
         miss = min(misses, key=lambda miss: (miss.why == "late", -(miss.worst or 0)))
         with search.limits.lifted():
-            return _violation(compiled, blank, miss, search.complete)
+            return violation(compiled, blank, miss, search.complete)
     if not search.complete:
         return blank
     if not worst_cases:
@@ -101,14 +101,14 @@ def _starved(compiled: Compiled, route: Route) -> dict[Instance, bool]:
     return {step: all(step in here for here in enabled) for step in sorted(passed, key=Instance.order)}
 
 
-def _is_fair(compiled: Compiled, route: Route) -> bool:
+def is_fair(compiled: Compiled, route: Route) -> bool:
     return not any(
         step.rule.declared.fair == "strong" or (step.rule.declared.fair == "weak" and always)
         for step, always in _starved(compiled, route).items()
     )
 
 
-def _violation(compiled: Compiled, blank: PropertyResult, miss: _Miss, complete: bool) -> PropertyResult:
+def violation(compiled: Compiled, blank: PropertyResult, miss: Miss, complete: bool) -> PropertyResult:
     route, telling = miss.route, Retelling(compiled, miss.route)
     trace = telling.trace()
     _confirm(compiled, miss, telling.scripts)
@@ -146,7 +146,7 @@ def _hint(starved: dict[Instance, bool]) -> str:
     return ""
 
 
-def _confirm(compiled: Compiled, miss: _Miss, scripts: list[list[int]]) -> None:
+def _confirm(compiled: Compiled, miss: Miss, scripts: list[list[int]]) -> None:
     """On real objects, the goal is owed where the route says and stays false."""
     route = miss.route
     with Stepper(compiled, route.start) as stepper:

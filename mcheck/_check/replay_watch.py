@@ -77,7 +77,7 @@ class Watch:
             if debt and debt.since <= route.loop:
                 if any(map(self._counts, route.taken[route.loop :])):
                     return Breach(_copy(route, debt.since), goal, after, "repeats")
-                if liveness._is_fair(self.compiled, route):
+                if liveness.is_fair(self.compiled, route):
                     return Breach(_copy(route, debt.since), goal, after, "loops")
         return None
 
@@ -85,8 +85,8 @@ class Watch:
         """The violation, run on real objects."""
         if not breach.why:
             return counterexample(self.compiled, breach.route, self.name, breach.failing)
-        miss = liveness._Miss(breach.failing, breach.after, breach.why, None, breach.route)
-        return liveness._violation(self.compiled, self.blank, miss, False)
+        miss = liveness.Miss(breach.failing, breach.after, breach.why, None, breach.route)
+        return liveness.violation(self.compiled, self.blank, miss, False)
 
     def _counts(self, step: Instance) -> bool:
         return self.blank.within is not None and self.blank.counting in (None, step.rule.name)

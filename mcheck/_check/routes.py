@@ -13,6 +13,8 @@ from mcheck._compile.compiled import Compiled, same
 from mcheck._compile.instances import Instance
 from mcheck._model.errors import ModelError
 
+Move = tuple[Instance, bytes | None]
+
 
 @dataclass
 class Route:
@@ -86,20 +88,67 @@ def lift_lasso(compiled: Compiled, path: Sequence[int], loop: int | None) -> Rou
     return route
 
 
-def finish(compiled: Compiled, route: Route, name: str) -> Instance:
-    """The instance that fails at the end of a route. If a step is at fault, the route gains that step."""
-    state = route.states[-1]
+def _culprit(compiled: Compiled, state: bytes, name: str) -> tuple[Instance, Move | None] | None:
+    """The instance that fails in a state, and the step out of it on which it does, if it takes one."""
     rule = compiled.catalogue.properties.get(name)
     if name != "no_exceptions" and not (rule and rule.kind == "transition"):
-        if failing := compiled.failing(name, state):
-            return failing
-        raise asymmetric(compiled)
+        failing = compiled.failing(name, state)
+        return failing and (failing, None)
     for instance, successor in compiled.successors(state):
         if name == "no_exceptions":
             failing = instance if successor is None else None
         else:
             failing = None if successor is None else compiled.failing(name, successor, state)
         if failing:
-            route.add(instance, successor)
-            return failing
-    raise asymmetric(compiled)
+            return failing, (instance, successor)
+    return None
+
+
+def finish(compiled: Compiled, route: Route, name: str) -> Instance:
+    """The instance that fails at the end of a route. If a step is at fault, the route gains that step."""
+    found = _culprit(compiled, route.states[-1], name)
+    if found is None:
+        raise asymmetric(compiled)
+    if found[1]:
+        route.add(*found[1])
+    return found[0]
+
+
+def without_needless_faults(compiled: Compiled, route: Route, name: str) -> Route:
+    """Deliver a message plainly, in place of duplicating it, wherever the route still ends as badly."""
+    for position, taken in enumerate(route.taken):
+        if not (taken.rule.declared.fault and taken.rule.shown and taken.rule.function):
+            continue
+        for plain, successor in compiled.successors(route.states[position]):
+            if (plain.rule.function, plain.terms) == (
+                taken.rule.function,
+                taken.terms,
+            ) and plain is not taken:
+                tried = route.cut(position)
+                tried.add(plain, successor)
+                if (
+                    successor is not None
+                    and _follow(compiled, tried, route.taken)
+                    and _fails(compiled, tried, name)
+                ):
+                    route = tried
+                    break
+    return route
+
+
+def _follow(compiled: Compiled, route: Route, steps: list[Instance]) -> bool:
+    for step in steps[len(route.taken) :]:
+        ways = [after for instance, after in compiled.successors(route.states[-1]) if instance is step]
+        if not ways or ways[0] is None:
+            return False
+        route.add(step, ways[0])
+    return True
+
+
+def _fails(compiled: Compiled, route: Route, name: str) -> bool:
+    rule = compiled.catalogue.properties.get(name)
+    if name == "no_deadlock" or (rule and rule.kind == "at_end"):
+        enabled = compiled.successors(route.states[-1])
+        if not all(instance.rule.declared.optional for instance, _ in enabled):
+            return False
+    return _culprit(compiled, route.states[-1], name) is not None

@@ -20,7 +20,7 @@ from mcheck._compile.runner import Runner
 from mcheck._native import Stopped
 
 if TYPE_CHECKING:
-    from mcheck._check.checkpoint import Checkpoints
+    from mcheck._check.checkpoints.checkpoint import Checkpoints
     from mcheck._check.cluster.crew import Crew
 
 
@@ -32,7 +32,7 @@ def run(
     with ExitStack() as stack:
         sources = checkpoints = cluster = None
         if options.checkpoint or options.resume or options.workers or options.scheduler:
-            from mcheck._check.provenance import Sources
+            from mcheck._check.checkpoints.provenance import Sources
 
             sources = Sources(cls, params)
         if sources and (options.workers or options.scheduler):
@@ -42,7 +42,7 @@ def run(
         session = Session(stack.enter_context(Runner()), cls, params, limits)
         stack.enter_context(limits.interruptible())
         if sources and (options.checkpoint or options.resume):
-            from mcheck._check.checkpoint import Checkpoints
+            from mcheck._check.checkpoints.checkpoint import Checkpoints
 
             checkpoints = stack.enter_context(Checkpoints(session, sources))
         result = session.persist(lambda: _Verification(session, checkpoints, cluster).result())
@@ -102,7 +102,7 @@ class _Verification:
             return replace(blank, verdict="holds")
         if witness:
             try:
-                route = search.route_to(witness)
+                route = routes.without_needless_faults(self.compiled, search.route_to(witness), blank.name)
             except Lost as lost:
                 self.stopped = str(lost)
                 self.notes.append(f"{blank.name} seems to fail, but its trace was lost with the worker")

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from mcheck._check.limits import Limits, cores
-from mcheck._compile.addresses import Addresses
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.runner import Runner, model_error
 from mcheck._compile.shape import Reshape, Shape
+from mcheck._compile.values.addresses import Addresses
 from mcheck._model.errors import UsageError
 from mcheck._model.protocol import parameters
 from mcheck._model.runtime import Refusal

@@ -12,10 +12,10 @@ from mcheck._check.result import Choice, Event, Source
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.execution import RECORDED, Execution, Record
 from mcheck._compile.explore import truth
-from mcheck._compile.held import without_held
 from mcheck._compile.initial import Facts, construct, facts_of
 from mcheck._compile.instances import Instance
-from mcheck._compile.thaw import Thawer
+from mcheck._compile.resuming.held import without_held
+from mcheck._compile.values.thaw import Thawer
 from mcheck._model.calls import ARRIVES, REQUEST_LOST, Call
 from mcheck._model.places import raising_line
 from mcheck._model.rules import LEDGER

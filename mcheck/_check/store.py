@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mcheck._check import archive
-from mcheck._check.archive import Part
+from mcheck._check.checkpoints import archive
+from mcheck._check.checkpoints.archive import Part
 from mcheck._check.growth import value_counts
 from mcheck._check.limits import Limits
 from mcheck._check.summary import Usage, usage_of
-from mcheck._compile.addresses import Addresses
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.portable import Listener, Speaker
+from mcheck._compile.values.addresses import Addresses
 
 _BATCH_BITS = 1 << 23  # of the states that are dumped at a time
 

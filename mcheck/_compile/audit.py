@@ -15,7 +15,7 @@ from mcheck._compile.execution import EVERY_ORDER, RECORDED, Record, Trial, orde
 from mcheck._compile.explore import Explorer, Outcome
 from mcheck._compile.instances import Instance, Tally
 from mcheck._compile.layout import Cell
-from mcheck._compile.terms import tagged
+from mcheck._compile.values.terms import tagged
 
 _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
 _FIRST_MISSES = 24  # of a rule, which always are

@@ -18,8 +18,8 @@ from mcheck._compile.instances import Family, Instance, Probe, Tally
 from mcheck._compile.layout import Cell, Layout
 from mcheck._compile.runner import Runner, model_error
 from mcheck._compile.shape import Shape
-from mcheck._compile.terms import ABSENT, Term, rename, tagged
 from mcheck._compile.tracked import Stage
+from mcheck._compile.values.terms import ABSENT, Term, rename, tagged
 from mcheck._model.catalogue import Catalogue
 from mcheck._model.decorators import MAX_INSTANCES
 from mcheck._model.rules import Keys, Rule

@@ -13,11 +13,11 @@ from typing import Any, NoReturn, TypeVar
 
 from mcheck._compile.execution import RECORDED, Execution, NewCode, Record
 from mcheck._compile.explore import Explorer, truth
-from mcheck._compile.freeze import Uncapturable, immutable_term
 from mcheck._compile.instances import OUTSIDE, Instance, Tally
 from mcheck._compile.layout import FRESH, Cell, Slot
-from mcheck._compile.terms import ABSENT, Term
-from mcheck._compile.thaw import Thawer
+from mcheck._compile.values.freeze import Uncapturable, immutable_term
+from mcheck._compile.values.terms import ABSENT, Term
+from mcheck._compile.values.thaw import Thawer
 from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal
 
 T = TypeVar("T")

@@ -9,11 +9,11 @@ from itertools import permutations
 from math import factorial
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from mcheck._compile.codec import Codec
-from mcheck._compile.freeze import Freezer, Uncapturable, immutable_term
-from mcheck._compile.loose import SETS
-from mcheck._compile.terms import digest, order_key
-from mcheck._compile.thaw import deep_copy
+from mcheck._compile.values.codec import Codec
+from mcheck._compile.values.freeze import Freezer, Uncapturable, immutable_term
+from mcheck._compile.values.loose import SETS
+from mcheck._compile.values.terms import digest, order_key
+from mcheck._compile.values.thaw import deep_copy
 from mcheck._model.places import user_line
 from mcheck._model.runtime import Abort, Run, refuse
 from mcheck._model.symmetric import Identity, Symmetric
@@ -203,6 +203,15 @@ class Execution(Run):
     def note_tie(self) -> None:
         if self.record.widest:
             self.record.sensitive = True
+
+    def tell_apart(self, one: object, other: object) -> None:
+        for stored, given in () if self.trial.loose else ((one, other), (other, one)):
+            term = self.codec.known.get(id(stored))
+            if term and term[0] not in ("const", "id") and immutable_term(self.codec, given) == (term,):
+                refuse(
+                    f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
+                    "contents of an immutable value. Use ==, or make the constants members of an Enum."
+                )
 
     def number(self, index: int, size: int) -> int:
         if not self.symmetric:

@@ -10,11 +10,11 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from mcheck._compile.execution import NewCode, Record, Trial
-from mcheck._compile.freeze import Uncapturable
 from mcheck._compile.initial import uncapturable
 from mcheck._compile.instances import OUTSIDE, Instance
 from mcheck._compile.runner import Runner, Stale, raised
 from mcheck._compile.tracked import Stage, Tracked
+from mcheck._compile.values.freeze import Uncapturable
 from mcheck._model.places import code_of
 from mcheck._model.rules import Rule
 from mcheck._model.runtime import MAX_BRANCHES, MAX_CHOICES, Disabled, Refusal

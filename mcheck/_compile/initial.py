@@ -6,13 +6,13 @@ import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from mcheck._compile.codec import Codec
 from mcheck._compile.execution import Execution, Record, Trial, orders, splits
-from mcheck._compile.freeze import Attributes, Freezer, Uncapturable
 from mcheck._compile.layout import Layout, Slot
 from mcheck._compile.runner import Runner, Stale, model_error, raised
 from mcheck._compile.shape import Shape
-from mcheck._compile.terms import Term
+from mcheck._compile.values.codec import Codec
+from mcheck._compile.values.freeze import Attributes, Freezer, Uncapturable
+from mcheck._compile.values.terms import Term
 from mcheck._model.agent import Agent
 from mcheck._model.errors import ModelError
 from mcheck._model.network import Network

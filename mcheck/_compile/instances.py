@@ -11,12 +11,12 @@ from itertools import islice, product
 from typing import Any
 
 from mcheck._compile.execution import Execution
-from mcheck._compile.freeze import immutable_term
 from mcheck._compile.layout import Cell, Slot
 from mcheck._compile.runner import model_error
-from mcheck._compile.terms import Term, order_key, tagged
-from mcheck._compile.thaw import Thawer
 from mcheck._compile.tracked import Stage
+from mcheck._compile.values.freeze import immutable_term
+from mcheck._compile.values.terms import Term, order_key, tagged
+from mcheck._compile.values.thaw import Thawer
 from mcheck._compile.views import DictView, SetView
 from mcheck._model.decorators import MAX_INSTANCES
 from mcheck._model.errors import ModelError

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from mcheck._compile.codec import Codec
-from mcheck._compile.freeze import Freezer, check_size, immutable_term
-from mcheck._compile.loose import LooseSet
 from mcheck._compile.shape import Attribute, Reshape, Shape
-from mcheck._compile.terms import ABSENT, Term, digest, rename, role, tagged
-from mcheck._compile.thaw import Thawer
+from mcheck._compile.values.codec import Codec
+from mcheck._compile.values.freeze import Freezer, check_size, immutable_term
+from mcheck._compile.values.loose import LooseSet
+from mcheck._compile.values.terms import ABSENT, Term, digest, rename, role, tagged
+from mcheck._compile.values.thaw import Thawer
 from mcheck._model.runtime import current
 
 if TYPE_CHECKING:
@@ -234,17 +234,24 @@ class Layout:
             return
         if len(obj) > _MAX_ITEMS_AT_ONCE and cell.attribute[0] != "network":
             self.keep_whole(cell)
+        extra = self.factory(cell, obj, freezer) if kind == "defaultdict" else None
         freezer.claim(obj, header)
         if kind == "set":
             yield header, ("split", kind, None)
             for member in set.__iter__(obj):
                 yield self.exact_item(cell, member), None
             return
-        extra = freezer.freeze(obj.default_factory, header) if kind == "defaultdict" else None
         yield header, ("split", kind, len(obj) if kind == "list" else extra)
         for key, value in enumerate(obj) if kind == "list" else obj.items():
             slot = self.exact_item(cell, key)
             yield slot, freezer.freeze(value, slot)
+
+    def factory(self, cell: Cell, obj: defaultdict[Any, Any], freezer: Freezer) -> Term:
+        """The term of a split defaultdict's factory, which may not lead back to the dict."""
+        term = freezer.freeze(obj.default_factory, cell.header)
+        if freezer.seen.get(id(obj)) is cell.header:
+            self.keep_whole(cell)
+        return term
 
     def vector(self, facts: Mapping[Term, Term]) -> bytes:
         """The state in which the slots with these keys hold these terms, and all others nothing."""

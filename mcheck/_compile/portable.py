@@ -12,11 +12,11 @@ from dataclasses import fields
 from itertools import islice
 from typing import Any
 
-from mcheck._compile.addresses import Addresses
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.layout import Slot
 from mcheck._compile.shape import Shape
-from mcheck._compile.terms import ABSENT, Carried, Term
+from mcheck._compile.values.addresses import Addresses
+from mcheck._compile.values.terms import ABSENT, Carried, Term
 
 _CHUNK = 1 << 18  # roughly the characters in one piece of words
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from mcheck._compile.codec import Codec
 from mcheck._compile.execution import Execution
-from mcheck._compile.freeze import Uncapturable
-from mcheck._compile.guard import Guard
-from mcheck._compile.instrument import Instruments
+from mcheck._compile.guarding.guard import Guard
+from mcheck._compile.rewriting.instrument import Instruments
+from mcheck._compile.values.codec import Codec
+from mcheck._compile.values.freeze import Uncapturable
 from mcheck._model.errors import ModelError
 from mcheck._model.places import place, place_of, raising_line, user_traceback
 from mcheck._model.runtime import Abort, Disabled, Refusal, current

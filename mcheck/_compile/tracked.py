@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
 from mcheck._compile.execution import Execution, Record, Trial
-from mcheck._compile.freeze import Attributes, Freezer, Uncapturable
 from mcheck._compile.layout import FRESH, Cell, Layout, Scan, Slot
-from mcheck._compile.terms import ABSENT, Term, order_key
-from mcheck._compile.thaw import Thawer
 from mcheck._compile.twins import Binding, bind, blank_copies, track, twin_class
+from mcheck._compile.values.freeze import Attributes, Freezer, Uncapturable
+from mcheck._compile.values.terms import ABSENT, Term, order_key
+from mcheck._compile.values.thaw import Thawer
 from mcheck._compile.views import SetView, View, open_view
 from mcheck._model.places import user_line
 from mcheck._model.process import Process, Task
@@ -77,7 +78,7 @@ class Tracked(Execution):
         self._replaced: list[Cell] = []
 
     def resume(self, world: World, task: Task) -> Process:
-        from mcheck._compile.resume import Replayed
+        from mcheck._compile.resuming.resume import Replayed
 
         return Replayed(task, self)
 
@@ -241,7 +242,10 @@ class Tracked(Execution):
 
     def _write_entries(self, view: View) -> None:
         if view.changes:
-            vector = self.vectors[view.side]
+            vector, header = self.vectors[view.side], view.cell.header
+            if type(view.real) is defaultdict:  # its factory may have a state, as a counter has
+                factory = self.layout.factory(view.cell, view.real, self._freezer)
+                self._write(header, view.side, ("split", "defaultdict", factory))
             for slot, value in view.entries():
                 if value is slot.values[vector[slot.index]]:
                     self._write(slot, view.side, slot.terms[vector[slot.index]])

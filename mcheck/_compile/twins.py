@@ -12,10 +12,11 @@ from collections.abc import Callable, Hashable, Iterable
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.values.terms import ABSENT, Term
 from mcheck._compile.views import DictView
 from mcheck._model.agent import Agent
-from mcheck._model.runtime import Host, current, refuse
+from mcheck._model.protocol import Protocol
+from mcheck._model.runtime import Host, current, own_dict, refuse, slot_names
 
 if TYPE_CHECKING:
     from mcheck._compile.tracked import Tracked
@@ -121,7 +122,15 @@ class _Twin:
     def __reduce_ex__(self, protocol: Any) -> Any:
         if isinstance(self, Agent):
             return Agent.__reduce_ex__(self, protocol)
-        return copyreg.__newobj__, (self._mc_class,), dict(vars(self))  # type: ignore[attr-defined]
+        if not isinstance(self, Protocol):
+            return copyreg.__newobj__, (self._mc_class,), dict(vars(self))  # type: ignore[attr-defined]
+        real, slots = object.__new__(self._mc_class), slot_names(self._mc_class)
+        for name, value in vars(self).items():
+            if name in slots:
+                object.__setattr__(real, name, value)
+            else:
+                own_dict(real)[name] = value
+        return real.__reduce_ex__(protocol)
 
     def _mc_view(self, name: str) -> Any:
         binding = self._mc_binding

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mcheck._compile.layout import FRESH, Cell, Scan, Slot
-from mcheck._compile.loose import SETS, LooseSet, ordered
-from mcheck._compile.terms import ABSENT, Term
+from mcheck._compile.values.loose import SETS, LooseSet, ordered
+from mcheck._compile.values.terms import ABSENT, Term
 
 if TYPE_CHECKING:
     from mcheck._compile.tracked import Tracked

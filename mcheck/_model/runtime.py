@@ -149,6 +149,9 @@ class Run:
     def note_tie(self) -> None:
         """Note that `min`, `max` or `sorted` met members that only their given order tells apart."""
 
+    def tell_apart(self, one: object, other: object) -> None:
+        """Note that `is` found two objects of one class to be different."""
+
     def number(self, index: int, size: int) -> int:
         """The index under which an identity is printed."""
         return index

@@ -23,7 +23,11 @@ _FORWARDED = """
     radd rsub rmul rmatmul rtruediv rfloordiv rmod rpow rlshift rrshift ror rand rxor
     iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift ior iand ixor
 """
-_ASK_ON_BEHALF = ("mcheck._compile.hooks", "mcheck._compile.standins", "mcheck._compile.loose")
+_ASK_ON_BEHALF = (
+    "mcheck._compile.rewriting.hooks",
+    "mcheck._compile.rewriting.standins",
+    "mcheck._compile.values.loose",
+)
 
 
 def tool(obj: T, failures: int | None = 0, error: Callable[..., BaseException] = TimeoutError) -> T:

@@ -24,7 +24,7 @@ from mcheck import (
     tool,
     wait_until,
 )
-from mcheck._compile import frames, resume
+from mcheck._compile.resuming import frames, resume
 
 readable = pytest.mark.skipif(not frames.READABLE, reason="this Python's frames cannot be read")
 

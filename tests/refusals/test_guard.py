@@ -20,7 +20,7 @@ import pytest
 
 import mcheck
 from mcheck import Agent, ModelError, Network, Protocol, action, invariant, on, process, require, tool
-from mcheck._compile import watchdog
+from mcheck._compile.guarding import watchdog
 from mcheck._model.trust import trusted_packages
 
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 from reference import load_source
 
-from mcheck._compile.instrument import Instruments
+from mcheck._compile.rewriting.instrument import Instruments
 from mcheck._model.runtime import Abort, Disabled, Run, current
 
 SOURCE = """\

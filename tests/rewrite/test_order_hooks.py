@@ -3,7 +3,7 @@
 import pytest
 from reference import load_source
 
-from mcheck._compile.instrument import Instruments
+from mcheck._compile.rewriting.instrument import Instruments
 from mcheck._model.runtime import Refusal, Run, current
 
 PRELUDE = """\

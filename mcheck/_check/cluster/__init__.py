@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from mcheck._check.checkpoints.provenance import Sources
 from mcheck._check.cluster.local import local_cluster
 from mcheck._check.cluster.shipping import pack
 from mcheck._check.options import Options
-from mcheck._check.provenance import Sources
 from mcheck._model.errors import UsageError
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from typing import Any
 
 from distributed import Client
 
+from mcheck._check.checkpoints.provenance import VERSIONS
 from mcheck._check.cluster.actor import LOST, Member, Request
 from mcheck._check.cluster.share import Reply
 from mcheck._check.cluster.shared import SharedStore
 from mcheck._check.cluster.shipping import Shipment
 from mcheck._check.limits import available, cores
 from mcheck._check.options import MAX_THREADS, Options
-from mcheck._check.provenance import VERSIONS
 from mcheck._check.session import Session
 from mcheck._check.store import Lost
 from mcheck._compile.compiled import Compiled

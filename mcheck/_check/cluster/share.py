@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcheck._check.archive import Part
+from mcheck._check.checkpoints.archive import Part
+from mcheck._check.checkpoints.provenance import VERSIONS, model_digest
 from mcheck._check.cluster.shipping import Shipment, unpacked
 from mcheck._check.limits import Limits
 from mcheck._check.options import Options
-from mcheck._check.provenance import VERSIONS, model_digest
 from mcheck._check.session import Session
 from mcheck._check.store import Counts, Store
 from mcheck._check.summary import Usage

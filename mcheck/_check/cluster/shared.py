@@ -8,16 +8,16 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mcheck._check.archive import Part
+from mcheck._check.checkpoints.archive import Part
+from mcheck._check.checkpoints.provenance import model_digest
 from mcheck._check.cluster.share import HALTED, Candidate, Report, Stop
-from mcheck._check.provenance import model_digest
 from mcheck._check.session import Session
 from mcheck._check.store import Counts, Store
 from mcheck._check.summary import Usage
-from mcheck._compile.addresses import Addresses
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.portable import state_data, state_from
 from mcheck._compile.shape import Reshape
+from mcheck._compile.values.addresses import Addresses
 from mcheck._model.errors import UsageError
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from importlib.util import decode_source
 from types import ModuleType
 from typing import Any
 
-from mcheck._check.provenance import Module, Sources
+from mcheck._check.checkpoints.provenance import Module, Sources
 from mcheck._model.errors import UsageError
 
 

@@ -1,0 +1,1 @@
+"""Saves a search to disk, and takes it up again."""

@@ -1,0 +1,1 @@
+"""Refuses code that depends on, or changes, anything outside the state."""

@@ -1,0 +1,1 @@
+"""Values as terms, and terms as values again."""
