@@ -74,7 +74,8 @@ class Runner:
             if run.trial.audited:
                 with guard.watching(run) as sighting:
                     answer, error = _call(body, arguments)
-                stale, self.blind = sighting.stale, self.blind or sighting.blind
+                stale = sighting.stale  # then it met code that has only now been given hooks
+                self.blind = self.blind or (sighting.blind and not stale)
             else:
                 answer, error = _call(body, arguments)
         finally:
