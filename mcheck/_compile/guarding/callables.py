@@ -42,7 +42,7 @@ def variables_of(function: Any, found_as: Variable) -> Iterator[tuple[object, Va
         if is_generated(code):
             owner = found_as.title.rpartition(".")[0]
             yield cell, Variable("the default of a field of", owner, owner)
-        else:
+        elif name != "__classdict__":  # what lazy annotations see of their class, which is watched itself
             yield cell, Variable("the closure variable", name, name)
     if function.__defaults__:
         patches.swap_attribute(function, "__defaults__")
