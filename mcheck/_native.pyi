@@ -120,7 +120,7 @@ class Core:
     def find(self, state: bytes, /) -> int | None:
         """The index of the state's canonical form."""
     def successors(self, state: bytes, /) -> list[tuple[int, int, bytes | None]]:
-        """(step, branch, successor) for each branch of each enabled action, not renamed; None if it raises."""
+        """(step, branch, successor) for each branch of each enabled action, unrenamed; None if raising."""
     def holds(self, step: int, state: bytes, before: bytes | None = None, /) -> bool: ...
     def parent(self, level: int, state: bytes, /) -> int | None:
         """Of the level's states with an edge to this canonical state, the one with the least hash."""
@@ -132,13 +132,13 @@ class Core:
         `order` lists every action in the order wanted. Edges that leave those levels are dropped.
         """
     def edges(self) -> tuple[bytes, bytes, bytes, bytes]:
-        """Offsets (uint64), targets (uint32), steps (uint32), and a byte for each state: 1 if an end state."""
+        """Offsets (uint64), targets (uint32), steps (uint32), and a byte for each state: 1 if an end."""
     def label(self, step: int, /) -> bytes:
         """A byte for each state of the graph: 1 where the predicate is true."""
     def eventually(
         self, goal: bytes, after: bytes | None, fairness: bytes, counted: bytes | None, within: int, /
     ) -> tuple[Literal["holds", "ends", "loops", "repeats", "late"], int | None, _Path, int | None, int]:
-        """Whether `goal` follows every state of `after` (None: level 0). Gives (why, worst, path, loop, start).
+        """Whether `goal` follows every state of `after` (None: level 0): (why, worst, path, loop, start).
 
         `fairness` has a byte for each step: 0 none, 1 weak, 2 strong. `counted` has a byte for each
         step, or is None for no bound. In the states reached without passing a goal, the first found

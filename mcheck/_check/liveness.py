@@ -142,7 +142,7 @@ def _hint(starved: dict[Instance, bool]) -> str:
     for step in sorted(marked, key=lambda step: not marked[step]):
         if not step.rule.process:
             fair = "weak" if marked[step] else "strong"
-            return f'if {step.rule.name} cannot be passed over for ever in the real system, give it fair="{fair}".'
+            return f'if the real system never passes over {step.rule.name} for ever, give it fair="{fair}".'
     return ""
 
 

@@ -51,7 +51,7 @@ class Watch:
         """What is owed at the route's end, and how the property fails there. A @sometimes does if true."""
         if self.blank.kind != "eventually":
             failing = self._failing(route)
-            return (), failing and Breach(_copy(route), failing)
+            return (), Breach(_copy(route), failing) if failing else None
         if len(route.states) == len(route.taken):
             return debts, None
         state, holds, within = route.states[-1], self.compiled.core.holds, self.blank.within

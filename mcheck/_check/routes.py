@@ -93,7 +93,7 @@ def _culprit(compiled: Compiled, state: bytes, name: str) -> tuple[Instance, Mov
     rule = compiled.catalogue.properties.get(name)
     if name != "no_exceptions" and not (rule and rule.kind == "transition"):
         failing = compiled.failing(name, state)
-        return failing and (failing, None)
+        return (failing, None) if failing else None
     for instance, successor in compiled.successors(state):
         if name == "no_exceptions":
             failing = instance if successor is None else None

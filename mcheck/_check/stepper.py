@@ -52,7 +52,7 @@ class Real(Execution):
         lanes = [
             describer.name(lane) if issubclass(type(lane), Host) else str(lane) for lane in (source, target)
         ]
-        what, outcome, fault = [*detail, *["", None, False][len(detail) :]]
+        what, outcome, fault = detail + ("", None, False)[len(detail) :]
         text = what if isinstance(what, str) and kind not in _MESSAGES else show(describer.value(what))
         result = None if outcome is None else str(outcome)
         self.events.append(Event(kind, lanes[0], lanes[1], text, result, bool(fault) or kind in _FAULTS))

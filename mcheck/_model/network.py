@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from mcheck._model.agent import Agent, Behaviour
 from mcheck._model.errors import ModelError
+from mcheck._model.parts import parts
 from mcheck._model.places import place, user_line
-from mcheck._model.runtime import Host, Refusal, current, emit, fields, refuse, require
+from mcheck._model.runtime import Host, Refusal, Run, current, emit, fields, refuse, require
 from mcheck._model.symmetric import Symmetric
 
 A = TypeVar("A", bound=Agent)
@@ -83,7 +84,7 @@ class Network(Host):
                 refuse(f"makes a Network with {name}={count!r}. Give a whole number, 0 or more.")
         self._behaviours: dict[Any, Behaviour] = {}
         # For errors found after __init__: where it was made, and where each (recipient, class) was sent to.
-        self._lines: dict[Hashable, tuple[str, int] | None] = {"made": user_line()}
+        self._lines: dict[object, tuple[str, int] | None] = {"made": user_line()}
         self._spawned: dict[Any, Agent] = {}  # only for finding them after __init__
         # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
         self._flight: dict[tuple[Any, ...], Any] = {}
@@ -145,6 +146,7 @@ class Network(Host):
                 # What the agent was given is not its own: it stays shared, and no crash resets it.
                 given = [value for value in keywords.values() if run.contents(value) is None]
                 volatile = {key: value for key, value in fields(agent).items() if key not in agent.durable}
+                _check_apart(run, agent, volatile, given)
                 timers = [self._timers.get((id_, name)) for name in behaviour.timers]
                 self._fresh[id_] = (run.copy(volatile, given), given, timers)
         return dict(agents)
@@ -156,7 +158,7 @@ class Network(Host):
         flight = dict(self._mc_view("_flight").items())
         keys = run.arrange(flight) if run else list(flight)
         if self._settings.order == "fifo":
-            return tuple(Envelope(*pair, message) for pair in keys for message in flight[pair])
+            return tuple(Envelope(pair[0], pair[1], message) for pair in keys for message in flight[pair])
         return tuple(Envelope(key[0], key[1], key[2].message) for key in keys for _ in range(flight[key]))
 
     def partition(self, ids: Iterable[Any]) -> None:
@@ -207,7 +209,7 @@ class Network(Host):
             refuse(
                 f"names the timer {name!r}, but the @timer methods of {behaviour.cls.__name__} are: {known}."
             )
-        if ticks is None:
+        if ticks is None or self._is_stopped(id_):
             self._mc_view("_timers").pop((id_, name), None)
         else:
             self._mc_view("_timers")[id_, name] = ticks
@@ -281,15 +283,41 @@ class Network(Host):
         return shown | ({"cut": self._cut} if self._cut else {})
 
 
+def _overlap(run: Run, value: Any, others: dict[int, Any]) -> list[Any]:
+    """The mutable parts of a value that are among these."""
+    return [part for key, part in parts(value).items() if key in others and run.contents(part) is None]
+
+
+def _check_apart(run: Run, agent: Agent, volatile: dict[str, Any], given: list[Any]) -> None:
+    lasting, shared = (
+        parts([value for key, value in fields(agent).items() if key not in volatile]),
+        parts(given),
+    )
+    for name, value in volatile.items():
+        if any(id(part) not in shared for part in _overlap(run, value, lasting)):
+            cls = type(agent)
+            raise ModelError(
+                f"{cls.__name__}.durable ({_durable_line(cls)}) leaves out {name}, which shares an object "
+                "with a durable attribute, so a crash would part them. Make both durable, or use only one."
+            )
+
+
 def _check_durable(agent: Agent) -> None:
     cls, durable = type(agent), agent.durable
     if not isinstance(durable, tuple | list | set | frozenset):
         fact = f"is {durable!r}. Give a tuple of names, with a comma if there is only one"
     elif missing := [name for name in durable if not hasattr(agent, name)]:
         fact = f"names {missing[0]!r}, which __init__ does not set. It sets: {', '.join(fields(agent))}"
+    elif computed := [name for name in durable if _is_computed(agent, name)]:
+        fact = f"names {computed[0]!r}, which is a property or a method. Name the attributes behind it"
     else:
         return
     raise ModelError(f"{cls.__name__}.durable ({_durable_line(cls)}) {fact}.")
+
+
+def _is_computed(agent: Agent, name: str) -> bool:
+    member = inspect.getattr_static(type(agent), name, None)
+    return name not in fields(agent) and (isinstance(member, property) or inspect.isfunction(member))
 
 
 def _durable_line(cls: type) -> str:

@@ -142,8 +142,8 @@ class NetworkRules:
         message = world.hosts[self.key]._flight[entry][-1] if self.fifo else entry[2].message
         return (
             f"The network fills without bound: {entry[0]} keeps sending {message!r} to {entry[1]}, and "
-            f"{self._size(world, entry)} can be in flight. Give the sending action a budget= or idle=True, or "
-            "raise Network(capacity=) if the number is bounded after all."
+            f"{self._size(world, entry)} can be in flight. Give the sending action a budget= or idle=True, "
+            "or raise Network(capacity=) if the number is bounded after all."
         )
 
     def _running(self, world: World, id_: Any) -> Network:

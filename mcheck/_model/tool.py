@@ -164,7 +164,7 @@ def _text(tool: Tool, name: str, *arguments: str) -> str:
     cls, asking = tool._mc_class_held, sys._getframe(2)
     while asking.f_back and asking.f_globals.get("__name__") in _ASK_ON_BEHALF:
         asking = asking.f_back
-    has_text = cls.__repr__ is not object.__repr__ or cls.__str__ is not object.__str__
+    has_text = any(getattr(cls, name) is not getattr(object, name) for name in ("__repr__", "__str__"))
     if has_text and origin(asking.f_code.co_filename) == "user":
         return str(_use(tool, name, arguments, {}))
     return f"tool({cls.__name__})"

@@ -90,4 +90,5 @@ def read(folder: Path) -> Manifest | None:
         and body["levels"]
     ):
         raise Damaged(f"{NAME} has a malformed field")
-    return Manifest(**body | {"parts": [Part(*part) for part in body["parts"]]})
+    body["parts"] = [Part(*part) for part in body["parts"]]
+    return Manifest(**body)

@@ -86,7 +86,9 @@ REPORTERS = frozenset(
 )
 _PRINTERS = frozenset({"rich", "tqdm", "icecream", "traceback", "ipykernel", "_pytest", "colorama"})
 # These make the calls that the user's code asked for.
-_ON_BEHALF = frozenset(f"mcheck._compile.{name}" for name in ("hooks", "loose", "standins", "views"))
+_ON_BEHALF = frozenset(
+    f"mcheck._compile.{name}" for name in ("rewriting.hooks", "values.loose", "rewriting.standins", "views")
+)
 _WAITERS = frozenset({"queue", "threading"})  # they read the clock for timeouts, and no other thread runs
 
 

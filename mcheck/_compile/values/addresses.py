@@ -116,7 +116,7 @@ class Addresses:
 
     def _address(self, obj: Any) -> list[str] | None:
         if isinstance(obj, getattr(sys.modules.get("logging"), "Logger", ())):
-            return [_LOGGER, obj.name]
+            return [_LOGGER, vars(obj)["name"]]
         if (
             type(obj) is FunctionType
             and " tool." in f" {obj.__qualname__}"
