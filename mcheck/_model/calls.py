@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from mcheck._model.parts import parts
 from mcheck._model.places import user_line
 from mcheck._model.runtime import Abort, Host, Run, choose, current, refuse
 
@@ -156,7 +156,7 @@ class Call:
         ):
             reply, rebuild = _unrolled(reply)
         copied = run.copy(reply, [], f"gets from {self.name}()")
-        if type(reply).__module__ in _LOCK_MODULES or _leads_to(reply, held):
+        if type(reply).__module__ in _LOCK_MODULES or id(held) in parts(reply):
             refuse(
                 f"gets a {type(reply).__name__} from {self.spelling()} that is a way into the tool, but a "
                 "reply is a copy, so what is done through it would be lost. Have the tool return plain "
@@ -175,24 +175,6 @@ def _acts_as_method(attribute: Any) -> bool:
     if type(attribute) is FunctionType:
         return bool(attribute.__closure__ or attribute.__defaults__)
     return callable(attribute) and not isinstance(attribute, type | Enum)
-
-
-def _leads_to(reply: Any, held: Any) -> bool:
-    """Whether a reply refers to the tool's own object, as a transaction or a session does."""
-    pending, seen = [reply], set()
-    while pending:
-        part = pending.pop()
-        kind = type(part)
-        if part is held:
-            return True
-        if kind in _ATOMS or id(part) in seen or issubclass(kind, type | ModuleType | Host | Enum):
-            continue
-        seen.add(id(part))
-        if kind is FunctionType:
-            pending += [*(part.__closure__ or ()), *(part.__defaults__ or ())]
-        elif kind.__module__ != "logging":
-            pending += gc.get_referents(part)
-    return False
 
 
 def _unrolled(reply: Any) -> tuple[Any, Callable[[Any], Any]]:
