@@ -91,6 +91,8 @@ class GraphRun(Host):
         thread: _Thread = loop.kept[self]
         if thread.busy:
             refuse("runs a GraphRun that is still running. Give each task one of its own.")
+        if thread.finished_in == loop.steps:
+            loop.pause()  # properties have not yet seen it finished
         self.finished, thread.busy = False, True
         loop.graphs += 1
         loop.namer = watcher.running_node
@@ -106,7 +108,7 @@ class GraphRun(Host):
             thread.busy = False
             if loop.failure:
                 values.drop_ids(loop.failure)
-        self.finished = True
+        self.finished, thread.finished_in = True, loop.steps
         return final
 
 
@@ -141,6 +143,7 @@ class _Thread:
         self.loop = loop
         self.saver = InMemorySaver(serde=getattr(graph.checkpointer, "serde", None))
         self.busy = False
+        self.finished_in = -1  # the step of the process in which the latest run returned
         self._state: dict[str, Any] = {}
         self._published_in = -1  # the step of the process in which the state last changed
 
@@ -176,7 +179,7 @@ class _Thread:
 
     def _publish(self, state: dict[str, Any]) -> None:
         state = values.settled(state)
-        if self._published_in == self.loop.steps and repr(state) != repr(self._state):
+        if self._published_in == self.loop.steps and values.differ(state, self._state):
             self.loop.pause()  # properties have not yet seen the values that these replace
         self.seen.state, self._state = state, values.settled(state)
         self._published_in = self.loop.steps

@@ -425,3 +425,81 @@ def test_verify_works_inside_a_running_loop():
         return verdict, loop is asyncio.get_running_loop()
 
     assert asyncio.run(outer()) == ("holds", True)
+
+
+async def fails(store):
+    await store.add("a")
+    raise AssertionError("it failed")
+
+
+async def forgets_a_gather(store):
+    asyncio.gather(fails(store))
+    await asyncio.sleep(1)
+
+
+async def forgets_a_shield(store):
+    asyncio.shield(fails(store))
+    await asyncio.sleep(1)
+
+
+async def cancels_a_failed_task(store):
+    task = asyncio.create_task(fails(store))
+    await asyncio.sleep(1)
+    task.cancel()
+
+
+async def fails_after_its_sibling(store):
+    async def sibling():
+        raise ValueError
+
+    with suppress(ValueError):
+        await asyncio.gather(sibling(), fails(store))
+    await asyncio.sleep(1)
+
+
+@pytest.mark.parametrize(
+    "body", [forgets_a_gather, forgets_a_shield, cancels_a_failed_task, fails_after_its_sibling]
+)
+def test_a_failure_that_asyncio_would_drop_is_a_violation(body):
+    assert "it failed" in failure(body, "no_exceptions")
+
+
+def test_a_list_of_finished_tasks_has_every_order():
+    async def body(store):
+        done, _ = await asyncio.wait([asyncio.create_task(asyncio.sleep(0, name)) for name in "ab"])
+        return "".join(task.result() for task in list(done))
+
+    assert_outcomes(body, [("ab", ""), ("ba", "")])
+
+
+def test_a_call_may_outlast_a_lease_that_is_measured_on_the_loops_clock():
+    async def body(store):
+        now = asyncio.get_running_loop().time
+        start = now()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(10):
+                await store.add("a")
+                return "expired" if 5 < now() - start < 10 else "held"
+
+    assert_outcomes(body, [("held", "a"), ("expired", "a"), (None, "a"), (None, "")])
+
+
+def test_a_task_that_swallows_its_cancellation_for_ever_is_a_deadlock():
+    async def stubborn():
+        while True:
+            with suppress(BaseException):
+                await asyncio.Event().wait()
+
+    async def body(store):
+        task = asyncio.create_task(stubborn())
+        await asyncio.sleep(1)
+        task.cancel()
+
+    assert "stubborn" in failure(body, "no_deadlock")
+
+
+def test_code_in_a_second_file_is_not_said_to_lack_its_source(tmp_path):
+    (tmp_path / "second.py").write_text("async def body(store):\n    await store.add('a')\n")
+    result = mcheck.verify(protocol_of(load(tmp_path / "second.py").body))
+    assert result.verdict == "holds"
+    assert not any("source" in fact for fact in result.assumed)

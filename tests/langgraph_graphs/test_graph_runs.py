@@ -5,12 +5,13 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
 from typing import Annotated, TypedDict
 
 import pytest
 
 import mcheck
-from mcheck import ModelError, Protocol, at_end, choose, invariant, process, tool
+from mcheck import ModelError, Protocol, at_end, choose, invariant, process, sometimes, tool
 
 pytest.importorskip("langgraph")
 
@@ -211,7 +212,32 @@ def test_a_second_run_continues_the_thread():
             await self.desk.run(graph, {"log": ["hi"]})
             assert await self.desk.run(graph, {"log": ["bye"]}) == {"log": ["hi", 1, "bye", 3]}
 
+        @sometimes
+        def is_seen_between_the_runs(self):
+            return self.desk.finished and log(self) == ["hi", 1]
+
     assert_ends(Checked, lambda p: p.desk.finished, [True])
+
+
+@dataclass
+class Box:
+    held: object = field(repr=False)
+
+
+class Boxed(MessagesState):
+    box: Box
+
+
+def test_objects_in_the_state_may_hold_messages_and_need_not_print_them():
+    nodes = [(f"n{n}", lambda state, n=n: {"box": Box(state["messages"][n])}) for n in range(2)]
+    graph = StateGraph(Boxed).add_sequence(nodes).add_edge(START, "n0").compile()
+
+    class Checked(protocol_of(graph, {"messages": ["a", "b"]})):
+        @sometimes
+        def holds_the_second(self):
+            return "box" in self.desk.state and self.desk.state["box"].held.content == "b"
+
+    assert mcheck.verify(Checked).verdict == "holds"
 
 
 class AnyModel(BaseChatModel):
@@ -323,6 +349,18 @@ def test_memory_that_would_outlive_a_replay_is_refused():
             graph.invoke({"log": []}, {"configurable": {"thread_id": "1"}})
 
     with pytest.raises(ModelError, match="checkpointer that was made outside"):
+        mcheck.verify(Direct)
+
+
+def test_a_graph_that_is_invoked_directly_is_pointed_to_graph_run():
+    graph = parallel(increment).compile()
+
+    class Direct(Protocol):
+        @process
+        async def main(self):
+            await graph.ainvoke({"log": []})
+
+    with pytest.raises(ModelError, match=r"Use `await GraphRun\.run"):
         mcheck.verify(Direct)
 
 

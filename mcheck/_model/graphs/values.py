@@ -22,13 +22,22 @@ def _map_messages(value: Any, change: Any) -> Any:
     return value
 
 
-def _without_id(message: BaseMessage) -> BaseMessage:
-    return message.model_copy(update={"id": None}) if _GENERATED.search(message.id or "") else message
-
-
 def settled(value: Any) -> Any:
     """A copy that is the same on every run: without the ids that the library made up for messages."""
-    return copy.deepcopy(_map_messages(value, _without_id))
+    copies: dict[int, Any] = {}
+    value = copy.deepcopy(value, copies)
+    for part in copies.values():
+        if issubclass(type(part), BaseMessage) and _GENERATED.search(part.id or ""):
+            part.id = None
+    return value
+
+
+def differ(one: Any, other: Any) -> bool:
+    """Whether a property might tell two states apart."""
+    try:
+        return bool(one != other) or repr(one) != repr(other)
+    except Exception:  # as arrays do
+        return True
 
 
 def _brief(message: BaseMessage) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import sys
 import traceback
 import weakref
@@ -18,6 +19,9 @@ from mcheck._model.loop.clock import Clock
 from mcheck._model.runtime import Abort, current, refuse
 
 _MOST_THROWS = 100  # at code that swallows every exception and awaits again
+
+# The callbacks by which `gather` and `shield` pass a child's outcome to the future called `outer`.
+_RELAYS = ("gather.<locals>._done_callback", "shield.<locals>._inner_done_callback")
 
 _REFUSED = {
     "a real socket": "create_connection create_server create_unix_connection create_unix_server "
@@ -55,6 +59,10 @@ class Task(asyncio.Task[Any]):
     def __hash__(self) -> int:
         return self.number
 
+    def cancel(self, msg: Any = None) -> bool:
+        """Unlike asyncio's, this does not count as having seen the exception of a task that has failed."""
+        return not self.done() and super().cancel(msg)
+
 
 class Collector:
     """Tells whether a finalizer was called by the garbage collector."""
@@ -73,6 +81,9 @@ def task_of(handle: Any) -> asyncio.Task[Any] | None:
 
 
 def refuse_outside(what: str, name: str) -> NoReturn:
+    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+    if {"langchain_core.runnables.config", "langgraph._internal._runnable"} <= callers:
+        refuse("runs a graph with its own ainvoke() or astream(). Use `await GraphRun.run(graph, ...)`.")
     refuse(
         f"uses {what} (loop.{name}), whose timing mcheck cannot control. Put that work behind an async "
         "method of an in-memory object, wrap the object in tool(...), and await the method."
@@ -85,6 +96,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
         self.clock = Clock()
         self.timers: dict[int, Any] = {}  # the handles, by the clock's numbers
         self.tasks: dict[asyncio.Task[Any], Context] = {}  # all there have been, oldest first
+        self.relayed: list[tuple[Any, Any]] = []  # each child that failed, and the future that was told
         self.turn = 0
         self.jitter = 0.0  # how much longer than asked the next timer may take
         self.failure: BaseException | None = None  # ends the process, whatever its code catches
@@ -193,8 +205,18 @@ class BaseLoop(asyncio.AbstractEventLoop):
 
     def run_handle(self, handle: Any) -> None:
         if not handle._cancelled:
+            if getattr(handle._callback, "__qualname__", "") in _RELAYS:
+                self._note_relay(handle._callback, handle._args[0])
             handle._context.run(handle._callback, *handle._args)
         self.check()
+
+    def _note_relay(self, relay: Any, child: Any) -> None:
+        if error := child._exception:
+            outer = relay.__closure__[relay.__code__.co_freevars.index("outer")].cell_contents
+            if outer is not None and not outer.done():
+                self.relayed.append((child, outer))
+            elif isinstance(error, AssertionError):  # asyncio would drop it
+                self.failure = self.failure or error
 
     def check(self) -> None:
         """Tasks keep the exceptions that pass through them, so ask whether the execution is over."""
@@ -260,6 +282,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
             if not self.tasks:
                 break
         self.ready.clear()
+        self.relayed.clear()
         self.timers.clear()
         if self._run and self._run.aborted:  # its frames hold coroutines that would warn when dropped
             traceback.clear_frames(self._run.aborted.__traceback__)
@@ -272,6 +295,8 @@ def _throw_into(coroutine: Any, context: Context, *, start: bool = False) -> Non
             context.run(coroutine.send, None)
         for _ in range(_MOST_THROWS):
             context.run(coroutine.throw, Abort())
+        # It catches everything, so its finalizer would never return. It must outlive even the interpreter.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(coroutine))
 
 
 def _refuser(what: str, name: str) -> Callable[..., NoReturn]:

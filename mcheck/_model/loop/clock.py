@@ -11,6 +11,7 @@ from math import inf
 
 _START, _NOW = -2, -1  # timers are numbered from 0, in the order they were set
 _SECOND = 10**9
+_LONGEST = 30 * 86_400 * _SECOND  # that a call takes on a pinned clock
 
 
 def _ticks(seconds: float) -> int:
@@ -30,7 +31,7 @@ class Clock:
         return abs(self._most[_START][_NOW]) / _SECOND
 
     def pin(self) -> None:
-        """Give up the unknowns, because code has seen a number: from now on only timers move time."""
+        """Give up the unknowns, because code has seen a number: from now on time moves by known amounts."""
         self._limit(_NOW, _START, -self._most[_START][_NOW])
         self.pinned = True
 
@@ -52,11 +53,25 @@ class Clock:
 
     def drift(self) -> None:
         """Let any time pass that stops short of every deadline."""
-        if not self.pinned:
-            self._most[_NOW] = dict.fromkeys(self._most, inf) | {_NOW: 0}
-            for timer in self._most:
-                if timer >= 0:
-                    self._limit(_NOW, timer, 0)
+        self._most[_NOW] = dict.fromkeys(self._most, inf) | {_NOW: 0}
+        self._keep_deadlines_ahead()
+
+    def room(self) -> float:
+        """The ticks that can pass with every deadline still a microsecond away."""
+        return min([_LONGEST, *(self._most[timer][_NOW] - 1000 for timer in self._most if timer >= 0)])
+
+    def dawdle(self) -> None:
+        """Let all of them pass."""
+        ticks = self.room()
+        for other in self._most.keys() - {_NOW}:
+            self._most[_NOW][other] += ticks
+            self._most[other][_NOW] -= ticks
+        self._keep_deadlines_ahead()
+
+    def _keep_deadlines_ahead(self) -> None:
+        for timer in self._most:
+            if timer >= 0:
+                self._limit(_NOW, timer, 0)
 
     def is_due(self, timer: int) -> bool:
         return self._most[timer][_NOW] <= 0

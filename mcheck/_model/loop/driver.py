@@ -91,6 +91,7 @@ class Loop(BaseLoop):
             and main.get_coro() is self.process.coroutine
             and not (main.cancelling() or main._callbacks or self._factory)
             and all(task.done() and not task._log_traceback for task in others)
+            and not any(outer._log_traceback for _, outer in self.relayed)
         )
 
     def emit(self, kind: str, *detail: object) -> None:
@@ -129,7 +130,7 @@ class Loop(BaseLoop):
         if not (self.clock.pinned or waits.is_library(sys._getframe(1))) and (line := user_line()):
             self.clock.pin()
             self.process.assume(
-                f"after loop.time() is read at {place(*line)}, time passes only when a timer fires"
+                f"after loop.time() is read at {place(*line)}, a call takes no time, or as long as it can"
             )
         return super().time()
 
@@ -212,8 +213,14 @@ class Loop(BaseLoop):
         if isinstance(event, int):
             self._fire(event, instantly=False)
         else:
-            self.clock.drift()
+            self._let_time_pass(event)
             self._complete(event)
+
+    def _let_time_pass(self, pending: Pending) -> None:
+        if not self.clock.pinned:
+            self.clock.drift()
+        elif pending.call and self.clock.room() > 0 and choose(["quick", "slow"], "reply") == "slow":
+            self.clock.dawdle()
 
     def _start_together(self, waiting: list[Pending]) -> None:
         self.process.assume(
@@ -348,9 +355,10 @@ class Loop(BaseLoop):
 
     def _raise_unseen(self) -> None:
         """asyncio only logs the exception of a task that nobody awaits."""
-        for task in self.tasks:
-            if task._log_traceback and (error := task._exception):
-                error.add_note(f"Raised in {waits.label(self, task)}, which nothing awaited.")
+        for task, holder in [*((task, task) for task in self.tasks), *self.relayed]:
+            if holder._log_traceback and (error := holder._exception):
+                who = waits.label(self, task) if task in self.tasks else "a future"
+                error.add_note(f"Raised in {who}, which nothing awaited.")
                 raise error
 
     def _delay(self) -> None:

@@ -19,6 +19,7 @@ from typing import Any
 
 from mcheck._model.loop.base import BaseLoop, Collector, Task
 from mcheck._model.loop.waits import is_library
+from mcheck._model.places import origin
 from mcheck._model.runtime import current
 
 # The functions of asyncio whose behaviour shows the order of a set.
@@ -43,6 +44,8 @@ class TaskSet(set[Any]):
         members = [member for member in self._order if member in self]
         members += [member for member in super().__iter__() if member not in self._order]
         loop: Any = asyncio._get_running_loop()
+        while caller.f_back and _acts_for_its_caller(caller):
+            caller = caller.f_back
         name = caller.f_code.co_qualname
         if self._chosen or not hasattr(loop, "shuffle") or (is_library(caller) and name not in _ORDERING):
             return members
@@ -60,6 +63,14 @@ class TaskSet(set[Any]):
         member = self._listed(sys._getframe(1))[0]
         self.remove(member)
         return member
+
+
+def _acts_for_its_caller(frame: FrameType) -> bool:
+    """As `Counter(done)` does, or the stand-in that rewritten code calls for `list(done)`."""
+    module = str(frame.f_globals.get("__name__"))
+    if origin(frame.f_code.co_filename) == "standard":
+        return not module.startswith("asyncio")
+    return module.startswith("mcheck._compile.")
 
 
 def _is_ours() -> bool:

@@ -54,6 +54,8 @@ class Job:
                 self.future.set_result(value)
             else:
                 self.future.set_exception(error)
+        elif self.finished and isinstance(failed := self._reply[1], AssertionError):
+            raise failed  # though its caller was cancelled
 
     def park(self) -> Any:
         """On the job's thread: wait for `resume`, and return or raise what it was given."""
