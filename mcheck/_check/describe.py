@@ -21,6 +21,7 @@ from mcheck._model.agent import Agent
 from mcheck._model.capture import captures
 from mcheck._model.network import Parcel
 from mcheck._model.places import code_of, def_line, is_standard
+from mcheck._model.protocol import Protocol
 from mcheck._model.rules import LEDGER, PROTOCOL, World
 from mcheck._model.runtime import Host, fields
 from mcheck._model.symmetric import Identity, Symmetric
@@ -99,7 +100,8 @@ class Describer:
             return obj  # type: ignore[no-any-return]
         if kind is int:
             return obj if obj.bit_length() < 10_000 else Name(hex(obj))
-        if issubclass(kind, Host):
+        is_copy = issubclass(kind, Protocol) and obj is not self.world.hosts[PROTOCOL]
+        if issubclass(kind, Host) and not is_copy:
             if id(obj) not in self._waiting:
                 return Name(self.name(obj))
             self._waiting.remove(id(obj))

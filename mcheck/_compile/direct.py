@@ -41,6 +41,9 @@ class _Direct(Execution):
 
     get = get_all = expose = view = _give_up
 
+    def holds_twice(self, term: Term) -> bool:
+        self._give_up()
+
     def number(self, index: int, size: int) -> int:
         return self._give_up() if self.symmetric else index
 

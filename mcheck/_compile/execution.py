@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import Freezer, Uncapturable, immutable_term
 from mcheck._compile.values.loose import SETS
-from mcheck._compile.values.terms import digest, order_key
+from mcheck._compile.values.terms import Term, digest, order_key
 from mcheck._compile.values.thaw import deep_copy
 from mcheck._model.places import user_line
 from mcheck._model.runtime import Abort, Run, refuse
@@ -204,14 +204,21 @@ class Execution(Run):
         if self.record.widest:
             self.record.sensitive = True
 
-    def tell_apart(self, one: object, other: object) -> None:
+    def compare_identity(self, one: object, other: object) -> None:
+        """Equal immutable values come out of a state as one object, which need not be the one put in."""
         for stored, given in () if self.trial.loose else ((one, other), (other, one)):
             term = self.codec.known.get(id(stored))
-            if term and term[0] not in ("const", "id") and immutable_term(self.codec, given) == (term,):
+            if not term or term[0] in ("const", "id") or term == ("tuple",):
+                continue
+            if self.holds_twice(term) if one is other else immutable_term(self.codec, given) == (term,):
                 refuse(
                     f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
-                    "contents of an immutable value. Use ==, or make the constants members of an Enum."
+                    "contents of an immutable value. Use == or an index, or an Enum for constants."
                 )
+
+    def holds_twice(self, term: Term) -> bool:
+        """Whether what has been read of the state has this value in several places."""
+        return False
 
     def number(self, index: int, size: int) -> int:
         if not self.symmetric:

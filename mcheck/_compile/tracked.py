@@ -12,7 +12,7 @@ from mcheck._compile.execution import Execution, Record, Trial
 from mcheck._compile.layout import FRESH, Cell, Layout, Scan, Slot
 from mcheck._compile.twins import Binding, bind, blank_copies, track, twin_class
 from mcheck._compile.values.freeze import Attributes, Freezer, Uncapturable
-from mcheck._compile.values.terms import ABSENT, Term, order_key
+from mcheck._compile.values.terms import ABSENT, Term, occurrences, order_key
 from mcheck._compile.values.thaw import Thawer
 from mcheck._compile.views import SetView, View, open_view
 from mcheck._model.places import user_line
@@ -103,6 +103,15 @@ class Tracked(Execution):
 
     def member(self, slot: Slot) -> Any:
         return self.thawer(0, slot.cell).thaw(slot.key[3])
+
+    def holds_twice(self, term: Term) -> bool:
+        count = 0
+        for read in () if self.process else self.record.reads:
+            slot = self.layout.slots[~read if read < 0 else read]
+            held = slot.terms[self.vectors[read < 0][slot.index]]
+            if held is not ABSENT:
+                count += occurrences(("fact", *slot.key[3:], held), term)
+        return count > 1
 
     def depend(self, scan: Scan, side: int) -> None:
         self.record.tags[scan.tag + side] = None

@@ -149,8 +149,8 @@ class Run:
     def note_tie(self) -> None:
         """Note that `min`, `max` or `sorted` met members that only their given order tells apart."""
 
-    def tell_apart(self, one: object, other: object) -> None:
-        """Note that `is` found two objects of one class to be different."""
+    def compare_identity(self, one: object, other: object) -> None:
+        """Note an `is` between two objects of one class."""
 
     def number(self, index: int, size: int) -> int:
         """The index under which an identity is printed."""

@@ -23,6 +23,8 @@ EXPECTED = {
     "LateTie": caught(79),
     "ConstantByIdentity": {"refused": ["two equal Phase values", "Use =="]},
     "ShortcutInEq": {"states": 2},
+    "DuplicatesByIdentity": {"refused": ["two equal Phase values"]},
+    "PairsByIdentity": {"states": 4, "distinct": "holds"},
 }
 
 
@@ -162,3 +164,30 @@ class ShortcutInEq(ConstantByIdentity):
     def start(self):
         require(self.phase == IDLE)
         self.phase = BUSY
+
+
+class DuplicatesByIdentity(Protocol):
+    def __init__(self):
+        self.log = []
+
+    @action(name="ab")
+    def append(self, name):
+        require(len(self.log) < 2)
+        self.log.append(Phase(name))
+
+    @invariant
+    def distinct(self):
+        return all(one is other or one.name != other.name for one in self.log for other in self.log)
+
+
+class PairsByIdentity(DuplicatesByIdentity):
+    """No two members of a set are equal, so `is` means the same in every state."""
+
+    def __init__(self):
+        self.log = set()
+
+    def append(self, name):
+        self.log.add(("entry", name))
+
+    def distinct(self):
+        return all(one is other or one != other for one in self.log for other in self.log)

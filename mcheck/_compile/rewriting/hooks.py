@@ -113,8 +113,8 @@ def is_subset(part: set[Any], held: Any) -> Any:
 
 def is_same(left: Any, right: Any, wanted: bool) -> bool:
     """`left is right`, or `is not`."""
-    if left is not right and type(left) is type(right) and (run := current.get()):
-        run.tell_apart(left, right)
+    if type(left) is type(right) and (run := current.get()):
+        run.compare_identity(left, right)
     return (left is right) is wanted
 
 

@@ -63,6 +63,12 @@ def tagged(term: Term, tag: str) -> Iterator[Term]:
             pending += part
 
 
+def occurrences(term: Term, part: Term) -> int:
+    if term == part:
+        return 1
+    return sum([occurrences(inner, part) for inner in term]) if isinstance(term, tuple | frozenset) else 0
+
+
 def _replace(term: Term, tag: str, by: Callable[[Term], Term]) -> Term:
     kind = type(term)
     if kind is tuple:
