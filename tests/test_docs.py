@@ -26,7 +26,10 @@ def has_samples(page):
 
 
 def execute(arguments, folder):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+    # Compiling mcheck again and loading others' plugins would take most of the time.
+    unwanted = ("PYTEST", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return subprocess.run(
         [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True, check=False
     )
@@ -56,7 +59,7 @@ def test_the_samples_do_what_the_page_says(page, tmp_path):
     script = []
     for language, text in BLOCK.findall(page.read_text()):
         if language == "python" and (named := re.match(r"# (\w+\.py)\n", text)):
-            (tmp_path / named[1]).write_text(text[named.end() :])
+            (tmp_path / named[1]).write_text(text)
             script.append(f"import {named[1].removesuffix('.py')}")
         elif language == "python":
             script.append(text)

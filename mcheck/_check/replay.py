@@ -256,7 +256,8 @@ class _Follower:
             chosen = ", ".join(show(choice.value) for choice in step.choices)
             return f"{title} can no longer choose {chosen}"
         if not any(rule.kind == "action" and rule.name == step.action for rule in compiled.catalogue.rules):
-            return f"{compiled.cls.__name__} has no step named {step.action}"
+            caveat = "if it was renamed, this trace shows nothing"
+            return f"{compiled.cls.__name__} has no step named {step.action}; {caveat}"
         describer = Describer(compiled.runner.codec, compiled.cast.world)
         for instance in compiled.steps:
             named = instance.mode == "action" and instance.rule.name == step.action

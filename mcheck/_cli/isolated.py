@@ -82,7 +82,8 @@ def attempt(
             except ModelError as error:
                 outcomes.append((None, None, str(error)))
             else:
-                outcomes.append((not replayed.recurs, replayed.step, replayed.reason))
+                blocked = False if replayed.recurs else True if replayed else None  # raising blocks nothing
+                outcomes.append((blocked, replayed.step, replayed.reason))
     return outcomes
 
 

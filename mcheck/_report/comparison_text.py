@@ -13,7 +13,11 @@ from mcheck._report.comparison import Comparison, Crossing, Variant
 from mcheck._report.paint import Paint
 from mcheck._report.wording import count, inert
 
-_OUTCOMES = {True: ("blocked by", "new"), False: ("not blocked by", "red"), None: ("cannot run on", "yellow")}
+_OUTCOMES = {
+    True: ("blocked by", "new"),
+    False: ("not blocked by", "red"),
+    None: ("cannot finish on", "yellow"),
+}
 
 
 class _Cell(NamedTuple):

@@ -75,6 +75,17 @@ def warnings(results: Sequence[Result], swept: Sequence[str], widen: Callable[[R
     a search stops at a violation, so `widen` gives a run's result for all of them.
     """
     wide = functools.cache(lambda index: widen(results[index]))
+
+    def mended_on_the_way(start: int, end: int) -> bool:
+        """Whether a value in between has the same fix and gives up nothing for it."""
+        fixed = set(vacuity.mended(results[start], results[end]))
+        return any(
+            fixed <= set(vacuity.mended(results[start], results[index]))
+            and not wide(index).stopped
+            and not vacuity.loss(wide(start), wide(index))
+            for index in range(min(start, end) + 1, max(start, end))
+        )
+
     losses: dict[tuple[str, vacuity.Loss], tuple[list[Result], Result]] = {}
     for outer, group in itertools.groupby(range(len(results)), lambda index: _outer(results[index], swept)):
         line = list(group)
@@ -83,7 +94,8 @@ def warnings(results: Sequence[Result], swept: Sequence[str], widen: Callable[[R
             rivals = [other for other in broken if vacuity.mended(results[other], results[index])]
             if rivals:
                 nearest = min(rivals, key=lambda other: abs(other - index))
-                if loss := vacuity.loss(wide(nearest), wide(index)):
+                loss = vacuity.loss(wide(nearest), wide(index))
+                if loss and not mended_on_the_way(nearest, index):
                     loss = loss._replace(fixed=vacuity.mended(results[nearest], results[index]))
                     losses.setdefault((outer, loss), ([], results[nearest]))[0].append(results[index])
     return [

@@ -4,6 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from mcheck import verify
+from mcheck._check.loader import load
+from mcheck._check.tracefile import Counterexample
+from mcheck._cli.isolated import attempt
+
 # Two people, each idle, looking or inside: all 3 * 3 pairs are reachable, and 8 once entering is checked.
 LOCK = """\
 from mcheck import Protocol, action, invariant, require, sometimes
@@ -68,12 +73,20 @@ def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
     assert "holds in Shut" in warning and "used is never reached and enter never fires" in warning
 
 
+def test_a_variant_that_raises_is_not_said_to_block_a_counterexample(write):
+    write("p.py", LOCK, after="\nclass Raises(Lock):\n    def enter(self, who):\n        raise KeyError\n")
+    example = Counterexample.of(result := verify(load("p.py::Lock").classes[0]), result["exclusive"])
+    assert attempt("p.py::Raises", [({}, example)]) == [(None, 3, "it raises KeyError")]
+
+
 def test_a_sweep_warns_where_a_violation_vanishes_with_the_work(mcheck, write):
     write("p.py", LOCK)
     for target in ("p.py::Lock", "p.py::Same"):  # a control, which skips the @sometimes, and not one
-        [warning] = re.findall("warning: .*", mcheck("verify", target, "--sweep", "room=0..2").stdout)
+        [warning] = re.findall("warning: .*", mcheck("verify", target, "--sweep", "room=0,2").stdout)
         assert "exclusive holds with room=0," in warning and "used is never reached" in warning
         assert warning.endswith("unlike with room=2.")
+    # With room for one it is used and exclusive, so doing less is not what removes the violation.
+    assert "warning" not in mcheck("verify", "p.py::Same", "--sweep", "room=0..2").stdout
 
 
 def test_a_baseline_fails_only_when_something_is_worse(mcheck, write):

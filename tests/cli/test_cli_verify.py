@@ -129,7 +129,7 @@ def test_a_sweep_gives_a_result_for_each_value_and_bands_in_text(mcheck, write):
         ("verify p.py --sweep top=0..99999999999", "more than 100,000 runs"),
         ("verify p.py --out p.py/out", "p.py is not a directory"),
         ("verify p.py --max-memory lots", "--max-memory"),
-        ("render p.py -o t.svg", "not JSON"),
+        ("render p.py -o t.svg", "one of the .json files"),
         ("render p.py -o t.gif", "Cannot tell a format"),
         ("p.py", "mcheck verify p.py"),
     ],
