@@ -245,7 +245,7 @@ class AnyModel(BaseChatModel):
     _llm_type = "any"
 
     def _generate(self, messages, *_, **__):
-        calls = [{"name": "add_one", "args": {}, "id": f"call{len(messages)}{n}"} for n in range(2)]
+        calls = [{"name": name, "args": {}, "id": f"{name}{len(messages)}"} for name in ("add_one", "bump")]
         options = [calls[:1], []] if self.patient else [calls, []] if len(messages) == 1 else [[]]
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=choose(options)))])
 
@@ -257,11 +257,18 @@ def add_one() -> str:
     return "ok"
 
 
+@langchain_tool
+async def bump() -> str:
+    """Add one, in a single call."""
+    await get_runtime().context.bump()
+    return "ok"
+
+
 def agent(patient):
     async def think(state):
         return {"messages": [await AnyModel(patient=patient).ainvoke(state["messages"])]}
 
-    builder = StateGraph(MessagesState).add_node("think", think).add_node("tools", ToolNode([add_one]))
+    builder = StateGraph(MessagesState).add_node("think", think).add_node("tools", ToolNode([add_one, bump]))
     builder.add_edge(START, "think").add_edge("tools", "think")
     return builder.add_conditional_edges("think", tools_condition).compile()
 

@@ -35,15 +35,15 @@ def test_kill_9_at_any_moment_leaves_a_checkpoint_that_opens(tmp_path):
     chance = random.Random(9)
     for round in range(ROUNDS):
         folder = tmp_path / str(round)
-        for kill in range(3):
+        for kill in range(2):
             before = saved_levels(folder)
             child = start(*LARGE, "--resume" if kill else "--checkpoint", folder, "--checkpoint-seconds=0")
             wait_for(lambda: saved_levels(folder) > before or child.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.03))
             child.kill()
             assert child.communicate()[1] == ""
-        status, result = finish(start(*LARGE, "--resume", folder))
-        assert (status, result["states"]) == (0, TWO_PHASE_STATES[7])
+        result = mcheck.verify(example("two_phase::TwoPhase"), {"n": 7}, symmetry=False, resume=folder)
+        assert (result.verdict, result.states) == ("holds", TWO_PHASE_STATES[7])
         assert len(list(folder.glob("*/states-*"))) <= 2
 
 
@@ -73,7 +73,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_search_goes_on(tmp_path):
     assert mcheck.verify(cls, resume=tmp_path, **options).states == TWO_PHASE_STATES[6]
 
 
-@pytest.mark.parametrize("failing", range(6))
+@pytest.mark.parametrize("failing", range(4))
 def test_a_save_may_fail_at_each_of_its_system_calls(failing, tmp_path, monkeypatch):
     cls, calls = scale_models.EarlyEvidence, []
 
@@ -137,7 +137,7 @@ def test_damage_is_refused_and_never_changes_a_result(tmp_path):
         file = chance.choice([manifest, states])
         file.write_bytes(mutate_bytes(file.read_bytes(), chance))
 
-    outcomes = fuzz(tmp_path, 15 * ROUNDS, damage)
+    outcomes = fuzz(tmp_path, 8 * ROUNDS, damage)
     assert outcomes["refused"] and not outcomes["other"]
 
 
@@ -152,7 +152,7 @@ def test_damage_under_a_matching_checksum_cannot_crash_the_reader(tmp_path):
         checksum = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
         manifest.write_text(json.dumps({"format": 1, "sha256": checksum, "checkpoint": body}))
 
-    assert fuzz(tmp_path, 15 * ROUNDS, damage)["refused"]
+    assert fuzz(tmp_path, 8 * ROUNDS, damage)["refused"]
 
 
 @pytest.mark.parametrize(

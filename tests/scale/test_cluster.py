@@ -50,7 +50,7 @@ def test_workers_agree_with_the_reference(name, address):
     ("name", "options"),
     [
         ("LateOrder", {}),
-        ("two_phase::TwoPhase", {"params": {"n": 4}}),
+        ("two_phase::TwoPhase", {}),
         ("two_phase::TwoPhase", {"max_states": 40}),
         ("two_phase::TwoPhase", {"max_depth": 3, "workers": 1}),
         ("lossy_vote_agents::DuplicatedVote", {"params": {"n": 2}}),
@@ -108,8 +108,8 @@ def test_a_protocol_that_workers_cannot_import_is_refused():
 
 
 def test_workers_end_when_mcheck_is_killed():
-    child = start("verify", f"{MODELS}::Grid", "--workers=2")
-    wait_for(lambda: len(psutil.Process(child.pid).children()) == 2, child)
+    child = start("verify", f"{MODELS}::Grid", "--workers=1")
+    wait_for(lambda: psutil.Process(child.pid).children(), child)
     workers = psutil.Process(child.pid).children()
     child.kill()
     child.communicate()

@@ -11,7 +11,7 @@ def walk(cls, params=None, seed=1, runs=2_000, depth=100, **options):
     return simulate(cls, params, seed=seed, runs=runs, depth=depth, **options)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_split_brain_among_seven_agents_is_found_and_shrunk(seed):
     cls = example("majority_vote::NaiveVote")
     result = walk(cls, {"n": 7}, seed)

@@ -25,10 +25,12 @@ _QUIET = {
 }
 # Its input closes when this process ends, however that happens, and then it ends too.
 _WORKER = """
-import os, runpy, threading
+import gc, os, runpy, threading
 lifeline = os.dup(0)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(1)), daemon=True).start()
+import distributed
+gc.freeze()  # a search looks through all other objects for the user's functions
 runpy.run_module("distributed.cli.dask_worker", run_name="__main__")
 """
 
