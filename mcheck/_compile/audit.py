@@ -22,6 +22,7 @@ _FIRST_MISSES = 24  # of a rule, which always are
 _BLIND_MISSES = 4_000  # the same, for code without hooks to say when it reaches a new line
 _THINNED = 256
 _CREDIT = 800  # executions that a rule may spend on trying every order
+_SMALL_STATES, _SMALL_CREDIT = 2_000, 12_000  # it may spend more while the search is small
 _IN_TURN = 8  # after that, one miss in so many tries a further order
 _WATCHED = Trial(audited=True)
 
@@ -31,6 +32,7 @@ class Auditor:
         self.explorer = explorer
         self.layout = explorer.layout
         self.thorough = True
+        self._credit = _SMALL_CREDIT
         self.widest = 0  # the largest collection whose order could have mattered
 
     def outcome(self, instance: Instance) -> Outcome:
@@ -90,14 +92,14 @@ class Auditor:
     def _variants(self, tally: Tally, record: Record, full: bool) -> Iterator[int]:
         if record.sensitive:
             self.widest = max(self.widest, record.widest)
-        due = full or tally.credit < _CREDIT or not tally.misses % _IN_TURN
+        due = full or tally.credit < self._credit or not tally.misses % _IN_TURN
         together = self._spread(tally, record.widest, record.sensitive or (full and record.widest <= 3))
         return chain(together, splits(record)) if record.sensitive and due else together
 
     def _spread(self, tally: Tally, size: int, every: bool) -> Iterator[int]:
         """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
         count = orders(size) if size > 1 else 0
-        if every and (self.thorough or tally.credit < _CREDIT or self.explorer.met_new_code):
+        if every and (self.thorough or tally.credit < self._credit or self.explorer.met_new_code):
             tally.credit += count
             return iter(range(1, count))
         turn, due = divmod(tally.misses, _IN_TURN)
@@ -152,6 +154,7 @@ class Auditor:
 
     def note_size(self, states: int) -> None:
         self.thorough = states <= _THOROUGH_STATES
+        self._credit = _SMALL_CREDIT if states <= _SMALL_STATES else _CREDIT
 
     def note_initial(self, facts: dict[Any, Any]) -> None:
         for key, term in facts.items() if self.layout.identities else ():

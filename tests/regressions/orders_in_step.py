@@ -5,7 +5,7 @@ A dict over two keys has 5 states once its order counts: empty, one key in 2 way
 
 import json
 
-from mcheck import Protocol, Symmetric, action, invariant
+from mcheck import Protocol, Symmetric, action, invariant, require
 
 DISAGREE = {"states": 25, "agree": {"verdict": "violated", "steps": 4}, "reference": False}
 EXPECTED = {
@@ -14,6 +14,7 @@ EXPECTED = {
     "PairedSets": {"refused": ["order of a set"]},
     "PairedInInit": {"refused": ["order of a set"]},
     "PairedIdentities": {"refused": ["which identity comes first"]},
+    "LateAsymmetry": {"refused": ["which identity comes first"]},
     "FilledAlike": {"states": 4, "agree": "holds"},
 }
 
@@ -81,3 +82,20 @@ class FilledAlike(Protocol):
     def agree(self):
         in_step = list(self.sent.values()) == list(self.seen[0].values())
         return in_step and dict(zip(self.nodes, self.sent.values(), strict=True)) == self.sent
+
+
+class LateAsymmetry(Protocol):
+    """One state in hundreds tells the identities apart, in an order that is not the reverse."""
+
+    def __init__(self):
+        self.nodes = Symmetric("node", 3)
+        self.counts = dict.fromkeys(self.nodes, 0)
+
+    @action(node=lambda s: s.nodes)
+    def count(self, node):
+        require(self.counts[node] < 12)
+        self.counts[node] += 1
+
+    @invariant
+    def not_this(self):
+        return [self.counts[node] for node in self.nodes] != [9, 11, 10]
