@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mcheck._model.parts import parts
 from mcheck._model.places import user_line
 from mcheck._model.runtime import Abort, Host, Run, choose, current, refuse
+from mcheck._model.symmetric import Identity
 
 if TYPE_CHECKING:
     from mcheck._model.tool import Tool
@@ -23,7 +24,7 @@ ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
     "fails before taking effect",
     "takes effect, then fails",
 )
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes, Identity})
 _LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
 _SPELLINGS = {
     GET: "{0}",
@@ -46,7 +47,7 @@ class Call:
         self.line = user_line()
         if name in ("__exit__", "__aexit__") and len(arguments) == 3:
             arguments = (*arguments[:2], None)  # a traceback cannot cross
-        elif keywords or not _ATOMS.issuperset(map(type, arguments)):
+        elif not (_is_plain(arguments) and _is_plain(tuple(keywords.values()))):
             arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
         self.arguments, self.keywords = arguments, keywords
 
@@ -132,7 +133,7 @@ class Call:
 
             reply = at_once(reply)
             rebuild = _same if self.tool._mc_is_async(self.name) else _ready
-        if type(reply) in _ATOMS or issubclass(type(reply), Host):
+        if _is_plain(reply) or issubclass(type(reply), Host):
             return reply, rebuild
         if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
             refuse(
@@ -168,6 +169,15 @@ class Call:
 def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Do to the real object what was asked of its tool."""
     return getattr(held, *arguments) if name == GET else getattr(held, name)(*arguments, **keywords)
+
+
+def _is_plain(value: Any, levels: int = 4) -> bool:
+    """Whether it is an atom or a tuple of plain values, and so needs no copy."""
+    if type(value) is not tuple:
+        return type(value) in _ATOMS
+    return _ATOMS.issuperset(map(type, value)) or (
+        levels > 0 and all(_is_plain(item, levels - 1) for item in value)
+    )
 
 
 def _acts_as_method(attribute: Any) -> bool:

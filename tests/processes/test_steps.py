@@ -192,6 +192,27 @@ class Built:
         cell.get()
 
 
+def in_what_an_exception_does_not_pickle(self):
+    self.cell.get()
+    error = AttributeError("missing", name="x" * choose([1, 2]))
+    self.cell.get()
+    self.flag = len(error.name)
+
+
+def in_a_finalizer(self):
+    self.cell.get()
+    _ = Finalized(self, choose([1, 2]))
+    self.cell.get()
+
+
+class Finalized:
+    def __init__(self, protocol, value):
+        self.protocol, self.value = protocol, value
+
+    def __del__(self):
+        self.protocol.flag = self.value
+
+
 def in_a_builtin(self):
     self.cell.get()
     self.flag = sum((self.cell.get() for _ in "a"), choose([1, 2]))
@@ -205,6 +226,8 @@ def in_a_builtin(self):
         in_a_local_read_by_name,
         in_a_local_read_by_a_handler,
         in_an_object_being_built,
+        in_what_an_exception_does_not_pickle,
+        in_a_finalizer,
         in_a_builtin,
     ],
 )

@@ -119,9 +119,10 @@ def _stack(frame: FrameType, start: int, stop: int) -> list[Any]:
 
 def _contents(frame: FrameType, point: Point, stack: list[Any]) -> tuple[Any, ...]:
     held = _values(frame, range(count_locals(frame.f_code)))
-    # Discarding a generator runs its `finally` blocks, so one that is never read again still counts.
+    # Discarding a generator or an object with `__del__` runs code, so it counts even if it is never read.
     live = [
-        value if at in point.live or type(value) in RESUMABLE else Unbound for at, value in enumerate(held)
+        value if at in point.live or hasattr(type(value), "__del__") else Unbound
+        for at, value in enumerate(held)
     ]
     return (frame.f_globals.get("__name__"), point.name, *live, *stack)
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from itertools import pairwise
-from types import CoroutineType, FrameType
+from types import CoroutineType, FrameType, MemberDescriptorType
 from typing import Any
 
 from mcheck._compile.resuming.frames import RESUMABLE, Hidden, frame_of, suspended, waiting
@@ -80,11 +80,15 @@ class StackFreezer(Freezer):
         return ("window", type(obj).__name__, rest, *self._all(behind))
 
     def _exception(self, error: BaseException) -> Term:
-        return (
-            "exception",
-            self._reduced(error),
-            *self._all((error.args, error.__cause__, error.__context__)),
-        )
+        """Pickling may leave out some of what it holds."""
+        members = [
+            getattr(error, name, None)
+            for base in type(error).__mro__
+            for name, member in vars(base).items()
+            if type(member) is MemberDescriptorType and (base, name) != (AttributeError, "obj")
+        ]
+        held = (error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
+        return ("exception", self._reduced(error), *self._all(held))
 
 
 def standing(
