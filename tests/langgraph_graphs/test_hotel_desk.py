@@ -1,4 +1,4 @@
-"""The hotel desk holds, and each control's counterexample happens on a plain run of its graph."""
+"""Each counterexample of the hotel desk happens on a plain run of its graph."""
 
 import asyncio
 import functools
@@ -21,11 +21,19 @@ from langgraph.types import Command
 
 hotel = load(PROTOCOLS / "hotel_desk_langgraph.py")
 CONTROLS = hotel.HotelDesk.__subclasses__()
-verified = functools.cache(mcheck.verify)
 
 
-def test_the_fixed_desk_holds():
-    assert verified(hotel.HotelDesk).verdict == "holds"
+def intent_of(control):
+    return "party" if control is hotel.BothTakeTheLastRoom else "room"
+
+
+@functools.cache
+def verified(control):
+    """With only the answer of the model that leads to the bug. `test_protocols.py` searches them all."""
+    intent = intent_of(control)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hotel, "any_model", lambda _: intent)
+        return mcheck.verify(control)
 
 
 class Scripted:
@@ -51,10 +59,9 @@ class Scripted:
         return SimpleNamespace(**{name: functools.partial(call, name) for name in vars(type(real))})
 
 
-async def plain_run(graph, trace):
+async def plain_run(graph, intent, trace):
     """The library and asyncio as they are, with the trace's answers."""
     choices = [choice for step in trace.steps for choice in step.choices]
-    intent = next(choice.value for choice in choices if choice.label == "intent")
     answers = [choice.value for choice in choices if choice.label.startswith("answer to")]
     script = Scripted(event for step in trace.steps for event in step.events if event.kind == "call")
     reservations, office = hotel.Reservations(1), hotel.Office()
@@ -77,7 +84,7 @@ def test_the_counterexample_happens_on_a_plain_run(control):
     result = verified(control)
     assert result.as_expected
     (name,) = result.violates
-    world = asyncio.run(plain_run(control.graph, result[name].trace))
+    world = asyncio.run(plain_run(control.graph, intent_of(control), result[name].trace))
     with pytest.raises(AssertionError):
         assert getattr(control, name)(world) is not False
 
