@@ -74,6 +74,7 @@ class Compiled:
         self.core = Core(self, threads=threads, symmetry=[size for _, size in sets])
         self.layout = Layout(self.core, runner.codec, shape, identities if renames else None, self.cast.kinds)
         self.stage = Stage(self.layout, self.cast.world.hosts, self.cast.terms)
+        self.stage.change_outside = runner.guard.change_so_far
         runner.guard.adopt(*self.stage.classes)
         self.explorer = Explorer(runner, self.stage)
         self.auditor = Auditor(self.explorer)

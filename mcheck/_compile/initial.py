@@ -79,6 +79,7 @@ def _build(run: Execution, cls: type, keywords: dict[str, Any]) -> Any:
     protocol = cls(**keywords)
     for network in run.hosts:
         if issubclass(type(network), Network):
+            network._settle(run, protocol)  # type: ignore[attr-defined]
             held = fields(network)["_flight"]
             for entry, queue in held.items():
                 for message in queue if len(entry) == 2 else [entry[2].message]:

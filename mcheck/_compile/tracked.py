@@ -33,6 +33,7 @@ class Stage:
         }
         self.classes = list(classes.values())
         self.stop: Callable[[str], None] | None = None  # ends the search, for a process that has no end
+        self.change_outside: Callable[[], object] = lambda: None  # made by the execution in progress
         self.assumed: set[str] = set()  # by processes
         self.witnesses: dict[int, Any] = {}  # the vectors of states that processes replay, by their facts' id
         sides = [blank_copies(hosts, lambda host: classes[type(host)]) for _ in range(2)]

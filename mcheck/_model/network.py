@@ -143,13 +143,29 @@ class Network(Host):
             cls.__init__(agent, **keywords)
             _check_durable(agent)
             if run and self._settings.crashes != 0:
-                # What the agent was given is not its own: it stays shared, and no crash resets it.
                 given = [value for value in keywords.values() if run.contents(value) is None]
                 volatile = {key: value for key, value in fields(agent).items() if key not in agent.durable}
                 _check_apart(run, agent, volatile, given)
                 timers = [self._timers.get((id_, name)) for name in behaviour.timers]
                 self._fresh[id_] = (run.copy(volatile, given), given, timers)
         return dict(agents)
+
+    def _settle(self, run: Run, protocol: Host) -> None:
+        """Once `__init__` is over, tell what an agent was given for itself from what it shares.
+
+        No crash resets what is shared. An attribute that the protocol added counts as given.
+        """
+        networks = [host for host in run.hosts if issubclass(type(host), Network)]
+        hosts = [protocol, *(host for host in run.hosts if not issubclass(type(host), Network))]
+        hosts += [agent for network in networks for agent in network._spawned.values()]  # type: ignore[attr-defined]
+        for id_, (volatile, given, timers) in list(self._fresh.items()):
+            agent = self._spawned[id_]
+            lasting = {name: value for name, value in fields(agent).items() if name in agent.durable}
+            added = {name: value for name, value in fields(agent).items() if name not in volatile | lasting}
+            if given or added:
+                others = parts([lasting, *(fields(host) for host in hosts if host is not agent)])
+                shared = [value for value in (*given, *added.values()) if _overlap(run, value, others)]
+                self._fresh[id_] = (run.copy(volatile | added, shared), shared, timers)
 
     @property
     def in_flight(self) -> tuple[Envelope, ...]:

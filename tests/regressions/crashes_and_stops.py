@@ -4,6 +4,7 @@ from mcheck import Agent, Network, Protocol, action, invariant, require, timer
 
 EXPECTED = {
     "TimerOfAStoppedAgent": {"silent": "holds", "reference": False},
+    "GivenAndAdded": {"forgets_its_own": "holds", "log_is_shared": "holds", "states": 5, "reference": False},
     "DurableProperty": {"refused": ["durable", "property"]},
     "AliasOfADurable": {"refused": ["leaves out writer"]},
 }
@@ -30,6 +31,33 @@ class TimerOfAStoppedAgent(Protocol):
     @invariant
     def silent(self):
         return not self.alarm.rang
+
+
+class Worker(Agent):
+    def __init__(self, todo, log):
+        self.todo, self.log = todo, log
+
+    @action(budget=1)
+    def work(self):
+        self.done.append(self.todo.pop())
+        self.log.append("worked")
+
+
+class GivenAndAdded(Protocol):
+    """The states: at first, after work, after a crash, and after both in either order."""
+
+    def __init__(self):
+        self.net, self.log = Network(crashes=1), []
+        self.worker = self.net.spawn(Worker, todo=[1], log=self.log)["worker1"]
+        self.worker.done = []
+
+    @invariant
+    def forgets_its_own(self):
+        return self.worker.todo + self.worker.done == [1]
+
+    @invariant
+    def log_is_shared(self):
+        return self.worker.log is self.log and (self.log == ["worked"] or not self.worker.done)
 
 
 class Voter(Agent):

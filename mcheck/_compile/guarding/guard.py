@@ -92,6 +92,13 @@ class Guard:
         if picture and not isinstance(run.aborted, Refusal):
             self._hunt, run.aborted = Hunt(picture), NewCode()
 
+    def change_so_far(self) -> Variable | None:
+        """What the execution in progress has changed outside the state, and may yet take back."""
+        if not (self._watched or self._at_risk):
+            return None
+        picture = self._outside.change(among=None if self._watched else self._at_risk)
+        return picture and (picture.change() or picture.variable)
+
     def _note_steps(self, sighting: Sighting) -> None:
         album = self._outside.album
         if not sighting.codes.keys() <= self._steps.keys():

@@ -30,7 +30,7 @@ from mcheck._compile.guarding.pictures import cached_result, contents, global_in
 from mcheck._compile.guarding.purity import REPORTERS, is_shared_generator
 from mcheck._compile.guarding.snapshot import ATOMS, MISSING, Album, Batch, Picture, Variable, probe_for
 from mcheck._compile.rewriting.instrument import Instruments
-from mcheck._compile.values.codec import Codec, is_constant
+from mcheck._compile.values.codec import Codec, is_closure, is_constant
 from mcheck._compile.values.freeze import LOCKS
 from mcheck._model.agent import Agent
 from mcheck._model.decorators import Declaration
@@ -270,7 +270,7 @@ class Outside:
 
     def _function(self, function: Any, variable: Variable) -> None:
         code, title = function.__code__, callables.title_of(function)
-        if "<locals>" in function.__qualname__ and not self._copied:
+        if is_closure(function) and not self._copied:
             self._codec.outside.setdefault(id(function), f"outside:{title}")
         if hasattr(function, "cache_clear"):
             self._note_cache(function)

@@ -15,7 +15,7 @@ from types import CellType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from mcheck._compile.layout import Cell, Slot
-from mcheck._compile.values.codec import Codec, is_constant
+from mcheck._compile.values.codec import Codec, is_closure, is_constant
 from mcheck._compile.values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
 from mcheck._compile.values.terms import Carried, Term, order_key, tagged
 from mcheck._compile.values.thaw import Thawer
@@ -114,7 +114,7 @@ class Survey:
             return
         if key in self.numbers:
             self._references[self.numbers[key]] += 1
-        elif not is_constant(obj) and (kind is not FunctionType or "<locals>" in obj.__qualname__):
+        elif not is_constant(obj) and (kind is not FunctionType or is_closure(obj)):
             self.numbers[key] = len(self.objects)
             self.objects.append(obj)
             self._parents.append(parent)

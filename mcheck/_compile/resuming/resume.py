@@ -289,6 +289,12 @@ class Replayed(Process):
     def _commit(self, frame: FrameType | None, operands: object) -> None:
         """Write where the process stands, and fix the step's outcome before any `finally` block runs."""
         run = self.run
+        if variable := self._context.run(run.stage.change_outside):
+            refuse(
+                f"changes {variable}, which is outside the state, and lets other steps run before it "
+                "changes it back. Keep it in an attribute. In place of a threading lock, use a flag and "
+                "wait_until()."
+            )
         share_views(run)
         earlier = {id(obj): label for label, obj in self._held.items()}
         kept = list(self._held.values())  # so that their ids stay theirs

@@ -9,11 +9,11 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property
 from struct import calcsize
-from types import CodeType, ModuleType, SimpleNamespace
+from types import CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from mcheck._compile.values.terms import Term
-from mcheck._model.places import is_standard
+from mcheck._model.places import is_standard, origin
 from mcheck._model.runtime import fields, slot_names
 
 # Built-in classes whose subclasses are captured as the built-in's contents plus their own attributes.
@@ -149,6 +149,15 @@ def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
     error = base.__new__(cls, *arguments)
     base.__init__(error, *arguments)
     return error
+
+
+def is_closure(function: Any) -> bool:
+    """Whether a call made this function. `functools.wraps` hides that from its `__qualname__`."""
+    code = function.__code__
+    return "<locals>" in function.__qualname__ or (
+        "<locals>" in code.co_qualname
+        and (origin(code.co_filename) == "user" or type(vars(function).get("__wrapped__")) is MethodType)
+    )
 
 
 def plain_name(obj: Any) -> str:

@@ -18,7 +18,7 @@ from types import (
 )
 from typing import Any
 
-from mcheck._compile.values.codec import ClassInfo, Codec, is_constant, reduce_error
+from mcheck._compile.values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_error
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
 from mcheck._compile.values.terms import ABSENT, Carried, Term, normalise
 from mcheck._model.capture import captures
@@ -243,7 +243,7 @@ class Freezer:
     def _function(self, function: Any) -> Term:
         """A closure made by the protocol holds state like any object. Other functions are constants."""
         code = function.__code__
-        made_here = "<locals>" in function.__qualname__ and id(function) not in self.codec.outside
+        made_here = is_closure(function) and id(function) not in self.codec.outside
         if not made_here:
             return self.codec.constant(function)
         parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)

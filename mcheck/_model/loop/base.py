@@ -257,6 +257,9 @@ class BaseLoop(asyncio.AbstractEventLoop):
     def running(self) -> Iterator[None]:
         """Be the running loop, and afterwards leave no task behind, however the block ended."""
         outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
+        interrupted = outer and asyncio.current_task(outer)
+        if outer and interrupted:  # from Python 3.14 a thread has one current task, whatever its loop
+            asyncio._leave_task(outer, interrupted)
         asyncio._set_running_loop(self)
         sys.set_asyncgen_hooks(self._generators.setdefault, self._generator_dropped)
         try:
@@ -268,6 +271,8 @@ class BaseLoop(asyncio.AbstractEventLoop):
             finally:
                 sys.set_asyncgen_hooks(*hooks)
                 asyncio._set_running_loop(outer)
+                if outer and interrupted:
+                    asyncio._enter_task(outer, interrupted)
 
     def abandon(self) -> None:
         """Unwind every unfinished task now, so that none of its code runs later, in a finalizer."""
