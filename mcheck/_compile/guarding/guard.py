@@ -97,7 +97,7 @@ class Guard:
         if not (self._watched or self._at_risk):
             return None
         picture = self._outside.change(among=None if self._watched else self._at_risk)
-        return picture and (picture.change() or picture.variable)
+        return (picture.change() or picture.variable) if picture else None
 
     def _note_steps(self, sighting: Sighting) -> None:
         album = self._outside.album

@@ -134,7 +134,9 @@ class Watchdog:
         lines: dict[FrameType, set[int]] = {}  # the user's frames that were there at every look
         while not self._asleep.acquire(timeout=limit / _LOOKS):
             run = self._running()
-            frames = _stack(sys._current_frames().get(self._thread)) if run else []
+            # A frame that is held keeps its locals, which a paused process would seem to refer to.
+            is_slow = run is not None and run is last and looks >= _LOOKS // 4
+            frames = _stack(sys._current_frames().get(self._thread)) if is_slow else []
             if run is None or run is not last or _is_debugged(frames) or _is_importing(frames):
                 last, looks, lines = run, 0, {}
                 continue
@@ -142,7 +144,7 @@ class Watchdog:
             lines = {
                 frame: lines.get(frame, set()) | {frame.f_lineno or frame.f_code.co_firstlineno}
                 for frame in frames
-                if origin(frame.f_code.co_filename) == "user" and (looks == 1 or frame in lines)
+                if origin(frame.f_code.co_filename) == "user" and (looks == _LOOKS // 4 + 1 or frame in lines)
             }
             if looks == _LOOKS:
                 line = user_line(frames[0]) if frames else None

@@ -43,9 +43,16 @@ def _is_open(codec: Codec, kind: type) -> bool:
     return kind is CellType or (kind not in captures and codec.info(kind).base is not None)
 
 
+def _is_asyncio(kind: type) -> bool:
+    """Whether this is a class of futures or of event loops."""
+    return hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon_threadsafe")
+
+
 def _parts(codec: Codec, obj: Any) -> Iterator[tuple[str, Any, Any]]:
     """Each reference that an object has: the kind of step, the step, and the object that it leads to."""
     kind = type(obj)
+    if _is_asyncio(kind):  # it is refused if it is kept, and would lead to the whole heap
+        return
     if issubclass(kind, dict):
         for key, value in dict.items(obj):
             yield from (("key", _NO_WAY, key), ("item", key, value))
@@ -149,7 +156,7 @@ class Survey:
             reachable = reachable and frozen is not None
             steps.append((kind, *(frozen or ())))
             obj, parent = self.objects[parent], self._parents[parent]
-        if not reachable and (hasattr(cls, "_asyncio_future_blocking") or hasattr(cls, "call_soon")):
+        if _is_asyncio(cls):
             refuse(f"uses {parent[2]} to hold {ASYNCIO_OBJECT}.")
         if not reachable:
             refuse(

@@ -306,7 +306,8 @@ class Freezer:
     def _reduced(self, obj: Any) -> Term:
         try:
             reducer = copyreg.dispatch_table.get(type(obj))
-            recipe = reducer(obj) if reducer else reduce_error(obj) or obj.__reduce_ex__(4)
+            # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
+            recipe = reduce_error(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
         except Exception:
             raise Uncapturable(
                 f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
