@@ -191,6 +191,8 @@ class Compiled:
             tally.unrecorded += 1
             return None, result, ()
         tally.paths += 1
+        for tag in record.tags:
+            self.layout.users[tag].add(step)
         return list(record.reads), result, list(record.tags)
 
     def _directly(self, instance: Instance) -> Answer | None:

@@ -103,6 +103,7 @@ class Layout:
         self.version = 0  # grows when a scan gains a slot
         self.vectors: tuple[array[int], ...] = ()  # in use, and so kept as long as `slots`
         self.defaults: dict[Term, Term] = {}  # value 0 of slots yet to be made
+        self.users: defaultdict[int, set[int]] = defaultdict(set)  # the steps whose paths carry each tag
         self._tags = 0
         self._positions = {identity: position for position, identity in enumerate(self.identities)}
         self.attributes = {host: self.new_scan() for host in kinds}
@@ -129,6 +130,11 @@ class Layout:
     def new_scan(self, keep: Callable[[Any], bool] | None = None) -> Scan:
         self._tags += 2
         return Scan(self._tags - 2, keep)
+
+    def narrowed(self, scan: Scan) -> None:
+        """A scan has lost slots. Their tests would stay near the roots of trees, and multiply every path."""
+        for step in self.users.pop(scan.tag, set()) | self.users.pop(scan.tag + 1, set()):
+            self.core.forget(step)
 
     def cell(self, host: Term, name: str) -> Cell:
         cell = self.cells[host].get(name)

@@ -63,6 +63,7 @@ def _load(view: View, key: Hashable, make: Callable[[], Judge]) -> bool:
         found.slots = slots
     elif type(found.keep) is Judge and (cleared := found.keep.cleared()):
         found.slots = [slot for slot in found.slots if id(slot.member) not in cleared]
+        run.layout.narrowed(found)
     view.scan(found)
     run.note_wide(cell, len(found.slots))
     return True
