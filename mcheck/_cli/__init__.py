@@ -5,6 +5,7 @@ Those modules import only click and `common` at the top, since `mcheck --help` l
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -77,4 +78,5 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # a search makes many objects and few cycles
     cli(prog_name="mcheck")
