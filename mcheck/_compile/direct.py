@@ -22,6 +22,7 @@ from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal
 
 T = TypeVar("T")
 Answer = list[list[int] | None] | bool
+_Preset = list[tuple[Cell, dict[str, Any], Any, bool]]  # with its twin's dict, its value, and if it is split
 _FLAT = {"list": list, "dict": dict, "set": set}
 
 
@@ -47,12 +48,6 @@ class _Direct(Execution):
     def number(self, index: int, size: int) -> int:
         return self._give_up() if self.symmetric else index
 
-    def again(self, mode: Any, script: list[int]) -> _Direct:
-        """A fresh run like this one, which is only their pattern."""
-        run = object.__new__(_Direct)
-        run.__dict__ = {**self.__dict__, "mode": mode, "script": script, "widths": [], "picks": []}
-        return run
-
     def note_tie(self) -> None:
         self.sensitive = True
 
@@ -73,30 +68,32 @@ class _Direct(Execution):
 class Direct:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer, self.layout, self.stage = explorer, explorer.layout, explorer.stage
-        self._run = _Direct("step", (), self.layout.codec, bool(self.layout.identities), RECORDED, Record())
+        self._pattern = self.layout.codec, bool(self.layout.identities), RECORDED, Record()
+        self._sensitive = False  # whether the step in hand has used an order that could matter
+        self._domains: dict[Any, frozenset[Any]] = {}
         self._vector: Any = None
         self._values: dict[Cell, Any] = {}  # in the explorer's state
-        self._presets: dict[Tally, list[tuple[Cell, dict[str, Any], Any, bool]]] = {}
+        self._presets: dict[Tally, _Preset] = {}
         self._dicts = [binding.values for binding in self.stage.in_use[1]]
 
     def answer(self, instance: Instance) -> Answer | None:
         """What `learn` gives for the explorer's state, or None if this cannot tell."""
-        tally, run = instance.family.tally, self._run
+        tally = instance.family.tally
         if self._vector is not self.explorer.vectors[0]:
-            self._vector, self._values, self._presets, run.domains = self.explorer.vectors[0], {}, {}, {}
+            self._vector, self._values, self._presets, self._domains = self.explorer.vectors[0], {}, {}, {}
         try:
             preset = self._presets.get(tally) or self._presets.setdefault(tally, self._preset(tally))
-            run.backwards, run.sensitive = False, tally.sensitive
-            answer = self._branches(instance, preset)
-            if run.sensitive:
-                run.backwards = True
-                if _as_set(self._branches(instance, preset)) != _as_set(answer):
+            self._sensitive = tally.sensitive
+            answer = self._branches(instance, preset, False)
+            if self._sensitive:
+                reverse = self._branches(instance, preset, True)
+                if reverse != answer and _as_set(reverse) != _as_set(answer):
                     return None
             return answer
         except (_GiveUp, NewCode, Refusal, Uncapturable):
             return None
 
-    def _preset(self, tally: Tally) -> list[tuple[Cell, dict[str, Any], Any, bool]]:
+    def _preset(self, tally: Tally) -> _Preset:
         preset = []
         for cell in tally.cells:
             value = (
@@ -138,22 +135,23 @@ class Direct:
             raise _GiveUp
         return value
 
-    def _branches(self, instance: Instance, preset: list[tuple[Cell, dict[str, Any], Any, bool]]) -> Answer:
+    def _branches(self, instance: Instance, preset: _Preset, backwards: bool) -> Answer:
         is_action = instance.mode == "action"
         branches: list[list[int] | None] = []
         script: list[int] | None = []
         while script is not None:
-            run = self._run.again("step" if is_action else "property", script)
+            run = _Direct("step" if is_action else "property", script, *self._pattern)
+            run.backwards, run.domains = backwards, self._domains
             for cell, values, value, is_split in preset:
                 if not is_split:
                     values[cell.name] = value
-                elif run.backwards and type(value) is dict:
+                elif backwards and type(value) is dict:
                     values[cell.name] = dict(reversed(value.items()))
                 else:
                     values[cell.name] = value.copy()
             try:
                 answer, error = self.explorer.runner.execute(run, instance.perform, self.stage.world, run)
-                self._run.sensitive = run.sensitive
+                self._sensitive = self._sensitive or run.sensitive
                 if not is_action:
                     if self._writes(preset):
                         raise _GiveUp
@@ -170,7 +168,7 @@ class Direct:
             script = run.next_script() if run.widths else None
         return branches
 
-    def _writes(self, preset: list[tuple[Cell, dict[str, Any], Any, bool]]) -> list[int]:
+    def _writes(self, preset: _Preset) -> list[int]:
         if sum(map(len, self._dicts)) != len(preset):
             raise _GiveUp
         writes: list[int] = []

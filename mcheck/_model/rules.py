@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from mcheck._model.decorators import Declaration, declarations
@@ -107,13 +108,24 @@ def spend(counts: Any, key: Hashable, budget: int | None) -> None:
         counts[key] = used + 1
 
 
+def _takes_in_order(method: Callable[..., Any], names: tuple[str, ...]) -> bool:
+    """Whether passing these arguments by position, which is quicker, is the same as passing them by name."""
+    if type(method) is not FunctionType:
+        return False
+    code = method.__code__
+    return code.co_varnames[1 : code.co_argcount][: len(names)] == names
+
+
 def method_rules(
     cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any = None
 ) -> Iterator[Rule]:
     """The rules for one marked method of the protocol or of an agent."""
     names = tuple(declared.domains)
+    positional = _takes_in_order(method, names)
 
     def call(world: World, *arguments: Any) -> Any:
+        if positional:
+            return method(world.hosts[host], *arguments)
         return method(world.hosts[host], **dict(zip(names, arguments, strict=True)))
 
     def step(world: World, *arguments: Any) -> Any:
@@ -127,7 +139,8 @@ def method_rules(
         assert world.before
         return method(world.hosts[host], world.before.hosts[host], **dict(zip(names, arguments, strict=True)))
 
-    body = {"action": step, "transition": across}.get(declared.kind, call)
+    is_guarded = declared.kind == "action" and (owner is not None or declared.budget is not None)
+    body = across if declared.kind == "transition" else step if is_guarded else call
     title = f"{cls.__name__}.{name}"
     if declared.kind == "process":
         from mcheck._model.process_rules import process_rules

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import is_
-from typing import Any
+from typing import Any, NoReturn
 
 from mcheck._model.runtime import current, fields, refuse
 
@@ -35,16 +35,23 @@ def iterate(held: set[Any] | frozenset[Any], mild: bool = False) -> Iterator[Any
 
 
 def _walk(held: set[Any], copy: set[Any], listed: list[Any]) -> Iterator[Any]:
-    for turn in range(len(listed) + 1):
-        if set.__len__(held) != len(listed):
-            raise RuntimeError("Set changed size during iteration")
-        if (len(listed) <= _MAX_WATCHED or turn == len(listed)) and set.__ne__(held, copy):
-            refuse(
-                "replaces members of a set while looping over it, so which of them the loop meets is left "
-                "to chance. Loop over a copy: `for member in list(members)`."
-            )
-        if turn < len(listed):
-            yield listed[turn]
+    size, differ, length = len(listed), set.__ne__, set.__len__
+    watched = size <= _MAX_WATCHED
+    for member in listed:
+        if differ(held, copy) if watched else length(held) != size:
+            _changed(held, size)
+        yield member
+    if differ(held, copy):
+        _changed(held, size)
+
+
+def _changed(held: set[Any], size: int) -> NoReturn:
+    if set.__len__(held) != size:
+        raise RuntimeError("Set changed size during iteration")
+    refuse(
+        "replaces members of a set while looping over it, so which of them the loop meets is left "
+        "to chance. Loop over a copy: `for member in list(members)`."
+    )
 
 
 def is_unordered(held: object) -> bool:
