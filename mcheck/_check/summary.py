@@ -107,8 +107,8 @@ def _advice(width: int, attribute: str) -> str:
     if width < _WIDE:
         return "It depends on many values at once. Split it into instances with a domain, each reading less."
     return (
-        f"It reads all of {attribute}. Look up single keys, filter in a comprehension or with select(), or "
-        "give it a domain so that each instance reads one member."
+        f"It reads {width} values of {attribute} at once. Look up single keys, narrow it with a "
+        "comprehension or select(), or give it a domain so that each instance reads one member."
     )
 
 

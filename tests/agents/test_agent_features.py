@@ -246,3 +246,14 @@ def test_two_networks_have_budgets_of_their_own():
 
     result = mcheck.verify(Two)
     assert (result.verdict, result.states) == ("holds", 3 * 2)
+
+
+@pytest.mark.parametrize("message", range(8))  # a hash of contents picks among equally short traces
+def test_a_trace_has_no_duplicate_that_a_plain_delivery_can_replace(message):
+    class Unwelcome(system(Inbox, [message], duplicates=1)):
+        @invariant
+        def nothing_arrives(self):
+            return not self.receiver.got
+
+    steps = mcheck.verify(Unwelcome)["nothing_arrives"].trace.steps
+    assert [step.fault for step in steps] == [False]

@@ -32,7 +32,7 @@ def cases():
                 start = node.end_lineno
 
 
-@pytest.mark.parametrize(("path", "name", "line", "outcome", "detail"), cases())
+@pytest.mark.parametrize(("path", "name", "line", "outcome", "detail"), list(cases()))
 def test_model_is_refused_at_its_line_or_holds(path, name, line, outcome, detail):
     target = load(f"{path}::{name}")
     with target.active():

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from mcheck import Protocol, action, invariant, require
+from mcheck import Protocol, action, capture, invariant, require
 
 
 def caught(steps, **others):
@@ -20,6 +20,8 @@ EXPECTED = {
     "KeptCopy": caught(1, states=2),
     "CopiedWithSlots": caught(1, states=2),
     "NotANumber": caught(1, states=2),
+    "SavedWithARepeat": caught(2, states=3),
+    "DomainsOutOfOrder": caught(1, states=2),
     "LateTie": caught(79),
     "ConstantByIdentity": {"refused": ["two equal Phase values", "Use =="]},
     "ShortcutInEq": {"states": 2},
@@ -191,3 +193,37 @@ class PairsByIdentity(DuplicatesByIdentity):
 
     def distinct(self):
         return all(one is other or one != other for one in self.log for other in self.log)
+
+
+class Dial:
+    def __init__(self, position):
+        self.position = position
+
+
+capture(Dial, save=lambda dial: [[dial.position]] * 2, restore=lambda saved: Dial(saved[1][0]))
+
+
+class SavedWithARepeat(Protocol):
+    def __init__(self):
+        self.dial = Dial(0)
+
+    @action
+    def turn(self):
+        self.dial.position = (self.dial.position + 1) % 3
+
+    @invariant
+    def safe(self):
+        return self.dial.position < 2
+
+
+class DomainsOutOfOrder(Protocol):
+    def __init__(self):
+        self.gap = 0
+
+    @action(low=[1], high=[3])
+    def measure(self, high, low):
+        self.gap = high - low
+
+    @invariant
+    def safe(self):
+        return self.gap <= 0

@@ -56,8 +56,8 @@ class Freezer:
     """Freezes the values of one state, and notices mutable objects that two of them share."""
 
     __slots__ = (
-        "_depth", "_namespaces", "_nodes", "_numbers", "_ordered", "_owner", "_repeated", "_size",
-        "alive", "clashes", "codec", "kept", "refers", "seen",
+        "_depth", "_made", "_namespaces", "_nodes", "_numbers", "_ordered", "_owner", "_repeated",
+        "_size", "alive", "clashes", "codec", "kept", "refers", "seen",
     )  # fmt: skip
 
     def __init__(self, codec: Codec) -> None:
@@ -71,6 +71,7 @@ class Freezer:
         self._repeated: set[int] = set()
         self._numbers: dict[int, int] | None = None
         self._nodes: dict[int, Term] = {}
+        self._made: dict[int, list[Any]] = {}  # by `save=` and by pickle's recipes, for each object's id
         self._owner: object = None
         self._ordered = False
         self._depth = self._size = 0
@@ -78,7 +79,7 @@ class Freezer:
     def freeze(self, obj: object, owner: object = None, ordered: bool = False) -> Term:
         """The term for one value. With `ordered`, the order of its dicts is part of it."""
         self._owner, self._ordered, self._size, self._depth = owner, ordered, 0, 0
-        before = len(self.seen)
+        before, self._made = len(self.seen), {}
         term = self.term(obj)
         if not self._repeated:
             return term
@@ -265,13 +266,17 @@ class Freezer:
             )
         return ("lock", int(type(lock) is RLock))
 
+    def _once(self, make: Callable[[Any], Any], obj: Any) -> Any:
+        """`make` may give new objects each time, but the second pass has to meet those of the first."""
+        earlier = self._made.setdefault(id(obj), [])
+        if self._numbers is not None:
+            return earlier.pop(0) if earlier else make(obj)
+        self.alive.append(obj)
+        earlier.append(make(obj))
+        return earlier[-1]
+
     def _saved(self, obj: Any) -> Term:
-        try:
-            saved = captures[type(obj)].save(obj)
-        except ModelError as error:
-            raise Uncapturable(str(error)) from None
-        except Exception as error:
-            raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
+        saved = self._once(_save, obj)
         return ("saved", self.codec.constant(getattr(type(obj), "_mc_class", type(obj))), self.term(saved))
 
     def _instance(self, obj: Any) -> Term:
@@ -304,19 +309,34 @@ class Freezer:
         )
 
     def _reduced(self, obj: Any) -> Term:
-        try:
-            reducer = copyreg.dispatch_table.get(type(obj))
-            # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
-            recipe = reduce_error(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
-        except Exception:
-            raise Uncapturable(
-                f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
-                "it out of the state, or say how to save and restore it with mcheck.capture()"
-            ) from None
-        if isinstance(recipe, str):
-            return self.codec.constant(obj)
-        build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
-        return ("reduced", *self._all((build, arguments, state, tuple(items or ()), tuple(pairs or ()))))
+        recipe = self._once(_recipe, obj)
+        return self.codec.constant(obj) if recipe is None else ("reduced", *self._all(recipe))
+
+
+def _save(obj: Any) -> Any:
+    try:
+        return captures[type(obj)].save(obj)
+    except ModelError as error:
+        raise Uncapturable(str(error)) from None
+    except Exception as error:
+        raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
+
+
+def _recipe(obj: Any) -> tuple[Any, ...] | None:
+    """How pickle would rebuild an object, or None if it would go by its name."""
+    try:
+        reducer = copyreg.dispatch_table.get(type(obj))
+        # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
+        recipe = reduce_error(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
+    except Exception:
+        raise Uncapturable(
+            f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
+            "it out of the state, or say how to save and restore it with mcheck.capture()"
+        ) from None
+    if isinstance(recipe, str):
+        return None
+    build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    return build, arguments, state, tuple(items or ()), tuple(pairs or ())
 
 
 def check_size(name: str, term: Term) -> None:

@@ -7,7 +7,8 @@ import gc
 import inspect
 import linecache
 from collections.abc import Iterator
-from types import FrameType, MethodType
+from itertools import pairwise
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from mcheck._model.loop.base import BaseLoop
@@ -65,14 +66,17 @@ def label(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
     return f"{function} (task {list(loop.tasks).index(task) + 1})"
 
 
+def _exiting(stack: list[Any]) -> Iterator[object]:
+    """The owner of each `__aexit__`. Since Python 3.14 it follows the function, and is not bound to it."""
+    for held, following in pairwise([*stack, None]):
+        if isinstance(held, MethodType | FunctionType) and held.__name__ == "__aexit__":
+            yield getattr(held, "__self__", following)
+
+
 def _holds(task: asyncio.Task[Any], primitive: object) -> bool:
-    """`async with` keeps the bound `__aexit__` on the coroutine's stack, from before it has the lock."""
+    """`async with` keeps `__aexit__` on the coroutine's stack, from before it has the lock."""
     chain = list(awaited(task))
-    entered = sum(
-        isinstance(held, MethodType) and held.__name__ == "__aexit__" and held.__self__ is primitive
-        for link, _ in chain
-        for held in gc.get_referents(link)
-    )
+    entered = sum(owner is primitive for link, _ in chain for owner in _exiting(gc.get_referents(link)))
     return entered > any(is_library(frame) and frame.f_locals.get("self") is primitive for _, frame in chain)
 
 
