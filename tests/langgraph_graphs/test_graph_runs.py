@@ -367,7 +367,7 @@ def test_a_graph_that_is_invoked_directly_is_pointed_to_graph_run():
         async def main(self):
             await graph.ainvoke({"log": []})
 
-    with pytest.raises(ModelError, match=r"Use `await GraphRun\.run"):
+    with pytest.raises(ModelError, match=r"test_graph_runs\.py:\d+\) .* Use `await GraphRun\.run"):
         mcheck.verify(Direct)
 
 

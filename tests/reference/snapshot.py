@@ -31,6 +31,8 @@ def snapshot(root, rename=lambda identity: identity):
 
     def visit(value, path, above):
         cls = type(value)
+        if cls is types.FunctionType and not (value.__closure__ or value.__defaults__ or vars(value)):
+            return cls, id(value.__code__)  # each run of __init__ makes its lambdas anew
         if cls in _ATOMS or isinstance(value, _CONSTANTS):
             return cls, value
         if cls is Identity:

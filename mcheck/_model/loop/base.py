@@ -81,9 +81,6 @@ def task_of(handle: Any) -> asyncio.Task[Any] | None:
 
 
 def refuse_outside(what: str, name: str) -> NoReturn:
-    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
-    if {"langchain_core.runnables.config", "langgraph._internal._runnable"} <= callers:
-        refuse("runs a graph with its own ainvoke() or astream(). Use `await GraphRun.run(graph, ...)`.")
     refuse(
         f"uses {what} (loop.{name}), whose timing mcheck cannot control. Put that work behind an async "
         "method of an in-memory object, wrap the object in tool(...), and await the method."

@@ -20,7 +20,7 @@ from mcheck._model.loop import threads, waits
 from mcheck._model.loop.base import BaseLoop, refuse_outside, task_of
 from mcheck._model.loop.patches import patched
 from mcheck._model.places import place, user_line
-from mcheck._model.runtime import choose, emit
+from mcheck._model.runtime import Refusal, choose, emit
 
 if TYPE_CHECKING:
     from mcheck._model.calls import Call
@@ -135,6 +135,9 @@ class Loop(BaseLoop):
         return super().time()
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        if not self.graphs and (line := waits.line_awaiting(self, "langgraph")):
+            fact = "runs a graph with its own ainvoke() or astream(). Use `await GraphRun.run(graph, ...)`."
+            self.process.run.abort(Refusal(fact, line))
         if not self.graphs or executor is not None:
             refuse_outside("a thread", "run_in_executor")
         job = threads.Job(partial(func, *args), self.create_future())

@@ -57,6 +57,15 @@ def _user_frames(task: asyncio.Task[Any]) -> list[FrameType]:
     return [frame for _, frame in awaited(task) if not is_library(frame)]
 
 
+def line_awaiting(loop: BaseLoop, package: str) -> tuple[str, int] | None:
+    """A line of the user's at which a task awaits a package's code."""
+    for task in loop.unfinished():
+        for (_, caller), (_, callee) in pairwise(awaited(task)):
+            if not is_library(caller) and str(callee.f_globals.get("__name__")).startswith(f"{package}."):
+                return caller.f_code.co_filename, caller.f_lineno
+    return None
+
+
 def label(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
     """`fetch (task 2)`, or the name that the user gave it."""
     frames, name = _user_frames(task), task.get_name()
