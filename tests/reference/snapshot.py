@@ -25,14 +25,18 @@ def _is_mutable(value):
     return not (frozen or isinstance(value, tuple | frozenset))
 
 
+def _factory(function):
+    """Each run of `__init__` makes its lambdas anew. Those that hold nothing are their code."""
+    plain = type(function) is types.FunctionType and not (function.__closure__ or function.__defaults__)
+    return function.__code__ if plain else function
+
+
 def snapshot(root, rename=lambda identity: identity):
     """A hashable picture of a value, with each identity passed through `rename`."""
     paths = defaultdict(set)  # every way to reach each mutable object
 
     def visit(value, path, above):
         cls = type(value)
-        if cls is types.FunctionType and not (value.__closure__ or value.__defaults__ or vars(value)):
-            return cls, id(value.__code__)  # each run of __init__ makes its lambdas anew
         if cls in _ATOMS or isinstance(value, _CONSTANTS):
             return cls, value
         if cls is Identity:
@@ -54,7 +58,7 @@ def snapshot(root, rename=lambda identity: identity):
         if isinstance(value, dict):
             pairs = [part(key(k), item) for k, item in value.items()]
             contents = tuple(pairs) if isinstance(value, OrderedDict) else frozenset(pairs)
-            return cls, contents, getattr(value, "default_factory", None)
+            return cls, contents, _factory(getattr(value, "default_factory", None))
         if isinstance(value, set | frozenset):
             members = [key(member) for member in value]
             return cls, frozenset((member, members.count(member)) for member in members)
