@@ -58,40 +58,37 @@ class View:
                     self.changes += slot.values[number] is FRESH
                 real[slot.member] = value
 
-    def fetch(self, key: Any, storing: bool = False) -> None:
-        """Load one key. `storing` says that the operation may put the key in."""
+    def _slot(self, key: Any) -> Slot | None:
+        """The slot of a key, or None if the container has now been read whole."""
         if self.escaped:
-            return
-        layout = self.run.layout
+            return None
         try:
-            slot = layout.item(self.cell, key)
+            slot = self.run.layout.item(self.cell, key)
         except TypeError:
             slot = None
         if slot is None or self.run.trial.plain:
             self.escape(mild=True)
+            return None
+        return slot
+
+    def fetch(self, key: Any, storing: bool = False) -> None:
+        """Load one key. `storing` says that the operation may put the key in."""
+        if (slot := self._slot(key)) is None:
             return
         if slot not in self.loaded:
             self._load((slot,))
         if storing and key not in self.real:
-            layout.exact_item(self.cell, key)
+            self.run.layout.exact_item(self.cell, key)
             self.changes += 1
 
     def overwrite(self, key: Any, storing: bool) -> None:
         """Prepare to store or remove a key, whatever it held."""
         self.changes += 1
-        if self.escaped:
+        if (slot := self._slot(key)) is None:
             return
-        layout = self.run.layout
-        try:
-            slot = layout.item(self.cell, key)
-        except TypeError:
-            slot = None
-        if slot is None or self.run.trial.plain:
-            self.escape(mild=True)
-        else:
-            if self.scanned:  # the loop has to know whether the size changes
-                self._load((slot,))
-            self.loaded[layout.exact_item(self.cell, key) if storing else slot] = None
+        if self.scanned:  # the loop has to know whether the size changes
+            self._load((slot,))
+        self.loaded[self.run.layout.exact_item(self.cell, key) if storing else slot] = None
 
     def scan(self, scan: Scan) -> None:
         self.run.depend(scan, self.side)
