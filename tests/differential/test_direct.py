@@ -29,7 +29,7 @@ def answered():
         yield answers
 
 
-@generated(protocols([*PLAIN, MESSAGES, *SHARING]), 12)
+@generated(protocols([*PLAIN, MESSAGES, *SHARING]), 20)
 def test_ordinary_python_gets_the_verdicts_of_real_objects(directory, source):  # noqa: F811
     agree(source, directory)
 

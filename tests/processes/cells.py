@@ -1,9 +1,6 @@
 """A protocol with one tool, for tests to add processes to."""
 
-from mcheck import (
-    Protocol,
-    tool,
-)
+from mcheck import Protocol, tool
 
 
 class Cell:

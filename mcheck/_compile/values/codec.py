@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copyreg
 import enum
+import re
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property
+from itertools import count
 from struct import calcsize
 from types import CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -149,6 +151,13 @@ def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
     error = base.__new__(cls, *arguments)
     base.__init__(error, *arguments)
     return error
+
+
+def reduce_count(obj: Any) -> tuple[Any, ...] | None:
+    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
+    if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
+        return count, tuple(map(int, numbers[1].split(",")))
+    return None
 
 
 def is_closure(function: Any) -> bool:

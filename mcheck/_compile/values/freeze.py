@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import copyreg
 import gc
-import re
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from itertools import count
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -20,7 +18,7 @@ from types import (
 )
 from typing import Any
 
-from mcheck._compile.values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_error
+from mcheck._compile.values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_count, reduce_error
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
 from mcheck._compile.values.terms import ABSENT, Carried, Term, normalise
 from mcheck._model.capture import captures
@@ -324,21 +322,12 @@ def _save(obj: Any) -> Any:
         raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
 
 
-def _reduce_count(obj: Any) -> tuple[Any, ...] | None:
-    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
-    if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
-        return count, tuple(map(int, numbers[1].split(",")))
-    return None
-
-
 def _recipe(obj: Any) -> tuple[Any, ...] | None:
     """How pickle would rebuild an object, or None if it would go by its name."""
     try:
         reducer = copyreg.dispatch_table.get(type(obj))
         # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
-        recipe = (
-            reduce_error(obj) or _reduce_count(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
-        )
+        recipe = reduce_error(obj) or reduce_count(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
     except Exception:
         raise Uncapturable(
             f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
