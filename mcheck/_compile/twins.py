@@ -8,6 +8,7 @@ dict. So the first read is seen, later ones cost nothing, and every write is fou
 from __future__ import annotations
 
 import copyreg
+import sys
 from collections.abc import Callable, Hashable, Iterable
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from mcheck._compile.values.terms import ABSENT, Term
 from mcheck._compile.views import DictView
 from mcheck._model.agent import Agent
+from mcheck._model.places import origin
 from mcheck._model.protocol import Protocol
 from mcheck._model.runtime import Host, current, own_dict, refuse, slot_names
 
@@ -91,12 +93,18 @@ class _Managed:
         self.descriptor.__delete__(twin)
 
 
-def _get_dict(twin: Any) -> dict[str, Any]:
+def _get_dict(twin: Any, depth: int = 1) -> dict[str, Any]:
+    cls = twin._mc_class
+    if {*slot_names(cls)} - {*cls._mc_fixed} and origin(sys._getframe(depth).f_code.co_filename) != "mcheck":
+        refuse(  # a twin keeps its slots in its dict, where a real object would not show them
+            f"uses the __dict__ of a {cls.__name__}, which also has __slots__. Remove __slots__, or name "
+            "each attribute."
+        )
     return _tracking().get_all(twin._mc_binding)
 
 
 def _set_dict(twin: Any, values: dict[str, Any]) -> None:
-    held, values = _get_dict(twin), dict(values)
+    held, values = _get_dict(twin, 2), dict(values)
     held.clear()
     held.update(values)
 

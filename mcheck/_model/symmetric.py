@@ -26,15 +26,25 @@ class Identity:
     def __init__(self, name: str, size: int, index: int) -> None:
         self._name, self._size, self._index = name, size, index
 
-    def __repr__(self) -> str:
+    def _number(self) -> int:
+        """The index that it shows, which an audit varies."""
         run = current.get()
-        return f"{self._name}{1 + (run.number(self._index, self._size) if run else self._index)}"
+        return run.number(self._index, self._size) if run else self._index
+
+    def __repr__(self) -> str:
+        return f"{self._name}{1 + self._number()}"
 
     def __format__(self, spec: str) -> str:
         return format(repr(self), spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return identity, (self._name, self._size, self._index)
+        return _numbered, (self._name, self._size, self._number())
+
+    def __copy__(self) -> Identity:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Identity:
+        return self
 
     def _unordered(self, *_: object) -> NoReturn:
         raise IdentityError(
@@ -56,6 +66,10 @@ def _members(name: str, size: int) -> tuple[Identity, ...]:
 def identity(name: str, size: int, index: int) -> Identity:
     """The one object for an identity, so that equality and hashing are Python's own."""
     return _members(name, size)[index]
+
+
+def _numbered(name: str, size: int, number: int) -> Identity:
+    return next(member for member in _members(name, size) if member._number() == number)
 
 
 @final

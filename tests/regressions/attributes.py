@@ -12,6 +12,7 @@ EXPECTED = {
     "Validated": {"states": 2, "no_exceptions": {"verdict": "violated", "steps": 2}},
     "RolledBack": {"states": 3, "no_exceptions": "holds"},
     "KeysAsAttributes": {"states": 2, "untouched": {"verdict": "violated", "steps": 1}, "reference": False},
+    "SlotsInVars": {"refused": ["__slots__"]},
     "HoldsANamespace": {"refused": ["alias", "__dict__", "dict(vars("]},
     "HoldsItsOwnNamespace": {"refused": ["saved", "__dict__", "dict(vars("]},
 }
@@ -103,3 +104,14 @@ class HoldsItsOwnNamespace(Protocol):
     @action
     def save(self):
         self.saved = vars(self)
+
+
+class SlotsInVars(Protocol):
+    __slots__ = ("count",)
+
+    def __init__(self):
+        self.count = 0
+
+    @invariant
+    def is_listed(self):
+        return "count" in vars(self)  # refused

@@ -1,5 +1,8 @@
 """Steps whose outcome rests on an order or a name that the search does not keep."""
 
+import copy
+import pickle
+
 from _counter import Counter
 
 from mcheck import Symmetric, choose, invariant
@@ -134,3 +137,26 @@ class Address(Counter):
 class HashOfAString(Counter):
     def work(self):
         self.shard = hash("key") % 2  # refused: hash()
+
+
+class OrdersByPickle(Counter):
+    def prepare(self):
+        self.nodes, self.node = NODES, None
+
+    def work(self):
+        self.node = choose(self.nodes)
+
+    @invariant(other=lambda s: s.nodes)
+    def is_last(self, other):
+        if self.node is not None:
+            assert pickle.dumps(self.node) >= pickle.dumps(other)  # refused: printed name
+
+
+class CopiesAnIdentity(Counter):  # states: 3
+    def prepare(self):
+        self.nodes, self.node = NODES, None
+
+    def work(self):
+        node = choose(self.nodes)
+        self.node = pickle.loads(pickle.dumps(copy.deepcopy(node)))
+        assert self.node is node
