@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,7 +116,13 @@ class Store:
 
     def load(self, folder: Path, parts: Sequence[Part], levels: int, addresses: Addresses) -> str | None:
         """Fill an empty store with saved levels, and seal each."""
-        sources = [(archive.records(folder, part), Listener(self.compiled, addresses)) for part in parts]
+        return self.fill(folder, parts, levels, lambda: Listener(self.compiled, addresses))
+
+    def fill(
+        self, folder: Path, parts: Sequence[Part], levels: int, listen: Callable[[], Listener]
+    ) -> str | None:
+        """Load into this process's core, with a listener for each part."""
+        sources = [(archive.records(folder, part), listen()) for part in parts]
         self.limits.bound(self.core, 0)
         for _ in range(levels):
             for records, listener in sources:
@@ -127,7 +133,7 @@ class Store:
                         break
                     if kind == archive.WORDS:
                         listener.hear(contents)
-                    elif stop := self.core.absorb(contents, listener.translation):
+                    elif stop := listener.absorb(contents):
                         return stop
             self.core.seal()
         return None

@@ -14,6 +14,7 @@ from typing import Any
 
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.layout import Slot
+from mcheck._compile.resuming.resume import is_position
 from mcheck._compile.shape import Shape
 from mcheck._compile.values.addresses import Addresses
 from mcheck._compile.values.terms import ABSENT, Carried, Term
@@ -24,13 +25,15 @@ _CHUNK = 1 << 18  # roughly the characters in one piece of words
 class _Encoder:
     def __init__(self) -> None:
         self.constants: set[str] = set()
+        self.in_keys: set[str] = set()  # constants in the keys of positions, which are only ever compared
         self.size = 0
 
     def encode(self, term: Term) -> Any:
         kind = type(term)
         self.size += len(term) if kind is str or kind is bytes else 4
         if kind is Carried:
-            return {"carried": [self.encode(term[1]), self.encode(term.payload)]}
+            key = self._key(term[1]) if is_position(term) else self.encode(term[1])
+            return {"carried": [key, self.encode(term.payload)]}
         if isinstance(term, tuple):
             if len(term) == 2 and term[0] == "const":
                 self.constants.add(term[1])
@@ -43,8 +46,16 @@ class _Encoder:
             return {"text": term.encode(errors="surrogatepass").hex()}
         return {"int": hex(term)} if kind is int and term.bit_length() > 52 else term
 
+    def _key(self, key: Term) -> Any:
+        inner = _Encoder()
+        data = inner.encode(key)
+        self.in_keys |= inner.constants
+        self.size += inner.size
+        return data
+
     def document(self, addresses: Addresses, body: Any) -> dict[str, Any]:
-        return {"constants": {name: addresses.tell(name) for name in sorted(self.constants)}, "body": body}
+        names = self.constants | {name for name in self.in_keys if not addresses.is_machinery(name)}
+        return {"constants": {name: addresses.tell(name) for name in sorted(names)}, "body": body}
 
 
 def _decode(data: Any) -> Term:
@@ -63,18 +74,6 @@ def _decode(data: Any) -> Term:
     return bytes.fromhex(held) if kind == "bytes" else bytes.fromhex(held).decode(errors="surrogatepass")
 
 
-def _read(addresses: Addresses, document: dict[str, Any]) -> Term:
-    for name, told in document["constants"].items():
-        addresses.bind(name, told)
-    return _decode(document["body"])
-
-
-def _slot(compiled: Compiled, key: Term) -> Slot:
-    slot, stage = compiled.layout.slot(key), compiled.stage
-    stage.cell(stage.bindings[0][slot.cell.host], slot.cell.name)
-    return slot
-
-
 def shape_data(shape: Shape) -> dict[str, Any]:
     return {field.name: _Encoder().encode(getattr(shape, field.name)) for field in fields(shape)}
 
@@ -90,10 +89,7 @@ def state_data(compiled: Compiled, addresses: Addresses, state: bytes) -> dict[s
 
 
 def state_from(compiled: Compiled, addresses: Addresses, data: dict[str, Any]) -> bytes:
-    facts = dict(_read(addresses, data))
-    for key in facts:
-        _slot(compiled, key)
-    return compiled.layout.vector(facts)
+    return Listener(compiled, addresses).state(data)
 
 
 class Speaker:
@@ -145,11 +141,35 @@ class Listener:
 
     def hear(self, words: bytes) -> None:
         compiled, layout = self._compiled, self._compiled.layout
-        for kind, *rest in _read(self._addresses, json.loads(words)):
+        for kind, *rest in self._read(json.loads(words)):
             if kind == "slot":
-                self.translation.append((_slot(compiled, rest[0]).index, []))
+                self.translation.append((self._slot(rest[0]).index, []))
             elif kind == "value":
                 index, numbers = self.translation[rest[0]]
-                numbers.append(layout.number(layout.slots[index], rest[1]))
+                slot = layout.slots[index]
+                numbers.append(layout.number(slot, self._value(slot, rest[1])))
             else:
                 compiled.families[rest[0]].offer(rest[1], [rest[2]])
+
+    def absorb(self, batch: bytes) -> str | None:
+        """Add a batch to the open level. Gives the core's reason to stop, if it has one."""
+        return self._compiled.core.absorb(batch, self.translation)
+
+    def state(self, data: dict[str, Any]) -> bytes:
+        """The inverse of `state_data`."""
+        facts = {key: self._value(self._slot(key), term) for key, term in self._read(data)}
+        return self._compiled.layout.vector(facts)
+
+    def _read(self, document: dict[str, Any]) -> Term:
+        for name, told in document["constants"].items():
+            self._addresses.bind(name, told)
+        return _decode(document["body"])
+
+    def _slot(self, key: Term) -> Slot:
+        slot, stage = self._compiled.layout.slot(key), self._compiled.stage
+        stage.cell(stage.bindings[0][slot.cell.host], slot.cell.name)
+        return slot
+
+    def _value(self, slot: Slot, term: Term) -> Term:
+        """Our term for one of the speaker's."""
+        return term

@@ -11,11 +11,13 @@ from mcheck._model.decorators import declarations
 from mcheck._model.errors import ModelError
 from mcheck._model.places import place_of
 from mcheck._model.runtime import Host, current, refuse
+from mcheck._model.stored import stored_as
 
 if TYPE_CHECKING:
     from mcheck._model.network import Network
 
 
+@stored_as("mcheck._model.agent:_NoIndexError")
 class _NoIndexError(ModelError, AttributeError):
     pass
 
@@ -36,6 +38,7 @@ def _read_only(name: str) -> Callable[[Any, Any], NoReturn]:
     )
 
 
+@stored_as("mcheck._model.agent:Agent")
 class Agent(Host):
     """One participant. `Network.spawn` makes agents, and `@on` marks their handlers."""
 

@@ -11,11 +11,13 @@ from mcheck._model.errors import ModelError
 from mcheck._model.parts import parts
 from mcheck._model.places import place, user_line
 from mcheck._model.runtime import Host, Refusal, Run, current, emit, fields, refuse, require
+from mcheck._model.stored import stored_as
 from mcheck._model.symmetric import Symmetric
 
 A = TypeVar("A", bound=Agent)
 
 
+@stored_as("mcheck._model.network:Envelope")
 class Envelope(NamedTuple):
     sender: Any
     recipient: Any
@@ -50,6 +52,7 @@ class Settings(NamedTuple):
     capacity: int
 
 
+@stored_as("mcheck._model.network:Network")
 class Network(Host):
     """Carries messages between agents, in any order or first in, first out for each pair.
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, overload
 from mcheck._model.decorators import Domain, declare
 from mcheck._model.places import place, user_line
 from mcheck._model.runtime import Run, refuse, require, running
+from mcheck._model.stored import stored_as
 
 if TYPE_CHECKING:
     from mcheck._model.calls import Call
@@ -36,6 +37,7 @@ def process(method: Any = None, /, **domains: Domain) -> Any:
     return declare(method, "process", domains)
 
 
+@stored_as("mcheck._model.process:wait_until")
 def wait_until(condition: Callable[[], object]) -> None:
     """Let other steps run, and go on in a state where the condition is true."""
     run = running("wait_until")

@@ -7,8 +7,10 @@ from typing import Any
 
 from mcheck._model.errors import ModelError
 from mcheck._model.runtime import Host
+from mcheck._model.stored import stored_as
 
 
+@stored_as("mcheck._model.protocol:Protocol")
 class Protocol(Host):
     """A system to check. Its attributes are the state, and the keywords of `__init__` its parameters.
 

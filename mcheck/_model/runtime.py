@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from mcheck._model.errors import ModelError
 from mcheck._model.places import user_line
+from mcheck._model.stored import stored_as
 
 if TYPE_CHECKING:
     from mcheck._model.calls import Call
@@ -208,6 +209,7 @@ def running(name: str) -> Run:
     return run
 
 
+@stored_as("mcheck._model.runtime:require")
 def require(condition: object) -> None:
     """Disable the step, and void its writes, unless the condition is true."""
     run = current.get()
@@ -217,6 +219,7 @@ def require(condition: object) -> None:
         running("require").abort(Disabled())
 
 
+@stored_as("mcheck._model.runtime:choose")
 def choose(options: Iterable[T], label: str | None = None) -> T:
     """One of the options; mcheck explores every one. With no options the step is disabled."""
     run = running("choose")
@@ -228,6 +231,7 @@ def choose(options: Iterable[T], label: str | None = None) -> T:
     return listed[(run.process or run).pick(listed, label)]
 
 
+@stored_as("mcheck._model.runtime:select")
 def select(members: Iterable[T], keep: Callable[[T], object]) -> list[T]:
     """The members for which `keep` is true, in no stated order. The step depends on those alone.
 

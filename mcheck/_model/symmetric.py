@@ -8,6 +8,7 @@ from typing import Any, NoReturn, final
 
 from mcheck._model.errors import ModelError
 from mcheck._model.runtime import current
+from mcheck._model.stored import stored_as
 
 MAX_IDENTITIES = 256
 
@@ -16,6 +17,7 @@ class IdentityError(ModelError, TypeError):
     """Code treated interchangeable identities as if they had an order or a number."""
 
 
+@stored_as("mcheck._model.symmetric:Identity")
 @final
 class Identity:
     """One member of a `Symmetric` set. It can be compared for equality, hashed and printed."""
@@ -72,6 +74,7 @@ def _numbered(name: str, size: int, number: int) -> Identity:
     return next(member for member in _members(name, size) if member._number() == number)
 
 
+@stored_as("mcheck._model.symmetric:Symmetric")
 @final
 class Symmetric:
     """`n` interchangeable identities, printed `name1`, `name2` and so on.

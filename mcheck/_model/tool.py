@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from mcheck._model.calls import DELETE, GET, SET, Call, apply
 from mcheck._model.places import origin
 from mcheck._model.runtime import Host, Run, current, refuse
+from mcheck._model.stored import stored_as
 
 T = TypeVar("T")
 
@@ -199,7 +200,7 @@ def _method(name: str, awaited: bool) -> Callable[..., Any]:
     made: Any = async_method if awaited else method
     made.__name__, made.__qualname__ = name, f"{'async ' if awaited else ''}tool.{name}"
     made.__code__ = made.__code__.replace(co_name=name)
-    return made  # type: ignore[no-any-return]
+    return stored_as(f"mcheck._model.tool:{made.__qualname__}")(made)  # type: ignore[no-any-return]
 
 
 @cache

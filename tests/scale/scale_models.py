@@ -6,6 +6,10 @@ from collections import deque
 from dataclasses import dataclass
 
 from mcheck import (
+    Agent,
+    Identity,
+    ModelError,
+    Network,
     Protocol,
     Symmetric,
     action,
@@ -13,9 +17,13 @@ from mcheck import (
     choose,
     eventually,
     invariant,
+    process,
     require,
+    select,
     sometimes,
+    tool,
     transition,
+    wait_until,
 )
 
 
@@ -216,6 +224,119 @@ class EveryKind(Protocol):
     @at_end
     def ends_quietly(self):
         return self.noise != 2
+
+
+class Wobble(Protocol):
+    """The loop that breaks liveness goes through values that no initial state has."""
+
+    def __init__(self):
+        self.x = 0
+
+    @action(fair="weak")
+    def wobble(self):
+        require(self.x != 2)
+        self.x = 1.5 if self.x == 0.5 else 0.5
+
+    @action
+    def settle(self):
+        self.x = 2
+
+    @eventually
+    def settles(self):
+        return self.x == 2
+
+
+class Cell:
+    reader = "get"
+
+    def __init__(self):
+        self.value = 0
+
+    def get(self):
+        return self.value
+
+    def put(self, value):
+        self.value = value
+
+
+class Flipping(Protocol):
+    """The loop that breaks liveness comes back to early positions of its processes."""
+
+    def __init__(self):
+        self.cell = tool(Cell())
+        self.through = False
+
+    @process
+    def flip(self):
+        while True:
+            self.cell.put(1)
+            self.cell.put(0)
+
+    @process
+    def poll(self):
+        while not self.cell.get():
+            pass
+        self.through = True
+
+    @eventually
+    def gets_through(self):
+        return self.through
+
+
+class Helpers(Protocol):
+    """Symmetric processes, so the positions decide which member of an orbit is kept."""
+
+    def __init__(self):
+        self.cell = tool(Cell())
+        self.helpers = Symmetric("helper", 3)
+        self.done = set()
+
+    @process(me=lambda s: s.helpers)
+    def help(self, me):
+        self.cell.get()
+        self.cell.put(self.cell.get() + 1)
+        self.done.add(me)
+
+    @at_end
+    def nothing_lost(self):
+        return self.cell.get() == len(self.done)
+
+
+class Sorting(Protocol):
+    """It is paused with mcheck's stand-ins for `max` and `sorted` on its stack, and with `getattr`."""
+
+    def __init__(self):
+        self.cell = tool(Cell(), failures=1)
+
+    @process
+    def sort(self):
+        for _ in range(3):
+            try:
+                self.cell.put(max(self.cell.get(), 1) + sorted([self.cell.get(), 5])[0])
+            except TimeoutError:
+                getattr(self.cell, self.cell.reader)()
+
+    @at_end
+    def ends_on_four(self):
+        return self.cell.get() == 4
+
+
+class OwnParts(Protocol):
+    """It keeps each of the parts of mcheck that a step can come by."""
+
+    def __init__(self):
+        self.net = Network()
+        (self.agent,) = self.net.spawn(Agent).values()
+        self.cell = tool(Cell())
+        self.nodes = Symmetric("node", 1)
+        self.held = None
+
+    @action
+    def hold(self):
+        require(self.held is None)
+        methods = [self.net.tick, self.agent.broadcast, self.cell.get, self.nodes.__contains__]
+        classes = [Agent, Identity, Network, Protocol, Symmetric]
+        self.held = choose([*methods, *classes, choose, require, select, wait_until, ModelError("kept")])
 
 
 TOUCHED = []

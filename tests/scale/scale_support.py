@@ -7,6 +7,8 @@ from pathlib import Path
 
 from reference import PROTOCOLS, load
 
+from mcheck._check.checkpoints import checkpoint
+
 MODELS = Path(__file__).with_name("scale_models.py")
 TWO_PHASE = f"{PROTOCOLS / 'two_phase.py'}::TwoPhase"
 TWO_PHASE_STATES = {3: 288, 5: 8_832, 6: 50_816, 7: 296_448}  # SPIN and TLC, on bench/peers/two_phase
@@ -30,6 +32,11 @@ def outline(result, liveness=True):
         if liveness or p.kind != "eventually"
     ]
     return result.states, result.transitions, result.depth, result.symmetry, result.never_fired, properties
+
+
+def as_another_build(monkeypatch):
+    """From now on, what was saved so far seems to be from other source code of mcheck's."""
+    monkeypatch.setattr(checkpoint, "build_digest", lambda: "another")
 
 
 def start(*args, env=None):

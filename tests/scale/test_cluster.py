@@ -1,5 +1,6 @@
 """Real clusters, with a process for each worker, on loopback."""
 
+import json
 import re
 import signal
 import sys
@@ -7,10 +8,21 @@ import sys
 import pytest
 import scale_models
 from reference import Model, assert_agrees, judge, load
-from scale_support import MODELS, TWO_PHASE_STATES, example, finish, outline, saved_levels, start, wait_for
+from scale_support import (
+    MODELS,
+    TWO_PHASE_STATES,
+    as_another_build,
+    example,
+    finish,
+    outline,
+    saved_levels,
+    start,
+    wait_for,
+)
 
 import mcheck
 from mcheck import ModelError, Protocol
+from mcheck._check.checkpoints import provenance
 from mcheck._check.cluster.local import local_cluster
 
 pytest.importorskip("distributed")
@@ -97,6 +109,31 @@ def test_workers_get_the_source_as_it_is_now_with_its_neighbours(address, tmp_pa
             assert mcheck.verify(load(tmp_path / "sized.py", top).P, scheduler=address).states == top
         finally:
             del sys.modules["scale_size"]
+
+
+@pytest.mark.parametrize("name", ["mcheck", "Python"])
+def test_workers_of_another_version_are_refused(name, address, monkeypatch):
+    monkeypatch.setitem(provenance.VERSIONS, name, "0.0")
+    with pytest.raises(ModelError, match=rf"A worker has {name} .*, and this is 0\.0\."):
+        mcheck.verify(scale_models.EarlyEvidence, scheduler=address)
+
+
+def test_workers_take_up_another_builds_checkpoint_but_do_not_vouch_for_it(address, tmp_path, monkeypatch):
+    cls, options = example("two_phase::TwoPhase"), {"params": {"n": 5}, "symmetry": False}
+    mcheck.verify(cls, max_depth=4, checkpoint=tmp_path, scheduler=address, **options)
+    as_another_build(monkeypatch)
+    mcheck.verify(cls, max_depth=6, resume=tmp_path, scheduler=address, **options)
+    saved = json.loads(next(tmp_path.glob("*/checkpoint.json")).read_text())["checkpoint"]
+    assert (len(saved["levels"]), saved["versions"]["build"]) == (7, provenance.build_digest())
+    assert mcheck.verify(cls, resume=tmp_path, **options).states == TWO_PHASE_STATES[5]
+
+
+def test_another_builds_processes_resume_only_without_workers(address, tmp_path, monkeypatch):
+    mcheck.verify(scale_models.Flipping, max_depth=3, checkpoint=tmp_path, scheduler=address)
+    as_another_build(monkeypatch)
+    with pytest.raises(ModelError, match="Resume it without workers"):
+        mcheck.verify(scale_models.Flipping, resume=tmp_path, scheduler=address)
+    assert mcheck.verify(scale_models.Flipping, resume=tmp_path).verdict == "violated"
 
 
 def test_a_protocol_that_workers_cannot_import_is_refused():

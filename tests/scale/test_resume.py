@@ -51,6 +51,16 @@ def test_a_resumed_search_equals_an_unbroken_one(name, params, tmp_path):
     assert set(resumed.assumed) > set(whole.assumed)
 
 
+def test_a_process_may_be_saved_with_built_ins_and_their_stand_ins_on_its_stack(tmp_path):
+    cls = scale_models.Sorting
+    whole = mcheck.verify(cls, keep_going=True)
+    mcheck.verify(cls, keep_going=True, max_depth=0, checkpoint=tmp_path)
+    for depth in range(1, whole.depth, 2):
+        cut = mcheck.verify(cls, keep_going=True, max_depth=depth, resume=tmp_path)
+        assert any(f"to depth {depth}, are saved" in note for note in cut.notes)
+    assert outline(mcheck.verify(cls, keep_going=True, resume=tmp_path)) == outline(whole)
+
+
 @pytest.mark.parametrize(
     ("target", "depth"), [(f"{MODELS}::LateValues", 3), (f"{PROTOCOLS / 'split_brain.py'}::LastWriteWins", 2)]
 )

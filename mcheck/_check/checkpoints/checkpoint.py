@@ -12,6 +12,7 @@ import struct
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -19,9 +20,11 @@ from typing import Any
 from mcheck._check.checkpoints import manifest
 from mcheck._check.checkpoints.archive import Damaged
 from mcheck._check.checkpoints.manifest import Manifest
+from mcheck._check.checkpoints.migration import Incompatible, Migrator, check_levels
 from mcheck._check.checkpoints.provenance import (
     VERSIONS,
     Sources,
+    build_digest,
     model_digest,
     parameter_marks,
     read,
@@ -31,7 +34,7 @@ from mcheck._check.search import Mark, Search, Witness
 from mcheck._check.session import Session, all_params
 from mcheck._check.store import Lost
 from mcheck._check.summary import Usage
-from mcheck._compile.portable import shape_data, shape_from, state_data, state_from
+from mcheck._compile.portable import Listener, shape_data, shape_from, state_data
 from mcheck._compile.values.addresses import Addresses
 from mcheck._model.errors import ModelError, UsageError
 
@@ -147,11 +150,10 @@ class Checkpoints:
         return {name: sha256(contents) for name, contents in (files | self.sources.cells).items()}
 
     def changes(self, saved: Manifest) -> list[str]:
-        changes = [
-            f"it was saved by {name} {saved.versions.get(name)}, and this is {version}"
-            for name, version in VERSIONS.items()
-            if saved.versions.get(name) != version
-        ]
+        changes = []
+        # Another Python may run the same source differently, and gives its own objects other contents.
+        if (python := saved.versions.get("Python")) != VERSIONS["Python"]:
+            changes.append(f"it was saved by Python {python}, and this is {VERSIONS['Python']}")
         for name in self.params | saved.params:
             then, now = (marks.get(name, ["", "absent"]) for marks in (saved.params, self.params))
             if then[0] != now[0]:
@@ -176,6 +178,7 @@ class Keeper:
         self._addresses: Addresses = checkpoints.session.addresses()
         self._folder = checkpoints.folder(checkpoints.target, only)
         self._model = model_digest(search.compiled)
+        self._versions = VERSIONS | {"build": build_digest()}
         self._stem = self._new_stem()
         self._committed: Manifest | None = None
         self._due = monotonic() + search.options.checkpoint_seconds
@@ -210,24 +213,56 @@ class Keeper:
             depth, most = len(saved.levels) - 1, search.options.max_depth
             if most is not None and most < depth:
                 raise UsageError(f"The checkpoint in {origin} is at depth {depth}, past --max-depth {most}.")
-            if stop := search.store.load(folder, saved.parts, len(saved.levels), self._addresses):
+            try:
+                stop = self._restore(folder, saved)
+            except Incompatible as error:
+                raise self._refusal_of_version(saved, str(error)) from None
+            if stop:
                 search.halt(stop)
                 self._resumed = "stopped while the checkpoint was loading; it is unchanged"
                 return True
-            if search.store.levels() != saved.levels:
-                raise Damaged("its levels are not the size that it says")
-            if not all(name in search.kinds and 0 <= at <= depth for name, (at, _) in saved.found.items()):
-                raise Damaged("it has a witness that is not among its states")
-            found = {
-                name: Witness(level, state_from(search.compiled, self._addresses, state))
-                for name, (level, state) in saved.found.items()
-            }
-            mark = Mark(depth + 1, saved.transitions, saved.end_states, found, saved.overflow, saved.growth)
-            search.restore(mark, saved.levels, Usage(saved.fired, [*saved.assumed, _ASSUMED]))
         if folder.samefile(self._folder) if self._folder.exists() else False:
             self._committed = saved
         self._resumed = f"resumed from {search.states:,} states at depth {depth}"
         return True
+
+    def _restore(self, folder: Path, saved: Manifest) -> str | None:
+        """Gives the reason, if a limit stopped it."""
+        search, levels = self._search, len(saved.levels)
+        store, is_ours = search.store, saved.versions == self._versions
+        listen = partial(Listener if is_ours else Migrator, search.compiled, self._addresses)
+        if is_ours:
+            stop = store.load(folder, saved.parts, levels, self._addresses)
+        elif store.is_local:
+            stop = store.fill(folder, saved.parts, levels, listen) or check_levels(search, saved.levels)
+        elif search.compiled.catalogue.has_processes:
+            raise UsageError(
+                f"The checkpoint in {self._checkpoints.origin} has processes and was saved by another "
+                "version of mcheck, so workers cannot take it up. Resume it without workers."
+            )
+        else:
+            self._versions = saved.versions  # workers check nothing, so leave that to a later resume
+            stop = store.load(folder, saved.parts, levels, self._addresses)
+        if stop:
+            return stop
+        if store.levels() != saved.levels:
+            raise Damaged("its levels are not the size that it says")
+        if not all(name in search.kinds and 0 <= at < levels for name, (at, _) in saved.found.items()):
+            raise Damaged("it has a witness that is not among its states")
+        found = {name: Witness(level, listen().state(state)) for name, (level, state) in saved.found.items()}
+        mark = Mark(levels, saved.transitions, saved.end_states, found, saved.overflow, saved.growth)
+        assumed = [*saved.assumed, _ASSUMED]
+        if (version := saved.versions["mcheck"]) != VERSIONS["mcheck"]:
+            assumed.append(f"mcheck {version} was right about the states that it saved")
+        search.restore(mark, saved.levels, Usage(saved.fired, assumed))
+        return None
+
+    def _refusal_of_version(self, saved: Manifest, why: str) -> UsageError:
+        return UsageError(
+            f"Cannot resume {self._checkpoints.session.cls.__name__} from {self._checkpoints.origin}: {why}. "
+            f"Resume it with the mcheck {saved.versions['mcheck']} that saved it, or start again without "
+            "--resume."
+        )
 
     def _fits(self, saved: Manifest) -> bool:
         if self._only is not None:  # it may be left over from an earlier run
@@ -276,7 +311,7 @@ class Keeper:
             for name, (level, state) in mark.found.items()
         }
         return Manifest(
-            versions=VERSIONS,
+            versions=self._versions,
             params=checkpoints.params,
             sources=checkpoints.source_digests(),
             symmetry=search.options.symmetry,

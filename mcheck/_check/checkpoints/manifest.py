@@ -12,14 +12,14 @@ from mcheck._check.checkpoints.archive import Damaged, Part
 from mcheck._check.checkpoints.provenance import sha256
 from mcheck._model.errors import UsageError
 
-FORMAT = 1
+FORMAT = 1  # raise it when earlier versions would misread a checkpoint, and go on reading theirs
 NAME = "checkpoint.json"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    # What has to be the same for a resume.
-    versions: dict[str, str]
+    versions: dict[str, str]  # of Python and mcheck, and from 0.2.0 a digest of mcheck's build
+    # What has to be the same for a resume, as Python's version has.
     params: dict[str, list[str]]  # digest and spelling
     sources: dict[str, str]  # digests, by path from the protocol's folder
     symmetry: bool
@@ -63,12 +63,12 @@ def read(folder: Path) -> Manifest | None:
         raise UsageError(f"Cannot read {folder / NAME}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         raise Damaged(f"{NAME} is not JSON") from None
-    if type(document) is not dict or type(document.get("format")) is not int:
+    if type(document) is not dict or type(document.get("format")) is not int or document["format"] < 1:
         raise Damaged(f"{NAME} has no format number")
-    if document["format"] != FORMAT:
+    if document["format"] > FORMAT:
         raise UsageError(
             f"The checkpoint in {folder} has format {document['format']}, and this mcheck reads format "
-            f"{FORMAT}. Resume it with the version that wrote it, or start again without --resume."
+            f"{FORMAT}. A newer version saved it: upgrade mcheck, or start again without --resume."
         )
     body = document.get("checkpoint")
     if type(body) is not dict or document.get("sha256") != _checksum(body):

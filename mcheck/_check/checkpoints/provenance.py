@@ -9,11 +9,13 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import mcheck
 from mcheck import _native
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.rewriting.sources import read_source
@@ -22,8 +24,18 @@ from mcheck._compile.values.freeze import Freezer, Uncapturable
 from mcheck._compile.values.terms import digest, text
 from mcheck._model.errors import UsageError
 from mcheck._model.places import origin
+from mcheck._model.stored import stored_name
 
 VERSIONS = {"mcheck": _native.VERSION, "Python": f"{sys.version_info.major}.{sys.version_info.minor}"}
+
+# A parameter's digest has the first line of each function in it. For mcheck's own, version 0.1.0 fixed these.
+_LINES = {
+    "mcheck._compile.values.codec:_rebuild_error": 149,
+    "mcheck._model.runtime:choose": 220,
+    "mcheck._model.runtime:require": 211,
+    "mcheck._model.runtime:select": 231,
+    "mcheck._model.process:wait_until": 39,
+}
 
 
 class Module(NamedTuple):
@@ -43,6 +55,13 @@ def read(file: str) -> bytes | None:
 
 def sha256(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
+
+
+@cache
+def build_digest() -> str:
+    """Of mcheck's own source, which can change while its version does not."""
+    files = sorted(Path(mcheck.__file__).parent.rglob("*.py"))
+    return sha256(b"".join([_native.VERSION.encode(), *(file.read_bytes() for file in files)]))
 
 
 def _locate(name: str, within: list[str] | None) -> tuple[str | None, list[str] | None]:
@@ -138,6 +157,11 @@ class Sources:
                 pending += _named_by(name, module)
 
 
+def _first_line(function: FunctionType) -> int:
+    name = stored_name(function)
+    return _LINES.get(name, 0) if name else function.__code__.co_firstlineno
+
+
 def _frozen(value: object) -> tuple[str, list[Any]]:
     """Text that follows from a value's contents, and the constants that it mentions."""
     codec = Codec()
@@ -146,7 +170,7 @@ def _frozen(value: object) -> tuple[str, list[Any]]:
     except Uncapturable:
         return repr(value), [value]
     held = list(codec.constants.values())
-    lines = sorted(part.__code__.co_firstlineno for part in held if type(part) is FunctionType)
+    lines = sorted(_first_line(part) for part in held if type(part) is FunctionType)
     return f"{text(term)}{lines}", held
 
 

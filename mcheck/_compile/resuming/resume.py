@@ -9,7 +9,7 @@ will do, so the payload is no part of the state's identity, and no step depends 
 from __future__ import annotations
 
 import sys
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -32,6 +32,14 @@ if TYPE_CHECKING:
     from mcheck._compile.tracked import Tracked
 
 MAX_STEPS = 500  # of one process, on the shortest way to one of its states
+
+# While this is set, it gets each position that a step ends at, with the very history that led there.
+reached: ContextVar[list[Carried]] = ContextVar("reached")
+
+
+def is_position(term: Term) -> bool:
+    """Whether this is the ledger's entry for a paused process. A label is `Carried` too, with no payload."""
+    return type(term) is Carried and term.payload is not None
 
 
 class Segment(NamedTuple):
@@ -326,9 +334,9 @@ class Replayed(Process):
             share(run, run.layout.cell(*name[1][2][1][1:]))
             self._ledger.held[name] = entry(name, survey.objects[number])
         segment = ("step", self._facts(), ("choices", *self._choices), ("labels", *labels.values()), call)
-        self._ledger._mc_view("processes")[self.task.key] = Carried.of(
-            key, ("history", *self._history, segment)
-        )
+        position = Carried.of(key, ("history", *self._history, segment))
+        self._ledger._mc_view("processes")[self.task.key] = position
+        reached.get([]).append(position)
         try:
             run.sealed = run.written()
         except Uncapturable as error:

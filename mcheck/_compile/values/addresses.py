@@ -2,7 +2,7 @@
 
 An *address* is a module's name and the steps from that module to the object. Following one imports
 at most another part of a package that is imported. Both sides have to agree on each name, since
-content hashes follow from names.
+content hashes follow from names. What is mcheck's own goes by its stored name, wherever it lives.
 """
 
 from __future__ import annotations
@@ -25,10 +25,12 @@ from mcheck._compile.values.harmless import is_harmless
 from mcheck._compile.values.terms import digest
 from mcheck._model.errors import UsageError
 from mcheck._model.places import origin
+from mcheck._model.stored import stored_name, stored_thing
 from mcheck._model.tool import _method
 
 _MOST_OBJECTS = 300_000
 _LOGGER, _TOOL = "<logger>", "<tool method>"  # in place of a module's name, for what is made on demand
+_STORED = "<mcheck>"  # and for what has a stored name
 _FIELDS: dict[type, tuple[str, ...]] = {
     FunctionType: ("__code__", "__defaults__", "__kwdefaults__", "__closure__"),
     MethodType: ("__func__", "__self__"),
@@ -92,7 +94,7 @@ class _Atlas:
 
 
 def _signature(obj: object) -> str:
-    line = f":{obj.__code__.co_firstlineno}" if type(obj) is FunctionType else ""
+    line = f":{obj.__code__.co_firstlineno}" if type(obj) is FunctionType and not stored_name(obj) else ""
     return plain_name(obj) + line
 
 
@@ -123,6 +125,8 @@ class Addresses:
             and obj.__module__ == _method.__module__
         ):
             return [_TOOL, obj.__name__, "async" if inspect.iscoroutinefunction(obj) else ""]
+        if stored_name(obj):
+            return [_STORED]
         if isinstance(obj, enum.Flag):  # a combination exists only once it has been made
             of_class = self._address(type(obj))
             return of_class and [*of_class, f"({obj.value})"]
@@ -143,6 +147,16 @@ class Addresses:
         homes = (str(getattr(obj, "__module__", None)), self._module, "builtins", "types")
         yield from ((name,) for name in homes if name in modules)
         yield tuple(sorted(name for name, module in modules.items() if module_origin(module) == "user"))
+
+    def is_machinery(self, name: str) -> bool:
+        """Whether a constant is a top-level part of mcheck or Python, so that its name is enough."""
+        if name not in self._codec.constants:  # another process found that it is, and so never told of it
+            return True
+        obj = self._codec.constants[name]
+        home = obj if isinstance(obj, ModuleType) else sys.modules.get(getattr(obj, "__module__", ""))
+        if module_origin(home) not in ("mcheck", "standard") or name != plain_name(obj):
+            return False
+        return obj is home or vars(home).get(getattr(obj, "__qualname__", "")) is obj
 
     def tell(self, name: str) -> list[str]:
         """A constant's signature and address, or nothing if its name is enough."""
@@ -167,10 +181,12 @@ class Addresses:
             return
         if not told and name in self._founding:
             return
-        obj = self._follow(name, told[1:])
-        if _signature(obj) != told[0]:
-            raise _missing(name, "is something else here")
-        self._screen(name, obj, told[1])
+        # Version 0.1.0 gave an address and a line for mcheck's own things too. Only their names count.
+        obj = stored_thing(name) or self._follow(name, told[1:])
+        if stored_name(obj) != name:
+            if _signature(obj) != told[0]:
+                raise _missing(name, "is something else here")
+            self._screen(name, obj, told[1])
         if not self._codec.bind(name, obj):
             raise UsageError(
                 f"A state holds {_shown(name)}, and several objects go by that name, so processes cannot "
@@ -189,7 +205,7 @@ class Addresses:
             )
 
     def _follow(self, name: str, address: list[str]) -> Any:
-        if not address:
+        if not address or address == [_STORED]:
             raise _missing(name, "does not exist here")
         module, *steps = address
         if module == _LOGGER:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from mcheck._compile.values.terms import Term
 from mcheck._model.places import is_standard, origin
 from mcheck._model.runtime import fields, slot_names
+from mcheck._model.stored import stored_as, stored_name
 
 # Built-in classes whose subclasses are captured as the built-in's contents plus their own attributes.
 _BASES = (OrderedDict, defaultdict, deque, dict, list, set, frozenset, tuple, str, int, float, bytes)
@@ -146,6 +147,7 @@ def _is_built_in(method: object) -> bool:
     return getattr(getattr(method, "__objclass__", None), "__module__", None) == "builtins"
 
 
+@stored_as("mcheck._compile.values.codec:_rebuild_error")
 def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
     base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
     error = base.__new__(cls, *arguments)
@@ -170,6 +172,8 @@ def is_closure(function: Any) -> bool:
 
 
 def plain_name(obj: Any) -> str:
+    if name := stored_name(obj):
+        return name
     if isinstance(obj, ModuleType):
         return f"{obj.__name__}:"
     if isinstance(obj, CodeType):

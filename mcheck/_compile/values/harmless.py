@@ -14,6 +14,7 @@ from typing import Any
 from mcheck._compile.guarding.ownership import module_origin
 from mcheck._model.capture import captures
 from mcheck._model.places import origin
+from mcheck._model.stored import stored_name
 
 # Parts of Python whose classes, and whose functions, only make values.
 _CLASSES = frozenset(
@@ -28,7 +29,7 @@ _NEVER = ("attrgetter", "methodcaller", "code", "function", "module")
 
 def is_harmless(obj: Any, root: str, own: str) -> bool:
     """`root` is the module from which the object was reached, and `own` is the protocol's."""
-    if isinstance(obj, enum.Enum | enum.EnumType):
+    if isinstance(obj, enum.Enum | enum.EnumType) or stored_name(obj):
         return True
     if isinstance(obj, CodeType):
         return origin(obj.co_filename) != "standard"
@@ -48,9 +49,7 @@ def is_harmless(obj: Any, root: str, own: str) -> bool:
 
 
 def _is_own(module: str) -> bool:
-    return module.startswith("mcheck._model.") or (
-        module in sys.modules and module_origin(sys.modules[module]) == "user"
-    )
+    return module in sys.modules and module_origin(sys.modules[module]) == "user"
 
 
 def _is_standard(module: str) -> bool:

@@ -11,8 +11,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
 from mcheck._model.loop import Loop
+from mcheck._model.stored import stored_as
 
 
+@stored_as("mcheck._model.graphs.watcher:EndlessLoop")
 class EndlessLoop(Exception):
     """A graph may go round for ever."""
 
