@@ -1,0 +1,163 @@
+"""What a release wrote still opens. Each folder here is one release's, made by `record.py`."""
+
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from reference import AgentModel, Model, assert_agrees, judge, load_plain
+
+import mcheck
+from mcheck import ModelError, _native
+from mcheck._cli import cli
+
+HERE = Path(__file__).parent
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+CHECKPOINTS = sorted(path.parent for path in HERE.glob("*/*/*/checkpoint.json"))
+TRACES = sorted(HERE.glob("*/traces/*.json"))
+# The reference has no processes, ignores a dict's order, tells equal closures apart and has its own network.
+BEYOND_THE_REFERENCE = ("with_processes.", "with_actions.Shaped", "with_actions.Values", "with_agents.Snoop")
+
+
+def label(path):
+    return path.relative_to(HERE).as_posix()
+
+
+def saved_python(checkpoint):
+    return json.loads((checkpoint / "checkpoint.json").read_text())["checkpoint"]["versions"]["Python"]
+
+
+def unbroken(checkpoint):
+    """The protocol's full name, and what the release found when it searched without a break."""
+    results = json.loads((checkpoint.parents[1] / "unbroken.json").read_text())
+    title = checkpoint.name.rpartition("-")[0]
+    (name,) = [name for name in results if name.endswith(f".{title}")]
+    return name, results[name]
+
+
+def reference_model(cls):
+    if cls.__module__ != "with_agents":
+        return Model(cls)
+    return AgentModel(getattr(load_plain(sys.modules[cls.__module__].__file__), cls.__name__))
+
+
+@pytest.fixture
+def protocol_of(monkeypatch):
+    """Imports a checkpoint's protocol under the module name that it was saved with."""
+    imported = []
+
+    def find(checkpoint):
+        module, name = unbroken(checkpoint)[0].split(".")
+        monkeypatch.syspath_prepend(checkpoint.parents[1])
+        imported.append(module)
+        return getattr(importlib.import_module(module), name)
+
+    yield find
+    for module in imported:
+        sys.modules.pop(module, None)
+
+
+def test_the_first_release_is_all_here():
+    assert sum(label(path).startswith("0.1.0/") for path in CHECKPOINTS) == 15
+    assert sum(label(path).startswith("0.1.0/") for path in TRACES) == 10
+
+
+@pytest.mark.parametrize("checkpoint", CHECKPOINTS, ids=label)
+def test_a_released_checkpoint_resumes_under_the_python_that_saved_it(checkpoint, protocol_of, tmp_path):
+    cls, (name, expected) = protocol_of(checkpoint), unbroken(checkpoint)
+    shutil.copytree(checkpoint, tmp_path / checkpoint.name)
+    if saved_python(checkpoint) != PYTHON:
+        with pytest.raises(ModelError, match=f"by Python {saved_python(checkpoint)}, and this is {PYTHON}"):
+            mcheck.verify(cls, keep_going=True, resume=tmp_path)
+        return
+    for _ in ("as released", "as this version saved it again"):
+        result = mcheck.verify(cls, keep_going=True, resume=tmp_path)
+        assert any(note.startswith("resumed from") for note in result.notes)
+        assert [result.states, result.transitions, result.depth, result.schedules] == expected["counts"]
+        assert {found.name: found.verdict for found in result.properties} == expected["verdicts"]
+        if not name.startswith(BEYOND_THE_REFERENCE):
+            model = reference_model(cls)
+            assert_agrees(model, judge(model), result)
+
+
+@pytest.mark.parametrize("trace", TRACES, ids=label)
+def test_a_released_trace_renders_and_replays(trace, tmp_path):
+    saved = json.loads(trace.read_text())["property"]
+    actions = [step["action"] for step in saved["trace"]["steps"]]
+
+    def run(*args):
+        return CliRunner().invoke(cli, list(map(str, args)), catch_exceptions=False)
+
+    files = [tmp_path / f"trace.{ending}" for ending in ("svg", "html", "mmd", "itf.json")]
+    assert run("render", trace, *[f"--output={file}" for file in files]).exit_code == 0
+    for text in (run("render", trace).stdout, *[file.read_text() for file in files[:3]]):
+        assert saved["name"] in text
+    assert len(json.loads(files[3].read_text())["states"]) >= len(actions)
+    release = trace.parents[1]
+    if trace.name.startswith("Tasks-") and saved_python(next(release.glob("cut/*"))) != PYTHON:
+        pytest.skip("asyncio.wait_for takes other steps under another Python")
+    replayed = run("replay", trace)
+    assert replayed.exit_code == 1
+    assert all(word in replayed.stdout for word in (saved["name"], "recurs", *actions))
+
+
+def moved_copy(folder):
+    """A copy of mcheck in which each private package has another name, and each line another number."""
+    source = Path(mcheck.__file__).parent
+    packages = [path.parent.name for path in source.glob("_*/__init__.py")]
+    # A stored name, which has a colon, is no reference to a module.
+    reference = re.compile(rf'(mcheck\.|")({"|".join(packages)})\b(?![\w.]*:)')
+    copy = shutil.copytree(source, folder / "mcheck", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(_native.__file__, copy)
+    for file in copy.rglob("*.py"):
+        file.write_text("\n\n\n" + reference.sub(r"\1\2_moved", file.read_text()))
+    for package in packages:
+        (copy / package).rename(copy / f"{package}_moved")
+
+
+RESUME_ALL = """
+import importlib, json, sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if isinstance(finder, type)]  # no editable install
+import mcheck
+assert "_moved" in mcheck.choose.__module__
+found = {}
+for name in sys.argv[1:]:
+    module, title = name.split(".")
+    result = mcheck.verify(getattr(importlib.import_module(module), title), keep_going=True, resume="cut")
+    assert any(note.startswith("resumed from") for note in result.notes), name
+    found[name] = {
+        "counts": [result.states, result.transitions, result.depth, result.schedules],
+        "verdicts": {found.name: found.verdict for found in result.properties},
+    }
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize("release", sorted({path.parents[1] for path in CHECKPOINTS}), ids=label)
+def test_what_is_saved_today_resumes_after_mchecks_modules_have_moved(release, protocol_of, tmp_path):
+    expected = {}
+    for checkpoint in release.glob("cut/*"):
+        cls = protocol_of(checkpoint)
+        whole = mcheck.verify(cls, keep_going=True)  # under this Python, which may not be the release's
+        expected[f"{cls.__module__}.{cls.__name__}"] = {
+            "counts": [whole.states, whole.transitions, whole.depth, whole.schedules],
+            "verdicts": {found.name: found.verdict for found in whole.properties},
+        }
+        depth = len(json.loads((checkpoint / "checkpoint.json").read_text())["checkpoint"]["levels"]) - 1
+        mcheck.verify(cls, keep_going=True, max_depth=depth, checkpoint=tmp_path / "cut")
+    moved_copy(tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", RESUME_ALL, *expected],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(release)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == expected
