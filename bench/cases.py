@@ -1,10 +1,12 @@
 """The models, and how each tool is told their size."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 BENCH = Path(__file__).parent
 PROTOCOLS = BENCH.parent / "protocols"
+PORTS = BENCH / "models" / "ports"
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Model:
     constants: dict[str, str]
     pan_flags: tuple[str, ...] = ("-w24", "-m1000")
     chooses_initial_state: bool = False  # SPIN then counts one more state, from before the choice
+    resize: Callable[..., str] | None = None  # edits the source of a protocol that takes no parameters
 
     def __call__(self, *sizes: int) -> "Case":
         return Case(self, dict(zip(self.constants, sizes, strict=True)))
@@ -40,6 +43,14 @@ def variant(name: str) -> str:
     return f"{BENCH / 'models' / 'variants.py'}::{name}"
 
 
+def port(name: str, protocol: str, **constants: str) -> Model:
+    return Model(name, f"{PORTS / name}.py::{protocol}", constants)
+
+
+def _with_managers(source: str, rms: int) -> str:
+    return source.replace('("r1", "r2")', repr(tuple(f"r{number}" for number in range(1, rms + 1))))
+
+
 two_phase = Model("two_phase", f"{PROTOCOLS / 'two_phase.py'}::TwoPhase", {"n": "N"})
 paxos = Model("paxos", f"{PROTOCOLS / 'paxos.py'}::Paxos", {"n": "N", "values": "V", "ballots": "B"})
 german = Model("german", f"{PROTOCOLS / 'german.py'}::German", {"n": "N"}, ("-w24", "-m20000"), True)
@@ -53,3 +64,11 @@ lossy_vote = Model("lossy_vote", f"{PROTOCOLS / 'lossy_vote.py'}::LossyVote", {"
 three_calls = Model("three_calls", variant("ThreeCalls"), {"n": "N"})
 editors = Model("editors", f"{PROTOCOLS / 'split_brain.py'}::RetryUntilAccepted", {"n": "N"})
 checksum = Model("checksum", variant("Checksum"), {"n": "N", "base": "B"})
+
+alternating_bit = port("alternating_bit", "AlternatingBit", room="Room")
+bcast_byz = port("bcast_byz", "Broadcast", n="N", t="T", f="F")
+coffee_can = port("coffee_can", "CoffeeCan", beans="Beans")
+ewd998 = port("ewd998", "EWD998", n="N")
+lamport_mutex = port("lamport_mutex", "LamportMutex", n="N", max_clock="MAXC")
+paxos_commit = replace(port("paxos_commit", "WithTypeOK", rms="RM"), resize=_with_managers)
+token_ring = port("token_ring", "TokenRing", n="N", m="M")

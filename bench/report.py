@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from bench.results import Outcome, Value
 from bench.suites import SUITES
 
-CHARTED = ("speed", "symmetry", "python")  # the suites whose contenders are different checkers
+CHARTED = ("speed", "ports", "symmetry", "python")  # the suites whose contenders are different checkers
 COLOURS = {"mcheck": "#0072b2", "SPIN": "#e69f00", "Rumur": "#999999", "TLC": "#cc79a7"}
 COLOURS |= {"Rumur exhaustive": "#999999", "Rumur heuristic": "#cccccc", "minicheck": "#009e73"}
 

@@ -8,15 +8,23 @@ from typing import TypeVar
 
 from bench import tools
 from bench.cases import (
+    PORTS,
     PROTOCOLS,
     Case,
+    alternating_bit,
+    bcast_byz,
     checksum,
+    coffee_can,
     editors,
+    ewd998,
     filter_lock,
     german,
+    lamport_mutex,
     lossy_vote,
     paxos,
+    paxos_commit,
     three_calls,
+    token_ring,
     two_phase,
     variant,
 )
@@ -90,7 +98,7 @@ def _largest(setup: Setup) -> list[Case]:
     return setup.size([filter_lock(5), lossy_vote(5)], [filter_lock(3), lossy_vote(3)])
 
 
-@suite("One thread, no symmetry", mean_at_least={"SPIN / mcheck": 3})
+@suite("One thread, no symmetry", mean_at_least={"SPIN / mcheck": 5})
 def speed(setup: Setup) -> Iterator[Trial]:
     cases = setup.size([two_phase(8), paxos(4, 2, 3), german(4)], [two_phase(5), paxos(3, 2, 2), german(2)])
     for case in [*cases, *_largest(setup)]:
@@ -115,6 +123,51 @@ def _calls_in_percent(run: Measurement) -> float:
     return 100 * run.python_calls / run.states
 
 
+@suite("Ports of TLA+ specifications, one thread", mean_at_least={"TLC / mcheck": 10})
+def ports(setup: Setup) -> Iterator[Trial]:
+    for full, small in [
+        (alternating_bit(2), alternating_bit(1)),
+        (token_ring(6, 6), token_ring(4, 4)),
+        (bcast_byz(4, 1, 1), bcast_byz(3, 0, 0)),
+        (lamport_mutex(3, 6), lamport_mutex(2, 6)),
+        (ewd998(3), ewd998(2)),
+        (paxos_commit(2), paxos_commit(1)),
+        (coffee_can(1000), coffee_can(20)),
+    ]:
+        case = setup.size(full, small)
+        contenders: dict[str, Callable[[], Command]] = {
+            "mcheck": partial(tools.mcheck, case),
+            "TLC": partial(tools.tlc, case, setup.tlc_jar),
+        }
+        if tools.has_murphi(case):
+            contenders["Rumur"] = partial(tools.rumur, case)
+        yield Trial(str(case), contenders, [ratio("TLC", "mcheck", at_least=2), ratio("Rumur", "mcheck")])
+
+
+@suite("Other ways to write Paxos's invariant")
+def phrasings(setup: Setup) -> Iterator[Trial]:
+    case = setup.size(paxos(4, 2, 3), paxos(3, 2, 2))
+    variants = {"all ballots": "AllBallotsPaxos", "Counter": "CounterPaxos", "quorums": "QuorumPaxos"}
+    contenders: dict[str, Callable[[], Command]] = {
+        label: partial(tools.mcheck, case, protocol=variant(name)) for label, name in variants.items()
+    }
+    contenders["SPIN"] = partial(tools.spin, case)
+    yield Trial(str(case), contenders, [ratio("SPIN", label, at_least=2) for label in variants])
+
+
+@suite("A domain read from the state against a constant one")
+def domains(setup: Setup) -> Iterator[Trial]:
+    case, file = lamport_mutex(3, setup.size(6, 2)), PORTS / "lamport_mutex_channels.py"
+    yield Trial(
+        str(case),
+        {
+            "constant": partial(tools.mcheck, case, protocol=f"{file}::ConstantChannels"),
+            "from the state": partial(tools.mcheck, case, protocol=f"{file}::ListedChannels"),
+        },
+        [ratio("from the state", "constant")],
+    )
+
+
 @suite("Against a checker in pure Python")
 def python(setup: Setup) -> Iterator[Trial]:
     for case in setup.size([two_phase(7), paxos(3, 2, 3)], [two_phase(5), paxos(3, 2, 2)]):
@@ -127,12 +180,16 @@ def python(setup: Setup) -> Iterator[Trial]:
 
 @suite("Two threads")
 def threads(setup: Setup) -> Iterator[Trial]:
-    for case in _largest(setup):
+    for case, protocol in [
+        *((case, None) for case in _largest(setup)),
+        (setup.size(paxos(3, 2, 3), paxos(3, 2, 2)), variant("WholeSetPaxos")),
+        (setup.size(checksum(7, 7), checksum(4, 5)), None),
+    ]:
         yield Trial(
-            str(case),
+            f"{case}, whole set" if protocol else str(case),
             {
-                "one thread": partial(tools.mcheck, case),
-                "two threads": partial(tools.mcheck, case, threads=2),
+                "one thread": partial(tools.mcheck, case, protocol=protocol),
+                "two threads": partial(tools.mcheck, case, protocol=protocol, threads=2),
             },
             [ratio("one thread", "two threads", at_least=1.6)],
         )
@@ -145,7 +202,7 @@ def _bytes_a_state(run: Measurement, start_up: Measurement) -> float:
 
 @suite("Peak memory above start-up")
 def memory(setup: Setup) -> Iterator[Trial]:
-    for case in _largest(setup):
+    for case in [*_largest(setup), ewd998(setup.size(3, 2))]:
         yield Trial(
             str(case),
             {"mcheck": partial(tools.mcheck, case), "mcheck at n=2": partial(tools.mcheck, case.model(2))},
@@ -197,7 +254,7 @@ def whole_state(setup: Setup) -> Iterator[Trial]:
                 "mcheck": partial(tools.mcheck, case, protocol=protocol),
                 "minicheck": partial(tools.minicheck, case),
             },
-            [ratio("mcheck", "minicheck", at_most=3)],
+            [ratio("mcheck", "minicheck", at_most=1)],
         )
 
 

@@ -1,9 +1,12 @@
 """Protocols that only the benchmark needs. It puts protocols/ on the path."""
 
+from collections import Counter
+from itertools import combinations
+
 from paxos import Message, Paxos
 from two_phase import TwoPhase
 
-from mcheck import Protocol, action, at_end, eventually, invariant, process, tool
+from mcheck import Identity, Protocol, action, at_end, eventually, invariant, process, tool
 
 
 class LiveTwoPhase(TwoPhase):
@@ -27,6 +30,38 @@ class WholeSetPaxos(Paxos):
         for m in self.msgs:
             index.setdefault((m.kind, m.ballot), []).append(m)
         return index.get((kind, ballot), [])
+
+
+class AllBallotsPaxos(Paxos):
+    """Agreement as one invariant over every ballot, with no domains."""
+
+    @invariant
+    def agreement(self) -> bool:  # type: ignore[override]
+        return len({v for b in self.ballots for v in self.chosen(b)}) <= 1
+
+
+class CounterPaxos(Paxos):
+    """Agreement by counting the votes among all the messages."""
+
+    @invariant
+    def agreement(self) -> bool:  # type: ignore[override]
+        votes = Counter((m.ballot, m.value) for m in self.msgs if m.kind == "2b")
+        return len({v for (_, v), count in votes.items() if count >= self.quorum}) <= 1
+
+
+class QuorumPaxos(Paxos):
+    """Agreement as in TLA+, with quantifiers over ballots and quorums."""
+
+    def is_chosen(self, v: Identity) -> bool:
+        return any(
+            all(Message("2b", b, a, v) in self.msgs for a in quorum)
+            for b in self.ballots
+            for quorum in combinations(self.acceptors, self.quorum)
+        )
+
+    @invariant
+    def agreement(self) -> bool:  # type: ignore[override]
+        return all(v == w for v in self.values if self.is_chosen(v) for w in self.values if self.is_chosen(w))
 
 
 class Checksum(Protocol):
