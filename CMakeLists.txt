@@ -4,7 +4,7 @@ project(mcheck LANGUAGES C)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.c)
 python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${sources})
 set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_compile_definitions(_native PRIVATE MCHECK_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")

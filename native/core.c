@@ -42,6 +42,7 @@ void core_free(Core *c) {
     RELEASE(&c->budget, c->level_ends);
     store_free(&c->store);
     symmetry_free(&c->symmetry);
+    machine_free(c->machine);
     forest_free(&c->forest);
     layout_free(&c->layout);
     free(c);
@@ -82,7 +83,12 @@ bool core_fit(Core *c) {
            canon_fit(&c->symmetry, &c->canon);
 }
 
-static double seconds(void) {
+Status core_update(Core *c) {
+    TRY(update_scans(c->machine));
+    return core_fit(c) ? OK : STOP_MEMORY;
+}
+
+double seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;

@@ -5,6 +5,7 @@
 #include "symmetry.h"
 #include "threads.h"
 #include "tree.h"
+#include "vm/machine.h"
 
 /* Called only on the thread that called the core, while no other thread runs. */
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
 typedef struct {
     u32 step, branch;
     size_t code; /* in Core.move_code */
+    u64 gain;    /* in the content hash */
     bool raises, changes;
 } Move;
 
@@ -55,6 +57,10 @@ typedef struct {
     Host host;
     Layout layout;
     Forest forest;
+    Machine *machine; /* NULL until a step is translated */
+    size_t allowance; /* the paths that the machine may record for each step */
+    bool records;     /* false only in tests */
+    bool is_small;    /* the search is, so audits can afford more */
     Symmetry symmetry;
     Store store;
     Graph graph;
@@ -86,6 +92,10 @@ bool core_retire(Core *, int32_t group);
 /* Size the calling thread's scratch for the model as it now is. */
 bool core_fit(Core *);
 
+/* The same, and drop the paths that new values have made wrong. Call it whenever the host may have added any. */
+Status core_update(Core *);
+
+double seconds(void);
 void core_postpone_poll(Core *);
 bool core_poll_due(const Core *);
 Status core_poll(Core *); /* if it is due */

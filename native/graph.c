@@ -1,5 +1,7 @@
 #include "graph.h"
 
+#include <stdlib.h>
+
 #include "successors.h"
 #include "sweep.h"
 
@@ -105,15 +107,35 @@ void graph_free(Core *c) {
     g->edge_count = 0;
 }
 
-/* A step's branches are together and in order already, and insertion keeps them so. */
-void graph_sort_state(Graph *g, size_t state) {
+typedef struct {
+    u32 rank;
+    u64 hash;
+    Edge edge;
+} Ranked;
+
+static int by_rank(const void *one, const void *other) {
+    const Ranked *a = one, *b = other;
+    return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank) : (a->hash > b->hash) - (a->hash < b->hash);
+}
+
+Status graph_sort_state(Core *c, size_t state) {
+    const Graph *g = &c->graph;
     Edge *edges = edges_of(g, state);
-    for (size_t i = 1, k; i < degree_of(g, state); i++) {
-        Edge edge = edges[i];
-        for (k = i; k && g->rank.at[edges[k - 1].step] > g->rank.at[edge.step]; k--)
-            edges[k] = edges[k - 1];
-        edges[k] = edge;
+    size_t count = degree_of(g, state);
+    Ranked *ranked = state_fit(&c->layout, &c->spare) ? memory_new(&c->budget, count * sizeof *ranked) : NULL;
+    NEED(ranked);
+    for (size_t i = 0; i < count; i++) {
+        ranked[i] = (Ranked){g->rank.at[edges[i].step], 0, edges[i]};
+        if (edges[i].target != NONE) {
+            core_load(c, &c->spare, edges[i].target);
+            ranked[i].hash = state_hash(&c->layout, &c->spare);
+        }
     }
+    qsort(ranked, count, sizeof *ranked, by_rank);
+    for (size_t i = 0; i < count; i++)
+        edges[i] = ranked[i].edge;
+    memory_free(&c->budget, ranked, count * sizeof *ranked);
+    return OK;
 }
 
 size_t graph_inner_edges(const Graph *g) {
@@ -128,7 +150,7 @@ Status graph_export(Core *c, u64 *offsets, u32 *targets, u32 *steps) {
     Graph *g = &c->graph;
     size_t count = offsets[0] = 0;
     for (size_t state = 0; state < g->states; offsets[++state] = count) {
-        graph_sort_state(g, state);
+        TRY(graph_sort_state(c, state));
         FOR_EDGES(edge, g, state)
             if (edge->target != NONE) {
                 targets[count] = edge->target;

@@ -6,8 +6,9 @@
 Status graph_build(Core *, size_t levels, const u32 *order, size_t count);
 void graph_free(Core *);
 
-/* Put a state's edges in the order asked for. Only what shows a choice of edge needs this. */
-void graph_sort_state(Graph *, size_t state);
+/* Put a state's edges in the order asked for, and those of one step in that of their targets' content hashes.
+ * Only what shows a choice of edge needs this. */
+Status graph_sort_state(Core *, size_t state);
 
 /* Write the edges that stay in the graph as compressed rows. */
 size_t graph_inner_edges(const Graph *);

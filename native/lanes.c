@@ -1,5 +1,7 @@
 #include "lanes.h"
 
+#include "translated.h"
+
 static bool widen(Worker *w, size_t width) {
     Budget *budget = &w->core->budget;
     for (size_t i = 0; i < w->outboxes.cap; i++)
@@ -42,6 +44,8 @@ void worker_free(Worker *w) {
     RELEASE(b, w->classes);
     RELEASE(b, w->walking);
     RELEASE(b, w->leaves);
+    vm_free(w->vm);
+    RELEASE(b, w->fresh);
     RELEASE(b, w->patch);
     RELEASE(b, w->successors);
     RELEASE(b, w->runs);
@@ -169,13 +173,15 @@ void lanes_walk(Worker *w, const u32 *steps, size_t count, LaneSet lanes) {
     w->walking.len = w->leaves.len = 0;
     if (!lanes || !afford(w, reach_leaves(w, steps, count, lanes)))
         w->leaves.len = 0;
-    size_t kept = 0;
+    size_t kept = w->walking.len = w->fresh.len = 0;
     for (size_t i = 0; i < w->leaves.len; i++) {
         Item leaf = w->leaves.at[i];
-        if (leaf.ref == UNKNOWN)
-            w->missed |= leaf.lanes;
-        else
+        if (leaf.ref != UNKNOWN)
             w->leaves.at[kept++] = leaf;
+        else if (!runs_in_lanes(w->core, leaf.step) || !PUSH(&w->core->budget, w->walking, leaf))
+            w->missed |= leaf.lanes;
     }
     w->leaves.len = kept;
+    for (size_t i = 0; i < w->walking.len; i++)
+        translated_lanes(w, w->walking.at[i].step, w->walking.at[i].lanes);
 }

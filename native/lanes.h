@@ -56,6 +56,8 @@ struct Worker {
     VEC(Split) splits; /* by slot */
     VEC(Class) classes;
     VEC(Item) walking, leaves;
+    Vm *vm;      /* made when first needed */
+    Words fresh; /* the outcomes that it gave in the last walk */
     Words patch;
     Words successors; /* `len` counts states */
     VEC(Run) runs;
@@ -80,6 +82,10 @@ void worker_free(Worker *);
 static inline LaneSet all_lanes(const Worker *w) { return ~(LaneSet)0 >> (LANES - w->count); }
 static inline u64 *lane_words(const Worker *w, size_t lane) { return w->words.at + lane * w->width; }
 static inline u64 *successor(const Worker *w, size_t i) { return w->successors.at + i * w->width; }
+
+static inline const Outcome *leaf_outcome(const Worker *w, Ref ref) {
+    return (ref & IS_FRESH) == IS_FRESH ? (Outcome *)(w->fresh.at + (ref >> 2)) : outcome_at(&w->core->forest, ref);
+}
 
 /* Memory that a lane cannot get is left for the calling thread to miss. */
 static inline bool afford(Worker *w, bool allocated) {

@@ -74,7 +74,7 @@ static Status search(Finder *f, Rule *rule) {
     NEED(f->visits.len || enqueue(f, (Visit){last_state(f), 0, NONE, true}));
     for (u32 head = 0; head < f->visits.len; head++) {
         Visit from = f->visits.at[head];
-        graph_sort_state(f->graph, from.state);
+        TRY(graph_sort_state(f->core, from.state));
         FOR_EDGES(edge, f->graph, from.state) {
             u32 to = edge->target;
             if (to == NONE)

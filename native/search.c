@@ -3,6 +3,7 @@
 #include "partition.h"
 #include "successors.h"
 #include "sweep.h"
+#include "translated.h"
 
 static void offer(Witness *best, Witness other) {
     if (other.found && (!best->found || other.hash < best->hash))
@@ -94,8 +95,11 @@ Status search_check(Core *c) {
 static void judge_edge(Worker *w, size_t lane, const u64 *to) {
     const Forest *f = &w->core->forest;
     for (size_t i = 0; i < f->family[EDGE_TESTS].len; i++) {
-        const Step *step = &f->steps.at[f->family[EDGE_TESTS].at[i]];
+        u32 number = f->family[EDGE_TESTS].at[i];
+        const Step *step = &f->steps.at[number];
         Ref ref = descend_packed(f, step, to, lane_words(w, lane));
+        if (ref == UNKNOWN && runs_in_lanes(w->core, number) && !(w->missed & lane_bit(lane)))
+            ref = translated_test(w, number, to, lane_words(w, lane));
         if (ref == UNKNOWN)
             w->missed |= lane_bit(lane);
         else if (ref != NOTHING)

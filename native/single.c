@@ -1,17 +1,36 @@
 #include "single.h"
 
+#include <stdlib.h>
+
+#include "translated.h"
+
 static Ref look_up(const Core *c, u32 step, const State *state, const State *before) {
     return descend(&c->forest, &c->forest.steps.at[step], state->values.at, before->values.at);
 }
 
-static Status learn(Core *c, u32 step, const State *state, const State *before) {
+Status single_ask_host(Core *c, u32 step, const State *state, const State *before) {
     Lesson *lesson = &c->lesson;
     bool on_edge = c->forest.steps.at[step].kind == EDGE;
     lesson->reads.len = lesson->tags.len = lesson->code.len = lesson->branches = 0;
     TRY(c->host.learn(c->host.self, step, state, on_edge ? before : NULL, lesson));
-    NEED(core_fit(c) && forest_trim(&c->forest, lesson, state->values.at));
+    return core_update(c);
+}
+
+Status single_record(Core *c, u32 step, const State *state, const State *before) {
+    Lesson *lesson = &c->lesson;
+    NEED(forest_trim(&c->forest, lesson, state->values.at));
     NEED(!lesson->recorded || forest_record(&c->forest, step, lesson, state->values.at, before->values.at));
     return OK;
+}
+
+static Status learn(Core *c, u32 step, const State *state, const State *before) {
+    bool answered = false;
+    if (c->forest.steps.at[step].translated)
+        TRY(translated_learn(c, step, state, before, &answered));
+    if (answered)
+        return OK;
+    TRY(single_ask_host(c, step, state, before));
+    return single_record(c, step, state, before);
 }
 
 Status single_holds(Core *c, u32 step, const State *state, const State *before, bool *truth) {
@@ -25,6 +44,19 @@ Status single_holds(Core *c, u32 step, const State *state, const State *before, 
     return OK;
 }
 
+static int by_gain(const void *one, const void *other) {
+    const Move *a = one, *b = other;
+    return a->raises != b->raises ? a->raises - b->raises : (a->gain > b->gain) - (a->gain < b->gain);
+}
+
+/* Python and the machine list branches in different orders, so they are put in one that follows from contents. */
+static void sort_branches(Move *moves, u32 count) {
+    if (count > 1)
+        qsort(moves, count, sizeof *moves, by_gain);
+    for (u32 b = 0; b < count; b++)
+        moves[b].branch = b;
+}
+
 /* The code is copied, since a later miss may free the outcome. */
 static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, size_t length, u8 *marks) {
     NEED(RESERVE(&c->budget, c->moves, c->moves.len + branches) &&
@@ -32,13 +64,17 @@ static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, size_t
     bool enabled = false;
     const u32 *at = code;
     for (u32 b = 0; b < branches; b++, at = next_branch(at)) {
-        Move move = {step, b, c->move_code.len + (size_t)(at - code), *at == RAISES, false};
-        for (const u32 *write = at + 1; write < next_branch(at); write += 2)
-            move.changes |= c->now.values.at[write[0]] != write[1];
+        Move move = {.step = step, .code = c->move_code.len + (size_t)(at - code), .raises = *at == RAISES};
+        for (const u32 *write = at + 1; write < next_branch(at); write += 2) {
+            u32 old = c->now.values.at[write[0]];
+            move.changes |= old != write[1];
+            move.gain += value_hash(&c->layout, write[0], write[1]) - value_hash(&c->layout, write[0], old);
+        }
         enabled |= move.raises || move.changes;
         c->moves.at[c->moves.len + b] = move;
     }
     if (enabled) {
+        sort_branches(c->moves.at + c->moves.len, branches);
         memcpy(c->move_code.at + c->move_code.len, code, length * sizeof *code);
         c->move_code.len += length;
         c->moves.len += branches;
@@ -92,7 +128,7 @@ Status single_canonical(Core *c, State *state) {
     while (!(form = canonical_form(&c->symmetry, &c->canon, state))) {
         u32 image;
         TRY(c->host.rename(c->host.self, c->canon.wanted, &image));
-        NEED(core_fit(c));
+        TRY(core_update(c));
         symmetry_teach(&c->symmetry, c->canon.wanted, image);
     }
     state_load(&c->layout, state, form, c->layout.width);

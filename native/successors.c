@@ -57,7 +57,7 @@ typedef struct {
 INLINE void take_leaves(size_t width, Worker *w, Marks *marks) {
     for (size_t i = 0; i < w->leaves.len; i++) {
         Item leaf = w->leaves.at[i];
-        const Outcome *o = outcome_at(&w->core->forest, leaf.ref);
+        const Outcome *o = leaf_outcome(w, leaf.ref);
         leaf.lanes &= ~w->missed;
         LaneSet enabled = take_leaf(width, w, o, leaf);
         w->tally.fired.at[leaf.step] |= enabled != 0;

@@ -1,5 +1,7 @@
 #include "sweep.h"
 
+#include "translated.h"
+
 enum {
     LEAST_SHARE = 4 * LANES,    /* states that a thread takes at a time */
     PARALLEL = 4 * LEAST_SHARE, /* fewer states do not repay starting a thread */
@@ -55,6 +57,7 @@ static void settle(Core *c, size_t threads) {
 
 /* Bring up to date what lanes read. Without the memory for that, states can still be done singly. */
 static bool prepare(Core *c, size_t threads) {
+    review_allowance(c);
     if (!store_widen(&c->store, c->layout.width))
         return false;
     for (size_t i = 0; i < threads; i++) {

@@ -4,10 +4,6 @@
 
 /* Outcomes */
 
-static size_t outcome_bytes(size_t branches, size_t length) {
-    return sizeof(Outcome) + branches * sizeof(Patch) + length * sizeof(u32);
-}
-
 void compile_patch(const Layout *layout, const u32 *code, u64 *keep, u64 *set, size_t width) {
     memset(keep, 0xff, width * sizeof *keep);
     memset(set, 0, width * sizeof *set);
@@ -23,6 +19,13 @@ static void compile_patches(const Layout *layout, Outcome *o) {
         compile_patch(layout, code, o->patches[b].keep, o->patches[b].set, NARROW);
 }
 
+void fill_outcome(const Layout *layout, Outcome *o, u8 marks, const u32 *code, u32 branches, size_t length) {
+    *o = (Outcome){branches, (u32)length, marks};
+    if (length)
+        memcpy(o->patches + branches, code, length * sizeof *code);
+    compile_patches(layout, o);
+}
+
 /* NOTHING without memory. */
 static Ref new_outcome(Forest *f, u8 marks, const u32 *code, u32 branches, size_t length) {
     if (f->outcomes.len >= MAX_REFS || length >= NONE || !RESERVE(f->budget, f->outcomes, f->outcomes.len + 1) ||
@@ -31,10 +34,7 @@ static Ref new_outcome(Forest *f, u8 marks, const u32 *code, u32 branches, size_
     Outcome *o = memory_new(f->budget, outcome_bytes(branches, length));
     if (!o)
         return NOTHING;
-    *o = (Outcome){branches, (u32)length, marks};
-    if (length)
-        memcpy(o->patches + branches, code, length * sizeof *code);
-    compile_patches(f->layout, o);
+    fill_outcome(f->layout, o, marks, code, branches, length);
     u32 number = f->free_outcomes.len ? f->free_outcomes.at[--f->free_outcomes.len] : (u32)f->outcomes.len++;
     f->outcomes.at[number] = o;
     return number << 2 | IS_LEAF;
@@ -348,6 +348,7 @@ void forest_forget(Forest *f, u32 number) {
     RELEASE(f->budget, step->bundles);
     RELEASE(f->budget, step->sparse);
     step->root = UNKNOWN;
+    step->paths = 0;
 }
 
 void forest_free(Forest *f) {

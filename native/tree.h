@@ -17,7 +17,7 @@ enum { BUSY = 1 /* idle actions wait */, LIVE = 2 /* not an end state */ };
 /* NOTHING is a disabled action or a true predicate; others are a number << 2, with one of the flags.
  * UNKNOWN, leaf number 0, is where nothing has been learned. */
 typedef u32 Ref;
-enum { NOTHING = 0, IS_NODE = 1, IS_LEAF = 2, UNKNOWN = IS_LEAF };
+enum { NOTHING = 0, IS_NODE = 1, IS_LEAF = 2, UNKNOWN = IS_LEAF, IS_FRESH = 3 /* a leaf that is in no tree */ };
 
 /* A test is a slot, or ~slot for a slot of the state before an edge. */
 typedef int32_t Test;
@@ -47,6 +47,12 @@ typedef struct {
     Patch patches[];
 } Outcome;
 
+static inline size_t outcome_bytes(size_t branches, size_t length) {
+    return sizeof(Outcome) + branches * sizeof(Patch) + length * sizeof(u32);
+}
+
+void fill_outcome(const Layout *, Outcome *, u8 marks, const u32 *code, u32 branches, size_t length);
+
 static inline const u32 *outcome_code(const Outcome *o) { return (const u32 *)(o->patches + o->branches); }
 
 typedef struct {
@@ -55,7 +61,8 @@ typedef struct {
     Family family;
     int32_t group;
     u8 marks;
-    bool fired;
+    bool fired, translated;
+    size_t paths; /* that the machine has recorded */
     Map sparse;
     Map outcomes, bundles; /* by hash, for sharing */
     Numbers own_outcomes, own_bundles;

@@ -144,7 +144,12 @@ class _Follower:
             with Stepper(self.compiled, number) as stepper:
                 return stepper.initial_choices
 
-        choices = list(map(made, range(len(self.compiled.initial))))
+        scripts, saved = self.compiled.initial.scripts, self.saved.initial_choices
+        wanted = [choice.index for choice in saved]
+        same = next((number for number, script in enumerate(scripts()) if script >= wanted), None)
+        if same is not None and made(same) == saved:  # running every other one could take long
+            return [same]
+        choices = [made(number) for number, _ in enumerate(scripts())]
         return with_choices(self.saved.initial_choices, range(len(choices)), choices.__getitem__)
 
     def _named(self, step: Step, state: bytes) -> list[tour.Move]:

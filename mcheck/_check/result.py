@@ -111,7 +111,7 @@ class PropertyResult:
 
 @dataclass(frozen=True)
 class Cost:
-    """What one step or property cost in Python. Its widest read took `width` slots of `attribute`."""
+    """What `__init__`, a step or a property cost. In Python, its widest read took `width` slots of `attribute`."""
 
     name: str
     calls: int
@@ -121,6 +121,7 @@ class Cost:
     attribute: str
     source: Source | None  # of the widest read, or else of the definition
     advice: str = ""
+    native_runs: int = 0  # by the core, beside the `calls` in Python
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ def count_schedules(search: Search) -> int | None:
     waiting, paths = [0] * len(ends), [0] * len(ends)
     for target in targets:
         waiting[target] += 1
-    for state in set(search.compiled.initial):
+    for state in {search.compiled.layout.unpack(state).tobytes() for state in list(search.compiled.initial)}:
         paths[search.core.find(state) or 0] += 1
     ready = [index for index, count in enumerate(waiting) if not count]
     for index in ready:

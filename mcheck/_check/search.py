@@ -89,10 +89,10 @@ class Search:
         self.limits.release()
 
     def _begin(self) -> bool:
-        self.store.begin()
+        stop = self.store.begin()
         size = self.store.seal()
-        if size > (self.options.max_states or size):
-            self.halt("states")
+        if stop or size > (self.options.max_states or size):
+            self.halt(stop or "states")
         return not self.stopped and self._check(size)
 
     def restore(self, mark: Mark, levels: list[int], usage: Usage) -> None:

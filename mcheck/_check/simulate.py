@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from mcheck._check import routes
@@ -21,6 +22,7 @@ from mcheck._model.errors import UsageError
 
 RUNS, DEPTH = 10_000, 100
 _MOST_AT_ONCE = 4_096  # walks in one call to the core
+_MOST_STARTS = 1_000_000
 _UNUSED = ("threads", "max_states", "max_depth", "checkpoint", "resume", "workers", "scheduler")
 
 
@@ -83,6 +85,9 @@ class _Simulation:
 
     def _walk(self) -> None:
         compiled, walks, seeds = self.compiled, self.walks, random.Random(self.walks.seed)
+        starts = list(islice(compiled.initial, _MOST_STARTS))
+        if compiled.initial.has(_MOST_STARTS):
+            self.notes.append(f"walks began only in the first {_MOST_STARTS:,} initial states")
         names = {group: name for name, group in compiled.groups.items()}
         self.limits.position = lambda: (self.runs + self.steps, walks.depth, "")
         for name, kind in self.kinds.items():
@@ -91,9 +96,7 @@ class _Simulation:
         while self.runs < walks.runs and not self._is_settled() and not self.limits.poll():
             count = min(walks.runs - self.runs, self.runs + 1, _MOST_AT_ONCE)
             self.limits.bound(compiled.core, 0)
-            runs, steps, finding = compiled.core.walk(
-                compiled.initial, seeds.getrandbits(64), count, walks.depth
-            )
+            runs, steps, finding = compiled.core.walk(starts, seeds.getrandbits(64), count, walks.depth)
             self.limits.release()
             self.runs, self.steps = self.runs + runs, self.steps + steps
             compiled.auditor.note_size(self.steps)

@@ -97,7 +97,7 @@ class Stepper:
         """Run `__init__` as for the initial state with this number."""
         self.compiled = compiled
         runner = compiled.runner
-        run = Real("init", compiled.starts[start].script, Describer(runner.codec, compiled.cast.world))
+        run = Real("init", compiled.initial.script(start), Describer(runner.codec, compiled.cast.world))
         cast = construct(runner, run, compiled.cls, compiled.params)
         if cast is None:
             raise Refusal("has an __init__ that does not do the same each time.")

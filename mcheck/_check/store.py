@@ -45,9 +45,15 @@ class Store:
         self._gave_up = True
         self.limits.stopped = self.limits.stopped or reason
 
-    def begin(self) -> None:
-        for state in self.compiled.initial:
-            self.core.add(state)
+    def begin(self) -> str | None:
+        most = self.limits.options.max_states
+        for vectors, size in self.compiled.initial.batches():
+            if (stored := self.counts().states) and self.limits.poll():
+                return "poll"
+            if most and stored > most:
+                return "states"
+            self.core.add_all(vectors, size)
+        return None
 
     def seal(self) -> int:
         return self.core.seal()

@@ -6,15 +6,12 @@ import inspect
 from collections import Counter
 from typing import Any, NamedTuple
 
-from mcheck._check.describe import source_at, source_of
-from mcheck._check.result import Cost, PropertyResult, Result, Verdict
+from mcheck._check import profile
+from mcheck._check.describe import source_of
+from mcheck._check.result import PropertyResult, Result, Verdict
 from mcheck._check.session import Session, all_params
 from mcheck._compile.compiled import Compiled
 from mcheck._model.rules import BUILT_IN
-
-_WIDE = 8  # slots in one read
-_MANY_CALLS = 2_000
-_SLOW = 50_000  # misses
 
 
 class Usage(NamedTuple):
@@ -60,9 +57,14 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
     decided = not rest.get("stopped") and all(found.verdict != "incomplete" for found in properties)
     verdict: Verdict = "violated" if violated else "holds" if decided else "incomplete"
     fired, assumed = rest.pop("usage", None) or usage_of(compiled)
-    notes = [*rest.pop("notes", []), *_slow_steps(compiled, rest["states"])]
+    notes = [*rest.pop("notes", []), *profile.slow_steps(compiled, rest["states"])]
     if session.shape.full_graph and session.limits.options.symmetry:
         notes.append(f"symmetry was not used, because {session.shape.full_graph}")
+    if session.shape.in_python:
+        notes.append(
+            f"every step ran in Python, which is slow, because the core's translation of {session.shape.in_python} "
+            "did not agree with it. This is a bug in mcheck; the verdict does not rest on the translation"
+        )
     known: dict[str, Any] = {
         "protocol": session.cls.__name__,
         "params": all_params(session.cls, session.params),
@@ -78,7 +80,7 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
         "never_fired": [name for name, did in fired.items() if not did],
         "fired": [name for name, did in fired.items() if did],
         "notes": notes,
-        "profile": _profile(compiled) if session.limits.options.profile else [],
+        "profile": profile.costs(compiled, rest["states"]) if session.limits.options.profile else [],
     }
     return Result(**known | rest)
 
@@ -103,39 +105,3 @@ def _fired(compiled: Compiled) -> dict[str, bool]:
     return {name if uses[name] == 1 else title: value for (name, title), value in fired.items()}
 
 
-def _advice(width: int, attribute: str) -> str:
-    if width < _WIDE:
-        return "It depends on many values at once. Split it into instances with a domain, each reading less."
-    return (
-        f"It reads {width} values of {attribute} at once. Look up single keys, narrow it with a "
-        "comprehension or select(), or give it a domain so that each instance reads one member."
-    )
-
-
-def _profile(compiled: Compiled) -> list[Cost]:
-    costs = {}
-    for family in compiled.families:
-        rule, tally = family.rule, family.tally
-        if tally.calls and tally not in costs:
-            width, attribute, line = tally.wide
-            name = rule.title if rule.title.endswith(rule.name) else f"{rule.title} ({rule.name})"
-            advice = _advice(width, attribute) if tally.calls > _MANY_CALLS else ""
-            source = source_at(line) or source_of(rule.function)
-            costs[tally] = Cost(
-                name, tally.calls, tally.paths, tally.seconds, width, attribute, source, advice
-            )
-    return sorted(costs.values(), key=lambda cost: -cost.seconds)
-
-
-def _slow_steps(compiled: Compiled, states: int) -> list[str]:
-    notes = {}
-    for family in compiled.families:
-        if family.tally.paths + family.tally.unrecorded > max(_SLOW, states // 4):
-            width, attribute, line = family.tally.wide
-            source = source_at(line) or source_of(family.rule.function)
-            where = f" (line {source.line})" if source else ""
-            notes[family.rule.title] = (
-                f"{family.rule.title}{where} ran in Python for most states, which is slow. "
-                + _advice(width, attribute)
-            )
-    return list(notes.values())

@@ -35,13 +35,14 @@ class Auditor:
         self._credit = _SMALL_CREDIT
         self.widest = 0  # the largest collection whose order could have mattered
 
-    def outcome(self, instance: Instance) -> Outcome:
-        """The audited outcome of an instance in the explorer's state."""
+    def outcome(self, instance: Instance, suspected: bool = False) -> Outcome:
+        """The audited outcome of an instance in the explorer's state. If `suspected`, no order is left out."""
         explorer, tally = self.explorer, instance.family.tally
         tally.misses += 1
         misses = tally.misses
         full = (
             self.thorough
+            or suspected
             or misses <= (_BLIND_MISSES if tally.blind else _FIRST_MISSES)
             or not misses % _THINNED
             or not misses & (misses - 1)
@@ -53,6 +54,8 @@ class Auditor:
             full = full or explorer.met_new_code
             tally.blind = tally.blind or explorer.runner.blind
             record = outcome.record
+            if suspected:
+                record.sensitive = explorer.met_new_code = True
             if version == self.layout.version and (full or record.sensitive or record.named or tally.blind):
                 self._audit(instance, outcome, full)
             if version == self.layout.version:  # else it looked at all of something that has since grown

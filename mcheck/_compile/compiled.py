@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck import _native
 from mcheck._compile.audit import Auditor
-from mcheck._compile.direct import Answer, Direct
 from mcheck._compile.execution import RECORDED
 from mcheck._compile.explore import Branch, Explorer, Outcome
-from mcheck._compile.initial import Initial
 from mcheck._compile.instances import Family, Instance, Probe, Tally
 from mcheck._compile.layout import Cell, Layout
 from mcheck._compile.runner import Runner, model_error
 from mcheck._compile.shape import Shape
+from mcheck._compile.starts import Initialiser, Starts
 from mcheck._compile.tracked import Stage
 from mcheck._compile.values.terms import ABSENT, Term, rename, tagged
 from mcheck._model.catalogue import Catalogue
@@ -26,6 +26,10 @@ from mcheck._model.rules import Keys, Rule
 from mcheck._model.runtime import fields
 from mcheck._native import Core
 
+if TYPE_CHECKING:
+    from mcheck._compile.translating.machine import Machine
+
+Answer = list[list[int] | None] | bool
 _KINDS = {
     "action": _native.ACTION,
     "invariant": _native.STATE,
@@ -38,10 +42,7 @@ _KINDS = {
     "after": _native.LABEL,
 }
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
-_REVIEW = 2_048  # misses of a rule between decisions on whether it pays,
-_STATES_A_MISS = 5  # which it does with at least so many new states for each
-_SAMPLE = 61
-_DIRECT = ("action", "invariant", "sometimes", "at_end", "eventually", "after")
+_WARM_UP = 8  # misses of a rule before it is worth translating
 _FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
 
 
@@ -61,8 +62,8 @@ class Compiled:
         """`only` names the properties to check, in place of those that the protocol asks for."""
         self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
         runner.guard.symmetric = False
-        initial = Initial(runner, cls, params, shape)
-        self.starts, self.cast = initial.starts, initial.cast
+        initialiser = Initialiser(runner, cls, params)
+        self.cast, first = initialiser.first(shape)
         self.catalogue = Catalogue(cls, self.cast.world, only)
         runner.guard.adopt(*self.catalogue.functions())
 
@@ -78,8 +79,9 @@ class Compiled:
         runner.guard.adopt(*self.stage.classes)
         self.explorer = Explorer(runner, self.stage)
         self.auditor = Auditor(self.explorer)
-        self.direct = Direct(self.explorer)
-        self.initial = self._lay_out()
+        self._lay_out(first)
+        self.initial = Starts(initialiser, self.stage, None if shape.in_python else lambda: self.machine)
+        self._doubts_order = False  # whether the machine found that order matters to the next miss
 
         self.steps: list[Instance] = []
         self.groups = {"no_exceptions": _native.RAISED}
@@ -90,9 +92,15 @@ class Compiled:
             if family.rule.kind != "bound":
                 self._open(family)
 
-    def _lay_out(self) -> list[bytes]:
-        """Number the initial states. Value 0 is what the first one holds, if every renaming of it does."""
-        layout, first = self.layout, self.starts[0].facts
+    @cached_property
+    def machine(self) -> Machine:
+        from mcheck._compile.translating.machine import Machine  # small searches never need it
+
+        return Machine(self.stage, self.runner.instruments)
+
+    def _lay_out(self, first: dict[Term, Term]) -> None:
+        """Value 0 of a slot is what the first initial state holds, if every renaming of that state does."""
+        layout = self.layout
         defaults = layout.defaults = dict(first)
         moving = {key: term for key, term in first.items() if any(tagged(("tuple", key, term), "id"))}
         swaps = self._swaps()
@@ -107,17 +115,14 @@ class Compiled:
             for name in fields(host):
                 for bindings in self.stage.bindings:
                     self.stage.cell(bindings[self.cast.terms[key]], name)
-        for start in self.starts:
-            for key in start.facts:
-                cell = layout.slot(key).cell
-                self.stage.cell(self.stage.bindings[0][cell.host], cell.name)
+        for key in first:
+            layout.slot(key)
         self.auditor.note_initial(first)
-        return [layout.vector(start.facts) for start in self.starts]
 
     def _family(self, number: int, rule: Rule) -> Family:
         if rule.kind != "action":
             self.groups.setdefault(group_name(rule), len(self.groups))
-        tally = self.tallies.setdefault((rule.title, rule.name), Tally())
+        tally = self.tallies.setdefault((rule.title, rule.name), Tally(len(self.tallies) + 1))
         return Family(number, rule, tally, self.stage, self._register)
 
     def _open(self, family: Family) -> None:
@@ -162,6 +167,14 @@ class Compiled:
             flags = _native.OPTIONAL * declared.optional | _native.IDLE * declared.idle
         instance.step = self.core.add_step(kind, flags, group)
         self.steps.append(instance)
+        if instance.family.tally.translated:
+            self._translate(instance)
+
+    def _translate(self, instance: Instance) -> None:
+        """Python's paths are dropped, since the machine's read less and cost little."""
+        is_constant_probe = instance.mode == "probe" and instance.family.fixed
+        if instance.rule.host is not None and not is_constant_probe and self.machine.translate(instance):
+            self.core.forget(instance.step)
 
     def wake_bounds(self) -> None:
         """Begin to check the bounds that could be near. Until then they cost nothing."""
@@ -180,41 +193,33 @@ class Compiled:
         instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
         tally = instance.family.tally
         self.explorer.enter(state, before)
-        result, record = self._directly(instance), None
-        if result is None:
-            outcome = self.auditor.outcome(instance)
-            result = self._result(instance, outcome)
-            record = outcome.record if self._keeps(instance, outcome) else None
+        outcome = self.auditor.outcome(instance, suspected=self._doubts_order)
+        result, record, self._doubts_order = self._result(instance, outcome), outcome.record, False
         tally.calls += self.runner.calls - calls
         tally.seconds += perf_counter() - started
-        if record is None:
-            tally.unrecorded += 1
+        tally.reads.update(record.reads)
+        if tally.misses > _WARM_UP and not (tally.translated or self.layout.shape.in_python):
+            tally.translated = True
+            for other in [other for other in self.steps if other.family.tally is tally]:
+                self._translate(other)
+            return None, result, ()
+        instance.paths += 1
+        if instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]:
             return None, result, ()
         tally.paths += 1
         for tag in record.tags:
             self.layout.users[tag].add(step)
         return list(record.reads), result, list(record.tags)
 
-    def _directly(self, instance: Instance) -> Answer | None:
-        """The answer of a step that has stopped paying, but for a sample that is audited and learned."""
-        tally = instance.family.tally
-        if tally.paying or not tally.cells or not (tally.paths + tally.unrecorded) % _SAMPLE:
-            return None
-        return None if instance.mode == "probe" else self.direct.answer(instance)
+    def fell_back(self, step: int, reason: tuple[str, str | None, int, bool], /) -> None:
+        why, file, line, self._doubts_order = reason
+        self.steps[step].family.tally.fallbacks[why, (file, line) if file else None] += 1
 
-    def _keeps(self, instance: Instance, outcome: Outcome) -> bool:
-        """Whether to record a path. It also decides, now and then, whether the rule pays."""
-        rule, tally = instance.rule, instance.family.tally
-        tally.sensitive = tally.sensitive or outcome.record.sensitive
-        misses, (reviewed, states) = tally.paths + tally.unrecorded, tally.review
-        if misses - reviewed >= _REVIEW:
-            tally.review = misses, self.core.stats()["states"]
-            tally.paying = (misses - reviewed) * _STATES_A_MISS < tally.review[1] - states
-        if not tally.paying and rule.kind in _DIRECT and not (rule.shown or rule.process or tally.blind):
-            written = [slot for writes, _ in outcome.branches for slot in writes or ()]
-            tally.cells |= {self.layout.slots[slot].cell: None for slot in [*outcome.record.reads, *written]}
-        instance.paths += 1
-        return instance.paths < _PATIENCE or instance.paths * 8 < self.core.stats()["states"]
+    def disagreed(self, step: int, /) -> NoReturn:
+        """If no order of a set explains it, the machine is wrong, and nothing that it did can be trusted."""
+        instance = self.steps[step]
+        self.auditor.outcome(instance, suspected=True)
+        self.layout.reshape(replace(self.layout.shape, in_python=instance.rule.title))
 
     def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
         return self.layout.rename(slot, value, a, b)

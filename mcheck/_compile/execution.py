@@ -100,10 +100,6 @@ def permutation(size: int, variant: int) -> tuple[int, ...]:
 
 
 class Execution(Run):
-    domains: dict[Any, frozenset[Any]] | None = (
-        None  # their values, where executions in one state may share them
-    )
-
     def __init__(
         self,
         mode: Literal["init", "step", "property"],

@@ -140,10 +140,14 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         raise Refusal(
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."
         )
-    code = code_of(rule.function)
-    if code is None or not _asserts(code):
+    if not may_assert(rule):
         raise Refusal("returns None and has no assert, so it could never fail. Is a return missing?")
     return True
+
+
+def may_assert(rule: Rule) -> bool:
+    code = code_of(rule.function)
+    return code is not None and _asserts(code)
 
 
 @cache

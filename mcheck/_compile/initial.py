@@ -1,4 +1,4 @@
-"""Runs `__init__` along every branch, and turns real objects into facts."""
+"""Runs `__init__` once, and turns real objects into facts."""
 
 from __future__ import annotations
 
@@ -6,28 +6,19 @@ import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from mcheck._compile.execution import Execution, Record, Trial, orders, splits
+from mcheck._compile.execution import Execution
 from mcheck._compile.layout import Layout, Slot
-from mcheck._compile.runner import Runner, Stale, model_error, raised
-from mcheck._compile.shape import Shape
-from mcheck._compile.values.codec import Codec
+from mcheck._compile.runner import Runner, raised
 from mcheck._compile.values.freeze import Attributes, Freezer, Uncapturable
 from mcheck._compile.values.terms import Term
 from mcheck._model.agent import Agent
-from mcheck._model.errors import ModelError
 from mcheck._model.network import Network
 from mcheck._model.network_rules import agent_key
 from mcheck._model.rules import LEDGER, PROTOCOL, Ledger, World
-from mcheck._model.runtime import MAX_BRANCHES, Disabled, Refusal, fields, own_dict
+from mcheck._model.runtime import Disabled, Refusal, fields, own_dict
 from mcheck._model.symmetric import Identity
-from mcheck._native import Core
 
 Facts = dict[Term, Term]  # a state, as what each slot holds, by the slot's key
-
-
-class Start(NamedTuple):
-    script: list[int]
-    facts: Facts
 
 
 class Cast(NamedTuple):
@@ -113,105 +104,3 @@ def facts_of(layout: Layout, cast: Cast) -> Facts:
 def uncapturable(error: Uncapturable) -> Refusal:
     *name, what = error.args
     return Refusal(f"leaves {name[0] if name else 'the state'} holding {what}.")
-
-
-class Initial:
-    """Every initial state of a protocol."""
-
-    cast: Cast
-
-    def __init__(self, runner: Runner, cls: type, params: Mapping[str, Any], shape: Shape) -> None:
-        self._runner, self._cls, self._params, self._shape = runner, cls, params, shape
-        self._layout: Layout | None = None
-        runner.guard.adopt(cls, *params.values())
-        try:
-            self.starts = self._audited()
-        except Refusal as refusal:
-            raise self._error(refusal.fact, refusal.line) from None
-        runner.instruments.forget_seen()
-
-    def _error(self, fact: str, line: tuple[str, int] | None = None) -> ModelError:
-        return model_error(f"{self._cls.__name__}.__init__", self._cls.__init__, fact, line)  # type: ignore[misc]
-
-    def _audited(self) -> list[Start]:
-        record = Record()
-        starts = self._branches(Trial(audited=True), record)
-        if not starts:
-            raise self._error("has no initial state: a require() fails, or a choose() has no options.")
-
-        made = [cls for cls in self._runner.codec.classes if "__init__.<locals>" in cls.__qualname__]
-        if made and len(starts) > 1:
-            raise self._error(
-                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of "
-                "__init__."
-            )
-
-        def differs(trial: Trial, seen: Record) -> bool:
-            return _as_set(self._branches(trial._replace(audited=True), seen)) != _as_set(starts)
-
-        if differs(Trial(), Record()):
-            raise self._error(
-                "gave two different states from the same parameters. Does it use a counter, define a class, "
-                "or change a global, a class attribute or a default argument?"
-            )
-        for variant in [*range(1, min(orders(record.widest), max(2, 200 // len(starts)))), *splits(record)]:
-            seen = Record()
-            if differs(Trial(variant, "sets"), seen):
-                line = next((at for at in list(seen.lines) if differs(Trial(variant, at), Record())), None)
-                raise self._error(
-                    "depends on the order of a set, which Python does not promise. Sort it, keep it as a "
-                    "set, or use choose() to try every member.",
-                    line,
-                )
-        return starts
-
-    def _branches(self, trial: Trial, record: Record) -> list[Start]:
-        starts: list[Start] = []
-        script: list[int] | None = []
-        for _ in range(MAX_BRANCHES):
-            if script is None:
-                return starts
-            run = Execution("init", script, self._runner.codec, False, trial, record)
-            try:
-                cast = construct(self._runner, run, self._cls, self._params)
-            except Stale:
-                continue
-            if cast:
-                starts.append(Start(run.script, facts_of(self._layout_for(cast), cast)))
-            script = run.next_script()
-        raise self._error(f"has more than {MAX_BRANCHES:,} branches. Choose among a few typical values.")
-
-    def _layout_for(self, cast: Cast) -> Layout:
-        if self._layout is None:
-            self.cast = cast
-            self._runner.guard.adopt(*{type(host): None for host in cast.world.hosts.values()})
-            self._layout = Layout(Core(_NoModel()), self._runner.codec, self._shape, None, cast.kinds)
-        elif _outline(self._runner.codec, cast) != _outline(self._runner.codec, self.cast):
-            raise self._error(
-                "makes different agents, networks or tools on different branches of choose(). Make the same "
-                "ones on each, or turn the choice into a parameter and use --sweep."
-            )
-        return self._layout
-
-
-class _NoModel:
-    """For a core that only hands out slot numbers."""
-
-    learn: Any = bool
-    rename: Any = bool
-    poll: Any = bool
-
-
-def _outline(codec: Codec, cast: Cast) -> dict[Hashable, Any]:
-    """What is the same in every state: each host's class, and its settings."""
-
-    def fixed(host: Any) -> Any:
-        if issubclass(type(host), Network):
-            return host._settings
-        return codec.hosts[id(host._mc_net)] if issubclass(type(host), Agent) else None
-
-    return {key: (type(host).__qualname__, fixed(host)) for key, host in cast.world.hosts.items()}
-
-
-def _as_set(starts: list[Start]) -> set[frozenset[tuple[Term, Term]]]:
-    return {frozenset(start.facts.items()) for start in starts}

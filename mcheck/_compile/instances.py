@@ -6,6 +6,7 @@ values. Each new value makes new instances, and each of those begins by testing 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice, product
 from typing import Any
@@ -30,17 +31,16 @@ OUTSIDE: Any = object()  # the answer of an instance whose value is not in its d
 class Tally:
     """What the rules that share one piece of the user's code have cost."""
 
-    def __init__(self) -> None:
-        self.misses = self.calls = self.paths = 0
+    def __init__(self, routine: int) -> None:
+        self.routine = routine  # the number under which the machine counts its own runs
+        self.translated = False
+        self.misses = self.calls = self.paths = 0  # of Python's
         self.seconds = 0.0
         self.credit = 0  # executions that its order audits have used
         self.blind = False
-        self.sensitive = False  # whether it has put anything in an order that could matter
-        self.cells: dict[Cell, None] = {}  # the attributes that it uses, noted once it stops paying
-        self.paying = True  # whether its paths are reused often enough to be worth the recording
-        self.unrecorded = 0  # misses
-        self.review = (0, 0)  # its misses, and the search's states, when that was last decided
+        self.reads: set[int] = set()  # every slot that Python saw it read
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)
+        self.fallbacks: Counter[tuple[str, tuple[str, int] | None]] = Counter()  # why and where the machine bailed
 
 
 class Instance:
@@ -156,10 +156,6 @@ class Family:
         return frozenset(terms)
 
     def contains(self, world: World, run: Execution, position: int, term: Term, value: Any) -> bool:
-        if run.domains is not None:
-            if (self, position) not in run.domains:
-                run.domains[self, position] = self.terms(run, position, self.held(world, position))
-            return term in run.domains[self, position]
         held = self.held(world, position)
         if type(held) in (SetView, DictView):
             slot = self.stage.layout.item(held.cell, value)

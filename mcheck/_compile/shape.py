@@ -22,6 +22,7 @@ class Shape:
     shadowed: frozenset[Attribute] = frozenset()  # has the name of a method
     identities: frozenset[tuple[str, int]] = frozenset()  # sets that no initial state mentions
     full_graph: str | None = None  # why symmetry is not used
+    in_python: str | None = None  # why no step is translated
 
     def sharing(self, attributes: set[Attribute]) -> Shape:
         joined = [group for group in self.shared if group & attributes]

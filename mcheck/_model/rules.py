@@ -75,6 +75,7 @@ class Rule:
     explain: Callable[..., str] | None = None  # (world, *arguments)
     fixed: bool = False  # its domains must be the same in every state
     process: bool = False
+    host: Hashable = None  # the key of the host, if the rule is no more than one of its marked methods
 
     @property
     def kind(self) -> str:
@@ -149,7 +150,7 @@ def method_rules(
         return
     if declared.kind != "action" and name in BUILT_IN:
         raise ModelError(f"{title} ({place_of(method)}) has the name of a built-in property. Rename it.")
-    rule = Rule(name, declared, body, lower_domains(declared, host), method, owner, title)
+    rule = Rule(name, declared, body, lower_domains(declared, host), method, owner, title, host=host)
     yield rule
     if after := declared.after:
         yield replace(

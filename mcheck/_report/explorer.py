@@ -60,7 +60,7 @@ class Explorer:
 
 class _Walk:
     def __init__(self, compiled: Compiled, path: Sequence[int]) -> None:
-        if path[0] >= len(compiled.initial):
+        if not compiled.initial.has(path[0]):
             raise UsageError(_STALE)
         self.compiled, self.path = compiled, path
         self.route = tour.start(compiled, path[0])
@@ -127,7 +127,7 @@ class _Walk:
 
     def _starts(self) -> list[dict[str, Any]]:
         starts = []
-        for number in range(min(len(self.compiled.initial), _MOST_OFFERS)):
+        for number in filter(self.compiled.initial.has, range(_MOST_OFFERS)):
             with Stepper(self.compiled, number) as stepper:
                 starts.append({"title": f"start {number + 1}", "notes": _notes(stepper.initial_choices)})
         return starts

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
+from itertools import islice
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from mcheck._model.errors import UsageError
 from mcheck._model.places import origin
 from mcheck._model.stored import stored_name
 
+_MOST_STARTS = 100_000  # that go into a digest; the sources and parameters stand for the rest
 VERSIONS = {"mcheck": _native.VERSION, "Python": f"{sys.version_info.major}.{sys.version_info.minor}"}
 
 # A parameter's digest has the first line of each function in it. For mcheck's own, version 0.1.0 fixed these.
@@ -184,6 +186,7 @@ def parameter_marks(params: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def model_digest(compiled: Compiled) -> str:
     """Equal where two processes number rules alike and give each state the same content hash."""
-    starts = [digest(frozenset((":", *fact) for fact in start.facts.items())) for start in compiled.starts]
+    sample = map(compiled.layout.facts, islice(compiled.initial, _MOST_STARTS))
+    starts = [digest(frozenset((":", *fact) for fact in facts.items())) for facts in sample]
     rules = [(rule.kind, rule.name, rule.title) for rule in compiled.catalogue.rules]
     return sha256(ascii((starts[0], sorted(starts), rules)).encode())

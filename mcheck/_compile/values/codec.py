@@ -72,6 +72,7 @@ class Codec:
         self.classes: dict[type, ClassInfo] = {}
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self._alive: list[object] = []
+        self._hosts: dict[int, object] = {}  # to keep their ids their own
         self._taken: set[str] = set()
 
     def start_over(self) -> None:
@@ -105,8 +106,12 @@ class Codec:
 
     def add_host(self, host: object, key: Term, namespace: dict[str, Any]) -> None:
         self.namespaces[id(namespace)] = namespace
-        self._alive.append(host)
+        self._hosts[id(host)] = host
         self.hosts[id(host)] = ("host", key)
+
+    def remove_host(self, host: object, namespace: dict[str, Any]) -> None:
+        del self.hosts[id(host)], self._hosts[id(host)]
+        self.namespaces.pop(id(namespace), None)
 
     def info(self, cls: Any) -> ClassInfo:
         if cls not in self.classes:

@@ -1,0 +1,1 @@
+"""Translates steps and properties for the core's virtual machine, and answers its questions."""

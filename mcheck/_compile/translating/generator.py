@@ -1,0 +1,423 @@
+"""Generates the machine's code for a lowered function."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mcheck import _native
+from mcheck._compile.translating import names
+from mcheck._compile.translating.assembler import Assembler, Label
+from mcheck._compile.translating.constants import Constants
+from mcheck._compile.translating.filters import filter_of
+from mcheck._compile.translating.names import Op, Reference, Type
+from mcheck._compile.translating.tree import (
+    Accumulate,
+    Bail,
+    Block,
+    Function,
+    Iterate,
+    Leave,
+    Local,
+    Loop,
+    Variable,
+    constant,
+    free_variables,
+)
+from mcheck._model.runtime import require
+
+_OPERATORS = {
+    kind: _native.OPERATORS.index(name)
+    for kind, name in {
+        ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+        ast.Div: "truediv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
+        ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos",
+        ast.Invert: "invert",
+    }.items()
+}  # fmt: skip
+# Each with whether the test is the comparison itself, and not its negation.
+_TESTS = {
+    ast.Eq: (Op.TEST_EQUAL, True), ast.NotEq: (Op.TEST_EQUAL, False), ast.Is: (Op.TEST_SAME, True),
+    ast.IsNot: (Op.TEST_SAME, False), ast.In: (Op.TEST_IN, True), ast.NotIn: (Op.TEST_IN, False),
+    ast.Lt: (Op.TEST_LT, True), ast.LtE: (Op.TEST_LE, True), ast.Gt: (Op.TEST_GT, True),
+    ast.GtE: (Op.TEST_GE, True),
+}  # fmt: skip
+_DISPLAYS = {ast.Tuple: Type.TUPLE, ast.List: Type.LIST, ast.Set: Type.SET}
+# These write their result last, so it can go straight to a variable that they also read.
+_WRITTEN_LAST = (Local, ast.Constant, ast.BinOp, ast.Attribute, ast.Subscript, ast.Call, ast.Tuple, ast.List)
+
+
+class Generator:
+    """`free` are the variables that reach the function in cells. `file` is None for mcheck's own code."""
+
+    def __init__(
+        self,
+        constants: Constants,
+        function: Function,
+        free: Sequence[Variable],
+        file: str | None,
+        is_filter: bool = False,
+    ) -> None:
+        self._constants, self._function, self._file, self._is_filter = constants, function, file, is_filter
+        self._code = Assembler()
+        self._free = set(free)
+        self._registers = {variable: self._code.register() for variable in (*function.parameters, *free)}
+        self._bound = set(function.parameters)  # the variables that are sure to have a value here
+        self._loops: list[tuple[Label, Label]] = []  # where `continue` and `break` go
+        self._blocks: list[Label] = []
+
+    def generate(self) -> Reference:
+        function, code = self._function, self._code
+        for _ in range(2):  # for the machine, which wants room for * and **
+            code.register()
+        self._make_cells(function.variables)
+        self._statements(function.body)
+        code.emit(Op.RETURN, code.constant(names.NONE))
+        parameters = tuple(variable.name for variable in function.parameters[: function.named])
+        return self._constants.core.code(
+            code.numbers(),
+            code.operands,
+            code.initial,
+            self._constants.constant(parameters),
+            function.positional,
+            function.positional_only,
+            function.flags,
+            self._file,
+        )
+
+    # Variables.
+
+    def _register(self, variable: Variable) -> int:
+        if variable not in self._registers:
+            self._registers[variable] = self._code.register()
+        return self._registers[variable]
+
+    def _is_in_cell(self, variable: Variable) -> bool:
+        return variable.captured or variable in self._free
+
+    def _make_cells(self, variables: list[Variable]) -> None:
+        for variable in variables:
+            if variable.captured:
+                register = self._register(variable)
+                is_given = variable in self._function.parameters
+                self._code.emit(Op.NEW_CELL, register, register if is_given else self._code.constant(names.UNBOUND))
+
+    def _home(self, target: ast.expr) -> int | None:
+        """The register of a target that is a plain variable, which is about to be bound."""
+        if type(target) is not Local or self._is_in_cell(target.variable):
+            return None
+        return self._register(target.variable)
+
+    def _assign(self, target: ast.expr, value: int) -> None:
+        code = self._code
+        match target:
+            case Local(variable=variable) if self._is_in_cell(variable):
+                code.emit(Op.SET_CELL, self._register(variable), value)
+            case Local(variable=variable):
+                if self._register(variable) != value:
+                    code.emit(Op.MOVE, self._register(variable), value)
+                self._bound.add(variable)
+            case ast.Attribute(owner, name):
+                code.emit(Op.SET_ATTRIBUTE, self._value(owner), self._value(constant(name)), value)
+            case ast.Subscript(owner, key):
+                code.emit(Op.SET_ITEM, self._value(owner), self._value(key), value)
+            case ast.Tuple(parts):
+                self._unpack(parts, value)
+            case _:
+                self._value(target)
+
+    def _unpack(self, parts: list[ast.expr], value: int) -> None:
+        star = next((at for at, part in enumerate(parts, 1) if type(part) is ast.Starred), 0)
+        targets = [part.value if type(part) is ast.Starred else part for part in parts]
+        homes = [home for home in map(self._home, targets) if home is not None]
+        if len(homes) < len(targets):
+            homes = [self._code.temporary() for _ in targets]
+        self._code.emit_with(Op.UNPACK, value, star, homes)
+        for target, home in zip(targets, homes, strict=True):
+            self._assign(target, home)
+
+    @contextmanager
+    def _maybe(self) -> Iterator[None]:
+        """For code that may not run, so that what it binds cannot be relied on afterwards."""
+        bound = set(self._bound)
+        yield
+        self._bound = bound
+
+    # Statements.
+
+    def _statements(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self._code.line = getattr(statement, "lineno", self._code.line)
+            with self._code.scratch():
+                self._statement(statement)
+
+    def _statement(self, node: ast.stmt) -> None:
+        code = self._code
+        match node:
+            case ast.Expr(ast.Call(ast.Constant(function), [condition], [])) if function is require:
+                code.emit(Op.REQUIRE, self._value(condition))
+            case ast.Expr(ast.YieldFrom(value) | value):
+                self._value(value)
+            case ast.Assign([target], value):
+                self._assign(target, self._value(value, self._home(target) if type(value) in _WRITTEN_LAST else None))
+            case ast.Assign(targets, value):
+                register = self._value(value, code.temporary())
+                for target in targets:
+                    self._assign(target, register)
+            case ast.AugAssign(target, sign, value):
+                self._update(target, _OPERATORS[type(sign)], value)
+            case ast.Delete(targets):
+                for target in targets:
+                    self._delete(target)
+            case ast.If(ast.Constant(True), body):
+                self._statements(body)
+            case ast.If():
+                self._if(node)
+            case ast.While():
+                self._while(node)
+            case Loop():
+                self._for(node)
+            case ast.Continue() | ast.Break():
+                code.emit(Op.JUMP, d=self._loops[-1][type(node) is ast.Break])
+            case Leave():
+                code.emit(Op.JUMP, d=self._blocks[-1])
+            case Accumulate(result=result, member=member, value=value):
+                code.emit(Op.ACCUMULATE, self._value(result), self._value(member), self._value(value or constant(None)))
+            case ast.Return(value):
+                code.emit(Op.RETURN, self._value(value or constant(None)))
+            case _:
+                assert type(node) is ast.Pass, node
+
+    def _delete(self, target: ast.expr) -> None:
+        if type(target) is ast.Subscript:
+            self._code.emit(Op.DELETE_ITEM, self._value(target.value), self._value(target.slice))
+        else:
+            self._value(Bail("deletes an attribute or a variable"))
+
+    def _update(self, target: ast.expr, operator: int, value: ast.expr) -> None:
+        code, result = self._code, self._code.temporary()
+        if isinstance(target, ast.Attribute | ast.Subscript):
+            is_item = isinstance(target, ast.Subscript)
+            owner = self._value(target.value)
+            key = self._value(target.slice if isinstance(target, ast.Subscript) else constant(target.attr))
+            code.emit(Op.GET_ITEM if is_item else Op.GET_ATTRIBUTE, result, owner, key)
+            code.emit(Op.IN_PLACE, result, result, self._value(value), operator)
+            code.emit(Op.SET_ITEM if is_item else Op.SET_ATTRIBUTE, owner, key, result)
+            return
+        result = result if (home := self._home(target)) is None else home
+        code.emit(Op.IN_PLACE, result, self._value(target), self._value(value), operator)
+        self._assign(target, result)
+
+    def _if(self, node: ast.If) -> None:
+        other, end = Label(), Label()
+        first, second = (node.body, node.orelse) if node.body else (node.orelse, [])
+        self._jump(node.test, not node.body, other)
+        with self._maybe():
+            self._statements(first)
+        if second:
+            self._code.emit(Op.JUMP, d=end)
+        self._code.place(other)
+        with self._maybe():
+            self._statements(second)
+        self._code.place(end)
+
+    def _while(self, node: ast.While) -> None:
+        start, done, end = Label(), Label(), Label()
+        self._code.place(start)
+        self._jump(node.test, False, done)
+        self._loop_body(node.body, start, end)
+        self._code.emit(Op.JUMP, d=start)
+        self._code.place(done)
+        with self._maybe():
+            self._statements(node.orelse)
+        self._code.place(end)
+
+    def _for(self, node: Loop) -> None:
+        code, body, again, end = self._code, Label(), Label(), Label()
+        iterator, line = self._value(node.iterator), code.line
+        member = code.temporary() if (home := self._home(node.target)) is None else home
+        code.emit(Op.JUMP, d=again)
+        code.place(body)
+        with self._maybe():
+            self._assign(node.target, member)
+            self._loop_body(node.body, again, end)
+        code.place(again)
+        code.line = line
+        code.emit(Op.NEXT, member, iterator, d=body)
+        with self._maybe():
+            self._statements(node.orelse)
+        code.place(end)
+
+    def _loop_body(self, body: list[ast.stmt], again: Label, end: Label) -> None:
+        self._loops.append((again, end))
+        with self._maybe():
+            self._statements(body)
+        self._loops.pop()
+
+    # Conditions.
+
+    def _jump(self, node: ast.expr, when: bool, to: Label) -> None:
+        """Jump if the expression's truth is `when`, and otherwise go on."""
+        code, past = self._code, Label()
+        with code.scratch():
+            match node:
+                case ast.UnaryOp(ast.Not(), operand):
+                    self._jump(operand, not when, to)
+                case ast.BoolOp(sign, [*others, last]):
+                    decides = type(sign) is ast.Or
+                    with self._maybe():
+                        for operand in others:
+                            self._jump(operand, decides, to if decides == when else past)
+                        self._jump(last, when, to)
+                case ast.Compare(first, signs, rest):
+                    left = self._value(first)
+                    with self._maybe():
+                        for count, (comparison, operand) in enumerate(zip(signs, rest, strict=True), 1):
+                            test, is_direct = _TESTS[type(comparison)]
+                            right = self._value(operand)
+                            if count == len(rest):
+                                code.emit(test, left, right, when == is_direct, to)
+                            else:
+                                code.emit(test, left, right, not is_direct, past if when else to)
+                            left = right
+                case _:
+                    code.emit(Op.TEST, self._value(node), 0, when, to)
+        code.place(past)
+
+    def _either(self, test: ast.expr, then: ast.expr, otherwise: ast.expr, result: int) -> None:
+        other, end = Label(), Label()
+        self._jump(test, False, other)
+        with self._maybe():
+            self._value(then, result)
+        self._code.emit(Op.JUMP, d=end)
+        self._code.place(other)
+        with self._maybe():
+            self._value(otherwise, result)
+        self._code.place(end)
+
+    # Expressions.
+
+    def _value(self, node: ast.expr, into: int | None = None) -> int:
+        """The register that has an expression's value."""
+        code = self._code
+        if (register := self._at_hand(node)) is not None:
+            if into is not None and into != register:
+                code.emit(Op.MOVE, into, register)
+            return register if into is None else into
+        result, line = code.temporary() if into is None else into, code.line
+        code.line = getattr(node, "lineno", line)
+        with code.scratch():
+            self._compute(node, result)
+        code.line = line
+        return result
+
+    def _at_hand(self, node: ast.expr) -> int | None:
+        code = self._code
+        match node:
+            case ast.Constant(value):
+                reference = self._constants.constant(value)
+            case Bail(reason=reason):
+                reference = self._constants.refusal(reason)
+            case Local(variable=variable) if not self._is_in_cell(variable):
+                register = self._register(variable)
+                if variable not in self._bound:
+                    code.emit(Op.CHECK, register)
+                    self._bound.add(variable)
+                return None if variable.volatile else register
+            case _:
+                return None
+        if self._constants.is_refusal(reference):
+            code.emit(Op.BAIL, code.constant(reference))
+        return code.constant(reference)
+
+    def _values(self, nodes: Sequence[ast.expr | None], otherwise: Reference = names.NONE) -> list[int]:
+        return [self._code.constant(otherwise) if node is None else self._value(node) for node in nodes]
+
+    def _compute(self, node: Any, result: int) -> None:
+        code = self._code
+        match node:
+            case Local(variable=variable):
+                code.emit(Op.GET_CELL if self._is_in_cell(variable) else Op.MOVE, result, self._register(variable))
+            case ast.Attribute(owner, name):
+                code.emit(Op.GET_ATTRIBUTE, result, *self._values([owner, constant(name)]))
+            case ast.Subscript(owner, key):
+                code.emit(Op.GET_ITEM, result, *self._values([owner, key]))
+            case ast.BinOp(left, sign, right):
+                code.emit(Op.BINARY, result, self._value(left), self._value(right), _OPERATORS[type(sign)])
+            case ast.UnaryOp(ast.Not()) | ast.Compare():
+                self._either(node, constant(True), constant(False), result)
+            case ast.UnaryOp(unary, operand):
+                register = self._value(operand)
+                code.emit(Op.BINARY, result, register, register, _OPERATORS[type(unary)])
+            case ast.IfExp(test, then, otherwise):
+                self._either(test, then, otherwise, result)
+            case ast.BoolOp(connective, [*others, last]):
+                end = Label()
+                with self._maybe():
+                    for operand in others:
+                        code.emit(Op.TEST, self._value(operand, result), 0, type(connective) is ast.Or, end)
+                    self._value(last, result)
+                code.place(end)
+            case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
+                code.emit_with(Op.BUILD, result, _DISPLAYS[type(node)], self._values(parts))
+            case ast.Dict(keys, values):
+                entries = [part for entry in zip(keys, values, strict=True) for part in entry]
+                code.emit_with(Op.BUILD, result, Type.DICT, self._values(entries))
+            case ast.Slice(lower, upper, step):
+                code.emit_with(Op.BUILD, result, Type.SLICE, self._values([lower, upper, step]))
+            case ast.NamedExpr(target, value):
+                self._assign(target, self._value(value, result))
+            case ast.Yield(value):
+                code.emit(Op.YIELD, *self._values([value]))
+                self._value(constant(None), result)
+            case ast.Call():
+                self._call(node, result)
+            case Function():
+                self._closure(node, result)
+            case Block():
+                self._block(node, result)
+            case Iterate():
+                self._iterate(node, result)
+            case _:
+                self._value(Bail("uses the value of `yield from`, or a starred index"))
+
+    def _call(self, node: ast.Call, result: int) -> None:
+        code = self._code
+        if type(node.func) is ast.Attribute:
+            function = code.pair()
+            code.emit(Op.GET_METHOD, function, *self._values([node.func.value, constant(node.func.attr)]))
+            receiver = function + 1
+        else:
+            function, receiver = self._value(node.func), code.constant(names.UNBOUND)
+        labels = tuple(keyword.arg for keyword in node.keywords) or None
+        arguments = self._values([*node.args, *(keyword.value for keyword in node.keywords), constant(labels)])
+        code.emit_with(Op.CALL, result, function, [receiver, *arguments])
+
+    def _closure(self, node: Function, result: int) -> None:
+        code, free = self._code, free_variables(node)
+        defaults = code.constant(names.NONE)
+        if any(node.defaults):
+            defaults = code.temporary()
+            code.emit_with(Op.BUILD, defaults, Type.TUPLE, self._values(node.defaults, names.ABSENT))
+        inner = Generator(self._constants, node, free, self._file, self._is_filter).generate()
+        code.emit_with(Op.CLOSURE, result, code.constant(inner), [defaults, *map(self._register, free)])
+
+    def _block(self, node: Block, result: int) -> None:
+        code, barrier = self._code, self._code.temporary()
+        self._make_cells(node.variables)
+        code.emit(Op.ENTER, barrier)
+        self._blocks.append(Label())
+        self._statements(node.body)
+        code.place(self._blocks.pop())
+        code.emit(Op.LEAVE, barrier)
+        self._value(node.value, result)
+
+    def _iterate(self, node: Iterate, result: int) -> None:
+        source, *operands = self._values([node.source, node.sink, constant(node.copied)])
+        found = None if self._is_filter else filter_of(node)
+        if found:
+            inner = Generator(self._constants, found.function, found.captured, None, is_filter=True).generate()
+            operands += [self._code.constant(inner), *map(self._register, found.captured)]
+        self._code.emit_with(Op.ITERATE, result, source, operands)

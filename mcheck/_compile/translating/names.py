@@ -1,0 +1,55 @@
+"""The numbers that the machine and Python agree on. native/vm/value.h and code.h say what they mean."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from mcheck import _native
+
+# How Python names one of the machine's values: an integer as 2n + 1, and a constant as twice its number.
+Reference: TypeAlias = int
+UNBOUND, NONE, TRUE, FALSE, ABSENT = 0, 2, 4, 6, 8
+INT_LIMIT = 1 << 61
+
+
+def _numbered(names: list[str]) -> Any:
+    return SimpleNamespace(**{name: number for number, name in enumerate(names)})
+
+
+Type = _numbered(_native.TYPES)
+Op = _numbered(_native.OPERATIONS)
+Lookup = _numbered(_native.LOOKUPS)
+
+# Flags of a value.
+FROZEN, VIEW, UNORDERED, FALSY, SINGLETON = 1, 8, 16, 64, 128
+# Traits of a class.
+ORDINARY, EQUAL_BY_FIELDS, IMMUTABLE, OWN_EQUALITY, OWN_TRUTH, COUNTS = 1, 2, 4, 8, 16, 32
+# Flags of code.
+GATHERS_ARGUMENTS, GATHERS_KEYWORDS, IS_GENERATOR = 1, 2, 4
+
+
+def integer(number: int) -> Reference:
+    return 2 * number + 1
+
+
+class Untranslatable(Exception):
+    """Only Python can do this. The text completes "The step runs in Python because it ..."."""
+
+
+class Native:
+    """One of the functions in native/vm/builtins.c. Calls with keywords go to `with_keywords`."""
+
+    def __init__(self, name: str, with_keywords: Any = None) -> None:
+        self.number = _native.BUILTINS.index(name)
+        self.with_keywords = with_keywords
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError("only the machine can call this")
+
+
+class Translated:
+    """Stands among Python's objects for a value that the machine already has."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference

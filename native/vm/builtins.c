@@ -1,0 +1,402 @@
+/* The built-ins that are worth writing in C, or that cannot be written in Python. The others are in
+ * mcheck/_compile/translating/prelude.py, which also says what those with unfamiliar names do. */
+#include "vm.h"
+
+#define UNUSED __attribute__((unused))
+#define BUILTIN(name) static Value builtin_##name(UNUSED Vm *vm, UNUSED Value *given, UNUSED u32 count)
+
+static Object *expect(Vm *vm, Value v, Type type) {
+    if (type_of(v) != type)
+        raises(vm);
+    return object_of(v);
+}
+
+static Object *to_change(Vm *vm, Value v, Type type) {
+    changing(vm, expect(vm, v, type));
+    return object_of(v);
+}
+
+static int64_t integer(Vm *vm, Value v) {
+    if (!is_int(as_number(v)))
+        bail(vm, "gives a built-in something other than an int");
+    return int_of(as_number(v));
+}
+
+/* Steps */
+
+/* The options are left for the interpreter, in place of a result. */
+BUILTIN(choose) {
+    require(vm, true);
+    vm->returned = type_of(given[0]) == T_RANGE ? given[0] : (Value)members(vm, given[0]);
+    return 0;
+}
+
+BUILTIN(require) { return require(vm, truth(vm, given[0])), V_NONE; }
+BUILTIN(offer) { return ask(vm, Q_offer, given[0], given[1]); }
+BUILTIN(identical) { return from_bool(identical(vm, given[0], given[1], true)); }
+
+BUILTIN(erase) {
+    write_attribute(vm, (u32)int_of(ask(vm, Q_setter, given[0], given[1])), V_ABSENT);
+    return V_NONE;
+}
+
+BUILTIN(holds_exactly) {
+    Value held = given[0], v = given[1];
+    if (type_of(held) == T_DICT_VIEW && object_of(held)->mode == KEYS)
+        held = object_of(held)->extra;
+    Object *o = object_of(held);
+    if (type_of(held) == T_RANGE)
+        return from_bool(is_int(v) && in_range(o, int_of(v)));
+    if (!is_int(held) && o->flags & VIEW && o->type != T_LIST) {
+        u32 slot = slot_for(vm, o->held->attribute, v, false);
+        return from_bool(identical(vm, vm->machine->slots.at[slot].key, v, true) && view_get(vm, o, slot) != V_ABSENT);
+    }
+    if (type_of(held) != T_SYMMETRIC)
+        o = members(vm, held);
+    for (u32 i = 0; i < o->len; i++)
+        if (o->items[i] == v || identical(vm, o->items[i], v, true))
+            return V_TRUE;
+    return V_FALSE;
+}
+
+/* Python's own */
+
+BUILTIN(foreign) {
+    Value arguments = (Value)sequence_of(vm, T_TUPLE, given + 1, count - 1);
+    return fresh(vm, ask(vm, Q_foreign, given[0], arguments), 0);
+}
+
+static Value class_to_show(Vm *vm, Value v) {
+    if (type_of(v) == T_CLASS || type_of(v) == T_DICT_VIEW)
+        bail(vm, "asks for the class of something other than plain data");
+    return (Value)class_of(vm, v);
+}
+
+BUILTIN(type) { return class_to_show(vm, given[0]); }
+BUILTIN(isinstance) { return ask(vm, Q_subclass, class_to_show(vm, given[0]), given[1]); }
+
+/* Objects */
+
+static Value name_of(Vm *vm, Value name) { return (Value)expect(vm, name, T_ATOM); }
+
+BUILTIN(getattr) {
+    Value self, value = look_up(vm, NULL, given[0], name_of(vm, given[1]), &self);
+    if (!value && count < 3)
+        raises(vm);
+    return !value ? given[2] : self ? bound_method(vm, value, self) : value;
+}
+
+BUILTIN(setattr) { return set_attribute(vm, NULL, given[0], name_of(vm, given[1]), given[2]), V_NONE; }
+
+/* The instance is new, and these are all its fields, in the class's order. */
+BUILTIN(fill) {
+    Object *o = to_change(vm, given[0], T_INSTANCE);
+    bool frozen = o->cls->mode & IMMUTABLE;
+    if (o->len || count != o->cls->len + 1)
+        bail(vm, "initialises an object twice, or through another class");
+    for (; o->len + 1 < count; o->len++) {
+        o->items[2 * o->len] = o->cls->items[o->len];
+        frozen &= is_frozen(o->items[2 * o->len + 1] = given[o->len + 1]);
+    }
+    o->flags |= frozen ? FROZEN : 0;
+    return V_NONE;
+}
+
+BUILTIN(named_tuple) {
+    Object *o = sequence_of(vm, T_TUPLE, given + 1, count - 1);
+    o->cls = expect(vm, given[0], T_CLASS);
+    return (Value)o;
+}
+
+BUILTIN(subclassed) {
+    Object *o = object_of(given[1]);
+    o->cls = expect(vm, given[0], T_CLASS);
+    o->extra = given[2] == V_NONE ? 0 : given[2];
+    return given[1];
+}
+
+BUILTIN(setting) { return object_of(given[0])->extra ? object_of(given[0])->extra : V_NONE; }
+BUILTIN(deepcopy) { return deep_copy(vm, given[0]); }
+
+BUILTIN(copy) {
+    Type type = type_of(given[0]);
+    if (type == T_SET || type == T_DICT || (type == T_INSTANCE && !is_frozen(given[0])))
+        return (Value)table_copy(vm, object_of(given[0]));
+    if (type == T_LIST) {
+        Object *copy = object_of(builtin_list(vm, given, 1));
+        copy->cls = object_of(given[0])->cls;
+        copy->extra = object_of(given[0])->extra;
+        return (Value)copy;
+    }
+    if (type == T_HOST || (type != T_TUPLE && !is_frozen(given[0])))
+        bail(vm, "copies something other than plain data");
+    return given[0];
+}
+
+/* Iterators */
+
+static Value held(Iterator *it) {
+    it->object.flags |= HELD;
+    return (Value)it;
+}
+
+BUILTIN(iter) { return held(iterate(vm, given[0], STRICT)); }
+
+BUILTIN(next) {
+    if (type_of(given[0]) != T_GENERATOR)
+        expect(vm, given[0], T_ITERATOR);
+    Value value = next(vm, (Iterator *)object_of(given[0]));
+    if (!value && count < 2)
+        raises(vm);
+    return value ? value : given[1];
+}
+
+BUILTIN(combinations) {
+    const Object *pool = in_order(vm, given[0]);
+    int64_t size = integer(vm, given[1]);
+    Object *all = new_object(vm, T_LIST, 8);
+    if (size < 0)
+        raises(vm);
+    if (size <= pool->len) {
+        u32 *picks = allocate(vm, (size_t)size * sizeof *picks);
+        Value *items = allocate(vm, (size_t)size * sizeof *items);
+        for (int64_t from = 0, first = 0;; first = picks[--from] + 1) {
+            for (; from < size; from++, first++)
+                items[from] = pool->items[picks[from] = (u32)first];
+            append(vm, all, (Value)sequence_of(vm, T_TUPLE, items, (size_t)size));
+            while (from && picks[from - 1] == pool->len - size + from - 1)
+                from--;
+            if (!from)
+                break;
+        }
+    }
+    return held(iterate(vm, (Value)all, STRICT));
+}
+
+/* Containers */
+
+BUILTIN(len) { return from_int(length(vm, given[0])); }
+
+BUILTIN(range) {
+    int64_t first = integer(vm, given[0]);
+    return count == 1 ? new_range(vm, 0, first, 1) : new_range(vm, first, integer(vm, given[1]), count > 2 ? integer(vm, given[2]) : 1);
+}
+
+Value builtin_list(Vm *vm, Value *given, u32 count) {
+    if (!count)
+        return (Value)new_object(vm, T_LIST, 4);
+    Object *source = members(vm, given[0]);
+    if ((Value)source != given[0])
+        return (Value)source;
+    Object *list = sequence_of(vm, T_LIST, source->items, source->len);
+    list->flags = source->flags & SHUFFLED;
+    return (Value)list;
+}
+
+BUILTIN(tuple) {
+    const Object *source = count ? in_order(vm, given[0]) : NULL;
+    return (Value)sequence_of(vm, T_TUPLE, count ? source->items : NULL, count ? source->len : 0);
+}
+
+static Value new_set(Vm *vm, Type type, const Value *given, u32 count) {
+    Object *set;
+    if (count && is_set(given[0])) {
+        set = table_copy(vm, type == T_SET ? object_of(given[0]) : solid(vm, object_of(given[0])));
+    } else {
+        set = new_object(vm, T_SET, 4);
+        if (count)
+            set_merge(vm, set, given[0], true);
+    }
+    set->type = type;
+    set->flags = (set->flags & VIEW) | (type == T_FROZENSET ? FROZEN : 0);
+    return (Value)set;
+}
+
+BUILTIN(set) { return new_set(vm, T_SET, given, count); }
+BUILTIN(frozenset) { return new_set(vm, T_FROZENSET, given, count); }
+
+BUILTIN(plain_dict) {
+    Object *source = expect(vm, given[0], T_DICT), *copy = table_copy(vm, source->cls ? solid(vm, source) : source);
+    copy->cls = NULL;
+    copy->extra = 0;
+    return (Value)copy;
+}
+
+BUILTIN(tally) {
+    const Object *source = members(vm, given[0]);
+    Object *counts = new_object(vm, T_DICT, 4);
+    for (u32 i = 0; i < source->len; i++) {
+        Value old = table_get(vm, counts, source->items[i]);
+        table_put(vm, counts, source->items[i], from_int(old == V_ABSENT ? 1 : int_of(old) + 1));
+    }
+    counts->flags = source->flags & SHUFFLED;
+    return (Value)counts;
+}
+
+BUILTIN(append) {
+    Object *list = to_change(vm, given[0], T_LIST);
+    append(vm, list, given[1]);
+    list->shape++;
+    return V_NONE;
+}
+
+BUILTIN(extend) { return extend(vm, to_change(vm, given[0], T_LIST), given[1]), V_NONE; }
+
+BUILTIN(insert) {
+    Object *list = to_change(vm, given[0], T_LIST);
+    int64_t at = integer(vm, given[1]);
+    at = MIN(MAX(at < 0 ? at + list->len : at, 0), list->len);
+    use_order(vm, list);
+    return splice(vm, list, (u32)at, (u32)at, given + 2, 1), V_NONE;
+}
+
+BUILTIN(pop) {
+    Object *list = to_change(vm, given[0], T_LIST);
+    u32 at = position_in(vm, list, count > 1 ? given[1] : from_int(-1));
+    Value item = item_at(vm, list, at);
+    return splice(vm, list, at, at + 1, NULL, 0), item;
+}
+
+BUILTIN(add) { return table_put(vm, to_change(vm, given[0], T_SET), given[1], 0), V_NONE; }
+BUILTIN(discard) { return table_remove(vm, to_change(vm, given[0], T_SET), given[1]), V_NONE; }
+BUILTIN(add_all) { return set_merge(vm, to_change(vm, given[0], T_SET), given[1], true), V_NONE; }
+BUILTIN(discard_all) { return set_merge(vm, to_change(vm, given[0], T_SET), given[1], false), V_NONE; }
+
+BUILTIN(get) {
+    Value value = table_get(vm, expect(vm, given[0], T_DICT), given[1]);
+    return value != V_ABSENT ? value : count > 2 ? given[2] : V_NONE;
+}
+
+BUILTIN(setdefault) {
+    Value value = table_get(vm, expect(vm, given[0], T_DICT), given[1]);
+    if (value == V_ABSENT)
+        table_put(vm, to_change(vm, given[0], T_DICT), given[1], value = count > 2 ? given[2] : V_NONE);
+    return value;
+}
+
+static Value view_of(Vm *vm, Value dict, u8 mode) {
+    Object *view = new_object(vm, T_DICT_VIEW, 0);
+    view->extra = (Value)expect(vm, dict, T_DICT);
+    view->mode = mode;
+    return (Value)view;
+}
+
+BUILTIN(keys) { return view_of(vm, given[0], KEYS); }
+BUILTIN(values) { return view_of(vm, given[0], VALUES); }
+BUILTIN(items) { return view_of(vm, given[0], ITEMS); }
+
+BUILTIN(as_set) {
+    Value v = given[0];
+    if (!is_set(v) && (type_of(v) != T_DICT_VIEW || object_of(v)->mode == VALUES))
+        bail(vm, "combines a dict's view with something other than a set");
+    return new_set(vm, T_SET, given, 1);
+}
+
+/* Reductions. The order of their members matters only through ties, and the rounding of floats. */
+
+BUILTIN(sum) {
+    const Object *terms = members(vm, given[0]);
+    Value total = count > 1 ? given[1] : from_int(0);
+    if (type_of(total) == T_ATOM)
+        bail(vm, "sums something other than integers or containers");
+    for (u32 i = 0; i < terms->len; i++) {
+        Value term = as_number(terms->items[i]);
+        if (is_int(total & term) && fits(int_of(total) + int_of(term))) {
+            total += term - 1;
+            continue;
+        }
+        if (type_of(term) == T_ATOM) /* how floats are summed depends on the version of Python */
+            bail(vm, "sums something other than integers or containers");
+        use_order(vm, terms);
+        total = binary(vm, O_add, total, terms->items[i]);
+    }
+    return total;
+}
+
+INLINE bool is_before(Vm *vm, Operator op, Value a, Value b) {
+    return is_int(a & b) ? (op == O_lt ? (int64_t)a < (int64_t)b : (int64_t)a > (int64_t)b) : compare(vm, op, a, b);
+}
+
+/* Two members are tied unless the first one's key comes before the other's, or nothing tells them apart. */
+static void check_tie(Vm *vm, Operator op, const Value *values, const Value *keys, u32 first, u32 other) {
+    if (values[first] != values[other] && !is_before(vm, op, keys[first], keys[other]) &&
+        !(is_frozen(values[first]) && identical(vm, values[first], values[other], true)))
+        vm->sensitive = true;
+}
+
+static Value extreme(Vm *vm, Operator op, const Value *values, const Value *keys, u32 count, bool shuffled) {
+    u32 best = 0;
+    if (!count)
+        raises(vm);
+    for (u32 i = 1; i < count; i++)
+        if (is_before(vm, op, keys[i], keys[best]))
+            best = i;
+    for (u32 i = 0; shuffled && i < count; i++)
+        check_tie(vm, op, values, keys, best, i);
+    return values[best];
+}
+
+static Value extreme_of(Vm *vm, Operator op, const Value *given, u32 count) {
+    const Object *o = count == 1 ? members(vm, given[0]) : NULL;
+    return o ? extreme(vm, op, o->items, o->items, o->len, o->flags & SHUFFLED) : extreme(vm, op, given, given, count, false);
+}
+
+BUILTIN(min) { return extreme_of(vm, O_lt, given, count); }
+BUILTIN(max) { return extreme_of(vm, O_gt, given, count); }
+
+BUILTIN(best) {
+    const Object *values = expect(vm, given[0], T_LIST), *keys = expect(vm, given[1], T_LIST);
+    return extreme(vm, given[2] == V_TRUE ? O_gt : O_lt, values->items, keys->items, values->len, values->flags & SHUFFLED);
+}
+
+/* A stable insertion sort. Python's sort agrees with it only if the keys are totally ordered, so keys that
+ * are neither in order nor equal are left to Python. */
+static Value sort(Vm *vm, Object *list, Value *keys, bool descending) {
+    Value *values = list->items;
+    for (u32 i = 1; i < list->len; i++) {
+        Value key = keys[i], value = values[i];
+        u32 at = i;
+        for (; at && is_before(vm, O_lt, descending ? keys[at - 1] : key, descending ? key : keys[at - 1]); at--) {
+            keys[at] = keys[at - 1];
+            values[at] = values[at - 1];
+        }
+        if ((vm->fuel -= i - at) < 0)
+            out_of_fuel(vm);
+        keys[at] = key;
+        values[at] = value;
+    }
+    for (u32 i = 1; i < list->len; i++) {
+        if (is_before(vm, O_lt, keys[descending ? i : i - 1], keys[descending ? i - 1 : i]))
+            continue;
+        if (!equal(vm, keys[i - 1], keys[i]))
+            bail(vm, "sorts values that have no total order");
+        if (list->flags & SHUFFLED && !(is_frozen(values[i]) && identical(vm, values[i - 1], values[i], true)))
+            vm->sensitive = true;
+    }
+    list->flags &= ~SHUFFLED;
+    return (Value)list;
+}
+
+BUILTIN(sorted) {
+    Object *list = object_of(builtin_list(vm, given, 1));
+    return sort(vm, list, list->items, false);
+}
+
+BUILTIN(sorted_by) {
+    return sort(vm, expect(vm, given[0], T_LIST), expect(vm, given[1], T_LIST)->items, truth(vm, given[2]));
+}
+
+#define ANY UINT32_MAX
+#define B(name, least, most) {#name, builtin_##name, least, most}
+const Builtin builtins[] = {
+    [B_CHOOSE] = B(choose, 1, 2), [B_APPLY] = {"apply", NULL, 3, 3},
+    B(require, 1, 1), B(offer, 2, 2), B(identical, 2, 2), B(erase, 2, 2), B(holds_exactly, 2, 2), B(foreign, 1, ANY),
+    B(type, 1, 1), B(isinstance, 2, 2), B(getattr, 2, 3), B(setattr, 3, 3), B(fill, 1, ANY), B(named_tuple, 1, ANY),
+    B(subclassed, 3, 3), B(setting, 1, 1), B(deepcopy, 1, 1), B(copy, 1, 1), B(iter, 1, 1), B(next, 1, 2),
+    B(combinations, 2, 2), B(len, 1, 1), B(range, 1, 3), B(list, 0, 1), B(tuple, 0, 1), B(set, 0, 1), B(frozenset, 0, 1),
+    B(plain_dict, 1, 1), B(tally, 1, 1), B(append, 2, 2), B(extend, 2, 2), B(insert, 3, 3), B(pop, 1, 2), B(add, 2, 2),
+    B(discard, 2, 2), B(add_all, 2, 2), B(discard_all, 2, 2), B(get, 2, 3), B(setdefault, 2, 3), B(keys, 1, 1),
+    B(values, 1, 1), B(items, 1, 1), B(as_set, 1, 1), B(sum, 1, 2), B(min, 1, ANY), B(max, 1, ANY), B(best, 3, 3),
+    B(sorted, 1, 1), B(sorted_by, 3, 3),
+};
+const size_t builtin_count = sizeof builtins / sizeof *builtins;
