@@ -7,10 +7,12 @@
 #include "tree.h"
 #include "vm/machine.h"
 
+typedef Status Teacher(void *self, u32 step, const State *now, const State *before, Lesson *);
+
 /* Called only on the thread that called the core, while no other thread runs. */
 typedef struct {
     void *self;
-    Status (*learn)(void *self, u32 step, const State *now, const State *before, Lesson *);
+    Teacher *learn, *vouch; /* the second gives only the outcome */
     Status (*rename)(void *self, Swap, u32 *image);
     Status (*poll)(void *self);
 } Host;
@@ -58,9 +60,7 @@ typedef struct {
     Layout layout;
     Forest forest;
     Machine *machine; /* NULL until a step is translated */
-    size_t allowance; /* the paths that the machine may record for each step */
-    bool records;     /* false only in tests */
-    bool is_small;    /* the search is, so audits can afford more */
+    bool records;     /* whether the machine records paths; false only in tests */
     Symmetry symmetry;
     Store store;
     Graph graph;

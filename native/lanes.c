@@ -46,6 +46,9 @@ void worker_free(Worker *w) {
     RELEASE(b, w->leaves);
     vm_free(w->vm);
     RELEASE(b, w->fresh);
+    RELEASE(b, w->lately);
+    RELEASE(b, w->wishes);
+    RELEASE(b, w->owners);
     RELEASE(b, w->patch);
     RELEASE(b, w->successors);
     RELEASE(b, w->runs);
@@ -92,11 +95,13 @@ INLINE void load(size_t width, Worker *w) {
 
 void lanes_load(Worker *w) {
     FOR_WIDTH(w->width, load, w);
-    w->classes.len = 0;
+    w->classes.len = w->owners.len = 0;
     w->loads++;
 }
 
 /* Walking. Lanes that agree on what a tree has tested go down it together. */
+
+enum { FEW_CLASSES = 4 };
 
 static bool split_lanes(Worker *w, u32 number) {
     const Slot *slot = &w->core->layout.slots.at[number];
@@ -115,8 +120,16 @@ static bool split_lanes(Worker *w, u32 number) {
             count += (set != 0) & (clear != 0);
         }
     }
-    w->splits.at[number] = (Split){w->loads, (u32)w->classes.len, count};
+    w->splits.at[number] = (Split){w->loads, (u32)w->classes.len, count, (u32)w->owners.len};
     w->classes.len += count;
+    if (count <= FEW_CLASSES)
+        return true;
+    if (!RESERVE(&w->core->budget, w->owners, w->owners.len + LANES))
+        return w->splits.at[number].load = 0, false;
+    for (u32 i = 0; i < count; i++)
+        FOR_LANES(lane, classes[i].lanes)
+            w->owners.at[w->owners.len + lane] = (u8)i;
+    w->owners.len += LANES;
     return true;
 }
 
@@ -135,19 +148,31 @@ static bool make_room(Worker *w, size_t more) {
            RESERVE(budget, w->leaves, w->leaves.len + more + 1);
 }
 
+INLINE Item pass_class(const Forest *f, Node node, Item item, Class class) {
+    LaneSet lanes = class.lanes & item.lanes;
+    Ref ref = f->cells.at[node.cells + MIN(class.value, node.span)];
+    if (UNLIKELY(class.value >= DENSE) && lanes)
+        ref = child(f, &f->steps.at[item.step], item.ref >> 2, class.value);
+    __builtin_prefetch(f->nodes.at + (ref >> 2));
+    return (Item){ref, item.step, lanes};
+}
+
 INLINE bool pass_node(Worker *w, const Forest *f, Item item) {
     Node node = f->nodes.at[item.ref >> 2];
     const Split *split = &w->splits.at[node.test];
     if (!make_room(w, LANES) || (split->load != w->loads && !split_lanes(w, (u32)node.test)))
         return false;
     Item *walking = w->walking.at + w->walking.len, *leaves = w->leaves.at + w->leaves.len;
-    const Ref *cells = f->cells.at + node.cells;
-    for (const Class *class = w->classes.at + split->first, *end = class + split->count; class < end; class++) {
-        LaneSet lanes = class->lanes & item.lanes;
-        Ref ref = cells[MIN(class->value, node.span)];
-        if (UNLIKELY(class->value >= DENSE) && lanes)
-            ref = child(f, &f->steps.at[item.step], item.ref >> 2, class->value);
-        file_item(&walking, &leaves, (Item){ref, item.step, lanes});
+    const Class *classes = w->classes.at + split->first;
+    if (split->count <= FEW_CLASSES) {
+        for (const Class *class = classes, *end = class + split->count; class < end; class++)
+            file_item(&walking, &leaves, pass_class(f, node, item, *class));
+    } else {
+        for (LaneSet rest = item.lanes; rest;) {
+            Class class = classes[w->owners.at[split->owners + lowest_bit(rest)]];
+            file_item(&walking, &leaves, pass_class(f, node, item, class));
+            rest &= ~class.lanes;
+        }
     }
     w->walking.len = (size_t)(walking - w->walking.at);
     w->leaves.len = (size_t)(leaves - w->leaves.at);
@@ -178,7 +203,7 @@ void lanes_walk(Worker *w, const u32 *steps, size_t count, LaneSet lanes) {
         Item leaf = w->leaves.at[i];
         if (leaf.ref != UNKNOWN)
             w->leaves.at[kept++] = leaf;
-        else if (!runs_in_lanes(w->core, leaf.step) || !PUSH(&w->core->budget, w->walking, leaf))
+        else if (!w->core->forest.steps.at[leaf.step].translated || !PUSH(&w->core->budget, w->walking, leaf))
             w->missed |= leaf.lanes;
     }
     w->leaves.len = kept;

@@ -26,7 +26,7 @@ typedef struct {
 /* Where a slot's classes are, if it has been looked at since the lanes were loaded. */
 typedef struct {
     u64 load;
-    u32 first, count;
+    u32 first, count, owners;
 } Split;
 
 /* The lanes that take one branch. The successors of those that it changes lie together, in lane order. */
@@ -55,9 +55,13 @@ struct Worker {
     u64 loads;
     VEC(Split) splits; /* by slot */
     VEC(Class) classes;
+    VEC(u8) owners; /* for a slot with many classes, that of each lane */
     VEC(Item) walking, leaves;
     Vm *vm;      /* made when first needed */
     Words fresh; /* the outcomes that it gave in the last walk */
+    Numbers lately; /* how often it has met each path */
+    Words wishes;   /* for paths to be recorded */
+    size_t wish_count;
     Words patch;
     Words successors; /* `len` counts states */
     VEC(Run) runs;

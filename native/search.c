@@ -98,7 +98,7 @@ static void judge_edge(Worker *w, size_t lane, const u64 *to) {
         u32 number = f->family[EDGE_TESTS].at[i];
         const Step *step = &f->steps.at[number];
         Ref ref = descend_packed(f, step, to, lane_words(w, lane));
-        if (ref == UNKNOWN && runs_in_lanes(w->core, number) && !(w->missed & lane_bit(lane)))
+        if (ref == UNKNOWN && step->translated && !(w->missed & lane_bit(lane)))
             ref = translated_test(w, number, to, lane_words(w, lane));
         if (ref == UNKNOWN)
             w->missed |= lane_bit(lane);

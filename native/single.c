@@ -8,11 +8,11 @@ static Ref look_up(const Core *c, u32 step, const State *state, const State *bef
     return descend(&c->forest, &c->forest.steps.at[step], state->values.at, before->values.at);
 }
 
-Status single_ask_host(Core *c, u32 step, const State *state, const State *before) {
+Status single_ask_host(Core *c, Teacher *teach, u32 step, const State *state, const State *before) {
     Lesson *lesson = &c->lesson;
     bool on_edge = c->forest.steps.at[step].kind == EDGE;
     lesson->reads.len = lesson->tags.len = lesson->code.len = lesson->branches = 0;
-    TRY(c->host.learn(c->host.self, step, state, on_edge ? before : NULL, lesson));
+    TRY(teach(c->host.self, step, state, on_edge ? before : NULL, lesson));
     return core_update(c);
 }
 
@@ -29,7 +29,7 @@ static Status learn(Core *c, u32 step, const State *state, const State *before) 
         TRY(translated_learn(c, step, state, before, &answered));
     if (answered)
         return OK;
-    TRY(single_ask_host(c, step, state, before));
+    TRY(single_ask_host(c, c->host.learn, step, state, before));
     return single_record(c, step, state, before);
 }
 

@@ -5,7 +5,7 @@
 #include "core.h"
 
 /* Fill the core's lesson from Python, and add the lesson to the step's tree if it asks for that. */
-Status single_ask_host(Core *, u32 step, const State *, const State *before);
+Status single_ask_host(Core *, Teacher *, u32 step, const State *, const State *before);
 Status single_record(Core *, u32 step, const State *, const State *before);
 
 Status single_holds(Core *, u32 step, const State *, const State *before, bool *truth);

@@ -43,7 +43,8 @@ static void work(void *context, size_t rank) {
         run_lanes(w, round->job);
         FOR_LANES(lane, w->missed)
             w->deferred.at[w->deferred.len++] = w->index[lane];
-        if (w->deferred.len >= (w->shared ? PATIENCE : 1) || (turn % 8 == 0 && core_poll_due(round->core)))
+        if (w->deferred.len >= (w->shared ? PATIENCE : 1) || w->wish_count >= (w->shared ? MOST_WISHES : 1) ||
+            (turn % 8 == 0 && core_poll_due(round->core)))
             round->over = true;
     }
 }
@@ -57,7 +58,6 @@ static void settle(Core *c, size_t threads) {
 
 /* Bring up to date what lanes read. Without the memory for that, states can still be done singly. */
 static bool prepare(Core *c, size_t threads) {
-    review_allowance(c);
     if (!store_widen(&c->store, c->layout.width))
         return false;
     for (size_t i = 0; i < threads; i++) {
@@ -100,6 +100,8 @@ static Status serve(Core *c, const Job *job, const u32 *deferred, size_t count, 
 
 static Status serve_all(Core *c, const Job *job, size_t threads) {
     bool retry = false;
+    for (size_t i = 0; i < threads; i++)
+        TRY(grant_wishes(c, c->workers[i]));
     for (size_t i = 0; i < threads; i++) {
         Numbers *deferred = &c->workers[i]->deferred;
         for (size_t k = 0; k < deferred->len; k += LANES, retry = true)

@@ -3,16 +3,21 @@
 #include "single.h"
 #include "vm/evaluate.h"
 
-/* A path costs several runs to record, and memory. So a step may have a few, and one more for so many
- * states, while all trees together stay small beside the store. */
-enum { FREE_PATHS = 512, STATES_A_PATH = 32, FREE_NODES = 1 << 18, STATES_A_NODE = 8, FEW_STATES = 2000 };
+enum {
+    FREE_PATHS = 32,      /* of a step, which are recorded the first time that they are met */
+    RECURRENCES = 4,      /* after those, the times that a path has to be met */
+    LATELY = 1 << 16,     /* the paths that a thread keeps count of */
+    FREE_NODES = 1 << 18, /* in all trees, */
+    STATES_A_NODE = 8,    /* and one more for so many states, which keeps them small beside the store */
+    FEW_STATES = 2000,    /* up to which other orders are tried more often */
+    TIMED = 256,          /* one run in so many is, for the profile */
+};
 
-void review_allowance(Core *c) {
-    size_t states = c->store.count;
-    bool has_room = c->forest.node_count < FREE_NODES + states / STATES_A_NODE;
-    c->allowance = has_room && c->records ? FREE_PATHS + states / STATES_A_PATH : 0;
-    c->is_small = states <= FEW_STATES;
+static bool has_room(const Core *c) {
+    return c->records && c->forest.node_count < FREE_NODES + level_start(c, c->level_ends.len) / STATES_A_NODE;
 }
+
+static bool is_small(const Core *c) { return level_start(c, c->level_ends.len) <= FEW_STATES; }
 
 /* On the calling thread */
 
@@ -22,7 +27,7 @@ static Status run(Core *c, u32 step, const State *now, const State *before, Exit
     u64 version;
     do {
         version = c->machine->version;
-        *exit = evaluate(vm, step, now->words.at, before->words.at, c->layout.width, c->is_small);
+        *exit = evaluate(vm, step, now->words.at, before->words.at, c->layout.width, is_small(c));
         if (*exit == FAILED)
             return vm->status;
         TRY(core_update(c));
@@ -35,7 +40,7 @@ static Status run(Core *c, u32 step, const State *now, const State *before, Exit
 static Status vouch(Core *c, u32 step, const State *now, const State *before, Exit *exit) {
     Machine *m = c->machine;
     Vm *vm = m->main;
-    TRY(single_ask_host(c, step, now, before));
+    TRY(single_ask_host(c, c->host.vouch, step, now, before));
     vm->vouched = true;
     Status status = run(c, step, now, before, exit);
     vm->vouched = false;
@@ -67,15 +72,18 @@ static Status take_lesson(Core *c, u32 step, const State *now, const State *befo
     for (size_t i = 0; i < vm->scans.len; i++)
         NEED(map_put(&c->budget, &vm->scans.at[i]->users, step, 0));
     c->forest.steps.at[step].paths++;
-    vm->spending.at[c->machine->entries.at[step].routine].paths++;
+    Spending *spent = &vm->spending.at[c->machine->entries.at[step].routine];
+    NEED(RESERVE(&c->budget, spent->read, c->layout.slots.len));
+    for (size_t i = 0; i < vm->reads.len; i++)
+        spent->read.at[tested_slot(vm->reads.at[i])] = true;
+    spent->paths++;
     return single_record(c, step, now, before);
 }
 
 Status translated_learn(Core *c, u32 step, const State *now, const State *before, bool *answered) {
     Machine *m = c->machine;
     Exit exit;
-    review_allowance(c);
-    m->main->recording = is_worth_recording(c, step);
+    m->main->recording = has_room(c);
     TRY(run(c, step, now, before, &exit));
     if (exit == FINISHED && m->main->unvouched)
         TRY(vouch(c, step, now, before, &exit));
@@ -84,20 +92,57 @@ Status translated_learn(Core *c, u32 step, const State *now, const State *before
     return m->oracle.fell_back(m->oracle.self, step, &m->main->reason);
 }
 
+/* A wish is a step, the width of its states, and the two states. */
+Status grant_wishes(Core *c, Worker *w) {
+    for (size_t at = 0, width; at < w->wishes.len && has_room(c); at += 1 + 2 * width) {
+        u32 step = (u32)w->wishes.at[at];
+        bool answered;
+        width = w->wishes.at[at] >> 32;
+        state_load(&c->layout, &c->next, w->wishes.at + at + 1, width);
+        state_load(&c->layout, &c->now, w->wishes.at + at + 1 + width, width);
+        if (descend(&c->forest, &c->forest.steps.at[step], c->next.values.at, c->now.values.at) == UNKNOWN)
+            TRY(translated_learn(c, step, &c->next, &c->now, &answered));
+    }
+    w->wishes.len = w->wish_count = 0;
+    return OK;
+}
+
 /* On any thread */
 
-enum { TIMED = 256 }; /* one run in so many is, for the profile */
+/* An entry has some bits of a path's hash above a count. */
+static bool recurs(Worker *w, u64 path) {
+    if (!RESERVE(&w->core->budget, w->lately, is_small(w->core) ? LATELY / 64 : LATELY))
+        return false;
+    u32 *entry = &w->lately.at[path & (w->lately.cap - 1)], tag = (u32)(path >> 32) & ~0xffu;
+    *entry = (*entry & ~0xffu) == tag ? *entry + 1 : tag | 1;
+    return (*entry & 0xff) == RECURRENCES;
+}
+
+static void wish(Worker *w, u32 step, const u64 *now, const u64 *before) {
+    Words *wishes = &w->wishes;
+    if (!RESERVE(&w->core->budget, *wishes, wishes->len + 1 + 2 * w->width))
+        return;
+    wishes->at[wishes->len] = (u64)w->width << 32 | step;
+    copy_words(wishes->at + wishes->len + 1, now, w->width);
+    copy_words(wishes->at + wishes->len + 1 + w->width, before, w->width);
+    wishes->len += 1 + 2 * w->width;
+    w->wish_count++;
+}
 
 static bool evaluates(Worker *w, u32 step, const u64 *now, const u64 *before) {
-    if (!w->vm && !(w->vm = vm_new(w->core->machine, false)))
+    Core *c = w->core;
+    if (!w->vm && !(w->vm = vm_new(c->machine, false)))
         return false;
     Vm *vm = w->vm;
-    bool is_timed = (u32)mix(vm->stamp) % TIMED == 0;
+    bool is_timed = (vm->stamp * 0x9e3779b97f4a7c15u) < UINT64_MAX / TIMED;
     double start = is_timed ? seconds() : 0;
-    bool finished = evaluate(vm, step, now, before, w->width, w->core->is_small) == FINISHED;
-    if (is_timed && finished)
-        vm->spending.at[w->core->machine->entries.at[step].routine].seconds += (seconds() - start) * TIMED;
-    return finished && !vm->unvouched;
+    if (evaluate(vm, step, now, before, w->width, is_small(c)) != FINISHED || vm->unvouched)
+        return false;
+    if (is_timed)
+        vm->spending.at[c->machine->entries.at[step].routine].seconds += (seconds() - start) * TIMED;
+    if (has_room(c) && (c->forest.steps.at[step].paths < FREE_PATHS || recurs(w, mix(vm->path + step))))
+        wish(w, step, now, before);
+    return true;
 }
 
 Ref translated_test(Worker *w, u32 step, const u64 *now, const u64 *before) {
@@ -131,17 +176,4 @@ void translated_lanes(Worker *w, u32 step, LaneSet lanes) {
     }
     if (failing)
         afford(w, PUSH(&w->core->budget, w->leaves, (Item){IS_FRESH, step, failing}));
-}
-
-void count_runs(const Core *c, u32 routine, u64 *runs, u64 *paths, double *time) {
-    *time = 0;
-    *runs = *paths = 0;
-    for (size_t i = 0; c->machine && i <= c->threads; i++) {
-        const Vm *vm = i == c->threads ? c->machine->main : c->workers[i] ? c->workers[i]->vm : NULL;
-        if (vm && routine < vm->spending.cap) {
-            *runs += vm->spending.at[routine].runs;
-            *time += vm->spending.at[routine].seconds;
-            *paths += vm->spending.at[routine].paths;
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mcheck._check.describe import source_at, source_of
@@ -25,11 +25,11 @@ def _rules(compiled: Compiled) -> Iterator[tuple[Rule, Tally]]:
     return ((rule, tally) for tally, rule in tallies.items() if tally.calls)
 
 
-def _reads(compiled: Compiled, tally: Tally) -> str:
+def _reads(compiled: Compiled, reads: Iterable[int]) -> str:
     """The attributes that most keep its paths from being reused, as in "x (1,001 values) and log (12 items)"."""
     layout = compiled.layout
     counts: dict[Cell, list[int]] = {}
-    for slot in {layout.slots[~read if read < 0 else read] for read in tally.reads}:
+    for slot in {layout.slots[~read if read < 0 else read] for read in reads}:
         if len(slot.terms) > 1:
             counts.setdefault(slot.cell, []).append(len(slot.terms))
     by_name: dict[str, list[int]] = {}
@@ -38,7 +38,9 @@ def _reads(compiled: Compiled, tally: Tally) -> str:
         by_name.setdefault("a tool" if cell.attribute[0] == "tool" else name, []).extend(sizes)
     ranked = sorted(by_name, key=lambda name: (-sum(size.bit_length() for size in by_name[name]), name))
     parts = [
-        f"{name} ({by_name[name][0]:,} values)" if len(by_name[name]) == 1 else f"{name} ({len(by_name[name]):,} parts)"
+        f"{name} ({by_name[name][0]:,} values)"
+        if len(by_name[name]) == 1
+        else f"{name} ({len(by_name[name]):,} parts)"
         for name in ranked[:_NAMED]
     ]
     parts += [f"{len(ranked) - _NAMED} more"] if len(ranked) > _NAMED else []
@@ -51,15 +53,17 @@ def _why_in_python(tally: Tally) -> str:
 
 
 def _in_python(compiled: Compiled, rule: Rule, tally: Tally) -> str:
-    reads = _reads(compiled, tally)
-    varied = f"Python runs it once for each combination of what it reads, which includes {reads}." if reads else ""
+    reads = _reads(compiled, tally.reads)
+    varied = (
+        f"Python runs it once for each combination of what it reads, which includes {reads}." if reads else ""
+    )
     if rule.host is None:
         return f"{varied} Processes and handlers always run in Python, so give those fewer values.".lstrip()
     return f"{_why_in_python(tally)} {varied}".rstrip() if tally.fallbacks else varied
 
 
-def _in_the_core(compiled: Compiled, tally: Tally, runs: int, states: int) -> str:
-    reads = _reads(compiled, tally)
+def _in_the_core(compiled: Compiled, read: bytes, runs: int, states: int) -> str:
+    reads = _reads(compiled, [slot for slot, was_read in enumerate(read) if was_read])
     return (
         f"The core ran it {runs / states:.2g} times for each state, because what it reads is seldom the same "
         f"twice{f': {reads}' if reads else ''}. Less work in it, or fewer of those values, would save most."
@@ -68,15 +72,25 @@ def _in_the_core(compiled: Compiled, tally: Tally, runs: int, states: int) -> st
 
 def _cost(compiled: Compiled, rule: Rule, tally: Tally, states: int) -> Cost:
     width, attribute, line = tally.wide
-    runs, paths, seconds = compiled.core.spending(tally.routine)
+    runs, paths, seconds, read = compiled.core.spending(tally.routine)
     advice = ""
     if tally.calls > _MANY_CALLS and tally.seconds > seconds:
         advice = _in_python(compiled, rule, tally)
     elif seconds > _NOTICEABLE:
-        advice = _in_the_core(compiled, tally, runs, max(1, states))
+        advice = _in_the_core(compiled, read, runs, max(1, states))
     name = rule.title if rule.title.endswith(rule.name) else f"{rule.title} ({rule.name})"
     source = source_at(line) or source_of(rule.function)
-    return Cost(name, tally.calls, tally.paths + paths, tally.seconds + seconds, width, attribute, source, advice, runs)
+    return Cost(
+        name,
+        tally.calls,
+        tally.paths + paths,
+        tally.seconds + seconds,
+        width,
+        attribute,
+        source,
+        advice,
+        runs,
+    )
 
 
 def _initial_cost(compiled: Compiled) -> Cost:
@@ -91,7 +105,10 @@ def _initial_cost(compiled: Compiled) -> Cost:
 
 def costs(compiled: Compiled, states: int) -> list[Cost]:
     """The dearest first."""
-    found = [_initial_cost(compiled), *(_cost(compiled, rule, tally, states) for rule, tally in _rules(compiled))]
+    found = [
+        _initial_cost(compiled),
+        *(_cost(compiled, rule, tally, states) for rule, tally in _rules(compiled)),
+    ]
     return sorted(found, key=lambda cost: -cost.seconds)
 
 

@@ -103,5 +103,3 @@ def _fired(compiled: Compiled) -> dict[str, bool]:
             fired[key] = fired.get(key, False) or any(did[instance.step] for instance in family.instances)
     uses = Counter(name for name, _ in fired)
     return {name if uses[name] == 1 else title: value for (name, title), value in fired.items()}
-
-

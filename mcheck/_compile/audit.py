@@ -61,6 +61,10 @@ class Auditor:
             if version == self.layout.version:  # else it looked at all of something that has since grown
                 return outcome
 
+    def one_run(self, instance: Instance) -> Outcome:
+        """With no other orders. It is watched only if it reaches new code."""
+        return self.explorer.attempt(instance, RECORDED)
+
     def _audit(self, instance: Instance, outcome: Outcome, full: bool) -> None:
         explorer, tally, record = self.explorer, instance.family.tally, outcome.record
         if record.wide[0] > tally.wide[0]:

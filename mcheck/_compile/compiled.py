@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from mcheck._compile.translating.machine import Machine
 
 Answer = list[list[int] | None] | bool
+Lesson = tuple[Sequence[int] | None, Answer, Sequence[int]]  # reads, outcome and tags
 _KINDS = {
     "action": _native.ACTION,
     "invariant": _native.STATE,
@@ -42,7 +43,7 @@ _KINDS = {
     "after": _native.LABEL,
 }
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
-_WARM_UP = 8  # misses of a rule before it is worth translating
+_WARM_UP = 12  # calls of a rule in Python before it is worth translating
 _FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
 
 
@@ -170,11 +171,13 @@ class Compiled:
         if instance.family.tally.translated:
             self._translate(instance)
 
-    def _translate(self, instance: Instance) -> None:
+    def _translate(self, instance: Instance) -> bool:
         """Python's paths are dropped, since the machine's read less and cost little."""
         is_constant_probe = instance.mode == "probe" and instance.family.fixed
-        if instance.rule.host is not None and not is_constant_probe and self.machine.translate(instance):
-            self.core.forget(instance.step)
+        if instance.rule.host is None or is_constant_probe or not self.machine.translate(instance):
+            return False
+        self.core.forget(instance.step)
+        return True
 
     def wake_bounds(self) -> None:
         """Begin to check the bounds that could be near. Until then they cost nothing."""
@@ -187,22 +190,25 @@ class Compiled:
 
     # What the core calls.
 
-    def learn(
-        self, step: int, state: bytes, before: bytes | None, /
-    ) -> tuple[Sequence[int] | None, Sequence[Sequence[int] | None] | bool, Sequence[int]]:
+    def _run(
+        self, step: int, state: bytes, before: bytes | None, run: Callable[[Instance], Outcome]
+    ) -> Outcome:
         instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
-        tally = instance.family.tally
         self.explorer.enter(state, before)
-        outcome = self.auditor.outcome(instance, suspected=self._doubts_order)
-        result, record, self._doubts_order = self._result(instance, outcome), outcome.record, False
-        tally.calls += self.runner.calls - calls
-        tally.seconds += perf_counter() - started
+        outcome = run(instance)
+        instance.family.tally.calls += self.runner.calls - calls
+        instance.family.tally.seconds += perf_counter() - started
+        return outcome
+
+    def learn(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
+        instance, suspected, self._doubts_order = self.steps[step], self._doubts_order, False
+        outcome = self._run(step, state, before, partial(self.auditor.outcome, suspected=suspected))
+        result, record, tally = self._result(instance, outcome), outcome.record, instance.family.tally
         tally.reads.update(record.reads)
-        if tally.misses > _WARM_UP and not (tally.translated or self.layout.shape.in_python):
+        if tally.calls > _WARM_UP and not (tally.translated or self.layout.shape.in_python):
             tally.translated = True
-            for other in [other for other in self.steps if other.family.tally is tally]:
-                self._translate(other)
-            return None, result, ()
+            if sum([self._translate(other) for other in self.steps if other.family.tally is tally]):
+                return None, result, ()
         instance.paths += 1
         if instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]:
             return None, result, ()
@@ -210,6 +216,11 @@ class Compiled:
         for tag in record.tags:
             self.layout.users[tag].add(step)
         return list(record.reads), result, list(record.tags)
+
+    def vouch(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
+        """The machine has tried other orders itself, and what it runs is pure, so one run is enough."""
+        outcome = self._run(step, state, before, self.auditor.one_run)
+        return None, self._result(self.steps[step], outcome), ()
 
     def fell_back(self, step: int, reason: tuple[str, str | None, int, bool], /) -> None:
         why, file, line, self._doubts_order = reason

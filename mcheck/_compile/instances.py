@@ -40,7 +40,9 @@ class Tally:
         self.blind = False
         self.reads: set[int] = set()  # every slot that Python saw it read
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)
-        self.fallbacks: Counter[tuple[str, tuple[str, int] | None]] = Counter()  # why and where the machine bailed
+        self.fallbacks: Counter[tuple[str, tuple[str, int] | None]] = (
+            Counter()
+        )  # why and where the machine bailed
 
 
 class Instance:

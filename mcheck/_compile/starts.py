@@ -66,17 +66,23 @@ class Initialiser:
         script: Script | None = []
         try:
             while script is not None:
-                run, cast = self._construct(script, Trial(audited=self.tally.calls < _FIRST_BRANCHES), Record())
+                run, cast = self._construct(
+                    script, Trial(audited=self.tally.calls < _FIRST_BRANCHES), Record()
+                )
                 if cast:
                     self.cast = cast
                     self.runner.guard.adopt(*{type(host): None for host in cast.world.hosts.values()})
-                    return cast, facts_of(Layout(Core(_NoModel()), self.runner.codec, shape, None, cast.kinds), cast)
+                    return cast, facts_of(
+                        Layout(Core(_NoModel()), self.runner.codec, shape, None, cast.kinds), cast
+                    )
                 script = run.next_script()
         except Refusal as refusal:
             raise self.error(refusal.fact, refusal.line) from None
         raise self.error("has no initial state: a require() fails, or a choose() has no options.")
 
-    def branch(self, stage: Stage, script: Script, trial: Trial, record: Record) -> tuple[Execution, bytes | None]:
+    def branch(
+        self, stage: Stage, script: Script, trial: Trial, record: Record
+    ) -> tuple[Execution, bytes | None]:
         """One branch, and its state unless a guard ruled it out."""
         codec, layout = self.runner.codec, stage.layout
         try:
@@ -101,7 +107,7 @@ class Initialiser:
 class _NoModel:
     """For a core that only hands out slot numbers."""
 
-    learn = rename = poll = fell_back = disagreed = None
+    learn = vouch = rename = poll = fell_back = disagreed = None
 
 
 def _outline(codec: Codec, cast: Cast) -> dict[Hashable, Any]:
@@ -244,7 +250,11 @@ class Starts:
             )
 
     def _translated(self) -> int | None:
-        if self._machine is None or not self.found or self._initialiser.cast.terms.keys() != {PROTOCOL, LEDGER}:
+        if (
+            self._machine is None
+            or not self.found
+            or self._initialiser.cast.terms.keys() != {PROTOCOL, LEDGER}
+        ):
             return None
         held = [key for key in self._stage.layout.facts(self[0]) if key[:2] == ("attribute", PROTOCOL)]
         return self._machine().initialiser(self._initialiser.params, [name for _, _, name in held])
@@ -260,8 +270,12 @@ class Starts:
         states, vectors, scripts, novel, following, _, widest, arranged = batch
         size, checked = len(vectors) // (states or 1), {0, *array("I", novel)}
         for number, script in enumerate(islice(_split_scripts(scripts), max(checked) + 1)):
-            if number in checked and _key(vectors[number * size : (number + 1) * size]) != self._again(script):
-                self.tally.fallbacks["gave another state when translated, which is a bug in mcheck", None] += 1
+            if number in checked and _key(vectors[number * size : (number + 1) * size]) != self._again(
+                script
+            ):
+                self.tally.fallbacks[
+                    "gave another state when translated, which is a bug in mcheck", None
+                ] += 1
                 return False
         self._record.widest = max(self._record.widest, widest)
         self._record.arranged = max(self._record.arranged, min(arranged, 16) if widest else 0)

@@ -122,13 +122,17 @@ def _emptiness(result: Result) -> Iterator[str]:
 
 def _profile(costs: Sequence[Cost], paint: Paint) -> Iterator[str]:
     width = max(len(name) for name in ["profile", *(cost.name for cost in costs)])
-    yield paint(f"{'profile':{width}}  Python calls  native runs  learned paths  seconds  widest read", "bold")
+    yield paint(
+        f"{'profile':{width}}  Python calls  native runs  learned paths  seconds  widest read", "bold"
+    )
     for cost in costs:
         read = f"{count(cost.width, 'value')} of {cost.attribute}" if cost.attribute else "-"
         where = paint(f"  {wording.place(cost.source)}", "dim") if cost.source else ""
         yield (
-            paint(f"{cost.name:{width}}  {cost.calls:12,}  {cost.native_runs:11,}  {cost.paths:13,}  "
-                  f"{cost.seconds:7.3f}  {read}")
+            paint(
+                f"{cost.name:{width}}  {cost.calls:12,}  {cost.native_runs:11,}  {cost.paths:13,}  "
+                f"{cost.seconds:7.3f}  {read}"
+            )
             + where
         )
         if cost.advice:

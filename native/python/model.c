@@ -37,13 +37,12 @@ static bool read_branch(Core *c, PyObject *writes, void *into) {
     return ok;
 }
 
-static Status learn(void *host, u32 step, const State *now, const State *before, Lesson *lesson) {
-    Self *self = host;
+static Status teach(Self *self, const char *method, u32 step, const State *now, const State *before, Lesson *lesson) {
     Core *c = self->core;
     bool released = take_gil(self), has_before = before;
     PyObject *state = shared_vector(self, &self->vectors[has_before], now), *reads, *outcome, *tags;
     PyObject *earlier = before && state ? shared_vector(self, &self->vectors[0], before) : Py_None;
-    PyObject *reply = state && earlier ? PyObject_CallMethod(self->model, "learn", "IOO", step, state, earlier) : NULL;
+    PyObject *reply = state && earlier ? PyObject_CallMethod(self->model, method, "IOO", step, state, earlier) : NULL;
     bool ok = reply && PyArg_Parse(reply, "(OOO)", &reads, &outcome, &tags) &&
               valid(PyTuple_Check(reply), "learn must give a tuple") &&
               (!(lesson->recorded = reads != Py_None) ||
@@ -52,6 +51,14 @@ static Status learn(void *host, u32 step, const State *now, const State *before,
     ok = ok && (c->forest.steps.at[step].kind == ACTION ? read_each(c, outcome, read_branch, lesson)
                                                         : valid(PyBool_Check(outcome), "a predicate must give a bool"));
     return resume(self, released, drop(reply, ok) ? OK : HOST_ERROR);
+}
+
+static Status learn(void *host, u32 step, const State *now, const State *before, Lesson *lesson) {
+    return teach(host, "learn", step, now, before, lesson);
+}
+
+static Status vouch(void *host, u32 step, const State *now, const State *before, Lesson *lesson) {
+    return teach(host, "vouch", step, now, before, lesson);
 }
 
 static Status rename_fact(void *host, Swap swap, u32 *image) {
@@ -76,7 +83,7 @@ static Status poll_model(void *host) {
     return resume(self, released, stop < 0 ? HOST_ERROR : stop ? STOP_POLL : OK);
 }
 
-Host python_host(Self *self) { return (Host){self, learn, rename_fact, poll_model}; }
+Host python_host(Self *self) { return (Host){self, learn, vouch, rename_fact, poll_model}; }
 
 METHOD(add_slot, REENTRANT) {
     REQUIRE(PARSE("") && allocated(layout_add_slot(&c->layout)));

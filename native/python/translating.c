@@ -193,11 +193,19 @@ METHOD(translate, REENTRANT) {
 
 METHOD(spending, REENTRANT) {
     unsigned routine;
-    u64 runs, paths;
-    double time;
+    Spending total = {0};
     REQUIRE(PARSE("I", &routine));
-    count_runs(c, routine, &runs, &paths, &time);
-    return Py_BuildValue("KKd", (unsigned long long)runs, (unsigned long long)paths, time);
+    for (size_t i = 0; c->machine && i <= c->threads; i++) {
+        const Vm *vm = i == c->threads ? c->machine->main : c->workers[i] ? c->workers[i]->vm : NULL;
+        if (vm && routine < vm->spending.cap) {
+            total.runs += vm->spending.at[routine].runs;
+            total.paths += vm->spending.at[routine].paths;
+            total.seconds += vm->spending.at[routine].seconds;
+            total.read = vm->spending.at[routine].read; /* only the last records */
+        }
+    }
+    return Py_BuildValue("KKdN", (unsigned long long)total.runs, (unsigned long long)total.paths, total.seconds,
+                         new_bytes(total.read.at, total.read.cap));
 }
 
 /* Initial states */

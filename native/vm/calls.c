@@ -14,8 +14,7 @@ static void bind_keyword(Vm *vm, const Code *code, Value *registers, Object *gat
         table_put(vm, gathered, name, value);
 }
 
-/* Gives the first register after the parameters. */
-static u32 bind(Vm *vm, const Object *function, Value *registers, const Value *arguments, u32 count, Value keywords) {
+u32 bind_arguments(Vm *vm, const Object *function, Value *registers, const Value *arguments, u32 count, Value keywords) {
     const Code *code = function->code;
     const Object *names = keywords == V_NONE ? NULL : object_of(keywords);
     u32 given = count - (names ? names->len : 0), taken = MIN(given, code->positional), next = code->names->len;
@@ -37,27 +36,6 @@ static u32 bind(Vm *vm, const Object *function, Value *registers, const Value *a
             raises(vm);
     }
     return next;
-}
-
-static Frame *new_frame(Vm *vm, const Object *function, const Value *arguments, u32 count, Value keywords) {
-    Code *code = function->code;
-    Frame *frame = allocate(vm, sizeof *frame + code->registers * sizeof(Value));
-    *frame = (Frame){.code = code, .at = code->instructions};
-    memcpy(frame->registers, code->initial, code->registers * sizeof(Value));
-    u32 next = count;
-    if (keywords == V_NONE && count == code->positional && count == code->names->len && !(code->flags & ~IS_GENERATOR))
-        for (u32 i = 0; i < count; i++)
-            frame->registers[i] = arguments[i];
-    else
-        next = bind(vm, function, frame->registers, arguments, count, keywords);
-    for (u32 i = 1; i < function->len; i++)
-        frame->registers[next++] = function->items[i];
-    if (UNLIKELY(!code->entered)) {
-        vm->unvouched = true;
-        if (vm->vouched)
-            code->entered = true;
-    }
-    return frame;
 }
 
 /* `apply(function, arguments, keywords)` is a call with * or ** in it. */

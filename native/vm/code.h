@@ -38,6 +38,7 @@
     X(NEXT, "wrnj")         /* a = next(b), and jump unless it is exhausted */                                         \
     X(ENTER, "w")           /* a comprehension begins, and keeps the barrier in a */                                   \
     X(LEAVE, "r")           /**/                                                                                       \
+    X(SHUFFLE, "rr")        /* a loop has gathered into a; b is its barrier */ \
     X(REQUIRE, "r")         /**/                                                                                       \
     X(RETURN, "r")          /**/                                                                                       \
     X(YIELD, "r")           /**/                                                                                       \
@@ -62,7 +63,7 @@ typedef struct {
     const struct Answer *cache; /* the oracle's last answer here; only the calling thread writes it */
 } Instruction;
 
-enum { GATHERS_ARGUMENTS = 1, GATHERS_KEYWORDS = 2, IS_GENERATOR = 4 };
+enum { GATHERS_ARGUMENTS = 1, GATHERS_KEYWORDS = 2, IS_GENERATOR = 4, HAS_LOOPS = 8 };
 
 /* The registers are the named parameters, those that gather, the cells of the closure, and the rest. */
 struct Code {
@@ -80,6 +81,7 @@ struct Frame {
     Instruction *at; /* the instruction in progress */
     Frame *caller;
     Value result; /* returned in place of None by an `__init__` */
+    struct Pending *pending; /* if its result is to be remembered */
     u32 depth;
     bool is_base; /* whether C called it */
     Value registers[];

@@ -11,7 +11,7 @@ INLINE bool goes_by_identity(const Object *o) { return o->handle || o->type <= T
 
 /* Hashing. A frozen value needs no machine, so `vm` may then be NULL. */
 
-static u64 digest_at(Vm *vm, Value v, u32 depth);
+INLINE u64 digest_at(Vm *vm, Value v, u32 depth);
 
 static u64 digest_entries(Vm *vm, const Object *o, u32 depth) {
     u64 hash = o->len;
@@ -56,7 +56,7 @@ INLINE u64 digest_simple(Value v) {
     return v ^ v >> 32;
 }
 
-static inline u64 digest_at(Vm *vm, Value v, u32 depth) {
+INLINE u64 digest_at(Vm *vm, Value v, u32 depth) {
     if (is_int(v))
         return digest_simple(v);
     return object_of(v)->type == T_ATOM ? digest_simple(object_of(v)->extra) : digest_object(vm, object_of(v), depth);
@@ -70,7 +70,11 @@ static bool equal_at(Vm *vm, Value a, Value b, u32 depth);
 
 /* Containers take an object to be equal to itself without asking it. */
 INLINE bool members_equal(Vm *vm, Value a, Value b, u32 depth) {
-    return a == b || (!is_int(a & b) && equal_at(vm, a, b, depth + 1));
+    if (a == b || is_int(a & b))
+        return a == b;
+    if (type_of(a) == T_ATOM && type_of(b) == T_ATOM)
+        return object_of(a)->extra == object_of(b)->extra;
+    return equal_at(vm, a, b, depth + 1);
 }
 
 static bool sequences_equal(Vm *vm, Object *a, Object *b, u32 depth) {
@@ -170,7 +174,11 @@ static bool equal_at(Vm *vm, Value x, Value y, u32 depth) {
     }
 }
 
-bool equal_objects(Vm *vm, Value a, Value b) { return equal_at(vm, a, b, 0); }
+bool equal_objects(Vm *vm, Value a, Value b) {
+    if (type_of(a) == T_TUPLE && type_of(b) == T_TUPLE)
+        return sequences_equal(vm, object_of(a), object_of(b), 0);
+    return equal_at(vm, a, b, 0);
+}
 
 /* The equality of terms */
 

@@ -48,7 +48,7 @@ static Value copy_unshared(Vm *vm, Value v, Object *seen) {
 Value deep_copy(Vm *vm, Value v) { return copy_unshared(vm, v, new_object(vm, T_LIST, 8)); }
 
 /* The value has been hashed, so it is not too deep and holds no iterator. */
-Value permanent(Vm *vm, Value v) {
+Value permanent(Vm *vm, Value v, bool ordered) {
     if (!v || is_int(v) || object_of(v)->flags & PERMANENT)
         return v;
     const Object *o = solid(vm, object_of(v));
@@ -58,9 +58,10 @@ Value permanent(Vm *vm, Value v) {
     if (o->type == T_LIST)
         use_order(vm, o);
     *copy = (Object){o->type, .flags = o->flags & FROZEN, .len = o->len, .items = (Value *)(copy + 1), .cls = o->cls};
-    copy->extra = o->type == T_FUNCTION ? o->extra : permanent(vm, o->extra);
+    copy->extra = o->type == T_FUNCTION ? o->extra : permanent(vm, o->extra, ordered);
     for (size_t i = 0; i < count; i++)
-        copy->items[i] = permanent(vm, o->items[i]);
+        copy->items[i] = permanent(vm, o->items[i], ordered);
+    copy->flags |= o->type == T_DICT && !ordered ? UNORDERED : 0;
     must(vm, finish_permanent(vm->machine, copy));
     return (Value)copy;
 }

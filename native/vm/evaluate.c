@@ -202,9 +202,9 @@ static Exit try_order(Vm *vm, const Entry *entry, int variant) {
 }
 
 static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) {
-    bool sensitive = vm->sensitive, sampled = vm->unvouched || spent->runs <= FIRST_RUNS || spent->runs % THINNED == 0;
+    bool sensitive = vm->sensitive, sampled = vm->unvouched || eager || spent->runs <= FIRST_RUNS || spent->runs % THINNED == 0;
     u32 widest = vm->widest, arranged = vm->arranged;
-    if (widest < 2 || !(sensitive || sampled))
+    if (!sensitive && !sampled)
         return FINISHED;
     u32 others = widest == 2 ? 0 : widest == 3 ? 6 : SAMPLED_ORDERS, first = 0, count = others;
     bool every = sensitive ? vm->unvouched || spent->orders < (eager ? EAGER_CREDIT : CREDIT) : widest <= 3;
@@ -244,9 +244,13 @@ Exit evaluate(Vm *vm, u32 step, const u64 *now, const u64 *before, size_t width,
     Exit exit;
     do {
         vm->stamp++;
+        vm->path = 0;
         vm->code.len = vm->reads.len = vm->scans.len = 0;
-        if ((exit = run(vm, entry.function, entry.arguments, 0, NULL)) == FINISHED)
+        if ((exit = run(vm, entry.function, entry.arguments, 0, NULL)) == FINISHED && vm->widest > 1) {
+            u64 path = vm->path;
             exit = try_orders(vm, &entry, spent, eager);
+            vm->path = path;
+        }
     } while (exit == AGAIN);
     vm->unvouched |= atomic_load_explicit(&m->due.at[entry.routine], memory_order_relaxed);
     return exit;

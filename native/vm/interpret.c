@@ -8,6 +8,7 @@ void require(Vm *vm, bool condition) {
     if (vm->purpose == AS_PROPERTY || vm->purpose == AS_FILTER)
         bail(vm, "calls require() in a property");
     vm->sensitive |= vm->progress.barrier != NULL;
+    vm->effects++;
     if (!condition)
         leave(vm, DISABLED);
 }
@@ -87,6 +88,8 @@ INLINE Value finish(Vm *vm, Frame *frame, Value result) {
         raises(vm);
     if (frame->code->flags & IS_GENERATOR)
         return 0;
+    if (frame->pending)
+        remember_call(vm, frame->pending, result);
     if ((char *)(frame->registers + frame->code->registers) == vm->progress.top)
         vm->progress.top = (char *)frame;
     return frame->result ? frame->result : result;
@@ -126,6 +129,39 @@ INLINE Value get_attribute_quickly(Vm *vm, Instruction *at, Value owner, Value n
             return value;
     }
     return get_attribute(vm, at, owner, name);
+}
+
+INLINE Value get_method_quickly(Vm *vm, Instruction *at, Value owner, Value name, Value *self) {
+    const Answer *answer = at->cache;
+    const Object *o = object_of(owner);
+    if (answer && !is_int(owner) && o->type != T_INSTANCE && object_of(answer->result)->len) {
+        const Value *how = object_of(answer->result)->items;
+        const Object *describer = o->type == T_HOST ? o : o->cls ? o->cls : vm->machine->classes[o->type];
+        if (how[0] == from_int(L_BIND) && answer->a == (Value)describer) {
+            *self = owner;
+            return how[1];
+        }
+    }
+    return look_up(vm, at, owner, name, self);
+}
+
+/* Gives the result, or 0 and the frame to run, which is NULL for `choose`. */
+INLINE Value call_quickly(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 count, Value keywords, Frame **frame) {
+    const Object *o = object_of(at->cache && at->cache->a == callee && object_of(callee)->type == T_ATOM ? at->cache->result : callee);
+    if (keywords == V_NONE && !is_int(callee)) {
+        const Builtin *builtin = &builtins[o->type == T_NATIVE ? o->mode : B_CHOOSE];
+        if (builtin > &builtins[B_APPLY] && count >= builtin->least && count <= builtin->most)
+            return builtin->run(vm, arguments, count);
+        if (o->type == T_FUNCTION && !(o->code->flags & IS_GENERATOR)) {
+            Pending *pending = NULL;
+            bool is_helper = o->code->flags & HAS_LOOPS && vm->frame->code->file;
+            Value known = is_helper ? recall_call(vm, o, arguments, count, &pending) : 0;
+            if (!known)
+                (*frame = new_frame(vm, o, arguments, count, keywords))->pending = pending;
+            return known;
+        }
+    }
+    return start_call(vm, at, callee, arguments, count, keywords, frame);
 }
 
 INLINE Value add_quickly(Vm *vm, Operator op, Value a, Value b, bool is_in_place) {
@@ -200,7 +236,7 @@ GET_ATTRIBUTE:
     A = get_attribute_quickly(vm, at, B, C);
     DONE;
 GET_METHOD:
-    if (!(A = look_up(vm, at, B, C, &registers[at->a + 1])))
+    if (!(A = get_method_quickly(vm, at, B, C, &registers[at->a + 1])))
         raises(vm);
     DONE;
 SET_ATTRIBUTE:
@@ -230,7 +266,7 @@ CALL: {
     Frame *callee;
     for (u32 i = !registers[operands[0]]; i + 1 < at->c; i++)
         arguments[ROOM + count++] = registers[operands[i]];
-    if ((value = start_call(vm, at, B, arguments + ROOM, count, registers[operands[at->c - 1]], &callee))) {
+    if ((value = call_quickly(vm, at, B, arguments + ROOM, count, registers[operands[at->c - 1]], &callee))) {
         A = value;
         DONE;
     }
@@ -270,6 +306,12 @@ ENTER:
     DONE;
 LEAVE:
     vm->progress.barrier = (char *)A;
+    DONE;
+SHUFFLE:
+    if (B && (type_of(A) == T_LIST || type_of(A) == T_DICT))
+        object_of(A)->flags |= SHUFFLED;
+    else if (B && !is_int(A) && !is_set(A))
+        vm->sensitive = true;
     DONE;
 REQUIRE:
     value = truth(vm, A);

@@ -1,7 +1,7 @@
 /* Iteration, and the order that it gives to what has none. */
 #include "vm.h"
 
-enum { EVERY_ORDER = 4, ROTATIONS = 12, FEW_SLOTS = 8, CAPTURE_DEPTH = 6 };
+enum { EVERY_ORDER = 4, ROTATIONS = 12, CAPTURE_DEPTH = 6 };
 
 /* Orders */
 
@@ -189,8 +189,7 @@ static Iterator *narrow(Vm *vm, Instruction *at, const Value *registers, Value s
         return NULL;
     u32 mode = of_dict ? object_of(source)->mode : view->type == T_LIST ? VALUES : KEYS, attribute = view->held->attribute;
     /* Values that hold hosts differ between the two sides of an edge, and filters see only one. */
-    if ((!vm->recording && vm->machine->attributes.at[attribute]->items.len < FEW_SLOTS) ||
-        (mode != KEYS && (vm->progress.writes || copied || view->held->side || !(view->flags & OF_STATE))))
+    if (mode != KEYS && (vm->progress.writes || copied || view->held->side || !(view->flags & OF_STATE)))
         return NULL;
     Object *pins = new_object(vm, T_LIST, 4);
     Scan *scan = filtered_scan(vm, attribute, mode, filter_of(vm, at, registers, pins));

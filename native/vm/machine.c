@@ -119,7 +119,7 @@ static Answer *new_answer(Vm *vm, Question question, Value a, Value b) {
     need_to_ask(vm);
     Answer *answer = permanent_bytes(vm->machine, sizeof *answer);
     must(vm, answer);
-    *answer = (Answer){question_hash(vm, question, a, b), question, a, permanent(vm, b), 0};
+    *answer = (Answer){question_hash(vm, question, a, b), question, a, permanent(vm, b, question != Q_number), 0};
     return answer;
 }
 

@@ -60,11 +60,15 @@ static void update(Vm *vm, Scan *scan) {
         look_at_values(vm, scan, slot, prospect);
         if (!prospect->kept)
             continue;
-        Candidate now = {slot, !prospect->absent && scan->mode == KEYS}, *old = &scan->candidates.at[count++];
-        if (count > scan->candidates.len || old->slot != now.slot || old->certain != now.certain) {
-            forget_users(m, scan);
-            *old = now;
+        Candidate now = {.slot = slot, .certain = !prospect->absent && scan->mode == KEYS};
+        if ((now.is_one_bit = prospect->absent && value_count(m->layout, slot) == 2)) {
+            now.if_set = slot_template(vm, slot, 0, 0) == V_ABSENT;
+            now.bit = m->layout->slots.at[slot].bit[0];
         }
+        Candidate *old = &scan->candidates.at[count++];
+        if (count > scan->candidates.len || old->slot != now.slot || old->certain != now.certain)
+            forget_users(m, scan);
+        *old = now;
     }
     if (count < scan->candidates.len)
         forget_users(m, scan);
@@ -121,7 +125,7 @@ Scan *filtered_scan(Vm *vm, u32 number, u32 mode, Value filter) {
         new_scan(vm, number, KEYS, 0);
     need_to_ask(vm);
     size_t position = attribute->scans.len;
-    Scan *scan = new_scan(vm, number, mode, permanent(vm, filter));
+    Scan *scan = new_scan(vm, number, mode, permanent(vm, filter, true));
     remember(vm, Q_scan, key, scan->filter)->result = from_int((int64_t)position);
     return scan;
 }

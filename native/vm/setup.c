@@ -16,6 +16,7 @@ void vm_free(Vm *vm) {
     if (!vm)
         return;
     Budget *b = vm->machine->budget;
+    memos_free(vm);
     block_free(b, &vm->arena);
     RELEASE(b, vm->choices);
     RELEASE(b, vm->saved);
@@ -23,6 +24,8 @@ void vm_free(Vm *vm) {
     RELEASE(b, vm->reads);
     RELEASE(b, vm->stamps);
     RELEASE(b, vm->scans);
+    for (size_t i = 0; i < vm->spending.cap; i++)
+        RELEASE(b, vm->spending.at[i].read);
     RELEASE(b, vm->spending);
     memory_free(b, vm, sizeof *vm);
 }

@@ -3,16 +3,7 @@
  * A set's or a dict's view holds only what has been written to it, as pairs of a slot and a value. */
 #include "vm.h"
 
-u32 peek_slot(const Vm *vm, u32 number, u32 side) {
-    const Slot *slot = &vm->machine->layout->slots.at[number];
-    const u64 *words = vm->states[side];
-    u32 value = 0;
-    for (u32 i = 0; i < slot->width && slot->bit[i] < 64 * vm->width; i++) /* the layout grows during a run */
-        value |= (u32)(words[slot->bit[i] / 64] >> slot->bit[i] % 64 & 1) << i;
-    return value;
-}
-
-static void record_read(Vm *vm, u32 slot, u32 side) {
+void record_read(Vm *vm, u32 slot, u32 side) {
     Machine *m = vm->machine;
     if (vm->purpose == AS_FILTER) {
         if (value_count(m->layout, slot) > 1)
@@ -27,13 +18,7 @@ static void record_read(Vm *vm, u32 slot, u32 side) {
     }
 }
 
-u32 read_slot(Vm *vm, u32 slot, u32 side) {
-    if (vm->recording)
-        record_read(vm, slot, side);
-    return peek_slot(vm, slot, side);
-}
-
-static Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
+Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
     Machine *m = vm->machine;
     Value value;
     need_to_ask(vm);
@@ -41,13 +26,6 @@ static Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
         leave(vm, FAILED);
     must(vm, RESERVE(m->budget, m->slots.at[slot].loads[side], number + 1));
     return m->slots.at[slot].loads[side].at[number] = value;
-}
-
-Value slot_template(Vm *vm, u32 slot, u32 side, u32 number) {
-    const SlotValues *values = &vm->machine->slots.at[slot];
-    if (number < values->loads[side].cap && values->loads[side].at[number])
-        return values->loads[side].at[number];
-    return ask_for_template(vm, slot, side, number);
 }
 
 INLINE Value read_template(Vm *vm, u32 slot, u32 side) {
@@ -176,10 +154,19 @@ INLINE bool is_there(Vm *vm, const Object *view, Candidate candidate) {
 /* The slots of the keys that are there, among a scan's candidates and all that were written. */
 u32 *view_slots(Vm *vm, Object *view, const Scan *scan, u32 *count) {
     size_t most = scan->candidates.len;
-    u32 *slots = allocate(vm, (most + view->len) * sizeof *slots), found = 0;
-    for (size_t i = 0; i < most; i++)
-        if (is_there(vm, view, scan->candidates.at[i]))
-            slots[found++] = scan->candidates.at[i].slot;
+    u32 *slots = allocate(vm, (most + view->len + 1) * sizeof *slots), found = 0;
+    const u64 *words = vm->states[view->held->side];
+    bool by_bits = !vm->may_ask && !view->len;
+    u64 present = 0;
+    for (size_t i = 0; i < most; i++) {
+        Candidate candidate = scan->candidates.at[i];
+        bool there = by_bits && candidate.is_one_bit ? (words[candidate.bit / 64] >> candidate.bit % 64 & 1) == candidate.if_set
+                                                     : is_there(vm, view, candidate);
+        slots[found] = candidate.slot;
+        found += there;
+        present = 3 * present + there;
+    }
+    vm->path = mix(vm->path + present);
     for (u32 i = 0; i < view->len; i++)
         if (view->items[2 * i + 1] != V_ABSENT)
             slots[found++] = (u32)int_of(view->items[2 * i]);

@@ -55,6 +55,8 @@ typedef struct {
 typedef struct {
     u32 slot;
     bool certain;
+    bool is_one_bit, if_set; /* whether that bit of a state says if the key is there, and how */
+    u32 bit;
 } Candidate;
 
 /* The members of a container that a loop has to look at: those that its filter might not reject. */
@@ -96,6 +98,7 @@ typedef struct {
 typedef struct {
     u64 runs, paths, orders;
     double seconds; /* estimated from a sample, of the runs that record nothing */
+    VEC(u8) read;   /* by slot: whether a recorded run has */
     u64 due; /* the run that Python has to vouch for next */
 } Spending;
 
@@ -160,6 +163,8 @@ typedef enum { AS_PROPERTY, AS_STEP, AS_INIT, AS_FILTER } Purpose;
 typedef enum { FINISHED, DISABLED, CHOOSING, BAILED, MISSED, AGAIN, FAILED } Exit;
 
 enum { TOLD_APART = 16 };
+typedef struct Memo Memo;
+typedef struct Pending Pending;
 
 /* One thread's machine. */
 struct Vm {
@@ -189,12 +194,15 @@ struct Vm {
     bool sensitive; /* an order has gone somewhere that it could matter */
     u64 collections[TOLD_APART];
 
+    Memo *memos;
+    u64 effects; /* counts calls of `require` and `choose` */
     VEC(Choice) choices;
     u32 tried; /* branches */
     VEC(char) saved;
     Numbers code; /* the branches so far, as in a Lesson */
     u32 branches;
     bool truth;
+    u64 path; /* a hash of what it has read */
     VEC(Test) reads;
     Words stamps; /* for each test, the evaluation that last read it */
     u64 stamp;
@@ -324,7 +332,7 @@ INLINE void use_order(Vm *vm, const Object *o) { vm->sensitive |= o->flags & SHU
 
 Value fresh(Vm *, Value, unsigned flags); /* a copy of a permanent value, for a run to change */
 Value deep_copy(Vm *, Value);
-Value permanent(Vm *, Value);
+Value permanent(Vm *, Value, bool ordered); /* `ordered` says that the order of its dicts counts */
 
 /* loops.c */
 
@@ -352,9 +360,36 @@ Object *in_order(Vm *, Value);
 
 /* views.c: reading the state */
 
-u32 peek_slot(const Vm *, u32 slot, u32 side);
-u32 read_slot(Vm *, u32 slot, u32 side);
-Value slot_template(Vm *, u32 slot, u32 side, u32 number); /* may be a refusal */
+void record_read(Vm *, u32 slot, u32 side);
+Value ask_for_template(Vm *, u32 slot, u32 side, u32 number);
+
+INLINE u32 peek_slot(const Vm *vm, u32 number, u32 side) {
+    const Slot *slot = &vm->machine->layout->slots.at[number];
+    const u64 *words = vm->states[side];
+    u32 value = 0;
+    if (!vm->may_ask) /* otherwise the layout can grow during a run */
+        return slot_value(vm->machine->layout, words, number);
+    for (u32 i = 0; i < slot->width && slot->bit[i] < 64 * vm->width; i++)
+        value |= (u32)(words[slot->bit[i] / 64] >> slot->bit[i] % 64 & 1) << i;
+    return value;
+}
+
+INLINE u32 read_slot(Vm *vm, u32 slot, u32 side) {
+    if (vm->recording)
+        record_read(vm, slot, side);
+    u32 number = peek_slot(vm, slot, side);
+    vm->path = (vm->path + number + 1) * 0x9e3779b97f4a7c15u;
+    return number;
+}
+
+/* It may be a refusal. */
+INLINE Value slot_template(Vm *vm, u32 slot, u32 side, u32 number) {
+    const SlotValues *values = &vm->machine->slots.at[slot];
+    if (number < values->loads[side].cap && values->loads[side].at[number])
+        return values->loads[side].at[number];
+    return ask_for_template(vm, slot, side, number);
+}
+
 Value read_attribute(Vm *, u32 attribute, u32 side);
 void write_attribute(Vm *, u32 attribute, Value);
 u32 slot_for(Vm *, u32 attribute, Value key, bool storing);
@@ -405,9 +440,39 @@ Value bound_method(Vm *, Value function, Value self);
 /* Calls need two free places before their arguments. */
 enum { MAX_ARGUMENTS = 32, ROOM = 2 };
 
+/* Gives the first register after the parameters. */
+u32 bind_arguments(Vm *, const Object *function, Value *registers, const Value *arguments, u32 count, Value keywords);
+
+INLINE Frame *new_frame(Vm *vm, const Object *function, const Value *arguments, u32 count, Value keywords) {
+    Code *code = function->code;
+    Frame *frame = allocate(vm, sizeof *frame + code->registers * sizeof(Value));
+    *frame = (Frame){.code = code, .at = code->instructions};
+    memcpy(frame->registers, code->initial, code->registers * sizeof(Value));
+    u32 next = count;
+    if (keywords == V_NONE && count == code->positional && count == code->names->len && !(code->flags & (GATHERS_ARGUMENTS | GATHERS_KEYWORDS)))
+        for (u32 i = 0; i < count; i++)
+            frame->registers[i] = arguments[i];
+    else
+        next = bind_arguments(vm, function, frame->registers, arguments, count, keywords);
+    for (u32 i = 1; i < function->len; i++)
+        frame->registers[next++] = function->items[i];
+    if (UNLIKELY(!code->entered)) {
+        vm->unvouched = true;
+        if (vm->vouched)
+            code->entered = true;
+    }
+    return frame;
+}
+
 /* Gives the result, or 0 and a frame that has yet to run. */
 Value start_call(Vm *, Instruction *, Value callee, Value *arguments, u32 count, Value keywords, Frame **);
 Value call_function(Vm *, Value callee, const Value *arguments, u32 count, Value keywords);
+
+/* memos.c */
+
+Value recall_call(Vm *, const Object *function, const Value *arguments, u32 count, Pending **); /* or 0 */
+void remember_call(Vm *, const Pending *, Value result);
+void memos_free(Vm *);
 
 /* builtins.c */
 

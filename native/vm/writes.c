@@ -35,13 +35,26 @@ static void write_number(Vm *vm, u32 slot, u32 number) {
     vm->code.at[vm->code.len++] = number;
 }
 
+/* The value that was asked about serves as the template for its number, which saves asking for that. */
+static u32 number_for(Vm *vm, u32 slot, Value value, bool ordered) {
+    const Answer *answer = consult(vm, ordered ? Q_ordered_number : Q_number, from_int(slot), value);
+    u32 number = (u32)int_of(accepted(vm, answer->result));
+    if (vm->may_ask) {
+        SlotValues *values = &vm->machine->slots.at[slot];
+        must(vm, RESERVE(vm->machine->budget, values->loads[0], number + 1));
+        if (!values->loads[0].at[number] && (is_frozen(value) || !(object_of(value)->flags & PERMANENT)))
+            values->loads[0].at[number] = answer->b;
+    }
+    return number;
+}
+
 static void write_value(Vm *vm, u32 slot, Value value, bool ordered) {
     const SlotValues *values = &vm->machine->slots.at[slot];
     u32 number = peek_slot(vm, slot, 0);
     Value old = number < values->loads[0].cap ? values->loads[0].at[number] : 0;
     inspect(vm, value, ordered, 0);
     if (value != old && (!old || is_frozen(value) || object_of(value)->flags & VIEW || !identical(vm, value, old, ordered)))
-        number = (u32)int_of(ask(vm, ordered ? Q_ordered_number : Q_number, from_int(slot), value));
+        number = number_for(vm, slot, value, ordered);
     write_number(vm, slot, number);
 }
 

@@ -73,12 +73,18 @@ def is_plain_enum(cls: type) -> bool:
     return (
         type(cls) is EnumType
         and mixed_in in (object, int, str)
-        and own_special_methods(cls) <= harmless | {"__lt__", "__le__", "__gt__", "__ge__", "__annotate_func__"}
+        and own_special_methods(cls)
+        <= harmless | {"__lt__", "__le__", "__gt__", "__ge__", "__annotate_func__"}
     )
 
 
 def runs_no_user_code(member: Enum) -> bool:
-    return own_special_methods(type(member)) <= {"__init__", "__new__", "__new_member__", "_generate_next_value_"}
+    return own_special_methods(type(member)) <= {
+        "__init__",
+        "__new__",
+        "__new_member__",
+        "_generate_next_value_",
+    }
 
 
 def is_plain_host(cls: type) -> bool:

@@ -186,7 +186,11 @@ class Constants:
             parts = [part for entry in obj.items() for part in entry] if type_ == Type.DICT else list(obj)
         elif classes.is_named_tuple(kind) and not own_dict(obj):
             type_, cls, parts = Type.TUPLE, kind, list(obj)
-        elif type(kind) in classes.METACLASSES and self.traits(kind) & names.ORDINARY and self._has_plain_fields(obj):
+        elif (
+            type(kind) in classes.METACLASSES
+            and self.traits(kind) & names.ORDINARY
+            and self._has_plain_fields(obj)
+        ):
             type_, cls, parts = Type.INSTANCE, kind, [part for field in fields(obj).items() for part in field]
         else:
             raise Untranslatable(f"uses a {kind.__name__}")
@@ -210,7 +214,9 @@ class Constants:
         if self.traits(kind) & names.IMMUTABLE and held.keys() != set(classes.field_names(kind)):
             return False
         slots = slot_names(kind)
-        return not any(name not in slots and hasattr(classes.member_of(kind, name), "__set__") for name in held)
+        return not any(
+            name not in slots and hasattr(classes.member_of(kind, name), "__set__") for name in held
+        )
 
     def _claim(self, obj: object, template: _Template | None) -> None:
         if template is None:

@@ -34,7 +34,9 @@ def _index(text: str) -> dict[tuple[str, int], list[Found]]:
         elif type(node) is ast.Lambda:
             index.setdefault(("<lambda>", node.lineno), []).append(Found(node, class_name))
         for part in ast.iter_child_nodes(node):
-            pending.append((part, node.name if type(node) is ast.ClassDef and part in node.body else class_name))
+            pending.append(
+                (part, node.name if type(node) is ast.ClassDef and part in node.body else class_name)
+            )
     return index
 
 
@@ -51,7 +53,10 @@ def find(code: CodeType, text: str) -> Found | None:
     places = [
         (at.lineno, at.col_offset)
         for instruction in dis.get_instructions(code)
-        if (at := instruction.positions) and at.lineno and at.end_col_offset and instruction.opname not in _PLACELESS
+        if (at := instruction.positions)
+        and at.lineno
+        and at.end_col_offset
+        and instruction.opname not in _PLACELESS
     ]
     around = [
         (_span(found.definition)[0], position)
@@ -69,6 +74,8 @@ def find_own(code: CodeType) -> Found | None:
     margin = len(lines[code.co_firstlineno - 1]) - len(lines[code.co_firstlineno - 1].lstrip())
     while last < len(lines) and lines[last].strip():
         last += 1
-    (definition,) = ast.parse("".join(line[margin:] or "\n" for line in lines[code.co_firstlineno - 1 : last])).body
+    (definition,) = ast.parse(
+        "".join(line[margin:] or "\n" for line in lines[code.co_firstlineno - 1 : last])
+    ).body
     assert type(definition) is ast.FunctionDef
     return Found(definition, "")

@@ -21,7 +21,9 @@ def _each(source: ast.expr, test: Callable[[ast.expr], ast.expr]) -> ast.expr:
     """A generator that puts a test to each value. A comprehension keeps its clauses, and so its filter."""
     if isinstance(source, ast.ListComp | ast.GeneratorExp):
         return ast.GeneratorExp(test(source.elt), source.generators)
-    return ast.GeneratorExp(test(_name(_MEMBER)), [ast.comprehension(ast.Name(_MEMBER, ast.Store()), source, [], 0)])
+    return ast.GeneratorExp(
+        test(_name(_MEMBER)), [ast.comprehension(ast.Name(_MEMBER, ast.Store()), source, [], 0)]
+    )
 
 
 def _variant(
@@ -31,7 +33,10 @@ def _variant(
 
     def edit(definition: Definition) -> Definition:
         given, code = definition.args, function.__code__
-        if type(definition) is ast.Lambda and len(given.args) == 1 == code.co_argcount + code.co_kwonlyargcount:
+        if (
+            type(definition) is ast.Lambda
+            and len(given.args) == 1 == code.co_argcount + code.co_kwonlyargcount
+        ):
             parameter, source = given.args[0].arg, definition.body
         else:
             parameter, source = "<host>", call(function, _name("<host>"))

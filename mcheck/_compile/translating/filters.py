@@ -28,7 +28,7 @@ def _may_be_a_view(source: ast.expr) -> bool:
 
 def filter_of(iterator: Iterate) -> Filter | None:
     loop = iterator.loop
-    if not (_may_be_a_view(iterator.source) and _is_harmless(loop.target, loop, is_target=True)):
+    if not (_may_be_a_view(iterator.source) and is_harmless(loop.target, loop, is_target=True)):
         return None
     body = _until_an_effect(loop.body, loop)
     if _EFFECT in body:
@@ -47,10 +47,12 @@ def filter_of(iterator: Iterate) -> Filter | None:
     return Filter(function, [variable for variable in dict.fromkeys(read) if variable not in assigned])
 
 
-def _is_harmless(node: ast.AST, loop: Loop, is_target: bool = False) -> bool:
+def is_harmless(node: ast.AST, loop: Loop, is_target: bool = False) -> bool:
     """Whether it can be left out without a trace, if all that it calls can."""
     parts = list(ast.walk(node))
-    if is_target and not all(isinstance(part, Local | ast.Tuple | ast.Starred | ast.expr_context) for part in parts):
+    if is_target and not all(
+        isinstance(part, Local | ast.Tuple | ast.Starred | ast.expr_context) for part in parts
+    ):
         return False
     private = {variable for part in parts if type(part) is Block for variable in part.variables}
     return not any(
@@ -71,13 +73,13 @@ def _until_an_effect(statements: list[ast.stmt], loop: Loop) -> list[ast.stmt]:
         match statement:
             case ast.Continue() | ast.Pass():
                 kept.append(statement)
-            case ast.If(test, body, orelse) if _is_harmless(test, loop):
+            case ast.If(test, body, orelse) if is_harmless(test, loop):
                 kept.append(ast.If(test, _until_an_effect(body, loop), _until_an_effect(orelse, loop)))
-            case ast.Assign([target], value) if _is_harmless(target, loop, True) and _is_harmless(value, loop):
+            case ast.Assign([target], value) if is_harmless(target, loop, True) and is_harmless(value, loop):
                 kept.append(statement)
-            case Loop(orelse=[], iterator=Iterate() as iterator) if _is_harmless(
+            case Loop(orelse=[], iterator=Iterate() as iterator) if is_harmless(
                 iterator.source, loop
-            ) and _is_harmless(statement.target, loop, True):
+            ) and is_harmless(statement.target, loop, True):
                 inner = Loop([])
                 inner.iterator = Iterate(iterator.source, ast.Constant(True), inner, iterator.copied)
                 inner.target, inner.body = statement.target, _until_an_effect(statement.body, loop)

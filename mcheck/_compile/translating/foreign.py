@@ -51,7 +51,9 @@ def _is_plain(value: Any, function: Any) -> bool:
         return _is_plain_enum(kind) and (is_looked_up or classes.runs_no_user_code(value))
     if kind is slice:
         return _is_plain((value.start, value.stop, value.step), function)
-    is_sequence = kind in (tuple, list) or (classes.is_named_tuple(kind) and not classes.own_special_methods(kind))
+    is_sequence = kind in (tuple, list) or (
+        classes.is_named_tuple(kind) and not classes.own_special_methods(kind)
+    )
     return is_sequence and all(_is_plain(part, function) for part in value)
 
 

@@ -57,7 +57,9 @@ class Functions:
         if classes.is_generated_for(cls, name) and name in _COMPARISONS:
             fields = [field.name for field in dataclasses.fields(cls) if field.compare]
             ours, theirs = ("".join(f"{side}.{field}, " for field in fields) for side in ("a", "b"))
-            text = f"def f(a, b):\n assert type(a) is type(b)\n return ({ours}) {_COMPARISONS[name]} ({theirs})"
+            text = (
+                f"def f(a, b):\n assert type(a) is type(b)\n return ({ours}) {_COMPARISONS[name]} ({theirs})"
+            )
             return self.from_text(text, {})
         if type(member) is not FunctionType:
             raise Untranslatable(f"uses {cls.__name__}.{name}")
@@ -81,7 +83,9 @@ class Functions:
         if found is None:
             raise Untranslatable(f"calls {function.__name__}(), which is async or whose source is missing")
         file = None if function.__globals__ is vars(prelude) else function.__code__.co_filename
-        return self._generate(function, found._replace(definition=(edit or _same)(found.definition)), file, not edit)
+        return self._generate(
+            function, found._replace(definition=(edit or _same)(found.definition)), file, not edit
+        )
 
     def from_text(self, text: str, scope: dict[str, Any]) -> Reference:
         """The function `f` that some text defines."""
@@ -99,11 +103,15 @@ class Functions:
         except (RecursionError, ValueError):
             raise Untranslatable(f"calls {real.__name__}(), which is too large to translate") from None
         parameters = [variable.name for variable in lowered.parameters[: lowered.named]]
-        given = dict(zip(parameters[: lowered.positional][::-1], (real.__defaults__ or ())[::-1], strict=False))
+        given = dict(
+            zip(parameters[: lowered.positional][::-1], (real.__defaults__ or ())[::-1], strict=False)
+        )
         given |= real.__kwdefaults__ or {}
         defaults = [constants.constant(given[name]) if name in given else names.ABSENT for name in parameters]
         return constants.make(
-            Type.FUNCTION, [constants.tuple_of(*defaults) if given and has_defaults else names.NONE], extra=code
+            Type.FUNCTION,
+            [constants.tuple_of(*defaults) if given and has_defaults else names.NONE],
+            extra=code,
         )
 
     def _like(self, parameters: Iterable[inspect.Parameter], body: str, scope: dict[str, Any]) -> Reference:
@@ -113,7 +121,9 @@ class Functions:
             if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parts:
                 parts.append("*")
             scope[f"_mc_default{position}"] = parameter.default
-            parts.append(parameter.name + ("" if parameter.default is parameter.empty else f"=_mc_default{position}"))
+            parts.append(
+                parameter.name + ("" if parameter.default is parameter.empty else f"=_mc_default{position}")
+            )
         return self.from_text(f"def f({', '.join(parts)}):\n {body}", scope)
 
     def _tuple_maker(self, cls: Any) -> Reference:
@@ -146,7 +156,9 @@ class Functions:
         body = f"_mc_fill({', '.join([receiver.name, *values])})"
         if "__post_init__" in init.__code__.co_names:
             body += f"; {receiver.name}.__post_init__()"
-        return self._like([receiver, *(one.replace(default=defaults[one.name]) for one in parameters)], body, scope)
+        return self._like(
+            [receiver, *(one.replace(default=defaults[one.name]) for one in parameters)], body, scope
+        )
 
 
 def _same(definition: Definition) -> Definition:

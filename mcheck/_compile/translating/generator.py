@@ -5,19 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from mcheck import _native
-from mcheck._compile.translating import names
+from mcheck._compile.translating import names, prelude
 from mcheck._compile.translating.assembler import Assembler, Label
 from mcheck._compile.translating.constants import Constants
 from mcheck._compile.translating.filters import filter_of
+from mcheck._compile.translating.gathering import new_variables, without_order
 from mcheck._compile.translating.names import Op, Reference, Type
 from mcheck._compile.translating.tree import (
     Accumulate,
     Bail,
     Block,
     Function,
+    Gather,
     Iterate,
     Leave,
     Local,
@@ -49,6 +52,13 @@ _DISPLAYS = {ast.Tuple: Type.TUPLE, ast.List: Type.LIST, ast.Set: Type.SET}
 _WRITTEN_LAST = (Local, ast.Constant, ast.BinOp, ast.Attribute, ast.Subscript, ast.Call, ast.Tuple, ast.List)
 
 
+def _stand_in(function: ast.expr) -> ast.expr:
+    """A built-in's, which the machine would otherwise look up at each call."""
+    if type(function) is ast.Constant and type(function.value) in (type, BuiltinFunctionType, FunctionType):
+        return constant(prelude.FUNCTIONS.get(function.value, function.value))
+    return function
+
+
 class Generator:
     """`free` are the variables that reach the function in cells. `file` is None for mcheck's own code."""
 
@@ -66,7 +76,9 @@ class Generator:
         self._registers = {variable: self._code.register() for variable in (*function.parameters, *free)}
         self._bound = set(function.parameters)  # the variables that are sure to have a value here
         self._loops: list[tuple[Label, Label]] = []  # where `continue` and `break` go
+        self._has_loops = False
         self._blocks: list[Label] = []
+        self._barrier: int | None = None  # as it was outside the loop whose order does not matter
 
     def generate(self) -> Reference:
         function, code = self._function, self._code
@@ -83,7 +95,7 @@ class Generator:
             self._constants.constant(parameters),
             function.positional,
             function.positional_only,
-            function.flags,
+            function.flags | (names.HAS_LOOPS if self._has_loops else 0),
             self._file,
         )
 
@@ -102,7 +114,9 @@ class Generator:
             if variable.captured:
                 register = self._register(variable)
                 is_given = variable in self._function.parameters
-                self._code.emit(Op.NEW_CELL, register, register if is_given else self._code.constant(names.UNBOUND))
+                self._code.emit(
+                    Op.NEW_CELL, register, register if is_given else self._code.constant(names.UNBOUND)
+                )
 
     def _home(self, target: ast.expr) -> int | None:
         """The register of a target that is a plain variable, which is about to be bound."""
@@ -148,10 +162,36 @@ class Generator:
     # Statements.
 
     def _statements(self, statements: list[ast.stmt]) -> None:
-        for statement in statements:
+        for position, statement in enumerate(statements):
             self._code.line = getattr(statement, "lineno", self._code.line)
             with self._code.scratch():
-                self._statement(statement)
+                if not (type(statement) is Loop and self._orderless(statement, statements[:position])):
+                    self._statement(statement)
+
+    def _orderless(self, loop: Loop, before: list[ast.stmt]) -> bool:
+        """Generate a `for` statement as a comprehension is, if its order cannot matter."""
+        match loop.iterator:
+            case Iterate(sink=ast.Constant(False)) if self._barrier is None and not self._is_filter:
+                orderless = without_order(loop, new_variables(before))
+            case _:
+                return False
+        if orderless is None:
+            return False
+        self._barrier = self._code.temporary()
+        self._code.emit(Op.ENTER, self._barrier)
+        self._for(orderless)
+        self._code.emit(Op.LEAVE, self._barrier)
+        self._barrier = None
+        return True
+
+    def _gather(self, node: Gather) -> None:
+        code, barrier = self._code, self._code.temporary()
+        code.emit(Op.ENTER, barrier)
+        code.emit(Op.LEAVE, code.constant(names.UNBOUND))
+        self._statements(node.body)
+        for filled in node.filled:
+            code.emit(Op.SHUFFLE, self._value(filled), barrier)
+        code.emit(Op.LEAVE, barrier)
 
     def _statement(self, node: ast.stmt) -> None:
         code = self._code
@@ -161,7 +201,9 @@ class Generator:
             case ast.Expr(ast.YieldFrom(value) | value):
                 self._value(value)
             case ast.Assign([target], value):
-                self._assign(target, self._value(value, self._home(target) if type(value) in _WRITTEN_LAST else None))
+                self._assign(
+                    target, self._value(value, self._home(target) if type(value) in _WRITTEN_LAST else None)
+                )
             case ast.Assign(targets, value):
                 register = self._value(value, code.temporary())
                 for target in targets:
@@ -184,8 +226,17 @@ class Generator:
             case Leave():
                 code.emit(Op.JUMP, d=self._blocks[-1])
             case Accumulate(result=result, member=member, value=value):
-                code.emit(Op.ACCUMULATE, self._value(result), self._value(member), self._value(value or constant(None)))
+                code.emit(
+                    Op.ACCUMULATE,
+                    self._value(result),
+                    self._value(member),
+                    self._value(value or constant(None)),
+                )
+            case Gather():
+                self._gather(node)
             case ast.Return(value):
+                if self._barrier is not None:
+                    code.emit(Op.LEAVE, self._barrier)
                 code.emit(Op.RETURN, self._value(value or constant(None)))
             case _:
                 assert type(node) is ast.Pass, node
@@ -251,6 +302,7 @@ class Generator:
         code.place(end)
 
     def _loop_body(self, body: list[ast.stmt], again: Label, end: Label) -> None:
+        self._has_loops = True
         self._loops.append((again, end))
         with self._maybe():
             self._statements(body)
@@ -339,7 +391,9 @@ class Generator:
         code = self._code
         match node:
             case Local(variable=variable):
-                code.emit(Op.GET_CELL if self._is_in_cell(variable) else Op.MOVE, result, self._register(variable))
+                code.emit(
+                    Op.GET_CELL if self._is_in_cell(variable) else Op.MOVE, result, self._register(variable)
+                )
             case ast.Attribute(owner, name):
                 code.emit(Op.GET_ATTRIBUTE, result, *self._values([owner, constant(name)]))
             case ast.Subscript(owner, key):
@@ -390,9 +444,11 @@ class Generator:
             code.emit(Op.GET_METHOD, function, *self._values([node.func.value, constant(node.func.attr)]))
             receiver = function + 1
         else:
-            function, receiver = self._value(node.func), code.constant(names.UNBOUND)
+            function, receiver = self._value(_stand_in(node.func)), code.constant(names.UNBOUND)
         labels = tuple(keyword.arg for keyword in node.keywords) or None
-        arguments = self._values([*node.args, *(keyword.value for keyword in node.keywords), constant(labels)])
+        arguments = self._values(
+            [*node.args, *(keyword.value for keyword in node.keywords), constant(labels)]
+        )
         code.emit_with(Op.CALL, result, function, [receiver, *arguments])
 
     def _closure(self, node: Function, result: int) -> None:
@@ -418,6 +474,8 @@ class Generator:
         source, *operands = self._values([node.source, node.sink, constant(node.copied)])
         found = None if self._is_filter else filter_of(node)
         if found:
-            inner = Generator(self._constants, found.function, found.captured, None, is_filter=True).generate()
+            inner = Generator(
+                self._constants, found.function, found.captured, None, is_filter=True
+            ).generate()
             operands += [self._code.constant(inner), *map(self._register, found.captured)]
         self._code.emit_with(Op.ITERATE, result, source, operands)

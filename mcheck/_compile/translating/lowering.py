@@ -25,6 +25,7 @@ from mcheck._compile.translating.tree import (
     Leave,
     Local,
     Loop,
+    Variable,
     call,
     constant,
     locals_in,
@@ -81,7 +82,9 @@ class _Lowering:
         if not outermost:
             missing = [None] * (len(positional) - len(given.defaults))
             function.defaults = [*missing, *self.visit(given.defaults), *self.visit(given.kw_defaults)]
-        parameters = [part.arg for part in (*positional, *given.kwonlyargs, given.vararg, given.kwarg) if part]
+        parameters = [
+            part.arg for part in (*positional, *given.kwonlyargs, given.vararg, given.kwarg) if part
+        ]
         function.positional, function.positional_only = len(positional), len(given.posonlyargs)
         function.named = len(positional) + len(given.kwonlyargs)
         body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node)]
@@ -184,17 +187,19 @@ class _Lowering:
         """Lower a loop's body, a statement at a time, noting which variables each turn has set by then."""
         self.scopes.loops.append(loop)
         loop.target = self.visit(target)
-        bound, assigned = [], [loop.target]
-        pending = iter(statements())
-        while True:
-            for local in locals_in(assigned):
+        bound: list[Variable] = []
+
+        def note(targets: list[ast.expr]) -> None:
+            for local in locals_in(targets):
                 if local.stored and not local.variable.volatile:
                     local.variable.bound_by = loop
                     bound.append(local.variable)
-            if (statement := next(pending, None)) is None:
-                break
+
+        note([loop.target])
+        for statement in statements():
             loop.body.append(statement)
-            assigned = statement.targets if type(statement) is ast.Assign else []
+            if type(statement) is ast.Assign:
+                note(statement.targets)
         for variable in bound:
             variable.bound_by = None
         self.scopes.loops.pop()
@@ -316,7 +321,9 @@ class _Lowering:
 
     def _attribute(self, owner: ast.expr, name: str) -> ast.expr:
         held = owner.value if type(owner) is ast.Constant else None
-        members = vars(held) if type(held) is ModuleType else held.__members__ if type(held) is EnumType else {}
+        members = (
+            vars(held) if type(held) is ModuleType else held.__members__ if type(held) is EnumType else {}
+        )
         return constant(members[name]) if name in members else ast.Attribute(owner, name)
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
@@ -384,7 +391,11 @@ class _Lowering:
                 _is(self.visit(named), super) and self.scopes.function.positional
             ):
                 receiver = self.scopes.use(parameters[0])
-                lookup = [self.scopes.load("__class__"), call(type, receiver), constant(self.scopes.mangled(name))]
+                lookup = [
+                    self.scopes.load("__class__"),
+                    call(type, receiver),
+                    constant(self.scopes.mangled(name)),
+                ]
                 return [call(prelude.inherited, *lookup), receiver]
         return None
 

@@ -58,7 +58,10 @@ class Machine:
         return self._functions.from_text(text, scope | {"require": require})
 
     def _domain(
-        self, family: Family, position: int, variant: Callable[[FunctionType], Callable[[Definition], Definition]]
+        self,
+        family: Family,
+        position: int,
+        variant: Callable[[FunctionType], Callable[[Definition], Definition]],
     ) -> Translated:
         function = family.domains[position].function
         if type(function) is not FunctionType:
@@ -86,7 +89,11 @@ class Machine:
         assert world.before
         if len(family.names) > _MOST_DOMAINS:
             raise Untranslatable(f"has more than {_MOST_DOMAINS} domains")
-        scope = {"host": world.hosts[rule.host], "before": world.before.hosts[rule.host], "method": rule.function}
+        scope = {
+            "host": world.hosts[rule.host],
+            "before": world.before.hosts[rule.host],
+            "method": rule.function,
+        }
         parameters = [f"value{position}" for position in range(len(family.names))]
         lines = []
         for position in family.guarded:
@@ -106,7 +113,11 @@ class Machine:
             lines.append(f"return not not {call}")
         else:
             true, false = (False, True) if rule.kind == "sometimes" else (True, False)
-            lines += [f"answer = {call}", f"if answer is True: return {true}", f"if answer is False: return {false}"]
+            lines += [
+                f"answer = {call}",
+                f"if answer is True: return {true}",
+                f"if answer is False: return {false}",
+            ]
             lines += [f"assert answer is None and {may_assert(rule)}", f"return {true}"]
         return self._define(parameters, lines, scope)
 

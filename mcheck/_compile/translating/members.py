@@ -38,7 +38,9 @@ class Members:
         """How to read an attribute of a host, or of a class's instances."""
         if type(name) is not str:
             raise Untranslatable("raises an exception")
-        parts = self._of_host(owner, name) if issubclass(type(owner), Host) else self._of_instances(owner, name)
+        parts = (
+            self._of_host(owner, name) if issubclass(type(owner), Host) else self._of_instances(owner, name)
+        )
         return self._constants.tuple_of(*parts)
 
     def _in_class(self, cls: type, name: str) -> _Answer:
@@ -74,9 +76,17 @@ class Members:
             return self._answer(Lookup.SHARED, getattr(twin, name))
         if classes.owner_of(cls, name) is Agent and name == "stopped":
             can_stop = twin._mc_net._settings.stops != 0
-            return self._answer(Lookup.GETTER, prelude.is_stopped) if can_stop else self._answer(Lookup.SHARED, False)
+            return (
+                self._answer(Lookup.GETTER, prelude.is_stopped)
+                if can_stop
+                else self._answer(Lookup.SHARED, False)
+            )
         if self._is_stored(twin, name):
-            return integer(Lookup.STORED), integer(self._slots.attribute(twin, name)), *self._in_class(cls, name)
+            return (
+                integer(Lookup.STORED),
+                integer(self._slots.attribute(twin, name)),
+                *self._in_class(cls, name),
+            )
         return self._in_class(cls, name)
 
     def _of_instances(self, cls: Any, name: str) -> _Answer:
@@ -167,8 +177,10 @@ class Members:
         in_place, which = divmod(number, len(_native.OPERATORS))
         plain, (cls, other) = _native.OPERATORS[which], operands
         name = f"__i{plain}__" if in_place else f"__{plain}__"
-        if self._constants.traits(cls) & names.ORDINARY or type(member_of(cls, name)) is FunctionType and (
-            type(cls) is EnumType and name in classes.own_special_methods(cls)
+        if (
+            self._constants.traits(cls) & names.ORDINARY
+            or type(member_of(cls, name)) is FunctionType
+            and (type(cls) is EnumType and name in classes.own_special_methods(cls))
         ):
             if plain == "bool":
                 return self._constants.constant(prelude.by_own_truth)
@@ -184,4 +196,6 @@ class Members:
             return self._constants.constant(prelude.iterate_atom)
         if plain in ("setitem", "delitem", "missing", "bool"):
             raise _unusual(cls, name)
-        return self._functions.bound(prelude.foreign, len if plain == "len" else getattr(operator, f"__{plain}__"))
+        return self._functions.bound(
+            prelude.foreign, len if plain == "len" else getattr(operator, f"__{plain}__")
+        )

@@ -36,7 +36,9 @@ def _item(subject: ast.expr, key: Any) -> ast.expr:
     return ast.Subscript(subject, key if isinstance(key, ast.expr) else constant(key), ast.Load())
 
 
-def _tests(pattern: ast.pattern, subject: ast.expr, resolve: Callable[[ast.expr], ast.expr]) -> list[ast.expr]:
+def _tests(
+    pattern: ast.pattern, subject: ast.expr, resolve: Callable[[ast.expr], ast.expr]
+) -> list[ast.expr]:
     match pattern:
         case ast.MatchValue(value):
             return [ast.Compare(subject, [ast.Eq()], [value])]
@@ -74,7 +76,9 @@ def _sequence(
             middle = ast.Slice(constant(at), constant(at + 1 - len(parts) or None), None)
             tests += _binding(part.name, _item(call(list, subject), middle))
         else:
-            tests += _tests(part, _item(subject, at if star is None or at < star else at - len(parts)), resolve)
+            tests += _tests(
+                part, _item(subject, at if star is None or at < star else at - len(parts)), resolve
+            )
     return tests
 
 

@@ -330,7 +330,9 @@ def _itemgetter(key: Any, /, *others: Any) -> Any:
 
 
 def _attrgetter(name: Any, /, *others: Any) -> Any:
-    return lambda held: tuple([getattr(held, one) for one in (name, *others)]) if others else getattr(held, name)
+    return lambda held: (
+        tuple([getattr(held, one) for one in (name, *others)]) if others else getattr(held, name)
+    )
 
 
 def _cast(typ: Any, val: Any) -> Any:
@@ -338,7 +340,9 @@ def _cast(typ: Any, val: Any) -> Any:
 
 
 def _replace(obj: Any, /, **changes: Any) -> Any:
-    kept = {name: getattr(obj, name) for name in foreign(replaceable_fields, type(obj)) if name not in changes}
+    kept = {
+        name: getattr(obj, name) for name in foreign(replaceable_fields, type(obj)) if name not in changes
+    }
     return type(obj)(**kept, **changes)
 
 
@@ -457,7 +461,9 @@ class Frozenset:
         return all(member in self for member in other)
 
     def isdisjoint(self: Any, other: Any, /) -> Any:
-        return not (self & other if isinstance(other, (set, frozenset)) else any(one in self for one in other))
+        return not (
+            self & other if isinstance(other, (set, frozenset)) else any(one in self for one in other)
+        )
 
     def __sub__(self: Any, other: Any) -> Any:
         return set(self) - _as_set(other)

@@ -42,7 +42,9 @@ def bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
                 yield alias or name.partition(".")[0]
             case ast.MatchMapping(rest=str(name)):
                 yield name
-            case _ if type(bound := getattr(node, "name", None)) is str:  # a definition, a handler or a capture
+            case _ if (
+                type(bound := getattr(node, "name", None)) is str
+            ):  # a definition, a handler or a capture
                 yield bound
 
 

@@ -38,7 +38,9 @@ class Slots:
         if cell.shared:
             raise Untranslatable(f"uses {name}, which shares an object with another attribute")
         if cell not in self._numbers:
-            self._numbers[cell] = self._layout.core.add_attribute(cell.header.index, cell.splits, cell.ordered)
+            self._numbers[cell] = self._layout.core.add_attribute(
+                cell.header.index, cell.splits, cell.ordered
+            )
             self._cells.append(cell)
             cell.listeners.append(self._tell)
             for slot in cell.everything.slots:
@@ -70,7 +72,7 @@ class Slots:
             raise Untranslatable(f"uses {slot.cell.name}, which has a {type(slot.member).__name__} as a key")
         if type(term) is tuple and term[0] == "split":
             return self._view(term, thawer)
-        if type(term) is tuple and (any(tagged(term, "saved")) or any(tagged(term, "reduced"))):
+        if type(term) is tuple and any(tagged(term, "saved")):
             raise Untranslatable(f"uses {slot.cell.name}, which holds an object from a library")
         return self._constants.template(thawer.thaw(term), slot.cell.ordered)
 

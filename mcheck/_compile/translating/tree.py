@@ -70,6 +70,15 @@ class Accumulate(ast.stmt):
         self.result, self.member, self.value = result, member, value
 
 
+class Gather(ast.stmt):
+    """Statements whose effects commute with those of the loop's other turns, but for the order of `filled`."""
+
+    _fields = ("body", "filled")
+
+    def __init__(self, body: list[ast.stmt], filled: list[ast.expr]) -> None:
+        self.body, self.filled = body, filled
+
+
 class Iterate(ast.expr):
     """The iterator of a loop. `sink` is where its members go, as native/vm/vm.h explains."""
 
