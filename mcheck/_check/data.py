@@ -49,6 +49,10 @@ class ObjectData(dict[str, Data]):
         self.type_name = type_name
 
 
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def show(value: Data) -> str:
     """The value as a Python programmer would write it, on one line."""
     if isinstance(value, Name):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcheck._check import routes
-from mcheck._check.result import PropertyResult
+from mcheck._check.result import Explanation, PropertyResult
 from mcheck._check.routes import Route
 from mcheck._check.search import Search
 from mcheck._check.stepper import Stepper
@@ -111,7 +111,7 @@ def is_fair(compiled: Compiled, route: Route) -> bool:
 def violation(compiled: Compiled, blank: PropertyResult, miss: Miss, complete: bool) -> PropertyResult:
     route, telling = miss.route, Retelling(compiled, miss.route)
     trace = telling.trace()
-    _confirm(compiled, miss, telling.scripts)
+    explanation = _confirm(compiled, miss, telling.scripts)
     steps = f"{blank.counting} step" if blank.counting else "step"
     message = {
         "ends": "nothing more has to happen, and it is still false",
@@ -120,7 +120,12 @@ def violation(compiled: Compiled, blank: PropertyResult, miss: Miss, complete: b
         "late": f"it is still false after {blank.within} {steps}{'s' * (blank.within != 1)}",
     }[miss.why]
     found = replace(
-        blank, verdict="violated", trace=trace, message=message, args=telling.arguments(miss.goal)
+        blank,
+        verdict="violated",
+        trace=trace,
+        message=message,
+        args=telling.arguments(miss.goal),
+        explanation=explanation,
     )
     if miss.why == "late":
         return replace(found, worst_case=miss.worst) if complete else replace(found, within=None)
@@ -146,19 +151,19 @@ def _hint(starved: dict[Instance, bool]) -> str:
     return ""
 
 
-def _confirm(compiled: Compiled, miss: Miss, scripts: list[list[int]]) -> None:
-    """On real objects, the goal is owed where the route says and stays false."""
-    route = miss.route
+def _confirm(compiled: Compiled, miss: Miss, scripts: list[list[int]]) -> Explanation | None:
+    """On real objects, the goal is owed where the route says and stays false. Gives what it lacks last."""
+    route, explanation = miss.route, None
+    last_false = len(route.taken) - (miss.why == "late")  # a step that comes too late may reach the goal
     with Stepper(compiled, route.start) as stepper:
         for position in range(len(route.states)):
             if position == route.owed_from and miss.after and stepper.judge(miss.after):
                 raise irreproducible(miss.after, position)
-            last = position == len(route.taken)
-            if (
-                position >= (route.owed_from or 0)
-                and not (last and miss.why == "late")
-                and not stepper.judge(miss.goal)
-            ):
-                raise irreproducible(miss.goal, position)
-            if not last:
+            if (route.owed_from or 0) <= position <= last_false:
+                if not stepper.judge(miss.goal):
+                    raise irreproducible(miss.goal, position)
+                if position == last_false:
+                    explanation = stepper.dissect(miss.goal, position)
+            if position < len(route.taken):
                 stepper.take(route.taken[position], scripts[position])
+    return explanation

@@ -92,6 +92,25 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Part:
+    """An expression of a property with its truth, or without one, a loop or a call that led to a failure."""
+
+    code: str
+    truth: bool | None = None
+    values: dict[str, str] = field(default_factory=dict)  # expressions and their values, as text
+    depth: int = 0  # a part explains the nearest one before it that is less deep
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The parts that make a property false in the state of its trace with this index."""
+
+    state: int
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
 class PropertyResult:
     """The verdict on one property. A violated `@sometimes`, or one "never checked", has no trace."""
 
@@ -107,6 +126,7 @@ class PropertyResult:
     counting: str | None = None
     starved: list[str] = field(default_factory=list)  # enabled on a lasso's loop and never taken
     hint: str = ""
+    explanation: Explanation | None = None
 
 
 @dataclass(frozen=True)

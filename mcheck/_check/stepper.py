@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from mcheck._check.data import Data, show
 from mcheck._check.describe import Describer, source_at, source_of
-from mcheck._check.result import Choice, Event, Source
+from mcheck._check.explaining.explanation import failing_parts
+from mcheck._check.result import Choice, Event, Explanation, Source
 from mcheck._compile.compiled import Compiled
 from mcheck._compile.execution import RECORDED, Execution, Record
 from mcheck._compile.explore import truth
@@ -17,8 +18,9 @@ from mcheck._compile.instances import Instance
 from mcheck._compile.resuming.held import without_held
 from mcheck._compile.values.thaw import Thawer
 from mcheck._model.calls import ARRIVES, REQUEST_LOST, Call
+from mcheck._model.network_rules import agent_key
 from mcheck._model.places import raising_line
-from mcheck._model.rules import LEDGER
+from mcheck._model.rules import LEDGER, PROTOCOL, World
 from mcheck._model.runtime import Disabled, Host, Refusal
 
 _FAULTS = ("drop", "duplicate", "crash", "stop")
@@ -81,6 +83,7 @@ class Real(Execution):
 class Failure(NamedTuple):
     message: str
     source: Source | None
+    explanation: Explanation | None = None
 
 
 def heading(instance: Instance, describer: Describer) -> tuple[str | None, dict[str, Data]]:
@@ -161,3 +164,18 @@ class Stepper:
             return None
         line = raising_line(error.__traceback__) if error else None
         return Failure(str(error or ""), source_at(line) or source_of(rule.function))
+
+    def dissect(self, instance: Instance, state: int) -> Explanation | None:
+        """The parts of a property that fail, once `judge` has found that it does. This is that `state`."""
+        rule = instance.rule
+        host = PROTOCOL if rule.owner is None else agent_key(rule.owner)
+
+        def call(function: Callable[..., Any]) -> tuple[Any, BaseException | None]:
+            def body(world: World, *values: Any) -> Any:
+                hosts = [side.hosts[host] for side in (world, world.before) if side]
+                return function(*hosts, **dict(zip(rule.domains, values, strict=True)))
+
+            return self._execute(Real("property", (), self.describer), body, instance)
+
+        parts = failing_parts(rule.function, call, self.compiled.runner.instruments, self.describer)
+        return Explanation(state, parts) if parts else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from mcheck._check.data import Data, show
@@ -149,11 +149,12 @@ class Retelling:
             )
         steps = len(self.scripts)
         try:
-            with self.at(steps) as now:
-                if instance.rule.kind != "transition":
-                    return now.judge(instance)
-                with self.at(steps - 1) as before:
-                    return now.judge(instance, before)
+            earlier = self.at(steps - 1) if instance.rule.kind == "transition" else nullcontext()
+            with self.at(steps) as now, earlier as before:
+                failure = now.judge(instance, before)
+                if failure is None or instance.rule.kind == "stuck":
+                    return failure
+                return failure._replace(explanation=now.dissect(instance, steps))
         except Refusal as refusal:
             raise instance.error(refusal.fact, refusal.line) from None
 
@@ -183,4 +184,5 @@ def counterexample(compiled: Compiled, route: Route, name: str, failing: Instanc
         message=failure.message,
         args=telling.arguments(failing),
         source=failure.source,
+        explanation=failure.explanation,
     )

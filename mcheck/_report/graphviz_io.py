@@ -39,10 +39,15 @@ def wrap(text: str, width: int, most: int = 6) -> list[str]:
     lines = [
         piece
         for line in inert_lines(text[: 4 * width * most])
-        for piece in ([line] if len(line) <= width else textwrap.wrap(line, width, break_on_hyphens=False))
+        for piece in ([line] if len(line) <= width else _wrapped(line, width))
         if piece.strip()
     ]
     return capped(lines, most)
+
+
+def _wrapped(line: str, width: int) -> list[str]:
+    margin = " " * min(len(line) - len(line.lstrip()), width // 2)
+    return textwrap.wrap(line, width, subsequent_indent=margin, break_on_hyphens=False)
 
 
 def paragraph(text: str, width: int, colour: str = INK, *, bold: bool = False) -> list[str]:

@@ -9,12 +9,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from mcheck._check.data import Data, show
-from mcheck._check.result import Choice, Event, PropertyResult, Source, Step, Trace
+from mcheck._check.data import clip as clip
+from mcheck._check.result import Choice, Event, Explanation, PropertyResult, Source, Step, Trace
 from mcheck._check.tracefile import Counterexample, show_param
 from mcheck._model.calls import ARRIVES, REPLY_LOST, REQUEST_LOST
 
 _ENVELOPE = ("sender", "message")
 _FATES = (ARRIVES, REQUEST_LOST, REPLY_LOST)
+_ONE_LINE = 72  # a part of a property and its values, if longer, take a line each
+_MOST_INDENT = 12
 
 
 def inert(text: str) -> str:
@@ -26,10 +29,6 @@ def inert(text: str) -> str:
 
 def inert_lines(text: str) -> list[str]:
     return [inert(line) for line in text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")]
-
-
-def clip(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def shell_word(path: str) -> str:
@@ -168,9 +167,29 @@ def loop_text(trace: Trace) -> str:
     return f"back in the state {'after' if trace.loop else 'at'} {state_name(trace.loop)}: {steps} for ever"
 
 
+def explanation_lines(explanation: Explanation, name_state: bool) -> list[str]:
+    """The parts of a property that failed, each with its place unless the one before has the same."""
+    state = explanation.state
+    lines = [f"{'after' if state else 'at'} {state_name(state)}:"] if name_state else []
+    source = None
+    for part in explanation.parts:
+        margin = "  " * (min(part.depth, _MOST_INDENT) + name_state)
+        claim = margin + part.code + {True: " is true", False: " is false", None: ""}[part.truth]
+        values = [f"{code} = {text}" for code, text in part.values.items()]
+        where = f"  {place(part.source)}" if part.source and part.source != source else ""
+        source = part.source
+        together = f"{claim}, where {', '.join(values)}" if values else claim
+        if len(together) <= _ONE_LINE:
+            lines.append(together + where)
+        else:
+            lines.append(claim + where)
+            lines += [f"{margin}  {'  and' if at else 'where'} {value}" for at, value in enumerate(values)]
+    return list(map(inert, lines))
+
+
 def failure_details(found: PropertyResult) -> list[str]:
     """What else explains a violation, after its message."""
-    details = []
+    details = explanation_lines(found.explanation, found.kind == "eventually") if found.explanation else []
     if found.within is not None:
         most = "no bound exists" if found.worst_case is None else f"the worst case is {found.worst_case:,}"
         details.append(f"allowed {steps_text(found, found.within)}; {most}")
