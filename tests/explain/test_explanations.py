@@ -113,7 +113,8 @@ CASES = {
     "the member under all": (
         "return True and all(n < 2 for key, row in self.rows.items() if key for n in row)",
         [
-            "all(... for key, row in self.rows.items() if key for n in row): False | key='b' | row=[1, 2] | n=2",
+            "all(... for key, row in self.rows.items() if key for n in row): False | "
+            "key='b' | row=[1, 2] | n=2",
             "  n < 2: False",
         ],
     ),

@@ -149,7 +149,7 @@ def test_a_notebook_cell_is_found_through_linecache(monkeypatch):
     for statement in ast.parse(cell).body:
         exec(compile(ast.Module([statement], []), name, "exec"), scope)
     with Instruments() as instruments:
-        assert instruments.cover(scope["root"].__code__)
+        assert instruments.cover(scope["root"].__code__, scope)
         assert scope["root"](9) == 3
 
 
@@ -158,6 +158,7 @@ def test_a_function_whose_asserts_pytest_rewrote_is_covered():
         assert n > 0, "not positive"
 
     with Instruments() as instruments:
+        instruments.offer(positive)
         instruments.cover(positive.__code__)
         assert not instruments.is_blind(positive.__code__)
         with pytest.raises(AssertionError, match="not positive"):

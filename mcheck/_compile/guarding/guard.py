@@ -123,12 +123,12 @@ class Guard:
     def adopt(self, *roots: object) -> None:
         """Begin to watch classes and functions, and what they name, and have their files rewritten."""
         for root in roots:
-            for code in _codes_of(root):
+            for code, scope in _codes_of(root):
                 is_model = isinstance(root, type) and issubclass(root, Protocol | Agent)
                 if is_model and origin(code.co_filename) == "installed":
                     self._ownership.files.add(code.co_filename)
                 if self._ownership.owns(code, {}) and not is_generated(code):
-                    self._instruments.cover(code)
+                    self._instruments.cover(code, scope)
             name = getattr(root, "__name__", None) if isinstance(root, type | FunctionType) else None
             self._outside.add(root, Variable("the value of", name or "a parameter", name or ""))
         if any(isinstance(root, type) and "_mc_class" in vars(root) for root in roots):
@@ -289,8 +289,11 @@ def _way_out(variable: Variable) -> str:
     return _KEEP_IT_IN
 
 
-def _codes_of(root: Any) -> Iterable[CodeType]:
+def _codes_of(root: Any) -> Iterator[tuple[CodeType, dict[str, Any] | None]]:
+    """The code of a function or of a class's methods, each with its globals."""
     members = (
         [part for cls in root.__mro__ for part in vars(cls).values()] if isinstance(root, type) else [root]
     )
-    return filter(None, [code_of(member) for member in members if type(member) is FunctionType])
+    for member in members:
+        if type(member) is FunctionType and (code := code_of(member)):
+            yield code, member.__globals__ if member.__code__ is code else None

@@ -6,6 +6,7 @@ import gc
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -27,6 +28,7 @@ from mcheck._compile.guarding.purity import (
     package_of,
 )
 from mcheck._compile.guarding.snapshot import Variable
+from mcheck._compile.resuming.frames import Hidden, function_of
 from mcheck._compile.rewriting.instrument import Instruments
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import immutable_term
@@ -68,6 +70,7 @@ class Lookout:
         self.volatile: list[Any] = []  # caches whose hits would hide from an audit that an order was used
         self._alive: list[CodeType] = []
         self._has_run: set[tuple[str, str]] = set()
+        self._strangers: dict[tuple[str, int, str], set[FunctionType]] = {}  # by place: that no name led to
         self._returns: dict[FrameType, Callable[[Any], None]] = {}
         self._active: Sighting | None = None
         self._special: dict[tuple[str, str], Handler] = {
@@ -149,35 +152,46 @@ class Lookout:
         code, outside, sighting = frame.f_code, self._outside, self._now
         if is_generated(code):
             return None
-        known = len(self._codec.outside)
-        if self._instruments.cover(code):
+        known, place = len(self._codec.outside), _place(code)
+        if self._instruments.cover(code, frame.f_globals):
             sighting.stale = True
         if not (frame.f_back and package_of(frame.f_back) in REPORTERS and code.co_name not in _SHOWING):
             outside.add_code(code, frame.f_globals)
-            for function in self._strangers(code):
-                outside.add(function, Variable("the function", code.co_name, code.co_name))
+            if place not in outside.functions and self._predates_the_run(code):
+                self._strangers[place] = set()
+        try:
+            functions = [function_of(frame)]
+        except Hidden:
+            functions = [part for part in gc.get_referrers(code) if type(part) is FunctionType]
+        for function in functions:
+            self._take_in(function)
+            sighting.stale = sighting.stale or function.__code__ is not code
         self._has_run.add((code.co_filename, code.co_qualname))
         if len(self._codec.outside) > known:
             sighting.stale = True
-        return partial(self._user_call, self._instruments.is_blind(code), _place(code))
+        return partial(self._user_call, self._instruments.is_blind(code), place)
 
-    def _strangers(self, code: CodeType) -> list[FunctionType]:
-        """The functions with this code that were made before the run, if only a library holds them."""
+    def _take_in(self, function: FunctionType) -> None:
+        """Have a function rewritten, and watch it if it was made before the run and only a library has it."""
+        code = function.__code__
+        self._instruments.offer(function)
+        watched = self._strangers.get(_place(code))
+        if watched is not None and function not in watched and self._predates_the_run(code):
+            watched.add(function)
+            self._outside.add(function, Variable("the function", code.co_name, code.co_name))
+
+    def _predates_the_run(self, code: CodeType) -> bool:
         maker = code.co_qualname.rpartition(".<locals>.")[0]
-        if (
-            _place(code) in self._outside.functions
-            or (code.co_filename, maker) in self._has_run
-            or not code.co_flags & inspect.CO_OPTIMIZED
-        ):
-            return []
-        functions = [part for part in gc.get_objects() if type(part) is FunctionType]
-        return [function for function in functions if _place(function.__code__) == _place(code)]
+        return bool(code.co_flags & inspect.CO_OPTIMIZED) and (code.co_filename, maker) not in self._has_run
 
     def _user_call(self, blind: bool, place: tuple[str, int, str], frame: FrameType) -> None:
         sighting, code = self._now, frame.f_code
         sighting.codes[id(code)] = code
         if blind:
             sighting.blind = True
+        if blind or place in self._strangers:
+            with suppress(Hidden):
+                self._take_in(function_of(frame))  # closures share their code, so this may be another
         if place in self._outside.caches:
             self._cache_miss(self._outside.caches[place], frame)
 

@@ -51,7 +51,7 @@ class Outside:
     def __init__(
         self, codec: Codec, instruments: Instruments, ownership: Ownership, in_state: Callable[[object], bool]
     ) -> None:
-        self._original = instruments.original
+        self._original, self._offer = instruments.original, instruments.offer
         self.album = Album()
         self.codes: dict[CodeType, dict[str, Any]] = {}  # the code whose names were followed, and its globals
         self.caches: dict[tuple[str, int, str], Any] = {}  # by the place of the function that they wrap
@@ -281,6 +281,7 @@ class Outside:
         for value, name in callables.variables_of(function, variable):
             self._reach([value], name)
         if not is_generated(code):
+            self._offer(function)
             self._code(code, function.__globals__)
             self._namespace(function, "the function attribute", title)
 

@@ -30,6 +30,7 @@ _INNER = 24
 _OUTER, _PREVIOUS = (40, 48) if _VERSION == (3, 11) else (48, 8)
 # From 3.14 the top is a pointer, and a value's two low bits mark a borrowed reference or a bare integer.
 _TAGGED = _VERSION >= (3, 14)
+_FUNCTION = 0 if _VERSION == (3, 11) else 16  # its globals come next
 _TOP, _IS_ENTRY, _VALUES = 64, 68, 80 if _TAGGED else 72
 _BORROWED, _INTEGER = 1, 3
 _ITERATION = 2 if _VERSION >= (3, 15) else 1  # places that an iterator takes: from 3.15, an index follows
@@ -93,6 +94,14 @@ def _value(word: int) -> Any:
         return ("bare integer", word >> 2)
     address = word & ~_BORROWED
     return ctypes.py_object.from_buffer(ctypes.c_size_t(address)).value if address else Unbound
+
+
+def function_of(frame: FrameType) -> Any:
+    """The function that a frame is running, where Python tells only its code."""
+    address = _inner(frame) + _FUNCTION
+    if _word(address + 8) != id(frame.f_globals):
+        raise Hidden
+    return _value(_word(address))
 
 
 def _depth(frame: FrameType) -> int:

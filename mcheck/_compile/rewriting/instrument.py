@@ -2,14 +2,20 @@
 
 Functions belong to the whole process, so runs in different threads take turns, and runs that nest
 share what has been swapped until the last of them ends.
+
+The heap is never searched, so a large application costs nothing. A function is found in its module, or
+is offered by the guard, which follows all that the user's code names and sees each call of an audit.
 """
 
 from __future__ import annotations
 
-import gc
 from threading import RLock
 from types import CodeType, FunctionType
+from typing import Any
+from weakref import WeakSet
 
+from mcheck._compile.rewriting.definitions import functions_in, scopes_of
+from mcheck._compile.rewriting.loans import borrowing, recall
 from mcheck._compile.rewriting.sources import Source, read_source
 
 _lock = RLock()
@@ -17,10 +23,9 @@ _entered: list[Instruments] = []
 _sources: dict[int, Source] = {}  # by id: every file that was rewritten
 _originals: dict[int, CodeType] = {}  # by the id of rewritten code, which its source keeps alive
 _tried: dict[int, CodeType] = {}  # by id
-
-
-def _functions() -> list[FunctionType]:
-    return [obj for obj in gc.get_objects() if type(obj) is FunctionType]
+_by_file: dict[str, Source] = {}
+_scopes: dict[int, dict[str, Any]] = {}  # by id: the namespaces that were searched
+_waiting: dict[str, WeakSet[FunctionType]] = {}  # by the name of a file that is not covered yet
 
 
 def _note(original: CodeType, rewritten: CodeType, source: Source) -> None:
@@ -48,33 +53,47 @@ class Instruments:
             _entered.remove(self)
             self.forget_seen()
             if not _entered:
-                for function in _functions() if _originals else ():
+                for function in recall():
                     if original := _originals.get(id(function.__code__)):
                         function.__code__ = original
-                for table in (_sources, _originals, _tried):
+                for table in (_sources, _originals, _tried, _by_file, _scopes, _waiting):
                     table.clear()
         finally:
             _lock.release()
 
-    def cover(self, code: CodeType) -> bool:
-        """Rewrite the file that holds this code, unless that was tried. True if any function changed."""
+    def cover(self, code: CodeType, scope: dict[str, Any] | None = None) -> bool:
+        """Rewrite the file that holds this code, unless that was tried. True if any function changed.
+
+        That reaches the functions that were offered, and those in `scope`, or else in the file's modules.
+        """
         if id(code) in _originals or id(code) in _tried or self not in _entered:
             return False
         _tried[id(code)] = code
-        source = read_source(code)
+        source, filename = read_source(code), code.co_filename
         if source is None:
             return False
-        _sources[id(source)] = source
-        filename, changed = code.co_filename, False
-        for function in _functions():
-            live = function.__code__
-            if live.co_filename == filename and id(live) not in _originals:
-                _tried[id(live)] = live
-                if rewritten := source.rewritten(live):
-                    _note(live, rewritten, source)
-                    function.__code__ = rewritten
-                    changed = True
-        return changed
+        _sources[id(source)] = _by_file[filename] = source
+        functions = list(_waiting.pop(filename, ()))
+        for namespace in scopes_of(filename) if scope is None else [scope]:
+            if id(namespace) not in _scopes:
+                _scopes[id(namespace)] = namespace
+                functions += functions_in(namespace)
+        return sum(map(self.offer, functions)) > 0
+
+    def offer(self, function: FunctionType) -> bool:
+        """Rewrite a function that the run may call: now, or once its file is covered. True if it changed."""
+        live = function.__code__
+        if id(live) in _originals or self not in _entered:
+            return False
+        source = _by_file.get(live.co_filename)
+        if source is None:
+            _waiting.setdefault(live.co_filename, WeakSet()).add(function)
+            return False
+        _tried[id(live)] = live
+        if rewritten := source.rewritten(live):
+            _note(live, rewritten, source)
+            borrowing(function).__code__ = rewritten
+        return rewritten is not None
 
     def is_blind(self, code: CodeType) -> bool:
         """Whether this code runs as it was written, with no hooks."""

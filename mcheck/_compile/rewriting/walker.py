@@ -42,10 +42,12 @@ class Walker:
         self.objects[text] = obj
         return text
 
+    def _named_hook(self, name: str, place: ast.AST) -> ast.expr:
+        return _at(ast.Attribute(_at(ast.Constant(self._hooks), place), name, _LOAD), place)
+
     def _hook(self, name: str, place: ast.AST, *arguments: Any) -> ast.expr:
-        hook = _at(ast.Attribute(_at(ast.Constant(self._hooks), place), name, _LOAD), place)
         nodes = [held if isinstance(held, ast.expr) else _at(ast.Constant(held), place) for held in arguments]
-        return _at(ast.Call(hook, nodes, []), place)
+        return _at(ast.Call(self._named_hook(name, place), nodes, []), place)
 
     def _probe(self, place: ast.AST) -> ast.expr:
         self._count += 1
@@ -114,18 +116,21 @@ class Walker:
         if body := node.body[documented:]:
             node.body = node.body[:documented] + self._block(body)
         self._function, self._in_finally = outer
+        node.decorator_list.append(self._named_hook("borrowing", node))
         return node
 
     _on_AsyncFunctionDef = _on_FunctionDef
 
     def _on_Lambda(self, node: ast.Lambda) -> ast.AST:
         body, parameters = self._parts(node, "body").body, node.args.args
-        if parameters and type(body) is ast.Attribute and getattr(body.value, "id", "") == parameters[0].arg:
-            return node  # domains of this form are recognised by their bytecode
-        outer, self._function = self._function, node
-        node.body = self._probed(self.visit(body))
-        self._function = outer
-        return node
+        # Domains of the form `lambda s: s.name` are recognised by their bytecode.
+        if not (
+            parameters and type(body) is ast.Attribute and getattr(body.value, "id", "") == parameters[0].arg
+        ):
+            outer, self._function = self._function, node
+            node.body = self._probed(self.visit(body))
+            self._function = outer
+        return self._hook("borrowing", node, node)
 
     def _on_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self._parts(node, "body")

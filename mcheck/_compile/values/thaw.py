@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, TypeVar
 
+from mcheck._compile.rewriting.loans import borrowing
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import Attributes, Freezer
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
@@ -173,7 +174,7 @@ class Thawer:
 
     def _function(self, term: Term, _: object) -> Any:
         code, scope, defaults, keywords, closure, attributes = map(self.thaw, term[1:])
-        function = FunctionType(code, scope, None, defaults, closure)
+        function = borrowing(FunctionType(code, scope, None, defaults, closure))
         function.__kwdefaults__ = dict(keywords) or None
         vars(function).update(attributes)
         return function
