@@ -7,6 +7,7 @@ set, `rm1` without quotes, and `Vote(round=1)` for an object.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import TypeAlias
 
 Data: TypeAlias = "bool | int | float | str | list[Data] | dict[str, Data] | None"
@@ -47,6 +48,23 @@ class ObjectData(dict[str, Data]):
     def __init__(self, type_name: str, fields: Iterable[tuple[str, Data]] = ()) -> None:
         super().__init__(fields)
         self.type_name = type_name
+
+
+def same(one: Data, other: Data) -> bool:
+    """Whether two values are shown alike, which 1, 1.0 and True are not, nor dicts in different orders."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or getattr(one, "type_name", None) != getattr(other, "type_name", None):
+        return False
+    if isinstance(one, dict) and isinstance(other, dict):
+        return same(_flat(one), _flat(other))
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return repr(one) == repr(other) if isinstance(one, float) else one == other
+
+
+def _flat(value: dict[str, Data]) -> list[Data]:
+    return list(chain.from_iterable(value.pairs if isinstance(value, MapData) else value.items()))
 
 
 def clip(text: str, width: int) -> str:

@@ -16,6 +16,7 @@ from mcheck._check.data import Data, MapData, Name, ObjectData, SetData, TupleDa
 from mcheck._check.result import Source
 from mcheck._compile.values.codec import Codec, is_constant
 from mcheck._compile.values.freeze import Freezer, Uncapturable
+from mcheck._compile.values.recent import Recent, is_large
 from mcheck._compile.values.terms import order_key
 from mcheck._model.agent import Agent
 from mcheck._model.capture import captures
@@ -48,6 +49,15 @@ class Describer:
         self.world = world
         self._waiting: set[int] = set()  # hosts that the state has yet to spell out
         self._open: set[int] = set()
+        self._recent = Recent()
+        self._sources: dict[tuple[tuple[str, int] | None, int], Source | None] = {}
+
+    def source(self, line: tuple[str, int] | None, function: object) -> Source | None:
+        """That of a line, or else of a rule's function."""
+        key = line, id(function)
+        if key not in self._sources:
+            self._sources[key] = source_at(line) or source_of(function)
+        return self._sources[key]
 
     def name(self, host: Any) -> str:
         """What the user's code calls a host."""
@@ -110,6 +120,8 @@ class Describer:
             return Name("...")
         self._open.add(id(obj))
         try:
+            if is_large(obj):
+                return self._recent.made_of(obj, lambda: self._compound(obj, kind))
             return self._compound(obj, kind)
         finally:
             self._open.remove(id(obj))

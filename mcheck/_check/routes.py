@@ -26,6 +26,7 @@ class Route:
     scripts: dict[int, list[int]] = field(default_factory=dict)  # the choices of a step, where they are known
     loop: int | None = None
     owed_from: int | None = None
+    enabled: dict[bytes, list[Instance]] = field(default_factory=dict)  # in each state, if lifting found out
 
     def add(self, instance: Instance, successor: bytes | None) -> None:
         self.taken.append(instance)
@@ -33,7 +34,9 @@ class Route:
             self.states.append(successor)
 
     def cut(self, steps: int) -> Route:
-        return Route(self.start, self.states[: steps + 1], self.taken[:steps], self.scripts)
+        return Route(
+            self.start, self.states[: steps + 1], self.taken[:steps], self.scripts, enabled=self.enabled
+        )
 
 
 def asymmetric(compiled: Compiled) -> ModelError:
@@ -53,6 +56,7 @@ def begin(compiled: Compiled, orbit: bytes) -> Route:
 def extend(compiled: Compiled, route: Route, orbit: bytes, like: Instance | None = None) -> None:
     """Take a step into an orbit. `like` is the step that the stored state took."""
     moves = compiled.successors(route.states[-1])
+    route.enabled[route.states[-1]] = [instance for instance, _ in moves]
     if like is not None:
         renamed = compiled.symmetric and like.has_identity()
         kin = (like.rule.name, like.rule.title)

@@ -136,6 +136,7 @@ class Stepper:
     def is_at(self, state: bytes) -> bool:
         """Whether the real objects hold what this vector stands for."""
         layout, ledger = self.compiled.layout, self.cast.terms[LEDGER]
+        real, searched = facts_of(layout, self.cast), layout.facts(state)
 
         def comparable(facts: Facts) -> Facts:
             """A real process keeps its place on a stack, where a searched one keeps it in the ledger."""
@@ -145,7 +146,7 @@ class Stepper:
                 if key[0] == "shared" or key[1] != ledger or key[2] == "spent"
             }
 
-        return comparable(facts_of(layout, self.cast)) == comparable(layout.facts(state))
+        return real == searched or comparable(real) == comparable(searched)
 
     def explain(self, instance: Instance) -> str:
         assert instance.rule.explain

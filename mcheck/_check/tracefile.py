@@ -16,6 +16,7 @@ import re
 import types
 import typing
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -26,6 +27,7 @@ from mcheck._model.errors import UsageError
 
 FORMAT = 1
 MAX_NESTING = 200
+_on_one_line = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def dumps(example: Counterexample, folder: Path) -> bytes:
         "file": example.file and Path(short_path(example.file)).as_posix(),
         "params": {name: show_param(value) for name, value in example.params.items()},
         "opaque_params": example.opaque_params,
-        "property": _encode(example.property, PropertyResult),
+        "property": _encoder(PropertyResult)(example.property),
     }
     # A lone surrogate has no UTF-8 form; its backslash escape is also its JSON escape.
     return (_lay_out(document, 0) + "\n").encode("utf-8", "backslashreplace")
@@ -154,7 +156,7 @@ def _field_types(record: type) -> dict[str, Any]:
 def _lay_out(value: Any, depth: int) -> str:
     """JSON with one line for each attribute and step, so that traces diff well and stay small."""
     if depth == 4 or not value or not isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
+        return _on_one_line(value)
     pad = "\n" + "  " * (depth + 1)
     if isinstance(value, list):
         return "[" + ",".join(pad + _lay_out(item, depth + 1) for item in value) + pad[:-2] + "]"
@@ -162,20 +164,25 @@ def _lay_out(value: Any, depth: int) -> str:
     return "{" + ",".join(lines) + pad[:-2] + "}"
 
 
-def _encode(value: Any, kind: Any) -> Any:
+def _encoder(kind: Any) -> Callable[[Any], Any]:
+    """What turns a value of this type into JSON. A trace has many steps, so the type is looked at once."""
+    origin, args = typing.get_origin(kind), typing.get_args(kind)
     if kind is _Value:
-        return _encode_value(value)
-    if isinstance(value, Source):
-        value = dataclasses.replace(value, file=Path(short_path(value.file)).as_posix())
-    if dataclasses.is_dataclass(value):
-        record: type = type(value)
-        fields = _field_types(record)
-        return {name: _encode(getattr(value, name), item) for name, item in fields.items()}
-    if typing.get_origin(kind) is list:
-        return [_encode(item, typing.get_args(kind)[0]) for item in value]
-    if typing.get_origin(kind) is dict:
-        return {name: _encode(item, typing.get_args(kind)[1]) for name, item in value.items()}
-    return value
+        return _encode_value
+    if kind is Source:
+        return functools.cache(lambda at: vars(at) | {"file": Path(short_path(at.file)).as_posix()})
+    if dataclasses.is_dataclass(kind):
+        parts = {name: _encoder(item) for name, item in _field_types(kind).items()}
+        return lambda record: {name: encode(getattr(record, name)) for name, encode in parts.items()}
+    if origin in (types.UnionType, typing.Union):
+        present = _encoder(args[0])
+        return lambda value: None if value is None else present(value)
+    if origin not in (list, dict):
+        return lambda value: value
+    member = _encoder(args[-1])
+    if origin is list:
+        return lambda items: list(map(member, items))
+    return lambda items: {name: member(item) for name, item in items.items()}
 
 
 def _encode_value(value: Data) -> Any:

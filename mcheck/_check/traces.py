@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import cache, partial
 
+from mcheck._check import data
 from mcheck._check.data import Data, show
-from mcheck._check.describe import Describer, source_at, source_of
+from mcheck._check.describe import Describer, source_at
 from mcheck._check.result import PropertyResult, Step, Trace
 from mcheck._check.routes import Route
 from mcheck._check.stepper import Failure, Real, Stepper, heading
@@ -15,6 +17,7 @@ from mcheck._compile.compiled import Compiled, same
 from mcheck._compile.instances import Instance
 from mcheck._model.errors import ModelError
 from mcheck._model.places import raising_line, user_traceback
+from mcheck._model.rules import Rule
 from mcheck._model.runtime import Disabled, Refusal
 
 _MOST_OTHERS = 24
@@ -39,10 +42,10 @@ def told(instance: Instance, run: Real, before: dict[str, Data], after: dict[str
     return Step(
         instance.rule.name,
         arguments,
-        {name: new for name, new in after.items() if name not in before or show(before[name]) != show(new)},
+        {name: new for name, new in after.items() if name not in before or not data.same(before[name], new)},
         [name for name in before if name not in after],
         run.choices,
-        source_at(run.line) or source_of(instance.rule.function),
+        run.describer.source(run.line, instance.rule.function),
         actor,
         instance.rule.declared.fault,
         run.events,
@@ -66,6 +69,8 @@ class Retelling:
         self.compiled, self.route = compiled, route
         self.scripts: list[list[int]] = []
         self.error: BaseException | None = None  # that the last step raised
+        self._choosing: set[Rule] = set()  # whose first options have once led astray
+        self._label = cache(partial(label, compiled))
 
     @contextmanager
     def at(self, steps: int) -> Iterator[Stepper]:
@@ -94,8 +99,8 @@ class Retelling:
         """Find the choices that reach the next state. A real dict may list options in another order."""
         route, instance = self.route, self.route.taken[position]
         target = route.states[position + 1] if position + 1 < len(route.states) else None
-        script: list[int] | None = self._guess(position, target)
-        guessing = True
+        guessing = instance.rule in self._choosing or position in route.scripts
+        script: list[int] | None = self._guess(position, target) if guessing else []
         while script is not None:
             run, self.error = self.stepper.take(instance, script)
             if not isinstance(self.error, Disabled) and (
@@ -105,7 +110,11 @@ class Retelling:
             ):
                 self.scripts.append([choice.index for choice in run.choices])
                 return run
-            script, guessing = [] if guessing and run.widths else run.next_script(), False
+            if run.widths and instance.rule not in self._choosing:
+                self._choosing.add(instance.rule)
+                script, guessing = self._guess(position, target), True
+            else:
+                script, guessing = [] if guessing and run.widths else run.next_script(), False
             self.stepper.close()
             self.stepper = self._advanced(position)
         raise irreproducible(instance, position + 1)
@@ -129,14 +138,12 @@ class Retelling:
         return Trace(initial, steps, route.loop, choices, route.owed_from)
 
     def _step(self, position: int, run: Real, before: dict[str, Data], after: dict[str, Data]) -> Step:
-        instance, compiled = self.route.taken[position], self.compiled
-        enabled = dict.fromkeys(other for other, _ in compiled.successors(self.route.states[position]))
-        others = [other for other in enabled if other is not instance][:_MOST_OTHERS]
-        return replace(
-            told(instance, run, before, after),
-            error=user_traceback(self.error) if self.error else None,
-            others=[label(compiled, other) for other in others],
-        )
+        instance, state = self.route.taken[position], self.route.states[position]
+        enabled = self.route.enabled.get(state) or [other for other, _ in self.compiled.successors(state)]
+        others = [other for other in dict.fromkeys(enabled) if other is not instance][:_MOST_OTHERS]
+        step = told(instance, run, before, after)
+        step.others.extend(map(self._label, others))
+        return replace(step, error=user_traceback(self.error)) if self.error else step
 
     def judge(self, instance: Instance) -> Failure | None:
         """How a safety property fails at the end of the route, on real objects. Call `trace` first."""

@@ -24,6 +24,7 @@ _THINNED = 256
 _CREDIT = 800  # executions that a rule may spend on trying every order
 _SMALL_STATES, _SMALL_CREDIT = 2_000, 12_000  # it may spend more while the search is small
 _IN_TURN = 8  # after that, one miss in so many tries a further order
+_LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
 _WATCHED = Trial(audited=True)
 
 
@@ -99,7 +100,10 @@ class Auditor:
     def _spread(self, tally: Tally, size: int, every: bool) -> Iterator[int]:
         """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
         count = orders(size) if size > 1 else 0
-        if every and (self.thorough or tally.credit < self._credit or self.explorer.met_new_code):
+        affordable = self.thorough or tally.credit < self._credit
+        if size > _LARGE:
+            count, affordable = _LARGE_ORDERS, False
+        if every and (affordable or self.explorer.met_new_code):
             tally.credit += count
             return iter(range(1, count))
         turn, due = divmod(tally.misses, _IN_TURN)

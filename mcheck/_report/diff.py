@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from mcheck._check.data import Data, MapData, ObjectData, SetData, TupleData, show
+from mcheck._check.data import Data, MapData, ObjectData, SetData, TupleData, same, show
 from mcheck._check.result import Trace
 from mcheck._report.wording import clip
 
@@ -78,7 +78,7 @@ def children(value: dict[str, Data]) -> dict[str, Data]:
 
 
 def diff(path: str, old: Data, new: Data) -> Iterator[Change]:
-    if _same(old, new):
+    if same(old, new):
         return
     edits: list[Change] = []
     if type(old) is type(new) and getattr(old, "type_name", None) == getattr(new, "type_name", None):
@@ -89,15 +89,6 @@ def diff(path: str, old: Data, new: Data) -> Iterator[Change]:
     yield from edits or [Change(path, "replace", show(old), show(new))]
 
 
-def _same(old: Data, new: Data) -> bool:
-    """Stricter than `==`, for which 1, 1.0 and True are one value."""
-    if old is new:
-        return True
-    if type(old) is not type(new) or old != new:
-        return False
-    return isinstance(old, str | int) or show(old) == show(new)
-
-
 def _diff_keys(path: str, old: dict[str, Data], new: dict[str, Data]) -> Iterator[Change]:
     for key, value in old.items():
         if key not in new:
@@ -105,7 +96,7 @@ def _diff_keys(path: str, old: dict[str, Data], new: dict[str, Data]) -> Iterato
     for key, value in new.items():
         if key not in old:
             yield Change(path + key, "create", new=show(value))
-        elif not _same(old[key], value):
+        elif not same(old[key], value):
             yield from diff(path + key, old[key], value)
 
 

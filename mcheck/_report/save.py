@@ -65,10 +65,10 @@ def _stem(example: Counterexample, out: Path, scope: str) -> str:
 
 def _save(example: Counterexample, out: Path, stem: str) -> Saved:
     trace = write(out / f"{stem}.json", tracefile.dumps(example, out))
-    sources = {"states": trace_dot(example)}
+    sources = {"states": trace_dot(example, whole=False)}
     dot = write(out / f"{stem}.dot", sources["states"].encode())
     if has_events(example.trace()):
-        sources["sequence"] = sequence_dot(example)
+        sources["sequence"] = sequence_dot(example, whole=False)
     pictures, paths, problem = {}, {}, None
     for view, ending in (("sequence", "sequence.svg"), ("states", "svg")):
         if view in sources:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 
 import graphviz
 
@@ -10,6 +11,7 @@ from mcheck._check.result import Step
 from mcheck._check.tracefile import Counterexample
 from mcheck._report import graphviz_io as g
 from mcheck._report import wording
+from mcheck._report.abridge import drawn_states, gap_text
 from mcheck._report.arrows import Box, route
 from mcheck._report.diff import Change, step_changes
 from mcheck._report.sequence import Diagram, Row, diagram
@@ -21,13 +23,18 @@ _BOX_CHARS, _ARROW_CHARS, _NOTE_CHARS = 28, 40, 56
 _MOST_NOTES = 6
 
 
-def sequence_dot(example: Counterexample) -> str:
+def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
+    """A very long trace loses its middle unless `whole`."""
     trace = example.trace()
     content = diagram(trace)
-    sheet = _Sheet(content, heading(example))
+    previous = {after: before for before, after in itertools.pairwise(drawn_states(trace, whole))}
+    drawn = {index: row for index, row in enumerate(content.rows) if row.step in previous}
+    sheet = _Sheet(replace(content, rows=list(drawn.values())), heading(example))
     changes = step_changes(trace)
-    for number, group in itertools.groupby(enumerate(content.rows), lambda pair: pair[1].step):
+    for number, group in itertools.groupby(drawn.items(), lambda pair: pair[1].step):
         rows = dict(group)
+        if previous[number] < number - 1:
+            sheet.banner(gap_text(previous[number], number))
         if number - 1 == trace.owed_from:
             sheet.banner(f"{example.property.name} is owed from here")
         if number - 1 == trace.loop:
@@ -83,7 +90,7 @@ class _Sheet:
             edge_attr={"color": g.BLUE, "arrowsize": "0.8", "penwidth": "1.3"},
         )
         self.names = (f"n{number}" for number in itertools.count())
-        self.boxes: list[tuple[str, Box]] = []  # the node and place of each row
+        self.boxes: dict[int, tuple[str, Box]] = {}  # the node and place of each row that is drawn
         self.channels: dict[str, tuple[float, float]] = {}  # the free strips left and right of each lane
         self.rules: list[float] = []
         self.y = 22.0
@@ -164,20 +171,21 @@ class _Sheet:
         labels = [g.span(line, g.FAULT if row.fault else g.INK) for line in lines]
         place = _fitted(x, y, lines)
         node = self.box(place, labels, row.step, colour, fill)
-        if row.kind == "arrival":
+        if row.kind == "arrival" and (row.sent is None or row.sent in self.boxes):
             origin, start = self.heads[row.peer] if row.sent is None else self.boxes[row.sent]
-            between = [box for _, box in self.boxes[0 if row.sent is None else row.sent + 1 :]]
+            passed = range(0 if row.sent is None else row.sent + 1, index)
+            between = [self.boxes[at][1] for at in passed if at in self.boxes]
             channel = self.channels[row.lane][start.x >= x] + 5 * (index % 4 - 1.5)
             look = {"style": "dashed" if row.fault else "solid", "arrowhead": "tee" if row.lost else "normal"}
             look |= {"pos": route(start, place, between, channel), "class": f"step{row.step}"}
             self.graph.edge(origin, node, color=colour, **look)
-        self.boxes.append((node, place))
+        self.boxes[index] = node, place
 
     def _arrow(self, index: int, row: Row) -> None:
         lines, reply = _lines(row), row.kind == "reply"
         y = self.y + len(lines) * _LINE + 6
         ends = [self.point(self.x[row.lane], y), self.point(self.x[row.peer], y)]
-        self.boxes.append((ends[0], Box(self.x[row.lane], y, 0, 0)))
+        self.boxes[index] = ends[0], Box(self.x[row.lane], y, 0, 0)
         look = {"color": g.FAULT if row.fault else g.FAINT if reply else g.BLUE, "class": f"step{row.step}"}
         self.graph.edge(*(ends[::-1] if reply else ends), style="dashed" if reply else "solid", **look)
         colour = g.FAULT if row.fault else g.FAINT if reply else g.INK

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import graphviz
@@ -11,6 +12,7 @@ from mcheck._check.result import PropertyResult, Step
 from mcheck._check.tracefile import Counterexample
 from mcheck._report import graphviz_io as g
 from mcheck._report import wording
+from mcheck._report.abridge import drawn_states, gap_text
 from mcheck._report.diff import Change, children, step_changes
 from mcheck._report.wording import clip
 
@@ -20,8 +22,13 @@ _NARROW = 4  # a state of this many lines is shown whole in every box
 _TALL = 120  # states in one column of a PNG or PDF, whose pages have a greatest size
 
 
-def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = False) -> str:
-    """`branches` adds the steps that were not taken. `paged` sets a very long trace in columns."""
+def trace_dot(
+    example: Counterexample, *, branches: bool = False, paged: bool = False, whole: bool = True
+) -> str:
+    """`branches` adds the steps that were not taken.
+
+    A very long trace is set in columns if `paged`, and loses its middle unless `whole`.
+    """
     trace = example.trace()
     states, changes = trace.states(), step_changes(trace, in_flight=True)
     last = len(trace.steps)
@@ -34,9 +41,10 @@ def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = 
         node_attr={"shape": "plain", **font},
         edge_attr={"color": g.FAINT, "arrowsize": "0.7", **font},
     )
-    for index, state in enumerate(states):
+    texts: dict[int, str] = {}  # of values, by id: states share those that did not change
+    for previous, index in itertools.pairwise([-1, *drawn_states(trace, whole)]):
         step = trace.steps[index - 1] if index else None
-        rows = _rows(example, index, state, step, changes[index - 1] if index else [])
+        rows = _rows(example, index, states[index], step, changes[index - 1] if index else [], texts)
         fails = index == last and example.property.verdict == "violated"
         colour = g.RED if fails else g.FAULT if step and wording.is_fault(step) else g.RULE
         box = g.table(rows, border=2 if fails else 1, color=colour, cellpadding=3, bgcolor=g.PAPER)
@@ -44,7 +52,11 @@ def trace_dot(example: Counterexample, *, branches: bool = False, paged: bool = 
         if step is None:
             continue
         origin = f"s{index - 1}"
-        if index % column == 0:
+        if previous < index - 1:
+            origin = f"gap{index}"
+            graph.node(origin, g.table([g.row(g.span(gap_text(previous, index), g.FAINT))]), group="c0")
+            graph.edge(f"s{previous}", origin, style="dotted", weight="10", minlen="2")
+        elif index % column == 0:
             origin = f"from{index}"
             graph.node(origin, g.table([g.row(g.span(f"from state {index - 1}", g.FAINT))]))
         fault = {"color": g.FAULT, "style": "dashed", "penwidth": "2"} if wording.is_fault(step) else {}
@@ -96,7 +108,12 @@ def _edge_label(step: Step) -> str:
 
 
 def _rows(
-    example: Counterexample, index: int, state: dict[str, Data], step: Step | None, changes: list[Change]
+    example: Counterexample,
+    index: int,
+    state: dict[str, Data],
+    step: Step | None,
+    changes: list[Change],
+    texts: dict[int, str],
 ) -> list[str]:
     trace = example.trace()
     last = index == len(trace.steps)
@@ -121,7 +138,9 @@ def _rows(
         lines = [line for name in state if name in names for line in _attribute(name, state[name])]
         rows += [g.row(g.span(line)) for line in wording.capped(lines, _MOST)]
     elif len(state) <= _NARROW:
-        same = [f"{name} = {show(value)}" for name, value in state.items() if name not in step.changes]
+        kept = {name: value for name, value in state.items() if name not in step.changes}
+        texts |= {id(value): show(value) for value in kept.values() if id(value) not in texts}
+        same = [f"{name} = {texts[id(value)]}" for name, value in kept.items()]
         rows += [g.row(g.span(line, g.FAINT)) for line in same if len(line) <= _WIDTH // 2]
     if step and step.error and wording.error_summary(step.error) not in example.property.message:
         rows += [g.row(line) for line in g.paragraph(wording.error_summary(step.error), _WIDTH, g.RED)]

@@ -28,7 +28,7 @@ class Reason(NamedTuple):
 
 def code_of(record: Record) -> str:
     """An expression on one line, as it was written if it fits on one."""
-    node = record.node
+    node: ast.expr = record.node
     if node.lineno != node.end_lineno:
         return ast.unparse(node)
     return record.file.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()

@@ -114,7 +114,7 @@ class Recorder:
 
     def owner(self, obj: Any, name: str) -> Any:
         """What to take an attribute from. A `property` of the user's is run here, so as to be recorded."""
-        cls = type(obj)
+        cls: Any = type(obj)
         member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
         if type(member) is not property or hasattr(cls, "__getattr__") or name.startswith("__"):
             return obj

@@ -7,6 +7,7 @@ import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -20,6 +21,7 @@ from typing import Any
 
 from mcheck._compile.values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_count, reduce_error
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
+from mcheck._compile.values.recent import LARGE, is_large, recent_of
 from mcheck._compile.values.terms import ABSENT, Carried, Term, normalise
 from mcheck._model.capture import captures
 from mcheck._model.errors import ModelError
@@ -36,6 +38,7 @@ _NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
+_OWN_TERMS = frozenset({str, int, bytes, type(None)})
 _MUTABLE = (list, set, dict, LooseSet, deque, OrderedDict, defaultdict)
 ASYNCIO_OBJECT = (
     "a task, a future, or an asyncio Lock, Event or Queue that has a waiter, and a state cannot hold those. "
@@ -116,7 +119,7 @@ class Freezer:
         if kind is tuple:
             term = ("tuple", *self._all(obj))
         elif kind in _MUTABLE:
-            term = self._mutable(obj, self._contents)
+            term = self._mutable(obj, self._large if len(obj) > LARGE else self._contents)
         else:
             term = self._other(obj, kind)
         self._depth -= 1
@@ -126,7 +129,17 @@ class Freezer:
         self._size += len(items)
         if self._size > MAX_SIZE:
             raise Uncapturable(_TOO_LARGE)
+        return self._terms(items)
+
+    def _terms(self, items: Any) -> list[Term]:
+        if len(items) > LARGE and _OWN_TERMS.issuperset(map(type, items)):
+            return list(items)
         return [self.term(item) for item in items]
+
+    def _large(self, obj: Any) -> Term:
+        if not is_large(obj):
+            return self._contents(obj)
+        return recent_of(self.codec).made_of(obj, lambda: self._contents(obj), self._ordered)
 
     def _mutable(self, obj: object, build: Callable[[Any], Term]) -> Term:
         key = id(obj)
@@ -166,7 +179,7 @@ class Freezer:
         if not issubclass(kind, dict):
             return self.term(kind.__getnewargs__(obj)[0])
         keys = self._all(kind.keys(obj))
-        pairs = [(":", key, self.term(value)) for key, value in zip(keys, kind.values(obj), strict=True)]
+        pairs = list(zip(repeat(":"), keys, self._terms(kind.values(obj))))
         if self._ordered or kind is OrderedDict:
             return ("OrderedDict" if kind is OrderedDict else "ordered", *pairs)
         if len(keys) > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from mcheck._compile.rewriting.loans import borrowing
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import Attributes, Freezer
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
+from mcheck._compile.values.recent import LARGE, recent_of
 from mcheck._compile.values.terms import ABSENT, Term, order_key
 from mcheck._model.capture import captures
 from mcheck._model.network import Parcel
@@ -82,21 +83,48 @@ class Thawer:
         """Put a container's contents in it, past whatever a subclass overrides."""
         tag = term[0]
         if tag == "list":
-            list.extend(obj, map(self.thaw, term[1:]))
+            list.extend(obj, self._members(term, term[1:]))
         elif tag == "set":
             self.sets = self.sets or len(term[1]) > 1
-            set.update(obj, map(self.thaw, term[1]))
+            set.update(obj, self._members(term, term[1]))
         elif tag == "deque":
             deque.__init__(obj, (), term[1])
-            deque.extend(obj, map(self.thaw, term[2:]))
+            deque.extend(obj, self._members(term, term[2:]))
         elif tag == "defaultdict":
             obj.default_factory = self.thaw(term[1])
             self._fill(obj, term[2])
+        elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE and not self.loose:
+            self._fill_large(obj, term)
         else:
             put = OrderedDict.__setitem__ if tag == "OrderedDict" else dict.__setitem__
-            for _, key, value in self._entries(term[1]) if tag == "dict" else term[1:]:
+            for _, key, value in self._arranged(self._entries(term[1])) if tag == "dict" else term[1:]:
                 put(obj, self.thaw(key), self.thaw(value))
         return obj
+
+    def _members(self, term: Term, parts: Collection[Term]) -> Iterable[Any]:
+        """Those of a large container are built once, if they are all immutable."""
+        if len(parts) <= LARGE or self.loose:
+            return map(self.thaw, parts)
+        recent, fresh = recent_of(self.codec), self.fresh
+        _, members = recent.find(id(term)) or (term, list(map(self.thaw, parts)))
+        if self.fresh == fresh:
+            recent.keep(id(term), (term, members))
+        return members  # type: ignore[no-any-return]
+
+    def _fill_large(self, obj: Any, term: Term) -> None:
+        """The same for a dict, whose entries an audit may want in another order."""
+        recent, fresh, is_free = recent_of(self.codec), self.fresh, term[0] == "dict"
+        _, entries, pairs = recent.find(id(term)) or (
+            term,
+            self._entries(term[1]) if is_free else term[1:],
+            {},
+        )
+        arranged = self._arranged(entries) if is_free else entries
+        if not pairs:
+            pairs = {id(entry): (self.thaw(entry[1]), self.thaw(entry[2])) for entry in arranged}
+        if self.fresh == fresh:
+            recent.keep(id(term), (term, entries, pairs))
+        dict.update(obj, map(pairs.__getitem__, map(id, arranged)))
 
     def _entries(self, bag: frozenset[Term]) -> list[Term]:
         entries = [entry[2] if entry[0] == "copy" else entry for entry in bag]
@@ -108,7 +136,10 @@ class Thawer:
             entries = [by_key[key] for key in order]
         else:
             entries.sort(key=order_key)
-        return self.arrange(entries) if self.arrange else entries
+        return entries
+
+    def _arranged(self, entries: list[Term]) -> list[Term]:
+        return self.arrange(entries) if self.arrange and len(entries) > 1 else entries
 
     def _tuple(self, term: Term, _: object) -> Any:
         return tuple([self.thaw(part) for part in term[1:]])
