@@ -7,6 +7,8 @@ from operator import is_
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from mcheck._compile.values.loose import LooseSet
+
 T = TypeVar("T")
 
 LARGE = 200  # members; a smaller container is walked each time
@@ -32,13 +34,17 @@ class Recent:
 
     def made_of(self, container: Any, make: Callable[[], T], way: Hashable = None) -> T:
         """What `make` gives for a list, set or dict, or gave for one with the very same immutable members."""
-        members = [*container, *container.values()] if type(container) is dict else [*container]
+        members = list(set.__iter__(container) if type(container) is LooseSet else container)
+        members += container.values() if type(container) is dict else ()
         key = type(container), way, len(members), id(members[0]), id(members[-1])
         earlier: tuple[list[Any], T] | None = self.find(key)
         if earlier and all(map(is_, members, earlier[0])):
             return earlier[1]
         made = make()
         if self._are_fixed(members):
+            if isinstance(made, Hashable):  # equal terms become one object, which compares at once
+                made = self.find(made) or made
+                self.keep(made, made)
             self.keep(key, (members, made))
         return made
 
@@ -52,7 +58,7 @@ class Recent:
 
 
 def is_large(obj: Any) -> bool:
-    return type(obj) in (list, set, dict) and len(obj) > LARGE
+    return type(obj) in (list, set, LooseSet, dict) and len(obj) > LARGE
 
 
 _of_runs: WeakKeyDictionary[Any, Recent] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from types import CellType, FunctionType, MappingProxyType, MethodType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mcheck._compile.rewriting.loans import borrowing
 from mcheck._compile.values.codec import Codec
@@ -22,6 +22,15 @@ from mcheck._model.symmetric import Symmetric, identity
 
 T = TypeVar("T")
 _FILLED_LATER = {"list": list, "set": set, "dict": dict, "ordered": dict, "OrderedDict": OrderedDict}
+
+
+class _Built(NamedTuple):
+    """A large dict."""
+
+    term: Term
+    entries: list[Term]
+    pairs: dict[int, tuple[Any, Any]]  # by the id of an entry
+    whole: dict[Any, Any]
 
 
 class Thawer:
@@ -93,7 +102,7 @@ class Thawer:
         elif tag == "defaultdict":
             obj.default_factory = self.thaw(term[1])
             self._fill(obj, term[2])
-        elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE and not self.loose:
+        elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE:
             self._fill_large(obj, term)
         else:
             put = OrderedDict.__setitem__ if tag == "OrderedDict" else dict.__setitem__
@@ -103,28 +112,28 @@ class Thawer:
 
     def _members(self, term: Term, parts: Collection[Term]) -> Iterable[Any]:
         """Those of a large container are built once, if they are all immutable."""
-        if len(parts) <= LARGE or self.loose:
+        if len(parts) <= LARGE:
             return map(self.thaw, parts)
-        recent, fresh = recent_of(self.codec), self.fresh
-        _, members = recent.find(id(term)) or (term, list(map(self.thaw, parts)))
+        recent, key, fresh = recent_of(self.codec), (id(term), self.loose), self.fresh
+        _, members = recent.find(key) or (term, list(map(self.thaw, parts)))
         if self.fresh == fresh:
-            recent.keep(id(term), (term, members))
+            recent.keep(key, (term, members))
         return members  # type: ignore[no-any-return]
 
     def _fill_large(self, obj: Any, term: Term) -> None:
         """The same for a dict, whose entries an audit may want in another order."""
         recent, fresh, is_free = recent_of(self.codec), self.fresh, term[0] == "dict"
-        _, entries, pairs = recent.find(id(term)) or (
-            term,
-            self._entries(term[1]) if is_free else term[1:],
-            {},
-        )
+        built: _Built | None = recent.find((id(term), self.loose))
+        entries = built.entries if built else self._entries(term[1]) if is_free else term[1:]
         arranged = self._arranged(entries) if is_free else entries
-        if not pairs:
+        if built is None:
             pairs = {id(entry): (self.thaw(entry[1]), self.thaw(entry[2])) for entry in arranged}
-        if self.fresh == fresh:
-            recent.keep(id(term), (term, entries, pairs))
-        dict.update(obj, map(pairs.__getitem__, map(id, arranged)))
+            built = _Built(term, entries, pairs, dict(pairs[id(entry)] for entry in entries))
+            if self.fresh == fresh:
+                recent.keep((id(term), self.loose), built)
+        dict.update(
+            obj, built.whole if arranged is entries else map(built.pairs.__getitem__, map(id, arranged))
+        )
 
     def _entries(self, bag: frozenset[Term]) -> list[Term]:
         entries = [entry[2] if entry[0] == "copy" else entry for entry in bag]
