@@ -172,7 +172,8 @@ def _encoder(kind: Any) -> Callable[[Any], Any]:
     if kind is Source:
         return functools.cache(lambda at: vars(at) | {"file": Path(short_path(at.file)).as_posix()})
     if dataclasses.is_dataclass(kind):
-        parts = {name: _encoder(item) for name, item in _field_types(kind).items()}
+        cls: Any = kind
+        parts = {name: _encoder(item) for name, item in _field_types(cls).items()}
         return lambda record: {name: encode(getattr(record, name)) for name, encode in parts.items()}
     if origin in (types.UnionType, typing.Union):
         present = _encoder(args[0])

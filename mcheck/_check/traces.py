@@ -99,7 +99,8 @@ class Retelling:
         """Find the choices that reach the next state. A real dict may list options in another order."""
         route, instance = self.route, self.route.taken[position]
         target = route.states[position + 1] if position + 1 < len(route.states) else None
-        guessing = instance.rule in self._choosing or position in route.scripts
+        # The search's choices cost a run to find. A process needs them: `is_at` cannot see its locals.
+        guessing = instance.rule.process or instance.rule in self._choosing or position in route.scripts
         script: list[int] | None = self._guess(position, target) if guessing else []
         while script is not None:
             run, self.error = self.stepper.take(instance, script)
@@ -110,11 +111,11 @@ class Retelling:
             ):
                 self.scripts.append([choice.index for choice in run.choices])
                 return run
-            if run.widths and instance.rule not in self._choosing:
-                self._choosing.add(instance.rule)
+            if run.widths and not guessing and instance.rule not in self._choosing:
                 script, guessing = self._guess(position, target), True
             else:
                 script, guessing = [] if guessing and run.widths else run.next_script(), False
+            self._choosing.add(instance.rule)
             self.stepper.close()
             self.stepper = self._advanced(position)
         raise irreproducible(instance, position + 1)

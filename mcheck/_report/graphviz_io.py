@@ -32,6 +32,7 @@ def span(text: str, colour: str = INK, *, bold: bool = False) -> str:
         return " " * bool(text)
     # Graphviz expands \N and its like even here, and its parser trips on a bare "]".
     escaped = html.escape(inert(text)).replace("\\", "\\\\").replace("]", "&#93;")
+    escaped = "&#160;" + escaped[1:] if text.startswith("  ") else escaped  # it would drop the first
     return f'<font color="{colour}">{f"<b>{escaped}</b>" if bold else escaped}</font>'
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from mcheck._check.data import Data, show
 from mcheck._check.data import clip as clip
-from mcheck._check.result import Choice, Event, Explanation, PropertyResult, Source, Step, Trace
+from mcheck._check.result import Choice, Event, PropertyResult, Source, Step, Trace
 from mcheck._check.tracefile import Counterexample, show_param
 from mcheck._model.calls import ARRIVES, REPLY_LOST, REQUEST_LOST
 
@@ -167,12 +167,14 @@ def loop_text(trace: Trace) -> str:
     return f"back in the state {'after' if trace.loop else 'at'} {state_name(trace.loop)}: {steps} for ever"
 
 
-def explanation_lines(explanation: Explanation, name_state: bool) -> list[str]:
+def explanation_lines(found: PropertyResult) -> list[str]:
     """The parts of a property that failed, each with its place unless the one before has the same."""
-    state = explanation.state
+    if found.explanation is None:
+        return []
+    state, name_state = found.explanation.state, found.kind == "eventually"
     lines = [f"{'after' if state else 'at'} {state_name(state)}:"] if name_state else []
-    source = None
-    for part in explanation.parts:
+    source = found.source
+    for part in found.explanation.parts:
         margin = "  " * (min(part.depth, _MOST_INDENT) + name_state)
         claim = margin + part.code + {True: " is true", False: " is false", None: ""}[part.truth]
         values = [f"{code} = {text}" for code, text in part.values.items()]
@@ -189,7 +191,7 @@ def explanation_lines(explanation: Explanation, name_state: bool) -> list[str]:
 
 def failure_details(found: PropertyResult) -> list[str]:
     """What else explains a violation, after its message."""
-    details = explanation_lines(found.explanation, found.kind == "eventually") if found.explanation else []
+    details = explanation_lines(found)
     if found.within is not None:
         most = "no bound exists" if found.worst_case is None else f"the worst case is {found.worst_case:,}"
         details.append(f"allowed {steps_text(found, found.within)}; {most}")

@@ -235,7 +235,7 @@ def test_what_is_lacking_at_the_end_is_named(kind, tmp_path):
 
 def test_a_goal_that_comes_late_is_explained_where_it_is_still_false(tmp_path):
     found = violation(tmp_path, "return self.x == 2", "eventually(within=0)")
-    assert explanation_lines(found.explanation, True)[0] == "at the start:"
+    assert explanation_lines(found)[0] == "at the start:"
     assert told(found) == ["self.x == 2: False | self.x=1"]
 
 

@@ -29,6 +29,7 @@ from mcheck._compile.guarding.purity import (
 )
 from mcheck._compile.guarding.snapshot import Variable
 from mcheck._compile.resuming.frames import Hidden, function_of
+from mcheck._compile.rewriting.closures import was_made
 from mcheck._compile.rewriting.instrument import Instruments
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import immutable_term
@@ -176,7 +177,9 @@ class Lookout:
         code = function.__code__
         self._instruments.offer(function)
         watched = self._strangers.get(_place(code))
-        if watched is not None and function not in watched and self._predates_the_run(code):
+        if watched is None or function in watched or was_made(function):
+            return
+        if self._predates_the_run(code):
             watched.add(function)
             self._outside.add(function, Variable("the function", code.co_name, code.co_name))
 

@@ -9,8 +9,8 @@ from operator import ior, isub
 from typing import Any
 
 from mcheck._compile.rewriting import narrow
+from mcheck._compile.rewriting.closures import note_made
 from mcheck._compile.rewriting.filters import Filter
-from mcheck._compile.rewriting.loans import borrowing
 from mcheck._compile.rewriting.standins import BORROWING, MILD_CONSUMERS, callee, type_of
 from mcheck._compile.values import loose
 from mcheck._compile.values.loose import ordered_copy, shown
@@ -19,7 +19,7 @@ from mcheck._model import runtime
 from mcheck._model.runtime import Host, current
 from mcheck._model.symmetric import Symmetric
 
-__all__ = ["borrowing", "callee", "ordered_copy", "shown", "type_of"]  # the hooks that other modules define
+__all__ = ["callee", "note_made", "ordered_copy", "shown", "type_of"]  # the hooks that other modules define
 
 
 def unwind() -> None:

@@ -14,8 +14,8 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakSet
 
+from mcheck._compile.rewriting.closures import take_survivors
 from mcheck._compile.rewriting.definitions import functions_in, scopes_of
-from mcheck._compile.rewriting.loans import borrowing, recall
 from mcheck._compile.rewriting.sources import Source, read_source
 
 _lock = RLock()
@@ -23,6 +23,7 @@ _entered: list[Instruments] = []
 _sources: dict[int, Source] = {}  # by id: every file that was rewritten
 _originals: dict[int, CodeType] = {}  # by the id of rewritten code, which its source keeps alive
 _tried: dict[int, CodeType] = {}  # by id
+_swapped: WeakSet[FunctionType] = WeakSet()
 _by_file: dict[str, Source] = {}
 _scopes: dict[int, dict[str, Any]] = {}  # by id: the namespaces that were searched
 _waiting: dict[str, WeakSet[FunctionType]] = {}  # by the name of a file that is not covered yet
@@ -53,10 +54,10 @@ class Instruments:
             _entered.remove(self)
             self.forget_seen()
             if not _entered:
-                for function in recall():
+                for function in [*_swapped, *take_survivors()]:
                     if original := _originals.get(id(function.__code__)):
                         function.__code__ = original
-                for table in (_sources, _originals, _tried, _by_file, _scopes, _waiting):
+                for table in (_sources, _originals, _tried, _by_file, _scopes, _waiting, _swapped):
                     table.clear()
         finally:
             _lock.release()
@@ -92,7 +93,8 @@ class Instruments:
         _tried[id(live)] = live
         if rewritten := source.rewritten(live):
             _note(live, rewritten, source)
-            borrowing(function).__code__ = rewritten
+            _swapped.add(function)
+            function.__code__ = rewritten
         return rewritten is not None
 
     def is_blind(self, code: CodeType) -> bool:

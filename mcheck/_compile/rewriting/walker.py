@@ -116,7 +116,7 @@ class Walker:
         if body := node.body[documented:]:
             node.body = node.body[:documented] + self._block(body)
         self._function, self._in_finally = outer
-        node.decorator_list.append(self._named_hook("borrowing", node))
+        node.decorator_list.append(self._named_hook("note_made", node))
         return node
 
     _on_AsyncFunctionDef = _on_FunctionDef
@@ -130,7 +130,7 @@ class Walker:
             outer, self._function = self._function, node
             node.body = self._probed(self.visit(body))
             self._function = outer
-        return self._hook("borrowing", node, node)
+        return self._hook("note_made", node, node)
 
     def _on_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self._parts(node, "body")

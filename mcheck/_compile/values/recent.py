@@ -36,7 +36,7 @@ class Recent:
         """What `make` gives for a list, set or dict, or gave for one with the very same immutable members."""
         members = list(set.__iter__(container) if type(container) is LooseSet else container)
         members += container.values() if type(container) is dict else ()
-        key = type(container), way, len(members), id(members[0]), id(members[-1])
+        key = id(type(container)), way, len(members), id(members[0]), id(members[-1])
         earlier: tuple[list[Any], T] | None = self.find(key)
         if earlier and all(map(is_, members, earlier[0])):
             return earlier[1]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from mcheck._compile.rewriting.loans import borrowing
+from mcheck._compile.rewriting.closures import note_made
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import Attributes, Freezer
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
@@ -118,7 +118,7 @@ class Thawer:
         _, members = recent.find(key) or (term, list(map(self.thaw, parts)))
         if self.fresh == fresh:
             recent.keep(key, (term, members))
-        return members  # type: ignore[no-any-return]
+        return members
 
     def _fill_large(self, obj: Any, term: Term) -> None:
         """The same for a dict, whose entries an audit may want in another order."""
@@ -214,7 +214,7 @@ class Thawer:
 
     def _function(self, term: Term, _: object) -> Any:
         code, scope, defaults, keywords, closure, attributes = map(self.thaw, term[1:])
-        function = borrowing(FunctionType(code, scope, None, defaults, closure))
+        function = note_made(FunctionType(code, scope, None, defaults, closure))
         function.__kwdefaults__ = dict(keywords) or None
         vars(function).update(attributes)
         return function
