@@ -32,6 +32,7 @@ def span(text: str, colour: str = INK, *, bold: bool = False) -> str:
         return " " * bool(text)
     # Graphviz expands \N and its like even here, and its parser trips on a bare "]".
     escaped = html.escape(inert(text)).replace("\\", "\\\\").replace("]", "&#93;")
+    escaped = "&#160;" + escaped[1:] if text.startswith("  ") else escaped  # it would drop the first
     return f'<font color="{colour}">{f"<b>{escaped}</b>" if bold else escaped}</font>'
 
 
@@ -39,10 +40,15 @@ def wrap(text: str, width: int, most: int = 6) -> list[str]:
     lines = [
         piece
         for line in inert_lines(text[: 4 * width * most])
-        for piece in ([line] if len(line) <= width else textwrap.wrap(line, width, break_on_hyphens=False))
+        for piece in ([line] if len(line) <= width else _wrapped(line, width))
         if piece.strip()
     ]
     return capped(lines, most)
+
+
+def _wrapped(line: str, width: int) -> list[str]:
+    margin = " " * min(len(line) - len(line.lstrip()), width // 2)
+    return textwrap.wrap(line, width, subsequent_indent=margin, break_on_hyphens=False)
 
 
 def paragraph(text: str, width: int, colour: str = INK, *, bold: bool = False) -> list[str]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import CellType, FunctionType, MappingProxyType, MethodType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from mcheck._compile.rewriting.closures import note_made
 from mcheck._compile.values.codec import Codec
 from mcheck._compile.values.freeze import Attributes, Freezer
 from mcheck._compile.values.loose import LooseFrozenset, LooseSet
+from mcheck._compile.values.recent import LARGE, recent_of
 from mcheck._compile.values.terms import ABSENT, Term, order_key
 from mcheck._model.capture import captures
 from mcheck._model.network import Parcel
@@ -20,6 +22,15 @@ from mcheck._model.symmetric import Symmetric, identity
 
 T = TypeVar("T")
 _FILLED_LATER = {"list": list, "set": set, "dict": dict, "ordered": dict, "OrderedDict": OrderedDict}
+
+
+class _Built(NamedTuple):
+    """A large dict."""
+
+    term: Term
+    entries: list[Term]
+    pairs: dict[int, tuple[Any, Any]]  # by the id of an entry
+    whole: dict[Any, Any]
 
 
 class Thawer:
@@ -81,21 +92,48 @@ class Thawer:
         """Put a container's contents in it, past whatever a subclass overrides."""
         tag = term[0]
         if tag == "list":
-            list.extend(obj, map(self.thaw, term[1:]))
+            list.extend(obj, self._members(term, term[1:]))
         elif tag == "set":
             self.sets = self.sets or len(term[1]) > 1
-            set.update(obj, map(self.thaw, term[1]))
+            set.update(obj, self._members(term, term[1]))
         elif tag == "deque":
             deque.__init__(obj, (), term[1])
-            deque.extend(obj, map(self.thaw, term[2:]))
+            deque.extend(obj, self._members(term, term[2:]))
         elif tag == "defaultdict":
             obj.default_factory = self.thaw(term[1])
             self._fill(obj, term[2])
+        elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE:
+            self._fill_large(obj, term)
         else:
             put = OrderedDict.__setitem__ if tag == "OrderedDict" else dict.__setitem__
-            for _, key, value in self._entries(term[1]) if tag == "dict" else term[1:]:
+            for _, key, value in self._arranged(self._entries(term[1])) if tag == "dict" else term[1:]:
                 put(obj, self.thaw(key), self.thaw(value))
         return obj
+
+    def _members(self, term: Term, parts: Collection[Term]) -> Iterable[Any]:
+        """Those of a large container are built once, if they are all immutable."""
+        if len(parts) <= LARGE:
+            return map(self.thaw, parts)
+        recent, key, fresh = recent_of(self.codec), (id(term), self.loose), self.fresh
+        _, members = recent.find(key) or (term, list(map(self.thaw, parts)))
+        if self.fresh == fresh:
+            recent.keep(key, (term, members))
+        return members
+
+    def _fill_large(self, obj: Any, term: Term) -> None:
+        """The same for a dict, whose entries an audit may want in another order."""
+        recent, fresh, is_free = recent_of(self.codec), self.fresh, term[0] == "dict"
+        built: _Built | None = recent.find((id(term), self.loose))
+        entries = built.entries if built else self._entries(term[1]) if is_free else term[1:]
+        arranged = self._arranged(entries) if is_free else entries
+        if built is None:
+            pairs = {id(entry): (self.thaw(entry[1]), self.thaw(entry[2])) for entry in arranged}
+            built = _Built(term, entries, pairs, dict(pairs[id(entry)] for entry in entries))
+            if self.fresh == fresh:
+                recent.keep((id(term), self.loose), built)
+        dict.update(
+            obj, built.whole if arranged is entries else map(built.pairs.__getitem__, map(id, arranged))
+        )
 
     def _entries(self, bag: frozenset[Term]) -> list[Term]:
         entries = [entry[2] if entry[0] == "copy" else entry for entry in bag]
@@ -107,7 +145,10 @@ class Thawer:
             entries = [by_key[key] for key in order]
         else:
             entries.sort(key=order_key)
-        return self.arrange(entries) if self.arrange else entries
+        return entries
+
+    def _arranged(self, entries: list[Term]) -> list[Term]:
+        return self.arrange(entries) if self.arrange and len(entries) > 1 else entries
 
     def _tuple(self, term: Term, _: object) -> Any:
         return tuple([self.thaw(part) for part in term[1:]])
@@ -173,7 +214,7 @@ class Thawer:
 
     def _function(self, term: Term, _: object) -> Any:
         code, scope, defaults, keywords, closure, attributes = map(self.thaw, term[1:])
-        function = FunctionType(code, scope, None, defaults, closure)
+        function = note_made(FunctionType(code, scope, None, defaults, closure))
         function.__kwdefaults__ = dict(keywords) or None
         vars(function).update(attributes)
         return function
