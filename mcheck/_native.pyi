@@ -8,7 +8,7 @@ witness, which parent, which lasso, which member of an orbit) goes by *content h
 """
 
 from collections.abc import Sequence
-from typing import Final, Literal, Protocol, TypeAlias
+from typing import Any, Final, Literal, Protocol, TypeAlias
 
 VERSION: Final[str]
 
@@ -27,11 +27,26 @@ RAISED: Final[int]  # group 0: the witness of this group has an action with a ra
 
 # The writes of a branch are flat (slot, value, slot, value, ...); None is a branch that raised. An
 # action is enabled if a branch raises or changes the state. Each branch of an enabled action that
-# does not raise is an edge, and is counted as a transition if it changes the state.
+# does not raise is an edge, and is counted as a transition if it changes the state. The core numbers
+# branches by how much they add to the content hash, with those that raise last.
 _Branches: TypeAlias = Sequence[Sequence[int] | None]
 _Stop: TypeAlias = Literal["states", "memory", "poll"]
 # A path is (state, step, state, step, ..., state).
 _Path: TypeAlias = list[int]
+
+# The virtual machine's names for things, in the order of their numbers. native/vm/ explains each.
+TYPES: Final[list[str]]
+OPERATORS: Final[list[str]]
+OPERATIONS: Final[list[str]]
+QUESTIONS: Final[list[str]]
+LOOKUPS: Final[list[str]]
+BUILTINS: Final[list[str]]
+
+# One of the machine's values: the integer n is 2n + 1, and a constant is twice its number.
+_Reference: TypeAlias = int
+# Why the machine left a run to Python: the text, the user's file and line, and whether order mattered.
+_Reason: TypeAlias = tuple[str, str | None, int, bool]
+_Lesson: TypeAlias = tuple[Sequence[int] | None, _Branches | bool, Sequence[int]]
 
 class _Model(Protocol):
     """Called on the thread that called the core, while no other thread of the core is running.
@@ -40,9 +55,7 @@ class _Model(Protocol):
     ends the core's call and is passed on, with the store left readable.
     """
 
-    def learn(
-        self, step: int, state: bytes, before: bytes | None, /
-    ) -> tuple[Sequence[int] | None, _Branches | bool, Sequence[int]]:
+    def learn(self, step: int, state: bytes, before: bytes | None, /) -> _Lesson:
         """Run a step that fell off its tree, and give (reads, outcome, tags).
 
         Reads are distinct slots, `~slot` for one of `before`; their values are those of the vectors.
@@ -51,21 +64,45 @@ class _Model(Protocol):
         state and not recorded. Steps added during the call are evaluated on this state too. Misses
         of one state come in a row, with the same `bytes` object where possible.
         """
+    def vouch(self, step: int, state: bytes, before: bytes | None, /) -> _Lesson:
+        """Run a translated step in Python, for the core to compare with what the machine gives."""
+    def fell_back(self, step: int, reason: _Reason, /) -> None:
+        """The machine gave up on a run, so `learn` comes next."""
+    def disagreed(self, step: int, /) -> None:
+        """The machine and `vouch` gave different outcomes. This has to raise."""
     def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
         """The (slot, value) that this one becomes when identities a and b are swapped; never value 0."""
     def poll(self) -> bool:
         """Called about ten times a second during long calls. True stops the call."""
+
+class _Oracle(Protocol):
+    """Tells the machine what it cannot work out. Each answer is kept for good."""
+
+    @property
+    def absent(self) -> object:
+        """Stands for the value of an empty slot."""
+    def ask(self, question: int, a: Any, b: Any, /) -> _Reference: ...
+    def rebuild(self, type_: int, cls: Any, items: tuple[Any, ...], extra: Any, /) -> Any:
+        """The Python object for a container that the machine made."""
+    def refuse_closure(self) -> _Reference:
+        """The refusal for a function that the machine made, which has no Python object."""
 
 class Stopped(Exception):
     """`poll` stopped a call that has no other way to say so."""
 
 class Core:
     def __init__(
-        self, model: _Model, *, threads: int = 1, symmetry: Sequence[int] = (), constant_hash: bool = False
+        self,
+        model: _Model | None,
+        *,
+        threads: int = 1,
+        symmetry: Sequence[int] = (),
+        constant_hash: bool = False,
     ) -> None:
         """`symmetry` gives the size of each set of identities, which are numbered across the sets.
 
-        `constant_hash` sends every state to one bucket of the store, for tests.
+        A core with no model can only number slots and values. `constant_hash`
+        sends every state to one bucket of the store, for tests.
         """
 
     # The model grows through these.
@@ -91,6 +128,8 @@ class Core:
     # Breadth-first search: add, seal, then check, expand, seal until a level is empty.
     def add(self, state: bytes, /) -> int:
         """Put a state's canonical form in the open level unless it is stored, and give its index."""
+    def add_all(self, vectors: bytes, size: int, /) -> None:
+        """`add` each of some vectors of `size` bytes that are joined together."""
     def seal(self) -> int:
         """Close the open level, make it the current one, and give its size."""
     def check(self) -> _Stop | None:
@@ -127,7 +166,7 @@ class Core:
 
     # The graph. Edges are derived from the learned paths on demand; the search stores none.
     def build_graph(self, levels: int, order: Sequence[int], /) -> None:
-        """Derive the edges among the first `levels` levels, with each state's sorted by step, then branch.
+        """Derive the edges among the first `levels` levels, with each state's sorted by step, then hash.
 
         `order` lists every action in the order wanted. Edges that leave those levels are dropped.
         """
@@ -174,3 +213,52 @@ class Core:
         """The rank that a canonical state belongs to, which follows from its content hash."""
     def outbox(self, rank: int, /) -> bytes:
         """Take the batch queued for a rank."""
+
+    # The virtual machine runs translated steps in place of `learn`, on any thread.
+    def attach(self, oracle: _Oracle, records: bool, /) -> None:
+        """Start the machine. Unless it `records`, none of its runs becomes a path of a tree."""
+    def constant(
+        self,
+        type_: int,
+        flags: int,
+        mode: int,
+        cls: _Reference,
+        extra: _Reference,
+        handle: object,
+        items: Sequence[_Reference],
+        length: int,
+        /,
+    ) -> _Reference:
+        """Make a permanent value. The arguments are the fields of `Object` in native/vm/value.h."""
+    def set_class(self, type_: int, cls: _Reference, /) -> None:
+        """Name the Python class of one of the machine's own types."""
+    def code(
+        self,
+        instructions: Sequence[int],
+        operands: Sequence[int],
+        initial: Sequence[_Reference],
+        names: _Reference,
+        positional: int,
+        positional_only: int,
+        flags: int,
+        file: str | None,
+        /,
+    ) -> _Reference:
+        """Make the code of a function. The arguments are the fields of `Code` in native/vm/code.h."""
+    def add_attribute(self, header: int, splits: bool, ordered: bool, /) -> int:
+        """Number an attribute of a host, given its first slot."""
+    def add_item(self, attribute: int, slot: int, key: _Reference, /) -> None:
+        """Say which slot holds a key of an attribute that splits."""
+    def translate(self, step: int, routine: int, function: _Reference, arguments: _Reference, /) -> None:
+        """Run a step as this call from now on. Steps with one `routine` are vouched for and timed as one."""
+    def spending(self, routine: int, /) -> tuple[int, int, float, bytes]:
+        """Its runs, paths and seconds, and a byte for each slot: 1 if a recorded path read it."""
+    def enumerate(
+        self, function: _Reference, base: bytes, script: Sequence[int], most: int, variant: int, /
+    ) -> tuple[_Reason | None, tuple[int, bytes, bytes, bytes, bytes | None, int, int, int] | None]:
+        """Run up to `most` branches of `__init__` from a script on, with sets in the order `variant`.
+
+        Gives why it could not, or: the number of states; their vectors; their scripts, each after its
+        length; the positions of those that ran new code; the next script; a hash of all the states; the
+        size of the largest set whose order was used; and the number of sets that were put in order.
+        """

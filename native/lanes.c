@@ -165,7 +165,7 @@ INLINE bool pass_node(Worker *w, const Forest *f, Item item) {
     Item *walking = w->walking.at + w->walking.len, *leaves = w->leaves.at + w->leaves.len;
     const Class *classes = w->classes.at + split->first;
     if (split->count <= FEW_CLASSES) {
-        for (const Class *class = classes, *end = class + split->count; class < end; class++)
+        for (const Class *class = classes, *end = class + split->count; class < end; class ++)
             file_item(&walking, &leaves, pass_class(f, node, item, *class));
     } else {
         for (LaneSet rest = item.lanes; rest;) {

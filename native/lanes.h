@@ -57,8 +57,8 @@ struct Worker {
     VEC(Class) classes;
     VEC(u8) owners; /* for a slot with many classes, that of each lane */
     VEC(Item) walking, leaves;
-    Vm *vm;      /* made when first needed */
-    Words fresh; /* the outcomes that it gave in the last walk */
+    Vm *vm;         /* made when first needed */
+    Words fresh;    /* the outcomes that it gave in the last walk */
     Numbers lately; /* how often it has met each path */
     Words wishes;   /* for paths to be recorded */
     size_t wish_count;

@@ -157,8 +157,8 @@ static bool keep_outcome(Worker *w, u32 step, LaneSet lane) {
     if (first + words >= 1 << 29 || !RESERVE(&c->budget, w->fresh, first + words))
         return false;
     w->fresh.len += words;
-    fill_outcome(&c->layout, (Outcome *)(w->fresh.at + first), c->forest.steps.at[step].marks, vm->code.at, vm->branches,
-                 vm->code.len);
+    fill_outcome(&c->layout, (Outcome *)(w->fresh.at + first), c->forest.steps.at[step].marks, vm->code.at,
+                 vm->branches, vm->code.len);
     return PUSH(&c->budget, w->leaves, (Item){(Ref)first << 2 | IS_FRESH, step, lane});
 }
 

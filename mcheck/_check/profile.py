@@ -26,7 +26,7 @@ def _rules(compiled: Compiled) -> Iterator[tuple[Rule, Tally]]:
 
 
 def _reads(compiled: Compiled, reads: Iterable[int]) -> str:
-    """The attributes that most keep its paths from being reused, as in "x (1,001 values) and log (12 items)"."""
+    """The attributes that most keep paths from being reused, as in "x (1,001 values) and log (12 parts)"."""
     layout = compiled.layout
     counts: dict[Cell, list[int]] = {}
     for slot in {layout.slots[~read if read < 0 else read] for read in reads}:

@@ -131,7 +131,10 @@ class PropertyResult:
 
 @dataclass(frozen=True)
 class Cost:
-    """What `__init__`, a step or a property cost. In Python, its widest read took `width` slots of `attribute`."""
+    """What `__init__`, a step or a property cost.
+
+    In Python, its widest read took `width` slots of `attribute`.
+    """
 
     name: str
     calls: int

@@ -62,8 +62,9 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
         notes.append(f"symmetry was not used, because {session.shape.full_graph}")
     if session.shape.in_python:
         notes.append(
-            f"every step ran in Python, which is slow, because the core's translation of {session.shape.in_python} "
-            "did not agree with it. This is a bug in mcheck; the verdict does not rest on the translation"
+            "every step ran in Python, which is slow, because the core's translation of "
+            f"{session.shape.in_python} did not agree with it. This is a bug in mcheck; the verdict does not "
+            "rest on the translation"
         )
     known: dict[str, Any] = {
         "protocol": session.cls.__name__,

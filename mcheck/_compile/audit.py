@@ -37,7 +37,7 @@ class Auditor:
         self.widest = 0  # the largest collection whose order could have mattered
 
     def outcome(self, instance: Instance, suspected: bool = False) -> Outcome:
-        """The audited outcome of an instance in the explorer's state. If `suspected`, no order is left out."""
+        """An instance's audited outcome in the explorer's state. If `suspected`, no order is left out."""
         explorer, tally = self.explorer, instance.family.tally
         tally.misses += 1
         misses = tally.misses

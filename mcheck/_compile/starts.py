@@ -73,7 +73,7 @@ class Initialiser:
                     self.cast = cast
                     self.runner.guard.adopt(*{type(host): None for host in cast.world.hosts.values()})
                     return cast, facts_of(
-                        Layout(Core(_NoModel()), self.runner.codec, shape, None, cast.kinds), cast
+                        Layout(Core(None), self.runner.codec, shape, None, cast.kinds), cast
                     )
                 script = run.next_script()
         except Refusal as refusal:
@@ -102,12 +102,6 @@ class Initialiser:
         for cell in {layout.slot(key).cell: None for key in facts}:
             stage.cell(stage.bindings[0][cell.host], cell.name)
         return run, layout.vector(facts)
-
-
-class _NoModel:
-    """For a core that only hands out slot numbers."""
-
-    learn = vouch = rename = poll = fell_back = disagreed = None
 
 
 def _outline(codec: Codec, cast: Cast) -> dict[Hashable, Any]:
@@ -211,7 +205,8 @@ class Starts:
             self._by_python(_PYTHON_BATCH if self._tried else _FIRST_BRANCHES)
         if self._next is None and self._record.widest > 1 and not self._machine_ignores_order():
             self._check_order()
-        self._initialiser.runner.instruments.forget_seen()  # so that steps are audited in what they share with it
+        # Steps have to be audited in the code that they share with `__init__`, too.
+        self._initialiser.runner.instruments.forget_seen()
         self.tally.seconds += perf_counter() - started
 
     def _keep(self, states: int, vectors: bytes, scripts: bytes) -> None:
@@ -246,7 +241,8 @@ class Starts:
         classes = self._initialiser.runner.codec.classes if 1 < states <= _FIRST_BRANCHES else ()
         if made := [cls for cls in classes if "__init__.<locals>" in cls.__qualname__]:
             raise self._initialiser.error(
-                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of __init__."
+                f"defines the class {made[0].__name__} anew on each branch of choose(). Move it out of "
+                "__init__."
             )
 
     def _translated(self) -> int | None:

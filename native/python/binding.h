@@ -27,7 +27,9 @@ static inline bool check(bool condition, PyObject *type, const char *message) {
 }
 
 static inline bool valid(bool condition, const char *message) { return check(condition, PyExc_ValueError, message); }
-static inline bool allocated(bool condition) { return check(condition, PyExc_MemoryError, "the core is out of memory"); }
+static inline bool allocated(bool condition) {
+    return check(condition, PyExc_MemoryError, "the core is out of memory");
+}
 
 static inline bool below(long long number, size_t bound, const char *what) {
     if (number >= 0 && (size_t)number < bound)
@@ -50,7 +52,9 @@ static inline bool succeeded(Status status) {
 }
 
 static inline PyObject *none_if(bool done) { return done ? Py_NewRef(Py_None) : NULL; }
-static inline PyObject *optional(u32 number) { return number == NONE ? none_if(true) : PyLong_FromUnsignedLong(number); }
+static inline PyObject *optional(u32 number) {
+    return number == NONE ? none_if(true) : PyLong_FromUnsignedLong(number);
+}
 
 /* These two take over the references they are given, which may be NULL after an error. */
 static inline PyObject *appended(PyObject *list, PyObject *item) {
@@ -147,8 +151,8 @@ static inline PyObject *call(Self *self, Method *method, bool reentrant, PyObjec
 }
 
 #define UNUSED __attribute__((unused))
-#define METHOD(name, access)                                                                                           \
-    static Method do_##name;                                                                                           \
+#define METHOD(name, access)                                                                                    \
+    static Method do_##name;                                                                                    \
     PyObject *py_##name(PyObject *self, PyObject *args) { return call((Self *)self, do_##name, access, args); } \
     static PyObject *do_##name(UNUSED Self *self, Core *c, UNUSED PyObject *args)
 #define PARSE(...) PyArg_ParseTuple(args, __VA_ARGS__)

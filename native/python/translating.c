@@ -42,13 +42,14 @@ METHOD(attach, REENTRANT) {
 static bool read_reference(Core *c, PyObject *item, void *values) {
     long long reference = PyLong_AsLongLong(item);
     Value value;
-    return !PyErr_Occurred() && read_value(c, reference, &value) && allocated(PUSH(&c->budget, *(Words *)values, value));
+    return !PyErr_Occurred() && read_value(c, reference, &value) &&
+           allocated(PUSH(&c->budget, *(Words *)values, value));
 }
 
 static bool read_object(Core *c, long long reference, Type type, Object **object) {
     Value value;
-    return read_value(c, reference, &value) && valid(value && type_of(value) == type, "the constant has another type") &&
-           (*object = object_of(value));
+    return read_value(c, reference, &value) &&
+           valid(value && type_of(value) == type, "the constant has another type") && (*object = object_of(value));
 }
 
 static void *kept_copy(Core *c, const void *from, size_t bytes) {
@@ -76,7 +77,8 @@ static bool has_valid_items(const Object *o, const Words *items) {
     for (size_t i = 0; i < items->len; i++)
         ok &= items->at[i] && (!(o->flags & FROZEN) || is_frozen(items->at[i]));
     return valid(ok && (o->type != T_NATIVE || o->mode < builtin_count) && (o->type != T_INSTANCE || o->cls) &&
-                     (o->type != T_METHOD || items->len == 2) && (o->type != T_FUNCTION || items->len) && !(o->flags & VIEW && items->len),
+                     (o->type != T_METHOD || items->len == 2) && (o->type != T_FUNCTION || items->len) &&
+                     !(o->flags & VIEW && items->len),
                  "the constant is malformed");
 }
 
@@ -90,7 +92,8 @@ METHOD(constant, REENTRANT) {
     bool ok = PARSE("iiiLLOOI", &type, &flags, &mode, &cls, &extra, &handle, &given, &length) && has_machine(c) &&
               below(type, T_CELL, "type") && below(flags, VISITED, "flag") && below(mode, 256, "mode") &&
               (!cls || read_object(c, cls, T_CLASS, &o.cls)) && read_value(c, extra, &o.extra) &&
-              (type != T_FUNCTION || read_object(c, extra, T_CODE, &code)) && read_each(c, given, read_reference, &items);
+              (type != T_FUNCTION || read_object(c, extra, T_CODE, &code)) &&
+              read_each(c, given, read_reference, &items);
     ok = ok && (type != T_OPAQUE || read_object(c, extra, T_REFUSAL, &refusal));
     o.type = (u8)type, o.flags = (uint16_t)flags, o.mode = (u8)mode;
     o.len = o.type == T_RANGE ? length : (u32)items.len / stride(&o);
@@ -123,7 +126,8 @@ static bool read_instruction(const Code *code, const u32 *numbers, size_t count,
         ok &= *kind == 'j'   ? *field < count
               : *kind == 'o' ? (size_t)*field + field[-1] <= operands
                              : *field < (*kind == 'r' || *kind == 'w' ? code->registers : UINT16_MAX);
-    *to = (Instruction){(u8)numbers[0], 0, (uint16_t)numbers[1], (uint16_t)numbers[2], (uint16_t)numbers[3], numbers[4], numbers[5], NULL};
+    *to = (Instruction){(u8)numbers[0],       0,          (uint16_t)numbers[1], (uint16_t)numbers[2],
+                        (uint16_t)numbers[3], numbers[4], numbers[5],           NULL};
     if (to->op == OP_JUMP)
         to->notes = TAKEN;
     return valid(ok, "an instruction is malformed");
@@ -140,7 +144,8 @@ static bool read_code(Core *c, Code *code, const Numbers *numbers, const Numbers
     for (size_t i = 0; ok && i < operands->len; i++)
         ok = below(registers[i] = (uint16_t)operands->at[i], code->registers, "register");
     for (size_t i = 0; ok && i < count; i++)
-        ok = read_instruction(code, numbers->at + i * INSTRUCTION_NUMBERS, count, operands->len, &code->instructions[i]);
+        ok =
+            read_instruction(code, numbers->at + i * INSTRUCTION_NUMBERS, count, operands->len, &code->instructions[i]);
     return ok && valid(count && code->instructions[count - 1].op == OP_RETURN, "code ends by returning") &&
            valid(code->positional <= code->names->len && code->names->len + 2 <= code->registers, "too few registers");
 }
@@ -177,8 +182,9 @@ METHOD(add_attribute, REENTRANT) {
 METHOD(add_item, REENTRANT) {
     long long attribute, slot, reference;
     Value key;
-    return none_if(PARSE("LLL", &attribute, &slot, &reference) && has_machine(c) && below(attribute, c->machine->attributes.len, "attribute") &&
-                   is_slot(c, slot) && read_value(c, reference, &key) && valid(key, "a key is a value") &&
+    return none_if(PARSE("LLL", &attribute, &slot, &reference) && has_machine(c) &&
+                   below(attribute, c->machine->attributes.len, "attribute") && is_slot(c, slot) &&
+                   read_value(c, reference, &key) && valid(key, "a key is a value") &&
                    allocated(machine_add_item(c->machine, (u32)attribute, (u32)slot, key)));
 }
 
@@ -231,10 +237,10 @@ static PyObject *enumerated(Core *c, Value function, int variant, Enumeration *f
     REQUIRE(succeeded(exit == FAILED ? vm->status : core_update(c)));
     if (exit == BAILED)
         return Py_BuildValue("NO", exported_reason(&vm->reason), Py_None);
-    return Py_BuildValue("O(nNNNNKII)", Py_None, (Py_ssize_t)vm->branches, branch_vectors(c, vm), numbers_as_bytes(&found->scripts),
-                         numbers_as_bytes(&found->novel),
-                         found->exhausted ? Py_NewRef(Py_None) : numbers_as_bytes(&found->script), (unsigned long long)effect,
-                         vm->sensitive ? vm->widest : 0, vm->arranged);
+    return Py_BuildValue("O(nNNNNKII)", Py_None, (Py_ssize_t)vm->branches, branch_vectors(c, vm),
+                         numbers_as_bytes(&found->scripts), numbers_as_bytes(&found->novel),
+                         found->exhausted ? Py_NewRef(Py_None) : numbers_as_bytes(&found->script),
+                         (unsigned long long)effect, vm->sensitive ? vm->widest : 0, vm->arranged);
 }
 
 METHOD(enumerate, EXCLUSIVE) {
@@ -244,8 +250,8 @@ METHOD(enumerate, EXCLUSIVE) {
     Object *callee;
     Enumeration found = {0};
     if (PARSE("LSOIi", &function, &base, &script, &found.most, &variant) && has_machine(c) &&
-        read_object(c, function, T_FUNCTION, &callee) && read_vector(c, base, &c->now) && below(variant + 8, 1 << 16, "variant") &&
-        read_each(c, script, read_number, &found.script))
+        read_object(c, function, T_FUNCTION, &callee) && read_vector(c, base, &c->now) &&
+        below(variant + 8, 1 << 16, "variant") && read_each(c, script, read_number, &found.script))
         result = enumerated(c, (Value)callee, variant, &found);
     RELEASE(&c->budget, found.script);
     RELEASE(&c->budget, found.scripts);

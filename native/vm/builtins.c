@@ -75,6 +75,8 @@ static Value class_to_show(Vm *vm, Value v) {
 BUILTIN(type) { return class_to_show(vm, given[0]); }
 BUILTIN(isinstance) { return ask(vm, Q_subclass, class_to_show(vm, given[0]), given[1]); }
 
+BUILTIN(is_iterator) { return type_of(given[0]) == T_ITERATOR || type_of(given[0]) == T_GENERATOR ? V_TRUE : V_FALSE; }
+
 /* Objects */
 
 static Value name_of(Vm *vm, Value name) { return (Value)expect(vm, name, T_ATOM); }
@@ -179,7 +181,8 @@ BUILTIN(len) { return from_int(length(vm, given[0])); }
 
 BUILTIN(range) {
     int64_t first = integer(vm, given[0]);
-    return count == 1 ? new_range(vm, 0, first, 1) : new_range(vm, first, integer(vm, given[1]), count > 2 ? integer(vm, given[2]) : 1);
+    return count == 1 ? new_range(vm, 0, first, 1)
+                      : new_range(vm, first, integer(vm, given[1]), count > 2 ? integer(vm, given[2]) : 1);
 }
 
 Value builtin_list(Vm *vm, Value *given, u32 count) {
@@ -338,7 +341,8 @@ static Value extreme(Vm *vm, Operator op, const Value *values, const Value *keys
 
 static Value extreme_of(Vm *vm, Operator op, const Value *given, u32 count) {
     const Object *o = count == 1 ? members(vm, given[0]) : NULL;
-    return o ? extreme(vm, op, o->items, o->items, o->len, o->flags & SHUFFLED) : extreme(vm, op, given, given, count, false);
+    return o ? extreme(vm, op, o->items, o->items, o->len, o->flags & SHUFFLED)
+             : extreme(vm, op, given, given, count, false);
 }
 
 BUILTIN(min) { return extreme_of(vm, O_lt, given, count); }
@@ -346,7 +350,8 @@ BUILTIN(max) { return extreme_of(vm, O_gt, given, count); }
 
 BUILTIN(best) {
     const Object *values = expect(vm, given[0], T_LIST), *keys = expect(vm, given[1], T_LIST);
-    return extreme(vm, given[2] == V_TRUE ? O_gt : O_lt, values->items, keys->items, values->len, values->flags & SHUFFLED);
+    return extreme(vm, given[2] == V_TRUE ? O_gt : O_lt, values->items, keys->items, values->len,
+                   values->flags & SHUFFLED);
 }
 
 /* A stable insertion sort. Python's sort agrees with it only if the keys are totally ordered, so keys that
@@ -387,16 +392,58 @@ BUILTIN(sorted_by) {
 }
 
 #define ANY UINT32_MAX
-#define B(name, least, most) {#name, builtin_##name, least, most}
+#define B(name, least, most) \
+    { #name, builtin_##name, least, most }
 const Builtin builtins[] = {
-    [B_CHOOSE] = B(choose, 1, 2), [B_APPLY] = {"apply", NULL, 3, 3},
-    B(require, 1, 1), B(offer, 2, 2), B(identical, 2, 2), B(erase, 2, 2), B(holds_exactly, 2, 2), B(foreign, 1, ANY),
-    B(type, 1, 1), B(isinstance, 2, 2), B(getattr, 2, 3), B(setattr, 3, 3), B(fill, 1, ANY), B(named_tuple, 1, ANY),
-    B(subclassed, 3, 3), B(setting, 1, 1), B(deepcopy, 1, 1), B(copy, 1, 1), B(iter, 1, 1), B(next, 1, 2),
-    B(combinations, 2, 2), B(len, 1, 1), B(range, 1, 3), B(list, 0, 1), B(tuple, 0, 1), B(set, 0, 1), B(frozenset, 0, 1),
-    B(plain_dict, 1, 1), B(tally, 1, 1), B(append, 2, 2), B(extend, 2, 2), B(insert, 3, 3), B(pop, 1, 2), B(add, 2, 2),
-    B(discard, 2, 2), B(add_all, 2, 2), B(discard_all, 2, 2), B(get, 2, 3), B(setdefault, 2, 3), B(keys, 1, 1),
-    B(values, 1, 1), B(items, 1, 1), B(as_set, 1, 1), B(sum, 1, 2), B(min, 1, ANY), B(max, 1, ANY), B(best, 3, 3),
-    B(sorted, 1, 1), B(sorted_by, 3, 3),
+    [B_CHOOSE] = B(choose, 1, 2),
+    [B_APPLY] = {"apply", NULL, 3, 3},
+    B(require, 1, 1),
+    B(offer, 2, 2),
+    B(identical, 2, 2),
+    B(erase, 2, 2),
+    B(holds_exactly, 2, 2),
+    B(foreign, 1, ANY),
+    B(type, 1, 1),
+    B(isinstance, 2, 2),
+    B(getattr, 2, 3),
+    B(setattr, 3, 3),
+    B(fill, 1, ANY),
+    B(named_tuple, 1, ANY),
+    B(subclassed, 3, 3),
+    B(setting, 1, 1),
+    B(deepcopy, 1, 1),
+    B(copy, 1, 1),
+    B(iter, 1, 1),
+    B(next, 1, 2),
+    B(combinations, 2, 2),
+    B(len, 1, 1),
+    B(range, 1, 3),
+    B(list, 0, 1),
+    B(tuple, 0, 1),
+    B(set, 0, 1),
+    B(frozenset, 0, 1),
+    B(plain_dict, 1, 1),
+    B(tally, 1, 1),
+    B(append, 2, 2),
+    B(extend, 2, 2),
+    B(insert, 3, 3),
+    B(pop, 1, 2),
+    B(add, 2, 2),
+    B(discard, 2, 2),
+    B(add_all, 2, 2),
+    B(discard_all, 2, 2),
+    B(get, 2, 3),
+    B(setdefault, 2, 3),
+    B(keys, 1, 1),
+    B(values, 1, 1),
+    B(items, 1, 1),
+    B(as_set, 1, 1),
+    B(sum, 1, 2),
+    B(min, 1, ANY),
+    B(max, 1, ANY),
+    B(best, 3, 3),
+    B(is_iterator, 1, 1),
+    B(sorted, 1, 1),
+    B(sorted_by, 3, 3),
 };
 const size_t builtin_count = sizeof builtins / sizeof *builtins;

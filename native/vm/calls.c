@@ -14,7 +14,8 @@ static void bind_keyword(Vm *vm, const Code *code, Value *registers, Object *gat
         table_put(vm, gathered, name, value);
 }
 
-u32 bind_arguments(Vm *vm, const Object *function, Value *registers, const Value *arguments, u32 count, Value keywords) {
+u32 bind_arguments(Vm *vm, const Object *function, Value *registers, const Value *arguments, u32 count,
+                   Value keywords) {
     const Code *code = function->code;
     const Object *names = keywords == V_NONE ? NULL : object_of(keywords);
     u32 given = count - (names ? names->len : 0), taken = MIN(given, code->positional), next = code->names->len;
@@ -49,10 +50,12 @@ static Value start_applied(Vm *vm, const Value *given, Frame **frame) {
         names->items[names->len] = named->items[2 * names->len];
         arguments[positional->len + names->len] = named->items[2 * names->len + 1];
     }
-    return start_call(vm, NULL, given[0], arguments, positional->len + named->len, named->len ? (Value)names : V_NONE, frame);
+    return start_call(vm, NULL, given[0], arguments, positional->len + named->len, named->len ? (Value)names : V_NONE,
+                      frame);
 }
 
-static Value start_function(Vm *vm, const Object *function, Value *arguments, u32 count, Value keywords, Frame **frame) {
+static Value start_function(Vm *vm, const Object *function, Value *arguments, u32 count, Value keywords,
+                            Frame **frame) {
     *frame = new_frame(vm, function, arguments, count, keywords);
     if (!(function->code->flags & IS_GENERATOR))
         return 0;
@@ -85,7 +88,8 @@ Value start_call(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 co
             if (count < builtins[o->mode].least || count > builtins[o->mode].most)
                 raises(vm);
             *frame = NULL;
-            return o->mode == B_APPLY ? start_applied(vm, arguments, frame) : builtins[o->mode].run(vm, arguments, count);
+            return o->mode == B_APPLY ? start_applied(vm, arguments, frame)
+                                      : builtins[o->mode].run(vm, arguments, count);
         case T_METHOD:
             callee = o->items[0];
             first = o->items[1];

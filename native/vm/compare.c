@@ -168,7 +168,8 @@ static bool equal_at(Vm *vm, Value x, Value y, u32 depth) {
     case T_INSTANCE:
         return instances_equal(vm, a, b, depth);
     case T_RANGE:
-        return a->len == b->len && (!a->len || (a->items[0] == b->items[0] && (a->len == 1 || a->items[2] == b->items[2])));
+        return a->len == b->len &&
+               (!a->len || (a->items[0] == b->items[0] && (a->len == 1 || a->items[2] == b->items[2])));
     default:
         return x == y;
     }

@@ -29,7 +29,8 @@ Value fresh(Vm *vm, Value v, unsigned flags) {
 static Value copy_unshared(Vm *vm, Value v, Object *seen) {
     if (type_of(v) == T_HOST)
         bail(vm, "copies the protocol or an agent");
-    if (is_int(v) || type_of(v) == T_ATOM || type_of(v) == T_CLASS || type_of(v) == T_RANGE || type_of(v) == T_SYMMETRIC)
+    if (is_int(v) || type_of(v) == T_ATOM || type_of(v) == T_CLASS || type_of(v) == T_RANGE ||
+        type_of(v) == T_SYMMETRIC)
         return v;
     if (type_of(v) < T_TUPLE || type_of(v) > T_INSTANCE || seen->len > 1024)
         bail(vm, "copies something other than a little plain data");

@@ -38,8 +38,9 @@ static void add_choice(Vm *vm, Enumeration *resumed) {
     if (options->len > MOST_BRANCHES || turn >= MOST_CHOICES || vm->saved.len > MOST_SAVED)
         bail(vm, "has very many choices");
     u32 first = resumed && turn < resumed->script.len ? resumed->script.at[turn] : 0;
-    must(vm, RESERVE(budget, vm->saved, vm->saved.len + used + 1) &&
-                 PUSH(budget, vm->choices, (Choice){vm->progress, vm->saved.len, vm->frame, options, options->len, first}));
+    must(vm,
+         RESERVE(budget, vm->saved, vm->saved.len + used + 1) &&
+             PUSH(budget, vm->choices, (Choice){vm->progress, vm->saved.len, vm->frame, options, options->len, first}));
     memcpy(vm->saved.at + vm->saved.len, vm->arena.at, used);
     vm->saved.len += used;
 }
@@ -125,7 +126,8 @@ Exit run_filter(Vm *vm, Value filter, const Value *parts, u32 count) {
         reset(vm, 0, FILTER_FUEL);
         vm->assumes = false;
         if (!_setjmp(vm->escape))
-            vm->exit = begin(vm, filter, count == 1 ? parts : &(Value){(Value)sequence_of(vm, T_TUPLE, parts, count)}, 1);
+            vm->exit =
+                begin(vm, filter, count == 1 ? parts : &(Value){(Value)sequence_of(vm, T_TUPLE, parts, count)}, 1);
     } while (vm->exit == AGAIN);
     return vm->exit;
 }
@@ -202,7 +204,8 @@ static Exit try_order(Vm *vm, const Entry *entry, int variant) {
 }
 
 static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) {
-    bool sensitive = vm->sensitive, sampled = vm->unvouched || eager || spent->runs <= FIRST_RUNS || spent->runs % THINNED == 0;
+    bool sensitive = vm->sensitive,
+         sampled = vm->unvouched || eager || spent->runs <= FIRST_RUNS || spent->runs % THINNED == 0;
     u32 widest = vm->widest, arranged = vm->arranged;
     if (!sensitive && !sampled)
         return FINISHED;
@@ -218,7 +221,8 @@ static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) 
     Exit exit = try_order(vm, entry, 1);
     for (u32 i = first; exit == FINISHED && i < first + count; i++)
         exit = try_order(vm, entry, (int)i + 2);
-    for (int bit = 0; exit == FINISHED && sensitive && (every || in_turn) && MIN(arranged, TOLD_APART) > 1u << bit; bit++)
+    for (int bit = 0; exit == FINISHED && sensitive && (every || in_turn) && MIN(arranged, TOLD_APART) > 1u << bit;
+         bit++)
         exit = try_order(vm, entry, ~bit);
     vm->recording = recording;
     return exit;

@@ -78,7 +78,8 @@ static void unpack(Vm *vm, const Instruction *at, Value *registers, const uint16
         raises(vm);
     for (u32 i = 0; i < at->c; i++) {
         u32 count = i == star ? given->len + 1 - at->c : 1;
-        registers[targets[i]] = i == star ? (Value)sequence_of(vm, T_LIST, given->items + taken, count) : given->items[taken];
+        registers[targets[i]] =
+            i == star ? (Value)sequence_of(vm, T_LIST, given->items + taken, count) : given->items[taken];
         taken += count;
     }
 }
@@ -146,8 +147,10 @@ INLINE Value get_method_quickly(Vm *vm, Instruction *at, Value owner, Value name
 }
 
 /* Gives the result, or 0 and the frame to run, which is NULL for `choose`. */
-INLINE Value call_quickly(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 count, Value keywords, Frame **frame) {
-    const Object *o = object_of(at->cache && at->cache->a == callee && object_of(callee)->type == T_ATOM ? at->cache->result : callee);
+INLINE Value call_quickly(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 count, Value keywords,
+                          Frame **frame) {
+    const Object *o = object_of(
+        at->cache && at->cache->a == callee && object_of(callee)->type == T_ATOM ? at->cache->result : callee);
     if (keywords == V_NONE && !is_int(callee)) {
         const Builtin *builtin = &builtins[o->type == T_NATIVE ? o->mode : B_CHOOSE];
         if (builtin > &builtins[B_APPLY] && count >= builtin->least && count <= builtin->most)
@@ -181,16 +184,16 @@ INLINE Value add_quickly(Vm *vm, Operator op, Value a, Value b, bool is_in_place
 #define GO(to) goto *labels[(frame->at = at = (to))->op]
 #define DONE GO(at + 1)
 #define ENTER_FRAME(to) (frame = vm->frame = (to), registers = frame->registers)
-#define JUMP_IF(condition)                                                                                             \
-    if (condition) {                                                                                                   \
-        if (UNLIKELY(!(at->notes & TAKEN)))                                                                            \
-            note_new_way(vm, at, TAKEN);                                                                               \
-        if (UNLIKELY(--vm->fuel < 0))                                                                                  \
-            out_of_fuel(vm);                                                                                           \
-        GO(frame->code->instructions + at->d);                                                                         \
-    }                                                                                                                  \
-    if (UNLIKELY(!(at->notes & NOT_TAKEN)))                                                                            \
-        note_new_way(vm, at, NOT_TAKEN);                                                                               \
+#define JUMP_IF(condition)                     \
+    if (condition) {                           \
+        if (UNLIKELY(!(at->notes & TAKEN)))    \
+            note_new_way(vm, at, TAKEN);       \
+        if (UNLIKELY(--vm->fuel < 0))          \
+            out_of_fuel(vm);                   \
+        GO(frame->code->instructions + at->d); \
+    }                                          \
+    if (UNLIKELY(!(at->notes & NOT_TAKEN)))    \
+        note_new_way(vm, at, NOT_TAKEN);       \
     DONE
 #define COMPARISON(sign, op) JUMP_IF((is_int(A & B) ? (int64_t)A sign(int64_t) B : compare(vm, op, A, B)) == at->c)
 
@@ -260,7 +263,7 @@ ACCUMULATE:
 UNPACK:
     unpack(vm, at, registers, OPERANDS);
     DONE;
-CALL: {
+CALL : {
     const uint16_t *operands = OPERANDS;
     u32 count = 0;
     Frame *callee;

@@ -124,8 +124,8 @@ Iterator *iterate(Vm *vm, Value v, Value sink) {
         return (Iterator *)object_of(given);
     }
     bool by_slots = o->flags & VIEW && type != T_LIST;
-    return directed(vm, by_slots ? over_view(vm, o, mode, whole_scan(vm, o->held->attribute)) : new_iterator(vm, o, mode),
-                    sink);
+    return directed(
+        vm, by_slots ? over_view(vm, o, mode, whole_scan(vm, o->held->attribute)) : new_iterator(vm, o, mode), sink);
 }
 
 /* Narrowing */
@@ -187,7 +187,10 @@ static Iterator *narrow(Vm *vm, Instruction *at, const Value *registers, Value s
     Object *view = object_of(of_dict ? object_of(source)->extra : source);
     if (is_int(source) || !(view->flags & VIEW) || at->notes & NEVER_NARROW || vm->purpose == AS_FILTER)
         return NULL;
-    u32 mode = of_dict ? object_of(source)->mode : view->type == T_LIST ? VALUES : KEYS, attribute = view->held->attribute;
+    u32 mode = of_dict                ? object_of(source)->mode
+               : view->type == T_LIST ? VALUES
+                                      : KEYS,
+        attribute = view->held->attribute;
     /* Values that hold hosts differ between the two sides of an edge, and filters see only one. */
     if (mode != KEYS && (vm->progress.writes || copied || view->held->side || !(view->flags & OF_STATE)))
         return NULL;

@@ -140,7 +140,9 @@ static Answer *keep_answer(Vm *vm, Answer *answer) {
     return answer;
 }
 
-Answer *remember(Vm *vm, Question question, Value a, Value b) { return keep_answer(vm, new_answer(vm, question, a, b)); }
+Answer *remember(Vm *vm, Question question, Value a, Value b) {
+    return keep_answer(vm, new_answer(vm, question, a, b));
+}
 
 const Answer *consult(Vm *vm, Question question, Value a, Value b) {
     const Answer *known = recall(vm, question, a, b);

@@ -99,7 +99,8 @@ void remember_call(Vm *vm, const Pending *pending, Value result) {
     inner.arranged -= pending->outer.arranged;
     Memo *memo = pending->memo;
     add_traces(vm, pending->outer, inner);
-    if (vm->progress.writes || vm->effects != pending->effects || !(is_lasting(result) || is_new_and_flat(pending, result)))
+    if (vm->progress.writes || vm->effects != pending->effects ||
+        !(is_lasting(result) || is_new_and_flat(pending, result)))
         return;
     memo->key = pending->key;
     memo->traces = inner;

@@ -13,24 +13,25 @@ typedef struct Frame Frame;
 /* ATOM is any immutable thing that only Python can look into: a string, a float, an enum member, a
  * function. REFUSAL is the oracle's way to say "run this in Python". OPAQUE can only be passed around, and
  * has in `extra` the refusal for any other use. */
-#define TYPES(X)                                                                                                       \
-    X(ATOM) X(CLASS) X(HOST) X(OPAQUE) X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT)   \
-    X(INSTANCE) X(SLICE) X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
+#define TYPES(X)                                                                                             \
+    X(ATOM)                                                                                                  \
+    X(CLASS) X(HOST) X(OPAQUE) X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) \
+        X(INSTANCE) X(SLICE) X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
 #define AS_TYPE(name) T_##name,
 typedef enum { TYPES(AS_TYPE) T_INT, T_BOOL, T_NONE, TYPE_COUNT } Type;
 
 enum {
-    FROZEN = 1,     /* immutable all the way down, and so hashable */
-    PERMANENT = 2,  /* shared by all threads, so never changed */
-    OF_STATE = 4,   /* loaded from the state: changing it is a write */
-    VIEW = 8,       /* a container whose members are in slots of their own, and are loaded on demand */
-    UNORDERED = 16, /* a dict whose order the state does not keep, or identities that are interchangeable */
-    SHUFFLED = 32,  /* a list or dict that was filled in the order of something unordered */
-    FALSY = 64,     /* of an atom */
+    FROZEN = 1,      /* immutable all the way down, and so hashable */
+    PERMANENT = 2,   /* shared by all threads, so never changed */
+    OF_STATE = 4,    /* loaded from the state: changing it is a write */
+    VIEW = 8,        /* a container whose members are in slots of their own, and are loaded on demand */
+    UNORDERED = 16,  /* a dict whose order the state does not keep, or identities that are interchangeable */
+    SHUFFLED = 32,   /* a list or dict that was filled in the order of something unordered */
+    FALSY = 64,      /* of an atom */
     SINGLETON = 128, /* an atom for which `is` means something */
-    VISITED = 256,  /* by the search for objects that two slots would share */
-    ITERATED = 512, /* a view that a loop may be going over */
-    HELD = 1024,    /* an iterator that the user's code can name */
+    VISITED = 256,   /* by the search for objects that two slots would share */
+    ITERATED = 512,  /* a view that a loop may be going over */
+    HELD = 1024,     /* an iterator that the user's code can name */
 };
 
 /* What a class's instances are like. These are its `mode`. */

@@ -160,8 +160,9 @@ u32 *view_slots(Vm *vm, Object *view, const Scan *scan, u32 *count) {
     u64 present = 0;
     for (size_t i = 0; i < most; i++) {
         Candidate candidate = scan->candidates.at[i];
-        bool there = by_bits && candidate.is_one_bit ? (words[candidate.bit / 64] >> candidate.bit % 64 & 1) == candidate.if_set
-                                                     : is_there(vm, view, candidate);
+        bool there = by_bits && candidate.is_one_bit
+                         ? (words[candidate.bit / 64] >> candidate.bit % 64 & 1) == candidate.if_set
+                         : is_there(vm, view, candidate);
         slots[found] = candidate.slot;
         found += there;
         present = 3 * present + there;

@@ -53,13 +53,16 @@ static void write_value(Vm *vm, u32 slot, Value value, bool ordered) {
     u32 number = peek_slot(vm, slot, 0);
     Value old = number < values->loads[0].cap ? values->loads[0].at[number] : 0;
     inspect(vm, value, ordered, 0);
-    if (value != old && (!old || is_frozen(value) || object_of(value)->flags & VIEW || !identical(vm, value, old, ordered)))
+    if (value != old &&
+        (!old || is_frozen(value) || object_of(value)->flags & VIEW || !identical(vm, value, old, ordered)))
         number = number_for(vm, slot, value, ordered);
     write_number(vm, slot, number);
 }
 
 static void write_header(Vm *vm, const Attribute *attribute, Object *o) {
-    Value parts[] = {(Value)class_of(vm, (Value)o), o->type == T_LIST ? from_int(o->len) : o->extra ? o->extra : V_NONE};
+    Value parts[] = {(Value)class_of(vm, (Value)o), o->type == T_LIST ? from_int(o->len)
+                                                    : o->extra        ? o->extra
+                                                                      : V_NONE};
     if (!is_frozen(parts[1]) || o->len > MOST_ITEMS)
         bail(vm, "puts a very large container, or one with a factory of its own making, in the state");
     Value number = ask(vm, Q_header, from_int(attribute->header), (Value)sequence_of(vm, T_TUPLE, parts, 2));

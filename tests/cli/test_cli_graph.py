@@ -52,4 +52,4 @@ def test_the_graph_from_python_is_a_cube_without_symmetry():
 def test_the_profile_lists_each_step_and_property(mcheck, write):
     write()
     text = mcheck("verify", "p.py", "--profile").stdout
-    assert "Python calls" in text and re.search(r"Counter\.up +\d+ +3 ", text) and "Counter.small" in text
+    assert "Python calls" in text and re.search(r"Counter\.up +\d+ +0 +3 ", text) and "Counter.small" in text

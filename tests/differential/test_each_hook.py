@@ -8,7 +8,7 @@ import random
 import pytest
 from generated import Source, Writer, initializer, method
 from hook_kinds import HOOKED
-from reference import Model, assert_agrees, examples, judge, load_source
+from reference import Model, assert_agrees, examples, judge, load_source, running_on
 
 import mcheck
 
@@ -38,4 +38,7 @@ def protocol(kind, template):
 def test_a_hooked_expression_means_what_it_does_on_real_objects(kind, template, tmp_path):
     cls = load_source(protocol(kind, template).text, tmp_path).Generated
     model = Model(cls)
-    assert_agrees(model, judge(model, 5_000), mcheck.verify(cls, keep_going=True))
+    expected = judge(model, 5_000)
+    for engine in ("python", "machine"):
+        with running_on(engine):
+            assert_agrees(model, expected, mcheck.verify(cls, keep_going=True))

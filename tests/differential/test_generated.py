@@ -9,7 +9,18 @@ from attribute_kinds import MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
 from generated import graphs, protocols, symmetric_graphs
 from hook_kinds import FILTERS, VIEWS
 from hypothesis import Phase, event, given, reject, settings
-from reference import Model, TooBig, assert_agrees, examples, judge, load_source
+from reference import (
+    MACHINES,
+    Model,
+    TooBig,
+    assert_agrees,
+    assert_the_machine_was_right,
+    examples,
+    judge,
+    load_source,
+    running_on,
+)
+from whole_states import raising_protocols, whole_state_protocols
 
 import mcheck
 
@@ -30,6 +41,13 @@ def constant_hash():
     return mock.patch.object(compiled, "Core", functools.partial(compiled.Core, constant_hash=True))
 
 
+WAYS = [
+    ("python", 1, contextlib.nullcontext),
+    ("machine", 3, constant_hash),
+    ("machine without paths", 1, contextlib.nullcontext),
+]
+
+
 def agree(source, directory, symmetries=(True,)):
     cls = load_source(source.text, directory).Generated
     model = Model(cls)
@@ -42,19 +60,21 @@ def agree(source, directory, symmetries=(True,)):
     event("over ten states" if expected.states > 10 else "ten states or fewer")
     for symmetry in symmetries:
         results = []
-        for threads, store in ((1, contextlib.nullcontext), (3, constant_hash)):
+        for engine, threads, store in WAYS:
             try:
-                with store():
+                with running_on(engine), store():
                     results.append(mcheck.verify(cls, keep_going=True, symmetry=symmetry, threads=threads))
             except mcheck.ModelError as error:
                 if source.may_be_refused and "shar" in str(error):
                     event("refused")
                     return
                 raise
-        one, many = results
+        one, *others = results
         assert_agrees(model, expected, one)
-        for name in ("properties", "states", "transitions", "depth", "never_fired"):
-            assert getattr(many, name) == getattr(one, name), f"{name} depends on the threads or the hash"
+        for way, other in zip(WAYS[1:], others, strict=True):
+            assert_the_machine_was_right(other)
+            for name in ("properties", "states", "transitions", "depth", "never_fired"):
+                assert getattr(other, name) == getattr(one, name), f"{name} is different with {way}"
         if expected.orbits < expected.states and not any(p.kind == "eventually" for p in one.properties):
             assert one.symmetry == symmetry
 
@@ -98,6 +118,28 @@ def test_later_sharing_is_honoured_or_refused(directory, source):
 @generated(protocols(SYMMETRIC, symmetric=True), 5)
 def test_symmetry_keeps_one_state_for_each_orbit(directory, source):
     agree(source, directory, symmetries=(True, False))
+
+
+@generated(whole_state_protocols(), 12)
+def test_properties_of_the_whole_state_fail_where_they_do_on_real_objects(directory, source):
+    agree(source, directory)
+
+
+@generated(raising_protocols(), 25)
+def test_an_exception_in_a_conjunction_is_reported_exactly_when_python_reaches_it(directory, source):
+    cls = load_source(source.text, directory).Generated
+    raises = False
+    try:
+        judge(Model(cls), MOST_STATES)
+    except TooBig:
+        reject()
+    except (ArithmeticError, LookupError, ValueError):
+        raises = True
+    event(f"raises: {raises}")
+    for engine in ("python", *MACHINES):
+        refused = pytest.raises(mcheck.ModelError, match="has to give an answer in every state")
+        with running_on(engine), refused if raises else contextlib.nullcontext():
+            assert mcheck.verify(cls, keep_going=True)["claim"].verdict == "holds"
 
 
 @generated(graphs(), 20)

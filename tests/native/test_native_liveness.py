@@ -8,7 +8,7 @@ from collections import Counter
 
 import networkx as nx
 import pytest
-from toy import Host, Step, Toy, counters, plain_search, random_toy, written
+from toy import Host, Step, Toy, content_hash, counters, plain_search, random_toy, written
 
 from mcheck._native import ACTION, LABEL, OPTIONAL
 
@@ -33,7 +33,8 @@ def test_edges_and_labels_agree_with_the_plain_search(seed):
     for i, state in enumerate(states):
         moves = toy.moves(state)
         edges = [(steps[k], states[targets[k]]) for k in range(offsets[i], offsets[i + 1])]
-        assert edges == [(step, to) for step, _, to in moves if to in inside]
+        inner = [(step, to) for step, _, to in moves if to in inside]
+        assert edges == sorted(inner, key=lambda edge: (edge[0], content_hash(edge[1])))
         assert ends[i] == toy.is_end(moves)
     expected = bytes(dict(s).get(0, 0) > dict(s).get(1, 0) for s in states)
     assert host.core.label(len(toy.steps) - 1) == expected

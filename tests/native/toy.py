@@ -88,6 +88,9 @@ class Toy:
         for number, step in enumerate(self.steps):
             if step.kind == ACTION:
                 after = [w if w is None else written(state, w) for w in step.run(View(state))]
+                after.sort(
+                    key=lambda s: 2**64 if s is None else (content_hash(s) - content_hash(state)) % 2**64
+                )
                 if any(successor != state for successor in after):
                     found += [(number, branch, successor) for branch, successor in enumerate(after)]
         if any(self.steps[number].flags == 0 for number, _, _ in found):

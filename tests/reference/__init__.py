@@ -6,6 +6,7 @@ It runs the user's code on real objects along every schedule, and shares only th
 
 from reference.agents import AgentModel, load_plain
 from reference.compare import assert_agrees, assert_traces_replay
+from reference.engines import MACHINES, assert_the_machine_was_right, cost_of, running_on
 from reference.loading import PROTOCOLS, ROOT, examples, load, load_source, protocols_in
 from reference.model import Instance, Model, State
 from reference.replay import replay
@@ -13,6 +14,7 @@ from reference.search import Expected, Finding, TooBig, census, explore, judge
 from reference.snapshot import snapshot
 
 __all__ = [
+    "MACHINES",
     "PROTOCOLS",
     "ROOT",
     "AgentModel",
@@ -23,8 +25,10 @@ __all__ = [
     "State",
     "TooBig",
     "assert_agrees",
+    "assert_the_machine_was_right",
     "assert_traces_replay",
     "census",
+    "cost_of",
     "examples",
     "explore",
     "judge",
@@ -33,5 +37,6 @@ __all__ = [
     "load_source",
     "protocols_in",
     "replay",
+    "running_on",
     "snapshot",
 ]

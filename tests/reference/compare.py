@@ -1,5 +1,6 @@
 """Holds the engine's result against the reference's."""
 
+from reference.engines import assert_the_machine_was_right
 from reference.replay import replay
 
 
@@ -15,6 +16,7 @@ def _same(what, engine, reference):
 
 def assert_agrees(model, expected, result):
     """Compare a `keep_going` result with `judge(model)`, and replay its traces."""
+    assert_the_machine_was_right(result)
     reported = {found.name: found for found in result.properties}
     for name, finding in expected.properties.items():
         if name == "no_deadlock" and name not in reported and finding.holds:

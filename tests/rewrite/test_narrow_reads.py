@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from reference import PROTOCOLS, load, load_source
+from reference import PROTOCOLS, cost_of, load, load_source, running_on
 
 import mcheck
 
@@ -86,9 +86,11 @@ for m in self.notes:\n    if m.n != n:\n        continue\n    require(False)
 """.strip().splitlines()
 
 
-def verified(guard, directory):
+def verified(guard, directory, engine="python"):
     body = textwrap.indent(guard.replace("\\n", "\n"), " " * 8)
-    result = mcheck.verify(load_source(TEMPLATE.format(size=SIZE, guard=body), directory).Board)
+    board = load_source(TEMPLATE.format(size=SIZE, guard=body), directory).Board
+    with running_on(engine):
+        result = mcheck.verify(board, profile=True)
     assert (result.verdict, result.states) == ("holds", 2**SIZE)
     return result
 
@@ -96,6 +98,12 @@ def verified(guard, directory):
 @pytest.mark.parametrize("guard", GUARDS)
 def test_a_guard_about_one_member_reads_one_member(guard, tmp_path):
     assert verified(guard, tmp_path).python_calls < 2**SIZE
+
+
+@pytest.mark.parametrize("guard", [guard for guard in GUARDS if "any([" not in guard])  # it builds the list
+def test_the_machine_runs_such_a_guard_for_few_of_its_instances(guard, tmp_path):
+    cost = cost_of(verified(guard, tmp_path, "machine"), "post")
+    assert cost.calls + cost.native_runs < 2**SIZE * SIZE / 2
 
 
 def test_a_guard_that_indexes_every_member_reads_them_all(tmp_path):
@@ -158,6 +166,7 @@ def test_paxos_needs_no_more_python_for_comprehensions_than_for_select():
         def sent(self, kind, ballot):
             return [m for m in self.msgs if m.kind == kind and m.ballot == ballot]
 
-    explicit, automatic = (mcheck.verify(cls, symmetry=False) for cls in (paxos, Comprehensions))
+    with running_on("python"):
+        explicit, automatic = (mcheck.verify(cls, symmetry=False) for cls in (paxos, Comprehensions))
     assert automatic.states == explicit.states
     assert automatic.python_calls <= 1.1 * explicit.python_calls < explicit.states

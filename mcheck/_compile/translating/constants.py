@@ -24,7 +24,7 @@ _BUILT_IN = {
     "DICT": dict, "SLICE": slice, "CLASS": type, "DICT_VIEW": type({}.keys()), "INT": int, "BOOL": bool,
     "NONE": type(None),
 }  # fmt: skip
-_CONTAINERS = {
+_CONTAINERS: dict[type, int] = {
     tuple: Type.TUPLE, frozenset: Type.FROZENSET, list: Type.LIST, deque: Type.LIST, set: Type.SET,
     dict: Type.DICT, Counter: Type.DICT, defaultdict: Type.DICT,
 }  # fmt: skip

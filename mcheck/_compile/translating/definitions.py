@@ -29,7 +29,7 @@ def _index(text: str) -> dict[tuple[str, int], list[Found]]:
     while pending:
         node, class_name = pending.pop()
         if type(node) is ast.FunctionDef:
-            first = [*node.decorator_list, node][0].lineno
+            first = (node.decorator_list[0] if node.decorator_list else node).lineno
             index.setdefault((node.name, first), []).append(Found(node, class_name))
         elif type(node) is ast.Lambda:
             index.setdefault(("<lambda>", node.lineno), []).append(Found(node, class_name))
@@ -62,7 +62,7 @@ def find(code: CodeType, text: str) -> Found | None:
         (_span(found.definition)[0], position)
         for position, found in enumerate(candidates)
         if type(found.definition) is ast.Lambda
-        and all(_span(found.definition)[0] <= place <= _span(found.definition)[1] for place in places)  # type: ignore[operator]
+        and all(_span(found.definition)[0] <= place <= _span(found.definition)[1] for place in places)
     ]
     return candidates[max(around)[1]] if places and around else None
 

@@ -56,7 +56,7 @@ def _variant(
 
 
 def membership(function: FunctionType) -> Callable[[Definition], Definition]:
-    """(host, value) to whether the value is in the domain. It may hide an exception that the probe reports."""
+    """(host, value) to whether the domain has the value. It may hide an exception that the probe reports."""
 
     def test(source: ast.expr) -> ast.expr:
         if isinstance(source, ast.ListComp | ast.GeneratorExp):

@@ -31,8 +31,8 @@ def filter_of(iterator: Iterate) -> Filter | None:
     if not (_may_be_a_view(iterator.source) and is_harmless(loop.target, loop, is_target=True)):
         return None
     body = _until_an_effect(loop.body, loop)
-    if _EFFECT in body:
-        return None
+    if _EFFECT in body and not any(type(part) is ast.Continue for line in body for part in ast.walk(line)):
+        return None  # it would keep every member
     function, member, turn = Function(), Variable("member", None), Loop([])
     turn.iterator = Iterate(ast.Tuple([Local(member)]), ast.Constant(False), turn, copied=False)
     turn.target, turn.body = loop.target, body

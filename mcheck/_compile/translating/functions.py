@@ -67,7 +67,7 @@ class Functions:
 
     def _found(self, function: FunctionType) -> Found | None:
         live = function.__code__
-        if function.__globals__ is vars(prelude):
+        if prelude.has(function):
             return definitions.find_own(live)
         code = self._instruments.original(live)
         if (code is live and origin(code.co_filename) != "user") or is_generated(code):
@@ -82,7 +82,7 @@ class Functions:
         found = self._found(function)
         if found is None:
             raise Untranslatable(f"calls {function.__name__}(), which is async or whose source is missing")
-        file = None if function.__globals__ is vars(prelude) else function.__code__.co_filename
+        file = None if prelude.has(function) else function.__code__.co_filename
         return self._generate(
             function, found._replace(definition=(edit or _same)(found.definition)), file, not edit
         )
@@ -138,7 +138,8 @@ class Functions:
     def _dataclass_init(self, cls: type, init: FunctionType) -> Reference:
         receiver, *parameters = inspect.signature(init).parameters.values()
         defaults = {parameter.name: parameter.default for parameter in parameters}
-        values, scope = [], {"_mc_fill": prelude.fill}
+        values = []
+        scope: dict[str, Any] = {"_mc_fill": prelude.fill}
         for position, field in enumerate(dataclasses.fields(cls)):
             has_factory = field.default_factory is not dataclasses.MISSING
             is_managed = isinstance(classes.member_of(cls, field.name), property)

@@ -1,18 +1,29 @@
 """Finds `for` statements whose result cannot depend on their order, so that no other order need be tried.
 
-Such a loop only tests its members, and either returns one constant or gathers them: into a list, a set, a dict
-of those, or a count. What it gathers into was made just before it and is not read in it. A list or a dict that
-it fills is marked, so that any later use of that order is still noticed. The machine notices for itself an
-effect inside anything that the loop calls.
+Such a loop only tests its members, and either returns one constant or gathers them: into a list, a set, a
+dict of those, or a count. What it gathers into was made just before it and is not read in it. A list or a
+dict that it fills is marked, so that any later use of that order is still noticed. The machine notices for
+itself an effect inside anything that the loop calls.
 """
 
 from __future__ import annotations
 
 import ast
 from collections import Counter, defaultdict
+from typing import Any
 
 from mcheck._compile.translating.filters import is_harmless
-from mcheck._compile.translating.tree import Bail, Gather, Iterate, Local, Loop, Variable, constant, locals_in
+from mcheck._compile.translating.tree import (
+    Bail,
+    Gather,
+    Iterate,
+    Local,
+    Loop,
+    Variable,
+    constant,
+    locals_in,
+    value_of,
+)
 
 
 class _Ordered(Exception):
@@ -26,10 +37,10 @@ def _is_new(node: ast.expr) -> bool:
             return True
         case ast.Constant(value):
             return type(value) is int
-        case ast.Call(ast.Constant(maker), [], []):
-            return any(maker is cls for cls in (list, set, dict, Counter))
-        case ast.Call(ast.Constant(maker), [ast.Constant(factory)], []) if maker is defaultdict:
-            return any(factory is cls for cls in (list, set, int))
+        case ast.Call(maker, [], []):
+            return any(value_of(maker) is cls for cls in (list, set, dict, Counter))
+        case ast.Call(maker, [factory], []) if value_of(maker) is defaultdict:
+            return any(value_of(factory) is cls for cls in (list, set, int))
     return False
 
 
@@ -115,7 +126,8 @@ class _Rewriter:
             statements.append(ast.Assign([Local(variable, stored=True)], operand))
             return Local(variable)
 
-        def place(target: ast.expr, way: object) -> tuple[Local, ast.expr]:
+        def place(target: ast.expr, way: object) -> tuple[Local, Any]:
+            found: ast.expr
             match target:
                 case Local():
                     root, found = target, target

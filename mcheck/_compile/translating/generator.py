@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
-from mcheck import _native
 from mcheck._compile.translating import names, prelude
 from mcheck._compile.translating.assembler import Assembler, Label
 from mcheck._compile.translating.constants import Constants
 from mcheck._compile.translating.filters import filter_of
 from mcheck._compile.translating.gathering import new_variables, without_order
 from mcheck._compile.translating.names import Op, Reference, Type
+from mcheck._compile.translating.registers import Registers
 from mcheck._compile.translating.tree import (
     Accumulate,
     Bail,
@@ -28,25 +27,10 @@ from mcheck._compile.translating.tree import (
     Variable,
     constant,
     free_variables,
+    value_of,
 )
 from mcheck._model.runtime import require
 
-_OPERATORS = {
-    kind: _native.OPERATORS.index(name)
-    for kind, name in {
-        ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-        ast.Div: "truediv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
-        ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos",
-        ast.Invert: "invert",
-    }.items()
-}  # fmt: skip
-# Each with whether the test is the comparison itself, and not its negation.
-_TESTS = {
-    ast.Eq: (Op.TEST_EQUAL, True), ast.NotEq: (Op.TEST_EQUAL, False), ast.Is: (Op.TEST_SAME, True),
-    ast.IsNot: (Op.TEST_SAME, False), ast.In: (Op.TEST_IN, True), ast.NotIn: (Op.TEST_IN, False),
-    ast.Lt: (Op.TEST_LT, True), ast.LtE: (Op.TEST_LE, True), ast.Gt: (Op.TEST_GT, True),
-    ast.GtE: (Op.TEST_GE, True),
-}  # fmt: skip
 _DISPLAYS = {ast.Tuple: Type.TUPLE, ast.List: Type.LIST, ast.Set: Type.SET}
 # These write their result last, so it can go straight to a variable that they also read.
 _WRITTEN_LAST = (Local, ast.Constant, ast.BinOp, ast.Attribute, ast.Subscript, ast.Call, ast.Tuple, ast.List)
@@ -54,8 +38,9 @@ _WRITTEN_LAST = (Local, ast.Constant, ast.BinOp, ast.Attribute, ast.Subscript, a
 
 def _stand_in(function: ast.expr) -> ast.expr:
     """A built-in's, which the machine would otherwise look up at each call."""
-    if type(function) is ast.Constant and type(function.value) in (type, BuiltinFunctionType, FunctionType):
-        return constant(prelude.FUNCTIONS.get(function.value, function.value))
+    called = value_of(function)
+    if type(called) in (type, BuiltinFunctionType, FunctionType):
+        return constant(prelude.FUNCTIONS.get(called, called))
     return function
 
 
@@ -72,9 +57,7 @@ class Generator:
     ) -> None:
         self._constants, self._function, self._file, self._is_filter = constants, function, file, is_filter
         self._code = Assembler()
-        self._free = set(free)
-        self._registers = {variable: self._code.register() for variable in (*function.parameters, *free)}
-        self._bound = set(function.parameters)  # the variables that are sure to have a value here
+        self._registers = Registers(self._code, function, free)
         self._loops: list[tuple[Label, Label]] = []  # where `continue` and `break` go
         self._has_loops = False
         self._blocks: list[Label] = []
@@ -84,7 +67,7 @@ class Generator:
         function, code = self._function, self._code
         for _ in range(2):  # for the machine, which wants room for * and **
             code.register()
-        self._make_cells(function.variables)
+        self._registers.make_cells(function.variables)
         self._statements(function.body)
         code.emit(Op.RETURN, code.constant(names.NONE))
         parameters = tuple(variable.name for variable in function.parameters[: function.named])
@@ -99,40 +82,17 @@ class Generator:
             self._file,
         )
 
-    # Variables.
-
-    def _register(self, variable: Variable) -> int:
-        if variable not in self._registers:
-            self._registers[variable] = self._code.register()
-        return self._registers[variable]
-
-    def _is_in_cell(self, variable: Variable) -> bool:
-        return variable.captured or variable in self._free
-
-    def _make_cells(self, variables: list[Variable]) -> None:
-        for variable in variables:
-            if variable.captured:
-                register = self._register(variable)
-                is_given = variable in self._function.parameters
-                self._code.emit(
-                    Op.NEW_CELL, register, register if is_given else self._code.constant(names.UNBOUND)
-                )
-
-    def _home(self, target: ast.expr) -> int | None:
-        """The register of a target that is a plain variable, which is about to be bound."""
-        if type(target) is not Local or self._is_in_cell(target.variable):
-            return None
-        return self._register(target.variable)
+    # Assignments.
 
     def _assign(self, target: ast.expr, value: int) -> None:
         code = self._code
         match target:
-            case Local(variable=variable) if self._is_in_cell(variable):
-                code.emit(Op.SET_CELL, self._register(variable), value)
+            case Local(variable=variable) if self._registers.is_in_cell(variable):
+                code.emit(Op.SET_CELL, self._registers.of(variable), value)
             case Local(variable=variable):
-                if self._register(variable) != value:
-                    code.emit(Op.MOVE, self._register(variable), value)
-                self._bound.add(variable)
+                if self._registers.of(variable) != value:
+                    code.emit(Op.MOVE, self._registers.of(variable), value)
+                self._registers.bound.add(variable)
             case ast.Attribute(owner, name):
                 code.emit(Op.SET_ATTRIBUTE, self._value(owner), self._value(constant(name)), value)
             case ast.Subscript(owner, key):
@@ -145,19 +105,12 @@ class Generator:
     def _unpack(self, parts: list[ast.expr], value: int) -> None:
         star = next((at for at, part in enumerate(parts, 1) if type(part) is ast.Starred), 0)
         targets = [part.value if type(part) is ast.Starred else part for part in parts]
-        homes = [home for home in map(self._home, targets) if home is not None]
+        homes = [home for home in map(self._registers.home, targets) if home is not None]
         if len(homes) < len(targets):
             homes = [self._code.temporary() for _ in targets]
         self._code.emit_with(Op.UNPACK, value, star, homes)
         for target, home in zip(targets, homes, strict=True):
             self._assign(target, home)
-
-    @contextmanager
-    def _maybe(self) -> Iterator[None]:
-        """For code that may not run, so that what it binds cannot be relied on afterwards."""
-        bound = set(self._bound)
-        yield
-        self._bound = bound
 
     # Statements.
 
@@ -196,20 +149,23 @@ class Generator:
     def _statement(self, node: ast.stmt) -> None:
         code = self._code
         match node:
-            case ast.Expr(ast.Call(ast.Constant(function), [condition], [])) if function is require:
+            case ast.Expr(ast.Call(function, [condition], [])) if value_of(function) is require:
                 code.emit(Op.REQUIRE, self._value(condition))
             case ast.Expr(ast.YieldFrom(value) | value):
                 self._value(value)
             case ast.Assign([target], value):
                 self._assign(
-                    target, self._value(value, self._home(target) if type(value) in _WRITTEN_LAST else None)
+                    target,
+                    self._value(
+                        value, self._registers.home(target) if type(value) in _WRITTEN_LAST else None
+                    ),
                 )
             case ast.Assign(targets, value):
                 register = self._value(value, code.temporary())
                 for target in targets:
                     self._assign(target, register)
             case ast.AugAssign(target, sign, value):
-                self._update(target, _OPERATORS[type(sign)], value)
+                self._update(target, names.OPERATORS[type(sign)], value)
             case ast.Delete(targets):
                 for target in targets:
                     self._delete(target)
@@ -257,7 +213,7 @@ class Generator:
             code.emit(Op.IN_PLACE, result, result, self._value(value), operator)
             code.emit(Op.SET_ITEM if is_item else Op.SET_ATTRIBUTE, owner, key, result)
             return
-        result = result if (home := self._home(target)) is None else home
+        result = result if (home := self._registers.home(target)) is None else home
         code.emit(Op.IN_PLACE, result, self._value(target), self._value(value), operator)
         self._assign(target, result)
 
@@ -265,12 +221,12 @@ class Generator:
         other, end = Label(), Label()
         first, second = (node.body, node.orelse) if node.body else (node.orelse, [])
         self._jump(node.test, not node.body, other)
-        with self._maybe():
+        with self._registers.maybe():
             self._statements(first)
         if second:
             self._code.emit(Op.JUMP, d=end)
         self._code.place(other)
-        with self._maybe():
+        with self._registers.maybe():
             self._statements(second)
         self._code.place(end)
 
@@ -281,30 +237,30 @@ class Generator:
         self._loop_body(node.body, start, end)
         self._code.emit(Op.JUMP, d=start)
         self._code.place(done)
-        with self._maybe():
+        with self._registers.maybe():
             self._statements(node.orelse)
         self._code.place(end)
 
     def _for(self, node: Loop) -> None:
         code, body, again, end = self._code, Label(), Label(), Label()
         iterator, line = self._value(node.iterator), code.line
-        member = code.temporary() if (home := self._home(node.target)) is None else home
+        member = code.temporary() if (home := self._registers.home(node.target)) is None else home
         code.emit(Op.JUMP, d=again)
         code.place(body)
-        with self._maybe():
+        with self._registers.maybe():
             self._assign(node.target, member)
             self._loop_body(node.body, again, end)
         code.place(again)
         code.line = line
         code.emit(Op.NEXT, member, iterator, d=body)
-        with self._maybe():
+        with self._registers.maybe():
             self._statements(node.orelse)
         code.place(end)
 
     def _loop_body(self, body: list[ast.stmt], again: Label, end: Label) -> None:
         self._has_loops = True
         self._loops.append((again, end))
-        with self._maybe():
+        with self._registers.maybe():
             self._statements(body)
         self._loops.pop()
 
@@ -319,15 +275,15 @@ class Generator:
                     self._jump(operand, not when, to)
                 case ast.BoolOp(sign, [*others, last]):
                     decides = type(sign) is ast.Or
-                    with self._maybe():
+                    with self._registers.maybe():
                         for operand in others:
                             self._jump(operand, decides, to if decides == when else past)
                         self._jump(last, when, to)
                 case ast.Compare(first, signs, rest):
                     left = self._value(first)
-                    with self._maybe():
+                    with self._registers.maybe():
                         for count, (comparison, operand) in enumerate(zip(signs, rest, strict=True), 1):
-                            test, is_direct = _TESTS[type(comparison)]
+                            test, is_direct = names.TESTS[type(comparison)]
                             right = self._value(operand)
                             if count == len(rest):
                                 code.emit(test, left, right, when == is_direct, to)
@@ -341,11 +297,11 @@ class Generator:
     def _either(self, test: ast.expr, then: ast.expr, otherwise: ast.expr, result: int) -> None:
         other, end = Label(), Label()
         self._jump(test, False, other)
-        with self._maybe():
+        with self._registers.maybe():
             self._value(then, result)
         self._code.emit(Op.JUMP, d=end)
         self._code.place(other)
-        with self._maybe():
+        with self._registers.maybe():
             self._value(otherwise, result)
         self._code.place(end)
 
@@ -372,11 +328,11 @@ class Generator:
                 reference = self._constants.constant(value)
             case Bail(reason=reason):
                 reference = self._constants.refusal(reason)
-            case Local(variable=variable) if not self._is_in_cell(variable):
-                register = self._register(variable)
-                if variable not in self._bound:
+            case Local(variable=variable) if not self._registers.is_in_cell(variable):
+                register = self._registers.of(variable)
+                if variable not in self._registers.bound:
                     code.emit(Op.CHECK, register)
-                    self._bound.add(variable)
+                    self._registers.bound.add(variable)
                 return None if variable.volatile else register
             case _:
                 return None
@@ -392,24 +348,28 @@ class Generator:
         match node:
             case Local(variable=variable):
                 code.emit(
-                    Op.GET_CELL if self._is_in_cell(variable) else Op.MOVE, result, self._register(variable)
+                    Op.GET_CELL if self._registers.is_in_cell(variable) else Op.MOVE,
+                    result,
+                    self._registers.of(variable),
                 )
             case ast.Attribute(owner, name):
                 code.emit(Op.GET_ATTRIBUTE, result, *self._values([owner, constant(name)]))
             case ast.Subscript(owner, key):
                 code.emit(Op.GET_ITEM, result, *self._values([owner, key]))
             case ast.BinOp(left, sign, right):
-                code.emit(Op.BINARY, result, self._value(left), self._value(right), _OPERATORS[type(sign)])
+                code.emit(
+                    Op.BINARY, result, self._value(left), self._value(right), names.OPERATORS[type(sign)]
+                )
             case ast.UnaryOp(ast.Not()) | ast.Compare():
                 self._either(node, constant(True), constant(False), result)
             case ast.UnaryOp(unary, operand):
                 register = self._value(operand)
-                code.emit(Op.BINARY, result, register, register, _OPERATORS[type(unary)])
+                code.emit(Op.BINARY, result, register, register, names.OPERATORS[type(unary)])
             case ast.IfExp(test, then, otherwise):
                 self._either(test, then, otherwise, result)
             case ast.BoolOp(connective, [*others, last]):
                 end = Label()
-                with self._maybe():
+                with self._registers.maybe():
                     for operand in others:
                         code.emit(Op.TEST, self._value(operand, result), 0, type(connective) is ast.Or, end)
                     self._value(last, result)
@@ -458,11 +418,11 @@ class Generator:
             defaults = code.temporary()
             code.emit_with(Op.BUILD, defaults, Type.TUPLE, self._values(node.defaults, names.ABSENT))
         inner = Generator(self._constants, node, free, self._file, self._is_filter).generate()
-        code.emit_with(Op.CLOSURE, result, code.constant(inner), [defaults, *map(self._register, free)])
+        code.emit_with(Op.CLOSURE, result, code.constant(inner), [defaults, *map(self._registers.of, free)])
 
     def _block(self, node: Block, result: int) -> None:
         code, barrier = self._code, self._code.temporary()
-        self._make_cells(node.variables)
+        self._registers.make_cells(node.variables)
         code.emit(Op.ENTER, barrier)
         self._blocks.append(Label())
         self._statements(node.body)
@@ -477,5 +437,5 @@ class Generator:
             inner = Generator(
                 self._constants, found.function, found.captured, None, is_filter=True
             ).generate()
-            operands += [self._code.constant(inner), *map(self._register, found.captured)]
+            operands += [self._code.constant(inner), *map(self._registers.of, found.captured)]
         self._code.emit_with(Op.ITERATE, result, source, operands)

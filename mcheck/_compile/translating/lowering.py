@@ -29,6 +29,7 @@ from mcheck._compile.translating.tree import (
     call,
     constant,
     locals_in,
+    value_of,
 )
 from mcheck._model.runtime import choose
 
@@ -320,7 +321,7 @@ class _Lowering:
         return ast.NamedExpr(target, value)
 
     def _attribute(self, owner: ast.expr, name: str) -> ast.expr:
-        held = owner.value if type(owner) is ast.Constant else None
+        held = value_of(owner)
         members = (
             vars(held) if type(held) is ModuleType else held.__members__ if type(held) is EnumType else {}
         )
@@ -335,7 +336,7 @@ class _Lowering:
         if not any(type(part) is ast.Starred for part in parts):
             return ast.List(parts)
         pieces = [call(list, part.value) if type(part) is ast.Starred else ast.List([part]) for part in parts]
-        joined = pieces[0]
+        joined: ast.expr = pieces[0]
         for piece in pieces[1:]:
             joined = ast.BinOp(joined, ast.Add(), piece)
         return joined
@@ -344,8 +345,8 @@ class _Lowering:
         parts: list[Any] = []
         for part in self.visit(node.elts):
             match part:
-                case ast.Starred(ast.Constant(spread)) if type(spread) is tuple:
-                    parts += map(constant, spread)
+                case ast.Starred(spread) if type(value_of(spread)) is tuple:
+                    parts += map(constant, value_of(spread))
                 case _:
                     parts.append(part)
         if type(node.ctx) is not ast.Load:

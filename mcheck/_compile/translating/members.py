@@ -95,7 +95,7 @@ class Members:
             if name in ("__class__", "__dict__") or classes.is_made_by_dataclass(member):
                 raise _unusual(cls, name)
             return self._in_class(cls, name)
-        if cls in _OWN and type(member) is not MethodDescriptorType or cls is type:
+        if (cls in _OWN and type(member) is not MethodDescriptorType) or cls is type:
             return integer(Lookup.OWN), names.NONE
         if type(cls) is EnumType and type(member) not in (*_METHODS, property, MethodDescriptorType):
             return integer(Lookup.OWN), names.NONE
@@ -177,9 +177,8 @@ class Members:
         in_place, which = divmod(number, len(_native.OPERATORS))
         plain, (cls, other) = _native.OPERATORS[which], operands
         name = f"__i{plain}__" if in_place else f"__{plain}__"
-        if (
-            self._constants.traits(cls) & names.ORDINARY
-            or type(member_of(cls, name)) is FunctionType
+        if self._constants.traits(cls) & names.ORDINARY or (
+            type(member_of(cls, name)) is FunctionType
             and (type(cls) is EnumType and name in classes.own_special_methods(cls))
         ):
             if plain == "bool":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -20,6 +21,23 @@ def _numbered(names: list[str]) -> Any:
 Type = _numbered(_native.TYPES)
 Op = _numbered(_native.OPERATIONS)
 Lookup = _numbered(_native.LOOKUPS)
+
+OPERATORS = {
+    kind: _native.OPERATORS.index(name)
+    for kind, name in {
+        ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+        ast.Div: "truediv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
+        ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos",
+        ast.Invert: "invert",
+    }.items()
+}  # fmt: skip
+# Each with whether the test is the comparison itself, and not its negation.
+TESTS = {
+    ast.Eq: (Op.TEST_EQUAL, True), ast.NotEq: (Op.TEST_EQUAL, False), ast.Is: (Op.TEST_SAME, True),
+    ast.IsNot: (Op.TEST_SAME, False), ast.In: (Op.TEST_IN, True), ast.NotIn: (Op.TEST_IN, False),
+    ast.Lt: (Op.TEST_LT, True), ast.LtE: (Op.TEST_LE, True), ast.Gt: (Op.TEST_GT, True),
+    ast.GtE: (Op.TEST_GE, True),
+}  # fmt: skip
 
 # Flags of a value.
 FROZEN, VIEW, UNORDERED, FALSY, SINGLETON = 1, 8, 16, 64, 128

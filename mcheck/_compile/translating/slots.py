@@ -1,4 +1,4 @@
-"""The layout, as answers to the machine's questions: which slot, what it holds, and which number a value has."""
+"""The layout, as answers to the machine: which slot, what it holds, and which number a value has."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from typing import Any
 
 
 class Variable:
@@ -71,7 +72,7 @@ class Accumulate(ast.stmt):
 
 
 class Gather(ast.stmt):
-    """Statements whose effects commute with those of the loop's other turns, but for the order of `filled`."""
+    """Statements whose effects commute with those of other turns, but for the order of `filled`."""
 
     _fields = ("body", "filled")
 
@@ -118,6 +119,11 @@ def call(function: object, *arguments: ast.expr) -> ast.Call:
 
 def constant(value: object) -> ast.Constant:
     return ast.Constant(value)  # type: ignore[arg-type]
+
+
+def value_of(node: ast.expr) -> Any:
+    """The object that a constant holds, and None for any other node."""
+    return node.value if type(node) is ast.Constant else None
 
 
 def locals_in(nodes: Iterable[ast.AST]) -> list[Local]:
