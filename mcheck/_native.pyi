@@ -255,10 +255,11 @@ class Core:
         """Its runs, paths and seconds, and a byte for each slot: 1 if a recorded path read it."""
     def enumerate(
         self, function: _Reference, base: bytes, script: Sequence[int], most: int, variant: int, /
-    ) -> tuple[_Reason | None, tuple[int, bytes, bytes, bytes, bytes | None, int, int, int] | None]:
+    ) -> tuple[_Reason | None, tuple[int, bytes, bytes, bytes, bytes, bytes | None, int, int, int] | None]:
         """Run up to `most` branches of `__init__` from a script on, with sets in the order `variant`.
 
         Gives why it could not, or: the number of states; their vectors; their scripts, each after its
-        length; the positions of those that ran new code; the next script; a hash of all the states; the
-        size of the largest set whose order was used; and the number of sets that were put in order.
+        length; the positions of those that ran new code; the scripts of branches that ran new code and
+        were ruled out; the next script; a hash of all the states; the size of the largest set whose order
+        was used; and the number of sets that were put in order.
         """

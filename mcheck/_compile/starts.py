@@ -263,16 +263,17 @@ class Starts:
             assert reason is not None
             self.tally.fallbacks[reason[0], (reason[1], reason[2]) if reason[1] else None] += 1
             return False
-        states, vectors, scripts, novel, following, _, widest, arranged = batch
+        states, vectors, scripts, novel, dropped, following, _, widest, arranged = batch
         size, checked = len(vectors) // (states or 1), {0, *array("I", novel)}
-        for number, script in enumerate(islice(_split_scripts(scripts), max(checked) + 1)):
-            if number in checked and _key(vectors[number * size : (number + 1) * size]) != self._again(
-                script
-            ):
-                self.tally.fallbacks[
-                    "gave another state when translated, which is a bug in mcheck", None
-                ] += 1
-                return False
+        claims = [
+            (script, _key(vectors[number * size : (number + 1) * size]))
+            for number, script in enumerate(islice(_split_scripts(scripts), max(checked) + 1))
+            if number in checked
+        ]
+        claims += [(script, None) for script in _split_scripts(dropped)]
+        if any(self._again(script) != state for script, state in claims):
+            self.tally.fallbacks["gave another state when translated, which is a bug in mcheck", None] += 1
+            return False
         self._record.widest = max(self._record.widest, widest)
         self._record.arranged = max(self._record.arranged, min(arranged, 16) if widest else 0)
         self._keep(states, vectors, scripts)
@@ -293,10 +294,11 @@ class Starts:
                 _, batch = core.enumerate(function, self[0], array("I", script), _MACHINE_BATCH, variant)
                 if batch is None:
                     return None
-                total += batch[5]
-                if batch[4] is None:
+                *_, following, states_hash, _, _ = batch
+                total += states_hash
+                if following is None:
                     return total % 2**64
-                script = batch[4]
+                script = following
 
         if self._function is None:
             return False

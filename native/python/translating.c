@@ -237,8 +237,9 @@ static PyObject *enumerated(Core *c, Value function, int variant, Enumeration *f
     REQUIRE(succeeded(exit == FAILED ? vm->status : core_update(c)));
     if (exit == BAILED)
         return Py_BuildValue("NO", exported_reason(&vm->reason), Py_None);
-    return Py_BuildValue("O(nNNNNKII)", Py_None, (Py_ssize_t)vm->branches, branch_vectors(c, vm),
+    return Py_BuildValue("O(nNNNNNKII)", Py_None, (Py_ssize_t)vm->branches, branch_vectors(c, vm),
                          numbers_as_bytes(&found->scripts), numbers_as_bytes(&found->novel),
+                         numbers_as_bytes(&found->dropped),
                          found->exhausted ? Py_NewRef(Py_None) : numbers_as_bytes(&found->script),
                          (unsigned long long)effect, vm->sensitive ? vm->widest : 0, vm->arranged);
 }
@@ -256,5 +257,6 @@ METHOD(enumerate, EXCLUSIVE) {
     RELEASE(&c->budget, found.script);
     RELEASE(&c->budget, found.scripts);
     RELEASE(&c->budget, found.novel);
+    RELEASE(&c->budget, found.dropped);
     return result;
 }

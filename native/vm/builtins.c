@@ -33,7 +33,15 @@ BUILTIN(choose) {
 
 BUILTIN(require) { return require(vm, truth(vm, given[0])), V_NONE; }
 BUILTIN(offer) { return ask(vm, Q_offer, given[0], given[1]); }
-BUILTIN(identical) { return from_bool(identical(vm, given[0], given[1], true)); }
+
+/* Only Python can tell whether something else has the contents of a domain's value. */
+static bool is_domain_value(Vm *vm, Value member, Value wanted) {
+    if (!is_frozen(member) || !is_frozen(wanted))
+        bail(vm, "has something other than plain data in a domain");
+    return member == wanted || identical(vm, member, wanted, true);
+}
+
+BUILTIN(identical) { return from_bool(is_domain_value(vm, given[0], given[1])); }
 
 BUILTIN(erase) {
     write_attribute(vm, (u32)int_of(ask(vm, Q_setter, given[0], given[1])), V_ABSENT);
@@ -49,12 +57,12 @@ BUILTIN(holds_exactly) {
         return from_bool(is_int(v) && in_range(o, int_of(v)));
     if (!is_int(held) && o->flags & VIEW && o->type != T_LIST) {
         u32 slot = slot_for(vm, o->held->attribute, v, false);
-        return from_bool(identical(vm, vm->machine->slots.at[slot].key, v, true) && view_get(vm, o, slot) != V_ABSENT);
+        return from_bool(is_domain_value(vm, vm->machine->slots.at[slot].key, v) && view_get(vm, o, slot) != V_ABSENT);
     }
     if (type_of(held) != T_SYMMETRIC)
         o = members(vm, held);
     for (u32 i = 0; i < o->len; i++)
-        if (o->items[i] == v || identical(vm, o->items[i], v, true))
+        if (is_domain_value(vm, o->items[i], v))
             return V_TRUE;
     return V_FALSE;
 }
@@ -75,7 +83,7 @@ static Value class_to_show(Vm *vm, Value v) {
 BUILTIN(type) { return class_to_show(vm, given[0]); }
 BUILTIN(isinstance) { return ask(vm, Q_subclass, class_to_show(vm, given[0]), given[1]); }
 
-BUILTIN(is_iterator) { return type_of(given[0]) == T_ITERATOR || type_of(given[0]) == T_GENERATOR ? V_TRUE : V_FALSE; }
+BUILTIN(is_iterator) { return from_bool(is_iterator(given[0])); }
 
 /* Objects */
 
@@ -121,6 +129,7 @@ BUILTIN(setting) { return object_of(given[0])->extra ? object_of(given[0])->extr
 BUILTIN(deepcopy) { return deep_copy(vm, given[0]); }
 
 BUILTIN(copy) {
+    check_copyable(vm, given[0]);
     Type type = type_of(given[0]);
     if (type == T_SET || type == T_DICT || (type == T_INSTANCE && !is_frozen(given[0])))
         return (Value)table_copy(vm, object_of(given[0]));

@@ -1,11 +1,6 @@
 /* Hashing, equality, order and truth. */
 #include "vm.h"
 
-static void check_depth(Vm *vm, u32 depth) {
-    if (depth > MAX_NESTING && vm)
-        bail(vm, "uses a value that is nested very deep");
-}
-
 /* Whether Python tells this object from all others, whatever it holds. */
 INLINE bool goes_by_identity(const Object *o) { return o->handle || o->type <= T_REFUSAL || o->type == T_CODE; }
 

@@ -25,15 +25,22 @@ Value fresh(Vm *vm, Value v, unsigned flags) {
     return (Value)copy;
 }
 
+void check_copyable(Vm *vm, Value v) {
+    if (type_of(v) == T_ATOM && class_of(vm, v)->mode & UNIQUE)
+        bail(vm, "copies something other than plain data");
+}
+
 /* `copy.deepcopy` keeps two references to one object as one. Those are left to Python. */
-static Value copy_unshared(Vm *vm, Value v, Object *seen) {
+static Value copy_unshared(Vm *vm, Value v, Object *seen, u32 depth) {
     if (type_of(v) == T_HOST)
         bail(vm, "copies the protocol or an agent");
+    check_copyable(vm, v);
     if (is_int(v) || type_of(v) == T_ATOM || type_of(v) == T_CLASS || type_of(v) == T_RANGE ||
         type_of(v) == T_SYMMETRIC)
         return v;
     if (type_of(v) < T_TUPLE || type_of(v) > T_INSTANCE || seen->len > 1024)
         bail(vm, "copies something other than a little plain data");
+    check_depth(vm, depth);
     for (u32 i = 0; i < seen->len; i++)
         if (seen->items[i] == v)
             bail(vm, "copies a value that holds one object twice");
@@ -42,16 +49,17 @@ static Value copy_unshared(Vm *vm, Value v, Object *seen) {
     Object *copy = shallow_copy(vm, solid(vm, object_of(v)));
     copy->flags |= object_of(v)->flags & FROZEN;
     for (size_t i = 0, count = value_count_of(copy); i < count; i++)
-        copy->items[i] = copy_unshared(vm, copy->items[i], seen);
+        copy->items[i] = copy_unshared(vm, copy->items[i], seen, depth + 1);
     return (Value)copy;
 }
 
-Value deep_copy(Vm *vm, Value v) { return copy_unshared(vm, v, new_object(vm, T_LIST, 8)); }
+Value deep_copy(Vm *vm, Value v) { return copy_unshared(vm, v, new_object(vm, T_LIST, 8), 0); }
 
-/* The value has been hashed, so it is not too deep and holds no iterator. */
-Value permanent(Vm *vm, Value v, bool ordered) {
+/* The value has been hashed, so it holds no iterator. */
+static Value permanent_at(Vm *vm, Value v, bool ordered, u32 depth) {
     if (!v || is_int(v) || object_of(v)->flags & PERMANENT)
         return v;
+    check_depth(vm, depth);
     const Object *o = solid(vm, object_of(v));
     size_t count = value_count_of(o);
     Object *copy = permanent_bytes(vm->machine, sizeof *copy + count * sizeof(Value));
@@ -59,10 +67,12 @@ Value permanent(Vm *vm, Value v, bool ordered) {
     if (o->type == T_LIST)
         use_order(vm, o);
     *copy = (Object){o->type, .flags = o->flags & FROZEN, .len = o->len, .items = (Value *)(copy + 1), .cls = o->cls};
-    copy->extra = o->type == T_FUNCTION ? o->extra : permanent(vm, o->extra, ordered);
+    copy->extra = o->type == T_FUNCTION ? o->extra : permanent_at(vm, o->extra, ordered, depth + 1);
     for (size_t i = 0; i < count; i++)
-        copy->items[i] = permanent(vm, o->items[i], ordered);
+        copy->items[i] = permanent_at(vm, o->items[i], ordered, depth + 1);
     copy->flags |= o->type == T_DICT && !ordered ? UNORDERED : 0;
     must(vm, finish_permanent(vm->machine, copy));
     return (Value)copy;
 }
+
+Value permanent(Vm *vm, Value v, bool ordered) { return permanent_at(vm, v, ordered, 0); }

@@ -90,6 +90,12 @@ static void end_branch(Vm *vm, Enumeration *found) {
     }
 }
 
+static void drop_branch(Vm *vm, Enumeration *found) {
+    must(vm, PUSH(vm->machine->budget, found->dropped, (u32)vm->choices.len));
+    copy_script(vm, &found->dropped);
+    vm->unvouched = false;
+}
+
 /* Goes on from `vm->exit`. */
 static Exit run_branches(Vm *vm, Enumeration *found) {
     for (; vm->exit <= CHOOSING; vm->exit = take_option(vm)) {
@@ -99,6 +105,8 @@ static Exit run_branches(Vm *vm, Enumeration *found) {
         }
         if (vm->exit == FINISHED)
             end_branch(vm, found);
+        else if (found && vm->unvouched)
+            drop_branch(vm, found);
         if (!backtrack(vm))
             return FINISHED;
         if (++vm->tried >= (found ? found->most : MOST_BRANCHES)) {

@@ -25,6 +25,7 @@ typedef struct {
     u32 most;        /* branches to try */
     Numbers scripts; /* for each branch that was found, its script's length and its script */
     Numbers novel;   /* the branches that went a way that none had gone before */
+    Numbers dropped; /* as `scripts`, for those that did so and were then ruled out */
 } Enumeration;
 
 Exit enumerate(Vm *, Value function, const u64 *base, size_t width, int variant, Enumeration *);

@@ -26,7 +26,7 @@ static _Noreturn void give_up(Vm *vm, const char *text, void *refusal) {
 
 void bail(Vm *vm, const char *why) { give_up(vm, why, NULL); }
 void refuse(Vm *vm, Value refusal) { give_up(vm, NULL, object_of(refusal)->handle); }
-void raises(Vm *vm) { bail(vm, "raises an exception"); }
+void raises(Vm *vm) { bail(vm, "raises an exception, or gives a built-in unusual arguments"); }
 
 void must(Vm *vm, bool allocated) {
     if (!allocated) {

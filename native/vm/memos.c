@@ -2,7 +2,8 @@
  * thing in one state, and the edges out of a state all ask about the state before.
  *
  * Only a call that cannot have had an effect is kept: on a host, with immutable arguments, before anything has
- * been written, and with a result that is immutable or a new container of such. */
+ * been written, that reads only the state which its host belongs to, and with a result that is immutable or a new
+ * container of such. */
 #include "vm.h"
 
 enum { MEMOS = 2048, MEMO_ARGUMENTS = 4, MEMO_WORDS = 4, MEMO_ITEMS = 12 };
@@ -17,7 +18,7 @@ typedef struct {
  * only makes for needless tries of other orders. */
 typedef struct {
     u64 path;
-    u32 widest, arranged;
+    u32 widest, arranged, sides;
     bool sensitive;
 } Traces;
 
@@ -43,10 +44,11 @@ static void add_traces(Vm *vm, Traces outer, Traces inner) {
     vm->path = (outer.path + inner.path) * 0x9e3779b97f4a7c15u;
     vm->widest = MAX(outer.widest, inner.widest);
     vm->arranged = outer.arranged + inner.arranged;
+    vm->sides = outer.sides | inner.sides;
     vm->sensitive = outer.sensitive || inner.sensitive;
 }
 
-static Traces traces_of(const Vm *vm) { return (Traces){vm->path, vm->widest, vm->arranged, vm->sensitive}; }
+static Traces traces_of(const Vm *vm) { return (Traces){vm->path, vm->widest, vm->arranged, vm->sides, vm->sensitive}; }
 
 static bool make_key(const Vm *vm, const Object *function, const Value *arguments, u32 count, Key *key, u64 *hash) {
     if (vm->may_ask || vm->variant || vm->progress.writes || !(function->flags & PERMANENT) || !count ||
@@ -74,7 +76,7 @@ Value recall_call(Vm *vm, const Object *function, const Value *arguments, u32 co
     Memo *memo = &vm->memos[hash % MEMOS];
     if (memcmp(&memo->key, &key, sizeof key) != 0) {
         *(*pending = allocate(vm, sizeof **pending)) = (Pending){key, memo, traces_of(vm), vm->effects};
-        vm->path = 0;
+        vm->path = vm->sides = 0;
         return 0;
     }
     add_traces(vm, traces_of(vm), memo->traces);
@@ -99,7 +101,8 @@ void remember_call(Vm *vm, const Pending *pending, Value result) {
     inner.arranged -= pending->outer.arranged;
     Memo *memo = pending->memo;
     add_traces(vm, pending->outer, inner);
-    if (vm->progress.writes || vm->effects != pending->effects ||
+    u32 own_side = 1u << object_of(pending->key.arguments[0])->mode;
+    if (vm->progress.writes || vm->effects != pending->effects || inner.sides & ~own_side ||
         !(is_lasting(result) || is_new_and_flat(pending, result)))
         return;
     memo->key = pending->key;

@@ -8,6 +8,14 @@
 
 enum { MOST_SCANS = 4096, MOST_FILTERED_VALUES = 256 };
 
+static void forget_users(Machine *m, Scan *scan) {
+    m->version++;
+    for (size_t i = 0; i < scan->users.cap; i++)
+        if (scan->users.at[i].used)
+            forest_forget(m->forest, (u32)scan->users.at[i].key);
+    RELEASE(m->budget, scan->users);
+}
+
 /* Whether the loop could do anything with this member. */
 static bool keeps(Vm *vm, Scan *scan, Value key, Value value) {
     Machine *m = vm->machine;
@@ -21,7 +29,10 @@ static bool keeps(Vm *vm, Scan *scan, Value key, Value value) {
         leave(vm, FAILED);
     }
     bool rejected = exit == FINISHED && !prober->sensitive;
-    scan->assumes |= rejected && prober->assumes;
+    if (rejected && prober->assumes && !scan->assumes) {
+        scan->assumes = true;
+        forget_users(m, scan); /* a path that wrote before the loop could not have relied on this */
+    }
     return !rejected;
 }
 
@@ -38,14 +49,6 @@ static void look_at_values(Vm *vm, Scan *scan, u32 slot, Prospect *prospect) {
             prospect->kept = !scan->filter || prospect->checked >= MOST_FILTERED_VALUES ||
                              keeps(vm, scan, m->slots.at[slot].key, value);
     }
-}
-
-static void forget_users(Machine *m, Scan *scan) {
-    m->version++;
-    for (size_t i = 0; i < scan->users.cap; i++)
-        if (scan->users.at[i].used)
-            forest_forget(m->forest, (u32)scan->users.at[i].key);
-    RELEASE(m->budget, scan->users);
 }
 
 /* A filter can give its attribute new slots, though no new values. */

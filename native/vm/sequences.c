@@ -109,7 +109,15 @@ void set_slice(Vm *vm, Object *o, const Object *slice, Value replacement) {
     splice(vm, o, (u32)span.start, (u32)(span.start + span.count), given ? given->items : NULL, given ? given->len : 0);
 }
 
+/* An iterator may look at the list, and so has to see it grow. */
 void extend(Vm *vm, Object *o, Value others) {
+    if (is_iterator(others)) {
+        for (Value member; (member = next(vm, (Iterator *)object_of(others)));) {
+            changing(vm, o);
+            splice(vm, o, o->len, o->len, &member, 1);
+        }
+        return;
+    }
     const Object *given = members(vm, others);
     o->flags |= given->len > 1 ? given->flags & SHUFFLED : 0;
     splice(vm, o, o->len, o->len, given->items, given->len);

@@ -8,10 +8,12 @@
 
 /* The oracle's questions. mcheck/_compile/translating/oracle.py says what each means. Q_scan is the
  * machine's own. */
-#define QUESTIONS(X)                                                                                                   \
-    X(member)                                                                                                          \
-    X(setter) X(attribute) X(callable) X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) \
-        X(number) X(ordered_number) X(scan)
+#define QUESTIONS(X)                                                                                      \
+    X(member)                                                                                             \
+    X(setter)                                                                                             \
+    X(attribute)                                                                                          \
+    X(callable) X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) \
+        X(ordered_number) X(scan)
 #define AS_QUESTION(name) Q_##name,
 typedef enum { QUESTIONS(AS_QUESTION) } Question;
 
@@ -192,6 +194,7 @@ struct Vm {
     u64 collections[TOLD_APART];
 
     Memo *memos;
+    u32 sides;   /* a bit for each of the two states that a helper has read */
     u64 effects; /* counts calls of `require` and `choose` */
     VEC(Choice) choices;
     u32 tried; /* branches */

@@ -115,15 +115,27 @@ Object *table_copy(Vm *vm, Object *o) {
     return copy;
 }
 
+static void merge_member(Vm *vm, Object *o, Value member, bool adding) {
+    if (adding)
+        table_put(vm, o, member, 0);
+    else
+        table_remove(vm, o, member);
+}
+
+/* An iterator may look at the set, and so has to see it change. */
 void set_merge(Vm *vm, Object *o, Value others, bool adding) {
+    if (is_iterator(others)) {
+        for (Value member; (member = next(vm, (Iterator *)object_of(others)));) {
+            changing(vm, o);
+            merge_member(vm, o, member, adding);
+        }
+        return;
+    }
     const Object *given = is_set(others) ? solid(vm, object_of(others)) : members(vm, others);
     if (given == o)
         given = table_copy(vm, o);
     for (u32 i = 0; i < given->len; i++)
-        if (adding)
-            table_put(vm, o, given->items[i], 0);
-        else
-            table_remove(vm, o, given->items[i]);
+        merge_member(vm, o, given->items[i], adding);
 }
 
 static Object *intersection(Vm *vm, Object *a, Object *b) {

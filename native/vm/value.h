@@ -13,10 +13,12 @@ typedef struct Frame Frame;
 /* ATOM is any immutable thing that only Python can look into: a string, a float, an enum member, a
  * function. REFUSAL is the oracle's way to say "run this in Python". OPAQUE can only be passed around, and
  * has in `extra` the refusal for any other use. */
-#define TYPES(X)                                                                                             \
-    X(ATOM)                                                                                                  \
-    X(CLASS) X(HOST) X(OPAQUE) X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) \
-        X(INSTANCE) X(SLICE) X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
+#define TYPES(X)                                                                                                 \
+    X(ATOM)                                                                                                      \
+    X(CLASS)                                                                                                     \
+    X(HOST)                                                                                                      \
+    X(OPAQUE) X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) X(INSTANCE) X(SLICE) \
+        X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
 #define AS_TYPE(name) T_##name,
 typedef enum { TYPES(AS_TYPE) T_INT, T_BOOL, T_NONE, TYPE_COUNT } Type;
 
@@ -34,8 +36,8 @@ enum {
     HELD = 1024,     /* an iterator that the user's code can name */
 };
 
-/* What a class's instances are like. These are its `mode`. */
-enum { ORDINARY = 1, EQUAL_BY_FIELDS = 2, IMMUTABLE = 4, OWN_EQUALITY = 8, OWN_TRUTH = 16, COUNTS = 32 };
+/* What a class's instances are like. These are its `mode`. A UNIQUE atom differs from its own copy. */
+enum { ORDINARY = 1, EQUAL_BY_FIELDS = 2, IMMUTABLE = 4, OWN_EQUALITY = 8, OWN_TRUTH = 16, COUNTS = 32, UNIQUE = 64 };
 
 /* What a loop over a dict gives. */
 enum { KEYS, VALUES, ITEMS };
@@ -80,6 +82,7 @@ INLINE Object *object_of(Value v) { return (Object *)v; }
 INLINE Type type_of(Value v) { return is_int(v) ? T_INT : object_of(v)->type; }
 INLINE bool is_frozen(Value v) { return is_int(v) || object_of(v)->flags & FROZEN; }
 INLINE bool is_set(Value v) { return type_of(v) == T_SET || type_of(v) == T_FROZENSET; }
+INLINE bool is_iterator(Value v) { return type_of(v) == T_ITERATOR || type_of(v) == T_GENERATOR; }
 INLINE u32 stride(const Object *o) { return o->type == T_DICT || o->type == T_INSTANCE ? 2 : 1; }
 
 /* A bool counts as the integer that it equals. */

@@ -67,6 +67,7 @@ static Value open_view(Vm *vm, Held *held, const Object *header) {
 }
 
 Value read_attribute(Vm *vm, u32 attribute, u32 side) {
+    vm->sides |= 1u << side;
     Held *held = find_held(vm, attribute, side);
     if (held)
         return held->value;

@@ -62,6 +62,12 @@ INLINE void note_order(Vm *vm) { vm->sensitive |= vm->widest > 1; }
 /* compare.c */
 
 enum { MAX_NESTING = 48 };
+
+INLINE void check_depth(Vm *vm, u32 depth) {
+    if (depth > MAX_NESTING && vm)
+        bail(vm, "uses a value that is nested very deep");
+}
+
 u64 digest(Vm *, Value); /* equal for values that are equal, in either sense */
 bool equal_objects(Vm *, Value, Value);
 bool identical(Vm *, Value, Value, bool ordered); /* the same term: 1 is not True */
@@ -132,6 +138,7 @@ INLINE void use_order(Vm *vm, const Object *o) { vm->sensitive |= o->flags & SHU
 /* copies.c */
 
 Value fresh(Vm *, Value, unsigned flags); /* a copy of a permanent value, for a run to change */
+void check_copyable(Vm *, Value);
 Value deep_copy(Vm *, Value);
 Value permanent(Vm *, Value, bool ordered); /* `ordered` says that the order of its dicts counts */
 

@@ -5,7 +5,7 @@ One without `return` is an expression. A backslash and n is a line end.
 """
 
 DEFINITIONS = """
-import copy, dataclasses, enum, functools, itertools, math, operator
+import copy, dataclasses, enum, functools, heapq, itertools, math, operator
 from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
@@ -69,6 +69,19 @@ class Derived(Base):
 
     def __add__(self, other):
         return self.value + other
+
+class AtMostOne:
+    def __get__(self, obj, owner=None):
+        return 0 if obj is None else obj.kept
+
+    def __set__(self, obj, value):
+        obj.kept = min(value, 1)
+
+@dataclasses.dataclass
+class Lease:
+    ticks: int = AtMostOne()
+
+SENTINEL = object()
 
 @functools.cache
 def triangle(n):
@@ -136,6 +149,21 @@ match Vote(a, b):\n case Vote(0, voter): return voter\n case Vote(term=1, voter=
 found = []\nfor x in s:\n if x >= a: found.append(x)\nreturn sorted(found), len(found)
 by = {}\nfor x, y in ps: by.setdefault(x, set()).add(y)\nreturn by
 for x, y in ps:\n for z in s:\n  if x + y == z + a: return True\nreturn False
+log = [0]\nlog.extend(x for x in xs if x not in log)\nxs += (x for x in [a, b, a] if x not in xs)\nreturn log, xs
+s.update(x for x in xs if x - 1 not in s)\nc = Counter()\nc.update(x for x in xs if c[x] < 1)\nreturn s, dict(c)
+return min(((cost := x) and i for i, x in enumerate([2, a, b])), key=lambda i: cost)
+row = [0, 0]\ndef rows():\n for row[0] in xs: yield row\nreturn dict(r for r in rows())
+term = -5\nmatch a, b:\n case term, 1: pass\nreturn term
+xs.sort(key=xs.count)\nreturn xs, list(itertools.islice(xs, 1, 3))
+for x in [*xs, a, True, 1.0, b, 1]: heapq.heappush(xs, x)\nreturn [heapq.heappop(xs) for _ in range(3)], xs
 grid = [[0] * 2 for _ in range(2)]\nsame = [[0]] * 2\ngrid[a % 2][b % 2] += 1\nsame[0][0] = a\nreturn grid, same[1][0]
 """
 SNIPPETS = [line.replace("\\n", "\n") for line in _TEXT.strip().splitlines()]
+
+# The machine leaves these to Python, since it would get them wrong.
+BEYOND = [
+    "Lease(a).ticks",
+    "mine = [a]\noperator.add([mine], [])[0].append(b)\nreturn mine",
+    "sorted(xs, reverse=[True, None][a % 2])",
+    "[copy.deepcopy(one) is one for one in [[None, SENTINEL][a % 2]]], copy.copy(SENTINEL) is SENTINEL",
+]

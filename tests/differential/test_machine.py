@@ -8,7 +8,7 @@ import textwrap
 import pytest
 from expressions import TEMPLATES, expression
 from reference import MACHINES, assert_the_machine_was_right, cost_of, examples, load_source, running_on
-from snippets import DEFINITIONS, SNIPPETS
+from snippets import BEYOND, DEFINITIONS, SNIPPETS
 
 import mcheck
 
@@ -81,6 +81,43 @@ def test_the_machine_runs_a_piece_of_python_as_python_does(snippet, tmp_path):
     raising, cost = check(snippet, tmp_path, "machine")
     assert raising == 0
     assert cost.calls < len(INPUTS) <= cost.native_runs
+
+
+@pytest.mark.parametrize("snippet", BEYOND)
+def test_what_the_machine_cannot_do_is_left_to_python(snippet, tmp_path):
+    _, cost = check(snippet, tmp_path, "machine")
+    assert cost.native_runs >= len(INPUTS)
+
+
+ORDERED = {
+    "assert, then return": "for k, v in {(0, 1), (1, 1 - late), (2, 1)}:\n assert v\n if k == 0: return 1",
+    "merging dicts": "d = {}\nfor k, v in {(0, 1 + late), (1, 2), (0, 1)}:\n d |= {k: v}\nreturn d[0]",
+    "a walrus in any": "return any((found := m) % 2 for m in {1, 4 - late, 6}) and found",
+    "a running total": "total = 0\nreturn max([total := total + m for m in {-late, 2}]) + late",
+}
+LATE_ORDER = """
+import mcheck
+
+def compute(late):
+{body}
+
+class Late(mcheck.Protocol):
+    def __init__(self):
+        self.n = self.result = 0
+
+    @mcheck.action
+    def step(self):
+        mcheck.require(self.n < 2_500)
+        self.n += 1
+        self.result = compute(self.n // 2_345 - self.n // 2_346)
+"""
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_a_loop_that_only_looks_orderless_is_refused_where_its_order_shows(name, tmp_path):
+    module = load_source(LATE_ORDER.format(body=textwrap.indent(ORDERED[name], "    ")), tmp_path)
+    with pytest.raises(mcheck.ModelError, match="order of a set"):
+        mcheck.verify(module.Late)
 
 
 @pytest.mark.parametrize("seed", range(examples(20).max_examples))

@@ -1,5 +1,6 @@
 """A violated property names the part that failed, and its values."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -312,3 +313,20 @@ def test_every_report_has_it_and_keeps_text_as_text(tmp_path):
     del document["property"]["explanation"]
     trace.write_text(json.dumps(document))
     assert tracefile.load(trace).property.explanation is None
+
+
+def test_an_expression_whose_exception_was_swallowed_is_not_called_false():
+    class Leases(mcheck.Protocol):
+        def __init__(self):
+            self.leases = {}
+
+        def is_live(self, who):
+            with contextlib.suppress(KeyError):
+                return self.leases[who] > 0
+
+        @mcheck.invariant
+        def ann_has_a_lease(self):
+            return bool(self.is_live("ann"))
+
+    explanation = repr(mcheck.verify(Leases)["ann_has_a_lease"].explanation)
+    assert "is_live" in explanation and "> 0" not in explanation

@@ -5,7 +5,7 @@ import functools
 import math
 from unittest import mock
 
-from mcheck._compile import compiled
+from mcheck._compile import compiled, starts
 from mcheck._compile.translating import machine
 
 MACHINES = ["machine", "machine without paths"]
@@ -18,6 +18,9 @@ def running_on(engine):
     with (
         mock.patch.object(compiled, "_WARM_UP", math.inf if engine == "python" else 0),
         mock.patch.object(machine, "Machine", recording),
+        mock.patch.object(starts.Starts, "_translated", lambda _: None)
+        if engine == "python"
+        else contextlib.nullcontext(),
     ):
         yield
 

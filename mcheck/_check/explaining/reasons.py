@@ -48,7 +48,10 @@ class _Call:
     def returned(self, truth: bool, depth: int) -> Iterator[Reason]:
         if isinstance(self.function, ast.Lambda):
             yield from self._why(_child(self.body, self.function.body), truth, depth)
-        elif isinstance((last := self.body.children[-1]).node, ast.Return):
+        elif isinstance((last := self.body.children[-1]).node, ast.Return) and all(
+            child.ended
+            for child in last.children  # or else a `with` swallowed what it raised
+        ):
             yield from self._gave(last, truth, depth)
 
     def raised(self, error: BaseException, depth: int) -> Iterator[Reason]:

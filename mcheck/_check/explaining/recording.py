@@ -19,12 +19,13 @@ _MOST_RECORDS = 300_000
 class Record:
     """One evaluation of an expression, a statement, a comprehension's member or a function's body."""
 
-    __slots__ = ("callee", "children", "error", "file", "node", "number", "truth")
+    __slots__ = ("callee", "children", "ended", "error", "file", "node", "number", "truth")
 
     def __init__(self, site: Site, number: int) -> None:
         self.node, self.file = site
         self.number = number  # in the order in which they began
         self.children: list[Record] = []
+        self.ended = False  # whether an expression gave a value, and did not raise
         self.truth: bool | None = None  # the value, if it was a bool
         self.callee: object = None  # what a call or an attribute led to
         self.error: tuple[BaseException, int] | None = (
@@ -84,6 +85,7 @@ class Recorder:
     def end(self, position: int, value: Any) -> Any:
         record = self._open[position]
         del self._open[position:]
+        record.ended = True
         if type(value) is bool:
             record.truth = value
         if record.number in self._wanted and (text := self._spell(value)) is not None:

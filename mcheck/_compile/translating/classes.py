@@ -6,7 +6,7 @@ import dataclasses
 from abc import ABC, ABCMeta
 from collections import Counter, namedtuple
 from enum import Enum, EnumType
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, Generic
 
 from mcheck._compile.guarding.ownership import is_generated
@@ -34,6 +34,12 @@ def member_of(cls: type, name: str) -> Any:
     """What a class or a parent defines under a name, with no descriptor applied."""
     owner = owner_of(cls, name)
     return vars(owner)[name] if owner else MISSING
+
+
+def is_managed(cls: type, name: str) -> bool:
+    """Whether assigning this attribute runs code, as a property's setter does."""
+    kind = type(member_of(cls, name))
+    return hasattr(kind, "__set__") and kind is not MemberDescriptorType
 
 
 def is_made_by_dataclass(member: Any) -> bool:
@@ -121,6 +127,8 @@ def _is_ordinary(cls: type, codec: Codec) -> bool:
 def traits_of(cls: type, codec: Codec) -> int:
     if cls is Counter:
         return names.COUNTS
+    if cls is object or cls is ModuleType:
+        return names.UNIQUE
     if issubclass(cls, Host):
         return names.OWN_EQUALITY if overrides(cls, "__eq__", "__ne__", "__hash__") else 0
     if not _is_ordinary(cls, codec):

@@ -51,15 +51,14 @@ def _is_plain(value: Any, function: Any) -> bool:
         return _is_plain_enum(kind) and (is_looked_up or classes.runs_no_user_code(value))
     if kind is slice:
         return _is_plain((value.start, value.stop, value.step), function)
-    is_sequence = kind in (tuple, list) or (
-        classes.is_named_tuple(kind) and not classes.own_special_methods(kind)
-    )
+    is_sequence = kind is tuple or (classes.is_named_tuple(kind) and not classes.own_special_methods(kind))
     return is_sequence and all(_is_plain(part, function) for part in value)
 
 
 def call(function: Any, arguments: tuple[Any, ...]) -> Any:
     for value in arguments:
-        if not _is_plain(value, function):
+        # A list inside an argument could be part of the result, and would come back as a copy.
+        if not _is_plain(tuple(value) if type(value) is list else value, function):
             raise Untranslatable(f"gives a {type(value).__name__} to {function.__qualname__}()")
     try:
         return function(*arguments)

@@ -142,8 +142,7 @@ class Functions:
         scope: dict[str, Any] = {"_mc_fill": prelude.fill}
         for position, field in enumerate(dataclasses.fields(cls)):
             has_factory = field.default_factory is not dataclasses.MISSING
-            is_managed = isinstance(classes.member_of(cls, field.name), property)
-            if is_managed or not (field.init or has_factory):
+            if classes.is_managed(cls, field.name) or not (field.init or has_factory):
                 raise Untranslatable(f"makes a {cls.__name__}, whose field {field.name} is unusual")
             scope |= {f"_mc_make{position}": field.default_factory, "_mc_missing": prelude.NOTHING}
             made = f"_mc_make{position}()"

@@ -44,18 +44,23 @@ def _is_new(node: ast.expr) -> bool:
     return False
 
 
-def new_variables(before: list[ast.stmt]) -> set[Variable]:
-    """Those that some statements leave with a new value that they have not used."""
-    new: set[Variable] = set()
+def _is_a_dict(new: ast.expr) -> bool:
+    return type(new) is ast.Dict or (type(new) is ast.Call and issubclass(value_of(new.func), dict))
+
+
+def new_variables(before: list[ast.stmt]) -> dict[Variable, ast.expr]:
+    """Those that some statements leave with a new value that they have not used, each with that value."""
+    new: dict[Variable, ast.expr] = {}
     for statement in before:
-        new -= {local.variable for local in locals_in([statement])}
+        for local in locals_in([statement]):
+            new.pop(local.variable, None)
         match statement:
             case ast.Assign([Local(variable=variable)], value) if _is_new(value) and not variable.captured:
-                new.add(variable)
+                new[variable] = value
     return new
 
 
-def without_order(loop: Loop, new: set[Variable]) -> Loop | None:
+def without_order(loop: Loop, new: dict[Variable, ast.expr]) -> Loop | None:
     """The loop with `Gather` for each statement that gathers, or None if its order could matter."""
     rewriter = _Rewriter(loop, new)
     try:
@@ -69,7 +74,7 @@ def without_order(loop: Loop, new: set[Variable]) -> Loop | None:
 
 
 class _Rewriter:
-    def __init__(self, loop: Loop, new: set[Variable]) -> None:
+    def __init__(self, loop: Loop, new: dict[Variable, ast.expr]) -> None:
         self._loop, self._new = loop, new
         self.read: set[Variable] = set()
         self.ways: set[tuple[Variable, object]] = set()  # each variable, with how it is gathered into
@@ -154,6 +159,8 @@ class _Rewriter:
                 statements.append(Gather(steps, [root, Local(inner)]))
             case ast.AugAssign(target, ast.Add() | ast.BitOr() as sign, value):
                 root, found = place(target, type(sign))
+                if found is root and _is_a_dict(self._new[root.variable]):
+                    raise _Ordered  # of two values for one key, the later wins
                 statements.append(Gather([ast.AugAssign(found, sign, first(value))], [root, found]))
             case _:
                 raise _Ordered

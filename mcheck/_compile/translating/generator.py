@@ -192,6 +192,9 @@ class Generator:
                 self._gather(node)
             case ast.Return(value):
                 if self._barrier is not None:
+                    # A member that the loop has not come to could raise, so other orders have to be tried.
+                    code.emit(Op.ENTER, inside := code.temporary())
+                    code.emit(Op.SHUFFLE, code.constant(names.NONE), inside)
                     code.emit(Op.LEAVE, self._barrier)
                 code.emit(Op.RETURN, self._value(value or constant(None)))
             case _:

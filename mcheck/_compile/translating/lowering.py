@@ -35,8 +35,6 @@ from mcheck._model.runtime import choose
 
 Definition = ast.FunctionDef | ast.Lambda
 _SUBJECT = "<subject>"
-# These use up a generator at once, so it can be a list.
-_EAGER = (min, max, sorted, list, tuple, dict, Counter, deque, choose, sum, set, frozenset)
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _KEPT_AS_THEY_ARE = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Subscript, ast.Slice, ast.Starred),
@@ -54,9 +52,25 @@ def _is(node: ast.expr, *candidates: object) -> bool:
     return type(node) is ast.Constant and any(node.value is candidate for candidate in candidates)
 
 
+def _assigns(comprehension: ast.expr) -> bool:
+    """Whether it has a `:=`, through which its order, and how far it has got, can be seen from outside."""
+    return any(type(part) is ast.NamedExpr for part in ast.walk(comprehension))
+
+
+def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, others: list[ast.expr]) -> bool:
+    """Whether a call would do just the same with a list of the generator's members."""
+    if _is(function, min, max):
+        return not others and not _assigns(generator)
+    if _is(function, dict):
+        return type(generator.elt) is ast.Tuple  # any other pair could change before the next is made
+    return _is(function, sorted, list, tuple, Counter, deque, choose, sum, set, frozenset)
+
+
 class _Lowering:
     def __init__(self, real: FunctionType, class_name: str) -> None:
         self.scopes = Scopes(real, class_name)
+        unusual = ", or gives a built-in unusual arguments" if prelude.has(real) else ""
+        self._raises = f"raises an exception{unusual}"
 
     def visit(self, node: Any) -> Any:
         kind = type(node)
@@ -138,7 +152,7 @@ class _Lowering:
         return ast.While(self.visit(node.test), self.visit(node.body), self.visit(node.orelse))
 
     def _Assert(self, node: ast.Assert) -> ast.stmt:
-        return ast.If(self.visit(node.test), [], [ast.Expr(Bail("raises an exception"))])
+        return ast.If(self.visit(node.test), [], [ast.Expr(Bail(self._raises))])
 
     def _Raise(self, node: ast.Raise) -> ast.stmt:
         match node.exc:
@@ -146,7 +160,7 @@ class _Lowering:
                 self.visit(cls), names.Untranslatable
             ):
                 return ast.Expr(Bail(reason))
-        return ast.Expr(Bail("raises an exception"))
+        return ast.Expr(Bail(self._raises))
 
     def _Try(self, node: ast.Try) -> ast.stmt:
         if node.finalbody:
@@ -244,7 +258,7 @@ class _Lowering:
     ) -> ast.expr:
         """A comprehension, run in the function's own frame. Its result begins as `start`."""
         result = self.scopes.temporary()
-        sink = _MILD if mild else Local(result)
+        sink = _STRICT if _assigns(node) else _MILD if mild else Local(result)
         loop = Loop(self.scopes.loops)
         loop.iterator = self._iterator(self.visit(node.generators[0].iter), sink, loop)
         with self.scopes.declaring(self._targets(node)) as variables:
@@ -409,9 +423,7 @@ class _Lowering:
                 return self._SetComp(inner)
             case [ast.GeneratorExp() as inner] if _is(function, sum) and not node.keywords:
                 arguments = [self._summands(inner)]
-            case [ast.GeneratorExp() as inner, *others] if _is(function, *_EAGER) and not (
-                others and _is(function, min, max)
-            ):
+            case [ast.GeneratorExp() as inner, *others] if _is_used_up_at_once(function, inner, others):
                 arguments = [self._ListComp(inner), *self.visit(others)]
             case _:
                 arguments += self.visit(node.args)

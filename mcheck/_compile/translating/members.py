@@ -63,7 +63,7 @@ class Members:
         """Whether a host's attribute is in the state, if it is anywhere."""
         cls = twin.__class__
         member = member_of(cls, name)
-        is_managed = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
+        is_managed = classes.is_managed(cls, name)
         if name.startswith("__") or name in cls._mc_fixed or (is_managed and self._slots.is_shadowed(name)):
             raise _unusual(cls, name)
         return not is_managed and (type(member) not in _METHODS or self._slots.is_shadowed(name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,10 +16,21 @@ def as_conditions(node: ast.Match, subject: str, resolve: Callable[[ast.expr], a
     """`subject` is a name to keep the subject in. `resolve` gives a constant for a class's name."""
     rest: list[ast.stmt] = []
     for case in reversed(node.cases):
-        tests = _tests(case.pattern, ast.Name(subject, ast.Load()), resolve)
+        # A pattern that fails binds nothing, so one with captures is first matched without them.
+        bare = _without_captures(case.pattern)
+        forms = [bare] if ast.dump(bare) == ast.dump(case.pattern) else [bare, case.pattern]
+        tests = [test for form in forms for test in _tests(form, ast.Name(subject, ast.Load()), resolve)]
         test = _all([*tests, case.guard] if case.guard else tests)
         rest = [ast.copy_location(ast.If(test, case.body, rest), case.pattern)]
     return [ast.copy_location(ast.Assign([ast.Name(subject, ast.Store())], node.subject), node), *rest]
+
+
+def _without_captures(pattern: ast.pattern) -> ast.pattern:
+    bare = copy.deepcopy(pattern)
+    for part in ast.walk(bare):
+        if isinstance(part, ast.MatchAs | ast.MatchStar):
+            part.name = None
+    return bare
 
 
 def _all(tests: list[ast.expr]) -> ast.expr:

@@ -47,10 +47,14 @@ def _hasattr(obj: Any, name: Any, /) -> Any:
 
 def _extreme(given: Any, key: Any, default: Any, descending: bool) -> Any:
     assert len(given) == 1 or (given and default is NOTHING)
-    members = list(given[0] if len(given) == 1 else given)
-    if not members and default is not NOTHING:
-        return default
-    return best(members, members if key is None else [key(member) for member in members], descending)
+    source = given[0] if len(given) == 1 else given
+    if key is not None and is_iterator(source):  # each key comes before the next member
+        pairs = [(member, key(member)) for member in source]
+        members, keys = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    else:
+        members = list(source)
+        keys = members if key is None else [key(member) for member in members]
+    return best(members, keys, descending) if members or default is NOTHING else default
 
 
 def _min(*given: Any, key: Any = None, default: Any = NOTHING) -> Any:
@@ -62,6 +66,7 @@ def _max(*given: Any, key: Any = None, default: Any = NOTHING) -> Any:
 
 
 def _sorted(given: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    assert isinstance(reverse, int)
     members = list(given)
     return sorted_by(members, members if key is None else [key(member) for member in members], reverse)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import operator
 import typing
@@ -118,9 +119,36 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
     return _count_from(start, step)
 
 
-def _islice(members: Any, stop: Any, /) -> Any:
-    assert stop >= 0
-    return (member for _, member in zip(range(stop), members))  # noqa: B905
+def _islice(members: Any, first: Any, /, *last: Any) -> Any:
+    start, stop = (first, *last) if last else (0, first)
+    assert 0 <= start <= stop
+    return (member for at, member in zip(range(stop), members) if at >= start)  # noqa: B905
+
+
+def _rise(heap: Any, position: Any) -> None:
+    while position > 0 and heap[position] < heap[(position - 1) // 2]:
+        parent = (position - 1) // 2
+        heap[position], heap[parent], position = heap[parent], heap[position], parent
+
+
+def _heappush(heap: Any, item: Any, /) -> None:
+    assert type(heap) is list
+    heap.append(item)
+    _rise(heap, len(heap) - 1)
+
+
+def _heappop(heap: Any, /) -> Any:
+    """The gap at the top sinks to a leaf, where the last item fills it. That leaves ties as `heapq` does."""
+    assert type(heap) is list
+    least, last, gap = heap[0], heap.pop(), 0
+    if heap:
+        while (child := 2 * gap + 1) < len(heap):
+            if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+                child += 1
+            heap[gap], gap = heap[child], child
+        heap[gap] = last
+        _rise(heap, gap)
+    return least
 
 
 def _reduce(function: Any, given: Any, total: Any = NOTHING, /) -> Any:
@@ -170,6 +198,7 @@ FUNCTIONS: dict[Any, Any] = {
     itertools.combinations_with_replacement: _combinations_with_replacement,
     itertools.permutations: _permutations, itertools.chain: _chain, itertools.pairwise: _pairwise,
     itertools.accumulate: _accumulate, itertools.count: _count, itertools.islice: _islice,
+    heapq.heappush: _heappush, heapq.heappop: _heappop,
     functools.reduce: _reduce, functools.partial: _partial,
     operator.itemgetter: _itemgetter, operator.attrgetter: _attrgetter, typing.cast: _cast,
     copy.copy: shallow_copy, copy.deepcopy: deepcopy, dataclasses.replace: _replace,

@@ -59,7 +59,12 @@ class List(Tuple):
         self[:] = self[::-1]
 
     def sort(self: Any, *, key: Any = None, reverse: Any = False) -> None:
-        self[:] = sorted(self, key=key, reverse=reverse)
+        members = self[:]
+        if key is not None:
+            del self[:]  # as the key function finds it
+        members = sorted(members, key=key, reverse=reverse)
+        assert key is None or not self
+        self[:] = members
 
 
 class Deque(Tuple):
@@ -270,12 +275,12 @@ class Counts(Dict):
         return sorted(self.items(), key=lambda entry: entry[1], reverse=True)[:n]
 
     def update(self: Any, given: Any = None, /, **more: Any) -> None:
-        for key, count in [*Counter(given).items(), *more.items()]:
+        for key, count in _counts(given, more):
             assert type(count) is int
             self[key] = count + self[key]
 
     def subtract(self: Any, given: Any = None, /, **more: Any) -> None:
-        for key, count in [*Counter(given).items(), *more.items()]:
+        for key, count in _counts(given, more):
             self[key] -= count
 
     def __pos__(self: Any) -> Any:
@@ -313,6 +318,14 @@ class Counts(Dict):
     def __ge__(self: Any, other: Any) -> Any:
         assert type(other) is Counter
         return other <= self
+
+
+def _counts(given: Any, more: Any) -> Any:
+    """An iterator may look at the Counter that it is added to, so its members come one at a time."""
+    if is_iterator(given):
+        assert not more
+        return ((key, 1) for key in given)
+    return [*Counter(given).items(), *more.items()]
 
 
 def _combined(one: Any, other: Any, function: Any) -> Any:
