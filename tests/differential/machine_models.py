@@ -130,7 +130,7 @@ class ALoopThatChangesWhatItsFilterSees(_Ticking):
 class ManyInitialStates(Protocol):
     def __init__(self):
         self.a = choose(range(30))
-        self.names = frozenset(name for name in {"x", "y"} if choose([True, False]))
+        self.names = {name * 2 for name in {"x", "y", "z"}} - {choose({"xx", "yy"})}
         require(self.a < 20 or self.a + 1000 == 1020)
         self.b = choose(range(self.a % 3))
 
