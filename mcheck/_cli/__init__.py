@@ -5,6 +5,7 @@ Those modules import only click and `common` at the top, since `mcheck --help` l
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
@@ -79,4 +80,5 @@ def cli() -> None:
 
 def main() -> None:
     gc.set_threshold(20_000)  # a search makes many objects and few cycles
+    atexit.register(gc.freeze)  # which spares Python a last collection
     cli(prog_name="mcheck")
