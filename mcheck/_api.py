@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from mcheck._check.limits import INTERRUPTED, TERMINATED
-from mcheck._check.options import Options
-from mcheck._check.result import Result
-from mcheck._check.run import run
-from mcheck._model.errors import UsageError
-from mcheck._model.protocol import Protocol, parameters
+from mcheck._engines.limits import INTERRUPTED, TERMINATED
+from mcheck._engines.options import Options
+from mcheck._results.result import Result, displays
+from mcheck._runtime.errors import UsageError
+from mcheck._spec.protocol import Protocol, parameters
 
 if TYPE_CHECKING:
-    from mcheck._check.graph import StateGraph
-    from mcheck._check.replay import Replay
-    from mcheck._report.save import Saved
+    from mcheck._real.schedule import Ran
+    from mcheck._report.common.saved import Saved
+    from mcheck._results.graph import StateGraph
+    from mcheck._results.result import Replay
+
+P = TypeVar("P", bound=Protocol)
 
 
 def verify(
@@ -36,7 +38,9 @@ def verify(
     Nothing is printed, and nothing is written unless `out` names a folder for counterexamples.
     A protocol that cannot be checked raises `ModelError`.
     """
-    return _search(run, protocol, params, out, options)
+    from mcheck._engines.graph.verify import verify as engine
+
+    return _search(engine, protocol, params, out, options)
 
 
 def simulate(
@@ -50,7 +54,7 @@ def simulate(
     **options: Any,
 ) -> Result:
     """Like `verify`, along `runs` random walks of at most `depth` steps. Finding nothing is incomplete."""
-    from mcheck._check import simulate as walking
+    from mcheck._engines.graph import simulate as walking
 
     sizes = {name: value for name, value in (("runs", runs), ("depth", depth)) if value is not None}
     walks = walking.Walks(walking.new_seed() if seed is None else seed, **sizes)
@@ -92,7 +96,7 @@ def check(
     result = verify(protocol, params, **options)
     if result.as_expected:
         return result
-    from mcheck._report.text import report
+    from mcheck._report.text.results import report
 
     try:
         saved, problem = {} if out is None else _save(protocol, result, out), ""
@@ -112,10 +116,10 @@ def replay(
     replace the trace's. The result says where the protocol parts from the trace, and why.
     """
     __tracebackhide__ = True
-    from mcheck._check import replay as replaying
-    from mcheck._check.replay_target import load_for
-    from mcheck._check.tracefile import load
-    from mcheck._report.replay_text import report
+    from mcheck._loader import load_for
+    from mcheck._real import replay as replaying
+    from mcheck._report.text.replays import report
+    from mcheck._results.tracefile import load
 
     if not isinstance(trace, str | os.PathLike):
         raise UsageError(f"trace should be the path of a saved trace, not a {type(trace).__name__}.")
@@ -132,6 +136,24 @@ def replay(
     return replayed
 
 
+def run(protocol: type[P], schedule: Iterable[Any], params: Mapping[str, Any] | None = None) -> Ran[P]:
+    """Take these steps in order, on real objects, and return the final state and the log.
+
+    An entry names a process, by its argument (`"A"`) or in full (`"editor(A)"`), or an action. In a tuple,
+    the name is followed by the options that the step's choices take; otherwise each takes its first, so
+    that tool calls succeed. A step that cannot be taken, or a process left unfinished, raises `ModelError`.
+    """
+    from mcheck._real.schedule import run as run_schedule
+
+    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
+        raise UsageError(f"Expected a subclass of mcheck.Protocol, not {protocol!r}.")
+    if not isinstance(schedule, Iterable) or not isinstance(params or {}, Mapping):
+        raise UsageError(
+            "Give a list of names and a dict: mcheck.run(P, schedule=['A', 'B'], params={'n': 2})."
+        )
+    return run_schedule(protocol, schedule, dict(params or {}))
+
+
 def state_graph(
     protocol: type[Protocol], params: Mapping[str, Any] | None = None, **options: Any
 ) -> StateGraph:
@@ -139,7 +161,7 @@ def state_graph(
 
     It takes the limits of `verify`, such as `max_depth=4`, and `no_symmetry=True`.
     """
-    from mcheck._check import graph
+    from mcheck._engines.graph import state_graph as graph
 
     _check_call(protocol, params)
     for name in options.keys() & {
@@ -167,7 +189,7 @@ def _check_call(protocol: object, params: object) -> None:
 def _save(protocol: type[Protocol], result: Result, out: str | os.PathLike[str]) -> dict[str, Saved]:
     if all(found.trace is None for found in result.properties):
         return {}
-    from mcheck._report.save import save
+    from mcheck._report.export.save import save
 
     return save(result, Path(out), scope=protocol.__qualname__.rpartition(".")[0])
 
@@ -191,3 +213,18 @@ def _options(protocol: type[Protocol], given: dict[str, Any]) -> Options:
             hint = f"The options are: {', '.join(sorted([*known, 'no_symmetry', 'out']))}."
         raise UsageError(f"There is no option named {name!r}. {hint}")
     return Options(**given)
+
+
+def _as_html(result: Result) -> str:
+    from mcheck._report.web.notebook import result_html
+
+    return result_html(result)
+
+
+def _as_text(result: Result) -> str:
+    from mcheck._report.text.results import report
+
+    return report(result)
+
+
+displays.update(html=_as_html, text=_as_text)

@@ -7,10 +7,17 @@ witness, which parent, which lasso, which member of an orbit) goes by *content h
 2**64, of the hashes of a state's non-zero values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, Literal, Protocol, TypeAlias
 
 VERSION: Final[str]
+
+def intercept(function: Callable[..., Any], handler: Callable[..., Any] | None, /) -> Any:
+    """Make every call of a built-in function call `handler(original, *args, **keywords)`, or with None, stop.
+
+    For a method, give it bound to any instance. `original` is bound to the receiver of each call. The
+    result is the handler that this one replaces.
+    """
 
 # Kinds of step.
 ACTION: Final[int]  # has successors

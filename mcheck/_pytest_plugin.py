@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from mcheck._check.loader import Target
-    from mcheck._model.protocol import Protocol
+    from mcheck._loader import Target
+    from mcheck._spec.protocol import Protocol
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -75,7 +75,7 @@ class TraceFile(pytest.File):
 class TraceItem(pytest.Item):
     def runtest(self) -> None:
         from mcheck._api import replay
-        from mcheck._model.errors import ModelError
+        from mcheck._runtime.errors import ModelError
 
         try:
             replay(self.path)
@@ -88,8 +88,8 @@ class TraceItem(pytest.Item):
 
 class ProtocolFile(pytest.File):
     def collect(self) -> Iterator[ProtocolItem]:
-        from mcheck._check.loader import load
-        from mcheck._model.errors import ModelError
+        from mcheck._loader import load
+        from mcheck._runtime.errors import ModelError
 
         try:
             target = load(str(self.path), allow_empty=True)
@@ -107,7 +107,7 @@ class ProtocolItem(pytest.Item):
 
     def runtest(self) -> None:
         from mcheck._api import check
-        from mcheck._model.errors import ModelError
+        from mcheck._runtime.errors import ModelError
 
         limit = self.config.getini("mcheck_max_seconds")
         out = self.config.rootpath / self.config.getini("mcheck_out")

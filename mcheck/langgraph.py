@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
-from mcheck._model.errors import ModelError
-from mcheck._model.loop import Loop
-from mcheck._model.runtime import Host, choose, current, refuse
+from mcheck._runtime.asyncio import Loop, running_loop
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.execution import choose, current, refuse
+from mcheck._runtime.hosts import Host
 
 try:
     from langgraph.checkpoint.memory import InMemorySaver
@@ -23,12 +23,12 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 from langsmith import tracing_context
 
-from mcheck._model.graphs import library, values, watcher
-from mcheck._model.graphs.watcher import EndlessLoop
+from mcheck._integrations.langgraph import library, values, watcher
+from mcheck._integrations.langgraph.watcher import EndlessLoop
 
 __all__ = ["EndlessLoop", "GraphRun", "Review"]
 
-library.install()
+_INTEGRATION = library.install()
 _INTERRUPT = "__interrupt__"
 
 
@@ -81,42 +81,35 @@ class GraphRun(Host):
         `context` and `config` go to the graph. A node that comes up more than `max_visits` times is
         reported as a loop that need not end. A later call continues the same thread.
         """
-        loop = _loop()
+        loop = running_loop()
+        if loop is None:
+            refuse("awaits GraphRun.run outside a process. Await it in an `async def` marked @process.")
         _check(graph, answers, max_visits)
-        if self not in loop.kept:
-            if self._claimed:
-                refuse("runs a GraphRun that another process has used. Give each process one of its own.")
-            self._claimed = True
-            loop.kept[self] = _Thread(self, loop, graph)
-        thread: _Thread = loop.kept[self]
+        thread = loop.local(self, lambda: self._claim(loop, graph))
         if thread.busy:
             refuse("runs a GraphRun that is still running. Give each task one of its own.")
         if thread.finished_in == loop.steps:
             loop.pause()  # properties have not yet seen it finished
         self.finished, thread.busy = False, True
-        loop.graphs += 1
-        loop.namer = watcher.running_node
-        loop.emit("graph", "", values.Shape(graph))
+        loop.emit("graph", "", values.Edges(graph))
         try:
-            with tracing_context(enabled=False):
+            with loop.hosting(_INTEGRATION), tracing_context(enabled=False):
                 final = await thread.run(graph, input, answers, context, config or {}, max_visits)
         except Exception as error:
             values.drop_ids(error)
             raise
         finally:
-            loop.graphs -= 1
             thread.busy = False
             if loop.failure:
                 values.drop_ids(loop.failure)
         self.finished, thread.finished_in = True, loop.steps
         return final
 
-
-def _loop() -> Loop:
-    loop = asyncio._get_running_loop()
-    if not isinstance(loop, Loop):
-        refuse("awaits GraphRun.run outside a process. Await it in an `async def` marked @process.")
-    return loop
+    def _claim(self, loop: Loop, graph: Any) -> _Thread:
+        if self._claimed:
+            refuse("runs a GraphRun that another process has used. Give each process one of its own.")
+        self._claimed = True
+        return _Thread(self, loop, graph)
 
 
 def _check(graph: Any, answers: object, max_visits: object) -> None:

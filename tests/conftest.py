@@ -4,8 +4,12 @@ MCHECK_EXAMPLES=50 runs fifty times as many generated examples, and MCHECK_RANDO
 """
 
 import os
+import signal
 
 from hypothesis import HealthCheck, settings
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "mcheck",

@@ -1,35 +1,24 @@
-"""The `mcheck` command. Each subcommand is a module of its name that defines `command`.
-
-Those modules import only click and `common` at the top, since `mcheck --help` loads them all.
-"""
+"""The `mcheck` command."""
 
 from __future__ import annotations
 
 import atexit
 import gc
-import importlib
 import os
 import sys
 from typing import Any
 
 import click
 
-from mcheck._cli.common import complain
-
-COMMANDS = ("new", "verify", "replay", "render", "explore", "bench", "graph", "simulate")
+from mcheck._cli.commands import bench, explore, graph, new, render, replay, simulate, verify
+from mcheck._cli.support.common import complain
 
 _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command
+        return list(self.commands)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -42,7 +31,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Exit with the status that the command returns. Nothing but a violation may exit with 1."""
-        from mcheck._model.errors import ModelError
+        from mcheck._runtime.errors import ModelError
 
         try:
             status = super().invoke(ctx)
@@ -76,6 +65,10 @@ def cli() -> None:
     Exit status: 0 all as expected, 1 a violation or a control that was
     not caught, 2 a wrong call or a model error, 3 incomplete.
     """
+
+
+for _module in (new, verify, replay, render, explore, bench, graph, simulate):
+    cli.add_command(_module.command)
 
 
 def main() -> None:

@@ -69,7 +69,10 @@ static PyMethodDef methods[] = {METHODS(DESCRIBE){0}};
 static PyType_Slot slots[] = {{Py_tp_new, new_core}, {Py_tp_dealloc, dealloc}, {Py_tp_traverse, traverse},
                               {Py_tp_clear, clear},  {Py_tp_methods, methods}, {0}};
 static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "mcheck._native", .m_size = -1};
+DECLARE(intercept)
+static PyMethodDef functions[] = {DESCRIBE(intercept){0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "mcheck._native", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *m = PyModule_Create(&definition), *type = m ? PyType_FromSpec(&spec) : NULL;

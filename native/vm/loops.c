@@ -95,7 +95,7 @@ static Iterator *directed(Vm *vm, Iterator *it, Value sink) {
     it->unordered = true;
     if (sink == STRICT)
         vm->sensitive = true;
-    else if (sink != MILD)
+    else if (sink != INSENSITIVE)
         object_of(sink)->flags |= SHUFFLED;
     return it;
 }

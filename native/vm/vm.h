@@ -144,10 +144,10 @@ Value permanent(Vm *, Value, bool ordered); /* `ordered` says that the order of 
 
 /* loops.c */
 
-/* Where the members of a loop go. STRICT is somewhere that their order could matter, and MILD somewhere
+/* Where the members of a loop go. STRICT is somewhere that their order could matter, and INSENSITIVE somewhere
  * that it cannot. Any other sink is a list or dict that they fill, which then counts as SHUFFLED. */
 #define STRICT V_FALSE
-#define MILD V_TRUE
+#define INSENSITIVE V_TRUE
 
 typedef struct {
     Object object; /* `extra` is what it goes over, and `len` counts `order` */

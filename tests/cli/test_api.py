@@ -70,6 +70,6 @@ def test_check_fails_when_incomplete():
 
 def test_ctrl_c_reaches_the_caller(monkeypatch):
     stopped = dataclasses.replace(api.verify(Lamps, max_depth=1), stopped="Ctrl-C")
-    monkeypatch.setattr("mcheck._api.run", lambda *args: stopped)
+    monkeypatch.setattr("mcheck._engines.graph.verify.verify", lambda *args: stopped)
     with pytest.raises(KeyboardInterrupt):
         api.verify(Lamps)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from mcheck import verify
-from mcheck._check.loader import load
-from mcheck._check.tracefile import Counterexample
-from mcheck._cli.isolated import attempt
+from mcheck._cli.comparing.isolated import attempt
+from mcheck._loader import load
+from mcheck._results.tracefile import Counterexample
 
 # Two people, each idle, looking or inside: all 3 * 3 pairs are reachable, and 8 once entering is checked.
 LOCK = """\

@@ -25,7 +25,7 @@ def test_every_format_has_the_chain_of_states_with_its_marks(mcheck, write):
 
 
 def test_too_large_a_picture_is_refused_with_a_depth_that_fits(mcheck, write, monkeypatch):
-    monkeypatch.setattr("mcheck._report.graph_export.MOST_DRAWN", 4)
+    monkeypatch.setattr("mcheck._report.export.graphs.MOST_DRAWN", 4)
     write()
     run = mcheck("graph", "p.py", "--set", f"top={10**9}", "-o", "g.svg")
     assert run.exit_code == 2 and "--max-depth 3 (4 states)" in run.stderr and not Path("g.svg").exists()

@@ -150,7 +150,7 @@ def test_a_counterexample_that_cannot_be_saved_is_still_printed(mcheck, write):
 
 def test_our_own_crash_does_not_exit_like_a_violation(mcheck, write, monkeypatch):
     write()
-    monkeypatch.setattr("mcheck._cli.batch.status", lambda *args: 1 / 0)
+    monkeypatch.setattr("mcheck._cli.support.batch.status", lambda *args: 1 / 0)
     run = mcheck("verify", "p.py")
     assert run.exit_code == 2 and "mcheck itself failed" in run.stderr
 
@@ -167,7 +167,7 @@ def test_json_is_alone_on_stdout_whatever_the_protocol_prints(python, write):
 def test_a_piped_pass_and_help_import_nothing_heavy(python, write):
     write()
     heavy = {"rich", "graphviz", "pygraphviz", "numpy", "networkx"}
-    for args, unwanted in ((["verify", "p.py"], heavy), (["--help"], heavy | {"mcheck._check"})):
+    for args, unwanted in ((["verify", "p.py"], heavy), (["--help"], heavy | {"mcheck._engines"})):
         run = python("-X", "importtime", "-m", "mcheck", *args)
         imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
         assert run.returncode == 0 and "click" in imported and not imported & unwanted

@@ -165,7 +165,7 @@ def test_a_lasso_recurs_only_if_it_is_still_a_fair_loop():
 
 
 def test_a_loop_that_never_closes_is_no_pass(monkeypatch):
-    monkeypatch.setattr("mcheck._check.replay._MOST_ROUNDS", 5)
+    monkeypatch.setattr("mcheck._real.replay._MOST_ROUNDS", 5)
     with pytest.raises(ModelError, match="never came back"):
         api.replay(saved(Spin), Grows)
 

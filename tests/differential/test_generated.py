@@ -36,7 +36,7 @@ def directory(tmp_path_factory):
 
 
 def constant_hash():
-    from mcheck._compile import compiled
+    from mcheck._engines.graph.compiling import compiled
 
     return mock.patch.object(compiled, "Core", functools.partial(compiled.Core, constant_hash=True))
 

@@ -175,7 +175,7 @@ def test_a_step_that_reads_the_whole_state_seldom_runs_in_python():
 def test_a_wrong_translation_is_noticed_and_not_used(monkeypatch):
     import ast
 
-    from mcheck._compile.translating import names
+    from mcheck._engines.graph.translating.prelude import names
 
     monkeypatch.setitem(names.OPERATORS, ast.Add, names.OPERATORS[ast.Mult])
     result = mcheck.verify(Odometer)

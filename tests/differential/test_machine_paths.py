@@ -8,9 +8,9 @@ import pytest
 from reference import MACHINES, Model, assert_agrees, cost_of, judge, protocols_in, running_on
 
 import mcheck
-from mcheck._check import profile
-from mcheck._compile import starts
-from mcheck._compile.translating import names
+from mcheck._engines.graph.compiling import starts
+from mcheck._engines.graph.search import profile
+from mcheck._engines.graph.translating.prelude import names
 
 WITH_AGENTS = machine_models.AHelperThatReadsBothSidesOfAnEdge
 WITH_A_DECIMAL = machine_models.ALibraryValueInADomain

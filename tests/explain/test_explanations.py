@@ -11,9 +11,9 @@ import pytest
 from reference import load_source
 
 import mcheck
-from mcheck._check import tracefile
-from mcheck._check.explaining import recording
-from mcheck._report.wording import explanation_lines
+from mcheck._real.explaining import recording
+from mcheck._report.common.wording import explanation_lines
+from mcheck._results import tracefile
 
 MODEL = """\
 import functools

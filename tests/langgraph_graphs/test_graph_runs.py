@@ -393,7 +393,7 @@ def test_one_graph_run_for_two_processes_is_refused():
 
 
 def test_a_thread_lock_held_across_a_call_is_refused_and_does_not_hang(monkeypatch):
-    monkeypatch.setattr("mcheck._model.loop.threads._PATIENCE", 0.2)
+    monkeypatch.setattr("mcheck._runtime.handoff._PATIENCE", 0.2)
     lock = threading.Lock()
 
     def locked(state, runtime):

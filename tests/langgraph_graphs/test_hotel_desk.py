@@ -10,9 +10,9 @@ import pytest
 from reference import PROTOCOLS, load
 
 import mcheck
-from mcheck._check import tracefile
-from mcheck._report.nodes import nodes_dot
-from mcheck._report.render import render
+from mcheck._report.diagrams.nodes import nodes_dot
+from mcheck._report.export.render import render
+from mcheck._results import tracefile
 
 pytest.importorskip("langgraph")
 

@@ -12,7 +12,7 @@ import pytest
 from brute_force import TooMany, endings
 
 import mcheck
-from mcheck._compile.resuming import frames
+from mcheck._values.stacks import frames
 
 SYSTEM = """
 import contextlib

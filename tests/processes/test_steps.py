@@ -24,7 +24,8 @@ from mcheck import (
     tool,
     wait_until,
 )
-from mcheck._compile.resuming import frames, resume
+from mcheck._engines.graph.processes import resume
+from mcheck._values.stacks import frames
 
 readable = pytest.mark.skipif(not frames.READABLE, reason="this Python's frames cannot be read")
 

@@ -6,7 +6,7 @@ from collections import Counter
 from unittest import mock
 
 import mcheck
-from mcheck._model.decorators import Declaration, declarations
+from mcheck._spec.decorators import Declaration, declarations
 from reference.loading import load
 from reference.model import Instance, Model, State, arguments, branches
 from reference.network import Agent, Network

@@ -5,8 +5,8 @@ import functools
 import math
 from unittest import mock
 
-from mcheck._compile import compiled, starts
-from mcheck._compile.translating import machine
+from mcheck._engines.graph.compiling import compiled, starts
+from mcheck._engines.graph.translating import machine
 
 MACHINES = ["machine", "machine without paths"]
 
@@ -18,7 +18,7 @@ def running_on(engine):
     with (
         mock.patch.object(compiled, "_WARM_UP", math.inf if engine == "python" else 0),
         mock.patch.object(machine, "Machine", recording),
-        mock.patch.object(starts.Starts, "_translated", lambda _: None)
+        mock.patch.object(starts.InitialStates, "_translated", lambda _: None)
         if engine == "python"
         else contextlib.nullcontext(),
     ):

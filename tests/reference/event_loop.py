@@ -9,8 +9,10 @@ import asyncio
 import copy
 from contextlib import suppress
 
-from mcheck._model.process import Process, Task
-from mcheck._model.runtime import Abort, Run, current
+from mcheck._runtime.errors import Abort
+from mcheck._runtime.execution import Run, current
+from mcheck._runtime.process import Process, Task
+from mcheck._spec.process import run_task
 
 
 class Stuck(Abort):
@@ -41,7 +43,7 @@ def every_run(cls, name="main", **params):
         run.process = _Alone(Task(name, name, getattr(cls, name), protocol, {}), run)
         token = current.set(run)
         try:
-            run.process.main()
+            run_task(run.process)
         except (Exception, Abort) as raised:
             error = raised
         finally:

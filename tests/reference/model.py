@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from mcheck._model.decorators import Declaration, declarations
-from mcheck._model.runtime import Disabled, Run, current
+from mcheck._runtime.errors import Disabled
+from mcheck._runtime.execution import Run, current
+from mcheck._spec.decorators import Declaration, declarations
 from reference.snapshot import snapshot
 
 

@@ -20,8 +20,8 @@ import pytest
 
 import mcheck
 from mcheck import Agent, ModelError, Network, Protocol, action, invariant, on, process, require, tool
-from mcheck._compile.guarding import watchdog
-from mcheck._model.trust import trusted_packages
+from mcheck._runtime import watchdog
+from mcheck._runtime.origins import trusted_packages
 
 
 def doing(work):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mcheck
-from mcheck._check.loader import load
+from mcheck._loader import load
 
 
 def cases():

@@ -1,8 +1,8 @@
 """Results built by hand, so that reports are tested apart from the search."""
 
-from mcheck._check.data import MapData, Name, ObjectData, SetData, TupleData
-from mcheck._check.result import Choice, Event, PropertyResult, Result, Source, Step, Trace
-from mcheck._check.tracefile import Counterexample
+from mcheck._results.data import MapData, Name, ObjectData, SetData, TupleData
+from mcheck._results.result import Choice, Event, PropertyResult, Result, Source, Step, Trace
+from mcheck._results.tracefile import Counterexample
 
 RM1, RM2 = Name("rm1"), Name("rm2")
 AWKWARD = '</script><b>"q" & &amp; \\N\\G \\ ]]> [red]{x}|#35; `y` é 你好 --> ;'

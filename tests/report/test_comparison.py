@@ -1,11 +1,12 @@
 import pytest
 import samples
 
-from mcheck._check.result import PropertyResult
-from mcheck._report import baseline, comparison_text
-from mcheck._report.comparison import Comparison, Variant, document
-from mcheck._report.notebook import result_html
-from mcheck._report.paint import PLAIN
+from mcheck._report.common.paint import PLAIN
+from mcheck._report.comparison import baseline
+from mcheck._report.comparison import tables as comparison_text
+from mcheck._report.comparison.data import Comparison, Variant, document
+from mcheck._report.web.notebook import result_html
+from mcheck._results.result import PropertyResult
 
 
 def variant(*properties, name="P", violates=(), bases=(), **fields):

@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 import samples
 
-from mcheck._check.result import Source
-from mcheck._report.render import render
+from mcheck._report.export.render import render
+from mcheck._results.result import Source
 
 
 @pytest.fixture

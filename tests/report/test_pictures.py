@@ -1,8 +1,8 @@
 import json
 import re
 import struct
-import sys
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import itf_py
@@ -10,15 +10,15 @@ import pytest
 import samples
 from samples import example
 
-from mcheck._check.data import MapData, ObjectData, SetData
-from mcheck._check.result import Step, Trace
-from mcheck._model.errors import UsageError
-from mcheck._report import graphviz_io
-from mcheck._report.arrows import Box, route
-from mcheck._report.render import ending_of, render
-from mcheck._report.save import save
-from mcheck._report.sequence import diagram
-from mcheck._report.text import report
+from mcheck._report.diagrams import graphviz_io
+from mcheck._report.diagrams.arrows import Box, route
+from mcheck._report.diagrams.sequence import diagram
+from mcheck._report.export.render import ending_of, render
+from mcheck._report.export.save import save
+from mcheck._report.text.results import report
+from mcheck._results.data import MapData, ObjectData, SetData
+from mcheck._results.result import Step, Trace
+from mcheck._runtime.errors import UsageError
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -105,20 +105,17 @@ def test_the_sequence_diagram_marks_faults_and_results():
     )
 
 
-@pytest.mark.parametrize("system_dot", [True, False])
 @pytest.mark.parametrize(("ending", "start"), [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")])
-def test_pictures_are_drawn_with_or_without_dot(ending, start, system_dot, monkeypatch):
-    if not system_dot:
-        monkeypatch.setenv("PATH", "")
+def test_pictures_are_drawn_with_no_graphviz_on_the_system(ending, start, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     for view in ("states", "sequence"):
         assert render(example(samples.lost_update()), ending, view).startswith(start)
 
 
-def test_with_no_graphviz_at_all_the_trace_is_still_saved(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+def test_when_graphviz_fails_the_trace_is_still_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("pygraphviz.AGraph.draw", mock.Mock(side_effect=OSError("no fonts")))
     result = samples.result(samples.commit())
-    assert "Install Graphviz" in report(result, save(result, tmp_path))
+    assert "no fonts" in report(result, save(result, tmp_path))
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".dot", ".html"}
 
 

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import RM1, commit
 
-from mcheck._check.data import MapData, Name, ObjectData, SetData, TupleData, show
-from mcheck._report.diff import diff, step_changes
+from mcheck._report.common.diff import diff, step_changes
+from mcheck._results.data import MapData, Name, ObjectData, SetData, TupleData, show
 
 
 def lines(old, new):

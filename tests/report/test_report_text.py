@@ -6,12 +6,12 @@ import pytest
 import samples
 from samples import result
 
-from mcheck._check.result import PropertyResult
-from mcheck._report import sweep
-from mcheck._report.document import document
-from mcheck._report.outcome import status, worst
-from mcheck._report.paint import Paint
-from mcheck._report.text import report
+from mcheck._report.common.outcome import status, worst
+from mcheck._report.common.paint import Paint
+from mcheck._report.export.document import document
+from mcheck._report.text import sweeps as sweep
+from mcheck._report.text.results import report
+from mcheck._results.result import PropertyResult
 
 
 def judged(name, verdict, kind="invariant", **fields):

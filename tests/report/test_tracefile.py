@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import samples
 
-from mcheck._check import tracefile
-from mcheck._check.data import show
-from mcheck._model.errors import UsageError
-from mcheck._report.render import render
-from mcheck._report.sequence import has_events
-from mcheck._report.trace_text import trace_lines
+from mcheck._report.diagrams.sequence import has_events
+from mcheck._report.export.render import render
+from mcheck._report.text.traces import trace_lines
+from mcheck._results import tracefile
+from mcheck._results.data import show
+from mcheck._runtime.errors import UsageError
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ import pytest
 from reference import load_source
 
 import mcheck
-from mcheck._compile.resuming import frames
-from mcheck._compile.rewriting.instrument import Instruments
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._values.stacks import frames
 
 SOURCE = """\
 import pickle
@@ -86,7 +86,7 @@ def test_every_kind_of_function_made_during_a_run_gets_its_own_code(module):
     with Instruments() as instruments:
         instruments.cover(module.makers.__code__)
         made = module.makers()
-        assert not any(instruments.is_blind(function.__code__) for function in made)
+        assert not any(instruments.is_uninstrumented(function.__code__) for function in made)
     assert all(function.__code__ is code for function, code in zip(made, codes, strict=True))
 
 

@@ -7,8 +7,9 @@ import threading
 import pytest
 from reference import load_source
 
-from mcheck._compile.rewriting.instrument import Instruments
-from mcheck._model.runtime import Abort, Disabled, Run, current
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._runtime.errors import Abort, Disabled
+from mcheck._runtime.execution import Run, current
 
 SOURCE = """\
 import contextlib, functools
@@ -107,11 +108,11 @@ def test_every_live_function_of_a_file_is_swapped_and_given_back(module):
     with Instruments() as instruments:
         assert instruments.cover(module.make.__code__)
         assert not instruments.cover(module.make.__code__)
-        assert not any(instruments.is_blind(function.__code__) for function in functions)
+        assert not any(instruments.is_uninstrumented(function.__code__) for function in functions)
         assert [instruments.original(function.__code__) for function in functions] == originals
         assert [function() for function in functions[:-1]] == [1, 1, 2, "left", "right"]
         late = module.make(4)
-        assert not instruments.is_blind(late.__code__)
+        assert not instruments.is_uninstrumented(late.__code__)
         assert set(vars(module)) == names
     assert all(function.__code__ is code for function, code in zip(functions, originals, strict=True))
     assert late.__code__ is module.closure.__code__
@@ -122,25 +123,25 @@ def test_a_function_whose_source_was_edited_stays_as_it_was_loaded(module):
         file.write(SOURCE.replace("def decorated(): return 1", "def decorated(): return 100"))
     with Instruments() as instruments:
         instruments.cover(module.make.__code__)
-        assert instruments.is_blind(module.decorated.__wrapped__.__code__)
-        assert not instruments.is_blind(module.make.__code__)
+        assert instruments.is_uninstrumented(module.decorated.__wrapped__.__code__)
+        assert not instruments.is_uninstrumented(module.make.__code__)
         assert module.decorated() == 1
 
 
 @pytest.mark.parametrize("text", ["", "def broken(:", "\0"])
-def test_a_file_that_no_longer_compiles_leaves_its_functions_blind(module, text):
+def test_a_file_that_no_longer_compiles_leaves_its_functions_uninstrumented(module, text):
     with open(module.__file__, "w") as file:
         file.write(text)
     with Instruments() as instruments:
         assert not instruments.cover(module.make.__code__)
-        assert instruments.is_blind(module.make.__code__)
+        assert instruments.is_uninstrumented(module.make.__code__)
 
 
-def test_code_without_source_is_blind():
+def test_code_without_source_is_uninstrumented():
     code = load_source(SOURCE).make.__code__
     with Instruments() as instruments:
         assert not instruments.cover(code)
-        assert instruments.is_blind(code)
+        assert instruments.is_uninstrumented(code)
 
 
 def test_a_notebook_cell_is_found_through_linecache(monkeypatch):
@@ -160,7 +161,7 @@ def test_a_function_whose_asserts_pytest_rewrote_is_covered():
     with Instruments() as instruments:
         instruments.offer(positive)
         instruments.cover(positive.__code__)
-        assert not instruments.is_blind(positive.__code__)
+        assert not instruments.is_uninstrumented(positive.__code__)
         with pytest.raises(AssertionError, match="not positive"):
             positive(0)
 
@@ -170,7 +171,7 @@ def test_nested_runs_give_code_back_when_the_last_ends(module):
     with Instruments() as outer:
         with Instruments() as inner:
             inner.cover(original)
-        assert not outer.is_blind(module.make.__code__)
+        assert not outer.is_uninstrumented(module.make.__code__)
     assert module.make.__code__ is original
 
 

@@ -3,8 +3,9 @@
 import pytest
 from reference import load_source
 
-from mcheck._compile.rewriting.instrument import Instruments
-from mcheck._model.runtime import Refusal, Run, current
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._runtime.errors import Refusal
+from mcheck._runtime.execution import Run, current
 
 PRELUDE = """\
 import functools, heapq, itertools
@@ -76,10 +77,10 @@ EVERY = samples(ORDERED) + samples(REFUSED) + samples(ALLOWED)
 class Sorting(Run):
     def __init__(self, reverse=False):
         super().__init__("step")
-        self.reverse, self.mild = reverse, []
+        self.reverse, self.order_insensitive = reverse, []
 
-    def arrange(self, members, mild=False):
-        self.mild.append(mild)
+    def arrange(self, members, order_insensitive=False):
+        self.order_insensitive.append(order_insensitive)
         return sorted(members, key=str, reverse=self.reverse)
 
 
@@ -104,7 +105,7 @@ def call(tmp_path_factory):
 def test_the_run_decides_the_order_and_is_told_that_it_matters(call, sample):
     run = Sorting()
     assert repr(call(sample, run)) != repr(call(sample, Sorting(reverse=True)))
-    assert False in run.mild
+    assert False in run.order_insensitive
 
 
 @pytest.mark.parametrize("sample", samples(REFUSED))

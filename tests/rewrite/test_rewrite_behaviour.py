@@ -7,8 +7,8 @@ import traceback
 import pytest
 from reference import load_source
 
-from mcheck._compile.rewriting.instrument import Instruments
-from mcheck._model.runtime import Run, current
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._runtime.execution import Run, current
 
 PRELUDE = """\
 from __future__ import annotations
@@ -154,7 +154,7 @@ def test_results_errors_lines_and_evaluation_order_are_unchanged(module, number)
     expected = outcome(module)
     with Instruments() as instruments:
         instruments.cover(module.sample.__code__)
-        assert not instruments.is_blind(module.sample.__code__)
+        assert not instruments.is_uninstrumented(module.sample.__code__)
         assert outcome(module) == expected
         with running(Run("step")):
             assert outcome(module) == expected

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reference import PROTOCOLS, load
 
-from mcheck._check.checkpoints import checkpoint
+from mcheck._engines.graph.checkpoints import checkpoint
 
 MODELS = Path(__file__).with_name("scale_models.py")
 TWO_PHASE = f"{PROTOCOLS / 'two_phase.py'}::TwoPhase"

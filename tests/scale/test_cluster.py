@@ -22,8 +22,8 @@ from scale_support import (
 
 import mcheck
 from mcheck import ModelError, Protocol
-from mcheck._check.checkpoints import provenance
-from mcheck._check.cluster.local import local_cluster
+from mcheck._engines.graph.checkpoints import provenance
+from mcheck._engines.graph.cluster.local import local_cluster
 
 pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")

@@ -7,11 +7,11 @@ import pytest
 
 import mcheck
 from mcheck import Agent, Network, Protocol, action, choose, eventually, invariant, on, require
-from mcheck._check.describe import Describer
-from mcheck._check.stepper import Stepper
-from mcheck._compile.compiled import Compiled
-from mcheck._compile.values.freeze import Freezer
-from mcheck._compile.values.thaw import Thawer
+from mcheck._engines.graph.compiling.compiled import Compiled
+from mcheck._real.describe import Describer
+from mcheck._real.stepper import Stepper
+from mcheck._values.freeze import Freezer
+from mcheck._values.thaw import Thawer
 
 SIZE = 1_100  # too many members for a slot each
 TABLES = {
@@ -37,7 +37,7 @@ def calls(monkeypatch):
         )  # not a step's code
         monkeypatch.setattr(cls, name, counted)
 
-    for cls, name in [(Thawer, "thaw"), (Freezer, "term"), (Describer, "value"), (Stepper, "take")]:
+    for cls, name in [(Thawer, "thaw"), (Freezer, "term"), (Describer, "value"), (Stepper, "perform")]:
         count(cls, name)
     count(Compiled, "successors")
     count(Compiled, "branches")
@@ -148,7 +148,8 @@ class Looping(Long):
 @pytest.mark.parametrize(("cls", "guesses"), [(Long, 0), (Choosing, 600)])
 def test_each_step_of_a_long_trace_is_run_a_few_times(cls, guesses, calls):
     assert len(mcheck.verify(cls)["small"].trace.steps) == 600
-    assert calls["take"] <= 2 * 600 + 1 and calls["successors"] <= 600 + 1 and calls["branches"] == guesses
+    assert calls["perform"] <= 4 * 600 + 1  # to find the choices, to describe, to judge and to confirm
+    assert calls["successors"] <= 600 + 1 and calls["branches"] == guesses
 
 
 def test_a_saved_picture_has_the_ends_of_a_long_trace_and_the_start_of_its_loop(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from scale_support import MODELS, saved_levels
 
-from mcheck._check import limits
+from mcheck._engines import limits
 
 # A child's ru_maxrss begins at its parent's, so the child reads its own high-water mark.
 PEAK = """

@@ -10,11 +10,12 @@ from scale_support import as_another_build, example
 
 import mcheck
 from mcheck import ModelError
-from mcheck._check.checkpoints import archive, provenance
-from mcheck._compile.resuming import frames
-from mcheck._compile.values.freeze import Freezer
-from mcheck._model import calls
-from mcheck._model.stored import stored_thing
+from mcheck._engines.graph.checkpoints import provenance
+from mcheck._engines.graph.storage import archive
+from mcheck._runtime.stored import stored_thing
+from mcheck._spec import calls
+from mcheck._values.freeze import Freezer
+from mcheck._values.stacks import frames
 
 
 def move_positions(monkeypatch):

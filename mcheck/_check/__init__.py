@@ -1,1 +1,0 @@
-"""Searches a compiled protocol and judges its properties."""

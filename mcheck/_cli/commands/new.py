@@ -1,0 +1,50 @@
+"""`mcheck new`."""
+
+from __future__ import annotations
+
+import click
+
+from mcheck._cli.support import common
+
+STYLES = ("actions", "agents", "processes")
+
+
+@click.command("new")
+@click.argument("name", type=common.FILE)
+@click.option(
+    "--style", type=click.Choice(STYLES), default=STYLES[0], show_default=True, help="How it is written."
+)
+def command(name: str, style: str) -> None:
+    """Write a small working protocol to start from.
+
+    NAME.py gets a protocol that holds and a broken control that mcheck catches. Use actions for an
+    algorithm's atomic steps, agents for messages over a faulty network, and processes for real code that
+    calls shared tools.
+    """
+    import re
+    from pathlib import Path
+
+    from mcheck._report.common.wording import inert, shell_word
+    from mcheck._runtime.errors import UsageError
+
+    path = Path(name if name.endswith(".py") else f"{name}.py")
+    template = Path(__file__).with_name("templates").joinpath(f"{style}.py").read_text("utf-8")
+    words = re.findall(r"[^\W_]+", path.name.removesuffix(".py"))
+    if not words:
+        raise UsageError(f"{name!r} cannot name a protocol. Try: mcheck new my_protocol")
+    title = "".join(word[0].upper() + word[1:] for word in words)
+    if not title.isidentifier():
+        title = f"Protocol{title}" if f"Protocol{title}".isidentifier() else "MyProtocol"
+    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", template)
+    if title in {"True", "False", "None", *re.findall(r"\w+", code)} - {"Starter"}:
+        title += "Protocol"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(template.replace("Starter", title))
+    except OSError as error:
+        problem = "it exists already" if path.exists() else error.strerror
+        raise UsageError(f"Cannot write {path}: {problem}. Choose another name.") from None
+    with common.report_stream() as stream:
+        lines = f"wrote {path}", f"check it with: mcheck verify {shell_word(str(path))}"
+        print(*map(inert, lines), sep="\n", file=stream, flush=True)

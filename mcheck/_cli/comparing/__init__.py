@@ -1,0 +1,1 @@
+"""Runs the variants of `mcheck bench`."""

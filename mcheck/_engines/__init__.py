@@ -1,0 +1,1 @@
+"""The searches, and the options and limits that they share."""

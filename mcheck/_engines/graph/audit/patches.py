@@ -1,0 +1,71 @@
+"""Refuses the impure built-ins that the call monitor could miss.
+
+A profiler sees neither the arguments of a built-in function nor a call that C code makes, and it watches
+only audited executions. These patches see all of that, in every execution.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from types import BuiltinFunctionType
+from typing import Any
+
+from mcheck._engines.graph.audit.purity import CLOCK, CLOCKS, FILE, RANDOM, Impurity, judge
+from mcheck._runtime.execution import current
+from mcheck._runtime.patching import Patches
+from mcheck._values.external.ownership import is_shared_generator
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+
+
+def _opens_to_write(file: Any = None, mode: Any = "r", *_: Any, **__: Any) -> bool:
+    return isinstance(mode, str) and not set(mode).isdisjoint("wax+") and file not in (1, 2, os.devnull)
+
+
+def _no_time_given(seconds: Any = None, *_: Any) -> bool:
+    return seconds is None
+
+
+def _always(*_: Any, **__: Any) -> bool:
+    return True
+
+
+def _descriptor_writes(path: Any = None, flags: Any = 0, *_: Any, **__: Any) -> bool:
+    return bool(flags & _WRITING) and path != os.devnull
+
+
+def _check(impurity: Impurity, name: str, applies: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
+    run, receiver = current.get(), original.__self__
+    is_own_generator = isinstance(receiver, random.Random) and not is_shared_generator(receiver)
+    is_impure = run is not None and not is_own_generator and applies(*args, **keywords)
+    if run and is_impure and (refusal := judge(run, impurity, name, sys._getframe().f_back)):
+        run.abort(refusal)
+    return original(*args, **keywords)
+
+
+patches = Patches()
+PATCHED: dict[str, Any] = {"time.sleep": time.sleep}  # by name; the executor sees to `sleep`
+
+
+def _refuse(module: Any, names: str, impurity: Impurity, applies: Callable[..., object] = _always) -> None:
+    for name in names.split():
+        function = getattr(module, name, None)
+        if type(function) is BuiltinFunctionType:
+            title = f"{module.__name__}.{name}".removeprefix("io.")
+            PATCHED[title] = function
+            patches.intercept(function, partial(_check, impurity, title, applies))
+
+
+_refuse(time, CLOCKS, CLOCK)
+_refuse(time, "localtime gmtime ctime asctime", CLOCK, _no_time_given)
+_refuse(time, "strftime", CLOCK, lambda *args: len(args) == 1)
+_refuse(os, "urandom", RANDOM)
+_refuse(random, "random getrandbits", RANDOM)
+_refuse(io, "open", FILE, _opens_to_write)
+_refuse(os, "open", FILE, _descriptor_writes)

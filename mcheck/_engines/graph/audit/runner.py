@@ -1,0 +1,48 @@
+"""The graph engine's executor: it runs rewritten code, under audit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from mcheck._engines.graph.audit.auditor import PurityAuditor
+from mcheck._engines.graph.audit.patches import patches
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._engines.graph.tracking.trials import Execution
+from mcheck._real.executor import Executor
+from mcheck._runtime.errors import Abort, Disabled
+from mcheck._runtime.execution import Run
+
+
+class Stale(Abort):
+    """An execution met code or objects that mcheck had yet to prepare. It has to run again."""
+
+
+class Runner(Executor):
+    """What lasts as long as a run, however often its search starts again."""
+
+    def __init__(self) -> None:
+        self.instruments = Instruments()
+        super().__init__(self.instruments)
+        self.purity = PurityAuditor(self.codec, self.instruments, self.outside)
+        self.uninstrumented = False  # set by an audited execution that ran code without hooks
+
+    def _in_force(self) -> list[AbstractContextManager[object]]:
+        return [self.instruments, patches, *super()._in_force()]
+
+    def _call(
+        self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> tuple[Any, BaseException | None]:
+        self.purity.before(run)
+        if not (isinstance(run, Execution) and run.trial.audited):
+            answer, error = super()._call(run, body, arguments)
+            self.purity.after(run)
+            return answer, error
+        with self.purity.watching(run) as report:
+            report.answer, error = super()._call(run, body, arguments)
+        ended_by = run.aborted or error
+        if report.stale and (type(ended_by) is Disabled or not isinstance(ended_by, Abort)):
+            raise Stale()
+        self.uninstrumented = self.uninstrumented or (report.uninstrumented and not report.stale)
+        return report.answer, error

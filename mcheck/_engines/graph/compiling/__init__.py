@@ -1,0 +1,1 @@
+"""A protocol as the core sees it: its initial states and its numbered steps."""

@@ -1,0 +1,310 @@
+"""A protocol as the core sees it: numbered steps that are learned when it asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import pairwise
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from mcheck import _native
+from mcheck._engines.graph.audit.runner import Runner
+from mcheck._engines.graph.compiling.starts import InitialStates, InitRunner
+from mcheck._engines.graph.layout.shape import Shape
+from mcheck._engines.graph.layout.slots import Cell, Layout
+from mcheck._engines.graph.processes.resume import resume
+from mcheck._engines.graph.steps.evaluator import Branch, Evaluator, Outcome
+from mcheck._engines.graph.steps.instances import Family, Instance, Probe, RuleStats
+from mcheck._engines.graph.steps.orders import OrderAuditor
+from mcheck._engines.graph.tracking.tracked import ProxySet
+from mcheck._engines.graph.tracking.trials import RECORDED
+from mcheck._native import Core
+from mcheck._real.executor import model_error
+from mcheck._real.model import Model
+from mcheck._runtime.hosts import fields
+from mcheck._spec.catalogue import Catalogue
+from mcheck._spec.decorators import MAX_INSTANCES
+from mcheck._spec.kinds import Kind, When
+from mcheck._spec.rules import BUILT_IN, Keys, Rule
+from mcheck._values.terms import ABSENT, Term, rename, tagged
+
+if TYPE_CHECKING:
+    from mcheck._engines.graph.translating.machine import Machine
+
+Answer = list[list[int] | None] | bool
+Lesson = tuple[Sequence[int] | None, Answer, Sequence[int]]  # reads, outcome and tags
+_CORE_KINDS = {
+    When.STEP: _native.ACTION,
+    When.STATE: _native.STATE,
+    When.END: _native.END,
+    When.EDGE: _native.EDGE,
+    When.PATH: _native.LABEL,
+}
+_PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
+_WARM_UP = 12  # calls of a rule in Python before it is worth translating
+_FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
+
+
+class Compiled:
+    """One protocol under one shape, with the core that searches it.
+
+    The core knows each instance by a number. When it meets a state in which it does not know what an
+    instance does, which is a *miss*, it calls `learn`.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        cls: type,
+        params: Mapping[str, Any],
+        shape: Shape,
+        *,
+        symmetry: bool,
+        threads: int = 1,
+        only: Collection[str] | None = None,
+        poll: Callable[[], bool] = bool,
+    ) -> None:
+        """`only` names the properties to check, in place of those that the protocol asks for."""
+        self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
+        runner.purity.symmetric = False
+        initialiser = InitRunner(runner, cls, params)
+        self.hosts, first = initialiser.first(shape)
+        self.catalogue = Catalogue(cls, self.hosts.world, only)
+        self.model = Model(runner, cls, params, self.hosts, self.catalogue)  # for naming steps, and traces
+        runner.outside.adopt(*self.catalogue.functions())
+
+        renames = symmetry and not shape.full_graph
+        sets = sorted({*runner.codec.identity_sets.items(), *shape.identities}) if renames else []
+        sets = [(name, size) for name, size in sets if size]
+        identities = [("id", name, size, index) for name, size in sets for index in range(size)]
+        self.symmetric = runner.purity.symmetric = any(size > 1 for _, size in sets)
+        self.core = Core(self, threads=threads, symmetry=[size for _, size in sets])
+        self.layout = Layout(self.core, runner.codec, shape, identities if renames else None, self.hosts)
+        self.proxy_set = ProxySet(self.layout, self.hosts, resume)
+        self.proxy_set.change_outside = runner.purity.change_so_far
+        runner.outside.adopt(*self.proxy_set.classes)
+        self.evaluator = Evaluator(runner, self.proxy_set)
+        self.auditor = OrderAuditor(self.evaluator)
+        self._lay_out(first)
+        self.initial = InitialStates(
+            initialiser, self.proxy_set, None if shape.in_python else lambda: self.machine
+        )
+        self._doubts_order = False  # whether the machine found that order matters to the next miss
+
+        self.steps: list[Instance] = []
+        self.groups = {"no_exceptions": _native.RAISED}
+        self.when = {"no_exceptions": When.STEP}  # for each group
+        self.rule_stats: dict[tuple[str, str], RuleStats] = {}
+        self.families = [self._family(number, rule) for number, rule in enumerate(self.catalogue.rules)]
+        self._dormant = [family for family in self.families if family.rule.kind is Kind.BOUND]
+        for family in self.families:
+            if family.rule.kind is not Kind.BOUND:
+                self._open(family)
+
+    @cached_property
+    def machine(self) -> Machine:
+        from mcheck._engines.graph.translating.machine import Machine
+
+        return Machine(self.proxy_set, self.runner.instruments)
+
+    def _lay_out(self, first: dict[Term, Term]) -> None:
+        """Value 0 of a slot is what the first initial state holds, if every renaming of that state does."""
+        layout = self.layout
+        defaults = layout.defaults = dict(first)
+        moving = {key: term for key, term in first.items() if any(tagged(("tuple", key, term), "id"))}
+        swaps = self._swaps()
+        while strays := [
+            key
+            for key, term in moving.items()
+            if any(defaults.get(rename(key, swap), ABSENT) != rename(term, swap) for swap in swaps)
+        ]:
+            for key in strays:
+                del defaults[key], moving[key]
+        for key, host in self.hosts.world.hosts.items():
+            for name in fields(host):
+                for bindings in self.proxy_set.bindings:
+                    self.proxy_set.cell(bindings[self.hosts.terms[key]], name)
+        for key in first:
+            layout.slot(key)
+        self.auditor.note_initial(first)
+
+    def _family(self, number: int, rule: Rule) -> Family:
+        if rule.kind is not Kind.ACTION:
+            self.groups.setdefault(group_name(rule), len(self.groups))
+            self.when[group_name(rule)] = rule.kind.when
+        stats = self.rule_stats.setdefault((rule.title, rule.name), RuleStats(len(self.rule_stats) + 1))
+        return Family(number, rule, stats, self.proxy_set, self._register)
+
+    def _open(self, family: Family) -> None:
+        family.open()
+        given = set(range(len(family.domains))).difference(probe.position for probe in family.probes)
+        for position in given:
+            if not self._is_closed(family.known[position]):
+                fact = (
+                    f"has only some symmetric identities in its domain {family.names[position]}, so they are "
+                    "not interchangeable. Give it the whole set, or pass --no-symmetry."
+                )
+                raise model_error(family.rule.title, family.rule.function, fact)
+        for probe in family.probes:
+            self._register(probe)
+            if family.fixed:
+                self.evaluator.enter(self.initial[0])
+                family.offer(probe.position, self.auditor.outcome(probe).answer)
+                if not self._is_closed(family.known[probe.position]):
+                    why = f"a domain of {family.rule.title} singles out identities"
+                    self.layout.reshape(replace(self.layout.shape, full_graph=why))
+
+    def _swaps(self) -> list[dict[Term, Term]]:
+        """Renamings from which all others follow."""
+        return [{a: b, b: a} for a, b in pairwise(self.layout.identities) if a[1] == b[1]]
+
+    def _is_closed(self, terms: Collection[Term]) -> bool:
+        swaps = self._swaps()
+        moving = [term for term in terms if swaps and any(tagged(("tuple", term), "id"))]
+        return all(rename(term, swap) in terms for term in moving for swap in swaps)
+
+    def _register(self, instance: Instance) -> None:
+        rule, declared = instance.rule, instance.rule.declared
+        if len(self.steps) >= MAX_INSTANCES:
+            largest = max(self.families, key=lambda family: len(family.instances))
+            fact = f"takes the protocol past {MAX_INSTANCES:,} instances. Give its domains fewer values."
+            raise model_error(largest.rule.title, largest.rule.function, fact)
+        kind, flags = _CORE_KINDS[rule.kind.when], 0
+        group = -1 if kind in (_native.ACTION, _native.LABEL) else self.groups[group_name(rule)]
+        if instance.kind is None and instance.family.fixed:
+            kind, group = _native.STATE, -1
+        elif instance.kind is Kind.ACTION:
+            flags = (_native.OPTIONAL if declared.optional else 0) | (_native.IDLE if declared.idle else 0)
+        instance.step = self.core.add_step(kind, flags, group)
+        self.steps.append(instance)
+        if instance.family.stats.translated:
+            self._translate(instance)
+
+    def _translate(self, instance: Instance) -> bool:
+        """Python's paths are dropped, since the machine's read less and cost little."""
+        is_constant_probe = instance.kind is None and instance.family.fixed
+        if instance.rule.host is None or is_constant_probe or not self.machine.translate(instance):
+            return False
+        self.core.forget(instance.step)
+        return True
+
+    def wake_bounds(self) -> None:
+        """Begin to check the bounds that could be near. Until then they cost nothing."""
+        for family in list(self._dormant):
+            keys: Keys = family.domains[0]
+            cell = self.layout.cell(self.hosts.terms[keys.host], keys.name)
+            if any(len(slot.terms) > _FEW_VALUES + 1 for slot in (cell.header, *cell.everything.slots)):
+                self._dormant.remove(family)
+                self._open(family)
+
+    # What the core calls.
+
+    def _run(
+        self, step: int, state: bytes, before: bytes | None, run: Callable[[Instance], Outcome]
+    ) -> Outcome:
+        instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
+        self.evaluator.enter(state, before)
+        outcome = run(instance)
+        instance.family.stats.calls += self.runner.calls - calls
+        instance.family.stats.seconds += perf_counter() - started
+        return outcome
+
+    def learn(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
+        instance, suspected, self._doubts_order = self.steps[step], self._doubts_order, False
+        outcome = self._run(step, state, before, partial(self.auditor.outcome, suspected=suspected))
+        result, record, stats = self._result(instance, outcome), outcome.record, instance.family.stats
+        stats.reads.update(record.reads)
+        if stats.calls > _WARM_UP and not (stats.translated or self.layout.shape.in_python):
+            stats.translated = True
+            if sum([self._translate(other) for other in self.steps if other.family.stats is stats]):
+                return None, result, ()
+        instance.paths += 1
+        if instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]:
+            return None, result, ()
+        stats.paths += 1
+        for tag in record.tags:
+            self.layout.users[tag].add(step)
+        return list(record.reads), result, list(record.tags)
+
+    def vouch(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
+        """The machine has tried other orders itself, and what it runs is pure, so one run is enough."""
+        outcome = self._run(step, state, before, self.auditor.one_run)
+        return None, self._result(self.steps[step], outcome), ()
+
+    def fell_back(self, step: int, reason: tuple[str, str | None, int, bool], /) -> None:
+        why, file, line, self._doubts_order = reason
+        self.steps[step].family.stats.fallbacks[why, (file, line) if file else None] += 1
+
+    def disagreed(self, step: int, /) -> NoReturn:
+        """If no order of a set explains it, the machine is wrong, and nothing that it did can be trusted."""
+        instance = self.steps[step]
+        self.auditor.outcome(instance, suspected=True)
+        self.layout.reshape(replace(self.layout.shape, in_python=instance.rule.title))
+
+    def rename(self, slot: int, value: int, a: int, b: int, /) -> tuple[int, int]:
+        return self.layout.rename(slot, value, a, b)
+
+    def _result(self, instance: Instance, outcome: Outcome) -> Answer:
+        if instance.kind is Kind.ACTION:
+            return [
+                None if writes is None else [number for pair in writes.items() for number in pair]
+                for writes, _ in outcome.branches
+            ]
+        if not isinstance(instance, Probe):
+            return bool(outcome.answer) != (instance.kind is Kind.SOMETIMES)
+        family = instance.family
+        if isinstance(outcome.answer, Cell):
+            family.follow(instance.position, outcome.answer)
+        elif not family.fixed:
+            family.offer(instance.position, outcome.answer)
+        elif outcome.answer != family.known[instance.position].keys():
+            raise instance.error(
+                "changes from one state to another, but has to be the same in all. Give every value that "
+                "can occur, and test inside whether it applies."
+            )
+        return [] if family.rule.kind is Kind.ACTION and not family.fixed else True
+
+    # Single states.
+
+    def branches(self, instance: Instance, state: bytes) -> Iterator[tuple[Branch, bytes | None]]:
+        """Each branch of an action with its successor, run afresh so that its choices are known."""
+        self.evaluator.enter(state)
+        for branch in self.evaluator.attempt(instance, RECORDED).branches:
+            successor = self.layout.unpack(state)
+            for slot, number in (branch.writes or {}).items():
+                successor[slot] = number
+            yield branch, None if branch.writes is None else successor.tobytes()
+
+    def successors(self, state: bytes) -> list[tuple[Instance, bytes | None]]:
+        """The enabled steps and where they lead, in an order that follows from contents alone."""
+        found = [(self.steps[step], successor) for step, _, successor in self.core.successors(state)]
+        return sorted(found, key=lambda move: (move[0].order(), self.core.content_hash(move[1] or b"")))
+
+    def instances(self, name: str, state: bytes, before: bytes | None = None) -> Iterator[Instance]:
+        """The instances of a property or bound, with all that this state's domains call for."""
+        for family in self.families:
+            if family.rule.kind is not Kind.ACTION and group_name(family.rule) == name:
+                for probe in family.probes if not family.fixed and family not in self._dormant else ():
+                    self.core.holds(probe.step, state, before)
+                yield from sorted(family.instances, key=Instance.order)
+
+    def is_safety(self, name: str) -> bool:
+        """Whether a witness for this group is a violation, and not a @sometimes reached or a bound."""
+        rule = self.catalogue.properties.get(name)
+        return name in BUILT_IN or (rule is not None and rule.kind is not Kind.SOMETIMES)
+
+    def failing(self, name: str, state: bytes, before: bytes | None = None) -> Instance | None:
+        instances = self.instances(name, state, before)
+        return next((found for found in instances if not self.core.holds(found.step, state, before)), None)
+
+
+def group_name(rule: Rule) -> str:
+    """A property's name. Those of mcheck's own predicates are no names that a method could have."""
+    return f"{rule.kind} {rule.name}" if rule.kind in (Kind.BOUND, Kind.AFTER) else rule.name
+
+
+def same(one: bytes, other: bytes) -> bool:
+    """Whether two vectors are one state. The older one may have fewer slots."""
+    return one.rstrip(b"\0") == other.rstrip(b"\0")

@@ -1,0 +1,1 @@
+"""How a state becomes a vector of integers."""

@@ -1,0 +1,37 @@
+"""The decisions about how a protocol's state is laid out that a search can prove wrong.
+
+When one is, the search starts again under a shape that honours what the code does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from mcheck._runtime.errors import Abort
+
+# An attribute of a kind of host: ("protocol", "phase"), or ("agent voter", "log") for a whole group.
+Attribute: TypeAlias = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Shape:
+    whole: frozenset[Attribute] = frozenset()  # one slot, not one for each key
+    ordered: frozenset[Attribute] = frozenset()  # the order of its dicts is part of the state
+    shared: frozenset[frozenset[Attribute]] = frozenset()  # groups in one slot, since they share objects
+    shadowed: frozenset[Attribute] = frozenset()  # has the name of a method
+    identities: frozenset[tuple[str, int]] = frozenset()  # sets that no initial state mentions
+    full_graph: str | None = None  # why symmetry is not used
+    in_python: str | None = None  # why no step is translated
+
+    def sharing(self, attributes: set[Attribute]) -> Shape:
+        joined = [group for group in self.shared if group & attributes]
+        return replace(self, shared=self.shared.difference(joined) | {frozenset(attributes.union(*joined))})
+
+
+class Reshape(Abort):
+    """Start the search again under this shape."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape

@@ -1,0 +1,250 @@
+"""The mutable parts of the state that a paused process refers to, such as the `self` of a client.
+
+They are put in the ledger under labels. The layout then keeps them in one slot with the attributes that
+they came from, so other steps change them, or replace them, exactly as they would on real objects. When
+the process goes on, the objects that it refers to are given their new contents in place.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from mcheck._engines.graph.layout.slots import Cell, Slot
+from mcheck._engines.graph.tracking.views import View
+from mcheck._runtime.execution import refuse
+from mcheck._runtime.hosts import Host, fields, slot_names
+from mcheck._runtime.references import cell_contents, references
+from mcheck._spec.capture import captures
+from mcheck._spec.network import Parcel
+from mcheck._spec.rules import LEDGER
+from mcheck._spec.symmetric import Identity, Symmetric
+from mcheck._spec.tool import Tool
+from mcheck._values.codec import Codec, is_closure, is_constant
+from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
+from mcheck._values.terms import Carried, Term, order_key, tagged
+from mcheck._values.thaw import Thawer
+
+if TYPE_CHECKING:
+    from mcheck._engines.graph.tracking.tracked import Tracked
+
+HELD = (LEDGER, "held")
+_INERT = frozenset(
+    {type(None), bool, int, float, str, bytes, range, Identity, Symmetric, Parcel, Carried, *LOCKS}
+)
+_FIXED = (tuple, frozenset, FunctionType, MethodType, partial)
+_NO_WAY: Any = object()
+
+
+def _is_open(codec: Codec, kind: type) -> bool:
+    """Whether all that such an object holds is in its attributes and members."""
+    return kind is CellType or (kind not in captures and codec.info(kind).base is not None)
+
+
+def _is_asyncio(kind: type) -> bool:
+    """Whether this is a class of futures or of event loops."""
+    return hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon_threadsafe")
+
+
+def _parts(codec: Codec, obj: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each reference that an object has: the kind of step, the step, and the object that it leads to."""
+    kind = type(obj)
+    if _is_asyncio(kind):  # it is refused if it is kept, and would lead to the whole heap
+        return
+    for how, name, target in references(obj):
+        if how == "attribute":
+            yield "field", name if kind is FunctionType or _is_open(codec, kind) else _NO_WAY, target
+        else:
+            yield how, _NO_WAY if how in ("key", "member") else name, target
+
+
+def _roots(run: Tracked) -> Iterator[tuple[Term, Any]]:
+    """Each reference that the execution itself has to a value of the state."""
+    for binding in run.proxy_set.in_use[1]:
+        if not issubclass(type(binding.proxy), Tool):
+            for name, value in binding.values.items():
+                yield ("attribute", binding.host, name), value
+            for name, loaded in binding.loaded.items():
+                if isinstance(loaded, View):
+                    yield ("attribute", binding.host, name), loaded.real
+    for untouched in run.shared.values():
+        for (host, name), value in untouched.items():
+            if name not in run.proxy_set.bindings[0][host].values:
+                yield ("attribute", host, name), value
+
+
+class Survey:
+    """The objects of the state that an execution has loaded, and the references among them."""
+
+    def __init__(self, run: Tracked) -> None:
+        self.codec = run.codec
+        self.objects: list[Any] = []
+        self.numbers: dict[int, int] = {}  # by id
+        self._parents: list[Any] = []  # a number, or the key of an attribute
+        self._references: list[int] = []
+        roots = [root for root in _roots(run) if type(root[1]) not in _INERT]
+        roots.sort(key=lambda root: (root[0][1] == LEDGER, order_key(root[0])))
+        walked = 0
+        for key, value in roots:
+            self._meet(value, key)
+            while walked < len(self.objects):
+                for _, _, part in _parts(self.codec, self.objects[walked]):
+                    self._meet(part, walked)
+                walked += 1
+
+    def _meet(self, obj: Any, parent: Any) -> None:
+        kind, key = type(obj), id(obj)
+        if kind in _INERT or key in self.codec.known or key in self.codec.outside or issubclass(kind, Host):
+            return
+        if key in self.numbers:
+            self._references[self.numbers[key]] += 1
+        elif not is_constant(obj) and (kind is not FunctionType or is_closure(obj)):
+            self.numbers[key] = len(self.objects)
+            self.objects.append(obj)
+            self._parents.append(parent)
+            self._references.append(1)
+
+    def is_mutable(self, number: int) -> bool:
+        kind = type(self.objects[number])
+        return kind not in _FIXED and (kind in captures or not self.codec.info(kind).frozen)
+
+    def referred_to(self) -> list[int]:
+        """The mutable objects that have references from outside the state, by their reference counts."""
+        self.objects.append(object())
+        *counts, unreferenced = map(sys.getrefcount, self.objects)
+        self.objects.pop()
+        found = [at for at, count in enumerate(counts) if count - unreferenced > self._references[at]]
+        for number in found:
+            if not self.is_mutable(number):
+                inside = (
+                    self.numbers.get(id(part)) for _, _, part in _parts(self.codec, self.objects[number])
+                )
+                found += [part for part in inside if part is not None and part not in found]
+        return [number for number in found if self.is_mutable(number)]
+
+    def path(self, number: int) -> Term:
+        """The way to an object from an attribute, which is the same in every execution on this state."""
+        steps: list[Term] = []
+        obj, parent = self.objects[number], self._parents[number]
+        cls, reachable = type(obj), _is_open(self.codec, type(obj))
+        while type(parent) is int:
+            kind, step = next(part[:2] for part in _parts(self.codec, self.objects[parent]) if part[2] is obj)
+            frozen = None if step is _NO_WAY else immutable_term(self.codec, step, hosts=True)
+            reachable = reachable and frozen is not None
+            steps.append((kind, *(frozen or ())))
+            obj, parent = self.objects[parent], self._parents[parent]
+        if _is_asyncio(cls):
+            refuse(f"uses {parent[2]} to hold {ASYNCIO_OBJECT}.")
+        if not reachable:
+            refuse(
+                f"keeps a {cls.__name__} from {parent[2]} while other steps run, and mcheck cannot keep "
+                "that one shared. Take a copy, read it again after the call, or put it behind tool()."
+            )
+        return ("path", parent, *reversed(steps))
+
+
+def follow(run: Tracked, path: Term) -> Any:
+    """The object at the end of a path."""
+    _, host, name = path[1]
+    obj = run.get(run.proxy_set.bindings[0][host], name)
+    for kind, step in path[2:]:
+        parts = (part for part in _parts(run.codec, obj) if part[0] == kind and part[1] is not _NO_WAY)
+        obj = next(part[2] for part in parts if immutable_term(run.codec, part[1], hosts=True) == (step,))
+    return obj
+
+
+def share(run: Tracked, cell: Cell) -> None:
+    """Start again, unless this attribute is in one slot with the ledger's references."""
+    if HELD not in (cell.shared or ()):
+        run.layout.reshape(run.layout.shape.sharing({cell.attribute, HELD}))
+
+
+def share_views(run: Tracked) -> None:
+    """Start again without a view that the process is keeping, as in `self.seen.add(store.read())`."""
+    for binding in run.proxy_set.in_use[1]:
+        for name in binding.loaded:
+            if isinstance(binding.loaded[name], View) and sys.getrefcount(binding.loaded[name]) > 2:
+                share(run, binding.loaded[name].cell)
+
+
+def entry(label: Carried, obj: object) -> tuple[Any, ...]:
+    """What the ledger keeps. Naming the object twice gives it a number in the slot's term."""
+    return label, obj, obj
+
+
+def without_held(slot: Slot, term: Term, thawer: Thawer) -> Term:
+    """A slot's term as real objects would give it, where processes keep their references on their stacks."""
+    if HELD not in (slot.cell.shared or ()):
+        return term
+    attributes = thawer.thaw(term)
+    del attributes[HELD]
+    return Freezer(thawer.codec).freeze(attributes, slot, slot.cell.ordered)
+
+
+class Refill(Thawer):
+    """Thaws the ledger's slot into the objects that a process already has."""
+
+    __slots__ = ("_into",)
+
+    def __init__(self, like: Thawer, term: Term, held: dict[Carried, Any]) -> None:
+        super().__init__(like.codec, like.hosts, like.arrange, like.loose)
+        entries = (part for part in tagged(term, "tuple") if len(part) == 4 and type(part[1]) is Carried)
+        self._into = {part[2][1]: held[part[1]] for part in entries if part[1] in held}
+
+    def _ref(self, term: Term, _: object) -> Any:
+        number = term[1]
+        if number in self._into and number not in self._built:
+            old = self._built[number] = self._into[number]
+            _transplant(old, self.thaw(self._nodes[number]))
+        return super()._ref(term, _)
+
+
+def _transplant(old: Any, new: Any) -> None:
+    """Give one object another's contents, disturbing an iterator over it no more than the change itself."""
+    kind = type(old)
+    if issubclass(kind, list):
+        list.__setitem__(old, slice(None), list.copy(new))
+    elif issubclass(kind, deque):
+        if len(old) != len(new):
+            deque.clear(old)
+            deque.extend(old, new)
+        for at, item in enumerate(new):
+            deque.__setitem__(old, at, item)
+    elif issubclass(kind, set):
+        wanted = {(type(member), member) for member in set.__iter__(new)}
+        set.difference_update(
+            old, [member for member in set.__iter__(old) if (type(member), member) not in wanted]
+        )
+        set.update(old, set.difference(new, old))
+    elif issubclass(kind, dict):
+        _transplant_dict(old, new)
+    elif kind is CellType:
+        if cell_contents(new):
+            old.cell_contents = new.cell_contents
+        else:
+            del old.cell_contents
+    if kind.__module__ != "builtins":
+        held, slots = fields(new), slot_names(kind)
+        for name in fields(old).keys() - held.keys():
+            object.__delattr__(old, name)
+        for name, value in held.items():
+            if name in slots:
+                object.__setattr__(old, name, value)
+            else:
+                object.__getattribute__(old, "__dict__")[name] = value
+
+
+def _transplant_dict(old: Any, new: Any) -> None:
+    base: Any = next(base for base in type(old).__mro__ if base.__name__ in ("OrderedDict", "dict"))
+    for key in [key for key in base.keys(old) if not base.__contains__(new, key)]:
+        base.__delitem__(old, key)
+    if any(type(a) is not type(b) or a != b for a, b in zip(base.keys(old), base.keys(new), strict=False)):
+        base.clear(old)
+    for key, value in base.items(new):
+        base.__setitem__(old, key, value)
+    if isinstance(old, defaultdict):
+        old.default_factory = new.default_factory

@@ -1,0 +1,387 @@
+"""A process in the search. No Python stack can be copied, so each step replays the earlier ones.
+
+The ledger's entry for a process is a `Carried` term. Its key says where the process stands: its frames,
+or where those hide something, the last such key and all that it has learned since. Its payload is one
+way of getting there: for each step, the state that it began in and the choices that it made. Any way
+will do, so the payload is no part of the state's identity, and no step depends on what it holds.
+"""
+
+from __future__ import annotations
+
+import sys
+from contextvars import ContextVar, copy_context
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from mcheck._engines.graph.layout.slots import Layout, Slot
+from mcheck._engines.graph.processes.held import Refill, Survey, entry, follow, share, share_views
+from mcheck._engines.graph.tracking.trials import RECORDED, Record
+from mcheck._engines.graph.tracking.views import SetView, View
+from mcheck._runtime.errors import Abandoned, Disabled
+from mcheck._runtime.execution import refuse
+from mcheck._runtime.process import Process, Request, Task
+from mcheck._spec.calls import Call
+from mcheck._spec.process import DONE, is_method, run_task
+from mcheck._spec.rules import LEDGER, World
+from mcheck._spec.tool import Tool, only_tools
+from mcheck._values.freeze import Freezer, Uncapturable, uncapturable
+from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
+from mcheck._values.terms import ABSENT, Carried, Term, tagged
+
+if TYPE_CHECKING:
+    from mcheck._engines.graph.tracking.tracked import Tracked
+
+MAX_STEPS = 500  # of one process, on the shortest way to one of its states
+
+# While this is set, it gets each position that a step ends at, with the very history that led there.
+reached: ContextVar[list[Carried]] = ContextVar("reached")
+
+
+def is_position(term: Term) -> bool:
+    """Whether this is the ledger's entry for a paused process. A label is `Carried` too, with no payload."""
+    return type(term) is Carried and term.payload is not None
+
+
+class Segment(NamedTuple):
+    """An earlier step. As a term, it is a plain tuple."""
+
+    tag: str
+    facts: Term  # the state that it began in
+    choices: Term
+    labels: Term  # of the state's objects that it ended up referring to
+    call: Term  # that it stopped at
+
+
+class EarlierState(dict[int, int]):
+    """The vector of an earlier state, in which slots that were made since hold nothing."""
+
+    def __init__(self, layout: Layout, facts: Term) -> None:
+        self.layout, self.facts = layout, facts
+        for _, key, term in facts[1:]:
+            slot = layout.slot(key)
+            self[slot.index] = layout.number(slot, term)
+
+    def __missing__(self, index: int) -> int:
+        number = self[index] = self.layout.number(self.layout.slots[index], ABSENT)
+        return number
+
+
+class Replayed(Process):
+    """A process that is brought to its place by taking its earlier steps again, and then takes one more."""
+
+    run: Tracked
+
+    def __init__(self, task: Task, run: Tracked) -> None:
+        super().__init__(task, run)
+        self._ledger = run.proxy_set.world.hosts[LEDGER]
+        stands = self._ledger._mc_view("processes").get(task.key)
+        self._key: Term = stands and stands[1]
+        self._history: tuple[Term, ...] = stands.payload[1:] if stands else ()
+        self._now = run.vectors, run.record, run.trial._replace(plain=False)
+        self._outer, self._context = sys.exception(), copy_context()
+        self._turn = 0  # the number of the step in progress
+        self._script: list[Term] = []  # the choices that an earlier step has yet to make, last first
+        self._choices: list[Term] = []
+        self._learned: list[Term] = []  # the replies, and the choices made outside tools
+        self._calls: list[Request] = []
+        self._held: dict[Carried, Any] = {}
+        self._over: Abandoned | None = None
+        self._diverged = False
+
+    @property
+    def _is_live(self) -> bool:
+        return self._turn == len(self._history)
+
+    def step(self) -> None:
+        run = self.run
+        if len(self._history) >= MAX_STEPS:
+            self._stop_search(
+                f"took {MAX_STEPS} steps without coming back to an earlier state. Bound its loop, or keep "
+                "counters and growing lists out of it"
+            )
+        run.process = self
+        try:
+            self._begin()
+            try:
+                self._context.copy().run(run_task, self)
+            except (KeyboardInterrupt, MemoryError):
+                raise
+            except BaseException as error:
+                run.let_go(error)
+                if self._is_live and run.aborted is not (self._over or self):
+                    raise
+            if run.aborted is self._over or (type(run.aborted) is Disabled and not self._is_live):
+                run.aborted = None
+            if not run.aborted and (self._diverged or not self._over):
+                self._finish()
+        finally:
+            if not self._over:
+                self._account()
+            run.vectors, run.record, run.trial = self._now
+            run.process = self._over = None
+
+    def _begin(self) -> None:
+        """Put the proxies in the state that the next step began in, or begins in."""
+        run, (vectors, _, trial) = self.run, self._now
+        run.release()
+        run.record, run.vectors, run.trial = Record(), vectors, trial
+        if not self._is_live:
+            segment = Segment(*self._history[self._turn])
+            earlier_states = run.proxy_set.earlier_states
+            if id(segment.facts) not in earlier_states:
+                earlier_states[id(segment.facts)] = EarlierState(run.layout, segment.facts)
+            run.vectors, self._script = (earlier_states[id(segment.facts)],), list(segment.choices[:0:-1])
+            if not self._is_hidden_now():
+                run.trial = RECORDED._replace(audited=trial.audited, loose=trial.loose)
+        if self._held:
+            slot = run.layout.cell(LEDGER, "held").header
+            term = slot.terms[run.vectors[0][slot.index]]
+            run.record.reads[slot.index], run.record.sets = None, True
+            run.shared[slot, 0] = Refill(run.thawer(0, slot.cell), term, self._held).thaw(term)
+            for label in self._held:
+                del self._ledger.held[label]
+
+    def _is_hidden_now(self) -> bool:
+        """Whether the key has only this step's inputs, so that an audit has to vary its orders again."""
+        return bool(self._key[0] == "after" and len(self._history) - self._turn <= len(self._key) - 2)
+
+    def _account(self) -> None:
+        """Pass on what the step that is ending depended on."""
+        ours, theirs = self.run.record, self._now[1]
+        if self._is_live:
+            theirs.reads |= ours.reads
+            theirs.tags |= ours.tags
+        if self._is_live or self._is_hidden_now():
+            theirs.widest, theirs.named = max(theirs.widest, ours.widest), max(theirs.named, ours.named)
+            theirs.sensitive |= ours.sensitive
+            theirs.sets |= ours.sets
+            theirs.dicts |= ours.dicts
+            theirs.lines |= ours.lines
+            theirs.wide = max(theirs.wide, ours.wide, key=lambda wide: wide[0])
+
+    def _finish(self) -> None:
+        run = self.run
+        if self._diverged or not self._is_live:
+            if not (self._now[2].variant or self._now[2].naming):
+                refuse(
+                    "went another way when mcheck ran it again from its first line. Does it depend on the "
+                    "order of a set, a counter, a cache or something else outside the state?"
+                )
+            self._turn, self._held, self._over = len(self._history), {}, None
+            self._begin()
+            self._diverged = True
+        run.sealed = None
+        self._ledger._mc_view("processes")[self.task.key] = "diverged" if self._diverged else DONE
+
+    def _abandon(self, diverged: bool = False) -> NoReturn:
+        self._account()
+        run, self._diverged, self._over = self.run, diverged, Abandoned()
+        run.record, run.trial = Record(), RECORDED
+        run.abort(self._over)
+
+    # Within a step.
+
+    def _stop_search(self, reason: str) -> None:
+        stop = self.run.proxy_set.stop or refuse(reason)
+        stop(f"{self.task.actor} {reason}")
+
+    def assume(self, fact: str) -> None:
+        self.run.proxy_set.assumed.add(fact)
+
+    def _term(self, value: object) -> Term:
+        try:
+            return StackFreezer(self.run.codec, self._outer).freeze(value, ordered=True)
+        except Exception:
+            return ABSENT
+
+    def _has_chosen(self) -> bool:
+        return bool(self._choices)
+
+    def pick(self, options: list[Any], label: str | None) -> int:
+        """A choice is kept as its value, since renaming identities changes their positions."""
+        if not self._is_live:
+            _, wanted, skipped = self._script.pop() if self._script else self._abandon(diverged=True)
+            self._choices.append(wanted)
+            for position, option in enumerate(options):
+                if self._option(option) == wanted and (skipped := skipped - 1) < 0:
+                    return position
+            self._abandon(diverged=True)
+        position = self.run.pick(options, label)
+        term = self._option(options[position])
+        is_atom = type(term) in (int, str) or term is None
+        equal = 0 if is_atom else sum(self._option(option) == term for option in options[:position])
+        self._choices.append(("choice", term, equal))
+        if not self.atomic:
+            self._learned.append(self._choices[-1])
+        return position
+
+    def _option(self, option: object) -> Term:
+        if type(option) is str or type(option) is int:
+            return option
+        try:
+            return Freezer(self.run.codec).freeze(option)
+        except Uncapturable:
+            return ABSENT
+
+    def note(self, call: Request, reply: object) -> None:
+        if self._is_live:
+            self._calls.append(call)
+            term = self._term(reply)
+            if term is ABSENT:
+                refuse(
+                    "gets a reply from a tool that mcheck cannot capture. Have the tool return plain data."
+                )
+            self._learned.append(term)
+
+    def _touched_state(self) -> bool:
+        run, candidates = self.run, False
+        for binding in run.proxy_set.in_use[1]:
+            if binding.host == LEDGER or issubclass(type(binding.proxy), Tool):
+                continue
+            if binding.listed or not binding.values.keys() <= binding.loaded.keys():
+                return True
+            for name, loaded in binding.loaded.items():
+                value = binding.values.get(name)
+                if isinstance(loaded, View) and name not in binding.values:
+                    if type(loaded) is SetView or (
+                        type(loaded.real) is dict and loaded.real and not only_tools(loaded.real)
+                    ):
+                        return True
+                    value = loaded.fill(True)
+                if not only_tools(value) and (
+                    loaded is not ABSENT or not is_method(binding.proxy._mc_class, name)
+                ):
+                    return True
+                candidates = True
+        return candidates and self._is_written()
+
+    def _is_written(self) -> bool:
+        try:
+            return bool(self.run.written())
+        except Uncapturable:
+            return True
+
+    # Between steps.
+
+    def _suspend(self, frame: FrameType | None, operands: object) -> None:
+        watcher = sys.getprofile() if self.run.trial.audited else None
+        if watcher:
+            sys.setprofile(None)  # an audit has nothing to find in what follows, and would slow it down
+        try:
+            if self._is_live:
+                self._commit(frame, operands)
+                self._abandon()
+            self._advance()
+        finally:
+            if watcher:
+                sys.setprofile(watcher)
+
+    def _advance(self) -> None:
+        """Go from one replayed step to the next."""
+        segment = Segment(*self._history[self._turn])
+        is_last = self._turn + 1 == len(self._history)
+        if self._script or ((is_last or self._is_hidden_now()) and self._call() != segment.call):
+            self._abandon(diverged=True)
+        try:
+            self._held = {
+                label: self._held[label] if label in self._held else follow(self.run, label[1][2])
+                for label in segment.labels[1:]
+            }
+        except (StopIteration, KeyError):
+            self._abandon(diverged=True)
+        self._account()
+        self._turn, self._choices = self._turn + 1, []
+        self._begin()
+
+    def _call(self) -> Term:
+        return self._term(self.pending) if type(self.pending) is Call else None
+
+    def _commit(self, frame: FrameType | None, operands: object) -> None:
+        """Write where the process stands, and fix the step's outcome before any `finally` block runs."""
+        run = self.run
+        if variable := self._context.run(run.proxy_set.change_outside):
+            refuse(
+                f"changes {variable}, which is outside the state, and lets other steps run before it "
+                "changes it back. Keep it in an attribute. In place of a threading lock, use a flag and "
+                "wait_until()."
+            )
+        share_views(run)
+        earlier = {id(obj): label for label, obj in self._held.items()}
+        kept = list(self._held.values())  # so that their ids stay theirs
+        self._held, survey = {}, Survey(run)
+        labels: dict[int, Carried] = {}
+
+        def label(obj: object) -> Carried | None:
+            number = survey.numbers.get(id(obj))
+            if number is None or not survey.is_mutable(number):
+                return None
+            if number not in labels:
+                labels[number] = earlier.get(id(obj)) or self._new_label(
+                    survey.path(number), earlier.values()
+                )
+            return labels[number]
+
+        call = self._call()
+        stack = frame and stack_of(self, frame, operands, self._context)
+        key = position_of(StackFreezer(run.codec, self._outer, label), stack)
+        del stack  # it would count as a reference to all that the frames hold
+        if key is None:
+            labels.clear()
+            kept.clear()
+            for number in survey.referred_to():
+                label(survey.objects[number])
+            since = self._key[1:] if self._key and self._key[0] == "after" else (self._key,)
+            key = ("after", *since, ("step", *self._learned, self._reads(), call, frozenset(labels.values())))
+        for number, name in labels.items():
+            share(run, run.layout.cell(*name[1][2][1][1:]))
+            self._ledger.held[name] = entry(name, survey.objects[number])
+        segment = ("step", self._facts(), ("choices", *self._choices), ("labels", *labels.values()), call)
+        position = Carried.of(key, ("history", *self._history, segment))
+        self._ledger._mc_view("processes")[self.task.key] = position
+        reached.get([]).append(position)
+        try:
+            run.sealed = run.written()
+        except Uncapturable as error:
+            named = ["a tool" if part == "_mc_object" else part for part in error.args]
+            run.abort(uncapturable(Uncapturable(*named)))
+
+    def _new_label(self, path: Term, taken: Any) -> Carried:
+        owner, serial = self._term(self.task.key), 0
+        while (label := Carried.of(("held", owner, path, serial), None)) in taken:
+            serial += 1
+        return label
+
+    def _facts(self) -> Term:
+        slots, vector = self.run.layout.slots, self.run.vectors[0]
+        processes = self.run.layout.cell(LEDGER, "processes")
+        held = ((slot, slot.terms[vector[slot.index]]) for slot in slots if slot.cell is not processes)
+        return ("facts", *[(":", slot.key, term) for slot, term in held if term is not ABSENT])
+
+    def _reads(self) -> Term:
+        """What the step learned from the state. Of a tool, that is only its replies."""
+        run = self.run
+        record, vector, proxies = run.record, run.vectors[0], run.proxy_set.proxies[0]
+
+        def is_tool(host: Term) -> bool:
+            return issubclass(type(proxies[host]), Tool)
+
+        def facts(slots: list[Slot]) -> list[Term]:
+            held = ((slot.key, slot.terms[vector[slot.index]]) for slot in slots)
+            return [(":", key, term) for key, term in held if term is not ABSENT]
+
+        slots = [run.layout.slots[index] for index in record.reads]
+        if record.widest > 1:  # which keys were read may depend on the order that they came in
+            for cell in dict.fromkeys(slot.cell for slot in slots):
+                run.depend(cell.everything, 0)
+                slots += cell.everything.slots
+            record.reads |= dict.fromkeys(slot.index for slot in slots)
+        inside = [slot for slot in slots if is_tool(slot.cell.host) and not slot.cell.shared]
+        given = self._term(tuple(self._calls))
+        hosts = tagged(("tuple", given, *self._learned, *[fact[2] for fact in facts(inside)]), "host")
+        if given is not ABSENT and all(is_tool(host[1]) for host in hosts):
+            return frozenset(facts([slot for slot in slots if slot not in inside]))
+        return ("tuple", frozenset(facts(slots)), *self._choices)  # a tool can reach the rest of the state
+
+
+def resume(world: World, task: Task, run: Tracked) -> Process:
+    return Replayed(task, run)

@@ -1,0 +1,330 @@
+"""Puts calls of `hooks` where code reads part of a container, or would see the order of a set.
+
+Every expression is still evaluated once and in its turn, except that a plain name may be looked up twice.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any
+
+from mcheck._engines.graph.rewriting.filters import Filter
+from mcheck._engines.graph.rewriting.loops import (
+    comprehension_filter,
+    lambda_filter,
+    loop_filter,
+    note_steadiness,
+)
+from mcheck._engines.graph.rewriting.standins import BORROWERS, CALLED, ORDER_INSENSITIVE
+from mcheck._engines.graph.rewriting.walker import Walker
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+_NARROW = {  # the methods that views have, with the most arguments that they take
+    **dict.fromkeys(["add", "discard", "remove", "update", "isdisjoint", "issuperset"], 1),
+    **dict.fromkeys(["get", "pop", "setdefault"], 2),
+}
+_DICT_VIEWS = ("keys", "values", "items")
+_NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
+_HARMLESS_CALLS = frozenset(
+    {*ORDER_INSENSITIVE, *_DICT_VIEWS, "get", "isinstance", "abs", "bool", "int", "range", "count"}
+    - {"choose"}
+)
+
+
+def _has_no_effects(node: ast.AST) -> bool:
+    for part in ast.walk(node):
+        if isinstance(part, ast.NamedExpr | ast.Await):
+            return False
+        if type(part) is ast.Call and _called_name(part) not in _HARMLESS_CALLS:
+            return False
+    return True
+
+
+def _assigns(node: ast.AST) -> bool:
+    return any(type(part) is ast.NamedExpr for part in ast.walk(node))
+
+
+def _called_name(call: ast.Call) -> str | None:
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+
+
+def _pattern(target: ast.expr) -> tuple[Any, ...] | None:
+    """How a target unpacks its value: None if it does not, else the pattern of each part."""
+    if not isinstance(target, ast.Tuple | ast.List):
+        return None
+    parts = tuple([_pattern(part) for part in target.elts])
+    return (
+        parts if any(part is not None for part in parts) and ast.Starred not in map(type, target.elts) else ()
+    )
+
+
+class Rewriter(Walker):
+    def __init__(self, plain: Iterable[CodeType], hooks: object, probes: object) -> None:
+        super().__init__(hooks, probes)
+        self._locals = {name for code in plain for name in (*code.co_varnames, *code.co_cellvars)}
+
+    # Tests.
+
+    def _on_If(self, node: ast.If | ast.While | ast.Assert) -> ast.AST:
+        node.test = self._tested(node.test)
+        return self._parts(node, "test")
+
+    _on_While = _on_Assert = _on_If
+
+    def _on_IfExp(self, node: ast.IfExp) -> ast.AST:
+        node.test = self._tested(node.test)
+        node.body, node.orelse = self._probed(self.visit(node.body)), self._probed(self.visit(node.orelse))
+        return node
+
+    def _on_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        node.operand = self._tested(node.operand) if type(node.op) is ast.Not else self.visit(node.operand)
+        return node
+
+    def _on_match_case(self, node: ast.match_case) -> ast.AST:
+        node.guard = node.guard and self._probed(self._tested(node.guard))
+        return self._parts(node, "guard")
+
+    # Narrow reads.
+
+    def _peeked(self, node: ast.expr) -> ast.expr:
+        """An expression whose value is used at once, and so may be a view."""
+        if type(node) is not ast.Attribute:
+            visited: ast.expr = self.visit(node)
+            return visited
+        return self._hook("peek", self._name_line(node), self.visit(node.value), self._mangled(node.attr))
+
+    def _name_line(self, node: ast.Attribute) -> ast.AST:
+        """Where Python places an attribute that ends a chain of several lines."""
+        return node if node.lineno == node.end_lineno else ast.Pass(lineno=node.end_lineno or 0, col_offset=0)
+
+    def _tested(self, node: ast.expr, by: ast.Name | None = None) -> ast.expr:
+        """An expression of which only the truth is used, by Python itself or by a function."""
+        if type(node) is ast.BoolOp:
+            first, *rest = [self._tested(value, by) for value in node.values]
+            node.values = [first, *map(self._probed, rest)]
+            return node
+        if by and type(node) is ast.Attribute:
+            return self._hook("lend", node, self._again(by), self._peeked(node))
+        return self._peeked(node)
+
+    def _on_Subscript(self, node: ast.Subscript) -> ast.AST:
+        node.value, node.slice = self._peeked(node.value), self.visit(node.slice)
+        return node
+
+    def _on_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:
+            case ast.Compare(ast.Set() | ast.SetComp() as part, [ast.LtE()], [ast.Attribute() as whole]):
+                return self._hook("is_subset", node, self.visit(part), self._peeked(whole))
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as sign], [right]) if not (
+                ast.Constant in (type(left), type(right))
+                or getattr(self._function, "name", "") in ("__eq__", "__ne__")
+            ):
+                return self._hook("is_same", node, self.visit(left), self.visit(right), type(sign) is ast.Is)
+        last, operator = node.comparators.pop(), type(node.ops[-1])
+        self._parts(node)
+        if operator in (ast.In, ast.NotIn):
+            last = self._looked_at(last, None, True) if self._is_dict_view(last) else self._peeked(last)
+        else:
+            last = self.visit(last)
+        node.comparators.append(last)
+        node.comparators[1:] = map(self._probed, node.comparators[1:])
+        return node
+
+    def _on_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        target, operator = node.target, type(node.op)
+        if (
+            operator in (ast.BitOr, ast.Sub)
+            and type(target) is ast.Attribute
+            and type(target.value) is ast.Name
+        ):
+            maybe_set = not isinstance(node.value, _NEVER_SETS)
+            if maybe_set and not _assigns(node.value):
+                where = self._again(target.value), self._mangled(target.attr)
+                how = self._peeked(target), operator is ast.BitOr, self.visit(node.value)
+                return self._statement(self._hook("augment", node, *where, *how))
+        self._parts(node)
+        if operator is ast.Add and not isinstance(node.value, _NEVER_SETS):
+            node.value = self._hook("ordered_copy", node.value, node.value)
+        return node
+
+    # Iteration.
+
+    def _is_dict_view(self, node: ast.expr) -> bool:
+        return (
+            type(node) is ast.Call
+            and type(node.func) is ast.Attribute
+            and node.func.attr in _DICT_VIEWS
+            and type(node.func.value) is ast.Attribute
+            and not (node.args or node.keywords)
+        )
+
+    def _looked_at(self, call: Any, by: ast.Name | None, order_insensitive: Any) -> ast.expr:
+        """`E.attr.values()` or the like, for a consumer that does not keep it."""
+        held = self._peeked(call.func.value)
+        call.func.value = self._hook(
+            "look",
+            held,
+            *((held, order_insensitive) if by is None else (held, order_insensitive, self._again(by))),
+        )
+        visited: ast.expr = call
+        return visited
+
+    def _order_insensitivity(self, by: ast.Name | bool, place: ast.AST) -> Any:
+        return by if isinstance(by, bool) else self._hook("is_order_insensitive", place, self._again(by))
+
+    def _iterated(self, node: ast.expr, order_insensitive: ast.Name | bool = False) -> ast.expr:
+        if isinstance(node, _NEVER_SETS):
+            visited: ast.expr = self.visit(node)
+            return visited
+        if self._is_dict_view(node):
+            held = self._looked_at(node, None, self._order_insensitivity(order_insensitive, node))
+        else:
+            held = self._peeked(node)
+        return self._hook("each", node, held, self._order_insensitivity(order_insensitive, node))
+
+    def _scanned(
+        self, node: Any, found: Filter | None, order_insensitive: ast.Name | bool, target: ast.expr
+    ) -> ast.expr:
+        """What a loop iterates over, given the test that its members have to pass."""
+        if found is None:
+            held = self._iterated(node, order_insensitive)
+        else:
+            note_steadiness(found, self._function)
+            copier, inner = (node.func, node.args[0]) if found.copied else (None, node)
+            source = self._peeked(inner.func.value if found.method else inner)
+            held = self._hook(
+                "scan",
+                node,
+                copier,
+                source,
+                self._stand_for(found),
+                self._order_insensitivity(order_insensitive, node),
+            )
+        pattern = _pattern(target)
+        return held if pattern is None else self._hook("each_unpacked", node, held, pattern)
+
+    def _on_For(self, node: ast.For) -> ast.AST:
+        found = loop_filter(node, self._function) if self._function else None
+        node.iter = self._scanned(node.iter, found, False, node.target)
+        return self._parts(node, "iter")
+
+    def _on_ListComp(self, node: Comprehension, by: ast.Name | None = None) -> ast.expr:
+        if self._function is None or (by and by.id in self._locals):
+            by = None  # the name could mean something else inside the comprehension
+        order_insensitive: ast.Name | bool = type(node) is ast.SetComp or by or False
+        order_insensitive = order_insensitive if order_insensitive and _has_no_effects(node) else False
+        found = [
+            comprehension_filter(node, position, by.id if by else None) if self._function else None
+            for position in range(len(node.generators))
+        ]
+        for clause, test in zip(node.generators, found, strict=True):
+            if clause.is_async:
+                clause.iter = self.visit(clause.iter)
+            else:
+                clause.iter = self._scanned(clause.iter, test, order_insensitive, clause.target)
+            clause.target = self.visit(clause.target)
+            clause.ifs = [self._probed(self._tested(condition)) for condition in clause.ifs]
+        for clause in node.generators[1:]:
+            clause.iter = self._probed(clause.iter)
+        self._parts(node, "generators")
+        if isinstance(node, ast.DictComp):
+            node.key = self._probed(node.key)
+        else:
+            node.elt = self._probed(node.elt)
+        return node
+
+    _on_SetComp = _on_DictComp = _on_GeneratorExp = _on_ListComp
+
+    def _on_Starred(self, node: ast.Starred | ast.YieldFrom) -> ast.AST:
+        if type(getattr(node, "ctx", None)) is ast.Store:
+            return self._parts(node)
+        node.value = self._iterated(node.value)
+        return node
+
+    _on_YieldFrom = _on_Starred
+
+    def _on_Assign(self, node: ast.Assign) -> ast.AST:
+        match node.targets, node.value:
+            case [ast.Attribute(ast.Name(owner) as again, name)], ast.BinOp(
+                ast.Attribute(ast.Name() as same) as old,
+                ast.BitOr() | ast.Sub() as sign,
+                ast.Set() | ast.SetComp() as operand,
+            ) if (same.id, old.attr) == (owner, name) and not _assigns(operand):
+                where = self._again(again), self._mangled(name)
+                how = self._peeked(old), type(sign) is ast.BitOr, self.visit(operand)
+                return self._statement(self._hook("reassign", node, *where, *how))
+        target, value = self._parts(node).targets[0], node.value
+        pattern = _pattern(target)
+        if type(target) is ast.Subscript and type(target.slice) is ast.Slice:
+            node.value = self._hook("ordered_copy", value, value)
+        elif (
+            len(node.targets) == 1 and pattern is not None and (pattern or not isinstance(value, _NEVER_SETS))
+        ):
+            node.value = self._hook("unpacked", value, pattern, value)
+        return node
+
+    # Text.
+
+    def _on_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        node.value = self._hook("shown", node.value, self._parts(node).value)
+        return node
+
+    def _on_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self._parts(node)
+        if type(node.op) is ast.Mod and type(getattr(node.left, "value", None)) is str:
+            node.right = self._hook("shown", node.right, node.right)
+        return node
+
+    # Calls.
+
+    def _on_Call(self, node: ast.Call) -> ast.AST:
+        function, arguments, name = node.func, node.args, _called_name(node)
+        simple = not node.keywords and ast.Starred not in map(type, arguments)
+        count = len(arguments) if simple else -1
+        by = function if type(function) is ast.Name else None
+        if name == "select" and count == 2 and type(arguments[0]) is ast.Attribute:
+            found = lambda_filter(arguments[1]) if self._function else None
+            parts = self.visit(function), self._peeked(arguments[0]), self.visit(arguments[1])
+            return self._hook("select", node, *parts, found and self._stand_for(found))
+        if by and name == "filter" and count == 2 and type(arguments[1]) is ast.Attribute:
+            found = lambda_filter(arguments[0]) if self._function else None
+            if found is not None:
+                parts = function, self.visit(arguments[0]), self._peeked(arguments[1])
+                return self._hook("filtered", node, *parts, self._stand_for(found))
+        if type(function) is ast.Attribute and 0 < count <= _NARROW.get(function.attr, 0):
+            through_class = getattr(function.value, "id", "") == "set"
+            function.value = self._peeked(function.value)
+            self._parts(node, "func")
+            if name != "update" and not through_class:
+                return node
+        elif by and name in ("require", "bool") and count == 1:
+            arguments[0] = self._tested(arguments[0], by)
+            return node
+        elif by and name in BORROWERS and arguments:
+            rest = [self.visit(argument) for argument in arguments[1:]]
+            arguments[:] = [self._borrowed(arguments[0], by, count == 1), *rest]
+            self._parts(node, "args")
+        else:
+            self._parts(node)
+        if name == "type" and count == 1:
+            node.func = self._hook("type_of", function, node.func)
+        elif name in CALLED or (by and name not in ("len", "isinstance", "range", "super") and arguments):
+            node.func = self._hook("callee", function, node.func)
+            if type(function) is ast.Attribute and function.lineno != function.end_lineno:
+                node.lineno, node.col_offset = function.end_lineno or 0, 0
+        return node
+
+    def _borrowed(self, node: ast.expr, by: ast.Name, alone: bool) -> ast.expr:
+        """The first argument of what looks like a built-in that only iterates over it."""
+        order_insensitive = alone and by.id in ORDER_INSENSITIVE
+        if type(node) is ast.Attribute:
+            return self._hook("lend", node, self._again(by), self._peeked(node), alone)
+        if self._is_dict_view(node):
+            return self._looked_at(node, by, order_insensitive)
+        if order_insensitive and isinstance(node, ast.GeneratorExp | ast.ListComp):
+            return self._on_ListComp(node, by)
+        visited: ast.expr = self.visit(node)
+        return visited

@@ -1,0 +1,258 @@
+"""Stand-ins for the built-ins that would show the order of a set, an address or a proxy's class."""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+import math
+import sys
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
+from types import BuiltinFunctionType, FrameType, MethodType, MethodWrapperType
+from typing import Any, NoReturn
+
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.execution import choose, current, refuse
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.origins import forwards_calls
+from mcheck._runtime.places import step_frames
+from mcheck._spec.capture import capture
+from mcheck._values import loose
+from mcheck._values.loose import LooseFrozenset, LooseSet
+
+forwards_calls(__file__)
+
+_Call = Callable[..., Any]
+_ORDER_INSENSITIVE: tuple[_Call, ...] = (any, all, sum, set, frozenset, len, sorted, min, max, choose)
+_BORROWING: tuple[_Call, ...] = (
+    *_ORDER_INSENSITIVE,
+    list,
+    tuple,
+    dict,
+    enumerate,
+    zip,
+    iter,
+    Counter,
+    itertools.combinations,
+)
+
+# Given one argument and no key, these give the same result whatever its order, bar ties and rounding.
+ORDER_INSENSITIVE = frozenset(function.__name__ for function in _ORDER_INSENSITIVE)
+ORDER_INSENSITIVE_CONSUMERS = frozenset(map(id, _ORDER_INSENSITIVE))
+# These neither change their first argument nor let anyone else have it.
+BORROWERS = frozenset(function.__name__ for function in _BORROWING)
+BORROWING = frozenset(map(id, _BORROWING))
+
+_FIRST, _SECOND, _LATER, _ALL = slice(1), slice(1, 2), slice(1, None), slice(None)
+_ITERATING: list[tuple[slice, tuple[Any, ...]]] = [
+    (_FIRST, (list, tuple, dict, iter, enumerate, bytes, bytearray, deque, Counter, OrderedDict, math.prod)),
+    (_FIRST, (itertools.combinations, itertools.combinations_with_replacement, itertools.permutations)),
+    (
+        _FIRST,
+        (itertools.accumulate, itertools.cycle, itertools.groupby, itertools.islice, itertools.pairwise),
+    ),
+    (_FIRST, (itertools.tee, getattr(itertools, "batched", list))),
+    (_SECOND, (filter, functools.reduce, heapq.nlargest, heapq.nsmallest, itertools.starmap)),
+    (_SECOND, (itertools.dropwhile, itertools.takewhile, itertools.filterfalse)),
+    (_SECOND, (str.join, bytes.join, list.extend, deque.extend, deque.extendleft)),
+    (_LATER, (map,)),
+    (_ALL, (zip, heapq.merge, itertools.chain, itertools.compress, itertools.product, itertools.zip_longest)),
+]
+_ITERATING_METHODS = frozenset({"join", "extend", "extendleft", "fromkeys", "update"})
+_SET_METHODS: dict[str, _Call] = {"pop": loose.pop, "__iter__": loose.iterate}
+_TIED = frozenset({float, complex, *loose.SETS})  # their sum or their sorted order depends on the given one
+
+
+def _iterating(positions: slice, function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    given = list(arguments)
+    given[positions] = map(loose.ordered, given[positions])
+    if given and (function is map or function is itertools.starmap):
+        given[0] = type_of(callee(given[0]))
+    if (
+        "key" in keywords
+        and function not in (dict, Counter, OrderedDict)
+        and not hasattr(function, "__self__")
+    ):
+        keywords["key"] = callee(keywords["key"])
+    return function(*given, **keywords)
+
+
+def _reducing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    """`sorted`, `sum`, `min` or `max`."""
+    if "key" in keywords:
+        keywords["key"] = callee(keywords["key"])
+    if arguments and loose.is_unordered(arguments[0]) and (len(arguments) == 1 or function is sum):
+        order_insensitive = len(arguments) == 1 and keywords.get("key") is None and "start" not in keywords
+        held = arguments[0]
+        arguments = (
+            loose.ordered(held, order_insensitive and _TIED.isdisjoint(map(type, loose.raw(held)))),
+            *arguments[1:],
+        )
+    if len(arguments) == 1 and function is not sum and keywords.get("key") is None:
+        arguments = (list(arguments[0]),)
+        if _has_ties(arguments[0]) and (run := current.get()):
+            run.note_tie()
+    return function(*arguments, **keywords)
+
+
+def _has_ties(listed: list[Any]) -> bool:
+    """Whether some members differ, though neither is less than the other."""
+    kinds = set(map(type, listed))
+    if len(listed) < 2 or kinds == {int} or kinds == {str}:
+        return False
+    try:
+        return not all(a is b or a < b for a, b in itertools.pairwise(sorted(listed)))
+    except Exception:
+        return True
+
+
+def _chaining(function: _Call, /, *arguments: Any) -> Any:
+    return function(*[map(loose.ordered, loose.ordered(argument)) for argument in arguments])
+
+
+def _showing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    return function(
+        *map(loose.shown, arguments), **{name: loose.shown(held) for name, held in keywords.items()}
+    )
+
+
+def _on_set(function: Any, /, *arguments: Any) -> Any:
+    """`set.pop` or `set.__iter__`, called through the class."""
+    if len(arguments) == 1 and isinstance(arguments[0], function.__objclass__):
+        return _SET_METHODS[function.__name__](*arguments)
+    return function(*arguments)
+
+
+class Accident:
+    """The result of `id()`, or of a `hash()` that differs between processes. It can only be compared."""
+
+    __slots__ = ("_call", "_value")
+
+    def __init__(self, call: str, value: int) -> None:
+        self._call, self._value = call, value
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self._value)
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def explain(self) -> str:
+        instead = "zlib.crc32(text.encode())" if self._call == "hash" else "a name or a counter"
+        return (
+            f"the result of {self._call}(), which differs from one run of Python to the next. Use {instead}"
+        )
+
+    def _used(self, *_: object) -> NoReturn:
+        refuse(f"uses {self.explain()}.")
+
+    __index__ = __int__ = __float__ = __repr__ = __format__ = __neg__ = __abs__ = __invert__ = _used
+    __lt__ = __le__ = __gt__ = __ge__ = _used
+
+
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "mod",
+    "divmod",
+    "floordiv",
+    "truediv",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+):
+    setattr(Accident, f"__{_name}__", Accident._used)
+    setattr(Accident, f"__r{_name}__", Accident._used)
+
+
+def _never_saved(accident: Accident) -> NoReturn:
+    raise ModelError(accident.explain())
+
+
+capture(Accident, save=_never_saved, restore=_never_saved)
+
+
+def _hash_is_fixed(value: Any) -> bool:
+    if type(value) is tuple or type(value) is frozenset:
+        return all(map(_hash_is_fixed, value))
+    return type(value) in (int, bool, float) and value == value
+
+
+def _may_use_addresses(start: FrameType) -> bool:
+    """Whether a `__hash__` method is running, under any name, or a `__repr__`: Python's own use addresses."""
+    for frame in step_frames(start):
+        code = frame.f_code
+        if code.co_name in ("__hash__", "__repr__"):
+            return True
+        if code.co_argcount == 1:
+            method = type(frame.f_locals.get(code.co_varnames[0])).__hash__
+            if getattr(method, "__code__", None) is code:
+                return True
+    return False
+
+
+def _accidental(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    value = function(*arguments, **keywords)
+    if (function is hash and _hash_is_fixed(arguments[0])) or _may_use_addresses(sys._getframe(1)):
+        return value
+    return Accident(function.__name__, value)
+
+
+def _class_of(obj: object) -> type:
+    cls = type(obj)
+    if issubclass(cls, Host):
+        real: type = vars(cls).get("_mc_class", cls)
+        return real
+    return set if cls is LooseSet else frozenset if cls is LooseFrozenset else int if cls is Accident else cls
+
+
+def type_of(function: Any) -> Any:
+    """What to call in place of a function that is given one argument and looks like `type`."""
+    return _class_of if function is type else function
+
+
+def _stand_in(how: _Call, *functions: Any) -> dict[int, _Call]:
+    return {id(function): functools.partial(how, function) for function in functions}
+
+
+_STAND_INS = {
+    **_stand_in(_reducing, sorted, sum, min, max),
+    **_stand_in(_showing, str, repr, ascii, format, str.format),
+    **_stand_in(_accidental, hash, id),
+    **_stand_in(_on_set, set.pop, set.__iter__, frozenset.__iter__),
+}
+for _positions, _functions in _ITERATING:
+    _STAND_INS |= _stand_in(functools.partial(_iterating, _positions), *_functions)
+
+# The names under which a method, or a function of a module, may need a stand-in.
+CALLED = frozenset(
+    {stand_in.args[-1].__name__ for stand_in in _STAND_INS.values()}  # type: ignore[attr-defined]
+    | {*_ITERATING_METHODS, *_SET_METHODS, "from_iterable"}
+)
+
+
+def _method(function: Any) -> Any:
+    owner, name = function.__self__, function.__name__
+    if isinstance(owner, set | frozenset):
+        return functools.partial(_SET_METHODS[name], owner) if name in _SET_METHODS else function
+    if name in _ITERATING_METHODS:
+        return functools.partial(_iterating, _FIRST, function)
+    if name == "format" and isinstance(owner, str):
+        return functools.partial(_showing, function)
+    return functools.partial(_chaining, function) if name == "from_iterable" else function
+
+
+def callee(function: Any) -> Any:
+    """What to call in place of a function: itself, unless it has a stand-in."""
+    if current.get() is None:
+        return function
+    if stand_in := _STAND_INS.get(id(function)):
+        return stand_in
+    kind = type(function)
+    if kind is BuiltinFunctionType or kind is MethodWrapperType:
+        return _method(function)
+    return _method(function) if kind is MethodType and function.__func__ is Counter.update else function

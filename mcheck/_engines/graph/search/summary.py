@@ -1,0 +1,92 @@
+"""Gathers what a run found into its Result."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from typing import Any, NamedTuple
+
+from mcheck._engines.graph.compiling.compiled import Compiled
+from mcheck._engines.graph.search import profile
+from mcheck._engines.graph.search.session import Session
+from mcheck._results.result import PropertyResult, Result, Verdict
+from mcheck._spec.kinds import Kind
+from mcheck._spec.protocol import all_params
+
+
+class Usage(NamedTuple):
+    """What running the steps showed, in this process or in others."""
+
+    fired: dict[str, bool]
+    assumed: list[str]
+
+    def join(self, other: Usage) -> Usage:
+        fired = {name: did or other.fired.get(name, False) for name, did in self.fired.items()}
+        return Usage(fired, list(dict.fromkeys([*self.assumed, *other.assumed])))
+
+
+def usage_of(compiled: Compiled) -> Usage:
+    uninstrumented = sorted(
+        {title for (title, _), stats in compiled.rule_stats.items() if stats.uninstrumented}
+    )
+    atomic = ["each tool call is atomic"] * compiled.catalogue.has_processes
+    return Usage(
+        _fired(compiled),
+        [*atomic, *compiled.auditor.assumed(uninstrumented), *sorted(compiled.proxy_set.assumed)],
+    )
+
+
+def summarise(session: Session, compiled: Compiled, properties: list[PropertyResult], **rest: Any) -> Result:
+    """`rest` has the counts, and any other fields that the caller knows better."""
+    expected = compiled.catalogue.violates
+    violated = {found.name for found in properties if found.verdict == "violated"}
+    decided = not rest.get("stopped") and all(found.verdict != "incomplete" for found in properties)
+    verdict: Verdict = "violated" if violated else "holds" if decided else "incomplete"
+    fired, assumed = rest.pop("usage", None) or usage_of(compiled)
+    notes = [*rest.pop("notes", []), *profile.slow_steps(compiled, rest["states"])]
+    if session.shape.full_graph and session.limits.options.symmetry:
+        notes.append(f"symmetry was not used, because {session.shape.full_graph}")
+    if session.shape.in_python:
+        notes.append(
+            "every step ran in Python, which is slow, because the core's translation of "
+            f"{session.shape.in_python} did not agree with it. This is a bug in mcheck; the verdict does not "
+            "rest on the translation"
+        )
+    known: dict[str, Any] = {
+        "protocol": session.cls.__name__,
+        "params": all_params(session.cls, session.params),
+        "verdict": verdict,
+        "as_expected": violated == set(expected) if expected else verdict == "holds",
+        "python_calls": session.runner.calls,
+        "seconds": session.limits.seconds,
+        "assumed": assumed,
+        "properties": properties,
+        "violates": list(expected),
+        "file": _file(session.cls),
+        "symmetry": compiled.symmetric,
+        "never_fired": [name for name, did in fired.items() if not did],
+        "fired": [name for name, did in fired.items() if did],
+        "notes": notes,
+        "profile": profile.costs(compiled, rest["states"]) if session.limits.options.profile else [],
+    }
+    return Result(**known | rest)
+
+
+def _file(cls: type) -> str | None:
+    try:
+        return inspect.getfile(cls)
+    except (TypeError, OSError):
+        return None
+
+
+def _fired(compiled: Compiled) -> dict[str, bool]:
+    """Whether each action did. It goes by its class too where two classes use one name."""
+    did = compiled.core.fired()
+    fired: dict[tuple[str, str], bool] = {}
+    for family in compiled.families:
+        rule = family.rule
+        if rule.kind is Kind.ACTION:
+            key = (rule.name, rule.title if rule.title.endswith(f".{rule.name}") else rule.name)
+            fired[key] = fired.get(key, False) or any(did[instance.step] for instance in family.instances)
+    uses = Counter(name for name, _ in fired)
+    return {name if uses[name] == 1 else title: value for (name, title), value in fired.items()}

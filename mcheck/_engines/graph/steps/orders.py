@@ -1,0 +1,212 @@
+"""Runs a step again in other ways, to test what its cached path takes for granted.
+
+A path is reused in every state that agrees with its reads. So what another order read is added to them:
+otherwise the one state in which the order matters could share a path with a state in which it does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NoReturn
+
+from mcheck._engines.graph.layout.slots import Cell
+from mcheck._engines.graph.steps.evaluator import Evaluator, Outcome
+from mcheck._engines.graph.steps.instances import Instance, RuleStats
+from mcheck._engines.graph.tracking.trials import EVERY_ORDER, RECORDED, Record, Trial, orders, splits
+from mcheck._values.terms import tagged
+
+_THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
+_FIRST_MISSES = 24  # of a rule, which always are
+_UNINSTRUMENTED_MISSES = 4_000  # the same, for code without hooks to say when it reaches a new line
+_THINNED = 256
+_CREDIT = 800  # executions that a rule may spend on trying every order
+_SMALL_STATES, _SMALL_CREDIT = 2_000, 12_000  # it may spend more while the search is small
+_IN_TURN = 8  # after that, one miss in so many tries a further order
+_LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
+_WATCHED = Trial(audited=True)
+
+
+class OrderAuditor:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.layout = evaluator.layout
+        self.thorough = True
+        self._credit = _SMALL_CREDIT
+        self.widest = 0  # the largest collection whose order could have mattered
+
+    def outcome(self, instance: Instance, suspected: bool = False) -> Outcome:
+        """An instance's audited outcome in the explorer's state. If `suspected`, no order is left out."""
+        evaluator, stats = self.evaluator, instance.family.stats
+        stats.misses += 1
+        misses = stats.misses
+        full = (
+            self.thorough
+            or suspected
+            or misses <= (_UNINSTRUMENTED_MISSES if stats.uninstrumented else _FIRST_MISSES)
+            or not misses % _THINNED
+            or not misses & (misses - 1)
+        )
+        while True:
+            version = self.layout.version
+            evaluator.met_new_code = evaluator.runner.uninstrumented = False
+            outcome = evaluator.attempt(instance, _WATCHED if full else RECORDED)
+            full = full or evaluator.met_new_code
+            stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
+            record = outcome.record
+            if suspected:
+                record.sensitive = evaluator.met_new_code = True
+            if version == self.layout.version and (
+                full or record.sensitive or record.named or stats.uninstrumented
+            ):
+                self._audit(instance, outcome, full)
+            if version == self.layout.version:  # else it looked at all of something that has since grown
+                return outcome
+
+    def one_run(self, instance: Instance) -> Outcome:
+        """With no other orders. It is watched only if it reaches new code."""
+        return self.evaluator.attempt(instance, RECORDED)
+
+    def _audit(self, instance: Instance, outcome: Outcome, full: bool) -> None:
+        evaluator, stats, record = self.evaluator, instance.family.stats, outcome.record
+        if record.wide[0] > stats.wide[0]:
+            stats.wide = record.wide
+        if full:
+            again = evaluator.attempt(instance, RECORDED if instance.kind is None else Trial(plain=True))
+            if evaluator.effect(again) != evaluator.effect(outcome):
+                self._compare(instance, outcome, RECORDED, self._variants(stats, record, True))
+                raise instance.error(
+                    "gave two different results in one state. Does it depend on a counter, a cache, id() or "
+                    "something else outside the state? Keep all that it needs in attributes."
+                )
+        if record.widest and (full or record.sensitive):
+            self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))
+        if stats.uninstrumented or (full and record.sets):
+            # Loose sets are of another class, which code can tell, so they are compared among themselves.
+            loose = evaluator.attempt(instance, Trial(loose=True))
+            self._compare(instance, loose, Trial(loose=True), self._variants(stats, loose.record, full))
+            if stats.uninstrumented:
+                _merge(record, loose.record)
+        for naming in self._spread(stats, record.named, True):
+            other = evaluator.attempt(instance, Trial(naming=naming))
+            if evaluator.effect(other) != evaluator.effect(outcome):
+                raise instance.error(
+                    "depends on the printed name of a symmetric identity, so the identities are not "
+                    "interchangeable. Keep the identity itself, as in ('lock', node), use choose() to pick "
+                    "one, or pass --no-symmetry.",
+                    next(iter(other.record.lines), None),
+                )
+            _widen(outcome, other)
+
+    def _variants(self, stats: RuleStats, record: Record, full: bool) -> Iterator[int]:
+        if record.sensitive:
+            self.widest = max(self.widest, record.widest)
+        due = full or stats.credit < self._credit or not stats.misses % _IN_TURN
+        together = self._spread(stats, record.widest, record.sensitive or (full and record.widest <= 3))
+        return chain(together, splits(record)) if record.sensitive and due else together
+
+    def _spread(self, stats: RuleStats, size: int, every: bool) -> Iterator[int]:
+        """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
+        count = orders(size) if size > 1 else 0
+        affordable = self.thorough or stats.credit < self._credit
+        if size > _LARGE:
+            count, affordable = _LARGE_ORDERS, False
+        if every and (affordable or self.evaluator.met_new_code):
+            stats.credit += count
+            return iter(range(1, count))
+        turn, due = divmod(stats.misses, _IN_TURN)
+        return iter([1, 2 + turn % (count - 2)] if count > 2 and not due else range(1, min(count, 2)))
+
+    def _compare(self, instance: Instance, outcome: Outcome, base: Trial, variants: Iterator[int]) -> None:
+        evaluator = self.evaluator
+        effect, sensitive = evaluator.effect(outcome), outcome.record.sensitive
+        for variant in variants:
+            other = evaluator.attempt(instance, base._replace(variant=variant))
+            if evaluator.effect(other) != effect:
+                self._blame(
+                    instance,
+                    effect,
+                    base._replace(variant=variant),
+                    other.record.dicts | outcome.record.dicts,
+                )
+            if sensitive:
+                _widen(outcome, other)
+
+    def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Cell, None]) -> NoReturn:
+        """Refuse a step that depends on the order of a set, or start again with a dict's order kept."""
+
+        def differs(only: Any) -> bool:
+            return bool(
+                self.evaluator.effect(self.evaluator.attempt(instance, trial._replace(only=only))) != effect
+            )
+
+        if dicts and not differs("sets"):
+            cells = [cell for cell in dicts if differs(cell)] or list(dicts)
+            for cell in cells:
+                if cell.by_identity:
+                    raise instance.error(
+                        f"depends on which identity comes first in {cell.name}, so the identities are not "
+                        "interchangeable. Use choose() to try each one, or pass --no-symmetry."
+                    )
+            shape = self.layout.shape
+            self.layout.reshape(replace(shape, ordered=shape.ordered | {cell.attribute for cell in cells}))
+        lines = self.evaluator.attempt(instance, trial._replace(only="sets")).record.lines
+        line = next((line for line in lines if line and differs(line)), next(iter(lines), None))
+        if lines.get(line) and self.layout.identities:
+            raise instance.error(
+                "depends on which identity comes first, so the identities are not interchangeable. Use "
+                "choose() to try each one, keep them in a set, or use plain numbers if their order matters.",
+                line,
+            )
+        raise instance.error(
+            "depends on the order of a set, which Python does not promise. Use choose() to try every "
+            "member, or sorted() to fix an order.",
+            line,
+        )
+
+    def note_size(self, states: int) -> None:
+        self.thorough = states <= _THOROUGH_STATES
+        self._credit = _SMALL_CREDIT if states <= _SMALL_STATES else _CREDIT
+
+    def note_initial(self, facts: dict[Any, Any]) -> None:
+        for key, term in facts.items() if self.layout.identities else ():
+            keys = [key[3]] if key[0] == "item" else []
+            keys += [entry[1] for held in tagged(term, "dict") for entry in held[1]]
+            if any(tagged(("tuple", *keys), "id")):
+                self.layout.slot(key).cell.by_identity = True
+
+    def assumed(self, uninstrumented: list[str]) -> list[str]:
+        """What the audits could only sample."""
+        assumed = []
+        if not self.thorough:
+            assumed.append(
+                "steps are pure and independent of order: tested on all code reached, in a sample of states"
+            )
+        if self.widest > EVERY_ORDER:
+            assumed.append(
+                f"the order of over {EVERY_ORDER} members does not matter: a sample of orders was tried"
+            )
+        if uninstrumented:
+            assumed.append(
+                f"sets made inside {', '.join(uninstrumented)} are used in no order: some source was not "
+                "available"
+            )
+        return assumed
+
+
+def _merge(record: Record, other: Record) -> None:
+    record.reads |= other.reads
+    record.tags |= other.tags
+
+
+def _widen(outcome: Outcome, other: Outcome) -> None:
+    """Narrow a path to the states in which both executions go as they did, and agree."""
+    _merge(outcome.record, other.record)
+    ours, theirs = (
+        {frozenset(writes.items()) for writes, _ in side.branches if writes} for side in (outcome, other)
+    )
+    if ours != theirs:
+        every = [*ours, *theirs]
+        common = frozenset.intersection(*every) if len(ours) == len(theirs) == 1 else frozenset()
+        outcome.record.reads |= dict.fromkeys(sorted(slot for writes in every for slot, _ in writes - common))

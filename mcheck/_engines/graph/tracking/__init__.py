@@ -1,0 +1,1 @@
+"""Runs a step on proxies, which record what it reads and writes."""

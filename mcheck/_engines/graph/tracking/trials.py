@@ -1,0 +1,192 @@
+"""One execution of the user's code, under an order and a naming that an audit can vary."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Iterable
+from functools import cache
+from itertools import permutations
+from math import factorial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from mcheck._real.runs import ValueRun
+from mcheck._runtime.errors import Abort
+from mcheck._runtime.execution import refuse
+from mcheck._runtime.places import user_line
+from mcheck._spec.symmetric import Identity
+from mcheck._values.codec import Codec
+from mcheck._values.freeze import immutable_term
+from mcheck._values.terms import Term, digest
+
+T = TypeVar("T")
+EVERY_ORDER = 4  # collections up to this size are tried in every order
+_ROTATIONS, _SHUFFLES = 12, 4
+
+
+class NewCode(Abort):
+    """The execution reached code that no audit has seen. It is stopped before that code runs."""
+
+
+class Trial(NamedTuple):
+    """How an execution differs from the one that is recorded."""
+
+    variant: int = 0  # which order unordered collections take; below 0, which of them are reversed
+    only: Hashable = None  # the one line or attribute that takes it, or "sets"
+    naming: int = 0  # which order the printed names of identities take
+    loose: bool = False  # the state's sets are ordered even in code that was not rewritten
+    audited: bool = False  # calls are watched, and new code may run
+    plain: bool = False  # every container is read whole
+
+
+RECORDED = Trial()
+
+
+class Record:
+    """What the branches of one step in one state depended on."""
+
+    __slots__ = (
+        "arranged",
+        "dicts",
+        "lines",
+        "named",
+        "reads",
+        "sensitive",
+        "sets",
+        "tags",
+        "wide",
+        "widest",
+    )
+
+    def __init__(self) -> None:
+        self.reads: dict[int, None] = {}
+        self.tags: dict[int, None] = {}
+        self.widest = 0  # the largest unordered collection that was put in an order
+        self.arranged = 0  # the most times that one branch did that
+        self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
+        self.named = 0  # the size of the largest set whose identities were printed
+        self.sets = False
+        self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
+        self.lines: dict[
+            tuple[str, int] | None, bool
+        ] = {}  # in an audit: where sets were, and if of identities
+        self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
+
+
+def orders(size: int) -> int:
+    """How many variants are tried, the recorded one included, for collections up to this size."""
+    return factorial(min(size, EVERY_ORDER)) + (
+        min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0
+    )
+
+
+def splits(record: Record) -> range:
+    """Variants that reverse only some collections, so that any two are once out of step with each other."""
+    return range(-max(0, record.arranged - 1).bit_length(), 0)
+
+
+@cache
+def permutation(size: int, variant: int) -> tuple[int, ...]:
+    """Variant 0 is the identity and 1 the reversal; small sizes then go through every other order."""
+    straight = tuple(range(size))
+    if size <= EVERY_ORDER:
+        every = list(dict.fromkeys([straight, straight[::-1], *permutations(straight)]))
+        return every[variant % len(every)]
+    if variant < 2:
+        return straight[::-1] if variant else straight
+    if variant <= min(size, _ROTATIONS):
+        start = (variant - 1) * size // min(size, _ROTATIONS)
+        return straight[start:] + straight[:start]
+    return tuple(sorted(straight, key=lambda position: digest(("shuffle", variant, position))))
+
+
+class Execution(ValueRun):
+    """A run that notes where it used an order or a name, and varies those as its `Trial` says."""
+
+    def __init__(
+        self,
+        mode: Literal["init", "step", "property"],
+        script: Iterable[int],
+        codec: Codec,
+        symmetric: bool,
+        trial: Trial,
+        record: Record,
+    ) -> None:
+        super().__init__(mode, script, codec)
+        self.symmetric = symmetric and mode != "init"  # whether the order of identities must not matter
+        self.trial = trial
+        self.record = record
+        self._arranged = 0
+        self._collections: dict[Hashable, int] = {}  # numbered as they are met
+
+    def reach_new_code(self) -> bool:
+        """Whether the code about to run for the first time now counts as audited."""
+        if not self.trial.audited:
+            self.abort(NewCode())
+        return True
+
+    def arrange(self, members: Iterable[T], order_insensitive: bool = False) -> list[T]:
+        return self.vary(self.sorted(members), order_insensitive)
+
+    def arrange_identities(self, identities: tuple[T, ...], order_insensitive: bool = False) -> Iterable[T]:
+        return self.vary(list(identities), order_insensitive) if self.symmetric else identities
+
+    def vary(
+        self, listed: list[T], order_insensitive: bool, attribute: Hashable = None, which: Hashable = None
+    ) -> list[T]:
+        """Put a set's members, or with `attribute` a dict's entries, in this trial's order.
+
+        Collections are in step if `which` is the same, or without it, if they have the same members.
+        """
+        size, record, trial = len(listed), self.record, self.trial
+        if size < 2:
+            return listed
+        if size > record.widest:
+            record.widest = size
+        self._arranged += 1
+        if self._arranged > record.arranged:
+            record.arranged = self._arranged
+        if not order_insensitive:
+            record.sensitive = True
+        if attribute is not None:
+            record.dicts[attribute] = None
+        if not trial.variant:
+            return listed
+        if trial.variant < 0:
+            which = frozenset(map(self._sort_key, listed)) if which is None else which
+            if not self._collections.setdefault(which, len(self._collections)) >> ~trial.variant & 1:
+                return listed
+        here = attribute
+        if attribute is None and trial.only is not None:
+            here = user_line(sys._getframe())
+            record.lines[here] = type(listed[0]) is Identity
+        if trial.only is None or trial.only == here or (trial.only == "sets" and attribute is None):
+            return [listed[position] for position in permutation(size, max(1, trial.variant))]
+        return listed
+
+    def note_tie(self) -> None:
+        if self.record.widest:
+            self.record.sensitive = True
+
+    def compare_identity(self, one: object, other: object) -> None:
+        """Equal immutable values come out of a state as one object, which need not be the one put in."""
+        for stored, given in () if self.trial.loose else ((one, other), (other, one)):
+            term = self.codec.known.get(id(stored))
+            if not term or term[0] in ("const", "id") or term == ("tuple",):
+                continue
+            if self.holds_twice(term) if one is other else immutable_term(self.codec, given) == (term,):
+                refuse(
+                    f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
+                    "contents of an immutable value. Use == or an index, or an Enum for constants."
+                )
+
+    def holds_twice(self, term: Term) -> bool:
+        """Whether what has been read of the state has this value in several places."""
+        return False
+
+    def number(self, index: int, size: int) -> int:
+        if not self.symmetric:
+            return index
+        self.record.named = max(self.record.named, size)
+        if self.trial.naming:
+            self.record.lines[user_line(sys._getframe())] = True
+        return permutation(size, self.trial.naming)[index]

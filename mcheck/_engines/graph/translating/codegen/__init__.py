@@ -1,0 +1,1 @@
+"""Generates the virtual machine's code and constants."""

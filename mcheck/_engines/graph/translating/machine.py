@@ -1,0 +1,139 @@
+"""Hands steps to the machine: one function for each rule, which does what `Instance.perform` does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._engines.graph.steps.instances import Family, Instance, Probe
+from mcheck._engines.graph.tracking.tracked import ProxySet
+from mcheck._engines.graph.translating import prelude
+from mcheck._engines.graph.translating.oracle.oracle import Oracle
+from mcheck._engines.graph.translating.prelude.names import Reference, Translated, Untranslatable
+from mcheck._engines.graph.translating.syntax import domains
+from mcheck._real.instances import may_assert
+from mcheck._runtime.execution import require
+from mcheck._runtime.sources import Definition
+from mcheck._spec.kinds import Kind
+from mcheck._spec.rules import LEDGER, PROTOCOL
+from mcheck._values.freeze import immutable_term
+
+_MOST_DOMAINS = 20
+
+
+class Machine:
+    """`records` is false only in tests, to make every step run as those that read the whole state do."""
+
+    def __init__(self, proxy_set: ProxySet, instruments: Instruments, records: bool = True) -> None:
+        self._proxy_set, self._core = proxy_set, proxy_set.layout.core
+        self._oracle = Oracle(proxy_set, instruments, self._offer, records)
+        self._constants, self._functions = self._oracle.constants, self._oracle.functions
+        self._entries: dict[Family, Reference] = {}
+        self._probes: list[Probe] = []
+
+    def translate(self, instance: Instance) -> bool:
+        """False if no run of it could get anywhere."""
+        family = instance.family
+        try:
+            if isinstance(instance, Probe):
+                function = self._probe(instance)
+            elif (function := self._entries.get(family, 0)) == 0:
+                function = self._entries[family] = self._entry(family)
+        except Untranslatable as why:
+            family.stats.fallbacks[str(why), None] += 1
+            return False
+        arguments = self._constants.tuple_of(*map(self._constants.constant, instance.values))
+        self._core.translate(instance.step, family.stats.routine, function, arguments)
+        return True
+
+    def initialiser(self, params: Mapping[str, Any], attributes: list[str]) -> Reference:
+        """`__init__` as a step, from a state that has these attributes."""
+        scope = {
+            "host": self._proxy_set.world.hosts[PROTOCOL],
+            "erase": prelude.erase,
+            "params": dict(params),
+        }
+        lines = [f"erase(host, {name!r})" for name in attributes]
+        lines.append("assert host.__init__(**deepcopy(params)) is None")
+        return self._define([], lines, scope | {"deepcopy": prelude.deepcopy})
+
+    def _define(self, parameters: list[str], lines: list[str], scope: dict[str, Any]) -> Reference:
+        text = "\n ".join([f"def f({', '.join(parameters)}):", *lines])
+        return self._functions.from_text(text, scope | {"require": require})
+
+    def _domain(
+        self,
+        family: Family,
+        position: int,
+        variant: Callable[[FunctionType], Callable[[Definition], Definition]],
+    ) -> Translated:
+        function = family.domains[position].function
+        if type(function) is not FunctionType:
+            raise Untranslatable(f"has a {type(function).__name__} for a domain")
+        return Translated(self._functions.translate(function, variant(function)))
+
+    def _probe(self, probe: Probe) -> Reference:
+        family = probe.family
+        self._probes.append(probe)
+        scope = {
+            "host": self._proxy_set.world.hosts[family.rule.host],
+            "offer": self._domain(family, probe.position, domains.probe),
+        }
+        last = "require(False)" if family.rule.kind is Kind.ACTION else "return True"
+        return self._define([], [f"offer(host, {len(self._probes) - 1})", last], scope)
+
+    def _offer(self, number: int, value: Any) -> None:
+        term = immutable_term(self._proxy_set.layout.codec, value, hosts=True)
+        if term is None:
+            raise Untranslatable("has a mutable value in a domain")
+        self._probes[number].family.offer(self._probes[number].position, term)
+
+    def _entry(self, family: Family) -> Reference:
+        rule, world = family.rule, self._proxy_set.world
+        assert world.before
+        if len(family.names) > _MOST_DOMAINS:
+            raise Untranslatable(f"has more than {_MOST_DOMAINS} domains")
+        scope = {
+            "host": world.hosts[rule.host],
+            "before": world.before.hosts[rule.host],
+            "method": rule.function,
+        }
+        parameters = [f"value{position}" for position in range(len(family.names))]
+        lines = []
+        for position in family.guarded:
+            scope[f"has{position}"] = self._domain(family, position, domains.membership)
+            test = f"has{position}(host, value{position})"
+            lines.append(f"require({test})" if rule.kind is Kind.ACTION else f"if not {test}: return True")
+        call = f"method({', '.join(_arguments(family, parameters))})"
+        if rule.kind is Kind.ACTION:
+            if rule.owner is not None:
+                lines.append("require(not host.stopped)")
+            if rule.declared.budget is not None:
+                scope |= {"ledger": world.hosts[LEDGER], "key": (rule.owner, rule.name)}
+                lines += ["used = ledger.spent.get(key, 0)", f"require(used < {rule.declared.budget})"]
+                lines.append("ledger.spent[key] = used + 1")
+            lines.append(call)
+        elif rule.kind is Kind.AFTER:
+            lines.append(f"return not not {call}")
+        else:
+            true, false = (False, True) if rule.kind is Kind.SOMETIMES else (True, False)
+            lines += [
+                f"answer = {call}",
+                f"if answer is True: return {true}",
+                f"if answer is False: return {false}",
+            ]
+            lines += [f"assert answer is None and {may_assert(rule)}", f"return {true}"]
+        return self._define(parameters, lines, scope)
+
+
+def _arguments(family: Family, values: list[str]) -> list[str]:
+    """By position where that is the same as by name, since it is quicker."""
+    leading = ["host", "before"] if family.rule.kind is Kind.TRANSITION else ["host"]
+    code = getattr(family.rule.function, "__code__", None)
+    if code and list(code.co_varnames[len(leading) : code.co_argcount][: len(values)]) == family.names:
+        return leading + values
+    if not all(name.isidentifier() for name in family.names):
+        raise Untranslatable("has a domain whose name is no identifier")
+    return leading + [f"{name}={value}" for name, value in zip(family.names, values, strict=True)]

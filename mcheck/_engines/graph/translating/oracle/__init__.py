@@ -1,0 +1,1 @@
+"""Answers the virtual machine's questions about Python's objects."""

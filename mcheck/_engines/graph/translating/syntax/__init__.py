@@ -1,0 +1,1 @@
+"""Lowers Python's syntax tree to a small language."""

@@ -1,0 +1,444 @@
+"""Lowers a function's syntax tree to the language of `tree`. The given tree is left as it is.
+
+Nothing is ever refused here. What the machine cannot do becomes a `Bail` at that place, so the rest of
+the function is still translated. An exception bails too, so a `try` is just its body.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from enum import EnumType
+from types import FunctionType, ModuleType
+from typing import Any
+
+from mcheck._engines.graph.translating import prelude
+from mcheck._engines.graph.translating.prelude import names
+from mcheck._engines.graph.translating.syntax import patterns
+from mcheck._engines.graph.translating.syntax.scopes import Scopes, bound_names, own_nodes
+from mcheck._engines.graph.translating.syntax.tree import (
+    Accumulate,
+    Bail,
+    Block,
+    Function,
+    Iterate,
+    Leave,
+    Local,
+    Loop,
+    Variable,
+    call,
+    constant,
+    locals_in,
+    value_of,
+)
+from mcheck._runtime.execution import choose
+from mcheck._runtime.sources import Definition
+
+_SUBJECT = "<subject>"
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+_KEPT_AS_THEY_ARE = (
+    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Subscript, ast.Slice, ast.Starred),
+    *(ast.keyword, ast.Expr, ast.Return, ast.Break, ast.Continue, ast.Pass, ast.Delete, ast.Yield),
+)
+_STRICT, _ORDER_INSENSITIVE = constant(False), constant(True)
+
+
+def lower(real: FunctionType, definition: Definition, class_name: str) -> Function:
+    """`real` has the globals and the closure. Its defaults are left to the caller."""
+    return _Lowering(real, class_name).function(definition, outermost=True)
+
+
+def _is(node: ast.expr, *candidates: object) -> bool:
+    return type(node) is ast.Constant and any(node.value is candidate for candidate in candidates)
+
+
+def _assigns(comprehension: ast.expr) -> bool:
+    """Whether it has a `:=`, through which its order, and how far it has got, can be seen from outside."""
+    return any(type(part) is ast.NamedExpr for part in ast.walk(comprehension))
+
+
+def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, others: list[ast.expr]) -> bool:
+    """Whether a call would do just the same with a list of the generator's members."""
+    if _is(function, min, max):
+        return not others and not _assigns(generator)
+    if _is(function, dict):
+        return type(generator.elt) is ast.Tuple  # any other pair could change before the next is made
+    return _is(function, sorted, list, tuple, Counter, deque, choose, sum, set, frozenset)
+
+
+class _Lowering:
+    def __init__(self, real: FunctionType, class_name: str) -> None:
+        self.scopes = Scopes(real, class_name)
+        unusual = ", or gives a built-in unusual arguments" if prelude.has(real) else ""
+        self._raises = f"raises an exception{unusual}"
+
+    def visit(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is list:
+            return [self.visit(part) for part in node]
+        if not isinstance(node, ast.expr | ast.stmt | ast.keyword) or kind is ast.Constant or kind is Bail:
+            return node
+        if kind in _KEPT_AS_THEY_ARE:
+            lowered = kind(*[self.visit(getattr(node, field, None)) for field in node._fields])
+        elif method := getattr(self, "_" + kind.__name__, None):
+            lowered = method(node)
+        else:
+            lowered = Bail(f"uses `{_KEYWORDS.get(kind.__name__, kind.__name__.lower())}`")
+            lowered = ast.Expr(lowered) if isinstance(node, ast.stmt) else lowered
+        if hasattr(node, "lineno"):
+            lowered.lineno = node.lineno
+        return lowered
+
+    # Functions.
+
+    def function(self, node: Definition, outermost: bool = False) -> Function:
+        function, given = Function(), node.args
+        positional = [*given.posonlyargs, *given.args]
+        if not outermost:
+            missing = [None] * (len(positional) - len(given.defaults))
+            function.defaults = [*missing, *self.visit(given.defaults), *self.visit(given.kw_defaults)]
+        parameters = [
+            part.arg for part in (*positional, *given.kwonlyargs, given.vararg, given.kwarg) if part
+        ]
+        function.positional, function.positional_only = len(positional), len(given.posonlyargs)
+        function.named = len(positional) + len(given.kwonlyargs)
+        body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node)]
+        own = list(own_nodes(body))
+        function.flags = (
+            (names.GATHERS_ARGUMENTS if given.vararg else 0)
+            | (names.GATHERS_KEYWORDS if given.kwarg else 0)
+            | (names.IS_GENERATOR if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own) else 0)
+        )
+        globals_ = [name for part in own if type(part) is ast.Global for name in part.names]
+        outer = {*globals_, *(name for part in own if type(part) is ast.Nonlocal for name in part.names)}
+        declared = [*parameters, _SUBJECT, *(name for name in bound_names(own) if name not in outer)]
+        with self.scopes.inside(function), self.scopes.declaring(declared, globals_) as variables:
+            function.parameters = [variables[name] for name in parameters]
+            function.variables = list(variables.values())
+            function.body = self.visit(body)
+        return function
+
+    def _Lambda(self, node: ast.Lambda) -> ast.expr:
+        return self.function(node)
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        decorators = self.visit(node.decorator_list)
+        value: ast.expr = self.function(node)
+        for decorator in reversed(decorators):
+            value = ast.Call(decorator, [value], [])
+        return ast.Assign([self.scopes.store(node.name)], value)
+
+    # Statements.
+
+    def _group(self, statements: list[ast.stmt]) -> ast.stmt:
+        return ast.If(constant(True), statements, [])
+
+    def _Assign(self, node: ast.Assign) -> ast.stmt:
+        value = self.visit(node.value)
+        return ast.Assign(self.visit(node.targets), value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        return self._Assign(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
+
+    def _AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        if type(node.target) is ast.Name:
+            self.scopes.load(node.target.id)
+        return ast.AugAssign(self.visit(node.target), node.op, self.visit(node.value))
+
+    def _If(self, node: ast.If) -> ast.stmt:
+        return ast.If(self.visit(node.test), self.visit(node.body), self.visit(node.orelse))
+
+    def _While(self, node: ast.While) -> ast.stmt:
+        return ast.While(self.visit(node.test), self.visit(node.body), self.visit(node.orelse))
+
+    def _Assert(self, node: ast.Assert) -> ast.stmt:
+        return ast.If(self.visit(node.test), [], [ast.Expr(Bail(self._raises))])
+
+    def _Raise(self, node: ast.Raise) -> ast.stmt:
+        match node.exc:
+            case ast.Call(ast.Name() as cls, [ast.Constant(str(reason))]) if _is(
+                self.visit(cls), names.Untranslatable
+            ):
+                return ast.Expr(Bail(reason))
+        return ast.Expr(Bail(self._raises))
+
+    def _Try(self, node: ast.Try) -> ast.stmt:
+        if node.finalbody:
+            return ast.Expr(Bail("uses `finally`"))
+        return self._group(self.visit([*node.body, *node.orelse]))
+
+    def _Match(self, node: ast.Match) -> ast.stmt:
+        return self._group(self.visit(patterns.as_conditions(node, _SUBJECT, self.visit)))
+
+    def _Global(self, node: ast.stmt) -> ast.stmt:
+        return ast.Pass()
+
+    _Nonlocal = _Global
+
+    def _Import(self, node: ast.Import | ast.ImportFrom) -> ast.stmt:
+        """Only of the standard library, once it is loaded."""
+        statements: list[ast.stmt] = []
+        for alias in node.names:
+            module = getattr(node, "module", alias.name)
+            value: ast.expr = Bail("imports a module")
+            if module in sys.stdlib_module_names and module in sys.modules and not getattr(node, "level", 0):
+                value = constant(sys.modules[module])
+                if type(node) is ast.ImportFrom:
+                    value = self._attribute(value, alias.name)
+            statements.append(ast.Assign([self.scopes.store(next(bound_names([alias])))], value))
+        return self._group(statements)
+
+    _ImportFrom = _Import
+
+    # Loops.
+
+    def _iterator(self, source: ast.expr, sink: ast.expr, loop: Loop) -> Iterate:
+        match source:
+            case ast.Call(copier, [inner], []) if _is(copier, list, tuple) and type(inner) is not ast.Starred:
+                return Iterate(inner, sink, loop, copied=True)
+        return Iterate(source, sink, loop, copied=False)
+
+    def _turn(self, loop: Loop, target: ast.expr, statements: Callable[[], Any]) -> Loop:
+        """Lower a loop's body, a statement at a time, noting which variables each turn has set by then."""
+        self.scopes.loops.append(loop)
+        loop.target = self.visit(target)
+        bound: list[Variable] = []
+
+        def note(targets: list[ast.expr]) -> None:
+            for local in locals_in(targets):
+                if local.stored and not local.variable.volatile:
+                    local.variable.bound_by = loop
+                    bound.append(local.variable)
+
+        note([loop.target])
+        for statement in statements():
+            loop.body.append(statement)
+            if type(statement) is ast.Assign:
+                note(statement.targets)
+        for variable in bound:
+            variable.bound_by = None
+        self.scopes.loops.pop()
+        return loop
+
+    def _For(self, node: ast.For) -> ast.stmt:
+        loop = Loop(self.scopes.loops)
+        loop.iterator = self._iterator(self.visit(node.iter), _STRICT, loop)
+        self._turn(loop, node.target, lambda: map(self.visit, node.body))
+        loop.orelse = self.visit(node.orelse)
+        return loop
+
+    def _clauses(
+        self,
+        clauses: Sequence[ast.comprehension],
+        loop: Loop,
+        sink: ast.expr,
+        innermost: Callable[[], list[ast.stmt]],
+    ) -> list[ast.stmt]:
+        """The loops of a comprehension. `loop` is the first, and has its iterator."""
+
+        def rest() -> list[ast.stmt]:
+            tests = self.visit(clauses[0].ifs)
+            if len(clauses) == 1:
+                body = innermost()
+            else:
+                inner = Loop(self.scopes.loops)
+                inner.iterator = self._iterator(self.visit(clauses[1].iter), sink, inner)
+                body = self._clauses(clauses[1:], inner, sink, innermost)
+            return [ast.If(ast.BoolOp(ast.And(), tests), body, [])] if tests else body
+
+        if clauses[0].is_async:
+            return [ast.Expr(Bail("uses `async`"))]
+        return [self._turn(loop, clauses[0].target, rest)]
+
+    def _targets(self, node: Any) -> list[str]:
+        return [name for clause in node.generators for name in bound_names(ast.walk(clause.target))]
+
+    def _block(
+        self,
+        node: Any,
+        start: ast.expr,
+        innermost: Callable[[Local], list[ast.stmt]],
+        order_insensitive: bool = False,
+    ) -> ast.expr:
+        """A comprehension, run in the function's own frame. Its result begins as `start`."""
+        result = self.scopes.temporary()
+        sink = _STRICT if _assigns(node) else _ORDER_INSENSITIVE if order_insensitive else Local(result)
+        loop = Loop(self.scopes.loops)
+        loop.iterator = self._iterator(self.visit(node.generators[0].iter), sink, loop)
+        with self.scopes.declaring(self._targets(node)) as variables:
+            loops = self._clauses(node.generators, loop, sink, lambda: innermost(Local(result)))
+        result.read_under.add(None)
+        body = [ast.Assign([Local(result, stored=True)], start), *loops]
+        return Block([result, *variables.values()], body, Local(result))
+
+    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
+        return self._block(node, ast.List([]), lambda result: [Accumulate(result, self.visit(node.elt))])
+
+    def _SetComp(self, node: ast.SetComp | ast.GeneratorExp) -> ast.expr:
+        return self._block(node, ast.Set([]), lambda result: [Accumulate(result, self.visit(node.elt))], True)
+
+    def _DictComp(self, node: ast.DictComp) -> ast.expr:
+        def put(result: Local) -> list[ast.stmt]:
+            return [Accumulate(result, self.visit(node.key), self.visit(node.value))]
+
+        return self._block(node, ast.Dict([], []), put)
+
+    def _decided(self, node: ast.GeneratorExp, by: bool) -> ast.expr:
+        """`any`, which a true member decides, or `all`."""
+
+        def decide(result: Local) -> list[ast.stmt]:
+            decided = [ast.Assign([Local(result.variable, stored=True)], constant(by)), Leave()]
+            return [ast.If(self.visit(node.elt), decided if by else [], [] if by else decided)]
+
+        return self._block(node, constant(not by), decide, order_insensitive=True)
+
+    def _summands(self, node: ast.GeneratorExp) -> ast.expr:
+        """Without those that are False, so that counting members reads only those that count."""
+
+        def add(result: Local) -> list[ast.stmt]:
+            term = self.scopes.temporary()
+            counts = ast.Compare(Local(term), [ast.IsNot()], [constant(False)])
+            return [
+                ast.Assign([Local(term, stored=True)], self.visit(node.elt)),
+                ast.If(counts, [Accumulate(result, Local(term))], []),
+            ]
+
+        return self._block(node, ast.List([]), add)
+
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        function, loop = Function(), Loop([])
+        first = self._iterator(self.visit(node.generators[0].iter), _STRICT, loop)
+        with self.scopes.inside(function), self.scopes.declaring([".0", *self._targets(node)]) as variables:
+            function.parameters, function.variables = [variables[".0"]], list(variables.values())
+            function.named = function.positional = 1
+            function.flags = names.IS_GENERATOR
+            loop.iterator = Local(variables[".0"])
+            function.body = self._clauses(
+                node.generators, loop, _STRICT, lambda: [ast.Expr(ast.Yield(self.visit(node.elt)))]
+            )
+        return ast.Call(function, [first], [])
+
+    def _YieldFrom(self, node: ast.YieldFrom) -> ast.expr:
+        """Its value is the inner generator's result, which is not kept, so it is left unbound."""
+        loop, member = Loop(self.scopes.loops), self.scopes.temporary()
+        loop.iterator = Iterate(self.visit(node.value), _STRICT, loop, copied=False)
+        loop.target, loop.body = Local(member, stored=True), [ast.Expr(ast.Yield(Local(member)))]
+        return ast.YieldFrom(Block([member], [loop], constant(None)))
+
+    # Expressions.
+
+    def _Name(self, node: ast.Name) -> ast.expr:
+        if type(node.ctx) is ast.Del:
+            return Bail("deletes a variable")
+        return self.scopes.store(node.id) if type(node.ctx) is ast.Store else self.scopes.load(node.id)
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        value, target = self.visit(node.value), self.visit(node.target)
+        if type(target) is Local:
+            target.variable.volatile = True
+        return ast.NamedExpr(target, value)
+
+    def _attribute(self, owner: ast.expr, name: str) -> ast.expr:
+        held = value_of(owner)
+        members = (
+            vars(held) if type(held) is ModuleType else held.__members__ if type(held) is EnumType else {}
+        )
+        return constant(members[name]) if name in members else ast.Attribute(owner, name)
+
+    def _Attribute(self, node: ast.Attribute) -> ast.expr:
+        owner, name = self.visit(node.value), self.scopes.mangled(node.attr)
+        return self._attribute(owner, name) if type(node.ctx) is ast.Load else ast.Attribute(owner, name)
+
+    def _joined(self, parts: list[ast.expr]) -> ast.expr:
+        """A list of some expressions, of which starred ones are spread."""
+        if not any(type(part) is ast.Starred for part in parts):
+            return ast.List(parts)
+        pieces = [call(list, part.value) if type(part) is ast.Starred else ast.List([part]) for part in parts]
+        joined: ast.expr = pieces[0]
+        for piece in pieces[1:]:
+            joined = ast.BinOp(joined, ast.Add(), piece)
+        return joined
+
+    def _Tuple(self, node: ast.Tuple) -> ast.expr:
+        parts: list[Any] = []
+        for part in self.visit(node.elts):
+            match part:
+                case ast.Starred(spread) if type(value_of(spread)) is tuple:
+                    parts += map(constant, value_of(spread))
+                case _:
+                    parts.append(part)
+        if type(node.ctx) is not ast.Load:
+            return ast.Tuple(parts)
+        if all(type(part) is ast.Constant for part in parts):
+            return constant(tuple(part.value for part in parts))
+        return call(tuple, self._joined(parts)) if ast.Starred in map(type, parts) else ast.Tuple(parts)
+
+    def _List(self, node: ast.List) -> ast.expr:
+        parts = self.visit(node.elts)
+        return self._joined(parts) if type(node.ctx) is ast.Load else ast.Tuple(parts)
+
+    def _Set(self, node: ast.Set) -> ast.expr:
+        parts = self.visit(node.elts)
+        return call(set, self._joined(parts)) if ast.Starred in map(type, parts) else ast.Set(parts)
+
+    def _merged(self, keys: Sequence[ast.expr | None], values: list[ast.expr], merge: Any) -> ast.expr:
+        """A dict of some entries. One with no key is spread."""
+        if None not in keys:
+            return ast.Dict(list(keys), values)
+        merged: ast.expr = ast.Dict([], [])
+        for key, value in zip(keys, values, strict=True):
+            merged = call(merge, merged, value if key is None else ast.Dict([key], [value]))
+        return merged
+
+    def _Dict(self, node: ast.Dict) -> ast.expr:
+        return self._merged(self.visit(node.keys), self.visit(node.values), prelude.merge)
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        return call(prelude.foreign, constant(str.join), constant(""), ast.Tuple(self.visit(node.values)))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        value = self.visit(node.value)
+        if node.conversion in _CONVERSIONS:
+            value = call(_CONVERSIONS[node.conversion], value)
+        return call(format, value, self.visit(node.format_spec) or constant(""))
+
+    def _inherited(self, node: ast.expr) -> list[ast.expr] | None:
+        """For `super().name`, the function and its first argument."""
+        parameters = self.scopes.function.parameters
+        match node:
+            case ast.Attribute(ast.Call(ast.Name("super") as named, [], []), name) if (
+                _is(self.visit(named), super) and self.scopes.function.positional
+            ):
+                receiver = self.scopes.use(parameters[0])
+                lookup = [
+                    self.scopes.load("__class__"),
+                    call(type, receiver),
+                    constant(self.scopes.mangled(name)),
+                ]
+                return [call(prelude.inherited, *lookup), receiver]
+        return None
+
+    def _Call(self, node: ast.Call) -> ast.expr:
+        function, *arguments = self._inherited(node.func) or [self.visit(node.func)]
+        match node.args:
+            case [ast.GeneratorExp() as inner] if _is(function, any, all) and not node.keywords:
+                return self._decided(inner, by=_is(function, any))
+            case [ast.GeneratorExp() as inner] if _is(function, set) and not node.keywords:
+                return self._SetComp(inner)
+            case [ast.GeneratorExp() as inner] if _is(function, sum) and not node.keywords:
+                arguments = [self._summands(inner)]
+            case [ast.GeneratorExp() as inner, *others] if _is_used_up_at_once(function, inner, others):
+                arguments = [self._ListComp(inner), *self.visit(others)]
+            case _:
+                arguments += self.visit(node.args)
+        keywords = self.visit(node.keywords)
+        labels = [keyword.arg and constant(keyword.arg) for keyword in keywords]
+        if ast.Starred in map(type, arguments) or None in labels or len(arguments) + len(keywords) > 24:
+            named = self._merged(labels, [keyword.value for keyword in keywords], prelude.merge_keywords)
+            return call(prelude.apply, function, self._joined(arguments), named)
+        return ast.Call(function, arguments, keywords)
+
+
+_KEYWORDS = {"ClassDef": "class", "AsyncFunctionDef": "async def", "TryStar": "except*"}

@@ -1,0 +1,173 @@
+"""One run: search, judge each property, and tell each violation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mcheck._engines.graph.audit.runner import Runner
+from mcheck._engines.graph.search import liveness, paths, schedules
+from mcheck._engines.graph.search.search import Search
+from mcheck._engines.graph.search.session import Session
+from mcheck._engines.graph.search.store import Lost
+from mcheck._engines.graph.search.summary import summarise
+from mcheck._engines.graph.search.traces import counterexample
+from mcheck._engines.limits import SIGNALLED, Limits
+from mcheck._engines.options import Options, Progress
+from mcheck._native import Stopped
+from mcheck._real.replay import confirm
+from mcheck._real.violations import blank_properties
+from mcheck._results.result import PropertyResult, Result
+from mcheck._spec.kinds import Kind
+from mcheck._spec.protocol import all_params
+
+if TYPE_CHECKING:
+    from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
+    from mcheck._engines.graph.cluster.pool import WorkerPool
+
+
+def verify(
+    cls: type, params: Mapping[str, Any], options: Options, progress: Callable[[Progress], None] | None = None
+) -> Result:
+    all_params(cls, params)
+    limits = Limits(options, progress)
+    with ExitStack() as stack:
+        sources = checkpoints = cluster = None
+        if options.checkpoint or options.resume or options.workers or options.scheduler:
+            from mcheck._engines.graph.checkpoints.provenance import Sources
+
+            sources = Sources(cls, params)
+        if sources and (options.workers or options.scheduler):
+            from mcheck._engines.graph.cluster import connect
+
+            cluster = stack.enter_context(connect(cls, params, options, sources))
+        session = Session(stack.enter_context(Runner()), cls, params, limits)
+        stack.enter_context(limits.interruptible())
+        if sources and (options.checkpoint or options.resume):
+            from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
+
+            checkpoints = stack.enter_context(Checkpoints(session, sources))
+        result = session.persist(lambda: _Verification(session, checkpoints, cluster).result())
+    confirm(result, cls, params, session.runner.codec.outside)
+    # A signal that came too late to stop the search still has to stop its caller.
+    return replace(result, stopped=limits.stopped) if limits.stopped in SIGNALLED else result
+
+
+class _Verification:
+    """One search, and the verdicts that follow from it."""
+
+    def __init__(
+        self,
+        session: Session,
+        checkpoints: Checkpoints | None = None,
+        cluster: WorkerPool | None = None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        """With `only`, those liveness properties are checked on the full graph."""
+        self.session, self.limits, self.checkpoints = session, session.limits, checkpoints
+        self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
+        store = cluster.store(session, self.compiled) if cluster else None
+        self.search = Search(self.compiled, self.limits, store)
+        self.writer = checkpoints and checkpoints.writer(self.search, only)
+        if self.writer:
+            self.writer.run()
+        else:
+            self.search.run()
+        self.stopped = self.search.stopped
+        self.notes: list[str] = []
+        self.properties = blank_properties(self.compiled.catalogue)
+        self._has_graph = False
+
+    def result(self) -> Result:
+        search = self.search
+        with self.limits.lifted():
+            self.properties = {name: self._safety(blank) for name, blank in self.properties.items()}
+        self.judge_liveness()
+        count = self._count_schedules()
+        if search.stopped:
+            violated = any(found.verdict == "violated" for found in self.properties.values())
+            self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
+        self.notes += search.store.notes() + (self.writer.notes(bool(self.stopped)) if self.writer else [])
+        return summarise(
+            self.session,
+            self.compiled,
+            list(self.properties.values()),
+            states=search.states,
+            transitions=search.transitions,
+            depth=search.depth,
+            stopped=self.stopped,
+            notes=[search.overflow, *self.notes] if search.overflow else self.notes,
+            schedules=count,
+            usage=search.usage(),
+        )
+
+    def _safety(self, blank: PropertyResult) -> PropertyResult:
+        search, witness = self.search, self.search.found.get(blank.name)
+        if witness and blank.kind is Kind.SOMETIMES:
+            return replace(blank, verdict="holds")
+        if witness:
+            try:
+                path = paths.without_needless_faults(self.compiled, search.path_to(witness), blank.name)
+            except Lost as lost:
+                self.stopped = str(lost)
+                self.notes.append(f"{blank.name} seems to fail, but its trace was lost with the worker")
+                return blank
+            return counterexample(self.compiled, path, blank)
+        if not search.complete or blank.kind is Kind.EVENTUALLY:
+            return blank
+        if blank.kind is Kind.SOMETIMES:
+            return replace(blank, verdict="violated", message="it is true in no reachable state")
+        if blank.kind is Kind.AT_END and not search.end_states:
+            return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
+        return replace(blank, verdict="holds")
+
+    def _graph(self) -> None:
+        if not self._has_graph:
+            self.search.build_graph(self.search.expanded)
+            self._has_graph = True
+
+    def judge_liveness(self) -> None:
+        search = self.search
+        if not search.store.is_local:
+            return
+        if not search.complete and not (search.stopped and search.expanded and not self.limits.stopped):
+            return
+        deferred = []
+        try:
+            for name, rule in self.compiled.catalogue.properties.items():
+                if rule.kind is Kind.EVENTUALLY:
+                    try:
+                        if liveness.names_identities(self.compiled, name):
+                            raise liveness.NeedsFullGraph
+                        self._graph()
+                        self.properties[name] = liveness.eventually(search, rule, self.properties[name])
+                    except liveness.NeedsFullGraph:
+                        deferred.append(name)
+        except (Stopped, MemoryError):
+            self.stopped = self.stopped or self.limits.stopped or self.limits.out_of_memory
+            return
+        if deferred and search.complete:
+            full = _Verification(self.session, self.checkpoints, only=deferred)
+            full.judge_liveness()
+            self.properties |= {name: full.properties[name] for name in deferred}
+            self.stopped = full.stopped
+            self.notes.append(
+                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states:,} states, because "
+                "it matters there which identity is which"
+            )
+
+    def _count_schedules(self) -> int | None:
+        search = self.search
+        whole = search.complete and search.store.is_local
+        if not (self.compiled.catalogue.has_processes and whole) or self.stopped:
+            return None
+        if search.transitions > schedules.MOST_EDGES:
+            self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")
+            return None
+        try:
+            self._graph()
+        except (Stopped, MemoryError):
+            return None
+        return schedules.count_schedules(search)

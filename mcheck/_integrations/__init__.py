@@ -1,0 +1,1 @@
+"""Support for particular libraries, built on what `_runtime` exports."""

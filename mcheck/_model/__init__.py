@@ -1,1 +1,0 @@
-"""What users import: protocols, decorators, agents, networks and processes."""

@@ -1,0 +1,62 @@
+"""The names that `import mcheck` gives."""
+
+from mcheck._api import check, replay, run, simulate, state_graph, verify
+from mcheck._results.graph import StateGraph
+from mcheck._results.result import PropertyResult, Replay, Result, Step, Trace
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.execution import choose, require, select
+from mcheck._spec.agent import Agent
+from mcheck._spec.capture import capture
+from mcheck._spec.decorators import (
+    action,
+    at_end,
+    eventually,
+    fault,
+    invariant,
+    on,
+    sometimes,
+    timer,
+    transition,
+)
+from mcheck._spec.network import Network
+from mcheck._spec.process import process, wait_until
+from mcheck._spec.protocol import Protocol
+from mcheck._spec.symmetric import Identity, Symmetric
+from mcheck._spec.tool import tool
+
+__all__ = [
+    "Agent",
+    "Identity",
+    "ModelError",
+    "Network",
+    "PropertyResult",
+    "Protocol",
+    "Replay",
+    "Result",
+    "StateGraph",
+    "Step",
+    "Symmetric",
+    "Trace",
+    "action",
+    "at_end",
+    "capture",
+    "check",
+    "choose",
+    "eventually",
+    "fault",
+    "invariant",
+    "on",
+    "process",
+    "replay",
+    "require",
+    "run",
+    "select",
+    "simulate",
+    "sometimes",
+    "state_graph",
+    "timer",
+    "tool",
+    "transition",
+    "verify",
+    "wait_until",
+]

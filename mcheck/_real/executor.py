@@ -1,0 +1,108 @@
+"""The one door through which the user's code is called."""
+
+from __future__ import annotations
+
+import errno
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Self
+
+from mcheck._runtime.errors import Abort, Disabled, ModelError, Refusal
+from mcheck._runtime.execution import Run, current
+from mcheck._runtime.patching import Patches
+from mcheck._runtime.places import call_user_code, place, place_of, raising_line, user_traceback
+from mcheck._runtime.unwinding import stop_forcing
+from mcheck._runtime.watchdog import Watchdog
+from mcheck._values.codec import Codec
+from mcheck._values.external.state import AsWritten, ExternalState
+from mcheck._values.freeze import Uncapturable
+
+
+def model_error(title: str, function: object, fact: str, line: tuple[str, int] | None = None) -> ModelError:
+    return ModelError(f"{title} ({place(*line) if line else place_of(function)}) {fact}")
+
+
+def raised(error: BaseException, advice: str) -> Refusal:
+    """The refusal for an exception from code that may not raise one."""
+    fact = f"raised {type(error).__name__}. {advice}".rstrip()
+    return Refusal(f"{fact}\n{user_traceback(error)}", raising_line(error.__traceback__))
+
+
+def _sleep(original: Callable[..., None], /, *args: Any) -> None:
+    """In a step it returns at once. The real one is left to raise the error for a wrong argument."""
+    if current.get() is None or len(args) != 1 or not (isinstance(args[0], int | float) and args[0] >= 0):
+        original(*args)
+
+
+_patches = Patches()
+_patches.intercept(time.sleep, _sleep)
+
+
+class Executor:
+    """Runs the user's code as it was written. Use it in a `with` block.
+
+    All that it changes in Python is that `time.sleep` returns at once in a step.
+    """
+
+    def __init__(self, code: AsWritten | None = None) -> None:
+        if sys.flags.optimize:
+            raise ModelError(
+                "Python is running with -O or PYTHONOPTIMIZE, which removes every assert, so a property "
+                "could pass unchecked. Run it without."
+            )
+        self.codec = Codec()
+        self.code = code or AsWritten()
+        self.outside = ExternalState(self.codec, self.code)
+        self.calls = 0
+        self._running: Run | None = None
+        self._stack = ExitStack()
+
+    def _in_force(self) -> list[AbstractContextManager[object]]:
+        return [_patches, Watchdog(lambda: self._running)]
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            for each in self._in_force():
+                stack.enter_context(each)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def execute(
+        self, run: Run, body: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, BaseException | None]:
+        """The answer and the exception, which is Disabled if a guard failed. Other aborts are raised."""
+        self.calls += 1
+        token, self._running = current.set(run), run
+        try:
+            answer, error = self._call(run, body, arguments)
+        finally:
+            self._running = None
+            current.reset(token)
+        error = run.aborted or error
+        if (isinstance(error, Abort) and type(error) is not Disabled) or isinstance(error, Uncapturable):
+            raise error
+        if type(error) is RecursionError:
+            fact = "calls itself too deeply for Python's stack. Does the recursion always end?"
+            raise Refusal(fact, raising_line(error.__traceback__))
+        if isinstance(error, ModelError):
+            raise Refusal(f"cannot be checked: {error}", raising_line(error.__traceback__))
+        return answer, error
+
+    def _call(
+        self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> tuple[Any, BaseException | None]:
+        try:
+            return call_user_code(body, arguments), None
+        except (KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as error:
+            if isinstance(error, BrokenPipeError) and error.errno == errno.EPIPE:
+                raise  # a print to a closed pipe is no fault of the protocol
+            return None, error
+        finally:
+            stop_forcing()

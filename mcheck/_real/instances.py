@@ -1,0 +1,90 @@
+"""The instances of a rule, one for each combination of its domains' values, and what their answers mean."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterable
+from functools import cache
+from itertools import islice
+from types import CodeType
+from typing import Any
+
+from mcheck._real.executor import model_error, raised
+from mcheck._real.runs import ValueRun
+from mcheck._runtime.errors import ModelError, Refusal
+from mcheck._runtime.execution import refuse
+from mcheck._runtime.places import code_of
+from mcheck._spec.decorators import MAX_INSTANCES
+from mcheck._spec.kinds import Kind
+from mcheck._spec.rules import Rule
+from mcheck._values.freeze import immutable_term
+from mcheck._values.terms import Term
+
+
+class RuleInstance:
+    """A rule with a value for each of its domains. `terms` stand for those values in any world."""
+
+    __slots__ = ("rule", "terms", "values")
+
+    def __init__(self, rule: Rule, terms: tuple[Term, ...], values: tuple[Any, ...]) -> None:
+        self.rule, self.terms, self.values = rule, terms, values
+
+    def error(self, fact: str, line: tuple[str, int] | None = None) -> ModelError:
+        return model_error(self.rule.title, self.rule.function, fact, line)
+
+
+def domain_terms(run: ValueRun, name: str, domain: Any, held: Any) -> frozenset[Term]:
+    """The terms of the values in `held`, which is what the domain gives in the state."""
+    if not isinstance(held, Iterable):
+        refuse(f"gives {held!r} for {name}. Give a collection of values.")
+    values = list(islice(run.listed(held), MAX_INSTANCES + 1))
+    if len(values) > MAX_INSTANCES:
+        refuse(f"has more than {MAX_INSTANCES:,} values. Use a few typical ones.")
+    accept = getattr(domain, "accept", None)
+    terms: list[Term] = []
+    for value in values:
+        if accept is None or accept(value):
+            terms += immutable_term(run.codec, value, hosts=True) or refuse(mutable_value(name, value))
+    return frozenset(terms)
+
+
+def mutable_value(name: str, value: object) -> str:
+    return (
+        f"has a {type(value).__name__} among the values of {name}, and that can be changed. A domain holds "
+        "immutable values: use its key or index, a tuple, or a frozen dataclass."
+    )
+
+
+def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
+    """What a property's result means."""
+    if isinstance(error, AssertionError) and rule.kind is not Kind.AFTER:
+        return False
+    if error:
+        raise raised(error, "A property has to give an answer in every state.")
+    if type(answer) is bool:
+        return answer
+    if answer is not None:
+        raise Refusal(
+            f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."
+        )
+    if not may_assert(rule):
+        raise Refusal("returns None and has no assert, so it could never fail. Is a return missing?")
+    return True
+
+
+def may_assert(rule: Rule) -> bool:
+    code = code_of(rule.function)
+    return code is not None and _asserts(code)
+
+
+@cache
+def _asserts(code: CodeType) -> bool:
+    return (
+        "AssertionError" in code.co_names
+        or any(
+            instruction.opname == "LOAD_ASSERTION_ERROR"
+            or (instruction.opname == "LOAD_COMMON_CONSTANT" and "AssertionError" in instruction.argrepr)
+            for instruction in dis.get_instructions(code)
+        )
+        or any(_asserts(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    )

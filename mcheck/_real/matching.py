@@ -1,0 +1,66 @@
+"""Decides which steps of a protocol, perhaps a changed one, are those of a saved trace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from mcheck._real.instances import RuleInstance
+from mcheck._real.model import Model
+from mcheck._real.stepper import Stepper
+from mcheck._results.data import Data, MapData, ObjectData, show
+from mcheck._results.result import Choice, Step
+from mcheck._spec.kinds import Kind
+
+
+def differences(path: str, old: Data, new: Data) -> Iterator[tuple[str, Data, Data]]:
+    """Where two values differ, leaving out the fields that only one has. A fix may add or drop some."""
+    if isinstance(old, MapData) and isinstance(new, MapData) and old.keys() == new.keys():
+        for key, (shown, _) in zip(old, old.pairs, strict=True):
+            yield from differences(f"{path}[{show(shown)}]", old[key], new[key])
+    elif isinstance(old, dict) and isinstance(new, dict) and MapData not in (type(old), type(new)):
+        for name in filter(new.__contains__, old):
+            yield from differences(f"{path}.{name}".lstrip("."), old[name], new[name])
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        pairs = enumerate(zip(old, new, strict=True))
+        inside = [found for index, pair in pairs for found in differences(f"{path}[{index}]", *pair)]
+        yield from [(path, old, new)] if inside and type(old) is not list else inside
+    elif show(old) != show(new):
+        yield path, old, new
+
+
+def _alike(one: Data, other: Data) -> bool:
+    """An argument or option. Unlike a part of the state, it is told apart by its class."""
+    classes = {value.type_name for value in (one, other) if isinstance(value, ObjectData)}
+    return len(classes) < 2 and not any(differences("", one, other))
+
+
+def _is_instance_of(step: Step, actor: str | None, args: dict[str, Data]) -> bool:
+    shared = step.args.keys() & args.keys()
+    return step.actor == actor and all(_alike(step.args[n], args[n]) for n in shared)
+
+
+def compatible(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
+    """Whether a fix that added or dropped a `choose` could have made these choices.
+
+    For each label, the answers of one side have to be among those of the other, in order.
+    """
+    for label in {choice.label for choice in saved}:
+        sides = ([choice.value for choice in side if choice.label == label] for side in (saved, made))
+        fewer, more = sorted(sides, key=len)
+        rest = iter(more)
+        if not all(any(_alike(value, other) for other in rest) for value in fewer):
+            return False
+    return True
+
+
+def named(model: Model, stepper: Stepper, step: Step) -> list[RuleInstance]:
+    """The instances, in the stepper's state, that a saved step could be."""
+    instances = model.instances(model.rules(Kind.ACTION, step.action), stepper)
+    return [one for one in instances if _is_instance_of(step, *model.heading(one))]
+
+
+def same_values(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
+    """Whether two steps made the same choices, in any order."""
+    ours, theirs = (Counter((choice.label, show(choice.value)) for choice in side) for side in (saved, made))
+    return ours == theirs

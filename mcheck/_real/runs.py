@@ -1,0 +1,171 @@
+"""The runs that real objects take steps under."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+from mcheck._real.describe import Describer
+from mcheck._results.data import same, show
+from mcheck._results.result import Choice, Event
+from mcheck._runtime.errors import Disabled
+from mcheck._runtime.execution import Run, refuse
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.process import Request
+from mcheck._spec.calls import ARRIVES, REQUEST_LOST
+from mcheck._spec.symmetric import Symmetric
+from mcheck._values.codec import Codec
+from mcheck._values.freeze import Freezer, Uncapturable, immutable_term
+from mcheck._values.loose import SETS
+from mcheck._values.terms import order_key
+from mcheck._values.thaw import deep_copy
+
+T = TypeVar("T")
+
+_FAULTS = ("drop", "duplicate", "crash", "stop")
+_MESSAGES = ("send", "deliver", "drop", "duplicate")
+
+
+class ValueRun(Run):
+    """A run that can compare and copy values, and that puts the members of a set in a fixed order."""
+
+    def __init__(
+        self, mode: Literal["init", "step", "property"], script: Iterable[int], codec: Codec
+    ) -> None:
+        super().__init__(mode, script)
+        self.codec = codec
+
+    def arrange(self, members: Iterable[T], order_insensitive: bool = False) -> list[T]:
+        return self.sorted(members)
+
+    def _sort_key(self, member: Any) -> Any:
+        kind = type(member)
+        if kind is int or kind is str:
+            return (1 if kind is int else 2, member)
+        keys = self.codec.sort_keys
+        key = keys.get(id(member))
+        if key is None:
+            try:
+                key = order_key(Freezer(self.codec).freeze(member))
+            except Uncapturable:
+                return (6, kind.__name__)
+            if id(member) in self.codec.known:
+                keys[id(member)] = key
+        return key
+
+    def sorted(self, members: Iterable[T]) -> list[T]:
+        listed = list(members)
+        if len(listed) > 1:
+            listed.sort(key=self._sort_key)
+        return listed
+
+    def listed(self, options: Iterable[T]) -> Iterable[T]:
+        if isinstance(options, Symmetric):
+            return options._members
+        if type(options) in SETS:
+            return self.sorted(frozenset(options))
+        return options
+
+    def contents(self, value: object) -> Hashable:
+        return immutable_term(self.codec, value)
+
+    def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
+        try:
+            return deep_copy(self.codec, value, kept)
+        except Uncapturable as error:
+            refuse(f"{verb} {error}.")
+
+
+class RecordingRun(ValueRun):
+    """A run that notes what a trace shows: its choices, its messages and its tool calls."""
+
+    def __init__(
+        self, mode: Literal["init", "step", "property"], script: Iterable[int], describer: Describer
+    ) -> None:
+        super().__init__(mode, script, describer.codec)
+        self.describer = describer
+        self.choices: list[Choice] = []
+        self.events: list[Event] = []
+        self.line: tuple[str, int] | None = None  # where the step is, if not at the start of its function
+
+    def _allowed(self, options: Sequence[Any], label: str | None) -> Sequence[int]:
+        """The positions of the options that this run's branches may take."""
+        return range(len(options))
+
+    def pick(self, options: Sequence[Any], label: str | None) -> int:
+        name = None if label is None else str(label)
+        allowed = self._allowed(options, name)
+        position = allowed[super().pick(allowed, name)]
+        self.choices.append(Choice(name, self.describer.value(options[position]), position))
+        return position
+
+    def event(self, kind: str, source: object = "", target: object = "", *detail: Any) -> None:
+        """`detail` is the message or a text, then a call's outcome as text, then whether it was a fault."""
+        describer = self.describer
+        lanes = [
+            describer.name(lane) if issubclass(type(lane), Host) else str(lane) for lane in (source, target)
+        ]
+        what, outcome, fault = detail + ("", None, False)[len(detail) :]
+        text = what if isinstance(what, str) and kind not in _MESSAGES else show(describer.value(what))
+        result = None if outcome is None else str(outcome)
+        self.events.append(Event(kind, lanes[0], lanes[1], text, result, bool(fault) or kind in _FAULTS))
+
+    def reach(self, line: tuple[str, int] | None) -> None:
+        self.line = self.line or line
+
+    def calling(self, call: Request, caller: object) -> Callable[[Any, BaseException | None, str], None]:
+        def spell(value: Any) -> str:
+            return show(self.describer.value(value))
+
+        position = len(self.events)
+        self.event("call", caller, call.tool, call.spelling(spell))
+
+        def answered(reply: Any, error: BaseException | None, fate: str) -> None:
+            outcome = f"raises {type(error).__name__}" if error else spell(reply)
+            if fate != ARRIVES:
+                outcome += " before taking effect" if fate == REQUEST_LOST else " after taking effect"
+            elif error and str(error):
+                outcome += f": {error}"
+            self.events[position] = replace(self.events[position], outcome=outcome, fault=fate != ARRIVES)
+
+        return answered
+
+
+class FollowingRun(RecordingRun):
+    """A run that makes given choices. They go by their values, since options may come in another order.
+
+    It is disabled where it cannot, and it has several branches where several options look the same.
+    """
+
+    def __init__(
+        self,
+        mode: Literal["init", "step", "property"],
+        script: Iterable[int],
+        describer: Describer,
+        wanted: Sequence[Choice],
+    ) -> None:
+        super().__init__(mode, script, describer)
+        self.wanted = wanted
+
+    def _allowed(self, options: Sequence[Any], label: str | None) -> Sequence[int]:
+        turn = len(self.choices)
+        if turn == len(self.wanted) or self.wanted[turn].label != label:
+            self.abort(Disabled())
+        choice, text = self.wanted[turn], show(self.wanted[turn].value)
+        alike = [at for at, option in enumerate(options) if show(self.describer.value(option)) == text]
+        if not alike:
+            self.abort(Disabled())
+        return sorted(alike, key=lambda position: position != choice.index)
+
+
+class RepeatingRun(FollowingRun):
+    """Takes a branch again that was taken before in the same state."""
+
+    def _allowed(self, options: Sequence[Any], label: str | None) -> Sequence[int]:
+        for choice in self.wanted[len(self.choices) :][:1]:
+            if choice.index < len(options) and same(
+                self.describer.value(options[choice.index]), choice.value
+            ):
+                return [choice.index]
+        return super()._allowed(options, label)

@@ -1,0 +1,1 @@
+"""What `mcheck bench` found, as tables, JSON and plots."""

@@ -1,0 +1,1 @@
+"""Pictures of a trace, drawn with Graphviz."""

@@ -1,0 +1,105 @@
+"""The content of a sequence diagram: lanes, and rows in which each delivery knows where it was sent."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mcheck._report.common import wording
+from mcheck._results.result import Event, Step, Trace
+
+_ARRIVALS = {"deliver": "{}", "drop": "lost: {}", "duplicate": "duplicate: {}"}
+_MARKS = {"crash": "crash, restart", "stop": "stop", "timer": "timeout", "wait": "waited", "node": ""}
+
+
+@dataclass
+class Row:
+    """One line of the diagram.
+
+    A `box` sits on `lane`, or spans all lanes if that is empty. An `arrival` is a box that a message from
+    `peer` reaches. A `call` is an arrow from `lane` to `peer`, and a `reply` is the arrow back.
+    """
+
+    step: int
+    kind: Literal["box", "arrival", "call", "reply"]
+    lane: str
+    text: str
+    peer: str = ""
+    fault: bool = False
+    lost: bool = False
+    sent: int | None = None  # the row that sent the message; None if it was in flight from the start
+    pending: list[Event] = field(default_factory=list)  # sent here, and still in flight at the end
+
+
+@dataclass(frozen=True)
+class Diagram:
+    lanes: list[str]
+    tools: set[str]
+    rows: list[Row]
+
+
+def has_events(trace: Trace) -> bool:
+    return any(step.events for step in trace.steps)
+
+
+def diagram(trace: Trace) -> Diagram:
+    rows: list[Row] = []
+    flying: dict[tuple[str, str, str], deque[tuple[int, Event]]] = defaultdict(deque)
+    for number, step in enumerate(trace.steps, 1):
+        first = len(rows)
+        for event in step.events:
+            if event.kind == "graph":
+                continue
+            queue = flying[event.source, event.target, event.text]
+            if event.kind != "send":
+                rows += _rows(number, event)
+                if event.kind in _ARRIVALS and queue:
+                    rows[-1].sent, send = queue[0]
+                    if send in rows[queue[0][0]].pending:
+                        rows[queue[0][0]].pending.remove(send)
+                    if event.kind != "duplicate":
+                        queue.popleft()
+                continue
+            if len(rows) == first or rows[-1].lane != event.source or rows[-1].kind == "reply":
+                rows.append(_own_row(number, step, event.source))
+            rows[-1].pending.append(event)
+            queue.append((len(rows) - 1, event))
+        if len(rows) == first:
+            rows.append(_own_row(number, step, step.actor or ""))
+
+    tools = {row.peer for row in rows if row.kind == "call"} - {row.lane for row in rows}
+    names = {name for row in rows for name in (row.lane, row.peer, *(send.target for send in row.pending))}
+    actors = sorted(names - tools - {""}, key=_natural)
+    # Between two callers, a tool is reached by both without an arrow crossing a lane.
+    middle = 1 if len(actors) == 2 else len(actors)
+    return Diagram([*actors[:middle], *sorted(tools - {""}, key=_natural), *actors[middle:]], tools, rows)
+
+
+def _natural(name: str) -> list[str]:
+    """Puts agent2 before agent10."""
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _own_row(number: int, step: Step, lane: str) -> Row:
+    args = {name: value for name, value in step.args.items() if value != lane}
+    title = wording.call(step.action.removeprefix(f"{lane}."), args)
+    return Row(number, "box", lane, title, fault=step.fault)
+
+
+def _rows(number: int, event: Event) -> list[Row]:
+    if event.kind in _ARRIVALS and event.source and event.target:
+        text, lost = _ARRIVALS[event.kind].format(event.text), event.kind == "drop"
+        fault = event.fault or event.kind != "deliver"
+        return [Row(number, "arrival", event.target, text, event.source, fault, lost)]
+    if event.kind == "call" and event.source and event.target and event.source != event.target:
+        rows = [Row(number, "call", event.source, event.text, event.target, event.fault)]
+        if event.outcome is not None:
+            rows.append(Row(number, "reply", event.source, event.outcome, event.target, event.fault))
+        return rows
+    if event.kind in _MARKS:
+        text = ": ".join(filter(None, [_MARKS[event.kind], event.text]))
+        return [Row(number, "box", event.source or event.target, text, fault=event.fault)]
+    lane = "" if event.kind in ("partition", "heal") else event.source
+    return [Row(number, "box", lane, wording.event_text(event), fault=event.fault)]

@@ -1,0 +1,1 @@
+"""The page of a counterexample, the explorer, and results in notebooks."""

@@ -1,0 +1,173 @@
+"""The self-contained page on which a counterexample is stepped through.
+
+`view_data` turns a trace into the JSON that `assets/view.js` shows, and `shell` wraps a script around it.
+A server can send the same JSON for a path that the user is still choosing.
+"""
+
+from __future__ import annotations
+
+import html
+import json
+import linecache
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mcheck._report.common import wording
+from mcheck._report.common.diff import children
+from mcheck._report.common.wording import inert, inert_lines
+from mcheck._report.diagrams.graphviz_io import draw
+from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
+from mcheck._results.data import Data, ObjectData, SetData, TupleData, show
+from mcheck._results.result import Source, Step, Trace
+from mcheck._results.tracefile import Counterexample
+
+_ASSETS = Path(__file__).with_name("assets")
+_MOST_SOURCE = 40  # lines on each side
+
+# A line of the state: the opening bracket, the members or the one value, and the closing bracket.
+_Row = tuple[str, list[str], str]
+
+
+def page(example: Counterexample, pictures: Mapping[str, bytes]) -> str:
+    """`pictures` has the SVG of each view, by name."""
+    title = f"{wording.example_title(example)}: {wording.failure_title(example.property)}"
+    return shell(title, page_data(example, pictures), "mcheckView(document.body).show(data);")
+
+
+def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[str, Any]:
+    """What the view shows of a path, and of the property if the path violates it."""
+    found = example.property
+    if pictures and has_nodes(example.trace()):
+        pictures = {"graph": draw(nodes_dot(example), "svg"), **pictures}
+    data = view_data(wording.example_title(example), example.trace(), pictures)
+    if found.verdict == "violated":
+        data["failure"] = {
+            "title": inert(wording.failure_title(found)),
+            "message": _block(found.message),
+            "details": [_block(detail) for detail in wording.failure_details(found)],
+            "source": _excerpt(found.source),
+        }
+    return data
+
+
+def shell(title: str, data: object, script: str, *, connect: bool = False) -> str:
+    """A page that runs `script` with `data` and `mcheckView` in scope. `connect` lets it call its server."""
+    parts = {
+        "title": html.escape(inert(title)),
+        "connect": "'self'" if connect else "'none'",
+        "style": (_ASSETS / "page.css").read_text("utf-8"),
+        "view": (_ASSETS / "view.js").read_text("utf-8"),
+        "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        "script": script,
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda name: parts[name[1]], (_ASSETS / "page.html").read_text("utf-8"))
+
+
+def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[str, Any]:
+    """A frame carries only the rows that differ from the frame before, so long traces stay small."""
+    sources: dict[Source | None, int] = {}
+    rows: dict[str, dict[str, _Row]] = {}
+    frames = []
+    start = Step("start", {}, trace.initial, choices=trace.initial_choices)
+    for index, step in enumerate([start, *trace.steps]):
+        edits: list[tuple[str, str, _Row | None]] = []
+        for name in [*step.changes, *step.removed]:
+            old = rows.get(name, {})
+            rows[name] = new = {} if name in step.removed else dict(_rows(name, step.changes[name], 0))
+            edits += [(inert(name), path, None) for path in old if path not in new]
+            edits += [(inert(name), path, row) for path, row in new.items() if old.get(path) != row]
+        marks = ["the property is owed from here"] * (index == trace.owed_from)
+        marks += ["the loop starts here"] * (index == trace.loop)
+        if trace.loop is not None and index == len(trace.steps):
+            marks.append(wording.loop_text(trace))
+        notes = [*wording.choice_texts(step), *wording.event_texts(step)]
+        frames.append(
+            {
+                "title": inert(wording.step_title(step)),
+                "fault": wording.is_fault(step),
+                "notes": list(map(inert, notes)),
+                "marks": marks,
+                "error": _block(step.error or ""),
+                "others": list(map(inert, step.others)),
+                "source": sources.setdefault(step.source, len(sources)),
+                "edits": edits,
+            }
+        )
+    return {
+        "title": inert(title),
+        "frames": frames,
+        "sources": list(map(_excerpt, sources)),
+        "pictures": {view: _inline(svg) for view, svg in pictures.items()},
+    }
+
+
+def _block(text: str) -> str:
+    return "\n".join(inert_lines(text))
+
+
+def _inline(svg: bytes) -> str:
+    """The drawing without its prologue, namespaces, comments and the tooltips that name nodes."""
+    text = svg.decode(errors="replace")
+    text = re.sub(r' xmlns(:\w+)?="[^"]*"', "", text[text.index("<svg") :], count=2)
+    return re.sub(r"<!--.*?-->\n?|<title>.*?</title>\n?", "", text)
+
+
+def _rows(path: str, value: Data, depth: int) -> Iterator[tuple[str, _Row]]:
+    nested = isinstance(value, dict) and any(isinstance(item, dict | list) for item in value.values())
+    if isinstance(value, dict) and value and (depth < 2 or nested or not isinstance(value, ObjectData)):
+        for key, item in children(value).items():
+            yield from _rows(path + key, item, depth + 1)
+    elif isinstance(value, list) and (value or not isinstance(value, SetData)):
+        opening, closing = (
+            "{}" if isinstance(value, SetData) else "()" if isinstance(value, TupleData) else "[]"
+        )
+        yield inert(path), (opening, [inert(show(item)) for item in value], closing)
+    else:
+        yield inert(path), ("", [inert(show(value))], "")
+
+
+def _excerpt(source: Source | None) -> dict[str, Any] | None:
+    """The function around a line, or the line alone if the file has changed or gone."""
+    if source is None:
+        return None
+    lines: list[str] = []
+    if source.file.endswith(".py") and os.path.isfile(source.file):
+        linecache.checkcache(source.file)
+        lines = [line.rstrip().expandtabs(4) for line in linecache.getlines(source.file)]
+    at, wanted = source.line - 1, source.text.strip().expandtabs(4)
+    if wanted and 0 <= at < len(lines) and lines[at].strip() == wanted:
+        first, end = _function_around(lines, at)
+        margin = min(_indent(line) for line in lines[first:end] if line)
+        shown = [line[margin:] for line in lines[first:end]]
+    else:
+        first, shown = at, [wanted]
+    place = inert(wording.place(source))
+    return {"place": place, "first": first + 1, "line": source.line, "lines": list(map(inert, shown))}
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _function_around(lines: list[str], at: int) -> tuple[int, int]:
+    window = range(max(0, at - _MOST_SOURCE), min(len(lines), at + _MOST_SOURCE))
+    headers = [index for index in window if lines[index].lstrip().startswith(("def ", "async def "))]
+    if lines[at].lstrip().startswith("@"):
+        around = [index for index in headers if index > at][:1]
+    else:
+        around = [i for i in headers if i == at or (i < at and _indent(lines[i]) < _indent(lines[at]))]
+    if not around:
+        return max(0, at - 4), at + 5
+    header = around[-1]
+    first, end = min(header, at), max(header, at) + 1
+    while first and lines[first - 1].lstrip().startswith("@"):
+        first -= 1
+    for index in range(end, window.stop):
+        if lines[index]:
+            if _indent(lines[index]) <= _indent(lines[header]) and not lines[index].lstrip().startswith(")"):
+                break
+            end = index + 1
+    return first, end

@@ -1,0 +1,1 @@
+"""What a run gives back, and the files that it is saved in."""

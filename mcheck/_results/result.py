@@ -1,0 +1,216 @@
+"""What a run found. Every report, and the exit status, is drawn from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from mcheck._results.data import Data
+from mcheck._spec.kinds import Kind
+
+Verdict: TypeAlias = Literal["holds", "violated", "incomplete"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer of `choose`: the option, and its position among the options."""
+
+    label: str | None
+    value: Data
+    index: int
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something a step did that a sequence diagram shows. `source` and `target` name lanes.
+
+    | kind | source, target | text | outcome |
+    |---|---|---|---|
+    | send, deliver, drop, duplicate | sender, recipient | the message | |
+    | crash, stop, timer, wait | the agent or process | the timer or condition | |
+    | partition, heal | | who is cut off | |
+    | call | caller, tool | `method(arguments)` | the result or exception |
+    | elapsed | the process | the sleep or timeout that ended | |
+    | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
+    | node | the process | the name of a graph node that started | its superstep |
+
+    A duplicate is a delivery that leaves the message in flight. `fault` marks an injected failure.
+    """
+
+    kind: str
+    source: str = ""
+    target: str = ""
+    text: str = ""
+    outcome: str | None = None
+    fault: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a trace. `changes` has the new value of each attribute that changed."""
+
+    action: str
+    args: dict[str, Data]
+    changes: dict[str, Data]
+    removed: list[str] = field(default_factory=list)  # attributes that the step deleted
+    choices: list[Choice] = field(default_factory=list)
+    source: Source | None = None
+    actor: str | None = None  # the agent or process that took the step
+    fault: bool = False
+    events: list[Event] = field(default_factory=list)
+    error: str | None = None  # the traceback, if the step raised
+    others: list[str] = field(default_factory=list)  # steps that were enabled instead, such as "abort(r=rm2)"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A path from an initial state. State 0 is `initial`, and step i leads to state i + 1."""
+
+    initial: dict[str, Data]
+    steps: list[Step]
+    loop: int | None = None  # the earlier state that the last one equals
+    initial_choices: list[Choice] = field(default_factory=list)
+    owed_from: int | None = None  # the state from which an @eventually was owed
+
+    def states(self) -> list[dict[str, Data]]:
+        """Every state on the path, whole."""
+        states = [self.initial]
+        for step in self.steps:
+            merged = states[-1] | step.changes
+            states.append({name: value for name, value in merged.items() if name not in step.removed})
+        return states
+
+
+@dataclass(frozen=True)
+class Part:
+    """An expression of a property with its truth, or without one, a loop or a call that led to a failure."""
+
+    code: str
+    truth: bool | None = None
+    values: dict[str, str] = field(default_factory=dict)  # expressions and their values, as text
+    depth: int = 0  # a part explains the nearest one before it that is less deep
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The parts that make a property false in the state of its trace with this index."""
+
+    state: int
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class PropertyResult:
+    """The verdict on one property. A violated `@sometimes`, or one "never checked", has no trace."""
+
+    name: str
+    kind: Kind
+    verdict: Verdict
+    worst_case: int | None = None
+    trace: Trace | None = None
+    message: str = ""  # why it failed: the assertion's message, or a sentence
+    args: dict[str, Data] = field(default_factory=dict)  # the instance that failed
+    source: Source | None = None
+    within: int | None = None
+    counting: str | None = None
+    starved: list[str] = field(default_factory=list)  # enabled on a lasso's loop and never taken
+    hint: str = ""
+    explanation: Explanation | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What `__init__`, a step or a property cost.
+
+    In Python, its widest read took `width` slots of `attribute`.
+    """
+
+    name: str
+    calls: int
+    paths: int  # learned, and so never run again
+    seconds: float
+    width: int
+    attribute: str
+    source: Source | None  # of the widest read, or else of the definition
+    advice: str = ""
+    native_runs: int = 0  # by the core, beside the `calls` in Python
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one protocol, for one set of parameters. It is true when `as_expected` is."""
+
+    protocol: str
+    params: dict[str, Any]  # every parameter, defaults included
+    verdict: Verdict
+    as_expected: bool
+    states: int
+    transitions: int
+    depth: int
+    python_calls: int
+    seconds: float
+    assumed: list[str]
+    properties: list[PropertyResult]
+    violates: list[str] = field(default_factory=list)  # not empty for a control
+    file: str | None = None
+    symmetry: bool = False  # whether `states` counts up to renaming
+    never_fired: list[str] = field(default_factory=list)
+    stopped: str | None = None  # the limit that cut the run short, as a phrase
+    notes: list[str] = field(default_factory=list)
+    schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
+    fired: list[str] = field(default_factory=list)
+    profile: list[Cost] = field(default_factory=list)  # the dearest first, if asked for
+
+    def __bool__(self) -> bool:
+        return self.as_expected
+
+    # Notebooks find these by name.
+    def _repr_html_(self) -> str:
+        return displays["html"](self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(displays["text"](self))
+
+    def __getitem__(self, name: str) -> PropertyResult:
+        """The result of the property with this name."""
+        for found in self.properties:
+            if found.name == name:
+                return found
+        raise KeyError(name)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What became of a saved counterexample. It is true if nothing went wrong this time.
+
+    `property` has the steps that were run. If the violation does not recur, `reason` says why, and `step`
+    is where the protocol parts from the trace, if it does: 0 is the start.
+    """
+
+    __module__ = "mcheck"
+
+    protocol: str
+    params: dict[str, Any]
+    recurs: bool
+    property: PropertyResult
+    step: int | None = None
+    reason: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return self.property.verdict != "violated"
+
+
+# How a notebook shows a result. Reports are a layer above results, so the public interface fills this in.
+displays: dict[str, Callable[[Result], str]] = {}

@@ -1,0 +1,67 @@
+"""Hosts: the objects whose attributes make up a state."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+
+class Host:
+    """An object whose attributes are the state: a protocol, an agent, a network, a tool."""
+
+    __slots__ = ()
+    _mc_fixed: tuple[str, ...] = ()  # slots that never change after __init__, and so are not state
+    _mc_keeps_order = False  # whether the order of its dicts is always part of the state
+    _mc_sparse = False  # whether its dicts are read one key at a time, however many keys they come to have
+
+    @staticmethod
+    def _mc_title(attribute: str) -> str:
+        """What messages call an attribute."""
+        return attribute
+
+    def _mc_view(self, name: str) -> Any:
+        """An attribute, for one subscript, `in` or method call: the search then tracks single keys."""
+        return getattr(self, name)
+
+    def _mc_purge(self, name: str, doomed: Callable[[Any], bool]) -> None:
+        """Remove some keys from a dict attribute, without depending on which are there."""
+        held = getattr(self, name)
+        for key in [key for key in held if doomed(key)]:
+            del held[key]
+
+    def _mc_reset(self, values: dict[str, Any], kept: Collection[str]) -> None:
+        """Replace every attribute but the kept ones."""
+        for name in fields(self):
+            if name not in kept:
+                object.__delattr__(self, name)
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _mc_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """What a trace shows, given the attributes."""
+        return fields
+
+
+def slot_names(cls: type) -> list[str]:
+    """The names in the `__slots__` of a class and its parents."""
+    names: list[str] = copyreg._slotnames(cls)  # type: ignore[attr-defined]
+    return names
+
+
+def own_dict(obj: object) -> dict[str, Any]:
+    try:
+        return object.__getattribute__(obj, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
+def fields(obj: object) -> dict[str, Any]:
+    """An object's attributes, in its dict or its slots, past any `__getattr__` of its own."""
+    found = dict(own_dict(obj))
+    for name in slot_names(type(obj)):
+        if not (isinstance(obj, Host) and name in obj._mc_fixed):
+            with suppress(AttributeError):
+                found[name] = object.__getattribute__(obj, name)
+    return found

@@ -1,0 +1,133 @@
+"""A process in progress: straight-line code that pauses, so that other steps can run."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
+
+from mcheck._runtime.execution import Run, require
+from mcheck._runtime.places import place
+
+T = TypeVar("T")
+
+
+class Request(Protocol):
+    """A tool call that has been made, and has yet to be carried out."""
+
+    tool: Any
+    line: tuple[str, int] | None
+
+    def spelling(self, spell: Callable[[Any], str] = repr) -> str: ...
+
+    def perform(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What a process is waiting for, when it is not a tool's reply."""
+
+    line: tuple[str, int] | None
+    reason: str = ""  # why it will never go on
+
+    def __str__(self) -> str:
+        text = linecache.getline(*self.line).strip() if self.line else ""
+        for start in ("wait_until(lambda: ", "wait_until("):
+            if start in text and text.endswith(")"):
+                return text.partition(start)[2][:-1]
+        return text or "its condition"
+
+
+class Task(NamedTuple):
+    """One instance of a `@process` method."""
+
+    key: Hashable  # in the ledger
+    actor: Any  # its name in traces
+    function: Callable[..., Any]
+    host: Any
+    keywords: dict[str, Any]
+
+
+class Process:
+    """A task in progress. A subclass says how it is suspended: on a thread, or by replay."""
+
+    def __init__(self, task: Task, run: Run) -> None:
+        self.task = task
+        self.run = run  # of the step in progress
+        self.loop: Any = None  # the event loop that it is running on
+        self.coroutine: Coroutine[Any, Any, Any] | None = None  # of an `async def`
+        self.atomic = 0  # how many tool calls and conditions it is inside
+        self.pending: Request | Wait | None = None  # what its next step begins with
+        self._opening = True  # it has yet to reach its first call
+
+    def step(self) -> None:
+        """Take the next step in the state that `run` was given."""
+        raise NotImplementedError
+
+    def _suspend(self, frame: FrameType | None, operands: object) -> None:
+        """End this step, and return in the next one."""
+        raise NotImplementedError
+
+    def _touched_state(self) -> bool:
+        """Whether the opening code read or wrote any state but tools."""
+        raise NotImplementedError
+
+    def _has_chosen(self) -> bool:
+        return bool(self.run.widths)
+
+    def pick(self, options: list[Any], label: str | None) -> int:
+        return self.run.pick(options, label)
+
+    def at_home(self, work: Callable[[], T]) -> T:
+        """Do something on the thread that made the tools, to which some of them are tied."""
+        return work()
+
+    def note(self, call: Request, reply: object) -> None:
+        """Take note of what a tool gave."""
+
+    def pause(
+        self, pending: Request | Wait | None = None, frame: FrameType | None = None, operands: object = None
+    ) -> None:
+        """End the step here, unless it is the first and has done nothing that others could notice.
+
+        With a `frame`, that frame's callers and `operands` are all there is to the process's state.
+        Without one, its history identifies it.
+        """
+        if self.run.aborted:
+            self.run.abort(self.run.aborted)
+        self.pending = pending
+        if self._opening:
+            self._opening = False
+            # In one step with a wait, a choice could only ever take the options that do not block.
+            if not self._touched_state() and not (type(pending) is Wait and self._has_chosen()):
+                return
+        self._suspend(frame if self.loop is None or self.loop.simple else None, operands)
+
+    def stuck(self, reason: str) -> NoReturn:
+        """End the step, with no step to follow it."""
+        self.pause(Wait(None, reason))
+        require(False)
+        raise AssertionError("require() returned")
+
+    def give_up(self, reason: str) -> NoReturn:
+        """End the search as incomplete. Until it ends, the process takes steps that do nothing."""
+        self._stop_search(reason)
+        while True:
+            self.pause()
+
+    def _stop_search(self, reason: str) -> None:
+        pass
+
+    def assume(self, fact: str) -> None:
+        """Add a line to the result's `assumed`."""
+
+    def hindrance(self) -> str:
+        """Why the process is unfinished, in a state where it can change nothing."""
+        pending, actor = self.pending, self.task.actor
+        where = f" ({place(*pending.line)})" if pending and pending.line else ""
+        if isinstance(pending, Wait):
+            return f"{actor} never finishes: {pending.reason or f'it waits for ever until {pending}{where}.'}"
+        at = f" at {pending}{where}" if pending else ""
+        return f"{actor} never finishes: it gets no further{at}, and no other step changes that."

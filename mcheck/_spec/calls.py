@@ -1,0 +1,223 @@
+"""One call of a tool: by value, atomic, and able to fail."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from mcheck._runtime.errors import Abort
+from mcheck._runtime.execution import Run, choose, current, refuse
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.places import user_line
+from mcheck._runtime.references import parts
+from mcheck._spec.symmetric import Identity
+
+if TYPE_CHECKING:
+    from mcheck._spec.tool import Tool
+
+GET, SET, DELETE = "__getattribute__", "__setattr__", "__delattr__"
+ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
+    "succeeds",
+    "fails before taking effect",
+    "takes effect, then fails",
+)
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes, Identity})
+_LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
+_SPELLINGS = {
+    GET: "{0}",
+    SET: "{0} = {1}",
+    DELETE: "del {0}",
+    "__getitem__": "[{0}]",
+    "__setitem__": "[{0}] = {1}",
+    "__delitem__": "del [{0}]",
+}
+
+
+class Call:
+    """A request that has been made but not yet carried out. It has its own copy of the arguments."""
+
+    __slots__ = ("arguments", "keywords", "line", "name", "tool")
+
+    def __init__(self, run: Run, tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]):
+        self.tool = tool
+        self.name = name
+        self.line = user_line()
+        if name in ("__exit__", "__aexit__") and len(arguments) == 3:
+            arguments = (*arguments[:2], None)  # a traceback cannot cross
+        elif not (_is_plain(arguments) and _is_plain(tuple(keywords.values()))):
+            arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
+        self.arguments, self.keywords = arguments, keywords
+
+    def spelling(self, spell: Callable[[Any], str] = repr) -> str:
+        """The call as it was written, without the tool."""
+        given = [
+            *map(spell, self.arguments),
+            *(f"{key}={spell(item)}" for key, item in self.keywords.items()),
+        ]
+        if self.name in (GET, SET, DELETE):
+            given[0] = self.arguments[0]
+        if self.name in _SPELLINGS:
+            with suppress(IndexError):
+                return _SPELLINGS[self.name].format(*given)
+        return f"{self.name}({', '.join(given)})"
+
+    def __str__(self) -> str:
+        return f"{self.tool._mc_class_held.__name__}.{self.spelling()}"
+
+    def perform(self) -> Any:
+        """Carry the call out, within the step in progress."""
+        run = current.get()
+        assert run
+        if run.aborted:
+            run.abort(run.aborted)
+        process, fate = run.process, ARRIVES
+        caller = process.task.actor if process else run.handling or ""
+        report = run.calling(self, caller) if run.mode == "step" else None
+        if process and not process.atomic:
+            run.reach(self.line)
+        reply: Any = None
+        error: BaseException | None = None
+        handling, run.handling = run.handling, None
+        if process:
+            process.atomic += 1
+        try:
+            fate = self._fate(run)
+            if fate is not REQUEST_LOST:
+                reply, rebuild = process.at_home(partial(self._reply, run)) if process else self._reply(run)
+        except (Abort, KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as raised:
+            error = raised
+            arguments, attributes = run.copy((error.args, vars(error)), [], f"gets from {self.name}()")
+            object.__setattr__(error, "args", arguments)
+            vars(error).update(attributes)
+        finally:
+            run.handling = handling
+            if process:
+                process.atomic -= 1
+        if run.aborted:
+            run.abort(run.aborted)
+        if fate is not ARRIVES:
+            error = self.tool._mc_failure(f"{self.name} failed")
+        if process:
+            process.note(self, ("gave", reply) if error is None else ("raised", error))
+        if report:
+            report(reply, error, fate)
+        try:
+            if error is not None:
+                raise error
+        finally:
+            error = None  # or its traceback would keep this frame, and so the caller's, alive
+        return rebuild(reply)
+
+    def _fate(self, run: Run) -> str:
+        tool = self.tool
+        budget = tool._mc_failures
+        if budget == 0 or run.mode != "step" or (budget is not None and tool._mc_failed >= budget):
+            return ARRIVES
+        fate = choose(_FATES, self.name)
+        if fate is not ARRIVES and budget is not None:
+            tool._mc_failed += 1
+        return fate
+
+    def _reply(self, run: Run) -> tuple[Any, Callable[[Any], Any]]:
+        """A copy of the result as plain data, and what makes the caller's value of it."""
+        held = self.tool._mc_object
+        reply = apply(held, self.name, self.arguments, self.keywords)
+        rebuild: Callable[[Any], Any] = _same
+        if inspect.iscoroutine(reply):
+            from mcheck._runtime.asyncio import at_once
+
+            reply = at_once(reply)
+            rebuild = _same if self.tool._mc_is_async(self.name) else _ready
+        if _is_plain(reply) or issubclass(type(reply), Host):
+            return reply, rebuild
+        if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
+            refuse(
+                f"gets a database cursor or connection from {self.spelling()}, but a reply is a copy. Give "
+                "tool() a class whose methods run the SQL and return the rows."
+            )
+        if type(reply).__module__ == "contextlib" and hasattr(reply, "gen"):
+            refuse(
+                f"gets a context manager from {self.spelling()}, but nothing of a call outlasts its reply. "
+                "Make the whole block one method of the tool, or give it a method for each half."
+            )
+        if reply is held:
+            return self.tool, rebuild
+        if self.name == GET and _acts_as_method(reply):
+            return self.tool._mc_method(self.arguments[0], inspect.iscoroutinefunction(reply)), rebuild
+        if rebuild is _same and type(reply).__module__ in (
+            "builtins",
+            "collections",
+            "collections.abc",
+            "itertools",
+        ):
+            reply, rebuild = _unrolled(reply)
+        copied = run.copy(reply, [], f"gets from {self.name}()")
+        if type(reply).__module__ in _LOCK_MODULES or id(held) in parts(reply):
+            refuse(
+                f"gets a {type(reply).__name__} from {self.spelling()} that is a way into the tool, but a "
+                "reply is a copy, so what is done through it would be lost. Have the tool return plain "
+                "data, and give it a method for each thing to be done."
+            )
+        return copied, rebuild
+
+
+def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Do to the real object what was asked of its tool."""
+    return getattr(held, *arguments) if name == GET else getattr(held, name)(*arguments, **keywords)
+
+
+def _is_plain(value: Any, levels: int = 4) -> bool:
+    """Whether it is an atom or a tuple of plain values, and so needs no copy."""
+    if type(value) is not tuple:
+        return type(value) in _ATOMS
+    return _ATOMS.issuperset(map(type, value)) or (
+        levels > 0 and all(_is_plain(item, levels - 1) for item in value)
+    )
+
+
+def _acts_as_method(attribute: Any) -> bool:
+    """Whether calling it could act on the tool, as with `self.put = retrying(self._put)`."""
+    if type(attribute) is FunctionType:
+        return bool(attribute.__closure__ or attribute.__defaults__)
+    return callable(attribute) and not isinstance(attribute, type | Enum)
+
+
+def _unrolled(reply: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Whatever would go on reading the tool after the call is read to its end at once."""
+    if isinstance(reply, KeysView):
+        return dict.fromkeys(reply), dict.keys
+    if isinstance(reply, ItemsView):
+        return dict(reply), dict.items
+    if isinstance(reply, ValuesView):
+        return dict(enumerate(reply)), dict.values
+    if isinstance(reply, Iterator):
+        return list(reply), iter
+    if inspect.isasyncgen(reply):
+        from mcheck._runtime.asyncio import at_once
+
+        return at_once(_drained(reply)), _streamed
+    return reply, _same
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+async def _ready(value: Any) -> Any:
+    return value
+
+
+async def _drained(stream: Any) -> list[Any]:
+    return [item async for item in stream]
+
+
+async def _streamed(items: list[Any]) -> Any:
+    for item in items:
+        yield item

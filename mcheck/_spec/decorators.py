@@ -1,0 +1,270 @@
+"""The decorators that mark methods as steps and properties. They return the method itself."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal, TypeAlias, TypeVar, overload
+
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.places import place_of
+from mcheck._spec.kinds import Kind
+from mcheck._spec.symmetric import Symmetric
+
+F = TypeVar("F", bound=Callable[..., Any])
+Domain: TypeAlias = Iterable[Any] | Callable[[Any], Iterable[Any]]
+Fair: TypeAlias = Literal["weak", "strong"] | None
+
+MAX_INSTANCES = 200_000  # of all steps and properties together
+_MARK = "_mc_declaration"
+_LEADING = {Kind.TRANSITION: ("self", "before"), Kind.HANDLER: ("self", "message", "sender")}  # parameters
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a decorator said about a method."""
+
+    kind: Kind
+    domains: dict[str, Domain] = field(default_factory=dict)
+    fair: Fair = None
+    budget: int | None = None
+    optional: bool = False
+    idle: bool = False
+    fault: bool = False
+    within: int | None = None
+    counting: str | None = None
+    after: Callable[..., object] | None = None
+    messages: tuple[type, ...] = ()
+
+
+def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]:
+    """A class's marked methods in the order written, parents first, with overrides applied."""
+    found: dict[str, Declaration] = {}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            if isinstance(member, staticmethod | classmethod | property):
+                inner = member.fget if isinstance(member, property) else member.__func__
+                if hasattr(inner, _MARK):
+                    raise _error(inner, f"is a {type(member).__name__}. Make it a plain method.")
+            if isinstance(declared := inspect.getattr_static(member, _MARK, None), Declaration):
+                found[name] = declared
+            elif member is None:
+                found.pop(name, None)
+    methods = {name: (getattr(cls, name), declared) for name, declared in found.items()}
+    for name, (method, declared) in methods.items():
+        if not inspect.isfunction(method):
+            raise ModelError(
+                f"{cls.__name__}.{name} replaces a method marked @{declared.kind} with {method!r}. "
+                f"Override it with a method, remove it with `{name} = None`, or use another name."
+            )
+        _check_signature(method, declared)
+    return methods
+
+
+def _error(function: Any, fact: str) -> ModelError:
+    return ModelError(f"{getattr(function, '__qualname__', function)} ({place_of(function)}) {fact}")
+
+
+def _check_signature(function: Callable[..., Any], declared: Declaration) -> None:
+    inner = inspect.unwrap(function)
+    lazy = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if lazy or (declared.kind is not Kind.PROCESS and inspect.iscoroutinefunction(inner)):
+        raise _error(function, "is async or a generator, so calling it would run nothing. Use a plain def.")
+    leading = _LEADING.get(declared.kind, ("self",))
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*leading, **declared.domains)
+    except TypeError as error:
+        wanted = ", ".join([*leading, *declared.domains])
+        raise _error(
+            function,
+            f"cannot be called as ({wanted}): {error}. Each further parameter needs a domain of the "
+            "same name in the decorator, and each domain a parameter.",
+        ) from None
+
+
+def _domain(function: Any, name: str, domain: Any) -> Domain:
+    if isinstance(domain, Symmetric | set | frozenset):
+        return domain
+    if isinstance(domain, Iterable):
+        values = tuple(islice(domain, MAX_INSTANCES + 1))
+        if len(values) > MAX_INSTANCES:
+            raise _error(
+                function, f"has more than {MAX_INSTANCES:,} values for {name}. Use a few typical ones."
+            )
+        return values
+    if callable(domain):
+        return typing.cast(Domain, domain)
+    raise _error(
+        function,
+        f"has {name}={domain!r}, which is no option and no domain (an iterable, or a function of the state).",
+    )
+
+
+def _check_options(function: Any, declared: Declaration) -> None:
+    if declared.fair not in (None, "weak", "strong"):
+        raise _error(function, f"has fair={declared.fair!r}. Use 'weak' or 'strong'.")
+    if declared.fair and declared.optional:
+        raise _error(
+            function, "is optional, so it never has to happen and cannot be fair. Remove one of the two."
+        )
+    for name, count in (("budget", declared.budget), ("within", declared.within)):
+        if count is not None and (type(count) is not int or not 0 <= count < 2**31):
+            raise _error(function, f"has {name}={count!r}. Give a whole number, 0 or more.")
+    if type(declared.optional) is not bool or type(declared.idle) is not bool:
+        raise _error(function, "needs True or False for optional= and idle=.")
+    if declared.counting is not None and (declared.within is None or not isinstance(declared.counting, str)):
+        raise _error(
+            function, "needs an action's name for counting=, and a bound: within=5, counting='tick'."
+        )
+    if declared.after is not None and not callable(declared.after):
+        raise _error(function, "needs a function of the state for after=, as in after=lambda s: s.asked.")
+
+
+def declare(function: Any, kind: Kind, domains: dict[str, Any], **options: Any) -> Any:
+    """Mark a function, or give the decorator that will."""
+
+    def mark(method: Any) -> Any:
+        if not inspect.isfunction(method):
+            raise ModelError(
+                f"@{kind} goes on a plain method and takes only keywords, but was given {method!r}."
+            )
+        if _MARK in vars(method) and not hasattr(method, "__wrapped__"):
+            raise _error(method, "has two mcheck decorators. Write one method for each.")
+        known = {name: _domain(method, name, domain) for name, domain in domains.items()}
+        declared = Declaration(kind, known, **options)
+        _check_options(method, declared)
+        _check_signature(method, declared)
+        setattr(method, _MARK, declared)
+        return method
+
+    return mark if function is None else mark(function)
+
+
+@overload
+def action(method: F, /) -> F: ...
+@overload
+def action(
+    *,
+    fair: Fair = None,
+    budget: int | None = None,
+    optional: bool = False,
+    idle: bool = False,
+    **domains: Domain,
+) -> Callable[[F], F]: ...
+def action(
+    method: Any = None,
+    /,
+    *,
+    fair: Fair = None,
+    budget: int | None = None,
+    optional: bool = False,
+    idle: bool = False,
+    **domains: Domain,
+) -> Any:
+    """An atomic step, with one instance for each combination of its domains' values.
+
+    `fair` keeps each instance from being starved, `budget` bounds how often it fires on a path, an
+    `optional` action never has to happen, and an `idle` one waits until nothing else has to.
+    """
+    return declare(method, Kind.ACTION, domains, fair=fair, budget=budget, optional=optional, idle=idle)
+
+
+@overload
+def fault(method: F, /) -> F: ...
+@overload
+def fault(*, budget: int | None = None, **domains: Domain) -> Callable[[F], F]: ...
+def fault(method: Any = None, /, *, budget: int | None = None, **domains: Domain) -> Any:
+    """An optional action that traces draw as a fault."""
+    return declare(method, Kind.ACTION, domains, budget=budget, optional=True, fault=True)
+
+
+@overload
+def invariant(method: F, /) -> F: ...
+@overload
+def invariant(**domains: Domain) -> Callable[[F], F]: ...
+def invariant(method: Any = None, /, **domains: Domain) -> Any:
+    """True in every reachable state."""
+    return declare(method, Kind.INVARIANT, domains)
+
+
+@overload
+def transition(method: F, /) -> F: ...
+@overload
+def transition(**domains: Domain) -> Callable[[F], F]: ...
+def transition(method: Any = None, /, **domains: Domain) -> Any:
+    """True across every step: `def p(self, before)`."""
+    return declare(method, Kind.TRANSITION, domains)
+
+
+@overload
+def at_end(method: F, /) -> F: ...
+@overload
+def at_end(**domains: Domain) -> Callable[[F], F]: ...
+def at_end(method: Any = None, /, **domains: Domain) -> Any:
+    """True in every state where no step that has to happen changes anything."""
+    return declare(method, Kind.AT_END, domains)
+
+
+@overload
+def sometimes(method: F, /) -> F: ...
+@overload
+def sometimes() -> Callable[[F], F]: ...
+def sometimes(method: Any = None, /) -> Any:
+    """True in some reachable state. It catches a protocol that passes by doing nothing."""
+    return declare(method, Kind.SOMETIMES, {})
+
+
+@overload
+def eventually(method: F, /) -> F: ...
+@overload
+def eventually(
+    *,
+    within: int | None = None,
+    counting: str | None = None,
+    after: Callable[..., object] | None = None,
+    **domains: Domain,
+) -> Callable[[F], F]: ...
+def eventually(
+    method: Any = None,
+    /,
+    *,
+    within: int | None = None,
+    counting: str | None = None,
+    after: Callable[..., object] | None = None,
+    **domains: Domain,
+) -> Any:
+    """Becomes true: on every fair path, or on every path in at most `within` steps.
+
+    It is owed from the initial states, or from every state where `after` is true. With `counting`,
+    only the steps of the action with that name count towards the bound.
+    """
+    return declare(method, Kind.EVENTUALLY, domains, within=within, counting=counting, after=after)
+
+
+@overload
+def on(*messages: type) -> Callable[[F], F]: ...
+@overload
+def on(method: F, /) -> F: ...
+def on(*messages: Any) -> Any:
+    """An agent's handler for messages of these classes: `def handle(self, message, sender)`.
+
+    Used bare, it takes the class that its message is annotated with, or else every message.
+    """
+    if len(messages) == 1 and inspect.isfunction(messages[0]):
+        return declare(messages[0], Kind.HANDLER, {})
+    classes = tuple(cls for message in messages for cls in typing.get_args(message) or [message])
+    if not all(isinstance(cls, type) for cls in classes):
+        raise ModelError(f"@on takes message classes, as in @on(Vote), but was given {messages!r}.")
+    return declare(None, Kind.HANDLER, {}, messages=classes)
+
+
+@overload
+def timer(method: F, /) -> F: ...
+@overload
+def timer() -> Callable[[F], F]: ...
+def timer(method: Any = None, /) -> Any:
+    """An agent's method that runs when the timer set by `self.set_timer(name, ticks)` runs out."""
+    return declare(method, Kind.TIMER, {})

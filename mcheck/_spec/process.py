@@ -1,0 +1,88 @@
+"""Processes: straight-line code that other steps may interrupt before each tool call."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from mcheck._runtime.execution import refuse, require, running
+from mcheck._runtime.places import user_line
+from mcheck._runtime.process import Process, Wait
+from mcheck._runtime.stored import stored_as
+from mcheck._spec.decorators import Domain, declare
+from mcheck._spec.kinds import Kind
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DONE = "done"  # the ledger's entry for a process that has returned
+_PLAIN_MEMBERS = (staticmethod, classmethod, property)
+
+
+@overload
+def process(method: F, /) -> F: ...
+@overload
+def process(**domains: Domain) -> Callable[[F], F]: ...
+def process(method: Any = None, /, **domains: Domain) -> Any:
+    """Straight-line code, `def` or `async def`, run once for each combination of its domains' values.
+
+    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair.
+    """
+    return declare(method, Kind.PROCESS, domains)
+
+
+@stored_as("mcheck._model.process:wait_until")
+def wait_until(condition: Callable[[], object]) -> None:
+    """Let other steps run, and go on in a state where the condition is true."""
+    run = running("wait_until")
+    if not callable(condition):
+        refuse(f"gives wait_until() the value {condition!r}. Give a function: wait_until(lambda: ...).")
+    process = run.process
+    if process is None:
+        refuse("calls wait_until(), which belongs in a @process. In an action or a handler, use require().")
+    wait = Wait(user_line())
+    if not process.atomic:
+        process.pause(wait, sys._getframe(), (condition,))
+        process.run.reach(wait.line)
+        process.run.event("wait", process.task.actor, "", str(wait))
+    require(_is_met(process, condition))
+
+
+def _is_met(process: Process, condition: Callable[[], object]) -> bool:
+    """Evaluate a condition now. Its tool calls take no step and never fail."""
+    mode, process.run.mode = process.run.mode, "property"
+    process.atomic += 1
+    try:
+        answer = condition()
+        if inspect.iscoroutine(answer):
+            from mcheck._runtime.asyncio import at_once
+
+            answer = at_once(answer)
+        return bool(answer)
+    finally:
+        process.atomic -= 1
+        process.run.mode = mode
+
+
+def run_task(process: Process) -> None:
+    """Run a process from its first line."""
+    task = process.task
+    if "asyncio" in sys.modules and not inspect.iscoroutinefunction(task.function):
+        from mcheck._runtime.asyncio import patches
+
+        with patches:  # they send its `asyncio.run` to `drive`
+            result = task.function(task.host, **task.keywords)
+    else:
+        result = task.function(task.host, **task.keywords)
+    if inspect.iscoroutine(result):
+        from mcheck._runtime.asyncio import drive
+
+        process.coroutine = result
+        drive(result, process)
+
+
+def is_method(cls: type, name: str) -> bool:
+    """Whether looking this name up on a host finds code rather than state."""
+    member = inspect.getattr_static(cls, name, None)
+    return name.startswith(("__", "_mc_")) or inspect.isfunction(member) or isinstance(member, _PLAIN_MEMBERS)

@@ -1,0 +1,95 @@
+"""Lowers a `@process` to a step, and to its part of no_deadlock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from mcheck._runtime.errors import Disabled
+from mcheck._runtime.execution import current, refuse, require
+from mcheck._runtime.process import Process, Task
+from mcheck._spec.decorators import Declaration, declarations
+from mcheck._spec.kinds import Kind
+from mcheck._spec.process import DONE
+from mcheck._spec.rules import LEDGER, Rule, World, lower_domains, method_rules
+from mcheck._spec.symmetric import Identity
+
+
+class Actor(NamedTuple):
+    """The name of a process in traces: `editor(A)`, or just `A` where that could be no other."""
+
+    owner: Any
+    name: str
+    arguments: tuple[Any, ...]
+    alone: bool  # no other process of the protocol takes arguments
+
+    def __str__(self) -> str:
+        if self.alone and len(self.arguments) == 1 and type(self.arguments[0]) in (str, Identity):
+            return str(self.arguments[0]) or self.name
+        prefix = "" if self.owner is None else f"{self.owner}."
+        return prefix + self.name + (f"({', '.join(map(str, self.arguments))})" if self.arguments else "")
+
+
+def process_rules(
+    cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
+) -> Iterator[Rule]:
+    title = f"{cls.__name__}.{name}"
+    with_domains = [
+        other for _, other in declarations(cls).values() if other.kind is Kind.PROCESS and other.domains
+    ]
+    alone = owner is None and len(with_domains) == 1
+
+    def keywords(arguments: tuple[Any, ...]) -> dict[str, Any]:
+        return dict(zip(declared.domains, arguments, strict=True))
+
+    def is_over(world: World, arguments: tuple[Any, ...]) -> bool:
+        if owner is not None:
+            if world.hosts[host]._mc_net._settings.crashes != 0:
+                refuse("is a process of an agent that may crash. Move it to the protocol, or use actions.")
+            if world.hosts[host].stopped:
+                return True
+        return bool(world.hosts[LEDGER]._mc_view("processes").get((owner, name, *arguments)) == DONE)
+
+    def resumed(world: World, arguments: tuple[Any, ...]) -> Process:
+        run = current.get()
+        assert run
+        actor = Actor(owner, name, arguments, alone)
+        task = Task((owner, name, *arguments), actor, method, world.hosts[host], keywords(arguments))
+        return world.resume(world, task, run)
+
+    def step(world: World, *arguments: Any) -> None:
+        require(not is_over(world, arguments))
+        resumed(world, arguments).step()
+
+    def finished(world: World, *arguments: Any) -> None:
+        require(is_over(world, arguments))
+
+    def explain(world: World, *arguments: Any) -> str:
+        process = resumed(world, arguments)
+        if process.pending is None:
+            process.run.mode = "step"
+            try:
+                process.step()
+            except Disabled:
+                process.run.aborted = None
+        others = [other for other in world.processes.values() if other.pending and other is not process]
+        unfinished = [other for other in others if other.task.key not in world.hosts[LEDGER].processes]
+        return "\n".join(each.hindrance() for each in [process, *unfinished])
+
+    def shown(*arguments: Any) -> tuple[Any, dict[str, Any]]:
+        return str(Actor(owner, name, arguments, alone)), keywords(arguments)
+
+    domains = lower_domains(declared, host)
+    fair = Declaration(Kind.ACTION, fair="weak")
+    yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
+    yield Rule(
+        "no_deadlock", Declaration(Kind.STUCK), finished, domains, method, owner, title, None, explain, True
+    )
+
+
+def declared_rules(
+    cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any = None
+) -> Iterator[Rule]:
+    """The rules for a marked method, whether or not it is a process."""
+    lower = process_rules if declared.kind is Kind.PROCESS else method_rules
+    return lower(cls, name, method, declared, host, owner)

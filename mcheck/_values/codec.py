@@ -1,0 +1,192 @@
+"""What freezing and thawing share for one run: constants, classes and cached immutable values."""
+
+from __future__ import annotations
+
+import copyreg
+import enum
+import re
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from functools import cached_property
+from itertools import count
+from struct import calcsize
+from types import CodeType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from mcheck._runtime.hosts import fields, slot_names
+from mcheck._runtime.origins import is_standard, origin
+from mcheck._runtime.stored import stored_as, stored_name
+from mcheck._values.recent import Recent
+from mcheck._values.terms import Term
+
+# Built-in classes whose subclasses are captured as the built-in's contents plus their own attributes.
+_BASES = (OrderedDict, defaultdict, deque, dict, list, set, frozenset, tuple, str, int, float, bytes)
+_IMMUTABLE_BASES = (frozenset, tuple, str, int, float, bytes)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+class ClassInfo(NamedTuple):
+    """How instances of a class are captured. With no `base`, it is by their pickle protocol."""
+
+    term: Term
+    base: type | None
+    frozen: bool
+    derived: frozenset[str]  # cached properties of a frozen class, which are no part of its contents
+
+
+def _python_base(cls: type) -> type | None:
+    """The built-in class that a class extends, if all that it adds is Python attributes."""
+    for base in cls.__mro__:
+        if base in (*_BASES, object, SimpleNamespace):
+            pointers = len(slot_names(cls)) + 2
+            return base if cls.__basicsize__ <= base.__basicsize__ + pointers * calcsize("P") else None
+        if base.__module__ != "typing" and base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE:
+            return None
+    return None
+
+
+def _is_frozen(cls: Any, base: type | None) -> bool:
+    if cls.__hash__ is object.__hash__:  # two equal ones are still two members of a set
+        return False
+    config = getattr(cls, "model_config", None)
+    return bool(
+        base in _IMMUTABLE_BASES
+        or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+        or (isinstance(config, dict) and config.get("frozen"))
+        or getattr(cls.__setattr__, "__name__", "") == "_frozen_setattrs"
+        or (is_standard(cls) and cls.__hash__ is not None)
+    )
+
+
+class Codec:
+    def __init__(self) -> None:
+        self.constants: dict[str, Any] = {}
+        self.known: dict[int, Term] = {}  # by id: constants, and immutable values that `values` keeps alive
+        self.values: dict[Term, Any] = {}
+        self.outside: dict[int, str] = {}  # by id: mutable objects that exist outside the state, by name
+        self.hosts: dict[int, Term] = {}  # by id: ("host", key)
+        self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
+        self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen
+        self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
+        self.identity_sets: dict[str, int] = {}
+        self.classes: dict[type, ClassInfo] = {}
+        self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
+        self.recent = Recent(self.known)  # what was made of large containers
+        self._alive: list[object] = []
+        self._hosts: dict[int, object] = {}  # to keep their ids their own
+        self._taken: set[str] = set()
+
+    def start_over(self) -> None:
+        """Let the classes that the next `__init__` defines take the names that the last one's had."""
+        self._taken = {name for name in self._taken if "__init__.<locals>" not in name}
+
+    def constant(self, obj: Any, name: str | None = None) -> Term:
+        """The term for an object that is referred to and never copied."""
+        if term := self.known.get(id(obj)):
+            return term
+        name = stem = name or plain_name(obj)
+        if self.qualify and (name.startswith("outside:") or "<lambda>" in name):
+            name = stem = name + self.qualify(obj)
+        count = 1
+        while name in self._taken:
+            count += 1
+            name = f"{stem}#{count}"
+        self._taken.add(name)
+        self._alive.append(obj)
+        self.constants.setdefault(name, obj)
+        term = self.known[id(obj)] = ("const", name)
+        return term
+
+    def bind(self, name: str, obj: Any) -> bool:
+        """Give a constant the name that another process did. False if either has another partner here."""
+        if id(obj) not in self.known and name not in self.constants:
+            qualify, self.qualify = self.qualify, None
+            self.constant(obj, name)
+            self.qualify = qualify
+        return bool(self.known.get(id(obj)) == ("const", name))
+
+    def add_host(self, host: object, key: Term, namespace: dict[str, Any]) -> None:
+        self.namespaces[id(namespace)] = namespace
+        self._hosts[id(host)] = host
+        self.hosts[id(host)] = ("host", key)
+
+    def remove_host(self, host: object, namespace: dict[str, Any]) -> None:
+        del self.hosts[id(host)], self._hosts[id(host)]
+        self.namespaces.pop(id(namespace), None)
+
+    def info(self, cls: Any) -> ClassInfo:
+        if cls not in self.classes:
+            base = _python_base(cls)
+            if cls in copyreg.dispatch_table or (
+                is_standard(cls) and base is object and cls.__reduce__ is not object.__reduce__
+            ):
+                base = None  # such classes cache what they compute in private fields
+            frozen = _is_frozen(cls, base)
+            members = {name: value for parent in cls.__mro__ for name, value in vars(parent).items()}
+            derived = [name for name, value in members.items() if frozen and type(value) is cached_property]
+            self.classes[cls] = ClassInfo(self.constant(cls), base, frozen, frozenset(derived))
+        return self.classes[cls]
+
+
+def is_constant(obj: object) -> bool:
+    """Whether an object of this kind is always referred to, never copied."""
+    logging = sys.modules.get("logging")
+    return (
+        isinstance(obj, type | ModuleType | CodeType | enum.Enum | property)
+        or obj is Ellipsis
+        or obj is NotImplemented
+        or (logging is not None and isinstance(obj, logging.Logger))
+    )
+
+
+def reduce_error(obj: Any) -> tuple[Any, ...] | None:
+    """A recipe for an exception. Python's own calls the class with `args`, which few subclasses allow."""
+    cls = type(obj)
+    if not issubclass(cls, BaseException) or not all(map(_is_built_in, (cls.__reduce__, cls.__reduce_ex__))):
+        return None
+    _, arguments, state = (*obj.__reduce__(), None)[:3]
+    cause = {"__cause__": obj.__cause__} if obj.__cause__ is not None else {}
+    return _rebuild_error, (cls, arguments), {**(state or {}), **fields(obj), **cause} or None
+
+
+def _is_built_in(method: object) -> bool:
+    return getattr(getattr(method, "__objclass__", None), "__module__", None) == "builtins"
+
+
+@stored_as("mcheck._compile.values.codec:_rebuild_error")
+def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
+    base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
+    error = base.__new__(cls, *arguments)
+    base.__init__(error, *arguments)
+    return error
+
+
+def reduce_count(obj: Any) -> tuple[Any, ...] | None:
+    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
+    if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
+        return count, tuple(map(int, numbers[1].split(",")))
+    return None
+
+
+def is_closure(function: Any) -> bool:
+    """Whether a call made this function. `functools.wraps` hides that from its `__qualname__`."""
+    code = function.__code__
+    return "<locals>" in function.__qualname__ or (
+        "<locals>" in code.co_qualname
+        and (origin(code.co_filename) == "user" or type(vars(function).get("__wrapped__")) is MethodType)
+    )
+
+
+def plain_name(obj: Any) -> str:
+    if name := stored_name(obj):
+        return name
+    if isinstance(obj, ModuleType):
+        return f"{obj.__name__}:"
+    if isinstance(obj, CodeType):
+        return f"code:{obj.co_qualname}:{obj.co_firstlineno}"
+    if isinstance(obj, enum.Enum):
+        return f"{plain_name(type(obj))}.{obj.name}"
+    if isinstance(getattr(obj, "__qualname__", None), str):
+        return f"{getattr(obj, '__module__', None) or 'builtins'}:{obj.__qualname__}"
+    return f"{type(obj).__name__}:{getattr(obj, 'name', '')}"

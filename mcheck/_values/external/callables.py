@@ -1,0 +1,75 @@
+"""What functions, and the objects that wrap them, hold besides their code."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MappingProxyType, MethodType
+from typing import Any
+
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.origins import is_generated
+from mcheck._runtime.places import code_of
+from mcheck._runtime.references import cell_contents
+from mcheck._values.external.ownership import Ownership
+from mcheck._values.external.snapshot import Variable
+
+
+def is_cache(obj: object) -> bool:
+    return type(obj).__name__ == "_lru_cache_wrapper"
+
+
+def title_of(function: Any) -> str:
+    return str(function.__qualname__).rpartition("<locals>.")[2]
+
+
+def variables_of(function: Any, found_as: Variable) -> Iterator[tuple[object, Variable]]:
+    """The closure cells and default arguments of one of the user's functions."""
+    code = function.__code__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        if is_generated(code):
+            owner = found_as.title.rpartition(".")[0]
+            yield cell, Variable("the default of a field of", owner, owner)
+        elif name != "__classdict__":  # what lazy annotations see of their class, which is watched itself
+            yield cell, Variable("the closure variable", name, name)
+    positional = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+    for name, value in (defaults | (function.__kwdefaults__ or {})).items():
+        yield value, Variable("the default argument", f"{name} of {title_of(function)}", name, code)
+
+
+def decorated_by(function: Any, ownership: Ownership) -> list[object]:
+    """What a library's function may have been given to call. The rest that it holds is its own business."""
+    held = [part for cell in function.__closure__ or () for part in cell_contents(cell)]
+    held += vars(function).values()
+    held += [part for table in held if type(table) is MappingProxyType for part in table.values()]
+    return [
+        part
+        for part in held
+        if type(part) is FunctionType
+        or is_cache(part)
+        or (type(part) is MethodType and ownership.owns_class(type(part.__self__)))
+    ]
+
+
+def held_by_cache(cache: Any) -> list[object]:
+    """The keys and results in an `lru_cache`, among other things. Only the collector is told of them."""
+    held = [part for part in gc.get_referents(cache) if part is not vars(cache)]
+    size = cache.cache_info().currsize
+    table = next((part for part in reversed(held) if type(part) is dict and len(part) == size), {})
+    return [*table, *table.values(), *[part for part in held if part is not table]]
+
+
+def hosts_in_keys(cache: Any) -> list[object]:
+    keys = [key for key in held_by_cache(cache) if type(key) is tuple]
+    return [part for key in keys for part in key if issubclass(type(part), Host)]
+
+
+def codes_of(root: Any) -> Iterator[tuple[CodeType, dict[str, Any] | None]]:
+    """The code of a function or of a class's methods, each with its globals."""
+    members = (
+        [part for cls in root.__mro__ for part in vars(cls).values()] if isinstance(root, type) else [root]
+    )
+    for member in members:
+        if type(member) is FunctionType and (code := code_of(member)):
+            yield code, member.__globals__ if member.__code__ is code else None

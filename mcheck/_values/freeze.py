@@ -1,0 +1,396 @@
+"""Real objects to terms."""
+
+from __future__ import annotations
+
+import copyreg
+import gc
+from _thread import RLock, allocate_lock
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable
+from itertools import repeat
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+from mcheck._runtime.errors import ModelError, Refusal
+from mcheck._runtime.hosts import Host, fields, own_dict
+from mcheck._spec.capture import captures
+from mcheck._spec.network import Parcel
+from mcheck._spec.protocol import Protocol
+from mcheck._spec.symmetric import Identity, Symmetric
+from mcheck._values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_count, reduce_error
+from mcheck._values.loose import LooseFrozenset, LooseSet
+from mcheck._values.recent import LARGE, is_large
+from mcheck._values.terms import ABSENT, Carried, Term, normalise
+
+MAX_NESTING = 100
+MAX_SIZE = 1_000_000  # members of the containers in one value
+_TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
+_TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
+_NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy, as dict(vars(...)) makes"
+TRUE: Term = ("bool", 1)
+FALSE: Term = ("bool", 0)
+LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
+_OWN_TERMS = frozenset({str, int, bytes, type(None)})
+_MUTABLE = (list, set, dict, LooseSet, deque, OrderedDict, defaultdict)
+ASYNCIO_OBJECT = (
+    "a task, a future, or an asyncio Lock, Event or Queue that has a waiter, and a state cannot hold those. "
+    "Make it inside the process, whose tasks can share it, and copy what properties need to plain "
+    "attributes. Between processes, use wait_until() or a tool"
+)
+
+
+class Uncapturable(Exception):
+    """A value cannot be part of a state. The text goes on from "it holds"."""
+
+
+class Attributes(dict[tuple[Term, str], Any]):
+    """The values of several attributes that share objects, by (host key's term, name)."""
+
+
+class Freezer:
+    """Freezes the values of one state, and notices mutable objects that two of them share."""
+
+    __slots__ = (
+        "_depth", "_made", "_namespaces", "_nodes", "_numbers", "_ordered", "_owner", "_repeated",
+        "_size", "alive", "clashes", "codec", "kept", "refers", "seen",
+    )  # fmt: skip
+
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
+        self.seen: dict[int, object] = {}  # each mutable object, by id, to the owner of its value
+        self.clashes: list[tuple[Any, Any]] = []  # owners that share an object
+        self.refers = False  # whether a host was met
+        self.kept: dict[int, Any] | None = None  # when copying: the objects to refer to, by id
+        self.alive: list[object] = []
+        self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
+        self._repeated: set[int] = set()
+        self._numbers: dict[int, int] | None = None
+        self._nodes: dict[int, Term] = {}
+        self._made: dict[int, list[Any]] = {}  # by `save=` and by pickle's recipes, for each object's id
+        self._owner: object = None
+        self._ordered = False
+        self._depth = self._size = 0
+
+    def freeze(self, obj: object, owner: object = None, ordered: bool = False) -> Term:
+        """The term for one value. With `ordered`, the order of its dicts is part of it."""
+        self._owner, self._ordered, self._size, self._depth = owner, ordered, 0, 0
+        before, self._made = len(self.seen), {}
+        term = self.term(obj)
+        if not self._repeated:
+            return term
+        # Again, with the objects that are reached twice set apart.
+        while len(self.seen) > before:
+            self.seen.popitem()
+        self._numbers, self._nodes = {}, {}
+        root = self.term(obj)
+        nodes = [self._nodes[number] for number in range(len(self._nodes))]
+        self._repeated, self._numbers = set(), None
+        return normalise(("graph", root, *nodes)) if nodes else root
+
+    def claim(self, obj: object, owner: object) -> None:
+        """Note a container whose members are frozen one by one."""
+        self._check_unowned(id(obj))
+        if (earlier := self.seen.setdefault(id(obj), owner)) is not owner:
+            self.clashes.append((earlier, owner))
+
+    def _check_unowned(self, key: int) -> None:
+        if self.kept is None and (key in self._namespaces or key in self.codec.namespaces):
+            raise Uncapturable(_NAMESPACE)
+
+    def term(self, obj: Any) -> Term:
+        kind = type(obj)
+        if kind is str or kind is int or obj is None or kind is bytes:
+            return obj
+        if kind is bool:
+            return TRUE if obj else FALSE
+        if known := self.codec.known.get(id(obj)):
+            return known
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise Uncapturable(_TOO_DEEP)
+        if kind is tuple:
+            term = ("tuple", *self._all(obj))
+        elif kind in _MUTABLE:
+            term = self._mutable(obj, self._large if len(obj) > LARGE else self._contents)
+        else:
+            term = self._other(obj, kind)
+        self._depth -= 1
+        return term
+
+    def _all(self, items: Any) -> list[Term]:
+        self._size += len(items)
+        if self._size > MAX_SIZE:
+            raise Uncapturable(_TOO_LARGE)
+        return self._terms(items)
+
+    def _terms(self, items: Any) -> list[Term]:
+        if len(items) > LARGE and _OWN_TERMS.issuperset(map(type, items)):
+            return list(items)
+        return [self.term(item) for item in items]
+
+    def _large(self, obj: Any) -> Term:
+        if not is_large(obj):
+            return self._contents(obj)
+        return self.codec.recent.made_of(obj, lambda: self._contents(obj), self._ordered)
+
+    def _mutable(self, obj: object, build: Callable[[Any], Term]) -> Term:
+        key = id(obj)
+        if key in self.codec.outside:
+            return self.codec.constant(obj, self.codec.outside[key])
+        if self.kept and key in self.kept:
+            return ("kept", key)
+        if key in self.seen:
+            if self.seen[key] is not self._owner:
+                self.clashes.append((self.seen[key], self._owner))
+                return ABSENT
+            if self._numbers is None:
+                self._repeated.add(key)
+                return ABSENT
+            return ("ref", self._numbers[key])
+        self._check_unowned(key)
+        self.seen[key] = self._owner
+        self.alive.append(obj)
+        if self._numbers is None or key not in self._repeated:
+            return build(obj)
+        number = self._numbers[key] = len(self._numbers)
+        self._nodes[number] = build(obj)
+        return ("ref", number)
+
+    def _contents(self, obj: Any, kind: Any = None) -> Term:
+        """What a built-in container holds, whatever a subclass overrides."""
+        kind = kind or type(obj)
+        if kind is list or kind is tuple:
+            return (kind.__name__, *self._all(obj if type(obj) is kind else list(kind.__iter__(obj))))
+        if issubclass(kind, set | frozenset):
+            kind = set if issubclass(kind, set) else frozenset
+            return (kind.__name__, _bag(self._all(obj if type(obj) is kind else list(kind.__iter__(obj)))))
+        if kind is deque:
+            return ("deque", obj.maxlen, *self._all(list(deque.__iter__(obj))))
+        if kind is defaultdict:
+            return ("defaultdict", self.term(obj.default_factory), self._contents(obj, dict))
+        if not issubclass(kind, dict):
+            return self.term(kind.__getnewargs__(obj)[0])
+        keys = self._all(kind.keys(obj))
+        pairs = list(zip(repeat(":"), keys, self._terms(kind.values(obj))))
+        if self._ordered or kind is OrderedDict:
+            return ("OrderedDict" if kind is OrderedDict else "ordered", *pairs)
+        if len(keys) > 1:
+            self.codec.orders.setdefault(frozenset(keys), keys)
+        return ("dict", _bag(pairs))
+
+    def _other(self, obj: Any, kind: type) -> Term:
+        codec = self.codec
+        if kind is float:
+            return ("float", repr(obj))
+        if kind is frozenset or kind is LooseFrozenset:
+            return self._contents(obj)
+        if kind is Identity:
+            self._note_identities(obj._name, obj._size)
+            codec.known[id(obj)] = ("id", obj._name, obj._size, obj._index)
+            return codec.known[id(obj)]
+        if kind is Parcel:
+            return ("parcel", *obj.contents)
+        if kind is Attributes:
+            return ("attributes", frozenset([(":", *key, self.term(value)) for key, value in obj.items()]))
+        if kind is Carried:
+            return obj
+        if issubclass(kind, Host):
+            self.refers = True
+            if self.kept is not None:
+                self.kept[id(obj)] = obj
+                return ("kept", id(obj))
+            if id(obj) in codec.hosts:
+                return codec.hosts[id(obj)]
+            if not issubclass(kind, Protocol):  # a copy of the protocol, or another one, is plain data
+                raise Uncapturable(f"a {kind.__name__} that __init__ did not make. Keep plain data instead")
+        if kind.__module__ == "sqlite3" and kind not in captures:
+            import mcheck._values.sqlite  # noqa: F401
+        if kind in captures:
+            return self._mutable(obj, self._saved)
+        if kind not in codec.classes and (term := self._special(obj, kind)):
+            return term
+        info = codec.info(kind)
+        build = self._instance if info.base else self._reduced
+        return build(obj) if info.frozen else self._mutable(obj, build)
+
+    def _special(self, obj: Any, kind: type) -> Term:
+        if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
+            raise Uncapturable(ASYNCIO_OBJECT)
+        if kind is Symmetric:
+            self._note_identities(obj._name, len(obj))
+            return ("ids", obj._name, len(obj))
+        if is_constant(obj):
+            return self.codec.constant(obj)
+        if kind is FunctionType:
+            return self._function(obj)
+        if kind is MethodType:
+            return ("method", self.term(obj.__func__), self.term(obj.__self__))
+        if kind is CellType:
+            return self._mutable(obj, self._cell)
+        if kind is MappingProxyType:
+            return ("proxy", self.term(gc.get_referents(obj)[0]))
+        if kind in LOCKS:
+            return self._mutable(obj, self._lock)
+        if kind is BuiltinFunctionType and isinstance(obj.__self__, ModuleType | None):
+            return self.codec.constant(obj)
+        if callable(obj) and hasattr(obj, "__wrapped__") and hasattr(obj, "cache_info"):
+            return self.codec.constant(obj) if "<locals>" not in obj.__qualname__ else self._refuse_cache(obj)
+        return None
+
+    def _refuse_cache(self, obj: Any) -> Term:
+        raise Uncapturable(f"the cached function {obj.__qualname__}. Remove its cache")
+
+    def _note_identities(self, name: str, size: int) -> None:
+        if self.codec.identity_sets.setdefault(name, size) != size:
+            raise Uncapturable(
+                f"two Symmetric sets named {name!r}, of different sizes. Give each its own name"
+            )
+
+    def _function(self, function: Any) -> Term:
+        """A closure made by the protocol holds state like any object. Other functions are constants."""
+        code = function.__code__
+        made_here = is_closure(function) and id(function) not in self.codec.outside
+        if not made_here:
+            return self.codec.constant(function)
+        parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)
+        scope = self.codec.constant(function.__globals__, f"globals:{function.__module__}")
+        attributes = self.term(tuple(vars(function).items()))
+        return ("function", self.codec.constant(code), scope, *self._all(parts), attributes)
+
+    def _cell(self, cell: CellType) -> Term:
+        try:
+            contents = cell.cell_contents
+        except ValueError:
+            return ("cell", ABSENT)
+        return ("cell", self.term(contents))
+
+    def _lock(self, lock: Any) -> Term:
+        if lock._is_owned() if hasattr(lock, "_is_owned") else lock.locked():
+            raise Uncapturable(
+                "a lock that is still held. Release it before the step ends, or model it as a field"
+            )
+        return ("lock", int(type(lock) is RLock))
+
+    def _once(self, make: Callable[[Any], Any], obj: Any) -> Any:
+        """`make` may give new objects each time, but the second pass has to meet those of the first."""
+        earlier = self._made.setdefault(id(obj), [])
+        if self._numbers is not None:
+            return earlier.pop(0) if earlier else make(obj)
+        self.alive.append(obj)
+        earlier.append(make(obj))
+        return earlier[-1]
+
+    def _saved(self, obj: Any) -> Term:
+        saved = self._once(_save, obj)
+        return ("saved", self.codec.constant(getattr(type(obj), "_mc_class", type(obj))), self.term(saved))
+
+    def _instance(self, obj: Any) -> Term:
+        info: ClassInfo = self.codec.classes[type(obj)]
+        own = own_dict(obj)
+        if id(own) in self.codec.outside:
+            raise Uncapturable(
+                f"a {type(obj).__name__} that shares its attributes with something outside the state. Give "
+                "it attributes of its own"
+            )
+        held = fields(obj)
+        if own is obj:  # a dict whose keys are its attributes
+            held = {"__dict__": None}
+        elif type(obj).__dictoffset__ and not info.frozen and self.kept is None:
+            if id(own) in self.seen:
+                raise Uncapturable(_NAMESPACE)
+            self._namespaces.add(id(own))
+        for name in info.derived:
+            held.pop(name, None)
+        if "__pydantic_fields_set__" in held:
+            held["__pydantic_fields_set__"] = frozenset(held["__pydantic_fields_set__"])
+        names = list(held)
+        self.codec.orders.setdefault((info.term, frozenset(names)), names)
+        contents = self._contents(obj, info.base) if info.base not in (object, SimpleNamespace) else None
+        return (
+            "object",
+            info.term,
+            contents,
+            frozenset([(":", name, self.term(held[name])) for name in names]),
+        )
+
+    def _reduced(self, obj: Any) -> Term:
+        recipe = self._once(_recipe, obj)
+        return self.codec.constant(obj) if recipe is None else ("reduced", *self._all(recipe))
+
+
+def _save(obj: Any) -> Any:
+    try:
+        return captures[type(obj)].save(obj)
+    except ModelError as error:
+        raise Uncapturable(str(error)) from None
+    except Exception as error:
+        raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
+
+
+def _recipe(obj: Any) -> tuple[Any, ...] | None:
+    """How pickle would rebuild an object, or None if it would go by its name."""
+    try:
+        reducer = copyreg.dispatch_table.get(type(obj))
+        # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
+        recipe = reduce_error(obj) or reduce_count(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
+    except Exception:
+        raise Uncapturable(
+            f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
+            "it out of the state, or say how to save and restore it with mcheck.capture()"
+        ) from None
+    if isinstance(recipe, str):
+        return None
+    build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    return build, arguments, state, tuple(items or ()), tuple(pairs or ())
+
+
+def check_size(name: str, term: Term) -> None:
+    """Immutable values are frozen once, so one that is built from others can outgrow the limits unseen."""
+    level, size = [term], 0
+    for _ in range(3 * MAX_NESTING + 4):  # a dict takes three levels of a term
+        level = [part for parent in level if isinstance(parent, tuple | frozenset) for part in parent]
+        size += len(level)
+        if not level:
+            return
+        if size > 4 * MAX_SIZE:
+            raise Uncapturable(name, _TOO_LARGE)
+    raise Uncapturable(name, _TOO_DEEP)
+
+
+def _bag(terms: Iterable[Term]) -> frozenset[Term]:
+    """A set of terms in which equal ones stay apart, as two objects with equal contents do in a set."""
+    listed = list(terms)
+    bag = frozenset(listed)
+    if len(bag) == len(listed):
+        return bag
+    return frozenset(("copy", listed[:at].count(term), term) for at, term in enumerate(listed))
+
+
+def immutable_term(codec: Codec, obj: object, hosts: bool = False) -> tuple[Term] | None:
+    """The term of a value that holds nothing mutable, in a tuple since None is a term; else None."""
+    kind = type(obj)
+    if kind is str or kind is int:
+        return (obj,)
+    if known := codec.known.get(id(obj)):
+        return None if id(obj) in codec.outside and not callable(obj) else (known,)
+    freezer = Freezer(codec)
+    try:
+        term = freezer.freeze(obj)
+    except Uncapturable:
+        return None
+    outside = id(obj) in codec.outside and not callable(obj)
+    return None if freezer.seen or outside or (freezer.refers and not hosts) else (term,)
+
+
+def uncapturable(error: Uncapturable) -> Refusal:
+    """The refusal for a step that has left such a value in the state."""
+    *name, what = error.args
+    return Refusal(f"leaves {name[0] if name else 'the state'} holding {what}.")

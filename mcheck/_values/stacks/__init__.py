@@ -1,0 +1,1 @@
+"""Reads a paused call stack, to tell when two processes are in the same place."""

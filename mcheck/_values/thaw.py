@@ -1,0 +1,273 @@
+"""Terms to real objects."""
+
+from __future__ import annotations
+
+import math
+from _thread import RLock, allocate_lock
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from types import CellType, FunctionType, MappingProxyType, MethodType
+from typing import Any, NamedTuple, TypeVar
+
+from mcheck._runtime.hosts import slot_names
+from mcheck._spec.capture import captures
+from mcheck._spec.network import Parcel
+from mcheck._spec.symmetric import Symmetric, identity
+from mcheck._values.closures import note_made
+from mcheck._values.codec import Codec
+from mcheck._values.freeze import Attributes, Freezer
+from mcheck._values.loose import LooseFrozenset, LooseSet
+from mcheck._values.recent import LARGE
+from mcheck._values.terms import ABSENT, Term, order_key
+
+T = TypeVar("T")
+_FILLED_LATER = {"list": list, "set": set, "dict": dict, "ordered": dict, "OrderedDict": OrderedDict}
+
+
+class _Built(NamedTuple):
+    """A large dict."""
+
+    term: Term
+    entries: list[Term]
+    pairs: dict[int, tuple[Any, Any]]  # by the id of an entry
+    whole: dict[Any, Any]
+
+
+class Thawer:
+    """Builds fresh mutable objects, and reuses immutable ones."""
+
+    __slots__ = ("_built", "_nodes", "arrange", "codec", "fresh", "hosts", "loose", "sets")
+
+    def __init__(
+        self,
+        codec: Codec,
+        hosts: Mapping[Term, Any],
+        arrange: Callable[[list[Any]], list[Any]] | None = None,
+        loose: bool = False,
+    ) -> None:
+        self.codec = codec
+        self.hosts = hosts  # by the term of their key
+        self.arrange = arrange  # orders the entries of a dict whose order is not part of the state
+        self.loose = loose
+        self.fresh = 0  # grows with each object that cannot be reused
+        self.sets = False
+        self._nodes: tuple[Term, ...] = ()
+        self._built: dict[int, Any] = {}
+
+    def thaw(self, term: Term, number: int | None = None) -> Any:
+        """`number` is that of the shared object being built, which its own members may refer to."""
+        if type(term) is not tuple:
+            return term
+        tag = term[0]
+        if tag in _FILLED_LATER:
+            loose = self.loose and tag == "set"
+            return self._fill(self._new(LooseSet() if loose else _FILLED_LATER[tag](), number), term)
+        if tag == "bool":
+            return bool(term[1])
+        if tag == "const":
+            return self.codec.constants[term[1]]
+        if tag == "host":
+            self.fresh += 1
+            return self.hosts[term[1]]
+        if tag == "kept":
+            self.fresh += 1
+            return self.hosts[term]
+        values = self.codec.values
+        if not self.loose and (value := values.get(term, ABSENT)) is not ABSENT:
+            return value
+        fresh = self.fresh
+        value = getattr(self, "_" + tag)(term, number)
+        if self.fresh == fresh and not self.loose:
+            values[term] = value
+            self.codec.known[id(value)] = term
+        return value
+
+    def _new(self, obj: T, number: int | None) -> T:
+        self.fresh += 1
+        if number is not None:
+            self._built[number] = obj
+        return obj
+
+    def _fill(self, obj: Any, term: Term) -> Any:
+        """Put a container's contents in it, past whatever a subclass overrides."""
+        tag = term[0]
+        if tag == "list":
+            list.extend(obj, self._members(term, term[1:]))
+        elif tag == "set":
+            self.sets = self.sets or len(term[1]) > 1
+            set.update(obj, self._members(term, term[1]))
+        elif tag == "deque":
+            deque.__init__(obj, (), term[1])
+            deque.extend(obj, self._members(term, term[2:]))
+        elif tag == "defaultdict":
+            obj.default_factory = self.thaw(term[1])
+            self._fill(obj, term[2])
+        elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE:
+            self._fill_large(obj, term)
+        else:
+            put = OrderedDict.__setitem__ if tag == "OrderedDict" else dict.__setitem__
+            for _, key, value in self._arranged(self._entries(term[1])) if tag == "dict" else term[1:]:
+                put(obj, self.thaw(key), self.thaw(value))
+        return obj
+
+    def _members(self, term: Term, parts: Collection[Term]) -> Iterable[Any]:
+        """Those of a large container are built once, if they are all immutable."""
+        if len(parts) <= LARGE:
+            return map(self.thaw, parts)
+        recent, key, fresh = self.codec.recent, (id(term), self.loose), self.fresh
+        _, members = recent.find(key) or (term, list(map(self.thaw, parts)))
+        if self.fresh == fresh:
+            recent.keep(key, (term, members))
+        return members
+
+    def _fill_large(self, obj: Any, term: Term) -> None:
+        """The same for a dict, whose entries an audit may want in another order."""
+        recent, fresh, is_free = self.codec.recent, self.fresh, term[0] == "dict"
+        built: _Built | None = recent.find((id(term), self.loose))
+        entries = built.entries if built else self._entries(term[1]) if is_free else term[1:]
+        arranged = self._arranged(entries) if is_free else entries
+        if built is None:
+            pairs = {id(entry): (self.thaw(entry[1]), self.thaw(entry[2])) for entry in arranged}
+            built = _Built(term, entries, pairs, dict(pairs[id(entry)] for entry in entries))
+            if self.fresh == fresh:
+                recent.keep((id(term), self.loose), built)
+        dict.update(
+            obj, built.whole if arranged is entries else map(built.pairs.__getitem__, map(id, arranged))
+        )
+
+    def _entries(self, bag: frozenset[Term]) -> list[Term]:
+        entries = [entry[2] if entry[0] == "copy" else entry for entry in bag]
+        if len(entries) < 2:
+            return entries
+        by_key = {entry[1]: entry for entry in entries}
+        order = self.codec.orders.get(frozenset(by_key)) if len(by_key) == len(entries) else None
+        if order and len(order) == len(entries):
+            entries = [by_key[key] for key in order]
+        else:
+            entries.sort(key=order_key)
+        return entries
+
+    def _arranged(self, entries: list[Term]) -> list[Term]:
+        return self.arrange(entries) if self.arrange and len(entries) > 1 else entries
+
+    def _tuple(self, term: Term, _: object) -> Any:
+        return tuple([self.thaw(part) for part in term[1:]])
+
+    def _frozenset(self, term: Term, _: object) -> Any:
+        return (LooseFrozenset if self.loose else frozenset)([self.thaw(part) for part in term[1]])
+
+    def _copy(self, term: Term, _: object) -> Any:
+        self.fresh += 1
+        return float("nan") if term[2] == ("float", "nan") else self.thaw(term[2])
+
+    def _float(self, term: Term, _: object) -> Any:
+        return math.nan if term[1] == "nan" else float(term[1])  # `in` finds a NaN only by its identity
+
+    def _id(self, term: Term, _: object) -> Any:
+        return identity(*term[1:])
+
+    def _ids(self, term: Term, _: object) -> Any:
+        return Symmetric(*term[1:])
+
+    def _parcel(self, term: Term, _: object) -> Any:
+        return Parcel(self.thaw(term[1]), term[1:])
+
+    def _attributes(self, term: Term, _: object) -> Any:
+        self.fresh += 1
+        return Attributes({(host, name): self.thaw(value) for _, host, name, value in term[1]})
+
+    def _deque(self, term: Term, number: int | None) -> Any:
+        return self._fill(self._new(deque(), number), term)
+
+    def _defaultdict(self, term: Term, number: int | None) -> Any:
+        return self._fill(self._new(defaultdict(), number), term)
+
+    def _graph(self, term: Term, _: object) -> Any:
+        self.fresh += 1
+        outer = self._nodes, self._built
+        self._nodes, self._built = term[2:], {}
+        root = self.thaw(term[1])
+        self._nodes, self._built = outer
+        return root
+
+    def _ref(self, term: Term, _: object) -> Any:
+        self.fresh += 1
+        number = term[1]
+        if number not in self._built:
+            self._built[number] = self.thaw(self._nodes[number], number)
+        return self._built[number]
+
+    def _method(self, term: Term, _: object) -> Any:
+        return MethodType(self.thaw(term[1]), self.thaw(term[2]))
+
+    def _proxy(self, term: Term, _: object) -> Any:
+        return MappingProxyType(self.thaw(term[1]))
+
+    def _lock(self, term: Term, number: int | None) -> Any:
+        return self._new(RLock() if term[1] else allocate_lock(), number)
+
+    def _cell(self, term: Term, number: int | None) -> Any:
+        cell = self._new(CellType(), number)
+        if term[1] != ABSENT:
+            cell.cell_contents = self.thaw(term[1])
+        return cell
+
+    def _function(self, term: Term, _: object) -> Any:
+        code, scope, defaults, keywords, closure, attributes = map(self.thaw, term[1:])
+        function = note_made(FunctionType(code, scope, None, defaults, closure))
+        function.__kwdefaults__ = dict(keywords) or None
+        vars(function).update(attributes)
+        return function
+
+    def _saved(self, term: Term, number: int | None) -> Any:
+        return self._new(captures[self.thaw(term[1])].restore(self.thaw(term[2])), number)
+
+    def _object(self, term: Term, number: int | None) -> Any:
+        _, class_term, contents, bag = term
+        cls = self.thaw(class_term)
+        info = self.codec.info(cls)
+        base: Any = info.base
+        by_value = contents is not None and base.__hash__ is not None
+        obj = base.__new__(cls, self.thaw(contents)) if by_value else base.__new__(cls)
+        if not info.frozen:
+            self._new(obj, number)
+        held = {name: value for _, name, value in bag}
+        slots = slot_names(cls)
+        for name in self.codec.orders.get((class_term, frozenset(held))) or sorted(held):
+            value = self.thaw(held[name])
+            if name == "__dict__":
+                object.__setattr__(obj, name, obj)
+            elif name in slots:
+                object.__setattr__(obj, name, set(value) if name == "__pydantic_fields_set__" else value)
+            else:
+                object.__getattribute__(obj, "__dict__")[name] = value
+        return obj if by_value or contents is None else self._fill(obj, contents)
+
+    def _reduced(self, term: Term, number: int | None) -> Any:
+        obj = self.thaw(term[1])(*self.thaw(term[2]))
+        if not self.codec.info(type(obj)).frozen:
+            self._new(obj, number)
+        state, items, pairs = map(self.thaw, term[3:])
+        if state is not None and hasattr(obj, "__setstate__"):
+            obj.__setstate__(state)
+        elif state is not None:
+            for part in state if type(state) is tuple else (state,):
+                for name, value in (part or {}).items():
+                    object.__setattr__(obj, name, value)
+        for item in items:
+            obj.append(item)
+        for key, value in pairs:
+            obj[key] = value
+        return obj
+
+
+def deep_copy(codec: Codec, value: T, kept: list[Any]) -> T:
+    """A copy that still refers to hosts, and to every mutable object that `kept` reaches."""
+    finder = Freezer(codec)
+    finder.kept = {}
+    finder.freeze(kept)
+    freezer = Freezer(codec)
+    freezer.kept = {id(obj): obj for obj in finder.alive}
+    term = freezer.freeze(value, ordered=True)
+    copied: T = Thawer(codec, {("kept", key): obj for key, obj in freezer.kept.items()}).thaw(term)
+    return copied

@@ -1,0 +1,103 @@
+/* Sends the calls of a function that is written in C to a Python handler.
+ *
+ * Rebinding `time.sleep` would miss `from time import sleep`, default arguments, partials and the methods of
+ * objects that exist already. All of those call through one pointer in the function's PyMethodDef, so that
+ * pointer is what gets replaced. A built-in hashes by it, so its hash is another while it is intercepted. */
+#include "binding.h"
+
+typedef struct {
+    PyMethodDef *live, original;
+    PyObject *handler;
+} Interception;
+
+#define MOST_INTERCEPTIONS 128
+static Interception table[MOST_INTERCEPTIONS];
+
+/* (first, *items) */
+static PyObject *tuple_after(PyObject *first, PyObject *const *items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count + 1);
+    for (Py_ssize_t i = 0; tuple && i <= count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(i ? items[i - 1] : first));
+    return tuple;
+}
+
+static PyObject *call_vector(PyObject *handler, PyObject *original, PyObject *const *items, Py_ssize_t count,
+                             PyObject *names) {
+    PyObject *args = tuple_after(original, items, count), *keywords = PyDict_New();
+    bool made = args && keywords;
+    for (Py_ssize_t i = 0; made && names && i < PyTuple_Size(names); i++)
+        made = !PyDict_SetItem(keywords, PyTuple_GetItem(names, i), items[count + i]);
+    PyObject *result = made ? PyObject_Call(handler, args, keywords) : NULL;
+    Py_XDECREF(args);
+    Py_XDECREF(keywords);
+    return result;
+}
+
+static PyObject *call_tuple(PyObject *handler, PyObject *original, PyObject *given, PyObject *keywords) {
+    PyObject *first = PyTuple_Pack(1, original), *args = first ? PySequence_Concat(first, given) : NULL;
+    PyObject *result = args ? PyObject_Call(handler, args, keywords) : NULL;
+    Py_XDECREF(first);
+    Py_XDECREF(args);
+    return result;
+}
+
+/* The function's calling convention says how many of a, b, c and d were passed, and what they are. */
+static PyObject *forward(Interception *it, PyObject *self, void *a, void *b, void *c, void *d) {
+    int flags = it->original.ml_flags;
+    bool has_keywords = flags & METH_KEYWORDS;
+    PyObject *original = PyCMethod_New(&it->original, self, NULL, flags & METH_METHOD ? a : NULL), *result;
+    if (!original)
+        return NULL;
+    PyObject *handler = Py_NewRef(it->handler), *only = a;
+    if (flags & METH_METHOD)
+        result = call_vector(handler, original, b, (Py_ssize_t)c, d);
+    else if (flags & METH_FASTCALL)
+        result = call_vector(handler, original, a, (Py_ssize_t)b, has_keywords ? c : NULL);
+    else if (flags & METH_VARARGS)
+        result = call_tuple(handler, original, a, has_keywords ? b : NULL);
+    else
+        result = call_vector(handler, original, &only, flags & METH_O ? 1 : 0, NULL);
+    Py_DECREF(handler);
+    Py_DECREF(original);
+    return result;
+}
+
+/* A C function carries no data, so each entry of the table has a function of its own. */
+#define EIGHT(X, high) X(high, 0) X(high, 1) X(high, 2) X(high, 3) X(high, 4) X(high, 5) X(high, 6) X(high, 7)
+#define FOUR_EIGHTS(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
+#define EACH_ENTRY(X) \
+    FOUR_EIGHTS(X, 0, 1, 2, 3) FOUR_EIGHTS(X, 4, 5, 6, 7) FOUR_EIGHTS(X, 8, 9, 10, 11) FOUR_EIGHTS(X, 12, 13, 14, 15)
+#define DEFINE(high, low)                                                                             \
+    static PyObject *trampoline_##high##_##low(PyObject *self, void *a, void *b, void *c, void *d) { \
+        return forward(&table[8 * high + low], self, a, b, c, d);                                    \
+    }
+#define NAME(high, low) (PyCFunction)(void (*)(void))trampoline_##high##_##low,
+EACH_ENTRY(DEFINE)
+static const PyCFunction trampolines[MOST_INTERCEPTIONS] = {EACH_ENTRY(NAME)};
+
+/* The stable ABI has no accessor for this, so the layout is checked against the accessor that it does have. */
+static PyMethodDef *definition_of(PyObject *function) {
+    struct {
+        PyObject_HEAD PyMethodDef *definition;
+    } *layout = (void *)function;
+    REQUIRE(check(PyCFunction_Check(function), PyExc_TypeError, "only a built-in function can be intercepted") &&
+            valid(layout->definition->ml_meth == PyCFunction_GetFunction(function), "unknown layout of functions"));
+    return layout->definition;
+}
+
+PyObject *py_intercept(UNUSED PyObject *module, PyObject *args) {
+    PyObject *function, *handler;
+    PyMethodDef *live;
+    REQUIRE(PyArg_ParseTuple(args, "OO", &function, &handler) && (live = definition_of(function)));
+    size_t at = 0;
+    while (at < MOST_INTERCEPTIONS && table[at].live && table[at].live != live)
+        at++;
+    REQUIRE(valid(at < MOST_INTERCEPTIONS, "too many functions are intercepted"));
+    Interception *it = &table[at];
+    if (!it->live)
+        *it = (Interception){live, *live, Py_NewRef(Py_None)};
+    PyObject *earlier = it->handler;
+    it->handler = Py_NewRef(handler);
+    live->ml_meth = handler == Py_None ? it->original.ml_meth : trampolines[at];
+    return earlier;
+}
