@@ -73,6 +73,8 @@ class TraceFile(pytest.File):
 
 
 class TraceItem(pytest.Item):
+    """The test that a saved counterexample no longer recurs."""
+
     def runtest(self) -> None:
         from mcheck._api import replay
         from mcheck._runtime.errors import ModelError
@@ -87,6 +89,8 @@ class TraceItem(pytest.Item):
 
 
 class ProtocolFile(pytest.File):
+    """A file whose protocols are collected as tests."""
+
     def collect(self) -> Iterator[ProtocolItem]:
         from mcheck._loader import load
         from mcheck._runtime.errors import ModelError
@@ -100,6 +104,8 @@ class ProtocolFile(pytest.File):
 
 
 class ProtocolItem(pytest.Item):
+    """The test that one protocol is as expected."""
+
     def __init__(self, *, target: Target, protocol: type[Protocol], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.target, self.protocol = target, protocol

@@ -6,6 +6,7 @@ MCHECK_EXAMPLES=50 runs fifty times as many generated examples, and MCHECK_RANDO
 import os
 import signal
 
+from commands import mcheck, python, write  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.

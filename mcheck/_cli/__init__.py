@@ -17,6 +17,8 @@ _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
 
 
 class _Commands(click.Group):
+    """Turns every way in which a command can end into a message and an exit status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

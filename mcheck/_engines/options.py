@@ -31,6 +31,8 @@ def parse_size(size: object) -> int:
 
 @dataclass(frozen=True)
 class Options:
+    """The options of a search, under the names that `verify` takes. Making one checks them."""
+
     keep_going: bool = False
     symmetry: bool = True
     threads: int | None = None

@@ -61,9 +61,10 @@ class PropertyMonitor:
         for instance in self._instances(cursor, When.STATE):
             if bool(cursor.objects.judge(instance)) != (instance.rule.kind is Kind.SOMETIMES):
                 return (), Breach(route.copy(), instance)
-        for instance in self._instances(cursor, When.EDGE) if route.moves else ():
-            if cursor.objects.judge(instance, cursor.objects_before()):
-                return (), Breach(route.copy(), instance)
+        if route.moves:
+            for instance in self._instances(cursor, When.EDGE):
+                if cursor.objects.judge(instance, cursor.objects_before()):
+                    return (), Breach(route.copy(), instance)
         return self._look_at_goals(cursor, obligations)
 
     def _look_at_goals(self, cursor: Cursor, obligations: Obligations) -> tuple[Obligations, Breach | None]:
@@ -130,7 +131,8 @@ def enabled_along(model: Model, route: Route) -> Enabled:
     """The steps that a route passes by. Each costs a run of the route so far, so a long one gets none."""
     found = []
     with Cursor(model, route.start) as cursor:
-        for move in route.moves if len(route.moves) <= _MOST_LOOKED_AROUND else ():
-            found.append(cursor.enabled())
-            cursor.repeat(move)
+        if len(route.moves) <= _MOST_LOOKED_AROUND:
+            for move in route.moves:
+                found.append(cursor.enabled())
+                cursor.repeat(move)
     return found

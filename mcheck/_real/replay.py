@@ -186,9 +186,10 @@ class _Follower:
             if any(rule.declared.optional for rule in self.model.rules(Kind.ACTION, steps[index].action)):
                 self._breach = monitor.look_at_end(cursor, obligations)
             moved, visits[visit] = False, depth
-            for _ in () if self._breach else self._advance(cursor, index):
-                moved = True
-                yield obligations
+            if not self._breach:
+                for _ in self._advance(cursor, index):
+                    moved = True
+                    yield obligations
             visits.pop(visit, None)
             if moved:
                 return

@@ -59,7 +59,7 @@ def show_param(value: object) -> str:
     if type(value) is list:
         return f"[{', '.join(map(show_param, value))}]"
     if type(value) is tuple:
-        return f"({', '.join(map(show_param, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(show_param, value))}{',' if len(value) == 1 else ''})"
     if isinstance(value, set | frozenset) and value:
         members = "{" + ", ".join(sorted(map(show_param, value))) + "}"
         return members if type(value) is set else f"{type(value).__name__}({members})"
@@ -228,6 +228,8 @@ def _read(document: Any, folder: Path) -> Counterexample:
 
 @dataclass(frozen=True)
 class _Reader(RecordReader):
+    """Also reads the values of a trace, and makes its file names usable from the working directory."""
+
     root: Path | None = None  # where relative file names start, if the protocol's file was found
 
     def locate(self, file: str) -> str:

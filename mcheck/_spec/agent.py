@@ -119,12 +119,13 @@ class Behaviour:
         self.timers = [name for name, (_, declared) in self.declared.items() if declared.kind is Kind.TIMER]
         self.handlers: dict[type, str] = {}
         for name, (method, declared) in self.declared.items():
-            for message in (declared.messages or _annotated(method)) if declared.kind is Kind.HANDLER else ():
-                if self.handlers.setdefault(message, name) != name:
-                    raise ModelError(
-                        f"{cls.__name__}.{name} ({place_of(method)}) handles {message.__name__}, and so does "
-                        f"{self.handlers[message]}. Keep one, or give both the same name to override."
-                    )
+            if declared.kind is Kind.HANDLER:
+                for message in declared.messages or _annotated(method):
+                    if self.handlers.setdefault(message, name) != name:
+                        raise ModelError(
+                            f"{cls.__name__}.{name} ({place_of(method)}) handles {message.__name__}, and "
+                            f"so does {self.handlers[message]}. Keep one, or give both the same name to override."
+                        )
 
     def handler(self, message: object) -> str | None:
         """The name of the handler for the message's nearest class."""

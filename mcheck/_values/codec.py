@@ -60,6 +60,12 @@ def _is_frozen(cls: Any, base: type | None) -> bool:
 
 
 class Codec:
+    """The tables through which one run turns objects into terms and back.
+
+    Classes, functions and objects outside the state are *constants*: a term names them, and thawing gives
+    the very same object. Immutable values are thawed once and then shared.
+    """
+
     def __init__(self) -> None:
         self.constants: dict[str, Any] = {}
         self.known: dict[int, Term] = {}  # by id: constants, and immutable values that `values` keeps alive

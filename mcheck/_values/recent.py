@@ -16,6 +16,8 @@ _ATOMS = frozenset({str, int, bytes, bool, float, type(None)})
 
 
 class Recent:
+    """A small cache, which drops the entry that was used longest ago."""
+
     def __init__(self, constants: Container[int] = ()) -> None:
         """`constants` has the ids of objects that are known never to change."""
         self._constants = constants

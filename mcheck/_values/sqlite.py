@@ -193,15 +193,16 @@ def _detect_types(connection: sqlite3.Connection) -> int:
 
 def _check_transaction(connection: sqlite3.Connection) -> None:
     watch = connection.watch if type(connection) is _Restored else None
-    for name in sorted(watch.savepoints) if watch else ():
-        try:
-            _rows(connection, f"RELEASE {_quoted(name)}")
-        except sqlite3.OperationalError:
-            continue
-        raise ModelError(
-            f"a SQLite connection with the savepoint {name} still open. Release it in the same call, or "
-            "use BEGIN and COMMIT"
-        )
+    if watch:
+        for name in sorted(watch.savepoints):
+            try:
+                _rows(connection, f"RELEASE {_quoted(name)}")
+            except sqlite3.OperationalError:
+                continue
+            raise ModelError(
+                f"a SQLite connection with the savepoint {name} still open. Release it in the same call, or "
+                "use BEGIN and COMMIT"
+            )
     if _rows(connection, "PRAGMA foreign_keys")[0][0] and _rows(connection, "PRAGMA foreign_key_check"):
         raise ModelError(
             "a SQLite transaction with a deferred foreign key still unmet. Write both rows in the same call"

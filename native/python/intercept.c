@@ -67,11 +67,11 @@ static PyObject *forward(Interception *it, PyObject *self, void *a, void *b, voi
 #define FOUR_EIGHTS(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
 #define EACH_ENTRY(X) \
     FOUR_EIGHTS(X, 0, 1, 2, 3) FOUR_EIGHTS(X, 4, 5, 6, 7) FOUR_EIGHTS(X, 8, 9, 10, 11) FOUR_EIGHTS(X, 12, 13, 14, 15)
-#define DEFINE(high, low)                                                                             \
+#define DEFINE(high, low)                                                                            \
     static PyObject *trampoline_##high##_##low(PyObject *self, void *a, void *b, void *c, void *d) { \
         return forward(&table[8 * high + low], self, a, b, c, d);                                    \
     }
-#define NAME(high, low) (PyCFunction)(void (*)(void))trampoline_##high##_##low,
+#define NAME(high, low) (PyCFunction)(void (*)(void)) trampoline_##high##_##low,
 EACH_ENTRY(DEFINE)
 static const PyCFunction trampolines[MOST_INTERCEPTIONS] = {EACH_ENTRY(NAME)};
 

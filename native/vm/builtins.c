@@ -1,5 +1,5 @@
 /* The built-ins that are worth writing in C, or that cannot be written in Python. The others are in
- * mcheck/_compile/translating/prelude.py, which also says what those with unfamiliar names do. */
+ * translating/prelude/primitives.py, which also says what those with unfamiliar names do. */
 #include "vm.h"
 
 #define UNUSED __attribute__((unused))

@@ -162,7 +162,7 @@ Exit enumerate(Vm *vm, Value function, const u64 *base, size_t width, int varian
     return FINISHED;
 }
 
-/* Orders. The rates follow those of Python's own audits, in mcheck/_compile/audit.py. */
+/* Orders. The rates follow those of Python's own audits, in mcheck/_engines/graph/steps/orders.py. */
 
 enum { FIRST_RUNS = 24, THINNED = 256, IN_TURN = 8, CREDIT = 800, EAGER_CREDIT = 12000, SAMPLED_ORDERS = 26 };
 

@@ -6,14 +6,15 @@
 #include "code.h"
 #include "machine.h"
 
-/* The oracle's questions. mcheck/_compile/translating/oracle.py says what each means. Q_scan is the
+/* The oracle's questions. translating/oracle/oracle.py says what each means. Q_scan is the
  * machine's own. */
-#define QUESTIONS(X)                                                                                      \
-    X(member)                                                                                             \
-    X(setter)                                                                                             \
-    X(attribute)                                                                                          \
-    X(callable) X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) \
-        X(ordered_number) X(scan)
+#define QUESTIONS(X)                                                                                            \
+    X(member)                                                                                                   \
+    X(setter)                                                                                                   \
+    X(attribute)                                                                                                \
+    X(callable)                                                                                                 \
+    X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) X(ordered_number) \
+        X(scan)
 #define AS_QUESTION(name) Q_##name,
 typedef enum { QUESTIONS(AS_QUESTION) } Question;
 

@@ -31,6 +31,8 @@ _ONLY_ONCE = ("checkpoint", "resume", "workers", "scheduler")
 
 @dataclass
 class Batch:
+    """All the runs of one `mcheck verify` or `mcheck simulate`, with what they have found so far."""
+
     options: Options
     out: Path
     stream: TextIO
@@ -56,14 +58,14 @@ class Batch:
             warnings = self._warnings(job, self.results[first:]) if several else []
             self.warnings += [f"{job.protocol.__name__}: {warning}" for warning in warnings]
             if not self.as_json and len(self.results) > first:
-                self._print(self._report(job, first, paint, warnings) + "\n" * (total > 1))
+                self._print(self._report(job, first, paint, warnings) + ("\n" if total > 1 else ""))
         if self.as_json:
             from mcheck._report.export.document import document
 
             self._print(document(self.results, self.saved, self.errors, self.warnings))
         elif total > 1:
             self._print(text.tally(self.results, len(self.errors), total - self.finished, paint))
-        statuses = [Status.ERROR] * bool(self.errors) + [Status.INCOMPLETE] * self.interrupted
+        statuses = ([Status.ERROR] if self.errors else []) + ([Status.INCOMPLETE] if self.interrupted else [])
         return worst([*statuses, *map(status, self.results)])
 
     def _check(self, job: PlannedRuns, params: dict[str, Any], *, named: bool) -> None:

@@ -55,6 +55,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Serves the page at /, and the data of a path at /path."""
+
     server: Server
 
     def do_GET(self) -> None:

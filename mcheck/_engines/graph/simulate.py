@@ -32,6 +32,8 @@ _UNUSED = ("threads", "max_states", "max_depth", "checkpoint", "resume", "worker
 
 @dataclass(frozen=True)
 class Walks:
+    """How many random walks to take, how long, and from which seed."""
+
     seed: int
     runs: int = RUNS
     depth: int = DEPTH
@@ -132,7 +134,9 @@ class _Simulation:
         except MemoryError:
             stopped = self.limits.out_of_memory
         if not self._is_settled():
-            stopped = stopped or self.limits.stopped or f"{self.runs:,} random walk{'s' * (self.runs != 1)}"
+            stopped = (
+                stopped or self.limits.stopped or f"{self.runs:,} random walk{'s' if self.runs != 1 else ''}"
+            )
         notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {walks.depth}", *self.notes]
         if not self.violated:
             notes.append("random walks prove nothing; a state is counted each time that it is visited")

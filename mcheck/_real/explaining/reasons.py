@@ -93,10 +93,11 @@ class _Call:
                 yield Reason(depth, record, header, bound=bound)
             elif record and isinstance(outer, ast.If | ast.While) and not _is_elif(outer, inner):
                 yield from self._why(_child(record, outer.test), block is outer.body, depth)
-            for guard in block[: block.index(inner)] if decisive and not tested else ():
-                leaves = isinstance(guard, ast.If) and isinstance(guard.body[-1], _LEAVES)
-                if leaves and (passed := self._latest(guard, statement)):
-                    yield from self._why(_child(passed, guard.test), False, depth)
+            if decisive and (not tested):
+                for guard in block[: block.index(inner)]:
+                    leaves = isinstance(guard, ast.If) and isinstance(guard.body[-1], _LEAVES)
+                    if leaves and (passed := self._latest(guard, statement)):
+                        yield from self._why(_child(passed, guard.test), False, depth)
 
     def _latest(self, node: ast.AST, before: Record) -> Record | None:
         earlier = (record for record in reversed(self.body.children) if record.number < before.number)
@@ -205,12 +206,13 @@ def _raised_here(error: BaseException, statement: Record) -> bool:
 def _path(outer: ast.AST, statement: ast.AST) -> list[tuple[Any, list[Any], Any]]:
     """From the outside in: each node around a statement, its block that leads there, and what is next."""
     for _, block in ast.iter_fields(outer):
-        for inner in block if isinstance(block, list) else ():
-            if inner is statement:
-                return [(outer, block, inner)]
-            is_compound = isinstance(inner, ast.stmt | ast.ExceptHandler | ast.match_case)
-            if is_compound and (rest := _path(inner, statement)):
-                return [(outer, block, inner), *rest]
+        if isinstance(block, list):
+            for inner in block:
+                if inner is statement:
+                    return [(outer, block, inner)]
+                is_compound = isinstance(inner, ast.stmt | ast.ExceptHandler | ast.match_case)
+                if is_compound and (rest := _path(inner, statement)):
+                    return [(outer, block, inner), *rest]
     return []
 
 
@@ -230,7 +232,9 @@ def _binds(node: ast.AST, name: str) -> bool:
 
 def _plainly(record: Record, truth: bool, depth: int) -> Reason:
     sides = list(_operands(record, record.node)) if isinstance(record.node, ast.Compare) else []
-    shown = [record] * (record.truth is None) + [side for side in sides if not _is_literal(side.node)]
+    shown = ([record] if record.truth is None else []) + [
+        side for side in sides if not _is_literal(side.node)
+    ]
     return Reason(depth, record, text_of(record), truth, inputs=[*shown, *_inputs(record)])
 
 

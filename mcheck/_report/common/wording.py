@@ -41,7 +41,7 @@ def shell_word(path: str) -> str:
 def count(number: int, noun: str) -> str:
     if number.bit_length() > 100:  # a count of schedules can have more digits than Python will print
         return f"over 10^{int((number.bit_length() - 1) * 0.30102)} {noun}s"
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
 def capped(lines: Sequence[str], most: int) -> list[str]:

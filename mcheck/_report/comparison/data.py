@@ -61,6 +61,8 @@ class Crossing:
 
 @dataclass
 class Comparison:
+    """The variants of one `mcheck bench`, and what each made of the others' counterexamples."""
+
     variants: list[Variant]
     crossings: list[Crossing] = field(default_factory=list)
     regressions: list[str] | None = None  # None without a baseline
@@ -102,9 +104,9 @@ class Comparison:
         results = [variant.result for variant in self.variants if variant.result is not None]
         undecided = any(found.verdict == "incomplete" for result in results for found in result.properties)
         return worst(
-            [Status.ERROR] * any(variant.error for variant in self.variants)
-            + [Status.FAILED] * bool(self.regressions)
-            + [Status.INCOMPLETE] * (undecided or self.interrupted)
+            ([Status.ERROR] if any(variant.error for variant in self.variants) else [])
+            + ([Status.FAILED] if self.regressions else [])
+            + ([Status.INCOMPLETE] if undecided or self.interrupted else [])
         )
 
 

@@ -43,9 +43,9 @@ def text(comparison: Comparison, paint: Paint, width: int) -> str:
     for crossing in comparison.crossings:
         lines += ["", paint(_title(crossing), "bold")]
         for who, why in _attempts(crossing):
-            lines += [f"  {paint(*who)}", *[f"    {paint(why)}"] * bool(why)]
+            lines += [f"  {paint(*who)}", *([f"    {paint(why)}"] if why else [])]
     remarks = [paint(*remark) for remark in _remarks(comparison)]
-    return "\n".join([*lines, *[""] * bool(remarks), *remarks])
+    return "\n".join([*lines, *([""] if remarks else []), *remarks])
 
 
 def markdown(comparison: Comparison) -> str:
@@ -54,7 +54,7 @@ def markdown(comparison: Comparison) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
     for crossing in comparison.crossings:
         lines += ["", f"**{_escaped(_title(crossing))}**", ""]
-        lines += [f"- {_escaped(who.text + f', {why}' * bool(why))}" for who, why in _attempts(crossing)]
+        lines += [f"- {_escaped(who.text + (f', {why}' if why else ''))}" for who, why in _attempts(crossing)]
     for remark in _remarks(comparison):
         lines += ["", f"> {_escaped(remark.text)}"]
     return "\n".join(lines)
@@ -91,7 +91,7 @@ def _cells(variant: Variant, names: Sequence[str]) -> list[_Cell]:
     properties = {found.name: found for found in result.properties}
     return [
         *(_verdict(properties[name]) if name in properties else _Cell("-") for name in names),
-        _Cell(f"{result.states:,}{'+' * bool(result.stopped)}"),
+        _Cell(f"{result.states:,}{'+' if result.stopped else ''}"),
         _figure(variant.seconds, 2, "s"),
         _figure([size / 2**20 for size in variant.memory], 0, "MB"),
     ]
@@ -112,7 +112,7 @@ def _verdict(found: PropertyResult) -> _Cell:
 def _figure(values: Sequence[float], digits: int, unit: str) -> _Cell:
     if not values:
         return _Cell("-")
-    spread = f" ({min(values):,.{digits}f}-{max(values):,.{digits}f})" * (len(values) > 1)
+    spread = f" ({min(values):,.{digits}f}-{max(values):,.{digits}f})" if len(values) > 1 else ""
     return _Cell(f"{statistics.median(values):,.{digits}f} {unit}{spread}")
 
 

@@ -32,7 +32,7 @@ class DrawingError(UsageError):
 def span(text: str, colour: str = INK, *, bold: bool = False) -> str:
     """Text for an HTML-like label."""
     if not text.strip():  # Graphviz rejects an element with nothing in it
-        return " " * bool(text)
+        return " " if text else ""
     # Graphviz expands \N and its like even here, and its parser trips on a bare "]".
     escaped = html.escape(inert(text)).replace("\\", "\\\\").replace("]", "&#93;")
     escaped = "&#160;" + escaped[1:] if text.startswith("  ") else escaped  # it would drop the first

@@ -100,7 +100,7 @@ def change_label(change: Change, width: int) -> str:
 
 def _edge_label(step: Step) -> str:
     fault = wording.is_fault(step)
-    title = "fault: " * fault + wording.step_title(step)
+    title = ("fault: " if fault else "") + wording.step_title(step)
     lines = g.paragraph(title, _WIDTH, g.FAULT if fault else g.BLUE, bold=True)
     notes = [*wording.choice_texts(step), *wording.event_texts(step)]
     lines += [line for note in wording.capped(notes, 6) for line in g.paragraph(note, _WIDTH, g.FAINT)]

@@ -45,16 +45,16 @@ def _refuse_if_large(graph: StateGraph) -> None:
     fits = [size for size in sizes if size <= MOST_DRAWN and graph.indptr[size] <= _MOST_DRAWN_EDGES]
     shallower = f"--max-depth {len(fits) - 1} ({count(fits[-1], 'state')})" if fits else "--max-depth"
     raise UsageError(
-        f"{graph.protocol} has {'at least ' * bool(graph.stopped)}{count(len(graph), 'state')} and "
+        f"{graph.protocol} has {'at least ' if graph.stopped else ''}{count(len(graph), 'state')} and "
         f"{count(len(graph.indices), 'edge')}, which is too many to draw. "
         f"Try {shallower} or smaller parameters, or export it as .dot, .graphml or .npz."
     )
 
 
 def summary(graph: StateGraph) -> str:
-    states = count(len(graph), "state") + " up to symmetry" * graph.symmetry
-    return f"{states}, {count(len(graph.indices), 'edge')}" + f", cut at {graph.stopped}" * bool(
-        graph.stopped
+    states = count(len(graph), "state") + (" up to symmetry" if graph.symmetry else "")
+    return f"{states}, {count(len(graph.indices), 'edge')}" + (
+        f", cut at {graph.stopped}" if graph.stopped else ""
     )
 
 
@@ -79,7 +79,10 @@ def graph_dot(graph: StateGraph) -> str:
     font = {"fontname": g.FONT, "fontsize": str(g.SIZE)}
     lines = g.paragraph(wording.protocol_title(graph.protocol, graph.params), 100, bold=True)
     key = g.span("initial", g.BLUE) + g.span(", end (double border), ") + g.span("violating", g.RED)
-    notes = [summary(graph), *["A box stands for every renaming of its identities."] * graph.symmetry]
+    notes = [
+        summary(graph),
+        *(["A box stands for every renaming of its identities."] if graph.symmetry else []),
+    ]
     title = g.table([*map(g.row, [*lines, *(g.span(note, g.FAINT) for note in notes), key, " "])])
     drawing = graphviz.Digraph(
         "states",

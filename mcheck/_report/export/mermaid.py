@@ -40,7 +40,7 @@ def mermaid_states(example: Counterexample) -> str:
     lines = [f's{index}["{label}"]' for index, label in enumerate(labels)]
     for index, step in enumerate(trace.steps):
         fault = wording.is_fault(step)
-        label = _text(["fault: " * fault + wording.step_title(step), *wording.choice_texts(step)])
+        label = _text([("fault: " if fault else "") + wording.step_title(step), *wording.choice_texts(step)])
         lines.append(f's{index} {"-.->" if fault else "-->"}|"{label}"| s{index + 1}')
     if trace.loop is not None:
         lines.append(f's{len(trace.steps)} ==>|"repeats for ever"| s{trace.loop}')
@@ -62,7 +62,7 @@ def mermaid_sequence(example: Counterexample) -> str:
         for row in group:
             lane, peer = lanes.get(row.lane, everyone), lanes.get(row.peer)
             text = ("" if row.kind == "reply" else f"{number}. ") + row.text
-            text += " [fault]" * (row.fault and row.kind != "arrival")
+            text += " [fault]" if row.fault and row.kind != "arrival" else ""
             if row.kind == "arrival":
                 text += "" if row.sent is None else f" (sent in {content.rows[row.sent].step})"
                 lines.append(f"{peer}{'--x' if row.lost else '-)'}{lane}: {_text([text])}")

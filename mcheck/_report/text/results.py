@@ -56,7 +56,7 @@ def headline(result: Result) -> str:
 
 
 def figures(result: Result) -> str:
-    parts = [count(result.states, "state") + " up to symmetry" * result.symmetry]
+    parts = [count(result.states, "state") + (" up to symmetry" if result.symmetry else "")]
     parts += [count(result.transitions, "transition"), f"depth {result.depth}"]
     if result.schedules is not None:
         parts.append(count(result.schedules, "schedule"))

@@ -48,10 +48,10 @@ def report(
         several_cut = outcome is Status.INCOMPLETE and len(band) > 1
         headline = "incomplete: stopped at a limit" if several_cut else text.headline(band[0])
         least, most = min(result.states for result in band), max(result.states for result in band)
-        states = f"{least:,} to " * (least != most) + wording.count(most, "state")
+        states = (f"{least:,} to " if least != most else "") + wording.count(most, "state")
         lines.append(
             f"{paint(label.ljust(width), 'bold')}  {paint(headline, text.STYLES[outcome])}  "
-            + paint(states + " up to symmetry" * band[0].symmetry, "dim")
+            + paint(states + (" up to symmetry" if band[0].symmetry else ""), "dim")
         )
         lines += [" " * (width + 2) + line for line in _details(band, paint)]
     assumed = list(dict.fromkeys(line for result in results for line in result.assumed))

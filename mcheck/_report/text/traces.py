@@ -42,7 +42,7 @@ def trace_lines(found: PropertyResult, paint: Paint = PLAIN) -> list[str]:
 
 def step_heading(step: Step, title: str, column: int, paint: Paint) -> str:
     fault = wording.is_fault(step)
-    title += " [fault]" * fault
+    title += " [fault]" if fault else ""
     where = " " * max(2, column + 2 - len(title)) + wording.place(step.source) if step.source else ""
     return paint(title, "fault" if fault else "bold") + paint(where, "dim")
 

@@ -79,8 +79,8 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
             rows[name] = new = {} if name in step.removed else dict(_rows(name, step.changes[name], 0))
             edits += [(inert(name), path, None) for path in old if path not in new]
             edits += [(inert(name), path, row) for path, row in new.items() if old.get(path) != row]
-        marks = ["the property is owed from here"] * (index == trace.owed_from)
-        marks += ["the loop starts here"] * (index == trace.loop)
+        marks = ["the property is owed from here"] if index == trace.owed_from else []
+        marks += ["the loop starts here"] if index == trace.loop else []
         if trace.loop is not None and index == len(trace.steps):
             marks.append(wording.loop_text(trace))
         notes = [*wording.choice_texts(step), *wording.event_texts(step)]

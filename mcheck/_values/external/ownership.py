@@ -46,6 +46,8 @@ def is_machinery(name: str, value: object) -> bool:
 
 
 class Ownership:
+    """Knows which code and classes count as the user's in one run. That includes an installed protocol's."""
+
     def __init__(self) -> None:
         self.files: set[str] = set()  # installed, and yet the protocol's own
         self._classes: dict[type, bool] = {}

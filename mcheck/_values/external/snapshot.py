@@ -136,7 +136,7 @@ class SnapshotGroup:
 
 
 class SnapshotSet:
-    """All the snapshots of one search."""
+    """All the snapshots of one run, in groups by how much it costs to compare them."""
 
     def __init__(self) -> None:
         self.objects, self.namespaces, self._big = SnapshotGroup(), SnapshotGroup(), SnapshotGroup()

@@ -218,16 +218,17 @@ class PurityAuditor:
             return None
         version = (outside.links + len(self._codec.constants), self.symmetric)
         codes = [code for key, code in report.codes.items() if self._cleared.get(key) != version]
-        for objects, reason in ((outside.shared, _SHARED), (particular, _PARTICULAR)) if codes else ():
-            holders, variables = outside.ways_to(objects)
-            for variable in variables:
-                for code, scope in self._suspects(codes).items():
-                    if line := line_that_names(variable, code, scope):
-                        return Refusal(f"uses {variable}, {reason}", line)
-            for key in holders:
-                if key in self._codec.outside and key in self._codec.known:
-                    name = self._codec.outside[key].partition(":")[2]
-                    return Refusal(f"runs in a state that refers to {name}, {reason}")
+        if codes:
+            for objects, reason in ((outside.shared, _SHARED), (particular, _PARTICULAR)):
+                holders, variables = outside.ways_to(objects)
+                for variable in variables:
+                    for code, scope in self._suspects(codes).items():
+                        if line := line_that_names(variable, code, scope):
+                            return Refusal(f"uses {variable}, {reason}", line)
+                for key in holders:
+                    if key in self._codec.outside and key in self._codec.known:
+                        name = self._codec.outside[key].partition(":")[2]
+                        return Refusal(f"runs in a state that refers to {name}, {reason}")
         self._cleared |= dict.fromkeys(report.codes, version)
         return None
 

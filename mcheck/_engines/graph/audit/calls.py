@@ -202,15 +202,17 @@ class CallMonitor:
         by_attribute = isinstance(cache, cached_property)
         if by_attribute and id(keys[0]) not in codec.outside and not self._is_frozen(keys[0]):
             return  # the answer becomes an attribute, and so part of the state
-        for key in keys if run.mode != "init" else ():
-            if id(key) not in codec.outside and immutable_term(codec, key) is None:
-                run.abort(
-                    Refusal(
-                        f"calls {name}, whose cache is keyed on a {type(key).__name__} that can change, "
-                        "so it would answer for another state. Remove the cache, or pass immutable values.",
-                        line,
+        if run.mode != "init":
+            for key in keys:
+                if id(key) not in codec.outside and immutable_term(codec, key) is None:
+                    run.abort(
+                        Refusal(
+                            f"calls {name}, whose cache is keyed on a {type(key).__name__} that can change, "
+                            "so it would answer for another state. Remove the cache, or pass immutable "
+                            "values.",
+                            line,
+                        )
                     )
-                )
         choices, record = len(run.widths), getattr(run, "record", Record())
         widest, named, record.widest, record.named = record.widest, record.named, 0, 0
 

@@ -34,6 +34,8 @@ class Incompatible(Exception):
 
 
 class MigratingImporter(Importer):
+    """Imports states of another version, and gives each paused process the key that this version would."""
+
     def __init__(self, compiled: Compiled, addresses: Addresses) -> None:
         super().__init__(compiled, addresses)
         self._positions: dict[tuple[int, Term, Term], Carried] = {}  # by slot, position before and step

@@ -71,11 +71,14 @@ def _locate(name: str, within: list[str] | None) -> tuple[str | None, list[str] 
     if isinstance(module := sys.modules.get(name), ModuleType):
         file, folders = vars(module).get("__file__"), vars(module).get("__path__")
         return file, None if folders is None else list(folders)
-    for finder in sys.meta_path if within or "." not in name else ():
-        with suppress(ImportError, AttributeError, KeyError, ValueError):
-            if spec := finder.find_spec(name, within):
-                folders = spec.submodule_search_locations
-                return spec.origin if spec.has_location else None, None if folders is None else list(folders)
+    if within or "." not in name:
+        for finder in sys.meta_path:
+            with suppress(ImportError, AttributeError, KeyError, ValueError):
+                if spec := finder.find_spec(name, within):
+                    folders = spec.submodule_search_locations
+                    return spec.origin if spec.has_location else None, None if folders is None else list(
+                        folders
+                    )
     return None, None
 
 

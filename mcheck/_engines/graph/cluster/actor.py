@@ -30,6 +30,8 @@ def _dismiss(thread: ThreadPoolExecutor, shard: Shard) -> None:
 
 
 class ShardActor:
+    """Passes the client's calls to a shard on its own thread, and exchanges states with the other actors."""
+
     def __init__(self, rank: int, count: int, options: Options) -> None:
         self._shard = Shard(rank, count, options)
         self._thread = ThreadPoolExecutor(1, "mcheck")

@@ -29,6 +29,8 @@ _CONNECTING, _GATHERING = 10, 60  # seconds to wait for the scheduler, and for i
 
 
 class WorkerPool:
+    """The Dask workers of one run, each with an actor that holds a shard."""
+
     def __init__(self, address: str, options: Options, shipment: Shipment) -> None:
         self._address, self._options, self._shipment = address, options, shipment
         self._members: list[Any] = []
@@ -146,10 +148,11 @@ class WorkerPool:
 
     def _dismiss(self) -> None:
         """Leave the user's workers as they were found. Our own are about to be ended."""
-        for member in self._members if self._options.scheduler else ():
-            with suppress(Exception):
-                member.halt().result(timeout=2)
-                member.serve(ShardCall("close")).result(timeout=_CONNECTING)
+        if self._options.scheduler:
+            for member in self._members:
+                with suppress(Exception):
+                    member.halt().result(timeout=2)
+                    member.serve(ShardCall("close")).result(timeout=_CONNECTING)
 
 
 async def _answer(call: Any) -> Any:

@@ -67,6 +67,8 @@ def _go_on(stop: str | None) -> None:
 
 
 class Shard:
+    """Stores and expands the states whose content hash falls to one worker. It is called through `do`."""
+
     def __init__(self, rank: int, count: int, options: Options) -> None:
         self.rank, self.count, self.limits = rank, count, Limits(options)
         self.inbox: list[Post] = []

@@ -53,6 +53,8 @@ def pack(cls: type, params: Mapping[str, Any], sources: Sources) -> Shipment:
 
 
 class _ModuleFinder:
+    """Imports the shipped modules from their source, in place of any that the worker has."""
+
     def __init__(self, modules: dict[str, Module]) -> None:
         self._modules = modules
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class ShardedStore(Store):
+    """A `Store` whose states are on the workers. Each method asks them all, and combines their answers."""
+
     is_local = False
 
     def __init__(self, pool: WorkerPool, session: Session, compiled: Compiled) -> None:
@@ -144,7 +146,7 @@ class ShardedStore(Store):
 
     def load(self, folder: Path, parts: Sequence[Part], levels: int, addresses: Addresses) -> str | None:
         if len(parts) != self._pool.size:
-            also = f"with --workers {len(parts)}, or " * (len(parts) > 1)
+            also = f"with --workers {len(parts)}, or " if len(parts) > 1 else ""
             raise UsageError(
                 f"The checkpoint in {folder} is not divided among {self._pool.size} workers. Resume it "
                 f"{also}without workers."

@@ -286,8 +286,9 @@ class Compiled:
         """The instances of a property or bound, with all that this state's domains call for."""
         for family in self.families:
             if family.rule.kind is not Kind.ACTION and group_name(family.rule) == name:
-                for probe in family.probes if not family.fixed and family not in self._dormant else ():
-                    self.core.holds(probe.step, state, before)
+                if not family.fixed and family not in self._dormant:
+                    for probe in family.probes:
+                        self.core.holds(probe.step, state, before)
                 yield from sorted(family.instances, key=Instance.order)
 
     def is_safety(self, name: str) -> bool:

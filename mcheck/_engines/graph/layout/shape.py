@@ -16,6 +16,8 @@ Attribute: TypeAlias = tuple[str, str]
 
 @dataclass(frozen=True)
 class Shape:
+    """The exceptions to the usual layout that a search has found it needs. It begins with none."""
+
     whole: frozenset[Attribute] = frozenset()  # one slot, not one for each key
     ordered: frozenset[Attribute] = frozenset()  # the order of its dicts is part of the state
     shared: frozenset[frozenset[Attribute]] = frozenset()  # groups in one slot, since they share objects

@@ -40,6 +40,8 @@ _MAX_ITEMS_AT_ONCE = 1_024
 
 
 class Slot:
+    """One position in a state's vector, with the terms that it has held, by their numbers."""
+
     __slots__ = ("cell", "index", "key", "member", "numbers", "terms", "values")
 
     def __init__(self, index: int, key: Term, cell: Cell, member: Any, default: Term) -> None:
@@ -101,6 +103,11 @@ class Cell:
 
 
 class Layout:
+    """Gives each attribute and key its slot, and each value its number there.
+
+    Both grow during a search, since values are not known until a step makes them.
+    """
+
     def __init__(
         self, core: Core, codec: Codec, shape: Shape, identities: list[Term] | None, hosts: Hosts
     ) -> None:
@@ -244,8 +251,9 @@ class Layout:
             if scan.used_before:
                 self.core.refine(scan.tag + 1, ~slot.index)
         self.version += 1
-        for listener in cell.listeners if is_item else ():
-            listener(slot)
+        if is_item:
+            for listener in cell.listeners:
+                listener(slot)
 
     def encode(self, cell: Cell, obj: Any, freezer: Freezer) -> Iterator[tuple[Slot, Term]]:
         """The slots that hold an attribute's value, with their terms. Other items are absent."""

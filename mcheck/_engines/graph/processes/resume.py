@@ -43,7 +43,7 @@ def is_position(term: Term) -> bool:
 
 
 class Segment(NamedTuple):
-    """An earlier step. As a term, it is a plain tuple."""
+    """An earlier step of a process, with all that is needed to take it again. A term holds it as a tuple."""
 
     tag: str
     facts: Term  # the state that it began in
@@ -142,7 +142,11 @@ class Replayed(Process):
                 del self._ledger.held[label]
 
     def _is_hidden_now(self) -> bool:
-        """Whether the key has only this step's inputs, so that an audit has to vary its orders again."""
+        """Whether the step being replayed came after the last pause at which the frames could be read.
+
+        The position then records what such a step was given, and not what it made of that. If the order of
+        a set changed its locals, no audit has seen the difference yet, so the order is varied here too.
+        """
         return bool(self._key[0] == "after" and len(self._history) - self._turn <= len(self._key) - 2)
 
     def _account(self) -> None:

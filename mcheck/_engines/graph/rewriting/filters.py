@@ -99,6 +99,8 @@ def _bind(target: ast.expr, value: Any, names: dict[Any, Any]) -> None:
 
 
 class Filter:
+    """The tests at the head of one loop, in a form that can be put to a member without running the loop."""
+
     def __init__(self, target: ast.expr, method: str, unsteady: set[str]) -> None:
         self.target = target
         self.method = method  # "keys" or "items", if the loop calls that

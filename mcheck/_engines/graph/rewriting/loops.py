@@ -27,10 +27,11 @@ def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
 def note_steadiness(test: Filter, function: Any) -> None:
     """A filter is steady if it captures only parameters that are never given another value."""
     steady = {parameter.arg for parameter in [*function.args.args, *function.args.kwonlyargs]}
-    for part in ast.walk(function) if test.reads <= steady else ():
-        if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
-            steady.discard(getattr(part, "id", ""))
-        steady -= {getattr(part, field, None) for field in ("name", "asname", "rest")}
+    if test.reads <= steady:
+        for part in ast.walk(function):
+            if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
+                steady.discard(getattr(part, "id", ""))
+            steady -= {getattr(part, field, None) for field in ("name", "asname", "rest")}
     test.steady = test.reads <= steady
 
 

@@ -62,6 +62,8 @@ def _pattern(target: ast.expr) -> tuple[Any, ...] | None:
 
 
 class Rewriter(Walker):
+    """Rewrites one file's syntax tree. Each `_on_` method handles one kind of node."""
+
     def __init__(self, plain: Iterable[CodeType], hooks: object, probes: object) -> None:
         super().__init__(hooks, probes)
         self._locals = {name for code in plain for name in (*code.co_varnames, *code.co_cellvars)}

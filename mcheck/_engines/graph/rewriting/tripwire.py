@@ -27,6 +27,8 @@ _MUTABLE = frozenset({list, dict, set, *VIEWS})
 
 
 class _Tripwire(Run):
+    """A run that ends as soon as the code does anything but compute from its arguments."""
+
     early = False  # whether it was new code that ended it
 
     def _trip(self) -> NoReturn:
@@ -72,7 +74,7 @@ def _identify(value: Any, codec: Codec, proxies: list[Any], depth: int) -> Term:
         return "method", *held
     if _is_proxy(value):
         proxies.append(value)
-        return "twin", id(value)
+        return "host", id(value)
     if id(value) in codec.outside:  # a step that changes it is refused
         return "outside", id(value)
     mutable = kind in _MUTABLE or (kind in codec.classes and not codec.classes[kind].frozen)

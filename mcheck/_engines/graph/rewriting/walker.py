@@ -27,6 +27,8 @@ def _at(node: N, place: Any) -> N:
 
 
 class Walker:
+    """The part of `Rewriter` that follows scopes and places the probes."""
+
     def __init__(self, hooks: object, probes: object) -> None:
         self.objects: dict[str, Any] = {}
         self._hooks, self._probes = self._stand_for(hooks), self._stand_for(probes)

@@ -56,24 +56,24 @@ class Growth:
         if levels and not violated:
             steps = len(levels) - 1
             notes.append(
-                f"no violation within {steps:,} step{'s' * (steps != 1)}; longer paths are unchecked"
+                f"no violation within {steps:,} step{'s' if steps != 1 else ''}; longer paths are unchecked"
             )
         if len(levels) > 3:
             factor = (levels[-1] / levels[-4]) ** (1 / 3)
             notes.append(
                 f"the last level had {levels[-1]:,} states; levels were growing {factor:.2f} times a step"
             )
-        parts = [
-            f"{name} ({_rounded(count):,} or more{', still gaining' * (count > self._earlier.get(name, 0))})"
-            for name, count in list(self._counts.items())[:3]
-            if count > 1
-        ]
+        parts = []
+        for name, count in list(self._counts.items())[:3]:
+            gaining = ", still gaining" if count > self._earlier.get(name, 0) else ""
+            if count > 1:
+                parts.append(f"{name} ({_rounded(count):,} or more{gaining})")
         if parts:
             endless = any(
                 count >= _NOTABLE and count > self._earlier.get(name, 0)
                 for name, count in self._counts.items()
             )
-            advice = ". If one has no end, bound it with require() or budget=" * endless
+            advice = ". If one has no end, bound it with require() or budget=" if endless else ""
             notes.append(f"the most values are in {', '.join(parts)}{advice}")
         return notes
 

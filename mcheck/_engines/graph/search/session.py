@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class Session:
+    """One protocol under one runner, with the shape that its searches have come to so far."""
+
     def __init__(self, runner: Runner, cls: type, params: Mapping[str, Any], limits: Limits) -> None:
         self.runner, self.cls, self.params, self.limits = runner, cls, params, limits
         self.shape = Shape()

@@ -29,7 +29,7 @@ def usage_of(compiled: Compiled) -> Usage:
     uninstrumented = sorted(
         {title for (title, _), stats in compiled.rule_stats.items() if stats.uninstrumented}
     )
-    atomic = ["each tool call is atomic"] * compiled.catalogue.has_processes
+    atomic = ["each tool call is atomic"] if compiled.catalogue.has_processes else []
     return Usage(
         _fired(compiled),
         [*atomic, *compiled.auditor.assumed(uninstrumented), *sorted(compiled.proxy_set.assumed)],

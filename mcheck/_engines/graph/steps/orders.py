@@ -29,6 +29,8 @@ _WATCHED = Trial(audited=True)
 
 
 class OrderAuditor:
+    """Answers a miss, and tests that the answer is repeatable and follows from no order or printed name."""
+
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
         self.layout = evaluator.layout
@@ -170,11 +172,12 @@ class OrderAuditor:
         self._credit = _SMALL_CREDIT if states <= _SMALL_STATES else _CREDIT
 
     def note_initial(self, facts: dict[Any, Any]) -> None:
-        for key, term in facts.items() if self.layout.identities else ():
-            keys = [key[3]] if key[0] == "item" else []
-            keys += [entry[1] for held in tagged(term, "dict") for entry in held[1]]
-            if any(tagged(("tuple", *keys), "id")):
-                self.layout.slot(key).cell.by_identity = True
+        if self.layout.identities:
+            for key, term in facts.items():
+                keys = [key[3]] if key[0] == "item" else []
+                keys += [entry[1] for held in tagged(term, "dict") for entry in held[1]]
+                if any(tagged(("tuple", *keys), "id")):
+                    self.layout.slot(key).cell.by_identity = True
 
     def assumed(self, uninstrumented: list[str]) -> list[str]:
         """What the audits could only sample."""

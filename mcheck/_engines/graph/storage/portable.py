@@ -24,6 +24,8 @@ _CHUNK = 1 << 18  # roughly the characters in one piece of words
 
 
 class _Encoder:
+    """Turns terms into JSON, and notes the constants that they mention."""
+
     def __init__(self) -> None:
         self.constants: set[str] = set()
         self.in_keys: set[str] = set()  # constants in the keys of positions, which are only ever compared
@@ -94,7 +96,7 @@ def state_from(compiled: Compiled, addresses: Addresses, data: dict[str, Any]) -
 
 
 class Exporter:
-    """Tells of the slots, values and instances that have appeared since it last did."""
+    """Writes the words for the slots, values and instances that have appeared since it last did."""
 
     def __init__(self, compiled: Compiled, addresses: Addresses) -> None:
         self._compiled, self._addresses = compiled, addresses
@@ -124,13 +126,14 @@ class Exporter:
             self._values[slot.index] = len(slot.terms)
         # The graph needs the instances of every level, also of those that the importer never expands.
         for family in self._compiled.families:
-            for position in family.guarded if family.rule.kind is Kind.ACTION else ():
-                known, key = family.known[position], (family.number, position)
-                if len(known) > self._offers.get(key, 0):
-                    yield from (
-                        ("offer", *key, term) for term in islice(known, self._offers.get(key, 0), None)
-                    )
-                    self._offers[key] = len(known)
+            if family.rule.kind is Kind.ACTION:
+                for position in family.guarded:
+                    known, key = family.known[position], (family.number, position)
+                    if len(known) > self._offers.get(key, 0):
+                        yield from (
+                            ("offer", *key, term) for term in islice(known, self._offers.get(key, 0), None)
+                        )
+                        self._offers[key] = len(known)
 
 
 class Importer:

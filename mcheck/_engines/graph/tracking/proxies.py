@@ -60,6 +60,8 @@ def _from_class(proxy: Any, name: str) -> Any:
 
 
 class _Attribute(Machinery):
+    """Loads an attribute from the state the first time that an execution reads it."""
+
     __slots__ = ("name",)
 
     def __init__(self, name: str) -> None:

@@ -110,11 +110,12 @@ class Tracked(Execution):
 
     def holds_twice(self, term: Term) -> bool:
         count = 0
-        for read in () if self.process else self.record.reads:
-            slot = self.layout.slots[~read if read < 0 else read]
-            held = slot.terms[self.vectors[read < 0][slot.index]]
-            if held is not ABSENT:
-                count += occurrences(("fact", *slot.key[3:], held), term)
+        if not self.process:
+            for read in self.record.reads:
+                slot = self.layout.slots[~read if read < 0 else read]
+                held = slot.terms[self.vectors[read < 0][slot.index]]
+                if held is not ABSENT:
+                    count += occurrences(("fact", *slot.key[3:], held), term)
         return count > 1
 
     def depend(self, scan: Scan, side: int) -> None:

@@ -169,15 +169,16 @@ class Execution(ValueRun):
 
     def compare_identity(self, one: object, other: object) -> None:
         """Equal immutable values come out of a state as one object, which need not be the one put in."""
-        for stored, given in () if self.trial.loose else ((one, other), (other, one)):
-            term = self.codec.known.get(id(stored))
-            if not term or term[0] in ("const", "id") or term == ("tuple",):
-                continue
-            if self.holds_twice(term) if one is other else immutable_term(self.codec, given) == (term,):
-                refuse(
-                    f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
-                    "contents of an immutable value. Use == or an index, or an Enum for constants."
-                )
+        if not self.trial.loose:
+            for stored, given in ((one, other), (other, one)):
+                term = self.codec.known.get(id(stored))
+                if not term or term[0] in ("const", "id") or term == ("tuple",):
+                    continue
+                if self.holds_twice(term) if one is other else immutable_term(self.codec, given) == (term,):
+                    refuse(
+                        f"compares two equal {type(one).__name__} values with `is`, but a state keeps only "
+                        "the contents of an immutable value. Use == or an index, or an Enum for constants."
+                    )
 
     def holds_twice(self, term: Term) -> bool:
         """Whether what has been read of the state has this value in several places."""

@@ -24,6 +24,8 @@ forwards_calls(__file__)
 
 
 class View(Machinery):
+    """Stands in front of a container that has a slot for each key, and loads only the keys that are used."""
+
     __slots__ = (
         "arranged", "arrivals", "cell", "changes", "escaped", "loaded", "real", "run", "scanned",
         "side", "whole",
@@ -151,6 +153,8 @@ class View(Machinery):
 
 
 class SetView(View):
+    """A view of a set."""
+
     __slots__ = ()
 
     def add(self, member: Any, /) -> None:
@@ -198,6 +202,8 @@ class SetView(View):
 
 
 class DictView(View):
+    """A view of a dict, a Counter or a defaultdict."""
+
     __slots__ = ()
 
     def keys_in_order(self, order_insensitive: bool) -> list[Any]:

@@ -15,6 +15,8 @@ class Label:
 
 
 class Assembler:
+    """Collects instructions, and fills in the targets of jumps once they are known."""
+
     def __init__(self) -> None:
         self.line = 0  # of the source, for the instructions that follow
         self.initial: list[Reference] = []  # what each register starts with

@@ -49,6 +49,8 @@ class _Template:
 
 
 class Constants:
+    """Makes the machine's copy of each constant once, and turns the machine's values back into objects."""
+
     def __init__(self, core: _native.Core, proxy_set: ProxySet) -> None:
         self.core = core
         self._codec, self._renames = proxy_set.layout.codec, bool(proxy_set.layout.identities)

@@ -27,6 +27,8 @@ _COMPARISONS = {"__lt__": "<", "__le__": "<=", "__gt__": ">", "__ge__": ">="}
 
 
 class Functions:
+    """Translates a function, a method or a constructor when the machine first calls it."""
+
     def __init__(self, constants: Constants, instruments: Instruments) -> None:
         self._constants, self._instruments = constants, instruments
 

@@ -31,6 +31,8 @@ def _unusual(owner: type, name: str) -> Untranslatable:
 
 
 class Members:
+    """Says what `obj.name` gives or does, for each kind of object that the machine has."""
+
     def __init__(self, constants: Constants, functions: Functions, slots: Slots) -> None:
         self._constants, self._functions, self._slots = constants, functions, slots
 

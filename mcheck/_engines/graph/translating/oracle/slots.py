@@ -24,6 +24,8 @@ _VIEWS = {
 
 
 class Slots:
+    """Tells the machine where a key is kept, and converts between its values and the numbers in slots."""
+
     def __init__(self, constants: Constants, proxy_set: ProxySet) -> None:
         self._constants, self._proxy_set, self._layout = constants, proxy_set, proxy_set.layout
         self._cells: list[Cell] = []  # by the machine's number for each attribute

@@ -74,6 +74,8 @@ def without_order(loop: Loop, new: dict[Variable, ast.expr]) -> Loop | None:
 
 
 class _Rewriter:
+    """Rewrites the body of a loop that only gathers results, so that its order cannot show."""
+
     def __init__(self, loop: Loop, new: dict[Variable, ast.expr]) -> None:
         self._loop, self._new = loop, new
         self.read: set[Variable] = set()

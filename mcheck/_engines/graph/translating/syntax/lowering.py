@@ -69,6 +69,8 @@ def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, others:
 
 
 class _Lowering:
+    """Lowers one function. A method that is named for a kind of node handles that kind."""
+
     def __init__(self, real: FunctionType, class_name: str) -> None:
         self.scopes = Scopes(real, class_name)
         unusual = ", or gives a built-in unusual arguments" if prelude.has(real) else ""

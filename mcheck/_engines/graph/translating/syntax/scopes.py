@@ -10,7 +10,6 @@ from typing import Any
 
 from mcheck._engines.graph.translating.syntax.tree import Bail, Function, Local, Loop, Variable, constant
 
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _GLOBAL: Any = object()
 
 

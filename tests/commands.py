@@ -1,3 +1,5 @@
+"""Fixtures that run the command line in a folder of its own."""
+
 import os
 import subprocess
 import sys
