@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
 from mcheck._runtime.errors import Abort, Disabled, ModelError, Refusal
-from mcheck._runtime.execution import Run, current
+from mcheck._runtime.execution import Run, current, enter
 from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import call_user_code, place, place_of, raising_line, user_traceback
 from mcheck._runtime.unwinding import stop_forcing
@@ -77,12 +77,12 @@ class Executor:
     ) -> tuple[Any, BaseException | None]:
         """The answer and the exception, which is Disabled if a guard failed. Other aborts are raised."""
         self.calls += 1
-        token, self._running = current.set(run), run
+        outer, self._running = enter(run), run
         try:
             answer, error = self._call(run, body, arguments)
         finally:
             self._running = None
-            current.reset(token)
+            enter(outer)
         error = run.aborted or error
         if (isinstance(error, Abort) and type(error) is not Disabled) or isinstance(error, Uncapturable):
             raise error

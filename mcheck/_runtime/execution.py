@@ -134,6 +134,17 @@ def branches(make_run: Callable[[list[int]], R], script: Iterable[int] = ()) -> 
 current: ContextVar[Run | None] = ContextVar("mcheck run", default=None)
 
 
+def enter(run: Run | None) -> Run | None:
+    """Make a run the current one, and give the one that was.
+
+    Go back by calling this again, and never by `ContextVar.reset`. If the garbage collector runs inside
+    that, and a finalizer reads the variable, CPython is left with a cached pointer to the old run.
+    """
+    outer = current.get()
+    current.set(run)
+    return outer
+
+
 def refuse(fact: str) -> NoReturn:
     """Raise a model error from inside the user's code, where `except Exception` cannot catch it."""
     run = current.get()

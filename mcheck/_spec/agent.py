@@ -124,7 +124,8 @@ class Behaviour:
                     if self.handlers.setdefault(message, name) != name:
                         raise ModelError(
                             f"{cls.__name__}.{name} ({place_of(method)}) handles {message.__name__}, and "
-                            f"so does {self.handlers[message]}. Keep one, or give both the same name to override."
+                            f"so does {self.handlers[message]}. Keep one, or give both the same name to "
+                            "override."
                         )
 
     def handler(self, message: object) -> str | None:

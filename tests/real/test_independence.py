@@ -61,7 +61,7 @@ class Sums(Protocol):
 
 def test_a_counterexample_that_only_the_hooks_cause_is_never_shown(monkeypatch):
     assert mcheck.verify(Sums)
-    monkeypatch.setattr(hooks, "each", lambda held, _: [*held, *held])
+    monkeypatch.setattr(hooks, "each", lambda held, _: held + held)
     with pytest.raises(ModelError, match="behaved differently when a counterexample to small"):
         mcheck.verify(Sums)
 

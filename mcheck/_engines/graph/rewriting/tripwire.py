@@ -15,7 +15,7 @@ from mcheck._engines.graph.rewriting.probes import Probes
 from mcheck._engines.graph.tracking.proxies import Binding, bind
 from mcheck._engines.graph.tracking.views import VIEWS
 from mcheck._runtime.errors import Abort
-from mcheck._runtime.execution import Run, current
+from mcheck._runtime.execution import Run, enter
 from mcheck._runtime.hosts import Host
 from mcheck._values.codec import Codec
 from mcheck._values.freeze import immutable_term
@@ -136,7 +136,7 @@ class CandidateTest:
         early = False
         for test in self._tests:
             run, copies = _Tripwire("property"), _Copies()
-            token = current.set(run)
+            outer = enter(run)
             try:
                 passes = test([*map(copies.of, self._values)], member)
                 if not passes and run.aborted is None and copies.are_untouched():
@@ -144,7 +144,7 @@ class CandidateTest:
             except (Exception, Abort):
                 pass
             finally:
-                current.reset(token)
+                enter(outer)
             early = early or run.early
         if early:
             self._doubts.append(member)
