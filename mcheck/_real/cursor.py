@@ -22,7 +22,8 @@ from mcheck._results.result import Choice
 from mcheck._runtime.errors import Disabled, ModelError
 from mcheck._runtime.execution import MAX_BRANCHES, TOO_MANY_BRANCHES, branches
 from mcheck._spec.kinds import Kind
-from mcheck._values.freeze import Uncapturable, uncapturable
+from mcheck._values.codec import Uncapturable
+from mcheck._values.freeze import uncapturable
 from mcheck._values.terms import without_order
 
 

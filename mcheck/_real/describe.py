@@ -8,7 +8,7 @@ import linecache
 import math
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,10 +23,12 @@ from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.rules import LEDGER, PROTOCOL, World
 from mcheck._spec.symmetric import Identity, Symmetric
-from mcheck._values.codec import Codec, is_constant
-from mcheck._values.freeze import Freezer, Uncapturable
+from mcheck._values.codec import Codec, Uncapturable, is_constant
+from mcheck._values.freeze import Freezer, is_captured
 from mcheck._values.recent import Recent, is_large
 from mcheck._values.terms import order_key
+
+CONSTANT = Name("<constant>")
 
 
 def source_at(line: tuple[str, int] | None) -> Source | None:
@@ -45,7 +47,9 @@ def _class_of(obj: object) -> type:
 class Describer:
     """Describes the values of one world. A host is spelt out in one place, and named in all others."""
 
-    def __init__(self, codec: Codec, world: World) -> None:
+    def __init__(self, codec: Codec, world: World, hidden: Container[int] = ()) -> None:
+        """`hidden` has the ids of objects to show as CONSTANT, and not by their contents."""
+        self._hidden = hidden
         self.codec = codec
         self.world = world
         self._waiting: set[int] = set()  # hosts that the state has yet to spell out
@@ -117,6 +121,8 @@ class Describer:
                 return Name(self.name(obj))
             self._waiting.remove(id(obj))
             return self._host(obj)
+        if id(obj) in self._hidden:
+            return CONSTANT
         if id(obj) in self._open:
             return Name("...")
         self._open.add(id(obj))
@@ -134,11 +140,11 @@ class Describer:
             return SetData(Name(repr(member)) for member in obj._members)
         if isinstance(obj, enum.Enum):
             return Name(f"{kind.__name__}.{obj.name}")
-        if kind in captures:
+        if is_captured(kind):
             saved = captures[kind].save(obj)
             held = saved if type(saved) is dict else {"contents": saved}
             return self._object(
-                kind.__name__, {k: v for k, v in held.items() if not str(k).startswith("_mc_")}
+                _class_of(obj).__name__, {k: v for k, v in held.items() if not str(k).startswith("_mc_")}
             )
         if isinstance(obj, tuple):
             names = getattr(kind, "_fields", None)
@@ -157,6 +163,8 @@ class Describer:
         if opaque or (is_standard(kind) and kind is not SimpleNamespace) or not self.codec.info(kind).base:
             return Name(re.sub(r" at 0x[0-9a-f]+", "", repr(obj)))
         held = {name: value for name, value in fields(obj).items() if not name.startswith("__pydantic")}
+        if (info := self.codec.info(kind)).frozen:
+            held = {name: value for name, value in held.items() if name not in info.cached}
         if dataclasses.is_dataclass(obj):
             held = {
                 field.name: held[field.name] for field in dataclasses.fields(obj) if field.name in held

@@ -15,9 +15,8 @@ from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import call_user_code, place, place_of, raising_line, user_traceback
 from mcheck._runtime.unwinding import stop_forcing
 from mcheck._runtime.watchdog import Watchdog
-from mcheck._values.codec import Codec
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.external.state import AsWritten, ExternalState
-from mcheck._values.freeze import Uncapturable
 
 
 def model_error(title: str, function: object, fact: str, line: tuple[str, int] | None = None) -> ModelError:

@@ -60,7 +60,7 @@ def named(model: Model, stepper: Stepper, step: Step) -> list[RuleInstance]:
     return [one for one in instances if _is_instance_of(step, *model.heading(one))]
 
 
-def same_values(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
-    """Whether two steps made the same choices, in any order."""
+def could_be_reordered(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
+    """Whether two steps made the same choices in another order, or one left a loop of choices earlier."""
     ours, theirs = (Counter((choice.label, show(choice.value)) for choice in side) for side in (saved, made))
-    return ours == theirs
+    return ours <= theirs or theirs <= ours

@@ -51,8 +51,10 @@ class Model:
     def starts(self, wanted: Sequence[Choice] | None = None) -> Iterator[list[Choice]]:
         """The choices that give each initial state, or each one that makes the `wanted` ones."""
         for run in branches(partial(self.new_run, "init", self.describer, wanted)):
-            if self.start(run) and (wanted is None or len(run.choices) == len(wanted)):
-                yield run.choices
+            if stepper := self.start(run):
+                stepper.close()
+                if wanted is None or len(run.choices) == len(wanted):
+                    yield run.choices
 
     @staticmethod
     def new_run(

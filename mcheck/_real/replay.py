@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from inspect import Parameter
-from typing import Any
+from typing import Any, NoReturn
 
 from mcheck._real.cursor import Cursor
-from mcheck._real.matching import compatible, differences, named, same_values
+from mcheck._real.hashing import steady_hashes
+from mcheck._real.matching import compatible, could_be_reordered, differences, named
 from mcheck._real.model import Model, as_written
 from mcheck._real.monitor import Obligations, PropertyMonitor, enabled_along
 from mcheck._real.parting import first_difference, why_not_taken, why_not_violated
@@ -61,9 +63,8 @@ def replay(
     in_full: bool = True,
 ) -> Replay:
     """`then` is given the route that was run. Without `in_full` the trace lacks the steps not taken."""
-    with as_written(cls, params) as model:
-        follower = _Follower(model, example)
-        breach = follower.search()
+    with as_written(cls, params) as model, ExitStack() as stack:
+        follower, breach = stack.enter_context(_followed(model, example))
         route = breach.route if breach else follower.furthest
         enabled = enabled_along(model, route) if in_full and follower.started else ()
         blank = follower.monitor.blank
@@ -92,17 +93,39 @@ def confirm(result: Result, cls: type, params: Mapping[str, Any], constants: Map
         return
     with as_written(cls, params, constants) as model:
         for example in examples:
-            follower = _Follower(model, example)
-            if follower.search():
-                continue
-            trace, error = trace_of(model, follower.furthest)
-            step, reason = (len(trace.steps), f"it raises {error!r}") if error else follower.parting(trace)
+            with _followed(model, example) as (follower, breach):
+                if breach:
+                    continue
+                trace, error = trace_of(model, follower.furthest)
+                step, reason = (
+                    (len(trace.steps), f"it raises {error!r}") if error else follower.parting(trace)
+                )
             raise ModelError(
                 f"{cls.__name__} behaved differently when a counterexample to {example.property.name} was "
                 f"run again on real objects{'' if step is None else f', at step {step}'}: {reason}. Does "
                 "the protocol depend on something outside its state, on object identity (`is`), or on the "
                 "order of a set or dict? If not, this is a bug in mcheck."
             )
+
+
+@contextmanager
+def _followed(model: Model, example: Counterexample) -> Iterator[tuple[_Follower, Breach | None]]:
+    """Follow a trace. Inside the block, its routes can be run again."""
+    trace, follower = example.trace(), _Follower(model, example)
+    has_choices = trace.initial_choices or any(step.choices for step in trace.steps)
+    breach, failure = None, None
+    try:
+        breach = follower.search()
+    except ModelError as error:
+        failure = error
+    if has_choices and (hashes := steady_hashes(model.executor.codec)):
+        with hashes:
+            follower = _Follower(model, example)
+            yield follower, follower.search()
+    elif failure:
+        raise failure
+    else:
+        yield follower, breach
 
 
 class _Follower:
@@ -123,6 +146,7 @@ class _Follower:
         self._saved_states = self.saved.states()
         self._breach: Breach | None = None
         self._late: Breach | None = None  # a missed bound, kept while the rest of the trace may yet say more
+        self._may_stutter = self.monitor.blank.kind is not Kind.EVENTUALLY
         self._seen: set[Hashable] = set()
 
     def search(self) -> Breach | None:
@@ -146,7 +170,7 @@ class _Follower:
         for choices in self.model.starts(saved):
             exact.append(choices)
             yield choices
-            if len(saved) < 2 or self._is_as_saved(self.model.after(Route(choices)), 0):
+            if not saved or self._is_as_saved(self.model.after(Route(choices)), 0):
                 return
         for choices in self.model.starts():
             fits = not exact and compatible(saved, choices)
@@ -206,7 +230,10 @@ class _Follower:
         `choose` in a loop over a set may come in another order, so it is also any that gives the same state.
         """
         step, depth = self.saved.steps[index], cursor.depth
-        may_be_shuffled = len(step.choices) > 1 and self._is_as_saved(cursor.objects, index)
+        may_be_shuffled = bool(step.choices) and self._is_as_saved(cursor.objects, index)
+
+        # A step may change what no state records, such as a flag inside an extension module.
+        take = cursor.outcomes if self._may_stutter and not step.changes else cursor.moves
 
         def arrived() -> bool:
             if cursor.route.raises or step.error:
@@ -216,7 +243,7 @@ class _Follower:
         for instance in named(self.model, cursor.objects, step):
             exact, settled = [], not may_be_shuffled
             cursor.go_back(depth)
-            for outcome in cursor.moves(instance, step.choices):
+            for outcome in take(instance, step.choices):
                 cursor.follow(outcome)
                 exact.append(outcome.move.choices)
                 settled = settled or (not instance.rule.process and arrived())  # a process also has locals
@@ -228,13 +255,11 @@ class _Follower:
                 fits = not exact and compatible(step.choices, outcome.move.choices)
                 if fits or (may_be_shuffled and outcome.move.choices not in exact):
                     cursor.follow(outcome)
-                    is_reordering = not instance.rule.process or same_values(
-                        step.choices, outcome.move.choices
-                    )
-                    if fits or (is_reordering and arrived()):
+                    is_reordering = could_be_reordered(step.choices, outcome.move.choices)
+                    if fits or ((is_reordering or not instance.rule.process) and arrived()):
                         yield
 
-    def _give_up(self) -> Breach:
+    def _give_up(self) -> NoReturn:
         raise ModelError(
             f"{self.model.cls.__name__} went round the trace's loop {_MOST_ROUNDS} times and never "
             "came back to a state, so it may or may not go on for ever. Does a counter keep growing?"

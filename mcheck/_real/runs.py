@@ -15,8 +15,8 @@ from mcheck._runtime.hosts import Host
 from mcheck._runtime.process import Request
 from mcheck._spec.calls import ARRIVES, REQUEST_LOST
 from mcheck._spec.symmetric import Symmetric
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import Freezer, Uncapturable, immutable_term
+from mcheck._values.codec import Codec, Uncapturable
+from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.loose import SETS
 from mcheck._values.terms import order_key
 from mcheck._values.thaw import deep_copy

@@ -16,7 +16,7 @@ from mcheck._real.runs import RecordingRun, RepeatingRun, ValueRun
 from mcheck._results.result import Choice, Explanation, Source
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import Run
-from mcheck._runtime.hosts import fields
+from mcheck._runtime.hosts import fields, own_dict
 from mcheck._runtime.places import raising_line
 from mcheck._spec.network import Network
 from mcheck._spec.rules import Computed, Keys, Ledger, Rule, World
@@ -63,6 +63,8 @@ class Stepper:
     def close(self) -> None:
         for process in reversed(self.world.processes.values()):
             process.abandon()
+        for host in self.by_term.values():
+            self.executor.codec.remove_host(host, own_dict(host))
 
     def _execute(
         self, run: Run, body: Callable[..., Any], instance: RuleInstance

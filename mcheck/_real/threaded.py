@@ -8,7 +8,7 @@ from copy import copy
 from types import FrameType
 from typing import Any, TypeVar
 
-from mcheck._real.runs import ValueRun
+from mcheck._real.runs import RecordingRun, ValueRun
 from mcheck._runtime.errors import Abandoned, Disabled
 from mcheck._runtime.execution import Run, current
 from mcheck._runtime.handoff import Handoff
@@ -151,7 +151,8 @@ class Threaded(Process):
         return self._watch is not None and self._watch.stop()
 
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
-        self._stack = frame and stack_of(self, frame, operands, self._context)
+        if frame and isinstance(self.run, RecordingRun):  # only those runs are ever asked where they stand
+            self._stack = stack_of(self, frame, operands, self._context)
         if here := position_of(StackFreezer(self._codec, None), self._stack):
             self._last_seen, self._steps_since = here, 0
         else:

@@ -88,3 +88,15 @@ def show(value: Data) -> str:
             return f"({items},)" if len(value) == 1 else f"({items})"
         return f"[{items}]"
     return repr(value)
+
+
+def canonical(value: Data) -> str:
+    """Text that is the same for two values that differ at most in the order of their dicts and sets."""
+    if isinstance(value, dict):
+        pairs = value.pairs if isinstance(value, MapData) else value.items()
+        parts = sorted([f"{canonical(key)}:{canonical(item)}" for key, item in pairs])
+        return f"{getattr(value, 'type_name', '')}{{{','.join(parts)}}}"
+    if isinstance(value, list):
+        items = list(map(canonical, value))
+        return f"{type(value).__name__[0]}[{','.join(sorted(items) if type(value) is SetData else items)}]"
+    return str(value) if type(value) is Name else repr(value)

@@ -23,6 +23,10 @@ MAX_BRANCHES = 100_000  # of one step in one state
 TOO_MANY_BRANCHES = (
     f"has more than {MAX_BRANCHES:,} branches in one state. Choose among a few typical values."
 )
+SKIPPED_A_CHOICE = (
+    "called choose() or a tool when it first ran, and did not when it ran again in the same state. Is that "
+    "call inside something cached? Remove the cache, or keep it in the state."
+)
 MAX_CHOICES = 1_000  # calls of `choose` on one branch
 _PATIENCE = 50  # times that an abort may be swallowed before the code is forced out
 
@@ -69,6 +73,11 @@ class Run:
         if turn == len(self.script):
             self.script.append(0)
         return min(self.script[turn], len(options) - 1)
+
+    @property
+    def skipped_a_choice(self) -> bool:
+        """Whether it ended without coming to a choice that an earlier run of the same code made."""
+        return len(self.widths) < len(self.script)
 
     def next_script(self) -> list[int] | None:
         """The choices of the next branch, or None after the last."""

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import copyreg
 import enum
-import re
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property
-from itertools import count
 from struct import calcsize
 from types import CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from mcheck._runtime.hosts import fields, slot_names
-from mcheck._runtime.origins import is_standard, origin
-from mcheck._runtime.stored import stored_as, stored_name
+from mcheck._runtime.hosts import slot_names
+from mcheck._runtime.origins import is_standard, is_users_module, origin
+from mcheck._runtime.stored import stored_name
 from mcheck._values.recent import Recent
 from mcheck._values.terms import Term
 
@@ -32,7 +30,9 @@ class ClassInfo(NamedTuple):
     term: Term
     base: type | None
     frozen: bool
-    derived: frozenset[str]  # cached properties of a frozen class, which are no part of its contents
+    cached: frozenset[str]  # the names of its cached properties
+    is_users: bool
+    finalised: bool  # whether the user's code gives it a `__del__`
 
 
 def _python_base(cls: type) -> type | None:
@@ -118,7 +118,8 @@ class Codec:
         self.hosts[id(host)] = ("host", key)
 
     def remove_host(self, host: object, namespace: dict[str, Any]) -> None:
-        del self.hosts[id(host)], self._hosts[id(host)]
+        self.hosts.pop(id(host), None)
+        self._hosts.pop(id(host), None)
         self.namespaces.pop(id(namespace), None)
 
     def info(self, cls: Any) -> ClassInfo:
@@ -130,8 +131,10 @@ class Codec:
                 base = None  # such classes cache what they compute in private fields
             frozen = _is_frozen(cls, base)
             members = {name: value for parent in cls.__mro__ for name, value in vars(parent).items()}
-            derived = [name for name, value in members.items() if frozen and type(value) is cached_property]
-            self.classes[cls] = ClassInfo(self.constant(cls), base, frozen, frozenset(derived))
+            cached = frozenset(name for name, value in members.items() if type(value) is cached_property)
+            own = [parent for parent in cls.__mro__ if is_users_module(parent.__module__)]
+            finalised = any("__del__" in vars(parent) for parent in own)
+            self.classes[cls] = ClassInfo(self.constant(cls), base, frozen, cached, bool(own), finalised)
         return self.classes[cls]
 
 
@@ -144,35 +147,6 @@ def is_constant(obj: object) -> bool:
         or obj is NotImplemented
         or (logging is not None and isinstance(obj, logging.Logger))
     )
-
-
-def reduce_error(obj: Any) -> tuple[Any, ...] | None:
-    """A recipe for an exception. Python's own calls the class with `args`, which few subclasses allow."""
-    cls = type(obj)
-    if not issubclass(cls, BaseException) or not all(map(_is_built_in, (cls.__reduce__, cls.__reduce_ex__))):
-        return None
-    _, arguments, state = (*obj.__reduce__(), None)[:3]
-    cause = {"__cause__": obj.__cause__} if obj.__cause__ is not None else {}
-    return _rebuild_error, (cls, arguments), {**(state or {}), **fields(obj), **cause} or None
-
-
-def _is_built_in(method: object) -> bool:
-    return getattr(getattr(method, "__objclass__", None), "__module__", None) == "builtins"
-
-
-@stored_as("mcheck._compile.values.codec:_rebuild_error")
-def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
-    base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
-    error = base.__new__(cls, *arguments)
-    base.__init__(error, *arguments)
-    return error
-
-
-def reduce_count(obj: Any) -> tuple[Any, ...] | None:
-    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
-    if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
-        return count, tuple(map(int, numbers[1].split(",")))
-    return None
 
 
 def is_closure(function: Any) -> bool:
@@ -196,3 +170,7 @@ def plain_name(obj: Any) -> str:
     if isinstance(getattr(obj, "__qualname__", None), str):
         return f"{getattr(obj, '__module__', None) or 'builtins'}:{obj.__qualname__}"
     return f"{type(obj).__name__}:{getattr(obj, 'name', '')}"
+
+
+class Uncapturable(Exception):
+    """A value cannot be part of a state. The text goes on from "it holds"."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copyreg
 import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
@@ -18,6 +17,7 @@ from types import (
     SimpleNamespace,
 )
 from typing import Any
+from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
 
 from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
@@ -25,9 +25,10 @@ from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity, Symmetric
-from mcheck._values.codec import ClassInfo, Codec, is_closure, is_constant, reduce_count, reduce_error
+from mcheck._values.codec import ClassInfo, Codec, Uncapturable, is_closure, is_constant
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE, is_large
+from mcheck._values.recipes import recipe_for
 from mcheck._values.terms import ABSENT, Carried, Term, normalise
 
 MAX_NESTING = 100
@@ -47,10 +48,6 @@ ASYNCIO_OBJECT = (
 )
 
 
-class Uncapturable(Exception):
-    """A value cannot be part of a state. The text goes on from "it holds"."""
-
-
 class Attributes(dict[tuple[Term, str], Any]):
     """The values of several attributes that share objects, by (host key's term, name)."""
 
@@ -59,8 +56,23 @@ class Freezer:
     """Freezes the values of one state, and notices mutable objects that two of them share."""
 
     __slots__ = (
-        "_depth", "_made", "_namespaces", "_nodes", "_numbers", "_ordered", "_owner", "_repeated",
-        "_size", "alive", "clashes", "codec", "kept", "refers", "seen",
+        "_changing",
+        "_depth",
+        "_made",
+        "_namespaces",
+        "_nodes",
+        "_numbers",
+        "_ordered",
+        "_owner",
+        "_repeated",
+        "_size",
+        "alive",
+        "caches",
+        "clashes",
+        "codec",
+        "kept",
+        "refers",
+        "seen",
     )  # fmt: skip
 
     def __init__(self, codec: Codec) -> None:
@@ -70,6 +82,8 @@ class Freezer:
         self.refers = False  # whether a host was met
         self.kept: dict[int, Any] | None = None  # when copying: the objects to refer to, by id
         self.alive: list[object] = []
+        self.caches = True  # whether cached properties are part of the term
+        self._changing = 0  # how often a mutable object or a host has been met
         self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
         self._repeated: set[int] = set()
         self._numbers: dict[int, int] | None = None
@@ -131,6 +145,20 @@ class Freezer:
             raise Uncapturable(_TOO_LARGE)
         return self._terms(items)
 
+    def _keys(self, keys: Any, container: Any) -> list[Term]:
+        """A thawed set or dict would find a member again that the real one has lost."""
+        changing, terms = self._changing, self._all(keys)
+        if self._changing > changing and type(container) in (set, frozenset, dict):
+            as_filed = set(container)  # with the hashes that they had when they were put in
+            for key in keys:
+                if key not in as_filed:
+                    raise Uncapturable(
+                        f"a {type(container).__name__} with a {type(key).__name__} whose hash has changed "
+                        "since it was put in, so Python no longer finds it there. Take it out before "
+                        "changing it, or hash only what never changes"
+                    )
+        return terms
+
     def _terms(self, items: Any) -> list[Term]:
         if len(items) > LARGE and _OWN_TERMS.issuperset(map(type, items)):
             return list(items)
@@ -143,6 +171,7 @@ class Freezer:
 
     def _mutable(self, obj: object, build: Callable[[Any], Term]) -> Term:
         key = id(obj)
+        self._changing += 1
         if key in self.codec.outside:
             return self.codec.constant(obj, self.codec.outside[key])
         if self.kept and key in self.kept:
@@ -171,14 +200,15 @@ class Freezer:
             return (kind.__name__, *self._all(obj if type(obj) is kind else list(kind.__iter__(obj))))
         if issubclass(kind, set | frozenset):
             kind = set if issubclass(kind, set) else frozenset
-            return (kind.__name__, _bag(self._all(obj if type(obj) is kind else list(kind.__iter__(obj)))))
+            members = obj if type(obj) is kind else list(kind.__iter__(obj))
+            return (kind.__name__, _bag(self._keys(members, obj)))
         if kind is deque:
             return ("deque", obj.maxlen, *self._all(list(deque.__iter__(obj))))
         if kind is defaultdict:
             return ("defaultdict", self.term(obj.default_factory), self._contents(obj, dict))
         if not issubclass(kind, dict):
             return self.term(kind.__getnewargs__(obj)[0])
-        keys = self._all(kind.keys(obj))
+        keys = self._keys(kind.keys(obj), obj)
         pairs = list(zip(repeat(":"), keys, self._terms(kind.values(obj))))
         if self._ordered or kind is OrderedDict:
             return ("OrderedDict" if kind is OrderedDict else "ordered", *pairs)
@@ -204,6 +234,7 @@ class Freezer:
             return obj
         if issubclass(kind, Host):
             self.refers = True
+            self._changing += 1
             if self.kept is not None:
                 self.kept[id(obj)] = obj
                 return ("kept", id(obj))
@@ -211,9 +242,7 @@ class Freezer:
                 return codec.hosts[id(obj)]
             if not issubclass(kind, Protocol):  # a copy of the protocol, or another one, is plain data
                 raise Uncapturable(f"a {kind.__name__} that __init__ did not make. Keep plain data instead")
-        if kind.__module__ == "sqlite3" and kind not in captures:
-            import mcheck._values.sqlite  # noqa: F401
-        if kind in captures:
+        if is_captured(kind):
             return self._mutable(obj, self._saved)
         if kind not in codec.classes and (term := self._special(obj, kind)):
             return term
@@ -256,10 +285,12 @@ class Freezer:
 
     def _function(self, function: Any) -> Term:
         """A closure made by the protocol holds state like any object. Other functions are constants."""
-        code = function.__code__
-        made_here = is_closure(function) and id(function) not in self.codec.outside
-        if not made_here:
+        if not is_closure(function) or id(function) in self.codec.outside:
             return self.codec.constant(function)
+        return self._mutable(function, self._closure) if function.__closure__ else self._closure(function)
+
+    def _closure(self, function: Any) -> Term:
+        code = function.__code__
         parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)
         scope = self.codec.constant(function.__globals__, f"globals:{function.__module__}")
         attributes = self.term(tuple(vars(function).items()))
@@ -307,23 +338,42 @@ class Freezer:
             if id(own) in self.seen:
                 raise Uncapturable(_NAMESPACE)
             self._namespaces.add(id(own))
-        for name in info.derived:
-            held.pop(name, None)
         if "__pydantic_fields_set__" in held:
             held["__pydantic_fields_set__"] = frozenset(held["__pydantic_fields_set__"])
-        names = list(held)
-        self.codec.orders.setdefault((info.term, frozenset(names)), names)
+        changing = self._changing
         contents = self._contents(obj, info.base) if info.base not in (object, SimpleNamespace) else None
-        return (
-            "object",
-            info.term,
-            contents,
-            frozenset([(":", name, self.term(held[name])) for name in names]),
-        )
+        terms = {name: self.term(value) for name, value in held.items() if name not in info.cached}
+        if (info.finalised and self._changing > changing) or (
+            getweakrefcount(obj) and info.is_users and _has_finalizer(obj)
+        ):
+            raise Uncapturable(
+                f"a {type(obj).__name__} with a finaliser, which would run for each copy of the state. Do that "
+                "work in a method that a step calls"
+            )
+        # What an immutable value has cached can be worked out again. Elsewhere it may be out of date.
+        if info.cached and self.caches and not (info.frozen and self._changing == changing):
+            terms = {name: terms[name] if name in terms else self.term(held[name]) for name in held}
+        self.codec.orders.setdefault((info.term, frozenset(terms)), list(terms))
+        return ("object", info.term, contents, frozenset([(":", *pair) for pair in terms.items()]))
 
     def _reduced(self, obj: Any) -> Term:
-        recipe = self._once(_recipe, obj)
+        recipe = self._once(recipe_for, obj)
         return self.codec.constant(obj) if recipe is None else ("reduced", *self._all(recipe))
+
+
+def is_captured(cls: type) -> bool:
+    """Whether a class is saved and restored by functions in `captures`."""
+    if cls.__module__ == "sqlite3" and cls not in captures:
+        import mcheck._values.sqlite  # noqa: F401
+    return cls in captures
+
+
+def _has_finalizer(obj: object) -> bool:
+    return any(
+        type(getattr(ref, "__callback__", None)) is finalize
+        for ref in getweakrefs(obj)
+        if type(ref) is ReferenceType
+    )
 
 
 def _save(obj: Any) -> Any:
@@ -333,23 +383,6 @@ def _save(obj: Any) -> Any:
         raise Uncapturable(str(error)) from None
     except Exception as error:
         raise Uncapturable(f"a {type(obj).__name__} whose save= raised {error!r}") from None
-
-
-def _recipe(obj: Any) -> tuple[Any, ...] | None:
-    """How pickle would rebuild an object, or None if it would go by its name."""
-    try:
-        reducer = copyreg.dispatch_table.get(type(obj))
-        # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
-        recipe = reduce_error(obj) or reduce_count(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(4))
-    except Exception:
-        raise Uncapturable(
-            f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
-            "it out of the state, or say how to save and restore it with mcheck.capture()"
-        ) from None
-    if isinstance(recipe, str):
-        return None
-    build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
-    return build, arguments, state, tuple(items or ()), tuple(pairs or ())
 
 
 def check_size(name: str, term: Term) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
+from itertools import islice
 from typing import Any, TypeAlias
 
 Term: TypeAlias = Any
@@ -61,6 +62,18 @@ def tagged(term: Term, tag: str) -> Iterator[Term]:
             yield part
         elif isinstance(part, tuple | frozenset):
             pending += part
+
+
+def kinds_in(term: Term) -> set[Term]:
+    """The tags and constants in a term, which say what classes its value is made of."""
+    kinds, pending = set(), [term]
+    while pending:
+        part = pending.pop()
+        if type(part) is tuple:
+            kinds.add(part if part[0] == "const" else part[0])
+        if type(part) in (tuple, frozenset):
+            pending += islice(part, 20)
+    return kinds
 
 
 def occurrences(term: Term, part: Term) -> int:

@@ -6,10 +6,12 @@ import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial, update_wrapper
+from itertools import chain
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from mcheck._runtime.hosts import slot_names
+from mcheck._runtime.hosts import own_dict, slot_names
 from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Symmetric, identity
@@ -18,7 +20,7 @@ from mcheck._values.codec import Codec
 from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
-from mcheck._values.terms import ABSENT, Term, order_key
+from mcheck._values.terms import ABSENT, Term, order_key, tagged
 
 T = TypeVar("T")
 _FILLED_LATER = {"list": list, "set": set, "dict": dict, "ordered": dict, "OrderedDict": OrderedDict}
@@ -36,7 +38,7 @@ class _Built(NamedTuple):
 class Thawer:
     """Builds fresh mutable objects, and reuses immutable ones."""
 
-    __slots__ = ("_built", "_nodes", "arrange", "codec", "fresh", "hosts", "loose", "sets")
+    __slots__ = ("_built", "_nodes", "_unfilled", "arrange", "codec", "fresh", "hosts", "loose", "sets")
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class Thawer:
         self.sets = False
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
+        self._unfilled: list[tuple[CellType, Term]] | None = None  # the cells of a function yet to be made
 
     def thaw(self, term: Term, number: int | None = None) -> Any:
         """`number` is that of the shared object being built, which its own members may refer to."""
@@ -208,15 +211,28 @@ class Thawer:
 
     def _cell(self, term: Term, number: int | None) -> Any:
         cell = self._new(CellType(), number)
-        if term[1] != ABSENT:
+        if term[1] != ABSENT and self._unfilled is not None:
+            self._unfilled.append((cell, term[1]))
+        elif term[1] != ABSENT:
             cell.cell_contents = self.thaw(term[1])
         return cell
 
-    def _function(self, term: Term, _: object) -> Any:
-        code, scope, defaults, keywords, closure, attributes = map(self.thaw, term[1:])
-        function = note_made(FunctionType(code, scope, None, defaults, closure))
-        function.__kwdefaults__ = dict(keywords) or None
-        vars(function).update(attributes)
+    def _function(self, term: Term, number: int | None) -> Any:
+        _, code, scope, defaults, keywords, closure, attributes = term
+        unfilled = self._unfilled = []
+        cells, self._unfilled = self.thaw(closure), None
+        function = note_made(FunctionType(self.thaw(code), self.thaw(scope), None, None, cells))
+        if cells:
+            self._new(function, number)
+        for cell, contents in unfilled:
+            cell.cell_contents = self.thaw(contents)
+        function.__defaults__, function.__kwdefaults__ = (
+            self.thaw(defaults),
+            dict(self.thaw(keywords)) or None,
+        )
+        vars(function).update(self.thaw(attributes))
+        if wrapped := vars(function).get("__wrapped__"):
+            update_wrapper(function, wrapped, updated=())
         return function
 
     def _saved(self, term: Term, number: int | None) -> Any:
@@ -232,22 +248,30 @@ class Thawer:
         if not info.frozen:
             self._new(obj, number)
         held = {name: value for _, name, value in bag}
-        slots = slot_names(cls)
-        for name in self.codec.orders.get((class_term, frozenset(held))) or sorted(held):
+        slots, names = slot_names(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
+        if number is not None and cls.__hash__ not in (None, object.__hash__):
+            # A set that one of its attributes leads to may hold it, and will ask for its hash.
+            for name in names:
+                if name != "__dict__" and not any(tagged(held[name], "ref")):
+                    put = partial(object.__setattr__, obj) if name in slots else own_dict(obj).__setitem__
+                    put(name, self.thaw(held[name]))
+        for name in names:
             value = self.thaw(held[name])
             if name == "__dict__":
                 object.__setattr__(obj, name, obj)
             elif name in slots:
                 object.__setattr__(obj, name, set(value) if name == "__pydantic_fields_set__" else value)
             else:
-                object.__getattribute__(obj, "__dict__")[name] = value
+                attributes = object.__getattribute__(obj, "__dict__")
+                attributes.pop(name, None)
+                attributes[name] = value
         return obj if by_value or contents is None else self._fill(obj, contents)
 
     def _reduced(self, term: Term, number: int | None) -> Any:
         obj = self.thaw(term[1])(*self.thaw(term[2]))
         if not self.codec.info(type(obj)).frozen:
             self._new(obj, number)
-        state, items, pairs = map(self.thaw, term[3:])
+        state, items, pairs, *added = map(self.thaw, term[3:])
         if state is not None and hasattr(obj, "__setstate__"):
             obj.__setstate__(state)
         elif state is not None:
@@ -258,6 +282,8 @@ class Thawer:
             obj.append(item)
         for key, value in pairs:
             obj[key] = value
+        for name, value in chain(*added):
+            object.__setattr__(obj, name, value)
         return obj
 
 

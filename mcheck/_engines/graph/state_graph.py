@@ -9,17 +9,13 @@ from typing import Any
 import numpy as np
 
 from mcheck._engines.graph.audit.runner import Runner
-from mcheck._engines.graph.compiling.compiled import Compiled
+from mcheck._engines.graph.compiling.decoding import decode
 from mcheck._engines.graph.search.paths import culprit
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
-from mcheck._engines.graph.tracking.tracked import Tracked
-from mcheck._engines.graph.tracking.trials import RECORDED, Record
 from mcheck._engines.limits import INTERRUPTED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
-from mcheck._real.describe import Describer
-from mcheck._results.data import Data
 from mcheck._results.graph import StateGraph
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.protocol import all_params
@@ -83,27 +79,5 @@ def _arrays(search: Search) -> StateGraph:
         initial=depth == 0,
         end=np.frombuffer(ends, np.bool_)[stored],
         violating=violating,
-        _state=lambda index: _decode(compiled, core.state(int(stored[index]))),
+        _state=lambda index: decode(compiled, core.state(int(stored[index]))),
     )
-
-
-class _Looking(Tracked):
-    """Describing a state may call the user's `__repr__`, which needs no audit."""
-
-    def reach_new_code(self) -> bool:
-        return False
-
-
-def _decode(compiled: Compiled, state: bytes) -> dict[str, Data]:
-    """A vector as the attributes that a trace would show."""
-    compiled.evaluator.enter(state)
-    run = _Looking("property", (), compiled.proxy_set, compiled.evaluator.vectors, RECORDED, Record())
-    try:
-        shown, error = compiled.runner.execute(
-            run, Describer(compiled.runner.codec, compiled.proxy_set.world).state
-        )
-    finally:
-        run.release()
-    if error:
-        raise error
-    return shown  # type: ignore[no-any-return]

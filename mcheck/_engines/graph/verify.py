@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.graph.audit.runner import Runner
+from mcheck._engines.graph.examining.comparing import Comparer, Difference
+from mcheck._engines.graph.examining.examination import Examination
 from mcheck._engines.graph.search import liveness, paths, schedules
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
@@ -17,9 +20,12 @@ from mcheck._engines.graph.search.traces import counterexample
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
+from mcheck._real.observing import Observer
 from mcheck._real.replay import confirm
 from mcheck._real.violations import blank_properties
 from mcheck._results.result import PropertyResult, Result
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.forking import ForkedServer
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 
@@ -34,6 +40,7 @@ def verify(
     all_params(cls, params)
     limits = Limits(options, progress)
     with ExitStack() as stack:
+        real = stack.enter_context(ForkedServer(partial(Observer.of, cls, params)))
         sources = checkpoints = cluster = None
         if options.checkpoint or options.resume or options.workers or options.scheduler:
             from mcheck._engines.graph.checkpoints.provenance import Sources
@@ -49,7 +56,7 @@ def verify(
             from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
 
             checkpoints = stack.enter_context(Checkpoints(session, sources))
-        result = session.persist(lambda: _Verification(session, checkpoints, cluster).result())
+        result = session.persist(lambda: _Verification(session, checkpoints, cluster).result(real))
     confirm(result, cls, params, session.runner.codec.outside)
     # A signal that came too late to stop the search still has to stop its caller.
     return replace(result, stopped=limits.stopped) if limits.stopped in SIGNALLED else result
@@ -80,12 +87,15 @@ class _Verification:
         self.properties = blank_properties(self.compiled.catalogue)
         self._has_graph = False
 
-    def result(self) -> Result:
+    def result(self, real: ForkedServer) -> Result:
         search = self.search
         with self.limits.lifted():
             self.properties = {name: self._safety(blank) for name, blank in self.properties.items()}
         self.judge_liveness()
         count = self._count_schedules()
+        usage = search.usage()
+        if search.complete:
+            usage.assumed.extend(self._cross_examine(real))
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
             self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
@@ -100,8 +110,37 @@ class _Verification:
             stopped=self.stopped,
             notes=[search.overflow, *self.notes] if search.overflow else self.notes,
             schedules=count,
-            usage=search.usage(),
+            usage=usage,
         )
+
+    def _cross_examine(self, real: ForkedServer) -> list[str]:
+        """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
+        runner = self.session.runner
+        names = [name for name in self.properties if name not in self.search.found]
+        comparer, calls = Comparer(self.compiled, real, names), runner.calls
+        try:
+            return [Examination(self.search, comparer).run()]
+        except Difference as difference:
+            both_sides, found = comparer.report(difference), None
+            with suppress(ModelError):  # real objects that cannot repeat a schedule confirm nothing
+                found = real.call(Observer.violation_near, difference.schedule, names)
+        finally:
+            runner.calls = calls
+        if found is None:
+            raise ModelError(
+                f"{self.compiled.cls.__name__} does not do on real objects what it did in the search, so no "
+                f"verdict can be trusted.\n{both_sides}\nThe search works on copies of the state. Does a "
+                "value hold something that a copy loses, or does a step depend on a cache, a file or a "
+                "library's own state? Keep plain data, use mcheck.capture(), or check it as a Scenario."
+            )
+        blanks = blank_properties(self.compiled.catalogue)
+        self.properties |= {name: blanks[name] for name, old in self.properties.items() if old.trace is None}
+        self.properties[found.name] = found
+        self.notes.append(
+            f"{found.name} fails on real objects, which the search's copies of the state missed. The trace "
+            f"may not be the shortest, and other properties are undecided.\n{both_sides}"
+        )
+        return []
 
     def _safety(self, blank: PropertyResult) -> PropertyResult:
         search, witness = self.search, self.search.found.get(blank.name)

@@ -17,7 +17,7 @@ from mcheck._results.result import Part
 from mcheck._runtime.errors import Abort, ModelError
 from mcheck._runtime.hosts import Host
 from mcheck._spec.agent import Agent
-from mcheck._values.freeze import Uncapturable
+from mcheck._values.codec import Uncapturable
 
 # Calls a function as the property would be called, and gives its answer and its exception.
 Caller = Callable[[Callable[..., Any]], tuple[Any, BaseException | None]]

@@ -32,7 +32,7 @@ from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity
-from mcheck._values.codec import Codec, is_closure, is_constant
+from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
 from mcheck._values.external import callables, capturing
 from mcheck._values.external.capturing import cached_result, global_in
 from mcheck._values.external.ownership import Ownership, is_machinery, is_shared_generator
@@ -44,7 +44,7 @@ from mcheck._values.external.snapshot import (
     Variable,
     probe_for,
 )
-from mcheck._values.freeze import LOCKS, Freezer, Uncapturable
+from mcheck._values.freeze import LOCKS, Freezer
 
 _LIBRARY_DEPTH = 4  # how many objects of libraries are followed, one inside another
 _IMPORT = opcode.opmap["IMPORT_NAME"]

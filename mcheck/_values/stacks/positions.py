@@ -15,9 +15,9 @@ from mcheck._runtime.execution import Run, current
 from mcheck._runtime.process import Process
 from mcheck._spec.calls import Call
 from mcheck._spec.process import run_task
-from mcheck._values.codec import Codec
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.external.ownership import Machinery
-from mcheck._values.freeze import Freezer, Uncapturable
+from mcheck._values.freeze import Freezer
 from mcheck._values.stacks.frames import RESUMABLE, Hidden, frame_of, suspended, waiting
 from mcheck._values.terms import Term
 

@@ -23,10 +23,10 @@ from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.places import place
 from mcheck._spec.worlds import hosts_made
-from mcheck._values.codec import Codec
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.external.snapshot import SnapshotGroup, Variable
 from mcheck._values.external.state import ExternalState
-from mcheck._values.freeze import Freezer, Uncapturable
+from mcheck._values.freeze import Freezer
 from mcheck._values.terms import tagged
 
 _FEW_VALUES = 200  # until there are more, audits check them as well as the end of a run

@@ -229,7 +229,7 @@ class CallMonitor:
         self._returns[frame] = on_return
 
     def _is_frozen(self, obj: object) -> bool:
-        return not isinstance(obj, Host) and self._codec.info(type(obj)).frozen
+        return not isinstance(obj, Host) and immutable_term(self._codec, obj) is not None
 
     # Libraries.
 

@@ -23,8 +23,8 @@ from mcheck._runtime.errors import UsageError
 from mcheck._runtime.origins import origin
 from mcheck._runtime.sources import read_source
 from mcheck._runtime.stored import stored_name
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import Freezer, Uncapturable
+from mcheck._values.codec import Codec, Uncapturable
+from mcheck._values.freeze import Freezer
 from mcheck._values.terms import digest, text
 
 _MOST_STARTS = 100_000  # that go into a digest; the sources and parameters stand for the rest

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from mcheck import _native
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.compiling.starts import InitialStates, InitRunner
-from mcheck._engines.graph.layout.shape import Shape
+from mcheck._engines.graph.layout.shape import Attribute, Shape
 from mcheck._engines.graph.layout.slots import Cell, Layout
 from mcheck._engines.graph.processes.resume import resume
+from mcheck._engines.graph.rewriting.probes import Probes
 from mcheck._engines.graph.steps.evaluator import Branch, Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Family, Instance, Probe, RuleStats
 from mcheck._engines.graph.steps.orders import OrderAuditor
@@ -28,7 +29,7 @@ from mcheck._spec.catalogue import Catalogue
 from mcheck._spec.decorators import MAX_INSTANCES
 from mcheck._spec.kinds import Kind, When
 from mcheck._spec.rules import BUILT_IN, Keys, Rule
-from mcheck._values.terms import ABSENT, Term, rename, tagged
+from mcheck._values.terms import ABSENT, Term, kinds_in, rename, tagged
 
 if TYPE_CHECKING:
     from mcheck._engines.graph.translating.machine import Machine
@@ -44,6 +45,7 @@ _CORE_KINDS = {
 }
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
 _WARM_UP = 12  # calls of a rule in Python before it is worth translating
+_VALUES_LOOKED_AT = 200  # of one slot, for new kinds
 _FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
 
 
@@ -94,6 +96,9 @@ class Compiled:
         self._doubts_order = False  # whether the machine found that order matters to the next miss
 
         self.steps: list[Instance] = []
+        # Each state in which an instance reached new code or wrote a new kind of value, with that instance.
+        self.firsts: list[tuple[bytes, Instance]] = []
+        self._kinds_held: set[tuple[Attribute, Term]] = set()
         self.groups = {"no_exceptions": _native.RAISED}
         self.when = {"no_exceptions": When.STEP}  # for each group
         self.rule_stats: dict[tuple[str, str], RuleStats] = {}
@@ -206,10 +211,25 @@ class Compiled:
     ) -> Outcome:
         instance, started, calls = self.steps[step], perf_counter(), self.runner.calls
         self.evaluator.enter(state, before)
+        seen = Probes.marked
         outcome = run(instance)
+        if self._writes_a_new_kind(outcome) or Probes.marked > seen:
+            self.firsts.append((before or state, instance))
         instance.family.stats.calls += self.runner.calls - calls
         instance.family.stats.seconds += perf_counter() - started
         return outcome
+
+    def _writes_a_new_kind(self, outcome: Outcome) -> bool:
+        """Whether an attribute gets a value of a class that it has not had before."""
+        known = len(self._kinds_held)
+        for writes, _ in outcome.branches:
+            for index, number in (writes or {}).items():
+                slot = self.layout.slots[index]
+                if number == len(slot.terms) - 1 and number < _VALUES_LOOKED_AT:
+                    self._kinds_held.update(
+                        (slot.cell.attribute, kind) for kind in kinds_in(slot.terms[number])
+                    )
+        return len(self._kinds_held) > known
 
     def learn(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
         instance, suspected, self._doubts_order = self.steps[step], self._doubts_order, False

@@ -5,7 +5,8 @@ from __future__ import annotations
 from mcheck._engines.graph.layout.slots import Layout, Slot
 from mcheck._real.building import Hosts
 from mcheck._runtime.hosts import fields
-from mcheck._values.freeze import Attributes, Freezer, Uncapturable, uncapturable
+from mcheck._values.codec import Uncapturable
+from mcheck._values.freeze import Attributes, Freezer, uncapturable
 from mcheck._values.terms import Term
 
 Facts = dict[Term, Term]  # a state, as what each slot holds, by the slot's key

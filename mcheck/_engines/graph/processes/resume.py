@@ -24,7 +24,8 @@ from mcheck._spec.calls import Call
 from mcheck._spec.process import DONE, is_method, run_task
 from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
-from mcheck._values.freeze import Freezer, Uncapturable, uncapturable
+from mcheck._values.codec import Uncapturable
+from mcheck._values.freeze import Freezer, uncapturable
 from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
 from mcheck._values.terms import ABSENT, Carried, Term, tagged
 

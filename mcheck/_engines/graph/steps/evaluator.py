@@ -7,17 +7,22 @@ from math import prod
 from typing import Any, NamedTuple
 
 from mcheck._engines.graph.audit.runner import Runner, Stale
+from mcheck._engines.graph.layout.slots import Slot
 from mcheck._engines.graph.steps.instances import OUTSIDE, Instance
 from mcheck._engines.graph.tracking.tracked import ProxySet, Tracked
 from mcheck._engines.graph.tracking.trials import NewCode, Record, Trial
 from mcheck._real.executor import raised
 from mcheck._real.instances import truth
 from mcheck._runtime.errors import Disabled, Refusal
-from mcheck._runtime.execution import MAX_BRANCHES, MAX_CHOICES, TOO_MANY_BRANCHES, branches
+from mcheck._runtime.execution import MAX_BRANCHES, MAX_CHOICES, SKIPPED_A_CHOICE, TOO_MANY_BRANCHES, branches
 from mcheck._spec.kinds import Kind
-from mcheck._values.freeze import Uncapturable, uncapturable
+from mcheck._values.codec import Uncapturable
+from mcheck._values.freeze import Freezer, uncapturable
+from mcheck._values.terms import Term, tagged
+from mcheck._values.thaw import Thawer
 
 _MANY_BRANCHES = 500
+_MOST_RETRIES = 500
 
 
 class Branch(NamedTuple):
@@ -49,7 +54,7 @@ class Evaluator:
             self.layout.vectors = self.vectors
 
     def attempt(self, instance: Instance, trial: Trial) -> Outcome:
-        while True:
+        for _ in range(_MOST_RETRIES):
             try:
                 if instance.kind in (Kind.ACTION, Kind.STUCK):
                     return self._step(instance, trial, Record())
@@ -60,6 +65,10 @@ class Evaluator:
                 raise instance.error(uncapturable(error).fact) from None
             except Refusal as refusal:
                 raise instance.error(refusal.fact, refusal.line) from None
+        raise instance.error(
+            "makes new code or new globals each time that it runs, as exec() and eval() can, so mcheck never "
+            "finishes preparing it. Compile that code once, at the top of the module."
+        )
 
     def _step(self, instance: Instance, trial: Trial, record: Record) -> Outcome:
         found: list[Branch] = []
@@ -67,6 +76,8 @@ class Evaluator:
         for count, run in enumerate(runs):
             try:
                 answer, error = self.runner.execute(run, instance.perform, self.proxy_set.world, run)
+                if run.skipped_a_choice:
+                    raise Refusal(SKIPPED_A_CHOICE)
                 if type(error) is not Disabled:
                     if instance.kind is Kind.STUCK:
                         return Outcome(True, [], record)
@@ -103,13 +114,27 @@ class Evaluator:
             run.release()
         for target, number in writes.items():
             index = ~target if target < 0 else target
-            if self.vectors[target < 0][index] != number:
+            if not self._is_alike(self.layout.slots[index], self.vectors[target < 0][index], number):
                 raise Refusal(
                     f"changes {self.layout.slots[index].cell.name}, but may only look at the state. Work on "
                     "a copy, and mind that reading a missing key of a defaultdict adds it: use .get()."
                 )
             record.reads[target] = None  # where the slot holds something else, this write is a change
         return Outcome(answer, [], record)
+
+    def _is_alike(self, slot: Slot, one: int, other: int) -> bool:
+        """Whether two values of a slot differ in no more than their cached properties."""
+
+        def without_caches(number: int) -> Term:
+            freezer = Freezer(self.layout.codec)
+            freezer.caches = False
+            value = Thawer(self.layout.codec, self.proxy_set.proxies[0]).thaw(slot.terms[number])
+            return freezer.freeze(value, ordered=slot.cell.ordered)
+
+        if one == other:
+            return True
+        has_objects = all(any(tagged(slot.terms[number], "object")) for number in (one, other))
+        return has_objects and without_caches(one) == without_caches(other)
 
     def effect(self, outcome: Outcome) -> Any:
         """What two executions in this state must agree on."""

@@ -17,7 +17,8 @@ from mcheck._runtime.execution import refuse
 from mcheck._runtime.places import user_line
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
-from mcheck._values.freeze import Attributes, Freezer, Uncapturable
+from mcheck._values.codec import Uncapturable
+from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.terms import ABSENT, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
 

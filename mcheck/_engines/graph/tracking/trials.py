@@ -14,8 +14,8 @@ from mcheck._runtime.errors import Abort
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.places import user_line
 from mcheck._spec.symmetric import Identity
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import immutable_term
+from mcheck._values.codec import Codec, Uncapturable
+from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.terms import Term, digest
 
 T = TypeVar("T")
@@ -179,6 +179,23 @@ class Execution(ValueRun):
                         f"compares two equal {type(one).__name__} values with `is`, but a state keeps only "
                         "the contents of an immutable value. Use == or an index, or an Enum for constants."
                     )
+            if one is not other and self._wraps_the_same(one, other):
+                refuse(
+                    f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
+                    "contents of an immutable value. Use ==, or compare the mutable objects inside them."
+                )
+
+    def _wraps_the_same(self, one: object, other: object) -> bool:
+        """Whether they are immutable values around the very same mutable objects, which thawing builds twice."""
+        info = self.codec.classes.get(type(one))
+        if type(one) not in (tuple, frozenset) and not (info and info.frozen):
+            return False
+        ours, theirs = Freezer(self.codec), Freezer(self.codec)
+        try:
+            is_equal = ours.freeze(one) == theirs.freeze(other)
+        except Uncapturable:
+            return False
+        return is_equal and bool(ours.seen or ours.refers) and ours.seen.keys() == theirs.seen.keys()
 
     def holds_twice(self, term: Term) -> bool:
         """Whether what has been read of the state has this value in several places."""

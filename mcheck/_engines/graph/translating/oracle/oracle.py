@@ -18,7 +18,7 @@ from mcheck._engines.graph.translating.oracle.functions import Functions
 from mcheck._engines.graph.translating.oracle.members import Members
 from mcheck._engines.graph.translating.oracle.slots import Slots
 from mcheck._engines.graph.translating.prelude.names import Reference, Untranslatable
-from mcheck._values.freeze import Uncapturable
+from mcheck._values.codec import Uncapturable
 from mcheck._values.terms import ABSENT
 
 

@@ -1,0 +1,1 @@
+"""Cross-examines a finished search on real objects, before any property is said to hold."""

@@ -1,0 +1,253 @@
+"""Decides which parts of a finished graph are compared with real objects.
+
+The search trusts a copy of the state, so whatever copying loses could make a property hold that does not.
+A small graph is covered whole. In a large one, each state where a step first reached some code or wrote a
+new kind of value comes first, and then random schedules. The budget is in transitions and not in seconds,
+so that a result is the same on every run.
+"""
+
+from __future__ import annotations
+
+import heapq
+import sys
+from collections import Counter, deque
+from itertools import accumulate
+from operator import ne
+from random import Random
+from typing import Any
+
+from mcheck._engines.graph.compiling.compiled import same
+from mcheck._engines.graph.examining.comparing import NO_STEP, Comparer, Difference, Place
+from mcheck._engines.graph.search.paths import StatePath
+from mcheck._engines.graph.search.search import Search, Witness
+from mcheck._engines.graph.steps.instances import Instance
+from mcheck._real.observing import Observer
+from mcheck._results.data import canonical
+from mcheck._spec.kinds import Kind
+
+# Costs are in steps taken on real objects. Comparing one transition means running a schedule up to it.
+_SMALL = 60_000  # the most that covering a whole graph may cost
+_PER_TRANSITION, _PER_PROCESS_STEP, _CHARACTERS_PER_STEP = 25, 6, 20
+_LEAST = 40  # transitions of a large graph
+_SHARES = {"processes": 100, "agents": 20_000, "actions": 200_000}  # and one in so many of the rest
+_SECOND_LOOKS = 60  # transitions out of states that were reached again in another way
+_MOST_STARTS, _SAMPLED_STARTS = 2_000, 8
+_MOST_FIRSTS, _OTHERS = 100, 30
+_SCANNED = 20_000  # states that the core may go through again to find the way to one
+_LONGEST_CAREFUL = 200  # steps of a path that is compared one step at a time
+_GUESSES = 400  # states that may be tried on the way to one, where there are more
+
+
+class Examination:
+    """One cross-examination. `run` raises Difference, or gives the line for the result's `assumed`."""
+
+    def __init__(self, search: Search, comparer: Comparer) -> None:
+        self._search, self._comparer = search, comparer
+        self._compiled, self._core = search.compiled, search.core
+        self._visited: set[bytes] = set()  # orbits whose every step has been compared
+        self._covered = 0  # their transitions
+        self._scanned = 0
+        self._random = Random(0)
+
+    def run(self) -> str:
+        try:
+            covered = self._examine()
+        except Difference:
+            if not self._comparer.real.call(Observer.steady_hashes):
+                raise
+            return Examination(self._search, self._comparer).run()
+        total = self._search.transitions
+        if covered == total:
+            return f"copies of the state are exact: real objects agreed on every transition ({total:,})"
+        return (
+            f"copies of the state are exact: real objects agreed on {covered:,} of {total:,} transitions, "
+            "and on first uses of steps and branches"
+        )
+
+    def _examine(self) -> int:
+        """Gives the number of transitions that it covered."""
+        search, starts = self._search, self._starts()
+        if self._is_small():
+            self._cover(starts)
+            return search.transitions if len(self._visited) == search.states else self._covered
+        self._visit_firsts()
+        return self._wander(starts)
+
+    def _is_small(self) -> bool:
+        search = self._search
+        size = len(self._comparer.shown(self._compiled.initial[0])[1]) // _CHARACTERS_PER_STEP
+        depth = search.depth * (_PER_PROCESS_STEP if self._compiled.catalogue.has_processes else 1)
+        return max(search.transitions, search.states) * (_PER_TRANSITION + size + depth) <= _SMALL
+
+    def _orbit(self, state: bytes) -> bytes:
+        """Without its empty last slots, since older vectors have fewer."""
+        orbit = self._core.canonical(state)
+        return orbit[: -(-len(orbit.rstrip(b"\0")) // 4) * 4]
+
+    def _is_new(self, place: Place) -> bool:
+        return any(self._orbit(state) not in self._visited for state in place.candidates)
+
+    def _visit(self, place: Place, others: int) -> list[Place]:
+        following = self._comparer.expand(place, others)
+        state = next((one for one in place.candidates if self._orbit(one) not in self._visited), None)
+        if state is not None:
+            self._visited.add(self._orbit(state))
+            ends = [end for _, _, end in self._core.successors(state)]
+            self._covered += sum(end is not None and not same(end, state) for end in ends)
+        return following
+
+    # Initial states.
+
+    def _starts(self) -> list[Place]:
+        initial, comparer = self._compiled.initial, self._comparer
+        if initial.has(_MOST_STARTS if self._is_small() else _SAMPLED_STARTS):
+            numbers = self._random.sample(range(initial.found), _SAMPLED_STARTS)
+            return [place for number in numbers if (place := self._start(number))]
+        stored: list[bytes | None] = list(initial)
+        by_text: dict[str, list[bytes | None]] = {}
+        for state in initial:
+            by_text.setdefault(comparer.shown(state)[1], []).append(state)
+        places = []
+        for schedule, real in comparer.real.call(Observer.starts, None, len(stored) + 1):
+            alike = by_text.get(canonical(real)) or comparer.alike(stored, real)
+            if not alike:
+                raise comparer.contrast(schedule, real, stored)
+            places.append(Place(schedule, list(dict.fromkeys(filter(None, alike)))))
+        return places
+
+    def _start(self, number: int) -> Place | None:
+        """None if its script means something else as written, as when `__init__` chooses in a set's order."""
+        initial = self._compiled.initial
+        for schedule, real in self._comparer.real.call(Observer.starts, [tuple(initial.script(number))], 1):
+            if self._comparer.alike([initial[number]], real):
+                return Place(schedule, [initial[number]])
+        return None
+
+    # A small graph.
+
+    def _cover(self, starts: list[Place]) -> None:
+        """Visit every state. Then visit some again by other ways, which the search took to be the same."""
+        pending, again = deque(starts), deque[Place]()
+        while pending and not self._search.limits.poll():
+            place = pending.popleft()
+            if self._is_new(place) and not place.stutters:
+                pending += self._visit(place, sys.maxsize)
+            elif place.stutters:
+                again.appendleft(place)
+            else:
+                again.append(place)
+        self._look_again(again)
+
+    def _look_again(self, places: deque[Place]) -> None:
+        """Each step that seemed to change nothing comes first, and each step once before any twice."""
+        uses: Counter[object] = Counter()
+
+        def rank(place: Place) -> tuple[int, bool]:
+            uses[place.by, place.stutters] += 1
+            return uses[place.by, place.stutters], not place.stutters
+
+        pending, budget = (
+            deque(sorted(sorted(places, key=lambda place: len(place.schedule.steps)), key=rank)),
+            _SECOND_LOOKS,
+        )
+        while pending and budget > 0 and not self._search.limits.poll():
+            following = self._comparer.expand(pending.popleft(), _OTHERS)
+            pending += [place for place in following if not place.stutters]
+            budget -= 1 + len(following)
+
+    # A large graph.
+
+    def _wander(self, starts: list[Place]) -> int:
+        """Go down random schedules until the budget is spent. Gives the transitions that were covered."""
+        rules = self._compiled.catalogue.rules
+        style = "agents" if any(rule.host is None for rule in rules) else "actions"
+        share = _SHARES["processes" if self._compiled.catalogue.has_processes else style]
+        budget = min(self._search.transitions, _LEAST + self._search.transitions // share)
+        passed, following = list(starts), list(starts)
+        for _ in range(4 * budget):
+            if self._covered >= budget or not passed or self._search.limits.poll():
+                break
+            following = [place for place in following if self._is_new(place)] or passed
+            place = self._random.choice(following)
+            passed.remove(place)
+            following = self._visit(place, _OTHERS)
+            passed += following
+        return min(self._covered, budget)
+
+    def _visit_firsts(self) -> None:
+        firsts: dict[bytes, list[Instance]] = {}
+        for state, instance in self._compiled.firsts[:_MOST_FIRSTS]:
+            firsts.setdefault(self._orbit(state), []).append(instance)
+        for orbit, instances in firsts.items():
+            if self._search.limits.poll():
+                return
+            path = self._path_to(orbit)
+            place = path and self._follow(path)
+            if not place:
+                continue
+            # The path has real names, so the step may have another argument there than in the stored state.
+            rules = {(instance.rule.name, instance.rule.title) for instance in instances}
+            steps = {
+                name[:3]: name
+                for name in self._comparer.moves(place.candidates[0])
+                if (name[0], name[2]) in rules
+            }
+            for name in steps.values():
+                self._comparer.expand(place, _OTHERS, name)
+            if any(instance.rule.kind is not Kind.ACTION for instance in instances):
+                self._comparer.expand(place, _OTHERS, NO_STEP)
+
+    def _path_to(self, orbit: bytes) -> StatePath | None:
+        search = self._search
+        index = self._core.find(orbit) if search.store.is_local else None
+        if index is None:
+            return None
+        ends = list(accumulate(search.levels))
+        level = next(level for level, end in enumerate(ends) if index < end)
+        if self._scanned + ends[level] - search.levels[level] <= _SCANNED + search.states // 50:
+            self._scanned += ends[level] - search.levels[level]
+            return search.path_to(Witness(level, orbit))
+        return self._guess_path(orbit)
+
+    def _guess_path(self, orbit: bytes) -> StatePath | None:
+        """Best first, by how many slots differ from the goal, which is cheaper than going through levels."""
+        unpack = self._compiled.layout.unpack
+        goal, first = unpack(orbit), self._compiled.initial[0]
+        seen = {self._orbit(first)}
+        heap: list[tuple[int, int, bytes, tuple[Any, ...]]] = [(1, 0, first, ())]
+        for _ in range(_GUESSES):
+            if not heap:
+                break
+            distance, _, state, way = heapq.heappop(heap)
+            if not distance:
+                path = StatePath(0, [first])
+                for move in way:
+                    path.add(*move)
+                return path
+            for step, _, end in self._core.successors(state):
+                if end is not None and (image := self._orbit(end)) not in seen:
+                    seen.add(image)
+                    distance = sum(map(ne, unpack(image), goal))
+                    heapq.heappush(
+                        heap, (distance, -len(seen), end, (*way, (self._compiled.steps[step], end)))
+                    )
+        return None
+
+    def _follow(self, path: StatePath) -> Place | None:
+        """Bring real objects to a path's end: in one run if first branches lead there, else step by step."""
+        comparer, place = self._comparer, self._start(path.start)
+        if place is None:
+            return None
+        names = list(map(comparer.name, path.taken))
+        if not self._compiled.catalogue.has_processes:
+            arrival = comparer.real.call(Observer.follow, place.schedule, names)
+            if arrival and comparer.alike(path.states[-1:], arrival.state):
+                return Place(arrival.schedule, path.states[-1:])
+        for name, state in zip(names[:_LONGEST_CAREFUL], path.states[1:], strict=False):
+            following = self._comparer.expand(place, 0, name)
+            place = next(
+                (one for one in following if any(same(state, other) for other in one.candidates)), None
+            )
+            if place is None:
+                return None
+        return place if len(names) <= _LONGEST_CAREFUL else None

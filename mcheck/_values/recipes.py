@@ -1,0 +1,201 @@
+"""Objects with contents in C, as recipes that rebuild them.
+
+These are pickle's recipes, except where pickle is known to leave something out.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import ctypes
+import gc
+import re
+import sys
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from itertools import count, islice
+from operator import length_hint
+from typing import Any, TypeAlias
+
+from mcheck._runtime.errors import Abort
+from mcheck._runtime.hosts import fields, own_dict
+from mcheck._runtime.origins import is_users_module
+from mcheck._runtime.stored import stored_as
+from mcheck._values.codec import Uncapturable
+
+Recipe: TypeAlias = tuple[Any, ...]
+
+_SHARED_BYTES = 1_000  # numpy makes a larger array inside the very bytes that it is unpickled from
+_DICT_ITERATORS = {
+    type(walk(getattr({0: 0}, part)())): (part, walk is reversed)
+    for part in ("keys", "values", "items")
+    for walk in (iter, reversed)
+}
+_DEQUE_ITERATORS = (type(iter(deque[int]())), type(reversed(deque[int]())))
+_ORDERED_ITERATOR = type(iter(OrderedDict[int, int]()))
+_WORD = ctypes.sizeof(ctypes.c_size_t)
+
+
+def recipe_for(obj: Any) -> Recipe | None:
+    """A function, its arguments, a state, items, pairs and perhaps attributes. None if it goes by its name."""
+    try:
+        # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
+        recipe = _error(obj) or _count(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
+    except Uncapturable:
+        raise
+    except Exception:
+        raise Uncapturable(
+            f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
+            "it out of the state, or say how to save and restore it with mcheck.capture()"
+        ) from None
+    if isinstance(recipe, str):
+        return None
+    build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    added = _added_attributes(obj, state)
+    return build, arguments, state, tuple(items or ()), tuple(pairs or ()), *([added] if added else [])
+
+
+def _pickled(obj: Any) -> Any:
+    reducer = copyreg.dispatch_table.get(type(obj))
+    return reducer(obj) if reducer else obj.__reduce_ex__(4)
+
+
+def _added_attributes(obj: Any, state: Any) -> tuple[tuple[str, Any], ...]:
+    """What the user's subclass keeps beside its parent's contents, unless the recipe has it."""
+    own = [cls for cls in type(obj).__mro__ if is_users_module(cls.__module__)]
+    if not own:
+        return ()
+    parts = [part for part in (state if type(state) is tuple else (state,)) if type(part) is dict]
+    return tuple(
+        (name, value)
+        for name, value in fields(obj).items()
+        if name in own_dict(obj) or any(name in vars(cls) for cls in own)
+        if not any(name in part for part in parts)
+    )
+
+
+# Exceptions.
+
+
+def _error(obj: Any) -> Recipe | None:
+    """Python's own recipe calls the class with `args`, which few subclasses allow, and drops the chain."""
+    cls = type(obj)
+    if not issubclass(cls, BaseException) or not all(map(_is_built_in, (cls.__reduce__, cls.__reduce_ex__))):
+        return None
+    _, arguments, state = (*obj.__reduce__(), None)[:3]
+    state = {**(state or {}), **fields(obj)}
+    if obj.__cause__ is not None:
+        state["__cause__"] = obj.__cause__
+    context = obj.__context__
+    if context is not None and context is not sys.exception() and not isinstance(context, Abort):
+        state["__context__"] = context
+        if obj.__suppress_context__ != (obj.__cause__ is not None):
+            state["__suppress_context__"] = obj.__suppress_context__
+    return _rebuild_error, (cls, arguments), state or None
+
+
+def _is_built_in(method: object) -> bool:
+    return getattr(getattr(method, "__objclass__", None), "__module__", None) == "builtins"
+
+
+@stored_as("mcheck._compile.values.codec:_rebuild_error")
+def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
+    base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
+    error = base.__new__(cls, *arguments)
+    base.__init__(error, *arguments)
+    return error
+
+
+# Iterators.
+
+
+def _count(obj: Any) -> Recipe | None:
+    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
+    if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
+        return count, tuple(map(int, numbers[1].split(",")))
+    return None
+
+
+def _iterator(obj: Any) -> Recipe | None:
+    """Pickle cuts a dict's iterator loose from the dict, and forgets that a deque has changed."""
+    kind = type(obj)
+    if kind in _DEQUE_ITERATORS and length_hint(obj):
+        (held,) = [part for part in gc.get_referents(obj) if isinstance(part, deque)]
+        if _word(obj, 3) != changes_of(held):
+            raise _overtaken(held)
+    if kind not in _DICT_ITERATORS and kind is not _ORDERED_ITERATOR:
+        return None
+    held = next((part for part in gc.get_referents(obj) if isinstance(part, dict)), None)
+    if held is None:
+        return None  # it has ended
+    try:
+        left = obj.__reduce__()[1][0]
+    except RuntimeError:
+        raise _overtaken(held) from None
+    ways = [_DICT_ITERATORS[kind]] if kind in _DICT_ITERATORS else _DICT_ITERATORS.values()
+    for part, backwards in ways:
+        arguments = held, kind is _ORDERED_ITERATOR, part, backwards, len(held) - len(left)
+        if len(left) <= len(held) and list(_rebuild_iterator(*arguments)) == left:
+            return _rebuild_iterator, arguments
+    raise _overtaken(held)
+
+
+def _word(obj: object, position: int) -> int:
+    return ctypes.c_size_t.from_address(id(obj) + object.__basicsize__ + position * _WORD).value
+
+
+def changes_of(held: deque[Any]) -> int:
+    """CPython's count of a deque's changes, by which its iterators notice them."""
+    return _word(held, 5)
+
+
+def _overtaken(held: object) -> Uncapturable:
+    return Uncapturable(
+        f"an iterator over a {type(held).__name__} that has changed since, so Python would raise "
+        "RuntimeError or skip members at its next use. Iterate over a copy, as in iter(list(...))"
+    )
+
+
+@stored_as("mcheck._values.recipes:_rebuild_iterator")
+def _rebuild_iterator(held: Any, ordered: bool, part: str, backwards: bool, taken: int) -> Iterator[Any]:
+    view = getattr(OrderedDict if ordered else dict, part)(held)
+    iterator: Iterator[Any] = reversed(view) if backwards else iter(view)
+    deque(islice(iterator, taken), maxlen=0)
+    return iterator
+
+
+# Arrays.
+
+
+def _array(obj: Any) -> Recipe | None:
+    """Pickle makes a view an array of its own, and a sealed array a writable one."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(obj, numpy.ndarray):
+        return None
+    is_private = sys.getrefcount(obj.base) <= 2 and type(obj.base) is not memoryview
+    root, writeable = obj.base, obj.flags.writeable
+    if type(obj) is type(root) is numpy.ndarray and root.flags.forc and not root.dtype.hasobject:
+        offset = obj.__array_interface__["data"][0] - root.__array_interface__["data"][0]
+        return _rebuild_view, (root, obj.shape, obj.dtype, offset, obj.strides, writeable)
+    if not (root is None or type(root) is bytes or (is_private and getattr(root, "base", None) is None)):
+        raise Uncapturable(f"an array that shares its memory with a {type(root).__name__}. Keep a .copy()")
+    if type(obj) is not numpy.ndarray or (writeable and obj.nbytes <= _SHARED_BYTES):
+        return None
+    return _rebuild_array, (obj.__reduce__()[2], writeable)
+
+
+@stored_as("mcheck._values.recipes:_rebuild_view")
+def _rebuild_view(root: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool) -> Any:
+    view = type(root)(shape, dtype, root, offset, strides)
+    view.flags.writeable = writeable and root.flags.writeable
+    return view
+
+
+@stored_as("mcheck._values.recipes:_rebuild_array")
+def _rebuild_array(state: Any, writeable: bool) -> Any:
+    import numpy
+
+    array = numpy.empty(0)
+    array.__setstate__(state)
+    array = array.copy(order="A")
+    array.flags.writeable = writeable
+    return array
