@@ -9,7 +9,9 @@ from mcheck._real.cursor import Cursor
 from mcheck._real.describe import source_at
 from mcheck._real.instances import RuleInstance
 from mcheck._real.matching import differences, named
+from mcheck._real.model import Model
 from mcheck._real.monitor import Obligations
+from mcheck._real.routes import Route
 from mcheck._real.runs import RecordingRun
 from mcheck._results.data import show
 from mcheck._results.result import PropertyResult, Step, Trace
@@ -68,6 +70,26 @@ def why_not_taken(cursor: Cursor, step: Step) -> str:
     return f"{title} {_obstacle(cursor, instances[0], step) if instances else _absent(step)}"
 
 
+def lacks_step(model: Model, route: Route, step: Step) -> bool:
+    """Whether the protocol has no such step at all, as opposed to one that it forbids after this route.
+
+    It may lack the name, or the agent or argument. A domain that changes as the protocol runs is a guard.
+    """
+    rules = model.rules(Kind.ACTION, step.action)
+    if not rules:
+        return True
+    with model.after(route) as objects:
+        if _is_arrival(step) or named(model, objects, step):
+            return False
+        now = [model.heading(instance) for instance in model.instances(rules, objects)]
+    with model.after(route, 0) as objects:
+        return bool(now) and now == [model.heading(instance) for instance in model.instances(rules, objects)]
+
+
+def _is_arrival(step: Step) -> bool:
+    return any(event.kind in ("deliver", "duplicate", "drop") for event in step.events)
+
+
 def _obstacle(cursor: Cursor, instance: RuleInstance, step: Step) -> str:
     stepper, rule = cursor.objects, instance.rule
     error = stepper.perform(RecordingRun("step", (), stepper.describer), instance)
@@ -84,6 +106,5 @@ def _obstacle(cursor: Cursor, instance: RuleInstance, step: Step) -> str:
 
 
 def _absent(step: Step) -> str:
-    arrives = any(event.kind in ("deliver", "duplicate", "drop") for event in step.events)
-    why = "that message is not in flight" if arrives else "its arguments are not in its domains"
+    why = "that message is not in flight" if _is_arrival(step) else "its arguments are not in its domains"
     return f"is not enabled: {why}"

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from mcheck import verify
-from mcheck._cli.comparing.isolated import attempt
+from mcheck._cli.comparing.isolated import attempt, measure_while_quick
+from mcheck._engines.options import Options
 from mcheck._loader import load
 from mcheck._results.tracefile import Counterexample
 
@@ -76,7 +77,70 @@ def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
 def test_a_variant_that_raises_is_not_said_to_block_a_counterexample(write):
     write("p.py", LOCK, after="\nclass Raises(Lock):\n    def enter(self, who):\n        raise KeyError\n")
     example = Counterexample.of(result := verify(load("p.py::Lock").classes[0]), result["exclusive"])
-    assert attempt("p.py::Raises", [({}, example)]) == [(None, 3, "it raises KeyError")]
+    [tried] = attempt("p.py::Raises", [("Raises", {}, example)])
+    assert (tried.blocked, tried.step, tried.reason) == (None, 3, "it raises KeyError")
+
+
+VARIATIONS = """
+class Renamed(Lock):
+    enter = None
+
+    @action(who=("ann", "bob"))
+    def go_in(self, who):
+        Lock.enter(self, who)
+
+
+class Alone(Lock):
+    @action(who=("ann",))
+    def look(self, who):
+        Lock.look(self, who)
+
+
+class Guarded(Lock):
+    @action(who=lambda s: [who for who in s.at if set(s.at.values()) == {"idle"}])
+    def look(self, who):
+        Lock.look(self, who)
+"""
+
+
+def test_lacking_a_step_is_told_from_blocking_it(mcheck, write):
+    write("p.py", LOCK, after=VARIATIONS)
+    example = Counterexample.of(result := verify(load("p.py::Lock").classes[0]), result["exclusive"])
+    outcomes = {
+        name: (tried.blocked, tried.lacks_step)
+        for name in ("Renamed", "Alone", "Guarded", "Shut")
+        for tried in attempt(f"p.py::{name}", [(name, {}, example)])
+    }
+    assert outcomes == {
+        "Renamed": (None, True),
+        "Alone": (None, True),
+        "Guarded": (True, False),
+        "Shut": (True, False),
+    }
+    text = mcheck("bench", "p.py::Lock", "p.py::Renamed").stdout
+    assert "a step is missing from Renamed\n    at step 3: Renamed has no step named enter" in text
+    assert "blocked" not in text
+
+
+def test_a_long_sweep_is_banded_and_a_run_that_dies_takes_no_other_with_it(mcheck, write):
+    write(replace=("self.top = top", "self.top = top if top != 18 else __import__('os')._exit(9)"))
+    run = mcheck("bench", "p.py", "--sweep", "top=1..9,11..22")
+    assert [re.split(r"  +", line)[:3] for line in run.stdout.splitlines()[1:6]] == [
+        ["Counter(top=1..3)", "holds", "2 to 4"],
+        ["Counter(top=4..9,11..17)", "violated in 4 steps", "5 to 18"],
+        ["Counter(top=18)", "error", "-"],
+        ["Counter(top=19..22)", "violated in 4 steps", "20 to 23"],
+        [""],
+    ]
+    assert "  blocked by Counter(top=1..3)\n" in run.stdout
+    assert "not blocked by Counter(top=5..9,11..17,19..22)" in run.stdout
+
+
+def test_a_run_that_is_cut_short_in_a_shared_process_is_left_to_run_alone(write):
+    write()
+    runs = [("endless", {"top": 10**12}), ("small", {"top": 1})]
+    batch = measure_while_quick("p.py::Counter", runs, Options(keep_going=True, max_seconds=0.05))
+    assert batch == ([], False)
 
 
 def test_a_sweep_warns_where_a_violation_vanishes_with_the_work(mcheck, write):

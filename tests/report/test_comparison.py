@@ -1,3 +1,6 @@
+import dataclasses
+import re
+
 import pytest
 import samples
 
@@ -5,6 +8,7 @@ from mcheck._report.common.paint import PLAIN
 from mcheck._report.comparison import baseline
 from mcheck._report.comparison import tables as comparison_text
 from mcheck._report.comparison.data import Comparison, Variant, document
+from mcheck._report.comparison.plot import plot
 from mcheck._report.web.notebook import result_html
 from mcheck._results.result import PropertyResult
 
@@ -55,6 +59,25 @@ def test_a_wide_table_is_turned_and_markdown_keeps_text_as_text():
     assert len(comparison_text.text(wide, PLAIN, 200).splitlines()) == 2
     assert len(comparison_text.text(wide, PLAIN, 80).splitlines()) == 1 + 9 + 3
     assert r"| \<b\>\|\_a\_ |" in comparison_text.markdown(wide)
+
+
+def swept(name, values):
+    one = variant(bound("holds", 4), name=name)
+    return [dataclasses.replace(one, params={"n": value}, swept=["n"]) for value in values]
+
+
+def test_a_short_sweep_keeps_its_rows_and_the_json_has_every_run():
+    comparison = Comparison([*swept("Few", range(2)), *swept("Many", range(9))])
+    rows = comparison_text.text(comparison, PLAIN, 200).splitlines()[1:]
+    assert [row.split()[0] for row in rows] == ["Few(n=0)", "Few(n=1)", "Many(n=0..8)"]
+    assert document(comparison).count('"label"') == 11
+
+
+def test_equal_lines_of_a_plot_are_drawn_ever_narrower():
+    pytest.importorskip("matplotlib", reason="the plot extra is not installed")
+    svg = plot(Comparison([one for name in "ABC" for one in swept(name, range(3))]), "n", "svg").decode()
+    widths = re.findall(r'clip-path="[^"]*" style="fill: none; stroke: #\w+; stroke-width: ([\d.]+)', svg)
+    assert widths[:3] == ["7.5", "4.5", "1.5"]
 
 
 def test_a_notebook_gets_the_report_and_a_picture_with_text_as_text():

@@ -34,8 +34,8 @@ def command(
 ) -> int:
     """Compare fixes side by side.
 
-    Each variant is checked for every property, in a process of its own, and then given the others'
-    counterexamples. A broken variant may have no end of states, so without a --max option each run stops
+    Each variant is checked for every property, and then given the others' counterexamples. A long sweep is
+    shown as bands. A broken variant may have no end of states, so without a --max option each run stops
     after 60 seconds. Only --baseline makes a violation exit with 1.
     """
     import shutil

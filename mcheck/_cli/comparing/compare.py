@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import os
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 from mcheck._cli.comparing import isolated
 from mcheck._cli.support.common import complain
@@ -13,15 +17,17 @@ from mcheck._report.comparison.data import Attempt, Comparison, Crossing, Varian
 from mcheck._results.tracefile import Counterexample, short_path
 from mcheck._runtime.errors import ModelError
 
+_MANY = 20  # variants; with more, starting a Python for each would take longer than most searches
+
 
 def compare(jobs: Sequence[PlannedRuns], options: Options, repeat: int) -> Comparison:
     """Repeats go round the variants in turn, so that a busy spell does not fall on one of them."""
     comparison = Comparison(_variants(jobs))
     try:
         for _ in range(repeat):
-            for variant in comparison.variants:
-                if variant.error is None:
-                    _measure(variant, options)
+            waiting = [variant for variant in comparison.variants if variant.error is None]
+            for variant in _measure_quick_ones(waiting, options) if len(waiting) > _MANY else waiting:
+                _measure(variant, options)
         comparison.crossings = _cross(comparison)
     except KeyboardInterrupt:
         comparison.interrupted = True
@@ -48,16 +54,55 @@ def _variants(jobs: Sequence[PlannedRuns]) -> list[Variant]:
     return variants
 
 
+def _target(variant: Variant) -> str:
+    return f"{variant.file}::{variant.protocol}"
+
+
+def _measure_quick_ones(variants: list[Variant], options: Options) -> list[Variant]:
+    """Share them among a process for each core, and return those that need the machine to themselves."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    size = max(_MANY // 2, math.ceil(len(variants) / (4 * cores)))
+    lines = [list(line) for _, line in itertools.groupby(variants, _target)]
+    shares = [line[start : start + size] for line in lines for start in range(0, len(line), size)]
+    stopping = Event()
+
+    def work(share: list[Variant]) -> list[Variant]:
+        while share and not stopping.is_set():
+            runs = [(variant.label, variant.params) for variant in share]
+            try:
+                batch = isolated.in_new_process(
+                    isolated.measure_while_quick, _target(share[0]), runs, options
+                )
+            except ModelError:  # running each alone shows which of them ended the process
+                break
+            for variant, outcome in zip(share, batch.outcomes, strict=False):
+                _record(variant, outcome)
+            share = share[len(batch.outcomes) :]
+            if not batch.go_on:
+                break
+        return share
+
+    with ThreadPoolExecutor(cores) as pool:
+        try:
+            return [variant for left in pool.map(work, shares) for variant in left]
+        finally:
+            stopping.set()
+
+
 def _measure(variant: Variant, options: Options) -> None:
-    target = f"{variant.file}::{variant.protocol}"
+    arguments = _target(variant), variant.label, variant.params, options
     try:
-        result, memory = isolated.in_new_process(
-            isolated.measure, target, variant.label, variant.params, options
-        )
+        _record(variant, isolated.in_new_process(isolated.measure, *arguments))
     except ModelError as error:
-        variant.result, variant.error = None, str(error)
-        complain(f"while checking {variant.label}:\n{error}")
+        _record(variant, error)
+
+
+def _record(variant: Variant, outcome: isolated.Measured | ModelError) -> None:
+    if isinstance(outcome, ModelError):
+        variant.result, variant.error = None, str(outcome)
+        complain(f"while checking {variant.label}:\n{outcome}")
         return
+    result, memory = outcome
     if variant.result is None:
         variant.result = result
     variant.seconds.append(result.seconds)
@@ -78,16 +123,15 @@ def _cross(comparison: Comparison) -> list[Crossing]:
                 assert other.result is not None
                 if any(theirs.name == found.name for theirs in other.result.properties):
                     trial = crossing, other, Counterexample(variant.protocol, found)
-                    work.setdefault(f"{other.file}::{other.protocol}", []).append(trial)
+                    work.setdefault(_target(other), []).append(trial)
     for target, trials in work.items():
-        outcomes: Sequence[tuple[Any, Any, str]]
+        asked = [(other.label, other.params, example) for _, other, example in trials]
         try:
-            asked = [(other.params, example) for _, other, example in trials]
-            outcomes = isolated.in_new_process(isolated.attempt, target, asked)
+            attempts = isolated.in_new_process(isolated.attempt, target, asked)
         except ModelError as error:
-            outcomes = [(None, None, str(error))] * len(trials)
-        for (crossing, other, _), outcome in zip(trials, outcomes, strict=True):
-            crossing.attempts.append(Attempt(other.label, *outcome))
+            attempts = [Attempt(label, None, None, str(error)) for label, _, _ in asked]
+        for (crossing, _, _), attempt in zip(trials, attempts, strict=True):
+            crossing.attempts.append(attempt)
     order = {variant.label: index for index, variant in enumerate(comparison.variants)}
     for crossing in crossings.values():
         crossing.attempts.sort(key=lambda attempt: order[attempt.variant])

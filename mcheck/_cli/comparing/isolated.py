@@ -1,24 +1,46 @@
-"""Runs one variant in a process of its own, so that its time and memory are its alone."""
+"""Runs variants in other processes, so that their time and memory are not the command's."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from mcheck._cli.support.progress import progress_line
-from mcheck._engines.options import Options
+from mcheck._engines.graph.verify import verify
+from mcheck._engines.options import Options, Progress
 from mcheck._loader import load, with_every_property
+from mcheck._real.model import Model
+from mcheck._real.parting import lacks_step
+from mcheck._real.replay import replay
+from mcheck._real.routes import Route
+from mcheck._report.comparison.data import Attempt
 from mcheck._results.result import Result
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError
+from mcheck._spec.protocol import Protocol
 
 T = TypeVar("T")
+
+Measured: TypeAlias = tuple[Result, int | None]  # with the peak memory, in bytes
+
+_QUICK_SECONDS = 2.0
+_SHARED_GROWTH = 16 * 2**20  # bytes that a process may gain and still take another run
+
+
+class Batch(NamedTuple):
+    """The first runs of those that one process was given."""
+
+    outcomes: list[Measured | ModelError]
+    go_on: bool  # whether another process should be given the rest
 
 
 def in_new_process(function: Callable[..., T], *args: Any) -> T:
@@ -48,43 +70,85 @@ def serve() -> None:
     Path(sys.argv[1]).write_bytes(pickle.dumps(answer))
 
 
-def measure(target: str, label: str, params: dict[str, Any], options: Options) -> tuple[Result, int | None]:
-    """The result for every property, a control's too, and the peak memory in bytes."""
-    from mcheck._engines.graph.verify import verify
-
+def measure(target: str, label: str, params: dict[str, Any], options: Options) -> Measured:
     loaded = load(target)
-    [protocol] = loaded.classes
     with loaded.active(), progress_line(label, at_once=True) as progress:
-        try:
-            result = verify(with_every_property(protocol), params, options, progress)
-        except ModelError:
-            if not protocol._mc_violates:
-                raise
-            # A control need not be fit for the properties that it does not name.
-            result = verify(protocol, params, options, progress)
+        return _measure(loaded.classes[0], params, options, progress)
+
+
+def measure_while_quick(target: str, runs: list[tuple[str, dict[str, Any]]], options: Options) -> Batch:
+    """Take runs in turn, up to one that proves slow, or until the peak memory would misstate the next."""
+    loaded = load(target)
+    seconds = min(_QUICK_SECONDS, options.max_seconds or _QUICK_SECONDS)
+    options = dataclasses.replace(options, max_seconds=seconds)
+    outcomes: list[Measured | ModelError] = []
+    peaks: list[int] = []  # after each run
+    most_memory = (_peak_memory() or 0) + _SHARED_GROWTH
+    with loaded.active(), suppress(KeyboardInterrupt):
+        for label, params in runs:
+            started = time.monotonic()
+            outcome: Measured | ModelError
+            try:
+                with progress_line(label, at_once=True):
+                    outcome = _measure(loaded.classes[0], copy.deepcopy(params), options, None)
+            except ModelError as error:
+                outcome = ModelError(str(error))
+            if time.monotonic() - started >= seconds:
+                break
+            peaks.append(_peak_memory() or 0)
+            if len(peaks) > 1 and peaks[0] and not isinstance(outcome, ModelError):
+                outcome = outcome[0], peaks[0] + peaks[-1] - peaks[-2]  # without what the runs between left
+            outcomes.append(outcome)
+            if peaks[-1] > most_memory:
+                return Batch(outcomes, go_on=True)
+    return Batch(outcomes, go_on=False)
+
+
+def _measure(
+    protocol: type[Protocol],
+    params: dict[str, Any],
+    options: Options,
+    progress: Callable[[Progress], None] | None,
+) -> Measured:
+    """The result for every property, a control's too."""
+    try:
+        result = verify(with_every_property(protocol), params, options, progress)
+    except ModelError:
+        if not protocol._mc_violates:
+            raise
+        # A control need not be fit for the properties that it does not name.
+        result = verify(protocol, params, options, progress)
     if result.stopped == "Ctrl-C":
         raise KeyboardInterrupt
     return dataclasses.replace(result, params={}), _peak_memory()  # defaults may be the user's objects
 
 
-def attempt(
-    target: str, trials: list[tuple[dict[str, Any], Counterexample]]
-) -> list[tuple[bool | None, int | None, str]]:
-    """For each counterexample: whether the class blocks it with these parameters, where, and why."""
-    from mcheck._real.replay import replay
-
+def attempt(target: str, trials: list[tuple[str, dict[str, Any], Counterexample]]) -> list[Attempt]:
+    """What becomes of each counterexample on the variant with that label and those parameters."""
     loaded = load(target)
-    outcomes: list[tuple[bool | None, int | None, str]] = []
     with loaded.active():
-        for params, example in trials:
-            try:
-                replayed = replay(example, loaded.classes[0], params, in_full=False)
-            except ModelError as error:
-                outcomes.append((None, None, str(error)))
-            else:
-                blocked = False if replayed.recurs else True if replayed else None  # raising blocks nothing
-                outcomes.append((blocked, replayed.step, replayed.reason))
-    return outcomes
+        return [_attempt(loaded.classes[0], *trial) for trial in trials]
+
+
+def _attempt(
+    protocol: type[Protocol], label: str, params: dict[str, Any], example: Counterexample
+) -> Attempt:
+    lacks = False
+
+    def look_at_next_step(model: Model, route: Route) -> None:
+        nonlocal lacks
+        rest = example.trace().steps[len(route.moves) :]
+        lacks = bool(rest) and not route.raises and lacks_step(model, route, rest[0])
+
+    try:
+        replayed = replay(example, protocol, params, look_at_next_step, in_full=False)
+    except ModelError as error:
+        return Attempt(label, None, None, str(error))
+    if replayed.recurs:
+        return Attempt(label, False, replayed.step, replayed.reason)
+    lacks = lacks and bool(replayed.step)
+    # Neither raising nor lacking a step shows that the bug is gone.
+    return Attempt(label, True if replayed and not lacks else None, replayed.step, replayed.reason, lacks)
 
 
 def _peak_memory() -> int | None:

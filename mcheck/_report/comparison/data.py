@@ -10,9 +10,9 @@ from typing import Any
 
 from mcheck._report.common import vacuity, wording
 from mcheck._report.common.outcome import Status, worst
+from mcheck._report.comparison.bands import labels
 from mcheck._report.export.document import plain_param
 from mcheck._results.result import Result
-from mcheck._results.tracefile import show_param
 
 FORMAT = 1
 
@@ -35,8 +35,7 @@ class Variant:
 
     @property
     def label(self) -> str:
-        values = ", ".join(f"{name}={show_param(self.params[name])}" for name in self.swept)
-        return f"{self.name}({values})" if values else self.name
+        return labels([self])[0]
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Attempt:
     blocked: bool | None
     step: int | None
     reason: str
+    lacks_step: bool = False  # the variant has no such step, which is not the same as forbidding it
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,13 @@ class Comparison:
 
     def warnings(self) -> list[str]:
         """One for each loss, naming the variants that share it."""
-        losses: dict[tuple[str, vacuity.Loss], tuple[list[str], str]] = {}
+        losses: dict[tuple[str, vacuity.Loss], tuple[list[Variant], str]] = {}
         for fix in self.variants:
             for original, loss in self._losses(fix):
-                losses.setdefault((fix.name, loss), ([], original.label))[0].append(fix.label)
+                losses.setdefault((fix.name, loss), ([], original.label))[0].append(fix)
                 break
         return [
-            loss.sentence(f"in {wording.some(fixes, 3)}", f"in {original}")
+            loss.sentence(f"in {wording.some(labels(fixes), 3)}", f"in {original}")
             for (_, loss), (fixes, original) in losses.items()
         ]
 

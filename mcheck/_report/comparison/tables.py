@@ -10,15 +10,10 @@ from typing import NamedTuple
 from mcheck._report.common import wording
 from mcheck._report.common.paint import Paint
 from mcheck._report.common.wording import count, inert
-from mcheck._report.comparison.data import Comparison, Crossing, Variant
+from mcheck._report.comparison.bands import bands, labels
+from mcheck._report.comparison.data import Attempt, Comparison, Crossing, Variant
 from mcheck._results.result import PropertyResult
 from mcheck._spec.kinds import Kind
-
-_OUTCOMES = {
-    True: ("blocked by", "new"),
-    False: ("not blocked by", "red"),
-    None: ("cannot finish on", "yellow"),
-}
 
 
 class _Cell(NamedTuple):
@@ -27,7 +22,7 @@ class _Cell(NamedTuple):
 
 
 def text(comparison: Comparison, paint: Paint, width: int) -> str:
-    """A row for each variant, unless that is wider than `width` and a column for each is narrower."""
+    """A row for each band, unless that is wider than `width` and a column for each is narrower."""
     rows = _table(comparison)
     turned = [list(column) for column in zip(*rows, strict=True)]
     if _span(rows) > max(width, _span(turned)):
@@ -42,7 +37,7 @@ def text(comparison: Comparison, paint: Paint, width: int) -> str:
     ]
     for crossing in comparison.crossings:
         lines += ["", paint(_title(crossing), "bold")]
-        for who, why in _attempts(crossing):
+        for who, why in _attempts(crossing, comparison):
             lines += [f"  {paint(*who)}", *([f"    {paint(why)}"] if why else [])]
     remarks = [paint(*remark) for remark in _remarks(comparison)]
     return "\n".join([*lines, *([""] if remarks else []), *remarks])
@@ -54,7 +49,8 @@ def markdown(comparison: Comparison) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
     for crossing in comparison.crossings:
         lines += ["", f"**{_escaped(_title(crossing))}**", ""]
-        lines += [f"- {_escaped(who.text + (f', {why}' if why else ''))}" for who, why in _attempts(crossing)]
+        for who, why in _attempts(crossing, comparison):
+            lines.append(f"- {_escaped(who.text + (f', {why}' if why else ''))}")
     for remark in _remarks(comparison):
         lines += ["", f"> {_escaped(remark.text)}"]
     return "\n".join(lines)
@@ -79,34 +75,44 @@ def _table(comparison: Comparison) -> list[list[_Cell]]:
     shown = [found.name for found in every if found.kind is not Kind.BUILT_IN or found.verdict == "violated"]
     names = list(dict.fromkeys(shown or [found.name for found in every])) or ["verdict"]
     rows = [[_Cell(name, "bold") for name in ("variant", *names, "states", "time", "memory")]]
-    for variant in comparison.variants:
-        rows.append([_Cell(variant.label, "bold"), *_cells(variant, names)])
+    for band in bands(comparison.variants):
+        rows.append([_Cell(labels(band)[0], "bold"), *_cells(band, names)])
     return rows
 
 
-def _cells(variant: Variant, names: Sequence[str]) -> list[_Cell]:
-    if (result := variant.result) is None:
-        missing = _Cell("error", "bad") if variant.error else _Cell("not run", "yellow")
+def _cells(band: Sequence[Variant], names: Sequence[str]) -> list[_Cell]:
+    results = [variant.result for variant in band if variant.result is not None]
+    if not results:
+        missing = _Cell("error", "bad") if band[0].error else _Cell("not run", "yellow")
         return [missing] * len(names) + [_Cell("-")] * 3
-    properties = {found.name: found for found in result.properties}
+    known = {found.name for found in results[0].properties}
     return [
-        *(_verdict(properties[name]) if name in properties else _Cell("-") for name in names),
-        _Cell(f"{result.states:,}{'+' if result.stopped else ''}"),
-        _figure(variant.seconds, 2, "s"),
-        _figure([size / 2**20 for size in variant.memory], 0, "MB"),
+        *(_verdict([result[name] for result in results]) if name in known else _Cell("-") for name in names),
+        _Cell(_extent([result.states for result in results]) + ("+" if results[0].stopped else "")),
+        _figure([seconds for variant in band for seconds in variant.seconds], 2, "s"),
+        _figure([size / 2**20 for variant in band for size in variant.memory], 0, "MB"),
     ]
 
 
-def _verdict(found: PropertyResult) -> _Cell:
+def _extent(numbers: Sequence[int], noun: str = "") -> str:
+    least, most = min(numbers), max(numbers)
+    return (f"{least:,} to " if least != most else "") + (count(most, noun) if noun else f"{most:,}")
+
+
+def _verdict(band: Sequence[PropertyResult]) -> _Cell:
+    """Of one property, whose results along a band differ only in their numbers."""
+    found = band[0]
     if found.verdict == "incomplete":
         return _Cell("undecided", "yellow")
-    worst = "" if found.worst_case is None else f", worst case {found.worst_case:,}"
+    worst_cases = [one.worst_case for one in band if one.worst_case is not None]
+    worst = f", worst case {_extent(worst_cases)}" if worst_cases else ""
     if found.verdict == "holds":
         return _Cell(f"holds{worst}", "new")
     if found.trace is None:
         return _Cell("never reached" if found.kind is Kind.SOMETIMES else "never checked", "red")
     how = "violated by a loop," if found.trace.loop is not None else "violated in"
-    return _Cell(f"{how} {count(len(found.trace.steps), 'step')}{worst}", "red")
+    steps = _extent([len(one.trace.steps) for one in band if one.trace], "step")
+    return _Cell(f"{how} {steps}{worst}", "red")
 
 
 def _figure(values: Sequence[float], digits: int, unit: str) -> _Cell:
@@ -120,28 +126,50 @@ def _title(crossing: Crossing) -> str:
     return f"{crossing.variant}'s counterexample to {crossing.property} ({count(crossing.steps, 'step')})"
 
 
-def _attempts(crossing: Crossing) -> Iterator[tuple[_Cell, str]]:
+def _outcome(attempt: Attempt) -> _Cell:
+    if attempt.lacks_step:
+        return _Cell("a step is missing from", "yellow")
+    if attempt.blocked is None:
+        return _Cell("cannot finish on", "yellow")
+    return _Cell("blocked by", "new") if attempt.blocked else _Cell("not blocked by", "red")
+
+
+def _reason(attempt: Attempt) -> str:
+    where = "" if attempt.step is None else f"at {wording.state_name(attempt.step)}: "
+    return where + wording.clip(attempt.reason.partition("\n")[0], 200)
+
+
+def _attempts(crossing: Crossing, comparison: Comparison) -> Iterator[tuple[_Cell, str]]:
     """Who does what with it, and why. Variants with one outcome share a line."""
-    groups: dict[tuple[bool | None, str], list[str]] = {}
+    variants = {variant.label: variant for variant in comparison.variants}
+    alike: dict[tuple[str, _Cell], list[Attempt]] = {}
     for attempt in crossing.attempts:
-        reason = wording.clip(attempt.reason.partition("\n")[0], 200)
-        where = "" if attempt.step is None else f"at {wording.state_name(attempt.step)}: "
-        groups.setdefault((attempt.blocked, where + reason), []).append(attempt.variant)
-    for (blocked, why), labels in groups.items():
-        verb, style = _OUTCOMES[blocked]
-        yield _Cell(f"{verb} {wording.some(labels, 8)}", style), why
+        alike.setdefault((variants[attempt.variant].name, _outcome(attempt)), []).append(attempt)
+    groups: dict[tuple[_Cell, str], list[Variant]] = {}
+    for (_, outcome), attempts in alike.items():
+        why = _reason(attempts[0])
+        if any(_reason(attempt) != why for attempt in attempts):  # it may depend on the swept value
+            why = f"in {attempts[0].variant}, {why}"
+        groups.setdefault((outcome, why), []).extend(variants[attempt.variant] for attempt in attempts)
+    for ((verb, style), why), members in groups.items():
+        yield _Cell(f"{verb} {wording.some(labels(members), 8)}", style), why
 
 
 def _remarks(comparison: Comparison) -> Iterator[_Cell]:
-    for variant in comparison.variants:
-        if (result := variant.result) is None:
-            continue
-        if result.stopped:
-            where = f"{count(result.states, 'state')}, depth {result.depth}"
-            yield _Cell(f"incomplete: {variant.label} stopped at {where} ({result.stopped})", "yellow")
-        for found in result.properties:
-            if found.name in variant.violates and found.verdict == "holds":
-                yield _Cell(f"note: the control {variant.label} does not violate {found.name}", "yellow")
+    uncaught: dict[tuple[str, str], list[Variant]] = {}
+    for band in bands(comparison.variants):
+        results = [variant.result for variant in band if variant.result is not None]
+        if results and results[0].stopped:
+            states = _extent([result.states for result in results], "state")
+            where = f"{states}, depth {_extent([result.depth for result in results])}"
+            yield _Cell(f"incomplete: {labels(band)[0]} stopped at {where} ({results[0].stopped})", "yellow")
+        for found in results[0].properties if results else []:
+            if found.name in band[0].violates and found.verdict == "holds":
+                uncaught.setdefault((band[0].name, found.name), []).extend(band)
+    for (_, name), controls in uncaught.items():
+        yield _Cell(
+            f"note: the control {wording.some(labels(controls), 3)} does not violate {name}", "yellow"
+        )
     yield from (_Cell(f"warning: {warning}", "warn") for warning in comparison.warnings())
     yield from (_Cell(f"worse than the baseline: {line}", "bad") for line in comparison.regressions or [])
     if comparison.regressions == []:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcheck._report.common import vacuity, wording
 from mcheck._report.common.outcome import Status, status
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 
 def bands(results: Sequence[Result], swept: Sequence[str]) -> list[list[Result]]:
     """Merge along the last swept parameter, while the verdicts and the never-fired actions stay the same."""
+    merged = itertools.groupby(results, lambda result: (_outer(result, swept), outcome(result)))
+    return [list(band) for _, band in merged]
 
-    def key(result: Result) -> object:
-        verdicts = [(found.name, found.verdict) for found in result.properties]
-        return _outer(result, swept), status(result), verdicts, sorted(result.never_fired)
 
-    return [list(band) for _, band in itertools.groupby(results, key)]
+def outcome(result: Result) -> object:
+    """What the runs of one band have in common."""
+    verdicts = [(found.name, found.verdict) for found in result.properties]
+    return status(result), verdicts, sorted(result.never_fired)
 
 
 def report(
@@ -44,13 +46,13 @@ def report(
     width = max(map(len, labels))
     lines = []
     for label, band in zip(labels, found_bands, strict=True):
-        outcome = status(band[0])
-        several_cut = outcome is Status.INCOMPLETE and len(band) > 1
+        standing = status(band[0])
+        several_cut = standing is Status.INCOMPLETE and len(band) > 1
         headline = "incomplete: stopped at a limit" if several_cut else text.headline(band[0])
         least, most = min(result.states for result in band), max(result.states for result in band)
         states = (f"{least:,} to " if least != most else "") + wording.count(most, "state")
         lines.append(
-            f"{paint(label.ljust(width), 'bold')}  {paint(headline, text.STYLES[outcome])}  "
+            f"{paint(label.ljust(width), 'bold')}  {paint(headline, text.STYLES[standing])}  "
             + paint(states + (" up to symmetry" if band[0].symmetry else ""), "dim")
         )
         lines += [" " * (width + 2) + line for line in _details(band, paint)]
@@ -110,8 +112,12 @@ def _outer(result: Result, swept: Sequence[str]) -> str:
 
 
 def _label(band: Sequence[Result], swept: Sequence[str]) -> str:
-    values = [result.params.get(swept[-1]) for result in band]
-    # Only whole numbers without a gap make a range; anything else would claim values that were not checked.
+    values = ranges([result.params.get(swept[-1]) for result in band])
+    return f"{_outer(band[0], swept)}{swept[-1]}={values}"
+
+
+def ranges(values: Sequence[Any]) -> str:
+    """Only whole numbers without a gap make a range; anything else would claim values not checked."""
     pieces = []
     runs = itertools.groupby(
         enumerate(values), lambda pair: pair[1] - pair[0] if type(pair[1]) is int else str(pair[0])
@@ -119,7 +125,7 @@ def _label(band: Sequence[Result], swept: Sequence[str]) -> str:
     for _, run in runs:
         first, *rest = (show_param(value) for _, value in run)
         pieces.append(f"{first}..{rest[-1]}" if rest else first)
-    return f"{_outer(band[0], swept)}{swept[-1]}={','.join(pieces)}"
+    return ",".join(pieces)
 
 
 def _details(band: Sequence[Result], paint: Paint) -> list[str]:
