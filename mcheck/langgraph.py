@@ -166,9 +166,8 @@ class _Thread:
             given = Command(resume=replies) if replies else None  # none at a breakpoint
         return values.settled(self._state)  # type: ignore[no-any-return]
 
-    def _started(self, node: str, superstep: int) -> None:
+    def _started(self, node: str) -> None:
         self.seen.nodes += (node,)
-        self.loop.emit("node", node, superstep)
 
     def _publish(self, state: dict[str, Any]) -> None:
         state = values.settled(state)

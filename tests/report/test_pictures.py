@@ -17,7 +17,7 @@ from mcheck._report.export.render import ending_of, render
 from mcheck._report.export.save import save
 from mcheck._report.text.results import report
 from mcheck._results.data import MapData, ObjectData, SetData
-from mcheck._results.result import Step, Trace
+from mcheck._results.result import Event, Step, Trace
 from mcheck._runtime.errors import UsageError
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -86,6 +86,23 @@ def test_each_arrival_is_matched_with_its_send():
     assert arrivals == [(1, 2), (1, 3), (2, 5), (1, 6), (6, 8)]
     assert [(row.step, send.target) for row in content.rows for send in row.pending] == [(7, "bob")]
     assert diagram(samples.lost_update().trace).lanes == ["A", "store", "B"]
+
+
+def test_an_unknown_kind_of_event_is_a_note_on_its_lane():
+    events = [Event("locks", "t1", text="mutex"), Event("woken", target="t2"), Event("yields")]
+    rows = diagram(Trace({}, [Step("run", {}, {}, actor="t3", events=events)])).rows
+    assert [(row.kind, row.lane, row.text) for row in rows] == [
+        ("box", "t1", "locks mutex"),
+        ("box", "t2", "woken"),
+        ("box", "t3", "yields"),
+    ]
+
+
+def test_a_long_key_keeps_its_end_and_its_value():
+    key = "please summarise " * 10
+    trace = Trace({"cache": {key + "one": "no"}}, [Step("ask", {}, {"cache": {key + "one": "yes"}})])
+    parts = drawn(samples.violation(trace))
+    assert "one'] = 'no'" in parts["s0"][0] and re.search(r"one'\]: +'no' -> +'yes'", parts["s1"][0])
 
 
 def test_an_arrow_goes_round_a_box_in_its_way():

@@ -17,6 +17,7 @@ from langgraph.pregel import Pregel, _executor, _retry
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 
+from mcheck._integrations.langgraph.callers import name_callers
 from mcheck._integrations.langgraph.watcher import running_node
 from mcheck._runtime.asyncio import running_loop
 from mcheck._runtime.execution import current, refuse
@@ -125,6 +126,7 @@ def install() -> Integration:
     patches.replace(_retry, "time", _Time())
     patches.replace(_executor, "get_executor_for_config", _executor_for)
     _watch_memory(patches)
+    name_callers(patches)
     patches.keep()
     for cls in Pregel.__subclasses__():
         capture(cls, save=_keep_out_of_state, restore=_keep_out_of_state)

@@ -26,9 +26,30 @@ def node_path(namespace: str) -> str:
     return "/".join(part.partition(":")[0] for part in namespace.split("|") if not part.isdigit())
 
 
-def running_node() -> str | None:
+def _running_namespace() -> str:
     metadata = (var_child_runnable_config.get() or {}).get("metadata") or {}
-    return node_path(metadata.get("langgraph_checkpoint_ns", "")) or None
+    return str(metadata.get("langgraph_checkpoint_ns", ""))
+
+
+def running_node() -> str | None:
+    return node_path(_running_namespace()) or None
+
+
+def running_task(loop: Loop) -> str | None:
+    """Like `running_node`, but with the branches of a `Send` told apart, as in `worker #2/inner`."""
+    namespace = _running_namespace()
+    return _task_name(loop, namespace) if namespace else None
+
+
+def _branches(loop: Loop) -> dict[str, int]:
+    """The position of each task among the `Send`s of its superstep, by the library's `name:id`."""
+    return loop.local(Watcher, dict)
+
+
+def _task_name(loop: Loop, namespace: str) -> str:
+    branches = _branches(loop)
+    parts = (part for part in namespace.split("|") if not part.isdigit())
+    return "/".join(node_path(part) + (f" #{branches[part]}" if part in branches else "") for part in parts)
 
 
 class Watcher(BaseCallbackHandler):
@@ -37,7 +58,7 @@ class Watcher(BaseCallbackHandler):
     run_inline = True
     raise_error = True
 
-    def __init__(self, loop: Loop, max_visits: int, started: Callable[[str, int], None]) -> None:
+    def __init__(self, loop: Loop, max_visits: int, started: Callable[[str], None]) -> None:
         self._loop = loop
         self._max_visits = max_visits
         self._started = started
@@ -55,7 +76,11 @@ class Watcher(BaseCallbackHandler):
             self._namespaces[details["run_id"]] = namespace
             path = node_path(namespace)
             self._path.append(path)
-            self._started(path, step)
+            match metadata.get("langgraph_path"):
+                case ("__pregel_push", int(position), *_):
+                    _branches(self._loop)[namespace.rpartition("|")[2]] = position + 1
+            self._started(path)
+            self._loop.emit("node", _task_name(self._loop, namespace), step)
             self._visit(path, namespace.rpartition("|")[0], step)
 
     def asked(self, interrupt: str, occasion: int) -> str:

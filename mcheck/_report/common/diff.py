@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,8 +26,7 @@ class Change:
 
     def sides(self, width: int) -> tuple[str, str]:
         """The old and new text, each cut to `width` without cutting off the place where they differ."""
-        pairs = enumerate(zip(self.old, self.new, strict=False))
-        shared = next((index for index, (a, b) in pairs if a != b), min(len(self.old), len(self.new)))
+        shared = shared_start(self.old, self.new)
         if max(len(self.old), len(self.new)) > width and shared > width // 2:
             start = shared - width // 4
             return clip("..." + self.old[start:], width), clip("..." + self.new[start:], width)
@@ -36,7 +35,7 @@ class Change:
     def parts(self, width: int) -> tuple[str, str, str]:
         """The line in three parts: the place, what recedes, and what stands out."""
         old, new = self.sides(width)
-        path = clip(self.path, width)
+        path = clip_middle(self.path, width)
         return {
             "replace": (f"{path}: ", f"{old} -> ", new),
             "add": (f"{path} ", "", f"+ {new}"),
@@ -47,6 +46,18 @@ class Change:
 
     def line(self, width: int) -> str:
         return "".join(self.parts(width))
+
+
+def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many characters or items come before the first that differs."""
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
+
+
+def clip_middle(name: str, width: int) -> str:
+    """Long paths and names often differ only at the end, so that is kept."""
+    end = width // 3
+    return name if len(name) <= width else clip(name, width - end) + name[-end:]
 
 
 def step_changes(trace: Trace, *, in_flight: bool = False) -> list[list[Change]]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mcheck._report.common import wording
@@ -49,12 +50,10 @@ def diagram(trace: Trace) -> Diagram:
     flying: dict[tuple[str, str, str], deque[tuple[int, Event]]] = defaultdict(deque)
     for number, step in enumerate(trace.steps, 1):
         first = len(rows)
-        for event in step.events:
-            if event.kind == "graph":
-                continue
+        for event in _drawn_events(step):
             queue = flying[event.source, event.target, event.text]
             if event.kind != "send":
-                rows += _rows(number, event)
+                rows += _rows(number, event, step.actor or "")
                 if event.kind in _ARRIVALS and queue:
                     rows[-1].sent, send = queue[0]
                     if send in rows[queue[0][0]].pending:
@@ -77,6 +76,19 @@ def diagram(trace: Trace) -> Diagram:
     return Diagram([*actors[:middle], *sorted(tools - {""}, key=_natural), *actors[middle:]], tools, rows)
 
 
+def _drawn_events(step: Step) -> Iterator[Event]:
+    """The node of a graph that makes a call is named on the call's arrow, and has no row of its own."""
+    caller = ""
+    for event in step.events:
+        if event.kind == "resumes":
+            caller = event.text
+        elif event.kind == "call" and caller:
+            yield replace(event, text=f"{caller}: {event.text}")
+            caller = ""
+        elif event.kind != "graph":
+            yield event
+
+
 def _natural(name: str) -> list[str]:
     """Puts agent2 before agent10."""
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
@@ -88,7 +100,7 @@ def _own_row(number: int, step: Step, lane: str) -> Row:
     return Row(number, "box", lane, title, fault=step.fault)
 
 
-def _rows(number: int, event: Event) -> list[Row]:
+def _rows(number: int, event: Event, actor: str) -> list[Row]:
     if event.kind in _ARRIVALS and event.source and event.target:
         text, lost = _ARRIVALS[event.kind].format(event.text), event.kind == "drop"
         fault = event.fault or event.kind != "deliver"
@@ -101,5 +113,8 @@ def _rows(number: int, event: Event) -> list[Row]:
     if event.kind in _MARKS:
         text = ": ".join(filter(None, [_MARKS[event.kind], event.text]))
         return [Row(number, "box", event.source or event.target, text, fault=event.fault)]
-    lane = "" if event.kind in ("partition", "heal") else event.source
-    return [Row(number, "box", lane, wording.event_text(event), fault=event.fault)]
+    # Any other kind, known or not, is a plain note on its lane.
+    lane = "" if event.kind in ("partition", "heal") else event.source or event.target or actor
+    own = event if event.source else replace(event, source=lane, target="")
+    text = wording.event_text(own).removeprefix(f"{lane} ")
+    return [Row(number, "box", lane, text, fault=event.fault)]

@@ -8,7 +8,7 @@ import math
 import graphviz
 
 from mcheck._report.common import wording
-from mcheck._report.common.diff import Change, children, step_changes
+from mcheck._report.common.diff import Change, children, clip_middle, step_changes
 from mcheck._report.common.wording import clip
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.abridge import drawn_states, gap_text
@@ -93,9 +93,14 @@ def failure_lines(found: PropertyResult, width: int) -> list[str]:
     return lines + [line for text in wording.failure_details(found) for line in g.paragraph(text, width)]
 
 
-def change_label(change: Change, width: int) -> str:
-    path, old, new = change.parts(width)
-    return g.span(path) + g.span(old, g.FAINT) + g.span(new, bold=True)
+def change_lines(change: Change, width: int) -> list[tuple[str, str]]:
+    """Each line as plain text and as a label. A change too wide for one has a line for each of its parts."""
+    path, old, new = change.parts(width - 6)
+    labels = g.span(path), g.span(old, g.FAINT), g.span(new, bold=True)
+    if len(path + old + new) <= width:
+        return [(path + old + new, "".join(labels))]
+    sides = [(text, label) for text, label in zip((old, new), labels[1:], strict=True) if text]
+    return [(path, labels[0]), *((f"  {text}", "&#160;&#160;" + label) for text, label in sides)]
 
 
 def _edge_label(step: Step) -> str:
@@ -126,7 +131,8 @@ def _rows(
     if step is None:
         chosen = wording.capped([wording.choice_text(choice) for choice in trace.initial_choices], _MOST)
         rows += [g.row(g.span(clip(text, _WIDTH), g.BLUE)) for text in chosen]
-    rows += [g.row(change_label(change, _WIDTH * 2 // 3), g.CHANGED) for change in changes[:_MOST]]
+    for change in changes[:_MOST]:
+        rows += [g.row(label, g.CHANGED) for _, label in change_lines(change, _WIDTH)]
     if len(changes) > _MOST:
         rows.append(g.row(g.span(f"... {len(changes) - _MOST:,} more changes", g.FAINT), g.CHANGED))
 
@@ -150,7 +156,10 @@ def _rows(
 
 
 def _attribute(path: str, value: Data) -> list[str]:
-    line = f"{path} = {show(value)}"
-    if len(line) > _WIDTH and isinstance(value, dict) and 0 < len(value) <= 5:
-        return [clip(f"{path}{key} = {show(item)}", _WIDTH + 16) for key, item in children(value).items()]
-    return [clip(line, _WIDTH)]
+    parts = {"": value}
+    if len(f"{path} = {show(value)}") > _WIDTH and isinstance(value, dict) and 0 < len(value) <= 5:
+        parts = children(value)
+    return [
+        clip(f"{clip_middle(path + key, _WIDTH * 2 // 3)} = {show(item)}", _WIDTH + 16 * bool(key))
+        for key, item in parts.items()
+    ]

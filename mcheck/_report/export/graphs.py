@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import json
+import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from mcheck._report.common import wording
-from mcheck._report.common.diff import children
+from mcheck._report.common.diff import children, clip_middle
 from mcheck._report.common.wording import clip, count, inert
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._results.data import Data, show
@@ -21,7 +22,24 @@ FORMAT = 1
 PICTURES = ("svg", "png", "pdf")
 MOST_DRAWN, _MOST_DRAWN_EDGES = 400, 1_200
 _MARKS = ("depth", "initial", "end", "violating")
-_WIDTH, _MOST_LINES = 48, 8
+_WIDTH, _MOST_PARTS = 28, 12
+
+# A browser shows the top left corner of a wide SVG, which is empty. So it opens whole, until clicked.
+_FIT_TO_WINDOW = b"""<style>
+svg:root { max-width: 100%; height: auto; cursor: zoom-in; }
+svg:root.enlarged { max-width: none; cursor: zoom-out; }
+</style>
+<script>
+const root = document.documentElement;
+root.addEventListener("click", (event) => {
+  const before = root.getBoundingClientRect().width;
+  const { pageX, pageY } = event;
+  root.classList.toggle("enlarged");
+  const growth = root.getBoundingClientRect().width / before;
+  scrollTo(pageX * growth - innerWidth / 2, pageY * growth - innerHeight / 2);
+});
+</script>
+</svg>"""
 
 
 def ending_of(file: str) -> str:
@@ -34,7 +52,8 @@ def ending_of(file: str) -> str:
 def export(graph: StateGraph, ending: str) -> bytes:
     if ending in PICTURES:
         _refuse_if_large(graph)
-        return g.draw(graph_dot(graph), ending)
+        drawn = g.draw(graph_dot(graph), ending)
+        return drawn.replace(b"</svg>", _FIT_TO_WINDOW) if ending == "svg" else drawn
     return graph_dot(graph).encode() if ending == "dot" else {"graphml": _graphml, "npz": _npz}[ending](graph)
 
 
@@ -67,6 +86,14 @@ def _parts(path: str, value: Data, depth: int = 0) -> Iterator[tuple[str, str]]:
         yield path, text
 
 
+def _lines(path: str, text: str) -> list[str]:
+    """A level of the graph is as wide as all its boxes together, so they grow downwards."""
+    path = clip_middle(path, _WIDTH)
+    return textwrap.wrap(
+        inert(f"{path} = {clip(text, 3 * _WIDTH)}"), _WIDTH, subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
 def graph_dot(graph: StateGraph) -> str:
     """Each box has the parts of its state that are not the same in every state."""
     import graphviz
@@ -92,9 +119,11 @@ def graph_dot(graph: StateGraph) -> str:
         edge_attr={"color": g.FAINT, "arrowsize": "0.7", **font},
     )
     for index, parts in enumerate(states):
-        shown = [clip(f"{path} = {text}", 2 * _WIDTH) for path, text in parts if (path, text) not in constant]
+        shown = [_lines(*part) for part in parts if part not in constant]
         rows = [g.row(g.span(f"state {index}", g.FAINT))]
-        rows += [g.row(g.span(line)) for line in wording.capped(shown, _MOST_LINES)]
+        rows += [g.row(g.span(line)) for lines in shown[:_MOST_PARTS] for line in lines]
+        if len(shown) > _MOST_PARTS:
+            rows.append(g.row(g.span(f"... {len(shown) - _MOST_PARTS:,} more", g.FAINT)))
         colour = g.BLUE if graph.initial[index] else g.RED if graph.violating[index] else g.FAINT
         fill = g.RED_FILL if graph.violating[index] else g.BLUE_FILL if graph.initial[index] else g.PAPER
         marks = " ".join(name for name in _MARKS[1:] if getattr(graph, name)[index])
@@ -106,7 +135,7 @@ def graph_dot(graph: StateGraph) -> str:
             targets.setdefault(int(graph.indices[edge]), {})[graph.labels[graph.steps[edge]]] = None
         for target, labels in targets.items():
             rows = [
-                g.row(g.span(f" {clip(text, _WIDTH + 16)}", g.BLUE))
+                g.row(g.span(f" {clip(text, 2 * _WIDTH)}", g.BLUE))
                 for text in wording.capped(list(labels), 3)
             ]
             drawing.edge(f"s{index}", f"s{target}", g.table(rows))
