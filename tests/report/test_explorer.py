@@ -1,9 +1,11 @@
 import http.client
 import json
 import re
+import shlex
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -44,17 +46,36 @@ class Door(Protocol):
 """
 
 
-@pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    (file := tmp_path_factory.mktemp("door") / "door.py").write_text(DOOR)
-    command = [sys.executable, "-m", "mcheck", "explore", str(file)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+DIAL = """\
+from mcheck import Protocol, action
+
+
+class Dial(Protocol):
+    def __init__(self, name=""):
+        self.at = -1
+
+    @action(to=range(60))
+    def turn(self, to):
+        self.at = to
+"""
+
+
+@contextmanager
+def serving(*arguments):
+    with subprocess.Popen([sys.executable, "-m", *arguments], stdout=subprocess.PIPE, text=True) as server:
         try:
             yield int(re.search(r"http://127\.0\.0\.1:(\d+)/", server.stdout.readline())[1])
             server.send_signal(signal.SIGINT)
             assert server.wait(20) == 0
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("door") / "door.py").write_text(DOOR)
+    with serving("mcheck", "explore", str(file)) as port:
+        yield port
 
 
 def get(port, path, **headers):
@@ -118,6 +139,38 @@ def test_clicking_takes_a_step_and_going_back_offers_the_others(browser, port):
     page.click("#enabled a:has-text('swing')")
     page.wait_for_selector("#properties:has-text('reached at step 1')")
     page.go_back()
-    page.wait_for_selector("#step h3:has-text('kick')")
+    page.wait_for_selector("#enabled [aria-current]:has-text('kick')")
     page.close()
     assert problems == []
+
+
+def test_the_address_holds_the_step_in_view_and_the_marked_step_goes_on(browser, port):
+    page = browser.new_page()
+    page.goto(f"http://127.0.0.1:{port}/#0.0.0.1")
+    page.wait_for_selector("#position:text('step 3 of 3')")
+    page.keyboard.press("ArrowLeft")
+    page.click("#enabled [aria-current]")
+    page.wait_for_selector("#position:text('step 3 of 3')")
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowLeft")
+    page.reload()
+    assert page.inner_text("#position:text('step')") == "step 1 of 3"
+    page.click("#enabled [aria-current]")
+    page.wait_for_selector("#position:text('step 2 of 3')")
+    page.close()
+
+
+def test_a_stopped_server_is_reported_in_sight_with_a_command_that_brings_it_back(browser, write, in_sight):
+    write("my dial.py", DIAL)
+    page = browser.new_page(viewport={"width": 390, "height": 700})
+    with serving("mcheck", "explore", "my dial.py", "--set", "name=a b") as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+        page.wait_for_selector("#enabled a")
+    page.click("text=turn(to=59)")
+    command = page.inner_text("#problem code")
+    assert in_sight(page.locator("#problem code"))
+    with serving(*shlex.split(command)):
+        page.click("text=turn(to=59)")
+        page.wait_for_selector("#step h3:text('turn(to=59)')")
+    assert "name='a b'" in page.inner_text("#title") and page.is_hidden("#problem")
+    page.close()

@@ -24,7 +24,7 @@ def command(target: str, settings: tuple[str, ...], port: int, no_browser: bool)
     from mcheck._cli.support.server import Server
     from mcheck._real.interactive import InteractiveSession
     from mcheck._real.model import as_written
-    from mcheck._report.common.wording import inert
+    from mcheck._report.common.wording import inert, shell_word
     from mcheck._report.web.explorer import Explorer
 
     job = plan_one(target, settings)
@@ -35,9 +35,11 @@ def command(target: str, settings: tuple[str, ...], port: int, no_browser: bool)
     ):
         explorer = Explorer(InteractiveSession(model))
         explorer.view([0])  # a protocol that cannot start is refused here, not in the browser
-        with Server(port, explorer.page()) as server:
+        with Server(port) as server:
             address = f"http://127.0.0.1:{server.port}/"
             print(f"Exploring {inert(explorer.title)} at {address}  (Ctrl-C stops)", file=stream, flush=True)
             if stream.isatty() and not no_browser:
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            server.serve(explorer.view)
+            words = [shell_word(target), *(f"--set {shell_word(setting)}" for setting in settings)]
+            again = f"mcheck explore {' '.join(words)} --port {server.port} --no-browser"
+            server.serve(explorer.page(again), explorer.view)

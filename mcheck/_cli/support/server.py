@@ -23,17 +23,18 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = os.name != "nt"  # there it would let two servers share the port
 
-    def __init__(self, port: int, page: str) -> None:
+    def __init__(self, port: int) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Leave out --port.") from None
-        self.page = page
+        self.page = ""
         self.port: int = self.server_address[1]
         self.asked: SimpleQueue[tuple[list[int], Future[object]]] = SimpleQueue()
 
-    def serve(self, view: Callable[[Sequence[int]], object]) -> None:
-        """Answer each request for a path with `view(path)`, until Ctrl-C."""
+    def serve(self, page: str, view: Callable[[Sequence[int]], object]) -> None:
+        """Serve the page, and answer each request for a path with `view(path)`, until Ctrl-C."""
+        self.page = page
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
         try:
             while True:

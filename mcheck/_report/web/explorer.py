@@ -36,13 +36,13 @@ class Explorer:
         )
         self.title = wording.protocol_title(self._name, self._params)
 
-    def page(self) -> str:
+    def page(self, command: str) -> str:
+        """`command` starts the server again at the same address."""
         panel, style, script = (
             (_ASSETS / f"explorer.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
         )
-        return shell(
-            self.title, {"panel": panel, "style": style}, f"{script}mcheckExplorer(data);", connect=True
-        )
+        data = {"panel": panel, "style": style, "command": inert(command)}
+        return shell(self.title, data, f"{script}mcheckExplorer(data);", connect=True)
 
     def view(self, path: Sequence[int]) -> dict[str, Any]:
         found, stops = self._session.walk(path)

@@ -11,30 +11,27 @@ import json
 import linecache
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mcheck._report.common import wording
-from mcheck._report.common.diff import children
 from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
-from mcheck._results.data import Data, ObjectData, SetData, TupleData, show
+from mcheck._report.web.state_table import StateTable
 from mcheck._results.result import Source, Step, Trace
 from mcheck._results.tracefile import Counterexample
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_SOURCE = 40  # lines on each side
-
-# A line of the state: the opening bracket, the members or the one value, and the closing bracket.
-_Row = tuple[str, list[str], str]
+_SCRIPTS = ("elements", "state", "diagram", "divider", "view")
 
 
 def page(example: Counterexample, pictures: Mapping[str, bytes]) -> str:
     """`pictures` has the SVG of each view, by name."""
     title = f"{wording.example_title(example)}: {wording.failure_title(example.property)}"
-    return shell(title, page_data(example, pictures), "mcheckView(document.body).show(data);")
+    return shell(title, page_data(example, pictures), "mcheckSaved(data);")
 
 
 def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[str, Any]:
@@ -59,7 +56,7 @@ def shell(title: str, data: object, script: str, *, connect: bool = False) -> st
         "title": html.escape(inert(title)),
         "connect": "'self'" if connect else "'none'",
         "style": (_ASSETS / "page.css").read_text("utf-8"),
-        "view": (_ASSETS / "view.js").read_text("utf-8"),
+        "view": "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         "script": script,
     }
@@ -67,18 +64,12 @@ def shell(title: str, data: object, script: str, *, connect: bool = False) -> st
 
 
 def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[str, Any]:
-    """A frame carries only the rows that differ from the frame before, so long traces stay small."""
+    """A frame for the start and for each step."""
     sources: dict[Source | None, int] = {}
-    rows: dict[str, dict[str, _Row]] = {}
+    table = StateTable()
     frames = []
     start = Step("start", {}, trace.initial, choices=trace.initial_choices)
     for index, step in enumerate([start, *trace.steps]):
-        edits: list[tuple[str, str, _Row | None]] = []
-        for name in [*step.changes, *step.removed]:
-            old = rows.get(name, {})
-            rows[name] = new = {} if name in step.removed else dict(_rows(name, step.changes[name], 0))
-            edits += [(inert(name), path, None) for path in old if path not in new]
-            edits += [(inert(name), path, row) for path, row in new.items() if old.get(path) != row]
         marks = ["the property is owed from here"] if index == trace.owed_from else []
         marks += ["the loop starts here"] if index == trace.loop else []
         if trace.loop is not None and index == len(trace.steps):
@@ -93,8 +84,8 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
                 "error": _block(step.error or ""),
                 "others": list(map(inert, step.others)),
                 "source": sources.setdefault(step.source, len(sources)),
-                "edits": edits,
             }
+            | (table.advance(step) if index else table.start(trace.initial))
         )
     return {
         "title": inert(title),
@@ -113,20 +104,6 @@ def _inline(svg: bytes) -> str:
     text = svg.decode(errors="replace")
     text = re.sub(r' xmlns(:\w+)?="[^"]*"', "", text[text.index("<svg") :], count=2)
     return re.sub(r"<!--.*?-->\n?|<title>.*?</title>\n?", "", text)
-
-
-def _rows(path: str, value: Data, depth: int) -> Iterator[tuple[str, _Row]]:
-    nested = isinstance(value, dict) and any(isinstance(item, dict | list) for item in value.values())
-    if isinstance(value, dict) and value and (depth < 2 or nested or not isinstance(value, ObjectData)):
-        for key, item in children(value).items():
-            yield from _rows(path + key, item, depth + 1)
-    elif isinstance(value, list) and (value or not isinstance(value, SetData)):
-        opening, closing = (
-            "{}" if isinstance(value, SetData) else "()" if isinstance(value, TupleData) else "[]"
-        )
-        yield inert(path), (opening, [inert(show(item)) for item in value], closing)
-    else:
-        yield inert(path), ("", [inert(show(value))], "")
 
 
 def _excerpt(source: Source | None) -> dict[str, Any] | None:

@@ -1,30 +1,38 @@
 /* The explorer: view.js with a panel of the steps that can be taken. explorer.py makes the data.
  *
- * A path is the index of an initial state and then of each step taken. It is kept in the address, after the #,
- * so the browser's Back button undoes a click and a reload keeps the place.
+ * A path is the index of an initial state and then of each step taken. It is kept in the address, as in #0.2.1,
+ * or #0.2.1@1 with an earlier step in view. So the browser's Back button undoes a click, and a reload keeps
+ * the place.
  */
-function mcheckExplorer({ panel, style }) {
-  document.head.append(Object.assign(document.createElement("style"), { textContent: style }));
+function mcheckExplorer({ panel, style, command }) {
+  document.head.append(element("style", "", style));
   document.querySelector("main").insertAdjacentHTML("afterbegin", panel);
-  const part = (id) => document.getElementById(id);
-  const view = mcheckView(document.body, { onMove: drawPanel });
-  let shown;
+  document.querySelector("header").after(part("problem"));
+  const view = mcheckView({ onMove: drawPanel, onRest: () => isLoaded() && keepPlace() });
+  let shown, inView;
 
-  function element(tag, className, ...children) {
-    const node = Object.assign(document.createElement(tag), { className });
-    node.append(...children);
-    return node;
+  const address = (path, step) => `#${path.join(".")}${step < path.length - 1 ? `@${step}` : ""}`;
+  const keepPlace = () => history.replaceState(null, "", address(shown.path, inView));
+  const isLoaded = () => wanted().path === shown?.path.join(".");
+
+  function wanted() {
+    const [path, step] = location.hash.slice(1).split("@");
+    return { path: path || "0", step: /^\d+$/.test(step) ? Number(step) : Infinity };
   }
 
+  /* A step that is already on the path keeps those after it. */
   function offer(step, path) {
     const link = element("a", step.fault ? "fault" : "", element("b", "", step.title));
     link.append(...step.notes.map((note) => element("span", "faint", note)));
-    link.href = `#${path.join(".")}`;
-    link.ariaCurrent = path.at(-1) === shown.path[path.length - 1] ? "step" : null;
+    const taken = path.at(-1) === shown.path[path.length - 1];
+    link.href = address(taken ? shown.path : path, path.length - 1);
+    link.ariaCurrent = taken ? "step" : null;
     return link;
   }
 
   function drawPanel(at) {
+    inView = at;
+    const hadFocus = part("enabled").contains(document.activeElement);
     const { enabled, more, properties, ending } = shown.frames[at];
     const path = shown.path.slice(0, at + 1);
     const offers = enabled.map((step, i) => offer(step, [...path, i]));
@@ -35,23 +43,38 @@ function mcheckExplorer({ panel, style }) {
     part("properties").replaceChildren(
       ...properties.map(({ name, words, style }) => element("p", "", `${name} `, element("span", style, words))),
     );
+    const next = offers.find((link) => link.ariaCurrent) ?? offers[0];
+    const list = part("enabled").parentNode;
+    list.scrollTop = next?.ariaCurrent ? next.offsetTop - list.clientHeight / 2 : 0;
+    if (hadFocus) next?.focus({ preventScroll: true });
+  }
+
+  function complain(error) {
+    const stopped = [
+      "mcheck explore has stopped. Run this in the same folder, and then click the step again:",
+      element("code", "", command),
+    ];
+    part("problem").replaceChildren(...(error instanceof TypeError ? stopped : [error.message]));
+    part("problem").hidden = false;
+    if (shown) keepPlace(); // or the same link would lead nowhere the next time
   }
 
   async function load() {
-    const wanted = location.hash;
+    if (isLoaded()) return view.jump(wanted().step);
+    const { path } = wanted();
+    let data;
     try {
-      const response = await fetch(`path?${wanted.slice(1) || "0"}`);
+      const response = await fetch(`path?${path}`);
       if (!response.ok) throw new Error(await response.text());
-      const data = await response.json();
-      if (wanted !== location.hash) return;
-      shown = data;
-      part("problem").hidden = true;
-      view.show(shown, shown.frames.length - 1);
+      data = await response.json();
     } catch (error) {
-      const gone = error instanceof TypeError;
-      part("problem").textContent = gone ? "mcheck explore has stopped. Run it again, and reload." : error.message;
-      part("problem").hidden = false;
+      if (path === wanted().path) complain(error);
+      return;
     }
+    if (path !== wanted().path) return;
+    shown = data;
+    part("problem").hidden = true;
+    view.show(shown, wanted().step);
   }
 
   addEventListener("hashchange", load);

@@ -1,0 +1,31 @@
+"use strict";
+
+/* Makes the page's elements. Users' text enters the page only through these, as text nodes. */
+
+const part = (id) => document.getElementById(id);
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function button(text, className, onclick) {
+  return Object.assign(element("button", className, text), { onclick });
+}
+
+/* The text, or if it is much longer than `most`, its two ends around a button that opens the rest. */
+function folded(text, most = 160) {
+  const letters = [...text];
+  if (letters.length <= most + 24) return [text];
+  // Each end stops at a space, if it has one.
+  const half = Math.floor(most / 2);
+  const head = letters.slice(0, half).join("").replace(/(?<= )\S{1,12}$/u, "");
+  const tail = letters.slice(-half).join("").replace(/^\S{1,12}(?= )/u, "");
+  const middle = text.slice(head.length, text.length - tail.length);
+  const open = button(`\u2026 ${[...middle].length.toLocaleString("en")} more \u2026`, "fold", () => {
+    open.replaceWith(middle);
+  });
+  return [head, open, tail];
+}
