@@ -1,6 +1,15 @@
 cmake_minimum_required(VERSION 3.26)
 project(mcheck LANGUAGES C)
 
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c "import sysconfig; print(sysconfig.get_config_var('Py_GIL_DISABLED'))"
+  OUTPUT_VARIABLE free_threaded OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(free_threaded STREQUAL "1")
+  message(FATAL_ERROR "mcheck does not support free-threaded builds of Python, such as 3.14t. "
+                      "Install it in an environment made with an ordinary CPython, 3.11 or later.")
+endif()
+
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 

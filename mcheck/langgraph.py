@@ -164,7 +164,10 @@ class _Thread:
                 self.loop.check()
                 replies[interrupt.id] = self._answer(node, values.settled(interrupt.value), answers)
             given = Command(resume=replies) if replies else None  # none at a breakpoint
-        return values.settled(self._state)  # type: ignore[no-any-return]
+        final, outputs = values.settled(self._state), graph.output_channels
+        if isinstance(final, dict) and not isinstance(outputs, str):
+            final = {name: value for name, value in final.items() if name in outputs}
+        return final  # type: ignore[no-any-return]
 
     def _started(self, node: str) -> None:
         self.seen.nodes += (node,)

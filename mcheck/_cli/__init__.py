@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -14,6 +15,13 @@ from mcheck._cli.commands import bench, explore, graph, new, render, replay, sim
 from mcheck._cli.support.common import complain
 
 _ERROR, _INTERRUPTED, _CLOSED_PIPE = 2, 3, 141
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
+
+
+def _discard(*streams: int) -> None:
+    """Python would complain again when it flushes these at exit."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
 
 class _Commands(click.Group):
@@ -46,11 +54,13 @@ class _Commands(click.Group):
             click.echo("\nincomplete: stopped by Ctrl-C", err=True)
             status = _INTERRUPTED
         except BrokenPipeError:
-            # Python would complain again when it flushes these at exit.
-            for stream in (sys.stdout, sys.stderr):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            _discard(1, 2)
             status = _CLOSED_PIPE
-        except Exception:
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+                _discard(1)
+                complain(f"Cannot write {error.filename or 'the output'}: {error.strerror}.")
+                ctx.exit(_ERROR)
             import traceback
 
             complain(f"mcheck itself failed. Please report this.\n{traceback.format_exc()}")
@@ -74,6 +84,9 @@ for _module in (new, verify, replay, render, explore, bench, graph, simulate):
 
 
 def main() -> None:
+    if sys.stdout is None:
+        complain("Cannot write the output: it is closed.")
+        sys.exit(_ERROR)
     gc.set_threshold(20_000)  # a search makes many objects and few cycles
     atexit.register(gc.freeze)  # which spares Python a last collection
     cli(prog_name="mcheck")

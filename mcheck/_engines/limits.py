@@ -7,17 +7,21 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, parse_size
+from mcheck._runtime.execution import Run, current
 
 if TYPE_CHECKING:
     from mcheck._native import Core
 
 INTERRUPTED, TERMINATED = "Ctrl-C", "SIGTERM"
 SIGNALLED = (INTERRUPTED, TERMINATED)
+_GRACE = 0.5  # seconds that the step in progress gets after a signal
 _CGROUPS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
@@ -123,6 +127,16 @@ class Limits:
             self._enforced = enforced
 
     @contextmanager
+    def at_most(self, states: int) -> Iterator[None]:
+        """For a further search inside the block, which goes on past violations and has a size of its own."""
+        options, position = self.options, self.position
+        self.options = replace(options, max_states=states, max_depth=None, keep_going=True)
+        try:
+            yield
+        finally:
+            self.options, self.position = options, position
+
+    @contextmanager
     def interruptible(self) -> Iterator[None]:
         """The first Ctrl-C ends the search with a result, and the second ends the run.
 
@@ -133,6 +147,15 @@ class Limits:
             if number == signal.SIGINT and self.stopped in SIGNALLED:
                 raise KeyboardInterrupt
             self.stopped = INTERRUPTED if number == signal.SIGINT else TERMINATED
+            if run := current.get():  # a step that does not end would never let the search stop
+                earlier = signal.signal(signal.SIGALRM, partial(insist, run))
+                stack.callback(signal.signal, signal.SIGALRM, earlier)
+                stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+                signal.setitimer(signal.ITIMER_REAL, _GRACE)
+
+        def insist(run: Run, *_: Any) -> None:
+            if current.get() is run:
+                raise KeyboardInterrupt
 
         defaults: dict[signal.Signals, Any] = {signal.SIGINT: signal.default_int_handler}
         if self.options.checkpoint or self.options.resume or self.options.workers:

@@ -29,6 +29,7 @@ from mcheck._values.recent import Recent, is_large
 from mcheck._values.terms import order_key
 
 CONSTANT = Name("<constant>")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{11,}")
 
 
 def source_at(line: tuple[str, int] | None) -> Source | None:
@@ -161,7 +162,11 @@ class Describer:
             return Name(obj.__qualname__)
         opaque = kind is Identity or is_constant(obj) or isinstance(obj, str | int | float | bytes)
         if opaque or (is_standard(kind) and kind is not SimpleNamespace) or not self.codec.info(kind).base:
-            return Name(re.sub(r" at 0x[0-9a-f]+", "", repr(obj)))
+            return Name(
+                repr(obj)
+                if isinstance(obj, str | bytes)
+                else _ADDRESS.sub("", repr(obj).replace(str(id(obj)), ""))
+            )
         held = {name: value for name, value in fields(obj).items() if not name.startswith("__pydantic")}
         if (info := self.codec.info(kind)).frozen:
             held = {name: value for name, value in held.items() if name not in info.cached}

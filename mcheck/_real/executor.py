@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
-from mcheck._runtime.errors import Abort, Disabled, ModelError, Refusal
+from mcheck._runtime.errors import Abandoned, Abort, Disabled, ModelError, Refusal
 from mcheck._runtime.execution import Run, current, enter
 from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import call_user_code, place, place_of, raising_line, user_traceback
@@ -35,14 +35,31 @@ def _sleep(original: Callable[..., None], /, *args: Any) -> None:
         original(*args)
 
 
+def _unless_unwinding(original: Callable[..., None], /, *args: Any, **keywords: Any) -> None:
+    """An execution that mcheck cuts short passes through handlers, which would report it as an error."""
+    run = current.get()
+    if not (run and isinstance(run.aborted, Abandoned)):
+        original(*args, **keywords)
+
+
+def _quiet_logs() -> Patches:
+    patches = Patches()
+    if logging := sys.modules.get("logging"):
+        emit = logging.Logger.callHandlers
+        patches.replace(logging.Logger, "callHandlers", lambda *args: _unless_unwinding(emit, *args))
+    return patches
+
+
 _patches = Patches()
 _patches.intercept(time.sleep, _sleep)
+_patches.intercept(print, _unless_unwinding)
+_patches.add(_quiet_logs)
 
 
 class Executor:
     """Runs the user's code as it was written. Use it in a `with` block.
 
-    All that it changes in Python is that `time.sleep` returns at once in a step.
+    It changes Python in two ways: `time.sleep` returns at once in a step, and unwinding prints nothing.
     """
 
     def __init__(self, code: AsWritten | None = None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import sys
 from collections.abc import Iterable
 from functools import cache
 from itertools import islice
@@ -61,8 +62,8 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
-    if type(answer) is bool:
-        return answer
+    if type(answer) in (bool, getattr(sys.modules.get("numpy"), "bool_", bool)):
+        return bool(answer)
     if answer is not None:
         raise Refusal(
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."

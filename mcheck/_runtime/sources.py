@@ -12,16 +12,17 @@ import dis
 import linecache
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
-from types import CodeType
+from functools import lru_cache, partial
+from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 # Code objects by qualified name and first line, in the order in which they were compiled.
 Groups: TypeAlias = dict[tuple[str, int], list[CodeType]]
 
+_WITH_PASS_HOOK = SimpleNamespace(getini=lambda name: name == "enable_assertion_pass_hook")
 _FUTURE = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
 _PLACELESS = ("RESUME", "RETURN_VALUE", "COPY_FREE_VARS", "MAKE_CELL", "NOP", "RETURN_GENERATOR", "POP_TOP")
 
@@ -108,7 +109,11 @@ class SourceFile:
     def __init__(self, filename: str, text: str, flags: int) -> None:
         self.filename, self.text, self.flags = filename, text, flags
         self._siblings: dict[CodeType, list[CodeType]] = {}
-        self._untried = [self._as_pytest_does, self._as_notebooks_do]
+        self._untried: list[Callable[[], Iterator[ast.Module]]] = [
+            self._as_pytest_does,
+            self._as_notebooks_do,
+            partial(self._as_pytest_does, _WITH_PASS_HOOK),
+        ]
         with warnings.catch_warnings(action="ignore"):
             self.groups = self._learn([ast.parse(text, filename)])
 
@@ -137,10 +142,10 @@ class SourceFile:
         """A statement at a time. The compiler then knows less about which names are modules."""
         return (ast.Module([statement], []) for statement in ast.parse(self.text).body)
 
-    def _as_pytest_does(self) -> Iterator[ast.Module]:
+    def _as_pytest_does(self, config: object = None) -> Iterator[ast.Module]:
         if pytest := sys.modules.get("_pytest.assertion.rewrite"):
             tree = ast.parse(self.text)
-            pytest.rewrite_asserts(tree, self.text.encode(), self.filename)
+            pytest.rewrite_asserts(tree, self.text.encode(), self.filename, config)
             yield tree
 
 

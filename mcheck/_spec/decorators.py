@@ -20,6 +20,7 @@ Fair: TypeAlias = Literal["weak", "strong"] | None
 
 MAX_INSTANCES = 200_000  # of all steps and properties together
 _MARK = "_mc_declaration"
+_WRITTEN = "_mc_declared"  # of a class: the methods that were marked in its body
 _LEADING = {Kind.TRANSITION: ("self", "before"), Kind.HANDLER: ("self", "message", "sender")}  # parameters
 
 
@@ -53,6 +54,7 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
                 found[name] = declared
             elif member is None:
                 found.pop(name, None)
+        found |= _covered(base)
     methods = {name: (getattr(cls, name), declared) for name, declared in found.items()}
     for name, (method, declared) in methods.items():
         if not inspect.isfunction(method):
@@ -62,6 +64,34 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
             )
         _check_signature(method, declared)
     return methods
+
+
+def _covered(cls: type) -> dict[str, Declaration]:
+    """Declarations in a class's body that another decorator has hidden, as one without `wraps` does."""
+    found, members = {}, vars(cls)
+    visible = [inspect.getattr_static(member, _MARK, None) for member in members.values()]
+    for method in members.get(_WRITTEN, ()):
+        name, declared = method.__name__, vars(method)[_MARK]
+        member = members.get(name)
+        if member is None or any(other is declared for other in visible):
+            continue
+        if inspect.isfunction(member) and inspect.unwrap(member) is inspect.unwrap(method):
+            continue  # it was wrapped and marked anew
+        if inspect.isfunction(member) and inspect.unwrap(member).__qualname__ == method.__qualname__:
+            raise _error(
+                method, f"is replaced by a later method of the same name, at {place_of(member)}. Rename one."
+            )
+        found[name] = declared
+    return found
+
+
+def _note_in_class_body(method: Any) -> None:
+    """Only the class's body knows of a method that is about to be covered or replaced."""
+    owner, frame = method.__qualname__.rpartition(".")[0], inspect.currentframe()
+    while frame and frame.f_code.co_qualname != owner:
+        frame = frame.f_back
+    if frame and not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        frame.f_locals[_WRITTEN] = (*frame.f_locals.get(_WRITTEN, ()), method)
 
 
 def _error(function: Any, fact: str) -> ModelError:
@@ -138,6 +168,7 @@ def declare(function: Any, kind: Kind, domains: dict[str, Any], **options: Any) 
         _check_options(method, declared)
         _check_signature(method, declared)
         setattr(method, _MARK, declared)
+        _note_in_class_body(method)
         return method
 
     return mark if function is None else mark(function)

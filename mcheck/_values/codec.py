@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from mcheck._runtime.hosts import slot_names
 from mcheck._runtime.origins import is_standard, is_users_module, origin
 from mcheck._runtime.stored import stored_name
+from mcheck._spec.decorators import declarations
 from mcheck._values.recent import Recent
 from mcheck._values.terms import Term
 
@@ -32,6 +33,7 @@ class ClassInfo(NamedTuple):
     frozen: bool
     cached: frozenset[str]  # the names of its cached properties
     is_users: bool
+    declares: tuple[str, ...]  # the steps and properties that are marked in it
     finalised: bool  # whether the user's code gives it a `__del__`
 
 
@@ -117,6 +119,11 @@ class Codec:
         self._hosts[id(host)] = host
         self.hosts[id(host)] = ("host", key)
 
+    def is_searched(self, cls: type) -> bool:
+        """Whether some host is of this class, or of one that is related to it."""
+        classes = {getattr(type(host), "_mc_class", type(host)) for host in self._hosts.values()}
+        return not classes or any(issubclass(cls, other) or issubclass(other, cls) for other in classes)
+
     def remove_host(self, host: object, namespace: dict[str, Any]) -> None:
         self.hosts.pop(id(host), None)
         self._hosts.pop(id(host), None)
@@ -134,7 +141,10 @@ class Codec:
             cached = frozenset(name for name, value in members.items() if type(value) is cached_property)
             own = [parent for parent in cls.__mro__ if is_users_module(parent.__module__)]
             finalised = any("__del__" in vars(parent) for parent in own)
-            self.classes[cls] = ClassInfo(self.constant(cls), base, frozen, cached, bool(own), finalised)
+            declares = tuple(declarations(cls)) if own else ()
+            self.classes[cls] = ClassInfo(
+                self.constant(cls), base, frozen, cached, bool(own), declares, finalised
+            )
         return self.classes[cls]
 
 

@@ -71,7 +71,7 @@ class Freezer:
         "clashes",
         "codec",
         "kept",
-        "refers",
+        "refers", "reordered",
         "seen",
     )  # fmt: skip
 
@@ -82,6 +82,7 @@ class Freezer:
         self.refers = False  # whether a host was met
         self.kept: dict[int, Any] | None = None  # when copying: the objects to refer to, by id
         self.alive: list[object] = []
+        self.reordered: list[Any] = []  # owners of dicts whose keys were first seen in another order
         self.caches = True  # whether cached properties are part of the term
         self._changing = 0  # how often a mutable object or a host has been met
         self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
@@ -212,8 +213,8 @@ class Freezer:
         pairs = list(zip(repeat(":"), keys, self._terms(kind.values(obj))))
         if self._ordered or kind is OrderedDict:
             return ("OrderedDict" if kind is OrderedDict else "ordered", *pairs)
-        if len(keys) > 1:
-            self.codec.orders.setdefault(frozenset(keys), keys)
+        if len(keys) > 1 and self.codec.orders.setdefault(frozenset(keys), keys) != keys:
+            self.reordered.append(self._owner)
         return ("dict", _bag(pairs))
 
     def _other(self, obj: Any, kind: type) -> Term:
@@ -325,6 +326,16 @@ class Freezer:
 
     def _instance(self, obj: Any) -> Term:
         info: ClassInfo = self.codec.classes[type(obj)]
+        if (
+            info.declares
+            and self.kept is None
+            and not (isinstance(obj, Protocol) and self.codec.is_searched(type(obj)))
+        ):
+            raise Uncapturable(
+                f"a {type(obj).__name__}, whose {info.declares[0]} is marked as a step or a property. Only "
+                "those of the protocol and its agents are checked. Remove the mark, and call it from a "
+                "marked method of the protocol"
+            )
         own = own_dict(obj)
         if id(own) in self.codec.outside:
             raise Uncapturable(
@@ -347,8 +358,8 @@ class Freezer:
             getweakrefcount(obj) and info.is_users and _has_finalizer(obj)
         ):
             raise Uncapturable(
-                f"a {type(obj).__name__} with a finaliser, which would run for each copy of the state. Do that "
-                "work in a method that a step calls"
+                f"a {type(obj).__name__} with a finaliser, which would run for each copy of the state. Do "
+                "that work in a method that a step calls"
             )
         # What an immutable value has cached can be worked out again. Elsewhere it may be out of date.
         if info.cached and self.caches and not (info.frozen and self._changing == changing):

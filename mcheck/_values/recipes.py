@@ -30,13 +30,13 @@ _DICT_ITERATORS = {
     for part in ("keys", "values", "items")
     for walk in (iter, reversed)
 }
-_DEQUE_ITERATORS = (type(iter(deque[int]())), type(reversed(deque[int]())))
-_ORDERED_ITERATOR = type(iter(OrderedDict[int, int]()))
+DEQUE_ITERATORS = (type(iter(deque[int]())), type(reversed(deque[int]())))
+ORDERED_ITERATOR = type(iter(OrderedDict[int, int]()))
 _WORD = ctypes.sizeof(ctypes.c_size_t)
 
 
 def recipe_for(obj: Any) -> Recipe | None:
-    """A function, its arguments, a state, items, pairs and perhaps attributes. None if it goes by its name."""
+    """A function, its arguments, a state, items, pairs and any attributes. None if it goes by its name."""
     try:
         # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
         recipe = _error(obj) or _count(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
@@ -118,11 +118,11 @@ def _count(obj: Any) -> Recipe | None:
 def _iterator(obj: Any) -> Recipe | None:
     """Pickle cuts a dict's iterator loose from the dict, and forgets that a deque has changed."""
     kind = type(obj)
-    if kind in _DEQUE_ITERATORS and length_hint(obj):
-        (held,) = [part for part in gc.get_referents(obj) if isinstance(part, deque)]
-        if _word(obj, 3) != changes_of(held):
-            raise _overtaken(held)
-    if kind not in _DICT_ITERATORS and kind is not _ORDERED_ITERATOR:
+    if kind in DEQUE_ITERATORS and length_hint(obj):
+        (queue,) = [part for part in gc.get_referents(obj) if isinstance(part, deque)]
+        if _word(obj, 3) != _word(queue, 5):  # CPython's count of changes, as the iterator saw it and now
+            raise _overtaken(queue)
+    if kind not in _DICT_ITERATORS and kind is not ORDERED_ITERATOR:
         return None
     held = next((part for part in gc.get_referents(obj) if isinstance(part, dict)), None)
     if held is None:
@@ -133,7 +133,7 @@ def _iterator(obj: Any) -> Recipe | None:
         raise _overtaken(held) from None
     ways = [_DICT_ITERATORS[kind]] if kind in _DICT_ITERATORS else _DICT_ITERATORS.values()
     for part, backwards in ways:
-        arguments = held, kind is _ORDERED_ITERATOR, part, backwards, len(held) - len(left)
+        arguments = held, kind is ORDERED_ITERATOR, part, backwards, len(held) - len(left)
         if len(left) <= len(held) and list(_rebuild_iterator(*arguments)) == left:
             return _rebuild_iterator, arguments
     raise _overtaken(held)
@@ -141,11 +141,6 @@ def _iterator(obj: Any) -> Recipe | None:
 
 def _word(obj: object, position: int) -> int:
     return ctypes.c_size_t.from_address(id(obj) + object.__basicsize__ + position * _WORD).value
-
-
-def changes_of(held: deque[Any]) -> int:
-    """CPython's count of a deque's changes, by which its iterators notice them."""
-    return _word(held, 5)
 
 
 def _overtaken(held: object) -> Uncapturable:

@@ -5,9 +5,13 @@ A database is saved as its schema and rows, since its pages also depend on how t
 
 from __future__ import annotations
 
+import gc
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 from functools import cache, lru_cache, partial
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from mcheck._runtime.errors import ModelError
@@ -20,6 +24,20 @@ Image = tuple[tuple[tuple[str, str], ...], tuple[Table, ...]]  # each object's k
 _PRAGMAS = (
     "foreign_keys", "recursive_triggers", "user_version", "application_id", "ignore_check_constraints",
     "query_only",
+)  # fmt: skip
+_RARE_PRAGMAS = (
+    "automatic_index", "count_changes", "full_column_names", "journal_mode", "legacy_alter_table",
+    "max_page_count", "reverse_unordered_selects", "short_column_names", "trusted_schema",
+)  # fmt: skip
+_LIMITS = [value for name, value in vars(sqlite3).items() if name.startswith("SQLITE_LIMIT_")]
+_OPTIONS = [
+    value
+    for name, value in vars(sqlite3).items()
+    if name.startswith("SQLITE_DBCONFIG_") and "FKEY" not in name
+]
+_EXTENDING = (
+    "create_aggregate", "create_collation", "create_function", "create_window_function", "set_authorizer",
+    "set_progress_handler", "set_trace_callback",
 )  # fmt: skip
 _UNREPEATABLE = {"current_timestamp": 0, "current_date": 0, "current_time": 0, "random": 0, "randomblob": 1}
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
@@ -36,11 +54,30 @@ class _Restored(sqlite3.Connection):
 
     _mc_class = sqlite3.Connection
     detect_types: int
-    made_from: tuple[tuple[int, ...], Image] | None = None  # while `_edition` is the same
+    made_from: tuple[bytes, Image] | None = None  # while `_edition` is the same
+    extended: tuple[tuple[str, Any, Any], ...] = ()  # the calls that gave it functions of the user's
     watch: _Watch | None = None
 
     def __del__(self) -> None:
         self.close()
+
+
+def _noted(name: str) -> Any:
+    def extend(connection: _Restored, *arguments: Any, **keywords: Any) -> None:
+        getattr(sqlite3.Connection, name)(connection, *arguments, **keywords)
+        is_named = name.startswith("create")
+        others = [
+            call
+            for call in connection.extended
+            if call[0] != name or (is_named and call[1][:1] != arguments[:1])
+        ]
+        connection.extended = (*others, (name, arguments, tuple(keywords.items())))
+
+    return extend
+
+
+for _name in _EXTENDING:
+    setattr(_Restored, _name, _noted(_name))
 
 
 class _Watch:
@@ -94,8 +131,25 @@ def _rows(connection: sqlite3.Connection, sql: str) -> tuple[Any, ...]:
     return tuple(cursor.execute(sql))
 
 
-def _edition(connection: sqlite3.Connection) -> tuple[int, ...]:
-    return connection.total_changes, connection.in_transaction, *_rows(connection, "PRAGMA schema_version")[0]
+def _edition(connection: sqlite3.Connection) -> bytes:
+    """Its pages, which also show what no count of changes does: blobs, backups and `deserialize`."""
+    return connection.serialize() if _rows(connection, "PRAGMA page_count")[0][0] else b""
+
+
+def _tuning(connection: Any) -> dict[str | tuple[str, int], Any]:
+    """The settings that few programs change."""
+    found: dict[str | tuple[str, int], Any] = {
+        name: _rows(connection, f"PRAGMA {name}")[0][0] for name in _RARE_PRAGMAS
+    }
+    found["case_sensitive_like"] = _rows(connection, "SELECT 'a' NOT LIKE 'A'")[0][0]
+    found |= {("setlimit", limit): connection.getlimit(limit) for limit in _LIMITS}
+    return found | {("setconfig", option): connection.getconfig(option) for option in _OPTIONS}
+
+
+@cache
+def _usual_tuning() -> dict[str | tuple[str, int], Any]:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        return _tuning(connection)
 
 
 def _table(connection: sqlite3.Connection, name: str) -> Table:
@@ -131,11 +185,23 @@ def _fill(connection: sqlite3.Connection, image: Image) -> None:
     """Replace all that a database holds, within its open transaction. Triggers come after the rows."""
     schema, tables = image
     _rows(connection, "PRAGMA defer_foreign_keys = ON")
-    for kind in ("trigger", "view", "table"):
-        for (name,) in _rows(connection, f"SELECT +name FROM sqlite_master WHERE type = '{kind}'"):
-            if not name.startswith("sqlite_"):
-                _rows(connection, f"DROP {kind} {_quoted(name)}")
-    for sql in (sql for kind, sql in schema if kind == "table"):
+    listing = (
+        "SELECT +name, +sql FROM sqlite_master WHERE type = '{}' AND name NOT GLOB 'sqlite_*' ORDER BY rowid"
+    )
+    for kind in ("trigger", "view", "index"):
+        for name, _ in _rows(connection, listing.format(kind)):
+            _rows(connection, f"DROP {kind} {_quoted(name)}")
+    # Tables that foreign keys join cannot be dropped one by one while they have rows, so most are kept.
+    held, wanted = (
+        _rows(connection, listing.format("table")),
+        [sql for kind, sql in schema if kind == "table"],
+    )
+    for name, _ in reversed(held):
+        _rows(connection, f"DELETE FROM {_quoted(name)}")
+    kept = len(list(takewhile(bool, map(eq, (sql for _, sql in held), wanted))))
+    for name, _ in reversed(held[kept:]):
+        _rows(connection, f"DROP TABLE {_quoted(name)}")
+    for sql in wanted[kept:]:
         _rows(connection, sql)
     for name, columns, rows in tables:
         if name == "sqlite_sequence" and _rows(
@@ -172,6 +238,19 @@ def _check(connection: sqlite3.Connection) -> None:
         raise ModelError(
             f"a SQLite connection with its own function {min(own)[0]}. Do without it, {_WAY_OUT}"
         )
+    if type(connection) is not _Restored and _has_callback(connection):
+        raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
+
+
+def _has_callback(connection: sqlite3.Connection) -> bool:
+    """Whether it has an authorizer, a progress handler, or a trace callback that does more than print."""
+    known = (connection.row_factory, connection.text_factory, print)
+    return any(
+        callable(part)
+        and not (isinstance(part, type) or part in known or hasattr(part, "cache_info"))
+        and getattr(part, "__module__", None) != "logging"
+        for part in gc.get_referents(connection)
+    )
 
 
 def _detect_types(connection: sqlite3.Connection) -> int:
@@ -227,10 +306,15 @@ def _save(connection: sqlite3.Connection) -> dict[str, Any]:
     except sqlite3.ProgrammingError:
         return {_SETUP: None}
     settings = {name: getattr(connection, name) for name in _SETTINGS if hasattr(connection, name)}
+    extended = connection.extended if type(connection) is _Restored else ()
     connection.text_factory = str
     try:
         _check(connection)
+        for name, _, _ in extended:
+            if name.startswith("set_"):  # what follows is no work of the user's
+                getattr(sqlite3.Connection, name)(connection, *((None, 0) if "progress" in name else (None,)))
         pragmas = tuple((name, _rows(connection, f"PRAGMA {name}")[0][0]) for name in _PRAGMAS)
+        tuning = tuple(pair for pair in _tuning(connection).items() if pair[1] != _usual_tuning()[pair[0]])
         made_from = connection.made_from if type(connection) is _Restored else None
         image = made_from[1] if made_from and made_from[0] == _edition(connection) else _image(connection)
         committed, rowid = None, _last_rowid(connection)
@@ -245,7 +329,14 @@ def _save(connection: sqlite3.Connection) -> dict[str, Any]:
         setup = (image[0], columns, tuple(settings.items()), pragmas, detect_types, committed, rowid)
     finally:
         connection.text_factory = settings["text_factory"]
-    return {name: list(rows) for name, _, rows in image[1]} | {_SETUP: setup}
+        _extend(connection, [call for call in extended if call[0].startswith("set_")])
+    rare = (tuning, extended) if tuning or extended else ()
+    return {name: list(rows) for name, _, rows in image[1]} | {_SETUP: (*setup, *rare)}
+
+
+def _extend(connection: sqlite3.Connection, calls: Iterable[tuple[str, Any, Any]]) -> None:
+    for name, arguments, keywords in calls:
+        getattr(sqlite3.Connection, name)(connection, *arguments, **dict(keywords))
 
 
 @lru_cache(maxsize=512)
@@ -263,13 +354,14 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
         connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_Restored)
         connection.close()
         return connection
-    schema, columns, settings, pragmas, detect_types, committed, rowid = saved[_SETUP]
+    schema, columns, settings, pragmas, detect_types, committed, rowid, *rare = saved[_SETUP]
+    tuning, extended = rare or ((), ())
     connection = sqlite3.connect(
         ":memory:", detect_types=detect_types, check_same_thread=False, factory=_Restored
     )
     connection.detect_types = detect_types
     image = (schema, tuple((name, names, tuple(saved[name])) for name, names in columns))
-    base = committed or image
+    base, connection.extended = committed or image, extended
     _template(base, repr(base)).backup(connection)
     _set_last_rowid(connection, rowid)
     for name, value in pragmas:
@@ -285,9 +377,15 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
     else:
         connection.made_from = _edition(connection), image
     connection.watch = _Watch()
-    connection.set_authorizer(connection.watch)
+    for name, value in tuning:
+        if isinstance(name, tuple):
+            getattr(connection, name[0])(name[1], value)
+        elif name != "journal_mode" or not connection.in_transaction:
+            _rows(connection, f"PRAGMA {name} = {value}")
+    sqlite3.Connection.set_authorizer(connection, connection.watch)
     for name, count in _UNREPEATABLE.items():
-        connection.create_function(name, count, partial(_unrepeatable, name))
+        sqlite3.Connection.create_function(connection, name, count, partial(_unrepeatable, name))
+    _extend(connection, extended)
     return connection
 
 

@@ -21,10 +21,12 @@ def command(name: str, style: str) -> None:
     algorithm's atomic steps, agents for messages over a faulty network, and processes for real code that
     calls shared tools.
     """
+    import os
     import re
     from pathlib import Path
 
     from mcheck._report.common.wording import inert, shell_word
+    from mcheck._report.export.save import write
     from mcheck._runtime.errors import UsageError
 
     path = Path(name if name.endswith(".py") else f"{name}.py")
@@ -38,13 +40,9 @@ def command(name: str, style: str) -> None:
     code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", template)
     if title in {"True", "False", "None", *re.findall(r"\w+", code)} - {"Starter"}:
         title += "Protocol"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(template.replace("Starter", title))
-    except OSError as error:
-        problem = "it exists already" if path.exists() else error.strerror
-        raise UsageError(f"Cannot write {path}: {problem}. Choose another name.") from None
+    if os.path.lexists(path):
+        raise UsageError(f"Cannot write {path}: it exists already. Choose another name.")
+    write(path, template.replace("Starter", title).encode())
     with common.report_stream() as stream:
         lines = f"wrote {path}", f"check it with: mcheck verify {shell_word(str(path))}"
         print(*map(inert, lines), sep="\n", file=stream, flush=True)

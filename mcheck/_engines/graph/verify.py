@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
+from mcheck._engines.graph.layout.shape import Reshape
 from mcheck._engines.graph.search import liveness, paths, schedules
+from mcheck._engines.graph.search.dict_order import MOST_STATES, doubtful_dicts
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -95,7 +98,7 @@ class _Verification:
         count = self._count_schedules()
         usage = search.usage()
         if search.complete:
-            usage.assumed.extend(self._cross_examine(real))
+            usage.assumed.extend([*self._keep_order_of_dicts(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
             self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
@@ -112,6 +115,28 @@ class _Verification:
             schedules=count,
             usage=usage,
         )
+
+    def _keep_order_of_dicts(self) -> list[str]:
+        """Search again with that order in the state, and start over so if it changes a verdict."""
+        session, doubtful = self.session, doubtful_dicts(self.compiled)
+        if not doubtful:
+            return []
+        ordered = copy(session)
+        ordered.shape = replace(session.shape, ordered=session.shape.ordered | set(doubtful))
+        if self.search.states <= MOST_STATES:
+            calls = session.runner.calls
+            with self.limits.at_most(MOST_STATES):
+                again = ordered.persist(lambda: _Verification(ordered))
+                again.judge_liveness()
+            session.runner.calls = calls
+            failed = {name for name, found in again.properties.items() if found.trace}
+            failed.update(again.search.violated())
+            if any(self.properties[name].trace is None for name in failed):
+                raise Reshape(ordered.shape)
+            if again.search.complete:
+                return []
+        names = ", ".join(sorted(set(doubtful.values())))
+        return [f"the order of the dicts in {names} does not matter: there were too many orders to try all"]
 
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""

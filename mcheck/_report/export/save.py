@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from uuid import uuid4
 
 from mcheck._report.common.saved import Saved
 from mcheck._report.diagrams.graphviz_io import DrawingError, draw
@@ -29,13 +30,22 @@ def save(result: Result, out: Path, scope: str = "") -> dict[str, Saved]:
 
 
 def write(path: Path, contents: bytes) -> str:
+    """The file is replaced whole or not at all. A device such as /dev/stdout is written in place."""
+    target = path.resolve()
+    is_file = os.path.isfile(path) or not os.path.exists(path)
+    draft = target.with_name(f".{uuid4().hex}.part") if is_file else path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(contents)
+        draft.write_bytes(contents)
+        if is_file:
+            draft.replace(target)
     except FileExistsError:
         raise UsageError(f"Cannot write {path}: {path.parent} is a file, not a directory.") from None
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    finally:
+        if is_file and os.path.lexists(draft):
+            draft.unlink()
     return short_path(path)
 
 

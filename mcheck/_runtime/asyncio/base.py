@@ -64,6 +64,13 @@ class Task(asyncio.Task[Any]):
         return not self.done() and super().cancel(msg)
 
 
+class FromNow(float):
+    """A time that a library made of the present and a delay. On a real clock no two of them are equal."""
+
+    def __add__(self, delay: float) -> FromNow:
+        return FromNow(float(self) + delay)
+
+
 class Collector:
     """Tells whether a finalizer was called by the garbage collector."""
 
@@ -94,6 +101,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
         self.ready: deque[Any] = deque()
         self.clock = Clock()
         self.timers: dict[int, Any] = {}  # the handles, by the clock's numbers
+        self.deadlines: dict[int, float] = {}  # by the id of a handle, those that the user's code worked out
         self.tasks: dict[asyncio.Task[Any], Context] = {}  # all there have been, oldest first
         self.relayed: list[tuple[Any, Any]] = []  # each child that failed, and the future that was told
         self.turn = 0
@@ -104,7 +112,7 @@ class BaseLoop(asyncio.AbstractEventLoop):
         self._generators: weakref.WeakKeyDictionary[AsyncGenerator[Any, Any], None]
         self._generators = weakref.WeakKeyDictionary()
         self._collected: list[AsyncGenerator[Any, Any]] = []
-        self._factory: Any = None
+        self._task_factory: Any = None
         self._handler: Any = None
         self._closed = False
 
@@ -121,13 +129,17 @@ class BaseLoop(asyncio.AbstractEventLoop):
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         handle = asyncio.TimerHandle(self.clock.seconds() + delay, callback, args, self, context)
+        self.deadlines.pop(id(handle), None)
         if delay < inf:
             self.timers[self.clock.set(delay, self._jitter)] = handle
         self._jitter = 0
         return handle
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
-        return self.call_later(when - self.clock.seconds(), callback, *args, context=context)
+        handle = self.call_later(when - self.clock.seconds(), callback, *args, context=context)
+        if self.clock.pinned and type(when) is not FromNow:
+            self.deadlines[id(handle)] = when
+        return handle
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         for timer in [timer for timer, held in self.timers.items() if held is handle]:
@@ -141,20 +153,24 @@ class BaseLoop(asyncio.AbstractEventLoop):
         future.number = next(self.numbers)
         return future
 
-    def create_task(self, coro: Any, *, name: str | None = None, context: Any = None, **more: Any) -> Any:
-        if self._factory is None:
-            return Task(coro, loop=self, name=name, context=context, **more)
-        context = copy_context() if context is None else context
-        task = self._factory(self, coro, context=context)
-        task.set_name(name or f"Task-{len(self.tasks)}")
-        self.tasks.setdefault(task, context)
+    def create_task(self, coro: Any, **options: Any) -> Any:
+        if self._task_factory is None:
+            return Task(coro, loop=self, **options)
+        # Each version of Python passes a factory other keywords.
+        task = asyncio.BaseEventLoop.create_task(self, coro, **options)  # type: ignore[arg-type]
+        self.tasks.setdefault(task, options.get("context") or copy_context())
+        if not options.get("name") and task.get_name().startswith(("Task-", "None")):
+            task.set_name(f"Task-{len(self.tasks)}")
         return task
 
+    def _check_closed(self) -> None:
+        pass
+
     def set_task_factory(self, factory: Any) -> None:
-        self._factory = factory
+        self._task_factory = factory
 
     def get_task_factory(self) -> Any:
-        return self._factory
+        return self._task_factory
 
     def set_exception_handler(self, handler: Any) -> None:
         self._handler = handler

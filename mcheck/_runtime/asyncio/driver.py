@@ -18,7 +18,7 @@ from typing import Any, NoReturn, TypeVar
 
 from mcheck._runtime.asyncio import waits
 from mcheck._runtime.asyncio.atomic import at_once
-from mcheck._runtime.asyncio.base import BaseLoop, refuse_outside, task_of
+from mcheck._runtime.asyncio.base import BaseLoop, FromNow, refuse_outside, task_of
 from mcheck._runtime.asyncio.jobs import Job, abandon
 from mcheck._runtime.asyncio.patches import patches
 from mcheck._runtime.errors import Refusal
@@ -30,8 +30,8 @@ from mcheck._runtime.process import Process, Request
 
 T = TypeVar("T")
 
-MAX_STEPS = 200  # of one process
-MAX_DELAYS = 25  # times that timers and busy tasks go ahead of a pending call, in one process
+MAX_STEPS = 400  # of one process
+MAX_DELAYS = 25  # times that timers go ahead of a pending call, in one process
 MAX_TURNS = 10_000  # in one step
 MAX_STARTS = 2  # up to so many jobs start at every possible point
 EVERY_ORDER = 4  # sets of tasks up to this size are tried in every order
@@ -112,7 +112,7 @@ class Loop(BaseLoop):
         return bool(
             main is asyncio.current_task(self)
             and main.get_coro() is self.process.coroutine
-            and not (main.cancelling() or main._callbacks or self._factory)
+            and not (main.cancelling() or main._callbacks or self._task_factory)
             and all(task.done() and not task._log_traceback for task in others)
             and not any(outer._log_traceback for _, outer in self.relayed)
         )
@@ -155,7 +155,8 @@ class Loop(BaseLoop):
             self.process.assume(
                 f"after loop.time() is read at {place(*line)}, a call takes no time, or as long as it can"
             )
-        return super().time()
+        is_for_a_delay = self.clock.pinned and is_library(sys._getframe(1))
+        return FromNow(super().time()) if is_for_a_delay else super().time()
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
         for integration in registered:
@@ -168,19 +169,33 @@ class Loop(BaseLoop):
         self._pending.append(Pending(self._who(), self.turn, None, job))
         return job.future
 
-    def shuffle(self, members: list[Any]) -> list[Any]:
-        """The members of a set of tasks, in an order that their addresses could give them."""
+    def shuffle(self, members: list[Any], what: str = "tasks") -> list[Any]:
+        """The members of a set, in an order that their addresses could give them."""
         if len(members) < 2 or self._closed:
             return members
         if len(members) > EVERY_ORDER:
-            self.process.assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
-            return members[
-                :: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1
-            ]
+            self.process.assume(f"sets of over {EVERY_ORDER} {what} were tried in two orders only")
+            first = choose(["oldest", "newest"], f"first in a set of {what}")
+            return members if first == "oldest" else members[::-1]
         left, order = dict(enumerate(members, 1)), []
         while len(left) > 1:
-            order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
+            order.append(left.pop(choose(list(left), f"next in a set of {what}, by age")))
         return [*order, *left.values()]
+
+    def due(self) -> list[Any]:
+        """asyncio leaves open the order of timers that were given the very same deadline."""
+        handles = super().due()
+        for when in dict.fromkeys(self.deadlines.get(id(handle)) for handle in handles):
+            tied = [
+                at
+                for at, handle in enumerate(handles)
+                if when is not None and self.deadlines.get(id(handle)) == when
+            ]
+            for at, handle in zip(
+                tied, self.shuffle([handles[at] for at in tied], "equal deadlines"), strict=True
+            ):
+                handles[at] = handle
+        return handles
 
     def pause(self, call: Request | None = None) -> None:
         """End the step: properties see the state, and other processes may run."""
@@ -197,10 +212,11 @@ class Loop(BaseLoop):
         main = self.create_task(coroutine)
         self._run_until([main])
         while rest := self.unfinished():
-            for task in rest:
+            for task in self.shuffle(rest):
                 task.cancel()
             self._run_until(rest)
-        self._run_until([self.create_task(generator.aclose()) for generator in self.take_generators()])
+        generators = self.shuffle(self.take_generators(), "async generators")
+        self._run_until([self.create_task(generator.aclose()) for generator in generators])
         self._run_until([job.future for job in self._jobs if not job.finished], jobs=True)
         self._settle_orphans()
         result: T = main.result()
@@ -272,7 +288,6 @@ class Loop(BaseLoop):
         self.pause()
         event = self._choose(events + self._orphans(), "the ready tasks go on")
         if event is None:
-            self._delay()
             return False
         later = list(self.ready)
         self.ready.clear()
@@ -390,7 +405,7 @@ class Loop(BaseLoop):
     def _delay(self) -> None:
         self._delays += 1
         if self._delays > MAX_DELAYS:
-            self._give_up(f"ran timers or ready tasks {MAX_DELAYS} times while a call was pending")
+            self._give_up(f"ran timers {MAX_DELAYS} times while a call was pending")
 
     def _give_up(self, fact: str) -> NoReturn:
         self.process.give_up(

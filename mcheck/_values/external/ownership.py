@@ -6,7 +6,7 @@ import sys
 from types import CodeType, FunctionType
 from typing import Any
 
-from mcheck._runtime.origins import REPORTERS, author, module_origin, origin, trusted_packages
+from mcheck._runtime.origins import REPORTERS, author, module_origin, origin
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _INERT = REPORTERS | {
@@ -74,7 +74,7 @@ class Ownership:
         """Whether an object is mcheck's own, or serves to print, to log or to annotate."""
         kind = type(obj)
         packages = [str(base.__module__).partition(".")[0] for base in kind.__mro__]
-        if not self.owns_class(kind) and (packages[0] in _INERT or packages[0] in trusted_packages):
+        if not self.owns_class(kind) and packages[0] in _INERT:
             return True
         streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return (

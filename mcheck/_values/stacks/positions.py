@@ -77,7 +77,7 @@ class StackFreezer(Freezer):
     def _window(self, obj: Any) -> Term:
         """A view or an iterator, which goes on looking at its dict or set."""
         behind = [part for part in gc.get_referents(obj) if issubclass(type(part), dict | set | frozenset)]
-        rest = None if type(obj) in _DICT_VIEWS else self._reduced(obj)
+        rest = None if type(obj) in _DICT_VIEWS else ("reduced", *self._all(self._once(_rest, obj)))
         return ("window", type(obj).__name__, rest, *self._all(behind))
 
     def _exception(self, error: BaseException) -> Term:
@@ -90,6 +90,14 @@ class StackFreezer(Freezer):
         ]
         held = (error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
         return ("exception", self._reduced(error), *self._all(held))
+
+
+def _rest(iterator: Any) -> tuple[Any, ...]:
+    """A recipe for what an iterator has yet to give."""
+    try:
+        return *iterator.__reduce__(), None, (), ()
+    except RuntimeError:
+        raise Hidden from None
 
 
 class Stack(NamedTuple):

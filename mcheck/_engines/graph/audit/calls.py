@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
+from _queue import SimpleQueue
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -32,7 +33,7 @@ from mcheck._values.external.capturing import cached_result
 from mcheck._values.external.ownership import is_shared_generator
 from mcheck._values.external.snapshot import Variable
 from mcheck._values.external.state import ExternalState
-from mcheck._values.freeze import immutable_term
+from mcheck._values.freeze import LOCKS, immutable_term
 from mcheck._values.stacks.frames import Hidden, function_of
 
 Handler = Callable[[FrameType], None]
@@ -111,6 +112,8 @@ class CallMonitor:
             elif event == "c_call":
                 if argument.__name__ in BUILT_IN_NAMES:
                     self._built_in(argument, frame)
+                elif argument.__name__ in _LOCKING and type(argument.__self__) in _NATIVE_PRIMITIVES:
+                    self._synchronising(type(argument.__self__).__name__, frame)
             elif returns and event == "return" and frame in returns:
                 returns.pop(frame)(argument)
 
@@ -123,6 +126,10 @@ class CallMonitor:
         else:
             key = (str(frame.f_globals.get("__name__")), code.co_qualname)
             handler = self._special.get(key)
+            if key[0] in ("threading", "queue") and (owner := key[1].partition(".")[0]) in _PRIMITIVES:
+                handler = (
+                    None if code.co_name == "__init__" else lambda at: self._synchronising(owner, at.f_back)
+                )
             if key in IN_PYTHON:
                 handler = partial(self._impure, IN_PYTHON[key], ".".join(key).removesuffix(".__init__"))
         self._alive.append(code)
@@ -150,7 +157,11 @@ class CallMonitor:
         known, place = len(self._codec.outside), _place(code)
         if self._instruments.cover(code, frame.f_globals):
             report.stale = True
-        if not (frame.f_back and package_of(frame.f_back) in REPORTERS and code.co_name not in _SHOWING):
+        # What a dict given to eval() holds came from the state, or from a variable that is watched.
+        has_own_globals = code.co_filename.startswith("<") and "__name__" not in frame.f_globals
+        if not has_own_globals and not (
+            frame.f_back and package_of(frame.f_back) in REPORTERS and code.co_name not in _SHOWING
+        ):
             outside.add_code(code, frame.f_globals)
             if place not in outside.functions and self._predates_the_run(code):
                 self._strangers[place] = set()
@@ -238,6 +249,20 @@ class CallMonitor:
         if refusal := judge(run, impurity, name, frame):
             run.abort(refusal)
 
+    def _synchronising(self, name: str, caller: FrameType | None) -> None:
+        """A process that uses a real lock or queue was written for threads, which switch far more often."""
+        process = self._now.run.process
+        if (
+            process
+            and not process.atomic
+            and caller
+            and self._ownership.owns(caller.f_code, caller.f_globals)
+        ):
+            process.assume(
+                f"the real {name} in {caller.f_code.co_qualname} is never contended, since nothing else runs "
+                "between two tool calls. A Scenario checks threads with their locks and queues"
+            )
+
     def _built_in(self, function: Any, frame: FrameType) -> None:
         if found := built_in_impurity(function):
             self._impure(*found, frame)
@@ -280,6 +305,9 @@ class CallMonitor:
         sys.setprofile(until_it_ends)
 
 
+_PRIMITIVES = ("Queue", "Condition", "Semaphore", "BoundedSemaphore", "Event", "Barrier")
+_NATIVE_PRIMITIVES = (*LOCKS, SimpleQueue)
+_LOCKING = frozenset({"acquire", "release", "__exit__", "put", "put_nowait", "get_nowait"})
 _SHOWING = ("__repr__", "__str__", "__format__")
 _RESEED = RANDOM._replace(deed="reseeds the generator that the whole program shares")
 

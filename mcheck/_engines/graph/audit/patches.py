@@ -6,6 +6,7 @@ only audited executions. These patches see all of that, in every execution.
 
 from __future__ import annotations
 
+import _sqlite3
 import io
 import os
 import random
@@ -17,7 +18,7 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from mcheck._engines.graph.audit.purity import CLOCK, CLOCKS, FILE, RANDOM, Impurity, judge
-from mcheck._runtime.execution import current
+from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.patching import Patches
 from mcheck._values.external.ownership import is_shared_generator
 
@@ -69,3 +70,34 @@ _refuse(os, "urandom", RANDOM)
 _refuse(random, "random getrandbits", RANDOM)
 _refuse(io, "open", FILE, _opens_to_write)
 _refuse(os, "open", FILE, _descriptor_writes)
+
+
+def _connect(original: Any, /, database: Any, *args: Any, **keywords: Any) -> Any:
+    """A database that outlasts its connection is outside the state, so a step may only read it."""
+    connection, run = original(database, *args, **keywords), current.get()
+    name = os.fsdecode(database)
+    is_memory = name in ("", ":memory:") or (
+        name.startswith("file:") and any(map(name.__contains__, _IN_MEMORY))
+    )
+    if run and is_memory and any(map(name.__contains__, _SHARED)):
+        refuse(f"opens the SQLite database {name}, which other connections share. {_ONE_CONNECTION}")
+    if run and not is_memory:
+        connection.set_authorizer(partial(_only_reading, name))
+    return connection
+
+
+def _only_reading(name: str, action: int, *_: object) -> int:
+    run = current.get()
+    if (
+        run
+        and run.mode != "init"
+        and action in (_sqlite3.SQLITE_INSERT, _sqlite3.SQLITE_UPDATE, _sqlite3.SQLITE_DELETE)
+    ):
+        refuse(f"writes to the SQLite file {name}, which mcheck cannot undo. {_ONE_CONNECTION}")
+    return _sqlite3.SQLITE_OK
+
+
+_IN_MEMORY = (":memory:", "mode=memory", "vfs=memdb")
+_SHARED = ("cache=shared", "vfs=memdb")
+_ONE_CONNECTION = "Keep one connection to ':memory:' in the state, or check the code as a Scenario."
+patches.intercept(_sqlite3.connect, _connect)

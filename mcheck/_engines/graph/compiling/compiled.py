@@ -213,6 +213,8 @@ class Compiled:
         self.evaluator.enter(state, before)
         seen = Probes.marked
         outcome = run(instance)
+        for cell in outcome.record.dicts if outcome.record.sensitive else ():
+            cell.walked = True
         if self._writes_a_new_kind(outcome) or Probes.marked > seen:
             self.firsts.append((before or state, instance))
         instance.family.stats.calls += self.runner.calls - calls

@@ -71,7 +71,7 @@ class Cell:
 
     __slots__ = (
         "attribute", "by_identity", "everything", "header", "host", "items", "listeners", "name", "ordered",
-        "scans", "shared", "sparse", "splits", "title", "writers",
+        "reordered", "scans", "shared", "sparse", "splits", "title", "walked", "writers",
     )  # fmt: skip
 
     def __init__(
@@ -94,6 +94,8 @@ class Cell:
         )
         self.splits = not (self.shared or self.ordered or attribute in shape.whole)
         self.by_identity = False  # whether `__init__` keyed a dict in it by identities
+        self.walked = False  # whether a dict in it has been used in a way that could show its order
+        self.reordered = False  # whether a step may have left a dict's keys in another order
         self.header: Slot
         self.items: dict[Any, Slot] = {}  # by Python's own equality
         self.everything = everything

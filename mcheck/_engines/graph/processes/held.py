@@ -8,7 +8,7 @@ the process goes on, the objects that it refers to are given their new contents 
 from __future__ import annotations
 
 import sys
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from functools import partial
 from types import CellType, FunctionType, MethodType
@@ -19,13 +19,15 @@ from mcheck._engines.graph.tracking.views import View
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.hosts import Host, fields, slot_names
 from mcheck._runtime.references import cell_contents, references
-from mcheck._spec.capture import captures
+from mcheck._runtime.stored import stored_as
+from mcheck._spec.capture import Capture, captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.rules import LEDGER
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
-from mcheck._values.codec import Codec, is_closure, is_constant
+from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
 from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
+from mcheck._values.recipes import recipe_for
 from mcheck._values.terms import Carried, Term, order_key, tagged
 from mcheck._values.thaw import Thawer
 
@@ -171,9 +173,38 @@ def share_views(run: Tracked) -> None:
                 share(run, binding.loaded[name].cell)
 
 
-def entry(label: Carried, obj: object) -> tuple[Any, ...]:
+@stored_as("mcheck._engines.graph.processes.held:Changes")
+class Changes:
+    """Notes any change to a deque or an OrderedDict, whose iterators notice even one that is undone."""
+
+    def __init__(self, held: Any, earlier: bool = False) -> None:
+        self._held, self._earlier = held, earlier
+        self._iterator = deque.__iter__(held) if isinstance(held, deque) else OrderedDict.__iter__(held)
+
+    def saved(self) -> tuple[Any, bool]:
+        try:
+            recipe_for(self._iterator)
+        except Uncapturable:
+            return self._held, True
+        return self._held, self._earlier
+
+    def pass_on(self) -> None:
+        """Let the iterators that a process has over the container know."""
+        if self._earlier and isinstance(self._held, deque):
+            if deque.__len__(self._held):
+                deque.append(self._held, deque.pop(self._held))
+        elif self._earlier:
+            OrderedDict.__setitem__(self._held, _NO_WAY, None)
+            OrderedDict.__delitem__(self._held, _NO_WAY)
+
+
+captures[Changes] = Capture(Changes.saved, lambda saved: Changes(*saved))
+
+
+def entry(label: Carried, obj: object, may_iterate: bool) -> tuple[Any, ...]:
     """What the ledger keeps. Naming the object twice gives it a number in the slot's term."""
-    return label, obj, obj
+    is_watched = may_iterate and issubclass(type(obj), deque | OrderedDict)
+    return label, obj, obj, *([Changes(obj)] if is_watched else [])
 
 
 def without_held(slot: Slot, term: Term, thawer: Thawer) -> Term:
@@ -192,7 +223,7 @@ class Refill(Thawer):
 
     def __init__(self, like: Thawer, term: Term, held: dict[Carried, Any]) -> None:
         super().__init__(like.codec, like.hosts, like.arrange, like.loose)
-        entries = (part for part in tagged(term, "tuple") if len(part) == 4 and type(part[1]) is Carried)
+        entries = (part for part in tagged(term, "tuple") if len(part) >= 4 and type(part[1]) is Carried)
         self._into = {part[2][1]: held[part[1]] for part in entries if part[1] in held}
 
     def _ref(self, term: Term, _: object) -> Any:

@@ -26,6 +26,7 @@ from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer, uncapturable
+from mcheck._values.recipes import DEQUE_ITERATORS, ORDERED_ITERATOR
 from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
 from mcheck._values.terms import ABSENT, Carried, Term, tagged
 
@@ -140,7 +141,8 @@ class Replayed(Process):
             run.record.reads[slot.index], run.record.sets = None, True
             run.shared[slot, 0] = Refill(run.thawer(0, slot.cell), term, self._held).thaw(term)
             for label in self._held:
-                del self._ledger.held[label]
+                for changes in self._ledger.held.pop(label)[3:]:
+                    changes.pass_on()
 
     def _is_hidden_now(self) -> bool:
         """Whether the step being replayed came after the last pause at which the frames could be read.
@@ -160,6 +162,7 @@ class Replayed(Process):
             theirs.widest, theirs.named = max(theirs.widest, ours.widest), max(theirs.named, ours.named)
             theirs.sensitive |= ours.sensitive
             theirs.sets |= ours.sets
+            theirs.lent |= ours.lent
             theirs.dicts |= ours.dicts
             theirs.lines |= ours.lines
             theirs.wide = max(theirs.wide, ours.wide, key=lambda wide: wide[0])
@@ -328,8 +331,12 @@ class Replayed(Process):
 
         call = self._call()
         stack = frame and stack_of(self, frame, operands, self._context)
-        key = position_of(StackFreezer(run.codec, self._outer, label), stack)
-        del stack  # it would count as a reference to all that the frames hold
+        freezer = StackFreezer(run.codec, self._outer, label)
+        key = position_of(freezer, stack)
+        iterates = key is None or any(
+            type(obj) in (*DEQUE_ITERATORS, ORDERED_ITERATOR) for obj in freezer.alive
+        )
+        del stack, freezer  # they would count as references to all that the frames hold
         if key is None:
             labels.clear()
             kept.clear()
@@ -339,7 +346,7 @@ class Replayed(Process):
             key = ("after", *since, ("step", *self._learned, self._reads(), call, frozenset(labels.values())))
         for number, name in labels.items():
             share(run, run.layout.cell(*name[1][2][1][1:]))
-            self._ledger.held[name] = entry(name, survey.objects[number])
+            self._ledger.held[name] = entry(name, survey.objects[number], iterates)
         segment = ("step", self._facts(), ("choices", *self._choices), ("labels", *labels.values()), call)
         position = Carried.of(key, ("history", *self._history, segment))
         self._ledger._mc_view("processes")[self.task.key] = position

@@ -6,16 +6,18 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from operator import ior, isub
+from types import FunctionType, ModuleType
 from typing import Any
 
 from mcheck._engines.graph.rewriting import narrow
 from mcheck._engines.graph.rewriting.filters import Filter
 from mcheck._engines.graph.rewriting.standins import BORROWING, ORDER_INSENSITIVE_CONSUMERS, callee, type_of
+from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._engines.graph.tracking.views import VIEWS, DictView, SetView
 from mcheck._runtime import execution as runtime
 from mcheck._runtime.execution import current
 from mcheck._runtime.hosts import Host
-from mcheck._runtime.origins import forwards_calls
+from mcheck._runtime.origins import forwards_calls, is_users_module
 from mcheck._spec.symmetric import Symmetric
 from mcheck._values import loose
 from mcheck._values.closures import note_made
@@ -67,6 +69,18 @@ def lend(consumer: object, held: Any, alone: bool = True) -> Any:
         return held
     may_return_it = not alone and (consumer is min or consumer is max)
     return held.escape() if may_return_it else look(held, alone, consumer)
+
+
+def given(held: Any, receiver: object = None) -> Any:
+    """An argument of `receiver` or of one of its methods. A library's code may loop over a set unseen."""
+    if type(held) not in loose.SETS or len(held) < 2 or not isinstance(run := current.get(), Execution):
+        return held
+    named = receiver if isinstance(receiver, type | FunctionType) else type(receiver)
+    module = receiver.__name__ if isinstance(receiver, ModuleType) else str(named.__module__)
+    if issubclass(type(receiver), Host) or is_users_module(module) or module.startswith("mcheck"):
+        return held
+    run.record.lent = True
+    return ordered_copy(held) if run.trial.loose else held
 
 
 def each(held: Any, order_insensitive: bool) -> Any:

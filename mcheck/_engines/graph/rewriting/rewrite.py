@@ -6,7 +6,9 @@ Every expression is still evaluated once and in its turn, except that a plain na
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterable
+from copy import copy
 from types import CodeType
 from typing import Any
 
@@ -22,6 +24,7 @@ from mcheck._engines.graph.rewriting.walker import Walker
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
+_CONTAINER_METHODS = frozenset(name for cls in (set, dict, list, str) for name in vars(cls))
 _NARROW = {  # the methods that views have, with the most arguments that they take
     **dict.fromkeys(["add", "discard", "remove", "update", "isdisjoint", "issuperset"], 1),
     **dict.fromkeys(["get", "pop", "setdefault"], 2),
@@ -311,6 +314,8 @@ class Rewriter(Walker):
             self._parts(node, "args")
         else:
             self._parts(node)
+        if name not in CALLED and not (name in vars(builtins) if by else name in _CONTAINER_METHODS):
+            self._note_sets_given(node, function)
         if name == "type" and count == 1:
             node.func = self._hook("type_of", function, node.func)
         elif name in CALLED or (by and name not in ("len", "isinstance", "range", "super") and arguments):
@@ -318,6 +323,21 @@ class Rewriter(Walker):
             if type(function) is ast.Attribute and function.lineno != function.end_lineno:
                 node.lineno, node.col_offset = function.end_lineno or 0, 0
         return node
+
+    def _note_sets_given(self, node: ast.Call, function: ast.expr) -> None:
+        receiver = function.value if type(function) is ast.Attribute else function
+        if type(receiver) is ast.Name and receiver.id == "self":
+            return
+
+        def given(value: ast.expr) -> ast.expr:
+            if isinstance(value, (*_NEVER_SETS, ast.Starred, ast.Lambda, ast.Compare)):
+                return value
+            named = [copy(receiver)] if type(receiver) is ast.Name else []
+            return self._hook("given", value, value, *named)
+
+        node.args = list(map(given, node.args))
+        for keyword in node.keywords:
+            keyword.value = given(keyword.value) if keyword.arg else keyword.value
 
     def _borrowed(self, node: ast.expr, by: ast.Name, alone: bool) -> ast.expr:
         """The first argument of what looks like a built-in that only iterates over it."""

@@ -246,6 +246,16 @@ def _method(function: Any) -> Any:
     return functools.partial(_chaining, function) if name == "from_iterable" else function
 
 
+def _inherits_a_loop(cls: Any) -> bool:
+    """Whether a subclass of a built-in container is built by its parent's loop over the argument."""
+    parents = [parent for parent in cls.__mro__ if id(parent) in _STAND_INS]
+    return (
+        bool(parents)
+        and parents[0] is not str
+        and (cls.__new__, cls.__init__) == (parents[0].__new__, parents[0].__init__)
+    )
+
+
 def callee(function: Any) -> Any:
     """What to call in place of a function: itself, unless it has a stand-in."""
     if current.get() is None:
@@ -255,4 +265,6 @@ def callee(function: Any) -> Any:
     kind = type(function)
     if kind is BuiltinFunctionType or kind is MethodWrapperType:
         return _method(function)
+    if isinstance(function, type) and _inherits_a_loop(function):
+        return functools.partial(_iterating, _FIRST, function)
     return _method(function) if kind is MethodType and function.__func__ is Counter.update else function

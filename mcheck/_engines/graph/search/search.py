@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.search import paths
+from mcheck._engines.graph.search.endless import PATIENCE_SECONDS, endless_counter
 from mcheck._engines.graph.search.growth import Growth, SavedGrowth
 from mcheck._engines.graph.search.overflow import CAPACITY, SUSPICIOUS, overflow
 from mcheck._engines.graph.search.paths import StatePath
@@ -58,6 +59,7 @@ class Search:
         self.overflow: str | None = None  # how the network fills without bound
         self.growth = Growth(self.store.value_counts)
         self.mark: Mark | None = None  # the last place from which the search could go on
+        self._next_look: float = PATIENCE_SECONDS
         self._earlier = Counts(), Usage({}, [])  # of the runs that this one resumes
 
     @property
@@ -130,7 +132,17 @@ class Search:
             and not self._settled()
         ):
             self.stopped = "the network fills without bound"
+        if self.limits.seconds > self._next_look and not self._settled():
+            self._look_for_endless_counter()
         return not self.stopped
+
+    def _look_for_endless_counter(self) -> None:
+        """Whoever sets a limit has decided how far to go."""
+        options, self._next_look = self.options, self.limits.seconds * 2
+        if not self.store.is_local or options.max_states or options.max_depth or options.max_seconds:
+            return
+        if name := endless_counter(self.compiled, self.core.state(self.core.stats()["states"] - 1)):
+            self.stopped = f"{name} seems to grow without bound (to search on, give --max-seconds)"
 
     def _expand(self) -> int:
         """Make the next level and give its size, or 0 if the search ends here."""

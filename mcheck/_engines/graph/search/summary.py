@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mcheck._engines.graph.compiling.compiled import Compiled
+from mcheck._engines.graph.processes.resume import is_position
 from mcheck._engines.graph.search import profile
 from mcheck._engines.graph.search.session import Session
 from mcheck._results.result import PropertyResult, Result, Verdict
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
+from mcheck._spec.rules import LEDGER
 
 
 class Usage(NamedTuple):
@@ -32,8 +35,28 @@ def usage_of(compiled: Compiled) -> Usage:
     atomic = ["each tool call is atomic"] if compiled.catalogue.has_processes else []
     return Usage(
         _fired(compiled),
-        [*atomic, *compiled.auditor.assumed(uninstrumented), *sorted(compiled.proxy_set.assumed)],
+        [
+            *atomic,
+            *_one_step_processes(compiled),
+            *compiled.auditor.assumed(uninstrumented),
+            *sorted(compiled.proxy_set.assumed),
+        ],
     )
+
+
+def _one_step_processes(compiled: Compiled) -> Iterator[str]:
+    if not compiled.catalogue.has_processes:
+        return
+    pauses: dict[str, bool] = {}
+    for (_, name, *_), slot in compiled.layout.cell(LEDGER, "processes").items.items():
+        if len(slot.terms) > 1:
+            pauses[name] = pauses.get(name, False) or any(map(is_position, slot.terms))
+    if names := sorted(name for name, paused in pauses.items() if not paused):
+        yield (
+            f"{', '.join(names)} {'runs' if len(names) == 1 else 'each run'} as one step, so no other step "
+            "happens in the middle. Others get a turn only between tool calls; a Scenario also switches "
+            "between lines"
+        )
 
 
 def summarise(session: Session, compiled: Compiled, properties: list[PropertyResult], **rest: Any) -> Result:

@@ -60,7 +60,7 @@ class OrderAuditor:
             if suspected:
                 record.sensitive = evaluator.met_new_code = True
             if version == self.layout.version and (
-                full or record.sensitive or record.named or stats.uninstrumented
+                full or record.sensitive or record.named or record.lent or stats.uninstrumented
             ):
                 self._audit(instance, outcome, full)
             if version == self.layout.version:  # else it looked at all of something that has since grown
@@ -84,11 +84,11 @@ class OrderAuditor:
                 )
         if record.widest and (full or record.sensitive):
             self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))
-        if stats.uninstrumented or (full and record.sets):
+        if stats.uninstrumented or record.lent or (full and record.sets):
             # Loose sets are of another class, which code can tell, so they are compared among themselves.
             loose = evaluator.attempt(instance, Trial(loose=True))
             self._compare(instance, loose, Trial(loose=True), self._variants(stats, loose.record, full))
-            if stats.uninstrumented:
+            if stats.uninstrumented or record.lent:
                 _merge(record, loose.record)
         for naming in self._spread(stats, record.named, True):
             other = evaluator.attempt(instance, Trial(naming=naming))

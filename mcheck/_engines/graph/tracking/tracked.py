@@ -233,6 +233,9 @@ class Tracked(Execution):
                     if self.layout.cells[host][name].header is slot:
                         held[host, name] = value
             self._write(slot, side, self._freeze(held, slot) if held else ABSENT)
+        if not self.trial.variant:
+            for slot in self._freezer.reordered:
+                slot.cell.reordered = True
         if self._freezer.clashes:
             self.layout.settle(self._freezer)
         del self._freezer
@@ -278,6 +281,9 @@ class Tracked(Execution):
             raise Uncapturable(cell.name, *error.args) from None
         for slot, term in held.items():
             self._write(slot, side, term)
+        if isinstance(value, dict) and not self.trial.variant:
+            positions = [slot.index for slot in held if slot is not cell.header]
+            cell.reordered = cell.reordered or positions != sorted(positions)
         if cell.everything.slots:
             self.depend(cell.everything, side)
             for slot in cell.everything.slots:

@@ -47,6 +47,7 @@ class Record:
     __slots__ = (
         "arranged",
         "dicts",
+        "lent",
         "lines",
         "named",
         "reads",
@@ -65,10 +66,10 @@ class Record:
         self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
         self.named = 0  # the size of the largest set whose identities were printed
         self.sets = False
+        self.lent = False  # whether a set was given to code that is not rewritten
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
-        self.lines: dict[
-            tuple[str, int] | None, bool
-        ] = {}  # in an audit: where sets were, and if of identities
+        # In an audit: where sets were, and whether they were of identities.
+        self.lines: dict[tuple[str, int] | None, bool] = {}
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
 
 
@@ -186,7 +187,7 @@ class Execution(ValueRun):
                 )
 
     def _wraps_the_same(self, one: object, other: object) -> bool:
-        """Whether they are immutable values around the very same mutable objects, which thawing builds twice."""
+        """Whether they are immutable values around the same mutable objects, which thawing builds twice."""
         info = self.codec.classes.get(type(one))
         if type(one) not in (tuple, frozenset) and not (info and info.frozen):
             return False

@@ -209,6 +209,7 @@ class DictView(View):
     def keys_in_order(self, order_insensitive: bool) -> list[Any]:
         """The keys that are loaded, in the order that this run gives them."""
         items = self.cell.items
+        self.cell.walked = self.cell.walked or not order_insensitive
         return self._vary(sorted(self.real, key=lambda key: items[key].index), order_insensitive)
 
     def _vary(self, keys: list[Any], order_insensitive: bool) -> list[Any]:
@@ -219,6 +220,7 @@ class DictView(View):
     def fill(self, order_insensitive: bool) -> Any:
         self._load_all()
         real = self.real
+        self.cell.walked = self.cell.walked or not order_insensitive
         if not self.arranged:
             self.arranged = True
             if len(real) > 1 and (keys := self.keys_in_order(order_insensitive)) != list(real):
@@ -238,6 +240,7 @@ class DictView(View):
     def __delitem__(self, key: Any) -> None:
         self.fetch(key)
         self.changes += 1
+        self.cell.reordered = True
         del self.real[key]
 
     def get(self, key: Any, /, *default: Any) -> Any:
@@ -251,6 +254,7 @@ class DictView(View):
     def pop(self, key: Any, /, *default: Any) -> Any:
         self.fetch(key)
         self.changes += 1
+        self.cell.reordered = True
         return self.real.pop(key, *default)
 
     def purge(self, doomed: Callable[[Any], bool]) -> None:
