@@ -67,6 +67,7 @@ class Limits:
         self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
         self._progress = progress
         self._enforced = True
+        self._is_spent: Callable[[], bool] = bool
         self._bounded: tuple[Core, int] | None = None
         self._outside = 0  # the bytes held outside that core, when last polled
 
@@ -115,7 +116,7 @@ class Limits:
                 self.stopped = self.stopped or self.out_of_memory
         if self._enforced and self.options.max_seconds and self.seconds > self.options.max_seconds:
             self.stopped = self.stopped or f"--max-seconds {self.options.max_seconds:g}"
-        return self._enforced and self.stopped is not None
+        return self._enforced and (self.stopped is not None or self._is_spent())
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -127,14 +128,14 @@ class Limits:
             self._enforced = enforced
 
     @contextmanager
-    def at_most(self, states: int) -> Iterator[None]:
-        """For a further search inside the block, which goes on past violations and has a size of its own."""
-        options, position = self.options, self.position
+    def at_most(self, states: int, is_spent: Callable[[], bool]) -> Iterator[None]:
+        """For a further search inside the block, which goes on past violations, within its own budget."""
+        options, position, self._is_spent = self.options, self.position, is_spent
         self.options = replace(options, max_states=states, max_depth=None, keep_going=True)
         try:
             yield
         finally:
-            self.options, self.position = options, position
+            self.options, self.position, self._is_spent = options, position, bool
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

@@ -160,6 +160,8 @@ class Describer:
             return SetData(map(self.value, sorted(obj, key=self._order)))
         if isinstance(getattr(obj, "__qualname__", None), str):
             return Name(obj.__qualname__)
+        if kind.__module__ == "builtins" and kind.__name__.endswith("iterator"):
+            return Name("<iterator>")  # one that has ended comes back as another kind
         opaque = kind is Identity or is_constant(obj) or isinstance(obj, str | int | float | bytes)
         if opaque or (is_standard(kind) and kind is not SimpleNamespace) or not self.codec.info(kind).base:
             return Name(

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any, BinaryIO
 
-from mcheck._runtime.errors import ModelError
+from mcheck._runtime.errors import ModelError, Refusal
 
 
 class ForkedServer:
@@ -76,7 +76,9 @@ class ForkedServer:
                     reply = pickle.dumps((method(served, *arguments), None))
                 except ModelError as error:
                     reply = pickle.dumps((None, ModelError(str(error))))
-                except Exception:
+                except Refusal as refusal:
+                    reply = pickle.dumps((None, ModelError(f"On real objects, the protocol {refusal.fact}")))
+                except BaseException:
                     import traceback
 
                     reply = pickle.dumps((None, RuntimeError(traceback.format_exc())))

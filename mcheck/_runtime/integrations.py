@@ -15,6 +15,7 @@ class Integration:
     packages: tuple[str, ...]  # the framework, and then the libraries that it brings with it
     running_part: Callable[[], str | None]  # names the part of the user's program that is running
     wrong_entry: str  # the refusal for code that runs the framework without going through the integration
+    machinery: tuple[type, ...] = ()  # its classes whose objects change, but keep nothing from run to run
 
 
 registered: list[Integration] = []

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import gc
 import sqlite3
-from collections.abc import Iterable
 from contextlib import closing
 from functools import cache, lru_cache, partial
 from itertools import takewhile
@@ -37,7 +36,7 @@ _OPTIONS = [
 ]
 _EXTENDING = (
     "create_aggregate", "create_collation", "create_function", "create_window_function", "set_authorizer",
-    "set_progress_handler", "set_trace_callback",
+    "set_progress_handler",
 )  # fmt: skip
 _UNREPEATABLE = {"current_timestamp": 0, "current_date": 0, "current_time": 0, "random": 0, "randomblob": 1}
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
@@ -55,7 +54,7 @@ class _Restored(sqlite3.Connection):
     _mc_class = sqlite3.Connection
     detect_types: int
     made_from: tuple[bytes, Image] | None = None  # while `_edition` is the same
-    extended: tuple[tuple[str, Any, Any], ...] = ()  # the calls that gave it functions of the user's
+    extended = ""  # the method by which it was given a function of the user's
     watch: _Watch | None = None
 
     def __del__(self) -> None:
@@ -65,13 +64,7 @@ class _Restored(sqlite3.Connection):
 def _noted(name: str) -> Any:
     def extend(connection: _Restored, *arguments: Any, **keywords: Any) -> None:
         getattr(sqlite3.Connection, name)(connection, *arguments, **keywords)
-        is_named = name.startswith("create")
-        others = [
-            call
-            for call in connection.extended
-            if call[0] != name or (is_named and call[1][:1] != arguments[:1])
-        ]
-        connection.extended = (*others, (name, arguments, tuple(keywords.items())))
+        connection.extended = name
 
     return extend
 
@@ -219,7 +212,7 @@ def _fill(connection: sqlite3.Connection, image: Image) -> None:
 @cache
 def _usual_extensions() -> frozenset[tuple[str]]:
     with closing(sqlite3.connect(":memory:")) as connection:
-        return frozenset(_rows(connection, _EXTENSIONS))
+        return frozenset([*_rows(connection, _EXTENSIONS), ("like",)])  # which a pragma replaces
 
 
 def _check(connection: sqlite3.Connection) -> None:
@@ -237,6 +230,10 @@ def _check(connection: sqlite3.Connection) -> None:
     ):
         raise ModelError(
             f"a SQLite connection with its own function {min(own)[0]}. Do without it, {_WAY_OUT}"
+        )
+    if type(connection) is _Restored and connection.extended:
+        raise ModelError(
+            f"a SQLite connection that {connection.extended}() changed. Do without it, {_WAY_OUT}"
         )
     if type(connection) is not _Restored and _has_callback(connection):
         raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
@@ -306,13 +303,9 @@ def _save(connection: sqlite3.Connection) -> dict[str, Any]:
     except sqlite3.ProgrammingError:
         return {_SETUP: None}
     settings = {name: getattr(connection, name) for name in _SETTINGS if hasattr(connection, name)}
-    extended = connection.extended if type(connection) is _Restored else ()
     connection.text_factory = str
     try:
         _check(connection)
-        for name, _, _ in extended:
-            if name.startswith("set_"):  # what follows is no work of the user's
-                getattr(sqlite3.Connection, name)(connection, *((None, 0) if "progress" in name else (None,)))
         pragmas = tuple((name, _rows(connection, f"PRAGMA {name}")[0][0]) for name in _PRAGMAS)
         tuning = tuple(pair for pair in _tuning(connection).items() if pair[1] != _usual_tuning()[pair[0]])
         made_from = connection.made_from if type(connection) is _Restored else None
@@ -329,14 +322,7 @@ def _save(connection: sqlite3.Connection) -> dict[str, Any]:
         setup = (image[0], columns, tuple(settings.items()), pragmas, detect_types, committed, rowid)
     finally:
         connection.text_factory = settings["text_factory"]
-        _extend(connection, [call for call in extended if call[0].startswith("set_")])
-    rare = (tuning, extended) if tuning or extended else ()
-    return {name: list(rows) for name, _, rows in image[1]} | {_SETUP: (*setup, *rare)}
-
-
-def _extend(connection: sqlite3.Connection, calls: Iterable[tuple[str, Any, Any]]) -> None:
-    for name, arguments, keywords in calls:
-        getattr(sqlite3.Connection, name)(connection, *arguments, **dict(keywords))
+    return {name: list(rows) for name, _, rows in image[1]} | {_SETUP: (*setup, *tuning)}
 
 
 @lru_cache(maxsize=512)
@@ -354,14 +340,13 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
         connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_Restored)
         connection.close()
         return connection
-    schema, columns, settings, pragmas, detect_types, committed, rowid, *rare = saved[_SETUP]
-    tuning, extended = rare or ((), ())
+    schema, columns, settings, pragmas, detect_types, committed, rowid, *tuning = saved[_SETUP]
     connection = sqlite3.connect(
         ":memory:", detect_types=detect_types, check_same_thread=False, factory=_Restored
     )
     connection.detect_types = detect_types
     image = (schema, tuple((name, names, tuple(saved[name])) for name, names in columns))
-    base, connection.extended = committed or image, extended
+    base = committed or image
     _template(base, repr(base)).backup(connection)
     _set_last_rowid(connection, rowid)
     for name, value in pragmas:
@@ -385,7 +370,6 @@ def _restore(saved: dict[str, Any]) -> sqlite3.Connection:
     sqlite3.Connection.set_authorizer(connection, connection.watch)
     for name, count in _UNREPEATABLE.items():
         sqlite3.Connection.create_function(connection, name, count, partial(_unrepeatable, name))
-    _extend(connection, extended)
     return connection
 
 

@@ -14,7 +14,7 @@ from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
 from mcheck._engines.graph.layout.shape import Reshape
 from mcheck._engines.graph.search import liveness, paths, schedules
-from mcheck._engines.graph.search.dict_order import MOST_STATES, doubtful_dicts
+from mcheck._engines.graph.search.dict_order import MORE_CALLS, MOST_STATES, doubtful_dicts
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -125,7 +125,7 @@ class _Verification:
         ordered.shape = replace(session.shape, ordered=session.shape.ordered | set(doubtful))
         if self.search.states <= MOST_STATES:
             calls = session.runner.calls
-            with self.limits.at_most(MOST_STATES):
+            with self.limits.at_most(MOST_STATES, lambda: session.runner.calls > 2 * calls + MORE_CALLS):
                 again = ordered.persist(lambda: _Verification(ordered))
                 again.judge_liveness()
             session.runner.calls = calls

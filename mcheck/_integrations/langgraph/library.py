@@ -19,7 +19,7 @@ from langgraph.store.memory import InMemoryStore
 
 from mcheck._integrations.langgraph.callers import name_callers
 from mcheck._integrations.langgraph.watcher import running_node
-from mcheck._runtime.asyncio import running_loop
+from mcheck._runtime.asyncio.driver import running_loop
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.integrations import Integration, register
 from mcheck._runtime.patching import Patches
@@ -134,6 +134,7 @@ def install() -> Integration:
         Integration(
             packages=("langgraph", "langchain_core", "langsmith", "uuid_utils"),
             running_part=running_node,
+            machinery=(Pregel,),
             wrong_entry=(
                 "runs a graph with its own ainvoke() or astream(). Use `await GraphRun.run(graph, ...)`."
             ),

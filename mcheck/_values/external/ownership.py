@@ -6,6 +6,7 @@ import sys
 from types import CodeType, FunctionType
 from typing import Any
 
+from mcheck._runtime.integrations import registered
 from mcheck._runtime.origins import REPORTERS, author, module_origin, origin
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -75,6 +76,8 @@ class Ownership:
         kind = type(obj)
         packages = [str(base.__module__).partition(".")[0] for base in kind.__mro__]
         if not self.owns_class(kind) and packages[0] in _INERT:
+            return True
+        if any(issubclass(kind, integration.machinery) for integration in registered):
             return True
         streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return (

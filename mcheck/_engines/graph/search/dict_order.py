@@ -14,6 +14,7 @@ from mcheck._spec.rules import LEDGER
 from mcheck._values.terms import ABSENT, Term
 
 MOST_STATES = 250_000  # of that search
+MORE_CALLS = 10_000  # that it may make to Python, beyond as many as the first search made
 
 
 def doubtful_dicts(compiled: Compiled) -> dict[Attribute, str]:
@@ -25,7 +26,7 @@ def doubtful_dicts(compiled: Compiled) -> dict[Attribute, str]:
 def _is_doubtful(cell: Cell) -> bool:
     """What is done with a dict inside another value cannot be seen, so that counts as walked."""
     items = cell.everything.slots
-    if cell.host == LEDGER:
+    if cell.host == LEDGER or cell.sparse:  # mcheck's own
         return False
     if cell.walked and (cell.reordered or (len(items) > 1 and _keys_come_and_go(cell))):
         return True

@@ -82,12 +82,12 @@ class HidesAnOrder(Counter):
 class _Bag:
     items: list
 
-    @functools.cached_property  # refused: cache is keyed on a _Bag
+    @functools.cached_property
     def size(self):
         return len(self.items)
 
 
-class PropertyOfAFrozenHolderOfAList(Counter):
+class PropertyOfAFrozenHolderOfAList(Counter):  # states: 3
     def prepare(self):
         self.bag = _Bag([])
 
