@@ -10,11 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from mcheck._engines import choice
 from mcheck._engines.limits import INTERRUPTED, TERMINATED
-from mcheck._engines.options import Options
+from mcheck._engines.options import Options, Walks, new_seed
 from mcheck._results.result import Result, displays
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.protocol import Protocol, parameters
+from mcheck._spec.scenario import Checkable, Scenario, class_behind
 
 if TYPE_CHECKING:
     from mcheck._real.schedule import Ran
@@ -23,28 +25,27 @@ if TYPE_CHECKING:
     from mcheck._results.result import Replay
 
 P = TypeVar("P", bound=Protocol)
+Subject = type[Checkable] | Callable[..., None]  # a class, or a `@scenario` function
 
 
 def verify(
-    protocol: type[Protocol],
+    protocol: Subject,
     params: Mapping[str, Any] | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Check every schedule of `protocol` and return the result, which is true if all is as expected.
+    """Check every schedule of a protocol or a scenario, and return the result, which is true if all is as expected.
 
     Options are spelt as on the command line: `keep_going=True`, `max_states=10**6`, `no_symmetry=True`.
     Nothing is printed, and nothing is written unless `out` names a folder for counterexamples.
     A protocol that cannot be checked raises `ModelError`.
     """
-    from mcheck._engines.graph.verify import verify as engine
-
-    return _search(engine, protocol, params, out, options)
+    return _search(choice.verify, protocol, params, out, options)
 
 
 def simulate(
-    protocol: type[Protocol],
+    protocol: Subject,
     params: Mapping[str, Any] | None = None,
     *,
     seed: int | None = None,
@@ -54,21 +55,19 @@ def simulate(
     **options: Any,
 ) -> Result:
     """Like `verify`, along `runs` random walks of at most `depth` steps. Finding nothing is incomplete."""
-    from mcheck._engines.graph import simulate as walking
-
     sizes = {name: value for name, value in (("runs", runs), ("depth", depth)) if value is not None}
-    walks = walking.Walks(walking.new_seed() if seed is None else seed, **sizes)
-    return _search(partial(walking.simulate, walks=walks), protocol, params, out, options)
+    walks = Walks(new_seed() if seed is None else seed, **sizes)
+    return _search(partial(choice.simulate, walks=walks), protocol, params, out, options)
 
 
 def _search(
     engine: Callable[..., Result],
-    protocol: type[Protocol],
+    subject: Subject,
     params: Mapping[str, Any] | None,
     out: str | os.PathLike[str] | None,
     options: dict[str, Any],
 ) -> Result:
-    _check_call(protocol, params)
+    protocol = _check_call(subject, params)
     if out is not None and not isinstance(out, str | os.PathLike):
         raise UsageError(f"out should be the path of a folder, not {out!r}.")
     result = engine(protocol, dict(params or {}), _options(protocol, options))
@@ -82,7 +81,7 @@ def _search(
 
 
 def check(
-    protocol: type[Protocol],
+    protocol: Subject,
     params: Mapping[str, Any] | None = None,
     *,
     out: str | os.PathLike[str] | None = "mcheck-out",
@@ -107,7 +106,7 @@ def check(
 
 def replay(
     trace: str | os.PathLike[str],
-    against: type[Protocol] | str | os.PathLike[str] | None = None,
+    against: Subject | str | os.PathLike[str] | None = None,
     params: Mapping[str, Any] | None = None,
 ) -> Replay:
     """Run a saved trace, and raise AssertionError if its violation recurs or one of its steps raises.
@@ -117,7 +116,7 @@ def replay(
     """
     __tracebackhide__ = True
     from mcheck._loader import load_for
-    from mcheck._real import replay as replaying
+    from mcheck._real.replay import saved_params
     from mcheck._report.text.replays import report
     from mcheck._results.tracefile import load
 
@@ -129,8 +128,8 @@ def replay(
             target = load_for(example, None if against is None else os.fspath(against))
             stack.enter_context(target.active())
             against = target.classes[0]
-        _check_call(against, params)
-        replayed = replaying.replay(example, against, replaying.saved_params(example, against, params or {}))
+        cls = _check_call(against, params)
+        replayed = choice.replay(example, cls, saved_params(example, cls, params or {}))
     if not replayed:
         raise AssertionError(report(replayed, example))
     return replayed
@@ -145,8 +144,7 @@ def run(protocol: type[P], schedule: Iterable[Any], params: Mapping[str, Any] | 
     """
     from mcheck._real.schedule import run as run_schedule
 
-    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
-        raise UsageError(f"Expected a subclass of mcheck.Protocol, not {protocol!r}.")
+    choice.require_protocol(_check_call(protocol, None), "mcheck.run")
     if not isinstance(schedule, Iterable) or not isinstance(params or {}, Mapping):
         raise UsageError(
             "Give a list of names and a dict: mcheck.run(P, schedule=['A', 'B'], params={'n': 2})."
@@ -163,7 +161,7 @@ def state_graph(
     """
     from mcheck._engines.graph import state_graph as graph
 
-    _check_call(protocol, params)
+    choice.require_protocol(_check_call(protocol, params), "a state graph")
     for name in options.keys() & {
         "keep_going",
         "profile",
@@ -177,16 +175,19 @@ def state_graph(
     return graph.state_graph(protocol, dict(params or {}), _options(protocol, options))
 
 
-def _check_call(protocol: object, params: object) -> None:
-    if isinstance(protocol, Protocol):
+def _check_call(protocol: object, params: object) -> type[Checkable]:
+    """The class to check."""
+    protocol = class_behind(protocol)
+    if isinstance(protocol, Protocol | Scenario):
         raise UsageError(f"Pass the class {type(protocol).__name__}, not an instance, with params={{...}}.")
-    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
-        raise UsageError(f"Expected a subclass of mcheck.Protocol, not {protocol!r}.")
+    if not (isinstance(protocol, type) and issubclass(protocol, Protocol | Scenario)):
+        raise UsageError(f"Expected a subclass of mcheck.Protocol or mcheck.Scenario, not {protocol!r}.")
     if params is not None and not isinstance(params, Mapping):
         raise UsageError(f"params should be a dict such as {{'n': 3}}, not {params!r}.")
+    return protocol
 
 
-def _save(protocol: type[Protocol], result: Result, out: str | os.PathLike[str]) -> dict[str, Saved]:
+def _save(protocol: Subject, result: Result, out: str | os.PathLike[str]) -> dict[str, Saved]:
     if all(found.trace is None for found in result.properties):
         return {}
     from mcheck._report.export.save import save
@@ -194,7 +195,7 @@ def _save(protocol: type[Protocol], result: Result, out: str | os.PathLike[str])
     return save(result, Path(out), scope=protocol.__qualname__.rpartition(".")[0])
 
 
-def _options(protocol: type[Protocol], given: dict[str, Any]) -> Options:
+def _options(protocol: type[Checkable], given: dict[str, Any]) -> Options:
     known = [field.name for field in dataclasses.fields(Options)]
     if "no_symmetry" in given:
         off = given.pop("no_symmetry")

@@ -26,6 +26,7 @@ from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._runtime.origins import origin
 from mcheck._spec.protocol import Protocol
+from mcheck._spec.scenario import Checkable, Scenario, class_behind
 
 _PACKAGE = Path(__file__).parents[1]
 # A user's file never stands in for one of these, since mcheck imports them as it goes.
@@ -47,13 +48,14 @@ class Target:
 
     path: Path
     finder: _Finder
-    classes: list[type[Protocol]] = field(default_factory=list)
+    classes: list[type[Checkable]] = field(default_factory=list)
     modules: dict[str, ModuleType] = field(default_factory=dict)
     folder: str | None = None  # where the file moved the working directory, if it did
 
-    def name_of(self, protocol: type[Protocol]) -> str:
+    def name_of(self, protocol: type[Checkable]) -> str:
         """What to write after `::` to load this class again."""
-        names = [name for name, value in vars(self.modules[self.finder.name]).items() if value is protocol]
+        scope = vars(self.modules[self.finder.name])
+        names = [name for name, value in scope.items() if class_behind(value) is protocol]
         return protocol.__name__ if protocol.__name__ in names else names[0]
 
     @contextmanager
@@ -95,7 +97,7 @@ def load(target: str, *, allow_empty: bool = False) -> Target:
     with loaded.active():
         module = _execute(loaded.finder.name, file)
     defined = {
-        value: None
+        class_behind(value): None
         for name, value in vars(module).items()
         if _is_protocol(value) and value.__module__ == module.__name__ and not name.startswith("_")
     }
@@ -103,12 +105,13 @@ def load(target: str, *, allow_empty: bool = False) -> Target:
     if not loaded.classes and not allow_empty:
         raise UsageError(
             f"{file} {'defines no protocol' if path.read_bytes().strip() else 'is empty'}. mcheck checks the "
-            "subclasses of mcheck.Protocol that a file defines, unless their names start with an underscore."
+            "subclasses of mcheck.Protocol and mcheck.Scenario that a file defines, and its @scenario functions, "
+            "unless their names start with an underscore."
         )
     return loaded
 
 
-def with_every_property(protocol: type[Protocol]) -> type[Protocol]:
+def with_every_property(protocol: type[Checkable]) -> type[Checkable]:
     """A control as an ordinary protocol, so that the properties it does not name are checked too."""
     if not protocol._mc_violates:
         return protocol
@@ -117,16 +120,17 @@ def with_every_property(protocol: type[Protocol]) -> type[Protocol]:
 
 
 def _is_protocol(value: object) -> bool:
-    return isinstance(value, type) and value is not Protocol and issubclass(value, Protocol)
+    cls = class_behind(value)
+    return isinstance(cls, type) and cls not in (Protocol, Scenario) and issubclass(cls, Protocol | Scenario)
 
 
-def _named(module: ModuleType, name: str, file: str, defined: list[type[Protocol]]) -> type[Protocol]:
+def _named(module: ModuleType, name: str, file: str, defined: list[type[Checkable]]) -> type[Checkable]:
     if _is_protocol(vars(module).get(name)):
-        found: type[Protocol] = vars(module)[name]
+        found: type[Checkable] = class_behind(vars(module)[name])
         return found
     known = f"Its protocols are {', '.join(cls.__name__ for cls in defined)}." if defined else "It has none."
     if name in vars(module):
-        raise UsageError(f"{name} in {file} is not a subclass of mcheck.Protocol. {known}")
+        raise UsageError(f"{name} in {file} is not a subclass of mcheck.Protocol or mcheck.Scenario. {known}")
     raise UsageError(f"{file} has no protocol named {name!r}. {known}")
 
 

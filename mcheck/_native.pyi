@@ -19,6 +19,27 @@ def intercept(function: Callable[..., Any], handler: Callable[..., Any] | None, 
     result is the handler that this one replaces.
     """
 
+def unintercepted(function: Callable[..., Any], /) -> Callable[..., Any]:
+    """A built-in function or bound method as it is without any handler."""
+
+def announce(hook: Callable[..., Any], site: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Call `hook(site, function, args, keywords or None)`, and then the function, with no frame in between.
+
+    Unless the hook gives None, what it gives is called last, with the result or, after an error, with None.
+    """
+
+def hash_by_age(classes: list[type], object_hash: Any, method_type: type, /) -> None:
+    """Make objects on the fresh heap hash by when they were first hashed, and not by address. For good."""
+
+def fresh_heap() -> None:
+    """Put every small object from now on in a heap of its own. For good, so call it only in a fork."""
+
+def new_epoch() -> int:
+    """Begin another epoch of the fresh heap, and give its number."""
+
+def epoch_of(obj: object, /) -> int:
+    """When an object was made, or 0 if before the first epoch. A list or a dict may seem older than it is."""
+
 # Kinds of step.
 ACTION: Final[int]  # has successors
 STATE: Final[int]  # a predicate that `check` evaluates in every state

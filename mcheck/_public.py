@@ -5,6 +5,7 @@ from mcheck._results.graph import StateGraph
 from mcheck._results.result import PropertyResult, Replay, Result, Step, Trace
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.execution import choose, require, select
+from mcheck._short_form import scenario
 from mcheck._spec.agent import Agent
 from mcheck._spec.capture import capture
 from mcheck._spec.decorators import (
@@ -21,6 +22,7 @@ from mcheck._spec.decorators import (
 from mcheck._spec.network import Network
 from mcheck._spec.process import process, wait_until
 from mcheck._spec.protocol import Protocol
+from mcheck._spec.scenario import Scenario
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import tool
 
@@ -33,6 +35,7 @@ __all__ = [
     "Protocol",
     "Replay",
     "Result",
+    "Scenario",
     "StateGraph",
     "Step",
     "Symmetric",
@@ -50,6 +53,7 @@ __all__ = [
     "replay",
     "require",
     "run",
+    "scenario",
     "select",
     "simulate",
     "sometimes",

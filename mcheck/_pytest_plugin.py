@@ -12,7 +12,7 @@ import pytest
 
 if TYPE_CHECKING:
     from mcheck._loader import Target
-    from mcheck._spec.protocol import Protocol
+    from mcheck._spec.scenario import Checkable
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -65,6 +65,36 @@ def _looks_like_protocols(path: Path) -> bool:
     return re.search(rb"(?m)^\s*(from|import) .*\bmcheck\b|^class .*\bviolates\s*=", _read(path)) is not None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
+    """Run a `@scenario` function under this plugin's settings. Without the plugin it is just called."""
+    cls = getattr(pyfuncitem.obj, "_mc_scenario", None)
+    if not isinstance(cls, type):
+        return None
+    from mcheck._spec.protocol import parameters
+
+    names = list(parameters(cls))
+    params = {name: pyfuncitem.funcargs[name] for name in names if name in pyfuncitem.funcargs}
+    if pyfuncitem.instance is not None and names and names[0] not in params:
+        params[names[0]] = pyfuncitem.instance
+    if "tmp_path" in params and not any(Path(str(params["tmp_path"])).iterdir()):
+        params["tmp_path"] = Path()  # each execution has an empty folder of its own
+    _check(pyfuncitem.config, cls, params)
+    return True
+
+
+def _check(config: pytest.Config, cls: type[Checkable], params: dict[str, Any]) -> None:
+    from mcheck._api import check
+    from mcheck._runtime.errors import ModelError
+
+    limit = config.getini("mcheck_max_seconds")
+    out = config.rootpath / config.getini("mcheck_out")
+    try:
+        check(cls, params, out=out, max_seconds=float(limit) if limit else None)
+    except (AssertionError, ModelError) as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
 class TraceFile(pytest.File):
     def collect(self) -> Iterator[TraceItem]:
         item = TraceItem.from_parent(self, name="replay")
@@ -100,28 +130,23 @@ class ProtocolFile(pytest.File):
         except ModelError as error:
             raise self.CollectError(str(error)) from None
         for protocol in target.classes:
-            yield ProtocolItem.from_parent(self, name=protocol.__name__, target=target, protocol=protocol)
+            if not (
+                hasattr(protocol, "_mc_function") and protocol.__name__.startswith("test")
+            ):  # pytest's own
+                yield ProtocolItem.from_parent(self, name=protocol.__name__, target=target, protocol=protocol)
 
 
 class ProtocolItem(pytest.Item):
     """The test that one protocol is as expected."""
 
-    def __init__(self, *, target: Target, protocol: type[Protocol], **kwargs: Any) -> None:
+    def __init__(self, *, target: Target, protocol: type[Checkable], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.target, self.protocol = target, protocol
         self.add_marker("mcheck")
 
     def runtest(self) -> None:
-        from mcheck._api import check
-        from mcheck._runtime.errors import ModelError
-
-        limit = self.config.getini("mcheck_max_seconds")
-        out = self.config.rootpath / self.config.getini("mcheck_out")
-        try:
-            with self.target.active():
-                check(self.protocol, out=out, max_seconds=float(limit) if limit else None)
-        except (AssertionError, ModelError) as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        with self.target.active():
+            _check(self.config, self.protocol, {})
 
     def reportinfo(self) -> tuple[Path, None, str]:
         return self.path, None, self.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from mcheck._runtime.errors import UsageError
 
 MAX_THREADS = 256
+RUNS = 10_000
 
 
 class Progress(NamedTuple):
@@ -75,3 +77,24 @@ class Options:
             raise UsageError(f"scheduler (--scheduler) is {self.scheduler!r}. Give tcp://HOST:PORT.")
         if self.max_memory is not None:
             parse_size(self.max_memory)
+
+
+@dataclass(frozen=True)
+class Walks:
+    """How many random walks to take, how long, and from which seed."""
+
+    seed: int
+    runs: int = RUNS
+    depth: int | None = None  # each engine has its own default
+
+    def __post_init__(self) -> None:
+        for name, least in (("seed", 0), ("runs", 1), ("depth", 1)):
+            value = getattr(self, name)
+            if (name, value) != ("depth", None) and (type(value) is not int or not least <= value < 2**63):
+                raise UsageError(
+                    f"{name} (--{name}) is {value!r}. Give a whole number, from {least} to 2**63 - 1."
+                )
+
+
+def new_seed() -> int:
+    return random.SystemRandom().randrange(10**9)

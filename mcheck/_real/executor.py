@@ -30,6 +30,14 @@ def raised(error: BaseException, advice: str) -> Refusal:
     return Refusal(f"{fact}\n{user_traceback(error)}", raising_line(error.__traceback__))
 
 
+def refuse_optimised_python() -> None:
+    if sys.flags.optimize:
+        raise ModelError(
+            "Python is running with -O or PYTHONOPTIMIZE, which removes every assert, so a property "
+            "could pass unchecked. Run it without."
+        )
+
+
 def _sleep(original: Callable[..., None], /, *args: Any) -> None:
     """In a step it returns at once. The real one is left to raise the error for a wrong argument."""
     if current.get() is None or len(args) != 1 or not (isinstance(args[0], int | float) and args[0] >= 0):
@@ -47,11 +55,7 @@ class Executor:
     """
 
     def __init__(self, code: AsWritten | None = None) -> None:
-        if sys.flags.optimize:
-            raise ModelError(
-                "Python is running with -O or PYTHONOPTIMIZE, which removes every assert, so a property "
-                "could pass unchecked. Run it without."
-            )
+        refuse_optimised_python()
         self.codec = Codec()
         self.code = code or AsWritten()
         self.outside = ExternalState(self.codec, self.code)

@@ -27,6 +27,14 @@ _FAULTS = ("drop", "duplicate", "crash", "stop")
 _MESSAGES = ("send", "deliver", "drop", "duplicate")
 
 
+def call_outcome(reply: Callable[[], str], error: BaseException | None, fate: str) -> str:
+    """How a trace says that a tool call ended."""
+    outcome = f"raises {type(error).__name__}" if error else reply()
+    if fate != ARRIVES:
+        return outcome + (" before taking effect" if fate == REQUEST_LOST else " after taking effect")
+    return f"{outcome}: {error}" if error and str(error) else outcome
+
+
 class ValueRun(Run):
     """A run that can compare and copy values, and that puts the members of a set in a fixed order."""
 
@@ -122,11 +130,7 @@ class RecordingRun(ValueRun):
         self.event("call", caller, call.tool, call.spelling(spell))
 
         def answered(reply: Any, error: BaseException | None, fate: str) -> None:
-            outcome = f"raises {type(error).__name__}" if error else spell(reply)
-            if fate != ARRIVES:
-                outcome += " before taking effect" if fate == REQUEST_LOST else " after taking effect"
-            elif error and str(error):
-                outcome += f": {error}"
+            outcome = call_outcome(lambda: spell(reply), error, fate)
             self.events[position] = replace(self.events[position], outcome=outcome, fault=fate != ARRIVES)
 
         return answered

@@ -43,6 +43,10 @@ class Event:
     | elapsed | the process | the sleep or timeout that ended | |
     | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
     | node | the process | the name of a graph node that started | its superstep |
+    | read, write | the thread or task | what it accesses | the value read |
+    | sync, file, sql | the thread or task | what it does, as a phrase | the rows or the error |
+    | clock | | how far it moves, and to what | |
+    | kill | the process | what is lost | |
 
     A duplicate is a delivery that leaves the message in flight. `fault` marks an injected failure.
     """
@@ -73,6 +77,19 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """A stretch of a scenario's schedule: one thread, reply or timer runs, and its choices take these options.
+
+    It lasts until it comes to the operation `until` for the `times`th time, or else as long as it can.
+    """
+
+    actor: str
+    choices: list[int] = field(default_factory=list)
+    until: str | None = None
+    times: int = 1
+
+
+@dataclass(frozen=True)
 class Trace:
     """A path from an initial state. State 0 is `initial`, and step i leads to state i + 1."""
 
@@ -81,6 +98,7 @@ class Trace:
     loop: int | None = None  # the earlier state that the last one equals
     initial_choices: list[Choice] = field(default_factory=list)
     owed_from: int | None = None  # the state from which an @eventually was owed
+    schedule: list[Turn] | None = None  # of a scenario, whose `steps` show only what matters
 
     def states(self) -> list[dict[str, Data]]:
         """Every state on the path, whole."""
@@ -171,6 +189,8 @@ class Result:
     schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
     fired: list[str] = field(default_factory=list)
     profile: list[Cost] = field(default_factory=list)  # the dearest first, if asked for
+    executions: int | None = None  # of a scenario
+    preemptions: int | None = None  # the bound within which a scenario was searched, if it has one
 
     def __bool__(self) -> bool:
         return self.as_expected

@@ -30,6 +30,8 @@ _PATIENCE = 50  # times that an abort may be swallowed before the code is forced
 class Run:
     """One execution of `__init__`, a step or a property, along one branch of its choices."""
 
+    makes_tools_anywhere = False  # and not only in `__init__`
+
     def __init__(self, mode: Literal["init", "step", "property"], script: Iterable[int] = ()) -> None:
         self.mode = mode
         self.script = list(script)  # the option that each `choose` takes; later ones take their first

@@ -124,6 +124,12 @@ class SourceFile:
                 self._learn(self._untried.pop(0)())
         return self._siblings.get(live)
 
+    def readings(self) -> Iterator[list[ast.Module]]:
+        """New syntax trees for each way in which the text may have been compiled, the usual one first."""
+        yield [ast.parse(self.text, self.filename)]
+        yield list(self._as_pytest_does())
+        yield list(self._as_notebooks_do())
+
     def _learn(self, trees: Iterable[ast.Module]) -> Groups:
         groups: Groups = {}
         for tree in trees:

@@ -43,14 +43,14 @@ class Catalogue:
             if counting is not None and counting not in actions:
                 raise ModelError(
                     f"{rule.title} ({place_of(rule.function)}) has counting={counting!r}, which is no "
-                    "action. " + _choices(counting, actions, "actions")
+                    "action. " + known_names(counting, actions, "actions")
                 )
         self.violates: tuple[str, ...] = cls._mc_violates
         for name in self.violates:
             if name not in declared and name not in BUILT_IN:
                 raise ModelError(
                     f"{cls.__name__} has violates={name!r}, which is none of its properties. "
-                    + _choices(name, [*declared, *BUILT_IN], "properties")
+                    + known_names(name, [*declared, *BUILT_IN], "properties")
                 )
         wanted = [*(self.violates if self.violates and not every else declared), *BUILT_IN]
         if only is not None:
@@ -70,7 +70,7 @@ class Catalogue:
             )
 
 
-def _choices(name: str, known: Iterable[str], what: str) -> str:
+def known_names(name: str, known: Iterable[str], what: str) -> str:
     known = list(known)
     close = difflib.get_close_matches(name, known, 1)
     return f"Did you mean {close[0]!r}?" if close else f"The {what} are: {', '.join(known) or 'none'}."

@@ -38,6 +38,7 @@ class Declaration:
     counting: str | None = None
     after: Callable[..., object] | None = None
     messages: tuple[type, ...] = ()
+    crashes: int | None = None
 
 
 def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]:
@@ -110,7 +111,8 @@ def _check_options(function: Any, declared: Declaration) -> None:
         raise _error(
             function, "is optional, so it never has to happen and cannot be fair. Remove one of the two."
         )
-    for name, count in (("budget", declared.budget), ("within", declared.within)):
+    for name in ("budget", "within", "crashes"):
+        count = getattr(declared, name)
         if count is not None and (type(count) is not int or not 0 <= count < 2**31):
             raise _error(function, f"has {name}={count!r}. Give a whole number, 0 or more.")
     if type(declared.optional) is not bool or type(declared.idle) is not bool:

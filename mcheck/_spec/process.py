@@ -23,13 +23,15 @@ _PLAIN_MEMBERS = (staticmethod, classmethod, property)
 @overload
 def process(method: F, /) -> F: ...
 @overload
-def process(**domains: Domain) -> Callable[[F], F]: ...
-def process(method: Any = None, /, **domains: Domain) -> Any:
+def process(*, crashes: int | Domain = ..., **domains: Domain) -> Callable[[F], F]: ...
+def process(method: Any = None, /, **domains: Any) -> Any:
     """Straight-line code, `def` or `async def`, run once for each combination of its domains' values.
 
-    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair.
+    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair. In a
+    `Scenario`, `crashes=k` kills it up to k times, and each time it starts again from its first line.
     """
-    return declare(method, Kind.PROCESS, domains)
+    crashes = domains.pop("crashes") if isinstance(domains.get("crashes"), int) else None  # or it is a domain
+    return declare(method, Kind.PROCESS, domains, crashes=crashes)
 
 
 @stored_as("mcheck._model.process:wait_until")
@@ -46,10 +48,10 @@ def wait_until(condition: Callable[[], object]) -> None:
         process.pause(wait, sys._getframe(), (condition,))
         process.run.reach(wait.line)
         process.run.event("wait", process.task.actor, "", str(wait))
-    require(_is_met(process, condition))
+    require(is_met(process, condition))
 
 
-def _is_met(process: Process, condition: Callable[[], object]) -> bool:
+def is_met(process: Process, condition: Callable[[], object]) -> bool:
     """Evaluate a condition now. Its tool calls take no step and never fail."""
     mode, process.run.mode = process.run.mode, "property"
     process.atomic += 1

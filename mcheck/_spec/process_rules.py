@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from mcheck._runtime.errors import Disabled
+from mcheck._runtime.errors import Disabled, ModelError
 from mcheck._runtime.execution import current, refuse, require
+from mcheck._runtime.places import place_of
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.decorators import Declaration, declarations
 from mcheck._spec.kinds import Kind
@@ -34,6 +35,11 @@ def process_rules(
     cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
 ) -> Iterator[Rule]:
     title = f"{cls.__name__}.{name}"
+    if declared.crashes is not None:
+        raise ModelError(
+            f"{title} ({place_of(method)}) has crashes=, which only a Scenario's process takes. Subclass "
+            "mcheck.Scenario, or use an Agent on a Network(crashes=...)."
+        )
     with_domains = [
         other for _, other in declarations(cls).values() if other.kind is Kind.PROCESS and other.domains
     ]

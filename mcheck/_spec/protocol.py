@@ -23,14 +23,17 @@ class Protocol(Host):
 
     def __init_subclass__(cls, violates: str | tuple[str, ...] | None = None, **others: Any) -> None:
         super().__init_subclass__(**others)
-        names = (violates,) if isinstance(violates, str) else violates
-        if names is not None and not (
-            isinstance(names, tuple | list) and names and all(isinstance(name, str) for name in names)
-        ):
-            raise ModelError(
-                f"{cls.__name__} has violates={violates!r}. Give a property's name, or a tuple of names."
-            )
-        cls._mc_violates = tuple(dict.fromkeys(names or ()))
+        cls._mc_violates = names_given(cls, "violates", violates, "a property's name")
+
+
+def names_given(cls: type, keyword: str, given: object, what: str) -> tuple[str, ...]:
+    """The value of a class's keyword that takes one name or several."""
+    names: Any = (given,) if isinstance(given, str) else given
+    if names is not None and not (
+        isinstance(names, tuple | list) and names and all(isinstance(name, str) for name in names)
+    ):
+        raise ModelError(f"{cls.__name__} has {keyword}={given!r}. Give {what}, or a tuple of names.")
+    return tuple(dict.fromkeys(names or ()))
 
 
 def parameters(cls: type) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def tool(obj: T, failures: int | None = 0, error: Callable[..., BaseException] =
     Up to `failures` calls on a path raise `error`, before or after taking effect; None is unlimited.
     """
     run = current.get()
-    if run and run.mode != "init":
+    if run and run.mode != "init" and not run.makes_tools_anywhere:
         refuse("makes a tool. Make every tool in the protocol's __init__.")
     if issubclass(type(obj), Host | type) or inspect.ismodule(obj):
         what = "a tool already" if type(obj) is not obj.__class__ else "not an ordinary object"

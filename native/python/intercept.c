@@ -101,3 +101,39 @@ PyObject *py_intercept(UNUSED PyObject *module, PyObject *args) {
     live->ml_meth = handler == Py_None ? it->original.ml_meth : trampolines[at];
     return earlier;
 }
+
+PyObject *py_unintercepted(UNUSED PyObject *module, PyObject *args) {
+    PyObject *function;
+    PyMethodDef *live;
+    REQUIRE(PyArg_ParseTuple(args, "O", &function) && (live = definition_of(function)) &&
+            valid(!(live->ml_flags & METH_METHOD), "the method needs its defining class"));
+    for (size_t at = 0; at < MOST_INTERCEPTIONS; at++)
+        if (table[at].live == live)
+            return PyCMethod_New(&table[at].original, PyCFunction_GetSelf(function), NULL, NULL);
+    return Py_NewRef(function);
+}
+
+/* This is in C so that the function sees its real caller's frame, as `super()`, `locals()` and logging need to. */
+PyObject *py_announce(UNUSED PyObject *module, PyObject *args, PyObject *keywords) {
+    Py_ssize_t count = PyTuple_Size(args);
+    PyObject *rest, *result = NULL;
+    REQUIRE(valid(count >= 3, "expected a hook, a site and a function") && (rest = PyTuple_GetSlice(args, 3, count)));
+    PyObject *function = PyTuple_GetItem(args, 2);
+    PyObject *after = PyObject_CallFunctionObjArgs(PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1), function, rest,
+                                                   keywords ? keywords : Py_None, NULL);
+    if (after)
+        result = PyObject_Call(function, rest, keywords);
+    if (after && after != Py_None) {
+        PyObject *type, *error, *traceback;
+        PyErr_Fetch(&type, &error, &traceback);
+        PyObject *answer = PyObject_CallFunctionObjArgs(after, result ? result : Py_None, NULL);
+        if (!answer)
+            Py_CLEAR(result);
+        if (type)
+            PyErr_Restore(type, error, traceback);
+        Py_XDECREF(answer);
+    }
+    Py_XDECREF(after);
+    Py_DECREF(rest);
+    return result;
+}

@@ -53,15 +53,16 @@ static void dealloc(Self *self) {
     Py_DECREF(type);
 }
 
-#define METHODS(X)                                                                                                   \
-    X(add_slot)                                                                                                      \
-    X(add_value)                                                                                                     \
-    X(add_step)                                                                                                      \
-    X(refine)                                                                                                        \
-    X(forget) X(retire) X(limit) X(add) X(add_all) X(seal) X(check) X(expand) X(witness) X(levels) X(stats) X(fired) \
-        X(state) X(content_hash) X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges)       \
-            X(label) X(eventually) X(walk) X(dump) X(absorb) X(partition) X(owner) X(outbox) X(attach) X(constant)   \
-                X(set_class) X(code) X(add_attribute) X(add_item) X(translate) X(spending) X(enumerate)
+#define METHODS(X)                                                                                                     \
+    X(add_slot)                                                                                                        \
+    X(add_value)                                                                                                       \
+    X(add_step)                                                                                                        \
+    X(refine)                                                                                                          \
+    X(forget)                                                                                                          \
+    X(retire) X(limit) X(add) X(add_all) X(seal) X(check) X(expand) X(witness) X(levels) X(stats) X(fired) X(state)    \
+        X(content_hash) X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges) X(label)         \
+            X(eventually) X(walk) X(dump) X(absorb) X(partition) X(owner) X(outbox) X(attach) X(constant) X(set_class) \
+                X(code) X(add_attribute) X(add_item) X(translate) X(spending) X(enumerate)
 #define DECLARE(name) PyObject *py_##name(PyObject *, PyObject *);
 #define DESCRIBE(name) {#name, py_##name, METH_VARARGS, NULL},
 METHODS(DECLARE)
@@ -70,8 +71,11 @@ static PyMethodDef methods[] = {METHODS(DESCRIBE){0}};
 static PyType_Slot slots[] = {{Py_tp_new, new_core}, {Py_tp_dealloc, dealloc}, {Py_tp_traverse, traverse},
                               {Py_tp_clear, clear},  {Py_tp_methods, methods}, {0}};
 static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
-DECLARE(intercept)
-static PyMethodDef functions[] = {DESCRIBE(intercept){0}};
+#define FUNCTIONS(X) X(intercept) X(unintercepted) X(hash_by_age) X(fresh_heap) X(new_epoch) X(epoch_of)
+FUNCTIONS(DECLARE)
+PyObject *py_announce(PyObject *, PyObject *, PyObject *);
+static PyMethodDef functions[] = {
+    {"announce", (PyCFunction)(void (*)(void))py_announce, METH_VARARGS | METH_KEYWORDS, NULL}, FUNCTIONS(DESCRIBE){0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "mcheck._native", .m_size = -1,
                                  .m_methods = functions};
 

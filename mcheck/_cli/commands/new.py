@@ -6,7 +6,7 @@ import click
 
 from mcheck._cli.support import common
 
-STYLES = ("actions", "agents", "processes")
+STYLES = ("actions", "agents", "processes", "scenario")
 
 
 @click.command("new")
@@ -18,8 +18,8 @@ def command(name: str, style: str) -> None:
     """Write a small working protocol to start from.
 
     NAME.py gets a protocol that holds and a broken control that mcheck catches. Use actions for an
-    algorithm's atomic steps, agents for messages over a faulty network, and processes for real code that
-    calls shared tools.
+    algorithm's atomic steps, agents for messages over a faulty network, processes for straight-line code that
+    calls shared tools, and scenario for real code as it is, with its threads, clocks and frameworks.
     """
     import re
     from pathlib import Path

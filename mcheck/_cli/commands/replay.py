@@ -20,8 +20,9 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
     """
     from mcheck._cli.support.debugger import debug
     from mcheck._cli.support.plan import check_spelling, fixed_params
+    from mcheck._engines.choice import replay
     from mcheck._loader import load_for
-    from mcheck._real.replay import replay, saved_params
+    from mcheck._real.replay import saved_params
     from mcheck._report.common.paint import Paint
     from mcheck._report.text.replays import report
     from mcheck._results import tracefile
@@ -39,5 +40,5 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
             replayed = replay(example, protocol, params)
             print(report(replayed, example, Paint.for_stream(stream)), file=stream, flush=True)
             if pdb and not replayed:
-                replay(example, protocol, params, debug)
+                debug(example, protocol, params)
     return 0 if replayed else 1

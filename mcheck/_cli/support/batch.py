@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from mcheck._cli.support.common import complain
 from mcheck._cli.support.plan import PlannedRuns
 from mcheck._cli.support.progress import progress_line
-from mcheck._engines.graph.verify import verify
+from mcheck._engines.choice import verify
 from mcheck._engines.limits import SIGNALLED
 from mcheck._engines.options import Options
 from mcheck._loader import with_every_property

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import pdb
 import sys
+from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
 from mcheck._real.model import Model
+from mcheck._real.replay import replay
 from mcheck._real.routes import Route
 from mcheck._real.traces import trace_of
 from mcheck._report.common.wording import inert
+from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.origins import is_users
+from mcheck._spec.scenario import Scenario
 
 
 class _Debugger(pdb.Pdb):
@@ -36,7 +40,16 @@ class _Debugger(pdb.Pdb):
         return self.trace_dispatch(frame, event, argument)
 
 
-def debug(model: Model, route: Route) -> None:
+def debug(example: Counterexample, cls: type, params: Mapping[str, Any]) -> None:
+    if issubclass(cls, Scenario):
+        from mcheck._engines.scenario import replay as scenarios
+
+        scenarios.replay(example, cls, params, debug=True)
+    else:
+        replay(example, cls, params, _debug_route)
+
+
+def _debug_route(model: Model, route: Route) -> None:
     _, error = trace_of(model, route)
     last = len(route.moves)
     if error is not None:

@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mcheck._engines.choice import require_protocol
 from mcheck._loader import Target, load
 from mcheck._report.common.wording import inert
 from mcheck._results.tracefile import parse_literal
 from mcheck._runtime.errors import UsageError
-from mcheck._spec.protocol import Protocol, parameters
+from mcheck._spec.protocol import parameters
+from mcheck._spec.scenario import Checkable
 
 MAX_RUNS = 100_000
 
@@ -26,7 +28,7 @@ class PlannedRuns:
     """One protocol, with the parameters of each run. Run it inside `target.active()`."""
 
     target: Target
-    protocol: type[Protocol]
+    protocol: type[Checkable]
     runs: list[dict[str, Any]]
     swept: list[str]  # the swept names that this protocol takes
 
@@ -83,6 +85,7 @@ def check_spelling(name: str, values: Iterable[Any], default: Any) -> None:
 def plan_one(target: str, settings: Sequence[str] = ()) -> PlannedRuns:
     """For a command that shows one protocol: the named class, or else the file's first."""
     job, *others = plan([target], settings)
+    require_protocol(job.protocol, "this command")
     for name in fixed_params(settings):
         if name not in job.runs[0]:
             raise UsageError(

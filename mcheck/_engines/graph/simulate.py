@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.compiling.compiled import group_name
-from mcheck._engines.graph.search.search import is_settled
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.summary import summarise
 from mcheck._engines.graph.search.traces import counterexample
 from mcheck._engines.graph.shrink import Shrinker
 from mcheck._engines.limits import Limits
-from mcheck._engines.options import Options, Progress
+from mcheck._engines.options import Options, Progress, Walks
+from mcheck._engines.verdicts import is_settled
 from mcheck._real.replay import confirm
 from mcheck._real.violations import blank_properties
 from mcheck._results.result import Result
@@ -24,31 +24,10 @@ from mcheck._runtime.errors import UsageError
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 
-RUNS, DEPTH = 10_000, 100
+DEPTH = 100
 _MOST_AT_ONCE = 4_096  # walks in one call to the core
 _MOST_STARTS = 1_000_000
 _UNUSED = ("threads", "max_states", "max_depth", "checkpoint", "resume", "workers", "scheduler")
-
-
-@dataclass(frozen=True)
-class Walks:
-    """How many random walks to take, how long, and from which seed."""
-
-    seed: int
-    runs: int = RUNS
-    depth: int = DEPTH
-
-    def __post_init__(self) -> None:
-        for name, least in (("seed", 0), ("runs", 1), ("depth", 1)):
-            value = getattr(self, name)
-            if type(value) is not int or not least <= value < 2**63:
-                raise UsageError(
-                    f"{name} (--{name}) is {value!r}. Give a whole number, from {least} to 2**63 - 1."
-                )
-
-
-def new_seed() -> int:
-    return random.SystemRandom().randrange(10**9)
 
 
 def simulate(
@@ -78,6 +57,7 @@ class _Simulation:
 
     def __init__(self, session: Session, walks: Walks) -> None:
         self.session, self.limits, self.walks = session, session.limits, walks
+        self.depth = walks.depth or DEPTH
         self.compiled = session.compile(symmetry=False)
         self.compiled.proxy_set.stop = self._give_up
         self.properties = blank_properties(self.compiled.catalogue)
@@ -91,7 +71,9 @@ class _Simulation:
             self.notes.append(reason)
 
     def _is_settled(self) -> bool:
-        return not self.limits.options.keep_going and is_settled(self.compiled, self.violated)
+        return not self.limits.options.keep_going and is_settled(
+            self.compiled.catalogue.violates, self.violated
+        )
 
     def _walk(self) -> None:
         compiled, walks, seeds = self.compiled, self.walks, random.Random(self.walks.seed)
@@ -99,13 +81,13 @@ class _Simulation:
         if compiled.initial.has(_MOST_STARTS):
             self.notes.append(f"walks began only in the first {_MOST_STARTS:,} initial states")
         names = {group: name for name, group in compiled.groups.items()}
-        self.limits.position = lambda: (self.runs + self.steps, walks.depth, "")
+        self.limits.position = lambda: (self.runs + self.steps, self.depth, "")
         for rule in compiled.model.rules(Kind.BOUND):  # a walk's depth is bound enough
             compiled.core.retire(compiled.groups[group_name(rule)])
         while self.runs < walks.runs and not self._is_settled() and not self.limits.poll():
             count = min(walks.runs - self.runs, self.runs + 1, _MOST_AT_ONCE)
             self.limits.bound(compiled.core, 0)
-            runs, steps, finding = compiled.core.walk(starts, seeds.getrandbits(64), count, walks.depth)
+            runs, steps, finding = compiled.core.walk(starts, seeds.getrandbits(64), count, self.depth)
             self.limits.release()
             self.runs, self.steps = self.runs + runs, self.steps + steps
             compiled.auditor.note_size(self.steps)
@@ -137,7 +119,7 @@ class _Simulation:
             stopped = (
                 stopped or self.limits.stopped or f"{self.runs:,} random walk{'s' if self.runs != 1 else ''}"
             )
-        notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {walks.depth}", *self.notes]
+        notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {self.depth}", *self.notes]
         if not self.violated:
             notes.append("random walks prove nothing; a state is counted each time that it is visited")
         if later := [name for name, found in self.properties.items() if found.kind is Kind.EVENTUALLY]:
@@ -148,7 +130,7 @@ class _Simulation:
             list(self.properties.values()),
             states=self.runs + self.steps,
             transitions=self.steps,
-            depth=walks.depth,
+            depth=self.depth,
             stopped=stopped,
             notes=notes,
         )

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from mcheck._results.data import Data, show
 from mcheck._results.data import clip as clip
-from mcheck._results.result import Choice, Event, PropertyResult, Source, Step, Trace
+from mcheck._results.result import Choice, Event, PropertyResult, Result, Source, Step, Trace
 from mcheck._results.tracefile import Counterexample, show_param
 from mcheck._spec.calls import ARRIVES, REPLY_LOST, REQUEST_LOST
 from mcheck._spec.kinds import Kind
@@ -44,6 +44,18 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
+def extent(result: Result) -> str:
+    """How far a search went."""
+    if result.executions is not None:
+        return count(result.executions, "execution")
+    return f"{count(result.states, 'state')}, depth {result.depth}"
+
+
+def bound(result: Result) -> str:
+    """What follows the verdict on a scenario that was searched within a bound."""
+    return "" if result.preemptions is None else f" within {count(result.preemptions, 'pre-emption')}"
+
+
 def capped(lines: Sequence[str], most: int) -> list[str]:
     """At most `most` lines, the last saying how many are left out."""
     return list(lines) if len(lines) <= most else [*lines[: most - 1], f"... {len(lines) - most + 1:,} more"]
@@ -75,6 +87,8 @@ def example_title(example: Counterexample) -> str:
 
 def step_title(step: Step) -> str:
     """The step as a call. A delivery's sender and message are left to its event, which says them better."""
+    if step.action == step.actor and not step.args:
+        return step.actor
     if step.actor and re.match(rf"(\w+\.)?{re.escape(step.action)}($|\()", step.actor):
         return step.actor  # a process, whose name has its arguments
     arrivals = [event for event in step.events if event.kind in ("deliver", "duplicate", "drop")]
@@ -132,6 +146,11 @@ def event_text(event: Event) -> str:
         "call": f"{source} calls {target}.{text}",
         "node": f"{who} starts {text}",
         "elapsed": f"{text} ends",
+        "read": f"{who} reads {text}",
+        "write": f"{who} writes {text}",
+        "kill": f"{who} is killed and starts again{text and ': ' + text}",
+        "clock": text,
+        **dict.fromkeys(("sync", "file", "sql"), f"{who} {text}"),
     }
     phrase = phrases.get(event.kind) or " ".join(filter(None, [source, event.kind, target, text]))
     return phrase if event.outcome is None or event.kind == "node" else f"{phrase} -> {event.outcome}"

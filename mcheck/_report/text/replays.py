@@ -18,7 +18,8 @@ def report(replayed: Replay, example: Counterexample, paint: Paint = PLAIN) -> s
     if replayed.recurs:
         headline = paint(f"the violation of {name} recurs", "bad")
     elif not replayed:
-        headline = paint(f"the violation of {name} does not recur, but step {replayed.step} raises", "bad")
+        failing = "deadlocks" if replayed.property.name == "no_deadlock" else "raises"
+        headline = paint(f"the violation of {name} does not recur, but step {replayed.step} {failing}", "bad")
     else:
         headline = paint(f"the violation of {name} does not recur", "good")
         if replayed.step is None:

@@ -40,11 +40,11 @@ def headline(result: Result) -> str:
     violated = [found.name for found in result.properties if found.verdict == "violated"]
     outcome = status(result)
     if outcome is Status.INCOMPLETE:
-        return f"incomplete: stopped at {count(result.states, 'state')}, depth {result.depth}" + (
+        return f"incomplete: stopped at {wording.extent(result)}" + (
             f" ({result.stopped})" if result.stopped else ""
         )
     if not result.violates:
-        return "holds" if outcome is Status.OK else f"violated: {', '.join(violated)}"
+        return f"holds{wording.bound(result)}" if outcome is Status.OK else f"violated: {', '.join(violated)}"
     if outcome is Status.OK:
         return f"control caught: {', '.join(result.violates)} violated, as expected"
     missed = [name for name in result.violates if name not in violated]
@@ -52,10 +52,14 @@ def headline(result: Result) -> str:
     if not missed:
         return f"violated: {others}, which this control does not expect"
     instead = f"; violated instead: {others}" if others else ""
-    return f"control not caught: {', '.join(missed)} should have been violated{instead}"
+    return (
+        f"control not caught: {', '.join(missed)} should have been violated{wording.bound(result)}{instead}"
+    )
 
 
 def figures(result: Result) -> str:
+    if result.executions is not None:
+        return f"{count(result.executions, 'execution')} of up to {count(result.depth, 'step')}, {result.seconds:.2f} s"
     parts = [count(result.states, "state") + (" up to symmetry" if result.symmetry else "")]
     parts += [count(result.transitions, "transition"), f"depth {result.depth}"]
     if result.schedules is not None:
@@ -115,7 +119,10 @@ def remarks(result: Result, paint: Paint) -> Iterator[str]:
 
 def _emptiness(result: Result) -> Iterator[str]:
     """A pass that says little, as when a decorator was forgotten."""
-    if result.verdict == "holds" and not result.transitions:
+    if result.executions is not None:
+        if result.verdict == "holds" and result.executions == 1:
+            yield "there was only one schedule. Is a tool(), a second thread or a watch= missing?"
+    elif result.verdict == "holds" and not result.transitions:
         yield "no step can happen, so only the start was checked. Is an @action or @process missing?"
     elif result.verdict == "holds" and [found.name for found in result.properties] == ["no_exceptions"]:
         yield "it has no property, so only exceptions were looked for. Add an @invariant or an @at_end."

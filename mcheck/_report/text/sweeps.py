@@ -47,8 +47,10 @@ def report(
         outcome = status(band[0])
         several_cut = outcome is Status.INCOMPLETE and len(band) > 1
         headline = "incomplete: stopped at a limit" if several_cut else text.headline(band[0])
-        least, most = min(result.states for result in band), max(result.states for result in band)
-        states = (f"{least:,} to " if least != most else "") + wording.count(most, "state")
+        sizes = [result.executions or result.states for result in band]
+        least, most = min(sizes), max(sizes)
+        unit = "execution" if band[0].executions else "state"
+        states = (f"{least:,} to " if least != most else "") + wording.count(most, unit)
         lines.append(
             f"{paint(label.ljust(width), 'bold')}  {paint(headline, text.STYLES[outcome])}  "
             + paint(states + (" up to symmetry" if band[0].symmetry else ""), "dim")

@@ -61,7 +61,7 @@ def step_body(step: Step, changes: list[Change], paint: Paint) -> Iterator[str]:
         yield paint(f"... {wording.count(len(changes) - _MOST, 'more change')}", "dim")
     if step.error:
         yield from (paint(line, "red") for line in inert_lines(step.error))
-    elif not changes and not step.events:
+    elif not changes and not step.events and not (step.choices and step.action == step.actor):
         yield paint("(nothing changed)", "dim")
 
 

@@ -20,7 +20,7 @@ from mcheck._runtime.asyncio import waits
 from mcheck._runtime.asyncio.atomic import at_once
 from mcheck._runtime.asyncio.base import BaseLoop, refuse_outside, task_of
 from mcheck._runtime.asyncio.jobs import Job, abandon
-from mcheck._runtime.asyncio.patches import patches
+from mcheck._runtime.asyncio.patches import patches, shuffled
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import choose, current, emit
 from mcheck._runtime.integrations import Integration, registered
@@ -34,7 +34,6 @@ MAX_STEPS = 200  # of one process
 MAX_DELAYS = 25  # times that timers and busy tasks go ahead of a pending call, in one process
 MAX_TURNS = 10_000  # in one step
 MAX_STARTS = 2  # up to so many jobs start at every possible point
-EVERY_ORDER = 4  # sets of tasks up to this size are tried in every order
 
 _WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _SLEEP = asyncio.sleep.__code__
@@ -170,17 +169,7 @@ class Loop(BaseLoop):
 
     def shuffle(self, members: list[Any]) -> list[Any]:
         """The members of a set of tasks, in an order that their addresses could give them."""
-        if len(members) < 2 or self._closed:
-            return members
-        if len(members) > EVERY_ORDER:
-            self.process.assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
-            return members[
-                :: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1
-            ]
-        left, order = dict(enumerate(members, 1)), []
-        while len(left) > 1:
-            order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
-        return [*order, *left.values()]
+        return members if self._closed else shuffled(members, self.process.assume)
 
     def pause(self, call: Request | None = None) -> None:
         """End the step: properties see the state, and other processes may run."""

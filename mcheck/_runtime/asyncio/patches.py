@@ -11,18 +11,33 @@ import gc
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from mcheck._runtime.asyncio.base import BaseLoop, Collector, Task
+from mcheck._runtime.execution import choose
 from mcheck._runtime.origins import is_forwarding, is_library, origin
 from mcheck._runtime.patching import Patches
 
 # The functions of asyncio whose behaviour shows the order of a set.
 _ORDERING = ("as_completed", "_AsCompletedIterator.__init__", "TaskGroup._abort")
 _NEVER_AWAITED = ("ignore", re.compile("coroutine .* was never awaited"), RuntimeWarning, None, 0)
+EVERY_ORDER = 4  # the most tasks in a set whose every order is tried
+
+
+def shuffled(members: list[Any], assume: Callable[[str], None]) -> list[Any]:
+    """The members of a set of tasks, in an order that their addresses could give them."""
+    if len(members) < 2:
+        return members
+    if len(members) > EVERY_ORDER:
+        assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
+        return members[:: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1]
+    left, order = dict(enumerate(members, 1)), []
+    while len(left) > 1:
+        order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
+    return [*order, *left.values()]
 
 
 class TaskSet(set[Any]):
@@ -72,7 +87,8 @@ def _acts_for_its_caller(frame: FrameType) -> bool:
 
 
 def _is_ours() -> bool:
-    return isinstance(asyncio._get_running_loop(), BaseLoop)
+    loop = asyncio._get_running_loop()
+    return isinstance(loop, BaseLoop) or hasattr(loop, "shuffle")
 
 
 def _set(members: Iterable[Any] = ()) -> set[Any]:

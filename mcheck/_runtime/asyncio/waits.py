@@ -88,7 +88,8 @@ def _holds(task: asyncio.Task[Any], primitive: object) -> bool:
     return entered > any(is_library(frame) and frame.f_locals.get("self") is primitive for _, frame in chain)
 
 
-def _target(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
+def awaited_thing(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
+    """What a suspended task waits for, as a phrase."""
     tasks: list[Any] = [waiter := task._fut_waiter]  # type: ignore[attr-defined]
     tasks += getattr(waiter, "_children", ())
     for _, frame in awaited(task):
@@ -122,5 +123,5 @@ def describe(loop: BaseLoop) -> str:
             text = linecache.getline(file, line).strip()
             inside = f", in {' > '.join(frame.f_code.co_name for frame in frames[1:])}," if frames[1:] else ""
             who = f"{label(loop, task)}{inside}"
-            lines.append(f"{who} waits for {_target(loop, task)} at {place(file, line)}: `{text}`.")
+            lines.append(f"{who} waits for {awaited_thing(loop, task)} at {place(file, line)}: `{text}`.")
     return "\n".join(lines)

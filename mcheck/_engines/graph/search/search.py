@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mcheck._engines.graph.compiling.compiled import Compiled
@@ -13,8 +13,8 @@ from mcheck._engines.graph.search.paths import StatePath
 from mcheck._engines.graph.search.store import Counts, Lost, Store
 from mcheck._engines.graph.search.summary import Usage
 from mcheck._engines.limits import Limits
+from mcheck._engines.verdicts import is_settled
 from mcheck._spec.kinds import Kind, When
-from mcheck._spec.rules import BUILT_IN
 
 _AFTER_OVERFLOW = 200_000  # states still searched for a violation once the network is known to fill
 
@@ -35,12 +35,6 @@ class Mark(NamedTuple):
     found: dict[str, Witness]
     overflow: str
     growth: SavedGrowth
-
-
-def is_settled(compiled: Compiled, violated: Collection[str]) -> bool:
-    """Whether the answer is known: a surprise was found, or all that a control promised."""
-    expected, found = set(compiled.catalogue.violates), set(violated)
-    return bool(found and (found >= expected or (found - expected) & set(BUILT_IN)))
 
 
 class Search:
@@ -164,7 +158,7 @@ class Search:
         return [name for name in self.found if self.compiled.is_safety(name)]
 
     def _settled(self) -> bool:
-        return not self.options.keep_going and is_settled(self.compiled, self.violated())
+        return not self.options.keep_going and is_settled(self.compiled.catalogue.violates, self.violated())
 
     def path_to(self, witness: Witness) -> StatePath:
         """A shortest path to a state."""

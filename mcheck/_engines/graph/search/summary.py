@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.search import profile
 from mcheck._engines.graph.search.session import Session
-from mcheck._results.result import PropertyResult, Result, Verdict
+from mcheck._engines.verdicts import overall
+from mcheck._results.result import PropertyResult, Result
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 
@@ -39,9 +40,7 @@ def usage_of(compiled: Compiled) -> Usage:
 def summarise(session: Session, compiled: Compiled, properties: list[PropertyResult], **rest: Any) -> Result:
     """`rest` has the counts, and any other fields that the caller knows better."""
     expected = compiled.catalogue.violates
-    violated = {found.name for found in properties if found.verdict == "violated"}
-    decided = not rest.get("stopped") and all(found.verdict != "incomplete" for found in properties)
-    verdict: Verdict = "violated" if violated else "holds" if decided else "incomplete"
+    verdict, as_expected = overall(properties, expected, rest.get("stopped"))
     fired, assumed = rest.pop("usage", None) or usage_of(compiled)
     notes = [*rest.pop("notes", []), *profile.slow_steps(compiled, rest["states"])]
     if session.shape.full_graph and session.limits.options.symmetry:
@@ -56,7 +55,7 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
         "protocol": session.cls.__name__,
         "params": all_params(session.cls, session.params),
         "verdict": verdict,
-        "as_expected": violated == set(expected) if expected else verdict == "holds",
+        "as_expected": as_expected,
         "python_calls": session.runner.calls,
         "seconds": session.limits.seconds,
         "assumed": assumed,

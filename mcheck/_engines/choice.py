@@ -1,0 +1,59 @@
+"""Gives a class to the engine that checks its kind. An engine is imported only when it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from mcheck._engines.options import Options, Progress, Walks
+from mcheck._runtime.errors import UsageError
+from mcheck._spec.scenario import Scenario
+
+if TYPE_CHECKING:
+    from mcheck._results.result import Replay, Result
+    from mcheck._results.tracefile import Counterexample
+
+Reporter = Callable[[Progress], None] | None
+
+
+def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None) -> Result:
+    if issubclass(cls, Scenario):
+        from mcheck._engines.scenario import verify as scenarios
+
+        return scenarios.verify(cls, params, options, progress)
+    from mcheck._engines.graph import verify as protocols
+
+    return protocols.verify(cls, params, options, progress)
+
+
+def simulate(
+    cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None, *, walks: Walks
+) -> Result:
+    if issubclass(cls, Scenario):
+        from mcheck._engines.scenario import verify as scenarios
+
+        return scenarios.simulate(cls, params, options, progress, walks=walks)
+    from mcheck._engines.graph import simulate as protocols
+
+    return protocols.simulate(cls, params, options, progress, walks=walks)
+
+
+def replay(example: Counterexample, cls: type, params: Mapping[str, Any], *, in_full: bool = True) -> Replay:
+    if issubclass(cls, Scenario):
+        from mcheck._engines.scenario import replay as scenarios
+
+        return scenarios.replay(example, cls, params)
+    if example.trace().schedule is not None:
+        raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
+    from mcheck._real import replay as protocols
+
+    return protocols.replay(example, cls, params, in_full=in_full)
+
+
+def require_protocol(cls: object, what: str) -> None:
+    """Refuse a scenario where only a state graph will do."""
+    if isinstance(cls, type) and issubclass(cls, Scenario):
+        raise UsageError(
+            f"{cls.__name__} is a Scenario, which keeps no states, so {what} needs a Protocol. Use verify or "
+            "simulate instead."
+        )

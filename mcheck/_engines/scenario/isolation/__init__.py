@@ -1,0 +1,1 @@
+"""The processes in which executions run, so that nothing outlives one."""

@@ -1,0 +1,151 @@
+"""Makes loops that only wait come to an end.
+
+A round of a `while` loop that wrote nothing, and left its locals as they were, would be the same for ever. So
+the thread or task is put to sleep until another changes something that the round read. A loop that cannot be
+shown to be so gives way to the others now and then.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from mcheck._engines.scenario.memory.objects import nature
+from mcheck._engines.scenario.steps import CHANGES, NOW, PEEK, READ, Footprint, Location, conflict
+from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.references import ATOMS
+
+FAIR_ROUNDS = 100
+_CLOSELY_WATCHED = 8  # rounds. After them, a loop is looked at only twice in every FAIR_ROUNDS
+_MOST_COMPARED = 200  # values, of those that the locals hold
+
+
+@dataclass(eq=False)
+class _Loop:
+    """One run of a `while` statement."""
+
+    lane: Any
+    rounds: int = 0
+    locals: Hashable = None  # at the start of this round
+    nap: float = 0.001  # seconds, if it waits for the clock
+    step: int = 0  # in which it began
+    callback: int = 0  # and the callback of the event loop
+    reads: Footprint | None = None  # of this round, as long as it has changed nothing
+    locks: list[Location] = field(default_factory=list)  # that it has taken, and not given back
+
+
+class Spins:
+    """Follows each `while` loop that is running."""
+
+    REASON = "something to change, in a loop that changes nothing"
+
+    def __init__(self) -> None:
+        self.rounds = 0  # of all loops
+        self.callbacks = 0  # that event loops have run
+        self.dormant: dict[int, Wait] = {}  # by the id of a task: what it waits to see change
+        self._loops: dict[tuple[int, int], _Loop] = {}
+        self._probing: list[_Loop] = []
+
+    def begin(self, frame: FrameType, line: int) -> None:
+        self._loops[id(frame), line] = _Loop(world.current.lane)
+
+    def go_round(self, frame: FrameType, line: int) -> None:
+        loop = self._loops.get((id(frame), line))
+        if loop is None or world.judging:
+            return
+        self.rounds += 1
+        loop.rounds += 1
+        if loop.rounds % FAIR_ROUNDS == 0:
+            world.give_way()
+        if loop.rounds > _CLOSELY_WATCHED and loop.rounds % FAIR_ROUNDS > 1:
+            self._drop(loop)
+            return
+        now = _locals_of(frame)
+        if loop.reads is not None and now == loop.locals and not loop.locks:
+            self._wait(loop, loop.reads)
+        loop.locals, loop.step, loop.callback = now, world.step, self.callbacks
+        loop.reads, loop.locks, loop.lane = {}, [], world.current.lane
+        if loop not in self._probing:
+            self._probing.append(loop)
+            if self._observe not in world.observers:
+                world.observers.append(self._observe)
+
+    def _wait(self, loop: _Loop, reads: Footprint) -> None:
+        for location, mode in reads.items():
+            world.mark(location, mode)
+        since = (step[6] for step in world.steps[loop.step + 1 :])
+        if any(conflict(reads, footprint) for footprint in since):
+            return
+        loop.rounds = 0
+        if NOW in reads:  # it waits for time to pass
+            loop.nap = min(loop.nap * 1.5, 3600)
+            world.switch(Wait("sleep", ready=lambda: False, seconds=loop.nap))
+            return
+        wait = Wait("spin", watching=reads, reason=lambda: self.REASON)
+        if loop.callback == self.callbacks or loop.lane is world.current:
+            world.switch(wait)
+        else:
+            self.dormant[id(loop.lane)] = wait
+            world.watchers.append(wait)
+
+    def _observe(self, location: Location, mode: int) -> None:
+        lane = world.current.lane
+        for loop in [loop for loop in self._probing if loop.lane is lane]:
+            if mode & CHANGES or loop.reads is None:
+                self._drop(loop)
+            else:
+                loop.reads[location] = loop.reads.get(location, 0) | READ
+                if location[1] is not None:
+                    loop.reads[location[0], None] = loop.reads.get((location[0], None), 0) | PEEK
+
+    def _drop(self, loop: _Loop) -> None:
+        loop.reads = None
+        if loop in self._probing:
+            self._probing.remove(loop)
+            if not self._probing and self._observe in world.observers:
+                world.observers.remove(self._observe)
+
+    def progress(self) -> None:
+        """Note that the current thread or task did something that has no location."""
+        for loop in [loop for loop in self._probing if loop.lane is world.current.lane]:
+            self._drop(loop)
+
+    def locked(self, lock: Location) -> None:
+        for loop in self._probing:
+            if loop.lane is world.current.lane:
+                loop.locks.append(lock)
+
+    def unlocked(self, lock: Location) -> None:
+        for loop in [loop for loop in self._probing if loop.lane is world.current.lane]:
+            if lock in loop.locks:
+                loop.locks.remove(lock)
+            else:
+                self._drop(loop)
+
+
+def _locals_of(frame: FrameType) -> Hashable:
+    held = frame.f_locals
+    budget = [_MOST_COMPARED]
+    frozen = tuple((name, _frozen(value, budget)) for name, value in held.items())
+    if type(held) is dict:  # a snapshot, which would keep its values alive
+        held.clear()
+    return frozen
+
+
+def _frozen(value: Any, budget: list[int]) -> Hashable:
+    """Equal for values that are the same object, or plain data with the same contents, as replies are."""
+    kind = type(value)
+    if kind in ATOMS:
+        return kind, value
+    if kind in (tuple, list, dict) and (left := budget[0] - len(value) - 1) > 0:
+        budget[0] = left
+        return kind, *(_frozen(item, budget) for item in (value.items() if kind is dict else value))
+    if nature(kind) == "inert" and kind.__module__ in ("datetime", "decimal", "uuid"):
+        return kind, repr(value)
+    return world.names.of(value)
+
+
+spins = Spins()

@@ -1,0 +1,1 @@
+"""Recompiles functions with a hook at each access to memory."""

@@ -1,0 +1,317 @@
+"""Puts a call of a hook around each access to memory in the bodies of a module's functions.
+
+`memory/hooks.py` has the hooks. Each is given a *site*: the access as it was written, for traces. Where it
+can, the access itself stays in the function, so that its errors and frames are the usual ones.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from typing import Any
+
+from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
+
+HOOKS = "\0mcheck hooks"  # the constant that stands for them until the code is compiled
+CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which lead to a variable's cell
+_LONGEST_SITE = 60
+
+
+def _hook(name: str, like: ast.AST, *arguments: Any) -> Any:
+    function = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
+    given = [each if isinstance(each, ast.AST) else ast.Constant(each) for each in arguments]
+    call = ast.Call(function, given, [])  # type: ignore[arg-type]
+    for node in (function.value, function, call):
+        ast.copy_location(node, like)
+    return call
+
+
+def _is_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and not isinstance(node.value, str | bytes)
+
+
+def _is_fresh(node: ast.expr) -> bool:
+    """Whether no other thread can have the value yet."""
+    return isinstance(
+        node, (ast.Constant, ast.JoinedStr, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.ListComp)
+    )
+
+
+class Transformer(ast.NodeTransformer):
+    """Rewrites one module. Code that runs only while the module or a class is being made is left alone."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = [line.encode() for line in text.split("\n")]
+        self._scope: Scope | None = None
+        self._active = False
+        self._class_name = ""
+        self._rebound: set[str] = set()  # the names that the module itself binds, of the built-ins'
+
+    def visit_Module(self, node: ast.Module) -> Any:
+        for statement in node.body:
+            if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                names = (part for part in ast.walk(statement) if isinstance(part, ast.Name))
+                self._rebound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        return self.generic_visit(node)
+
+    def visit(self, node: ast.AST) -> Any:
+        opens = isinstance(
+            node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
+        )
+        if opens or self._active:
+            return super().visit(node)
+        if isinstance(node, COMPREHENSIONS):
+            return self._in_comprehension(node, lambda: self.generic_visit(node))
+        return self.generic_visit(node)
+
+    def _site(self, node: Any) -> str:
+        line = self._lines[node.lineno - 1] if 0 < node.lineno <= len(self._lines) else b""
+        whole = node.end_lineno == node.lineno
+        text = line[node.col_offset : node.end_col_offset if whole else None].decode(errors="replace").strip()
+        return text if whole and len(text) <= _LONGEST_SITE else f"{text[:_LONGEST_SITE]}..."
+
+    def _mangled(self, name: str) -> str:
+        private = name.startswith("__") and not name.endswith("__") and self._class_name
+        return f"_{self._class_name}{name}" if private else name
+
+    def _all(self, nodes: list[Any]) -> list[Any]:
+        visited = (self.visit(node) for node in nodes)
+        return [part for each in visited for part in (each if isinstance(each, list) else [each])]
+
+    # Scopes
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        outer = self._class_name, self._active
+        self._class_name, self._active = node.name.lstrip("_"), False
+        node.body = self._all(node.body)
+        self._class_name, self._active = outer
+        return node
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        node.decorator_list = self._all(getattr(node, "decorator_list", []))
+        node.args.defaults = self._all(node.args.defaults)
+        outer = self._scope, self._active
+        self._scope, self._active = Scope(node, self._scope), True
+        if isinstance(node, ast.Lambda):
+            self._scope.shared = set()
+            node.body = self.visit(node.body)
+        else:
+            node.body = self._all(node.body)
+            if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
+                keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
+                node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
+        self._scope, self._active = outer
+        return node
+
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
+
+    def _in_comprehension(self, node: Any, work: Any) -> Any:
+        outer, self._scope = self._scope, Scope(node, self._scope)
+        work()
+        self._scope = outer
+        return node
+
+    def visit_ListComp(self, node: Any) -> Any:
+        first = node.generators[0]
+        outermost, first.iter = self._iterated(first), ast.Constant(None)
+        self._in_comprehension(node, lambda: self.generic_visit(node))
+        first.iter = outermost
+        return node
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        node.target, node.iter = self.visit(node.target), self._iterated(node)
+        node.ifs = [self._tested(condition) for condition in node.ifs]
+        return node
+
+    # Variables, attributes and items
+
+    def _variable(self, node: ast.Name) -> tuple[str, Any] | None:
+        """For a name that others can reach: its kind, and what tells the hook which variable it is."""
+        assert self._scope
+        kind = self._scope.kind(node.id)
+        if kind == "shared":
+            parameters = ast.arguments([], [ast.arg(CELL_FINDER)], None, [], [], None, [])
+            return "cell", ast.Lambda(parameters, ast.Name(node.id, ast.Load()))
+        is_builtin = hasattr(builtins, node.id) and node.id not in self._rebound | self._scope.globals
+        if kind == "local" or is_builtin or not node.id.isidentifier():
+            return None
+        return "global", self._mangled(node.id)
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if (variable := self._variable(node)) is None:
+            return node
+        kind, which = variable
+        if isinstance(node.ctx, ast.Load):
+            return ast.copy_location(
+                ast.BoolOp(ast.Or(), [_hook(f"load_{kind}", node, node.id, which), node]), node
+            )
+        return ast.copy_location(
+            ast.Attribute(_hook(kind + "_", node, node.id, which), "value", node.ctx), node
+        )
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        node.value = self.visit(node.value)
+        if variable := self._variable(node.target):
+            place = _hook(variable[0] + "_", node, node.target.id, variable[1])
+            node.value = _hook("binding", node, place, node.value)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        name = "load" if isinstance(node.ctx, ast.Load) else "store"
+        node.value = _hook(name, node, self._site(node), self.visit(node.value), self._mangled(node.attr))
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        place = _hook("item", node, self._site(node), self.visit(node.value), self.visit(node.slice))
+        return ast.copy_location(ast.Attribute(place, "value", node.ctx), node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        target, site, operator = node.target, self._site(node.target), type(node.op).__name__
+        if isinstance(target, ast.Attribute):
+            place = _hook("attribute", target, site, self.visit(target.value), self._mangled(target.attr))
+        elif isinstance(target, ast.Name) and not self._variable(target):
+            if _is_number(node.value):
+                return node
+            old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
+            new = _hook("in_place", node, site, operator, old, self.visit(node.value))
+            return ast.copy_location(ast.Assign([target], new), node)
+        else:
+            place = self.visit(target).value
+        update = _hook("update", node, operator, _hook("fetch", target, place), self.visit(node.value))
+        return ast.copy_location(ast.Expr(update), node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        if node.value is not None:
+            node.value, node.target = self.visit(node.value), self.visit(node.target)
+            node.simple = int(node.simple and isinstance(node.target, ast.Name))
+        return node
+
+    def visit_TypeAlias(self, node: ast.AST) -> Any:
+        return node
+
+    # Operations that look inside a value
+
+    def _looked_at(self, node: ast.expr, hook: str = "glance") -> Any:
+        if isinstance(node, ast.Constant) or (hook == "glance" and _is_fresh(node)):
+            return self.visit(node)
+        return _hook(hook, node, self._site(node), self.visit(node))
+
+    def _tested(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.BoolOp):
+            node.values = [self._tested(value) for value in node.values]
+            return node
+        return self.visit(node) if isinstance(node, ast.UnaryOp) else self._looked_at(node)
+
+    def _iterated(self, node: Any) -> Any:
+        if isinstance(node.iter, ast.Constant):
+            return node.iter
+        is_async = isinstance(node, ast.AsyncFor) or getattr(node, "is_async", False)
+        return self._looked_at(node.iter, "iterate_async" if is_async else "iterate")
+
+    def _visit_but(self, node: Any, field: str, replacement: Any) -> Any:
+        setattr(node, field, None)
+        self.generic_visit(node)
+        setattr(node, field, replacement)
+        return node
+
+    def visit_If(self, node: Any) -> Any:
+        return self._visit_but(node, "test", self._tested(node.test))
+
+    visit_IfExp = visit_Assert = visit_If
+
+    def visit_While(self, node: ast.While) -> Any:
+        yields = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
+        self.visit_If(node)
+        if yields:  # its consumer decides when it ends
+            return node
+        node.test = ast.copy_location(
+            ast.BoolOp(ast.And(), [_hook("go_round", node.test, node.lineno), node.test]), node.test
+        )
+        return [ast.copy_location(ast.Expr(_hook("begin_loop", node.test, node.lineno)), node.test), node]
+
+    def visit_For(self, node: Any) -> Any:
+        return self._visit_but(node, "iter", self._iterated(node))
+
+    visit_AsyncFor = visit_For
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        node.values = [*map(self._looked_at, node.values[:-1]), self.visit(node.values[-1])]
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        is_test = isinstance(node.op, ast.Not)
+        node.operand = self._tested(node.operand) if is_test else self._looked_at(node.operand)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        if (_is_number(node.left) or _is_number(node.right)) and not isinstance(node.op, ast.Mult):
+            return self.generic_visit(node)
+        site, operator = self._site(node), type(node.op).__name__
+        return _hook("operate", node, site, operator, self.visit(node.left), self.visit(node.right))
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        [operator, *more], right = node.ops, node.comparators[0]
+        if more:
+            node.left = self._looked_at(node.left, "study")
+            node.comparators = [self._looked_at(each, "study") for each in node.comparators]
+            return node
+        if isinstance(operator, ast.Is | ast.IsNot) or _is_number(right):
+            return self.generic_visit(node)
+        site, name = self._site(node), type(operator).__name__
+        return _hook("operate", node, site, name, self.visit(node.left), self.visit(right))
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        site = self._site(node)
+        self.generic_visit(node)
+        call = _hook("announce", node, _hook("calling", node).func, site, node.func, *node.args)
+        call.keywords = node.keywords
+        return call
+
+    def visit_Starred(self, node: ast.Starred) -> Any:
+        node.value = self._looked_at(node.value) if isinstance(node.ctx, ast.Load) else self.visit(node.value)
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> Any:
+        node.value = self.visit(node.value) if node.arg else self._looked_at(node.value)
+        return node
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [self.visit(value) if key else self._looked_at(value) for key, value in pairs]
+        node.keys = [key and self.visit(key) for key in node.keys]
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        unpacks = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
+        return self._visit_but(
+            node, "value", self._looked_at(node.value) if unpacks else self.visit(node.value)
+        )
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        return self._visit_but(node, "value", self._looked_at(node.value, "study"))
+
+    def visit_Await(self, node: ast.Await) -> Any:
+        node.value = self._looked_at(node.value, "awaiting")
+        return node
+
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
+        node.value = self._looked_at(node.value, "delegate")
+        return node
+
+    def visit_With(self, node: Any) -> Any:
+        for item in node.items:
+            item.context_expr = self._looked_at(item.context_expr, "manage")
+            item.optional_vars = item.optional_vars and self.visit(item.optional_vars)
+        node.body = self._all(node.body)
+        return node
+
+    visit_AsyncWith = visit_With
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        node.subject = self._looked_at(node.subject, "study")
+        for case in node.cases:  # a pattern has to stay as it is
+            case.guard = case.guard and self._tested(case.guard)
+            case.body = self._all(case.body)
+        return node

@@ -1,0 +1,1 @@
+"""Runs one execution of a scenario, from `__init__` to its outcome."""

@@ -1,0 +1,117 @@
+"""Starts a scenario's processes, and kills and restarts those that may crash."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from mcheck._engines.scenario.blueprint import Blueprint, instances
+from mcheck._engines.scenario.running.calling import replies
+from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Location
+from mcheck._engines.scenario.system import threads
+from mcheck._engines.scenario.system.loops import all_loops
+from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wait, number_for
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import new_epoch
+from mcheck._spec import process_rules
+
+
+class Process:
+    """One instance of a `@process`, through all its lives."""
+
+    def __init__(self, number: int, name: str, body: Callable[[], Any], crashes: int) -> None:
+        self.number, self.name, self.body = number, name, body
+        self.killer = Actor(number_for(number, -1), [])
+        self.done = False
+        self.changed = True  # killing it now would not be the same as at the last chance
+        self.start(crashes)
+
+    def start(self, crashes: int) -> None:
+        self.life = Life(self.name, new_epoch(), crashes)
+        self.alive: Location = world.place(self.life)
+        strand = Strand(Actor(number_for(self.number, crashes), [world.step]), self.name, self.life)
+        strand.is_process = True
+        with world.aside():
+            thread = threading.Thread(target=self._run, name=self.name, daemon=False)
+        threads.launch(thread, strand)
+
+    def _run(self) -> None:
+        result = self.body()
+        if inspect.iscoroutine(result):
+            with asyncio.Runner(debug=False, loop_factory=_new_loop) as runner:
+                runner.run(result)
+        if self.life.crashes:
+            world.switch(Wait("return"))
+        self.done = True
+
+    def can_be_killed(self, is_free: bool) -> bool:
+        """A kill is tried before each step with an effect, and wherever the process is not running on."""
+        own = [strand for strand in world.strands if strand.life is self.life]
+        if self.done or not self.life.crashes or not self.changed or any(strand.borrowed for strand in own):
+            return False
+        current = world.current
+        return is_free or current.wait.has_effect or current not in own
+
+    def kill(self) -> None:
+        life, life.dead = self.life, True
+        world.mark(self.alive, WRITE)
+        for strand in [strand for strand in world.strands if strand.life is life]:
+            world.strands.remove(strand)
+            world.open(world.place(strand))
+            if strand.wait in world.watchers:
+                world.watchers.remove(strand.wait)
+        for timer in list(world.timing.timers.values()):
+            if timer.life is life:
+                world.timing.cancel(timer.number)
+        dead_loops = [loop for loop in all_loops() if loop.life is life]
+        replies[:] = [reply for reply in replies if reply.loop not in dead_loops]
+        lost = dict.fromkeys(filter(None, [lose() for lose in life.on_kill]))
+        if world.narrator:
+            world.narrator.killed(self.name, "; ".join(lost))
+        threaded = world.threaded
+        self.start(life.crashes - 1)
+        world.threaded, self.changed = threaded, False
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.SelectorEventLoop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+class Processes:
+    """All the processes of one execution."""
+
+    def __init__(self, blueprint: Blueprint, scenario: Any) -> None:
+        alone = sum(bool(declared.domains) for _, declared in blueprint.processes.values()) == 1
+        self.all: list[Process] = []
+        for name, (method, declared) in blueprint.processes.items():
+            for keywords in instances(declared, scenario):
+                actor = process_rules.Actor(None, name, tuple(keywords.values()), alone)
+                body = partial(method, scenario, **keywords)
+                self.all.append(Process(len(self.all) + 1, str(actor), body, declared.crashes or 0))
+        if not self.all:
+            world.director.refuse("has no process to run, since each has a domain with no values.")
+        self._mortal = [process for process in self.all if process.life.crashes]
+        world.mortal = bool(self._mortal)
+        world.outcome.irreducible |= world.mortal
+
+    def after_step(self, strand: Strand | None) -> None:
+        """Order a step that changes something before any later kill of its process."""
+        changes = any(mode & CHANGES for mode in world.footprint.values())
+        for process in self._mortal:
+            is_own = strand is not None and strand.life is process.life
+            if changes or not is_own:
+                process.changed = process.changed or world.actor is not process.killer
+            if changes and is_own:
+                world.mark(process.alive, READ)
+
+    def kills(self, is_free: bool) -> list[Offer]:
+        victims = [process for process in self._mortal if process.can_be_killed(is_free)]
+        for process in victims:
+            process.changed = False
+        return [Offer(process.killer, None, process.kill) for process in victims]

@@ -1,0 +1,1 @@
+"""Decides which executions to run, from the steps of earlier ones."""

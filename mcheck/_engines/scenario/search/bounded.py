@@ -1,0 +1,194 @@
+"""Exhaustive search by rising pre-emptions (Musuvathi and Qadeer, PLDI 2007), with two reductions.
+
+*Equivalent prefixes are expanded once.* A state is known by the happens-before order that led to it, with the
+running thread and the loops' queues, as in CHESS. It is expanded again only if reached with fewer pre-emptions.
+
+*An alternative waits for a race.* If the steps that come next by default race with nothing, then any execution
+that runs something else first is equivalent to one that runs them first, with no more pre-emptions. So the
+alternatives are parked until one of those steps is the earlier end of a race, in any execution. At a free
+switch that is all the steps up to the next free switch, which is what keeps this sound under a bound (Coons,
+Musuvathi and McKinley, OOPSLA 2013). There are no sleep sets, which would not be.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from mcheck._engines.scenario import order
+from mcheck._engines.scenario.search.strategy import Diverged, other_choices
+from mcheck._engines.scenario.steps import (
+    CALL,
+    CLOCK_ACTORS,
+    CONTENDED,
+    DAWDLE,
+    FREE,
+    ON_LOOP,
+    Job,
+    Line,
+    Outcome,
+    Step,
+    moves,
+)
+
+
+@dataclass(eq=False)
+class _Path:
+    """What is kept of an execution, for the branches that leave it."""
+
+    plan: list[int]
+    starts: list[int]  # where each step begins in the plan
+    signs: list[int]  # a hash of what was on offer at each step
+    lines: list[Line | None]
+
+
+class _Branch(NamedTuple):
+    cost: int  # pre-emptions, its own included
+    serial: int
+    path: _Path | None
+    depth: int
+    actor: int
+    choices: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class _Parked:
+    path: _Path
+    depth: int
+    alternatives: list[tuple[int, int]]  # each actor, with the whole cost of taking it
+
+
+class BoundedSearch:
+    """Covers every execution with at most `bound` pre-emptions, or all of them, the cheapest first."""
+
+    def __init__(self, bound: int | None, *, reduce: bool = True) -> None:
+        self._bound, self._reduce = bound, reduce
+        self._serials = count()
+        self._queue = [_Branch(0, next(self._serials), None, 0, 0, ())]
+        self._running: Counter[int] = Counter()  # by cost
+        self._seen: dict[int, int] = {}  # the least cost at which each state was expanded
+        self._parked: dict[int, list[_Parked]] = defaultdict(list)
+        self._racy: set[int] = set()
+
+    @property
+    def finished(self) -> bool:
+        return not self._queue and not +self._running
+
+    @property
+    def covered(self) -> int:
+        """The highest bound that is finished, or -1."""
+        return min([*+self._running, *(branch.cost for branch in self._queue[:1])], default=0) - 1
+
+    def next_job(self) -> tuple[Job, _Branch] | None:
+        if not self._queue or self._queue[0].cost > min(+self._running, default=self._queue[0].cost):
+            return None
+        branch = heapq.heappop(self._queue)
+        self._running[branch.cost] += 1
+        if branch.path is None:
+            return Job(), branch
+        return Job(
+            branch.path.plan[: branch.path.starts[branch.depth]] + moves(branch.actor, branch.choices)
+        ), branch
+
+    def absorb(self, branch: _Branch, outcome: Outcome) -> None:
+        steps = outcome.steps
+        if outcome.plan is not None:  # it died, so its branches are unknown and the search cannot finish
+            return
+        self._running[branch.cost] -= 1
+        path = _path_of(steps)
+        if branch.path:
+            _compare(branch, branch.path, path)
+        found = order.analyse(steps, outcome.blocked)
+        for position in _racy_positions(outcome, found):
+            if position not in self._racy:
+                self._racy.add(position)
+                for parked in self._parked.pop(position, ()):
+                    self._release(parked)
+        first = branch.depth + 1 if branch.path else 0
+        if branch.path:
+            for choices in other_choices(steps[branch.depth], len(branch.choices)):
+                self._push(branch.cost, path, branch.depth, branch.actor, choices)
+        state = sum(found.hashes[:first])
+        for depth in range(first, len(steps)):
+            step = steps[depth]
+            if len(step.options) > 1 or step.widths:
+                key = hash((state, step.context, step.options))
+                if self._reduce and self._seen.get(key, branch.cost + 1) <= branch.cost:
+                    return
+                self._seen[key] = branch.cost
+                self._expand(path, depth, branch.cost, outcome, found)
+            state += found.hashes[depth]
+
+    def _expand(self, path: _Path, depth: int, cost: int, outcome: Outcome, found: order.Order) -> None:
+        step = outcome.steps[depth]
+        for choices in other_choices(step, 0):
+            self._push(cost, path, depth, step.actor, choices)
+        parked = _Parked(path, depth, [])
+        for actor, extra in step.options:
+            if actor == step.actor or (self._bound is not None and cost + extra > self._bound):
+                continue
+            if actor == DAWDLE and not outcome.reads_clock_late:
+                continue
+            if actor in CLOCK_ACTORS or actor in outcome.killers or not (extra or step.flags & FREE):
+                self._push(cost + extra, path, depth, actor, ())
+            else:
+                parked.alternatives.append((actor, cost + extra))
+        if parked.alternatives:
+            awaited = found.positions[depth : _end_of_block(outcome.steps, depth)]
+            if not self._reduce or not self._racy.isdisjoint(awaited):
+                self._release(parked)
+            else:
+                for position in awaited:
+                    self._parked[position].append(parked)
+
+    def _release(self, parked: _Parked) -> None:
+        for actor, cost in parked.alternatives:
+            self._push(cost, parked.path, parked.depth, actor, ())
+        parked.alternatives = []
+
+    def _push(self, cost: int, path: _Path, depth: int, actor: int, choices: tuple[int, ...]) -> None:
+        heapq.heappush(self._queue, _Branch(cost, next(self._serials), path, depth, actor, choices))
+
+
+def _end_of_block(steps: list[Step], depth: int) -> int:
+    """The end of the steps that would have to commute with an alternative, for it to be needless.
+
+    On a loop, an event that arrives a turn later is a turn later against every callback that follows.
+    """
+    end = depth + 1
+    if steps[depth].flags & (FREE | ON_LOOP):
+        while end < len(steps) and not steps[end].flags & FREE:
+            end += 1
+    return end
+
+
+def _racy_positions(outcome: Outcome, found: order.Order) -> list[int]:
+    steps = outcome.steps
+    racy = [race.earlier for race in found.races]
+    racy += [index for index, step in enumerate(steps) if step.flags & CONTENDED]
+    # Had a call still been pending, time could have passed.
+    if outcome.is_timed:
+        racy += [index for index, step in enumerate(steps) if step.flags & CALL]
+    return [found.positions[index] for index in racy]
+
+
+def _path_of(steps: list[Step]) -> _Path:
+    path = _Path([], [], [hash((step.options, step.line)) for step in steps], [step.line for step in steps])
+    for step in steps:
+        path.starts.append(len(path.plan))
+        path.plan += moves(step.actor, step.choices)
+    return path
+
+
+def _compare(branch: _Branch, before: _Path, now: _Path) -> None:
+    for depth in range(branch.depth + 1):
+        is_last = depth == branch.depth
+        if depth == len(now.signs) or (not is_last and before.signs[depth] != now.signs[depth]):
+            raise Diverged(before.lines[depth], now.lines[min(depth, len(now.lines) - 1)])
+    start = before.starts[branch.depth]
+    wanted = before.plan[:start] + moves(branch.actor, branch.choices)
+    if now.plan[: len(wanted)] != wanted:
+        raise Diverged(before.lines[branch.depth], now.lines[branch.depth])

@@ -1,0 +1,112 @@
+"""What passes between the search and an execution: a job goes in, and steps with footprints come out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from mcheck._results.result import PropertyResult, Turn
+
+Line: TypeAlias = tuple[str, int]
+Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
+Footprint: TypeAlias = dict[Location, int]  # the modes in which each location is accessed
+
+# The modes are those of hierarchical locking. To read one key is to PEEK at its object, and to write one is
+# to write PART of it. Updates that commute with each other, and with nothing else, are PART too.
+PEEK, READ, PART, WRITE = MODES = 1, 2, 4, 8
+CHANGES = PART | WRITE
+_RIVALS = {PEEK: WRITE, READ: PART | WRITE, PART: READ | WRITE, WRITE: PEEK | READ | PART | WRITE}
+CONFLICTS = [
+    sum({rival for mode in MODES if modes & mode for rival in MODES if _RIVALS[mode] & rival})
+    for modes in range(16)
+]
+
+# The numbers of the things that are no objects.
+WORLD, LIBRARIES, FILES, CLOCK, PROPERTIES, STANDARD = RESERVED = range(6)
+EVERYTHING: Location = WORLD, None  # every step reads this, so a step that writes it commutes with none
+NOW: Location = CLOCK, "now"
+
+# The actors that are no threads and no callbacks. Kills have numbers of their own.
+TICK, DRIFT, OUTLAST, DAWDLE = CLOCK_ACTORS = 1, 2, 3, 4
+
+# What else is known about a step.
+FREE = 1  # no thread was running on, so another could have been chosen without a pre-emption
+ON_LOOP = 2  # an event loop took it
+CALL = 4  # it answered a tool call, or let the answer arrive
+RETRY = 8  # it looked again at something that it had been waiting to see change
+CONTENDED = 16  # its place in the order matters for a reason that footprints do not show
+
+
+def conflict(one: Footprint, other: Footprint) -> bool:
+    """Whether two steps of one execution can fail to commute."""
+    if len(other) < len(one):
+        one, other = other, one
+    return any(CONFLICTS[modes] & other.get(location, 0) for location, modes in one.items())
+
+
+class Step(NamedTuple):
+    """What one actor did between two points at which another could have run."""
+
+    actor: int
+    options: tuple[
+        tuple[int, int], ...
+    ]  # each actor that could have run, with the pre-emptions it would cost
+    context: int  # a hash of the scheduler's own state before the step
+    named: int  # how many objects had numbers before it
+    choices: list[int]  # the option that each `choose` took
+    widths: list[int]  # and how many it had
+    footprint: Footprint
+    after: list[int]  # the steps of other actors without which it could not exist
+    guard: Location | None  # the lock, or the like, that had to be available
+    opened: list[Location]  # the guards that it made available
+    flags: int
+    line: Line | None  # where the user's code stood when it began
+
+
+def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
+    """A step as a plan spells it: the actor, and then each choice as a negative number."""
+    return [actor, *(~choice for choice in choices)]
+
+
+@dataclass
+class Job:
+    """One execution to run. Past the end of its plan, it takes the first option everywhere."""
+
+    plan: list[int] = field(default_factory=list)
+    relaxed: bool = False  # callbacks that stem from different events may overtake each other
+    loosely: bool = False  # the plan is only a preference among the actors that can run
+    turns: list[Turn] | None = None  # a saved schedule, in place of the plan
+    seed: int | None = None  # of random priorities, in place of the plan
+    changes: tuple[int, ...] = ()  # the steps at which the running actor's priority drops
+    tell: str | None = None  # stop where this property fails, and give the trace
+    dies_at: int | None = None  # the step that is known to end the interpreter
+    death: tuple[str, Line | None] = ("", None)  # and how
+    shows_output: bool = False
+    debug_at: int | None = None  # the step at which to start the debugger
+
+
+@dataclass
+class Outcome:
+    """How one execution went."""
+
+    steps: list[Step] = field(default_factory=list)
+    blocked: list[Step] = field(default_factory=list)  # the steps that were waiting for a guard at the end
+    kinds: list[str] = field(default_factory=list)  # the class of each numbered object
+    found: dict[str, int] = field(default_factory=dict)  # properties that failed or were reached, and when
+    ended: bool = False  # it came to a proper end, where `@at_end` was judged
+    whole: bool = False  # nothing cut it short
+    irreducible: bool = False  # who could run depended on more than guards: on time, fairness or a kill
+    is_timed: bool = False  # time could pass during a call
+    killers: list[int] = field(default_factory=list)  # the actors that are kills
+    reads_clock_late: bool = False  # the clock was read after a call was made
+    assumed: list[str] = field(default_factory=list)
+    stopped: str | None = None  # the limit that it hit
+    refusal: str | None = None
+    failure: str | None = None  # a traceback of mcheck's own
+    modules: list[str] = field(default_factory=list)  # that it had to import
+    files: list[str] = field(default_factory=list)  # that it needs rewritten
+    plan: list[int] | None = None  # all that is known of an execution whose interpreter died
+    death: tuple[str, Line | None] = ("", None)
+    told: PropertyResult | None = None
+    parting: tuple[int, str] | None = None  # where it left a saved schedule, and why

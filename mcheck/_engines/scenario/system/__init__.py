@@ -1,0 +1,1 @@
+"""Python's threads, locks, loops, clocks, files and databases, redirected into the virtual world."""

@@ -1,0 +1,115 @@
+"""Every way of reading the time, and `sleep`."""
+
+from __future__ import annotations
+
+import datetime
+import select
+import sys
+import time
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import NOW, READ
+from mcheck._engines.scenario.system.redirect import intercepts
+from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.kernel import world
+
+EPOCH = 1_893_456_000  # 1 January 2030, which is after whatever was stamped on import
+UPTIME = 100_000_000
+_CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts until a timer, or for 30 days"
+
+
+def _only_relays(frame: FrameType | None) -> bool:
+    """Whether the reading goes to a log, or only turns a delay into a deadline."""
+    while frame:
+        role, module = watcher.role(frame.f_code, frame.f_globals), str(frame.f_globals.get("__name__"))
+        if role == "reporter" or role == "tracked":
+            return True
+        if role != "mcheck" and not (role == "standard" and frame.f_code.co_name in ("time", "today")):
+            return role == "standard" and module.startswith(("asyncio", "concurrent"))
+        frame = frame.f_back
+    return True
+
+
+def elapsed() -> float:
+    """The seconds since the start, for the scenario's code."""
+    if not _only_relays(sys._getframe(1)):
+        world.timing.clock.pin()
+        world.touch(NOW, READ)
+        if world.calls_made:
+            world.outcome.reads_clock_late = True
+            world.assumed.add(_CLOCK_ASSUMED)
+    return world.timing.seconds()
+
+
+def _reading(start: int, original: Any, *arguments: Any) -> float:
+    if arguments and arguments[0] == time.CLOCK_REALTIME:
+        start = EPOCH
+    seconds = elapsed()
+    return start * 10**9 + round(seconds * 10**9) if original.__name__.endswith("_ns") else start + seconds
+
+
+intercepts(time, "time time_ns")(partial(_reading, EPOCH))
+intercepts(time, "monotonic monotonic_ns perf_counter perf_counter_ns")(partial(_reading, UPTIME))
+intercepts(time, "clock_gettime clock_gettime_ns")(partial(_reading, UPTIME))
+
+
+@intercepts(time, "process_time process_time_ns thread_time thread_time_ns")
+def _processor_time(original: Any) -> float:
+    return 10**9 if original.__name__.endswith("_ns") else 1.0  # code takes none
+
+
+@intercepts(time, "localtime gmtime ctime")
+def _broken_down(original: Any, seconds: float | None = None) -> Any:
+    return original(EPOCH + elapsed() if seconds is None else seconds)
+
+
+@intercepts(time, "strftime asctime")
+def _formatted(original: Any, *arguments: Any) -> Any:
+    is_now = len(arguments) == (original.__name__ == "strftime")
+    return original(*arguments, time.localtime()) if is_now else original(*arguments)
+
+
+@intercepts(datetime.datetime, "now")
+def _now(original: Any, tz: Any = None) -> Any:
+    return original.__self__.fromtimestamp(EPOCH + elapsed(), tz)
+
+
+@intercepts(datetime.datetime, "utcnow")
+def _utc_now(original: Any) -> Any:
+    return original.__self__.fromtimestamp(EPOCH + elapsed(), datetime.UTC).replace(tzinfo=None)
+
+
+@intercepts(datetime.date, "today")
+def _today(original: Any) -> Any:
+    return original.__self__.fromtimestamp(EPOCH + elapsed())
+
+
+def _never() -> bool:
+    return False
+
+
+@intercepts(time, "sleep")
+def _sleep(original: Any, seconds: Any) -> None:
+    if not isinstance(seconds, int | float) or not 0 <= seconds < 9e9:
+        original(seconds)  # which raises
+    if world.current.atomic or world.judging:  # a call takes any time anyway
+        return
+    if seconds:
+        spins.progress()
+        world.switch(Wait("sleep", _never, seconds=seconds, reason=lambda: "a sleep to end"))
+    elif world.threaded:
+        world.switch(Wait("sleep", has_effect=False))
+
+
+@intercepts(select, "select")
+def _select(original: Any, readers: Any, writers: Any, errors: Any, timeout: float | None = None) -> Any:
+    if readers or writers or errors or timeout is None:
+        world.director.refuse(
+            "waits for a socket or a pipe with select(). Put the other side behind a tool()."
+        )
+    time.sleep(timeout)
+    return [], [], []

@@ -1,0 +1,391 @@
+"""SQLite. Each statement is a step, and where SQLite would wait for a lock, the thread blocks in the world.
+
+The real busy timeout is 0. When a statement comes back busy, this decides whether SQLite would have called its
+busy handler: it does unless the connection is reading and wants to write, since that could wait for ever.
+"""
+
+from __future__ import annotations
+
+import _sqlite3
+import os
+import re
+import sqlite3
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
+from mcheck._engines.scenario.system.files import contents_of, name_in_folder, refuse_outside, touch_name
+from mcheck._engines.scenario.system.redirect import intercepts
+from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._results.data import clip
+
+_FIRST_WORD = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*(\w*)", re.DOTALL)
+_NO_READING = ("BEGIN", "SAVEPOINT", "RELEASE", "COMMIT", "END", "ROLLBACK")
+_PARAMETERS = (
+    "database",
+    "timeout",
+    "detect_types",
+    "isolation_level",
+    "check_same_thread",
+    "factory",
+    "cached_statements",
+    "uri",
+)
+_DATES = ("date", "time", "datetime", "julianday", "unixepoch", "strftime")
+_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+
+
+class _Session:
+    """What the world knows of one connection."""
+
+    def __init__(self, name: str, key: str, timeout: float, checks_thread: bool) -> None:
+        self.name, self.timeout = name, timeout
+        self.data: Location = FILES, f"data of {key}"
+        self.readers: Location = FILES, f"readers of {key}"  # who holds a shared lock
+        self.owner = world.current if checks_thread and world.current.life else None
+        self.has_read = self.has_written = False  # in the transaction that is open
+        self.cursors = 0  # that have rows left
+        self.user = world.current.life  # whose transaction it is
+        self.inside = False  # in a statement, whose own calls of other methods are no further steps
+
+    def touch(self, *, writes: bool) -> None:
+        world.touch(self.data, WRITE if writes else READ)
+        world.mark(self.readers, WRITE if writes else PART)
+
+
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _only_reads(word: str, sql: str) -> bool:
+    return word in ("SELECT", "VALUES") or (
+        word == "WITH" and not re.search(r"(?i)\b(insert|update|delete|replace)\b", sql)
+    )
+
+
+def _is_reading(connection: Any) -> bool:
+    """Whether a statement has rows left. Python steps one row ahead, so only SQLite itself can tell."""
+    if not connection._mc_session.cursors:
+        return False
+    try:
+        connection.create_function("mcheck_probe", 0, int)
+        connection.create_function(
+            "mcheck_probe", 0, int
+        )  # which cannot be replaced under a running statement
+    except sqlite3.OperationalError:
+        return True
+    return False
+
+
+def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()) -> Any:
+    """Take the step of one statement."""
+    session: _Session = connection._mc_session
+    if session.inside or not world.is_live():
+        return work()
+    strand = world.current
+    if session.owner not in (None, strand) and not (strand.atomic or world.judging):
+        raise sqlite3.ProgrammingError(
+            "SQLite objects created in a thread can only be used in that same thread."
+        )
+    word = _FIRST_WORD.match(sql)[1].upper()  # type: ignore[index]
+    writes = session.has_written if word in _NO_READING else not _only_reads(word, sql)
+    writes = writes or (word == "BEGIN" and bool(re.search(r"(?i)\b(immediate|exclusive)\b", sql)))
+    world.switch(Wait("sql", has_effect=writes))
+    world.mark(world.place(connection), WRITE)
+    text = clip(" ".join(sql.split()), 110) + (
+        f" with {clip(repr(shown), 60)}" if shown and world.narrator else ""
+    )
+    deadline, attempts = world.timing.seconds() + session.timeout, 0
+    while True:
+        is_upgrade = writes and not session.has_written and (session.has_read or _is_reading(connection))
+        session.inside = True
+        try:
+            result = work()
+            break
+        except sqlite3.Error as error:
+            left = deadline - world.timing.seconds()
+            if (
+                not (isinstance(error, sqlite3.OperationalError) and _is_busy(error))
+                or is_upgrade
+                or left < 1e-5
+            ):
+                session.touch(writes=writes)
+                world.tell("sql", f"runs {text} on {session.name}", f"raises {type(error).__name__}: {error}")
+                raise
+        finally:
+            session.inside = False
+        watching = {session.data: READ, session.readers: READ}
+        world.mark(
+            session.data, WRITE if session.has_written and not attempts else READ
+        )  # a commit bars new readers
+        world.mark(session.readers, READ)
+        if not attempts:
+            world.tell("sql", f"waits for the lock on {session.name}, to run {text}")
+        attempts += 1
+        world.switch(
+            Wait("sql", seconds=left, watching=watching, reason=lambda: f"the lock on {session.name}")
+        )
+    _account(connection, session, word, sql, writes)
+    world.tell("sql", f"runs {text} on {session.name}")
+    return result
+
+
+def _account(connection: Any, session: _Session, word: str, sql: str, writes: bool) -> None:
+    session.touch(writes=writes)
+    is_open = connection.in_transaction
+    reads_table = word not in _NO_READING and (writes or bool(re.search(r"(?i)\bfrom\b", sql)))
+    session.has_read = is_open and (session.has_read or (reads_table and word != "PRAGMA"))
+    session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
+    if is_open and (life := world.current.life) and not world.current.atomic and session.user is not life:
+        session.user = life
+        life.on_kill.append(partial(_roll_back, weakref.ref(connection), life))
+    if word == "PRAGMA" and (setting := re.search(r"(?i)busy_timeout\s*[=(]\s*(\d+)", sql)):
+        session.timeout = int(setting[1]) / 1000
+        sqlite3.Cursor(connection).execute("PRAGMA busy_timeout = 0")
+
+
+def _roll_back(reference: Any, life: Any) -> str | None:
+    connection = reference()
+    if connection is None or connection._mc_session.user is not life:
+        return None
+    session, lost = connection._mc_session, None
+    with suppress(sqlite3.ProgrammingError):  # it is closed already
+        for cursor in list(connection._mc_cursors):
+            sqlite3.Cursor.close(cursor)
+        if connection.in_transaction:
+            sqlite3.Connection.rollback(connection)
+            lost = f"its transaction on {session.name} is rolled back"
+    session.has_read = session.has_written = False
+    session.cursors = 0
+    session.touch(writes=True)
+    return lost
+
+
+def _statements(script: str) -> Iterator[str]:
+    statement = ""
+    for piece in script.split(";"):
+        statement += piece + ";"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement[:-1]
+
+
+class _Cursor(sqlite3.Cursor):
+    _mc_open = False  # it has rows left, and so holds a shared lock
+
+    def _mc_begin(self, sql: str, work: Callable[[], Any], shown: Any) -> Any:
+        self._mc_finish()
+        connection: Any = self.connection
+        _perform(connection, sql, work, shown)
+        if self.description is not None and world.is_live():
+            self._mc_open = True
+            connection._mc_session.cursors += 1
+            connection._mc_cursors.add(self)
+        return self
+
+    def _mc_finish(self) -> None:
+        if self._mc_open:
+            self._mc_open = False
+            session = self.connection._mc_session  # type: ignore[attr-defined]
+            session.cursors = max(session.cursors - 1, 0)
+            if world.is_live():
+                session.touch(writes=False)
+
+    def _mc_fetched(self, rows: Any, *, is_all: bool) -> Any:
+        if self._mc_open and world.is_live():
+            self.connection._mc_session.touch(writes=False)  # type: ignore[attr-defined]
+            if world.narrator:
+                world.narrator.answer(world.narrator.spell(rows))
+        if is_all:
+            self._mc_finish()
+        return rows
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return self._mc_begin(sql, partial(super().execute, sql, parameters), parameters)
+
+    def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
+        return self._mc_begin(sql, partial(super().executemany, sql, list(rows)), ())
+
+    def executescript(self, script: str, /) -> Any:
+        connection: Any = self.connection
+        is_legacy = getattr(connection, "autocommit", -1) == -1
+        if is_legacy:
+            connection.commit()
+        level, connection.isolation_level = connection.isolation_level, None
+        try:
+            for statement in _statements(script):
+                if statement.strip(" \n\t;"):
+                    _perform(connection, statement, partial(self._mc_exhaust, statement))
+        finally:
+            if level is not None:
+                connection.isolation_level = level
+        return self
+
+    def _mc_exhaust(self, statement: str) -> None:
+        sqlite3.Cursor.execute(self, statement)
+        sqlite3.Cursor.fetchall(self)
+
+    def fetchone(self) -> Any:
+        row = super().fetchone()
+        return self._mc_fetched(row, is_all=row is None)
+
+    def fetchmany(self, size: int | None = None) -> Any:
+        size = self.arraysize if size is None else size
+        rows = super().fetchmany(size)
+        return self._mc_fetched(rows, is_all=len(rows) < size)
+
+    def fetchall(self) -> Any:
+        return self._mc_fetched(super().fetchall(), is_all=True)
+
+    def __next__(self) -> Any:
+        try:
+            return self._mc_fetched(super().__next__(), is_all=False)
+        except StopIteration:
+            self._mc_finish()
+            raise
+
+    def close(self) -> None:
+        self._mc_finish()
+        super().close()
+
+    def __del__(self) -> None:
+        self._mc_finish()
+
+
+class _Connection(sqlite3.Connection):
+    _mc_session: _Session
+    _mc_cursors: weakref.WeakSet[Any]
+
+    def cursor(self, factory: Any = sqlite3.Cursor) -> Any:  # type: ignore[override]
+        return super().cursor(_mixed(_Cursor, factory))
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return _Connection.cursor(self).execute(sql, parameters)
+
+    def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
+        return _Connection.cursor(self).executemany(sql, rows)
+
+    def executescript(self, script: str, /) -> Any:
+        return _Connection.cursor(self).executescript(script)
+
+    def commit(self) -> None:
+        if self.in_transaction:
+            _perform(self, "COMMIT", super().commit)
+
+    def rollback(self) -> None:
+        if self.in_transaction:
+            _perform(self, "ROLLBACK", super().rollback)
+
+    def __exit__(self, kind: Any, *_: Any) -> Any:
+        try:
+            if kind is None:
+                _Connection.commit(self)
+        finally:
+            if getattr(self, "autocommit", None) is not False or kind is not None:
+                _Connection.rollback(self)
+        return False
+
+    def close(self) -> None:
+        self.__del__()
+        super().close()
+
+    def __del__(self) -> None:
+        session = getattr(self, "_mc_session", None)
+        if session and world.is_live() and (session.has_read or session.has_written or session.cursors):
+            session.touch(writes=session.has_written)
+            session.has_read = session.has_written = False
+
+
+@cache
+def _mixed(ours: type, theirs: type) -> type:
+    """A class with their methods on top of ours."""
+    if issubclass(theirs, ours):
+        return theirs
+    return ours if theirs is ours.__base__ else type(theirs.__name__, (theirs, ours), {})
+
+
+def _file_of(database: Any, is_uri: bool) -> tuple[str | None, bool]:
+    """The path of a database, or None for one in memory, and whether it is only read."""
+    text = os.fsdecode(database)
+    if is_uri and text.startswith("file:"):
+        parts = urlsplit(text)
+        in_memory = "mode=memory" in parts.query or parts.path in ("", ":memory:")
+        return None if in_memory else unquote(parts.path), "mode=ro" in parts.query
+    return None if text in ("", ":memory:") else text, False
+
+
+@intercepts(_sqlite3, "connect")
+def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    given = dict(zip(_PARAMETERS, arguments, strict=False)) | keywords
+    path, is_read_only = _file_of(given["database"], bool(given.get("uri")))
+    name = path and name_in_folder(path)
+    if path and not name and not is_read_only:
+        refuse_outside("opens the database", path)
+    if name:
+        touch_name(name, READ if contents_of(name) else WRITE)
+    factory = _mixed(_Connection, given.get("factory", sqlite3.Connection))
+    timeout, checks_thread = given.get("timeout", 5.0), given.get("check_same_thread", True)
+    connection = factory.__new__(factory)
+    is_shared = path is None and "cache=shared" in os.fsdecode(given["database"])
+    key = (
+        name or path or (given["database"] if is_shared else f"memory {world.actor.child(world.step).number}")
+    )
+    connection._mc_session = _Session(name or path or "the database", key, timeout, checks_thread)
+    connection._mc_cursors = weakref.WeakSet()
+    given |= {"timeout": 0, "check_same_thread": False}
+    connection.__init__(
+        given.pop("database"), **{key: value for key, value in given.items() if key != "factory"}
+    )
+    with suppress(sqlite3.OperationalError):
+        sqlite3.Cursor(connection).execute("PRAGMA synchronous = OFF")
+    _use_virtual_time(connection)
+    if life := world.current.life:
+        life.on_kill.append(partial(_roll_back, weakref.ref(connection), life))
+    return connection
+
+
+@cache
+def _calculator() -> sqlite3.Connection:
+    with world.aside():
+        return sqlite3.connect(":memory:", check_same_thread=False)
+
+
+def _date_function(name: str, *arguments: Any) -> Any:
+    given = [*arguments, "now"] if len(arguments) == (name == "strftime") else arguments
+    values = [time.time() / 86_400 + 2_440_587.5 if str(each).lower() == "now" else each for each in given]
+    return _calculator().execute(f"SELECT {name}({', '.join('?' for _ in values)})", values).fetchone()[0]
+
+
+def _use_virtual_time(connection: sqlite3.Connection) -> None:
+    for name in _DATES:
+        connection.create_function(name, -1, partial(_date_function, name), deterministic=True)
+    for name, plain in (
+        ("current_timestamp", "datetime"),
+        ("current_date", "date"),
+        ("current_time", "time"),
+    ):
+        connection.create_function(name, 0, partial(_date_function, plain))
+    connection.create_function("random", 0, lambda: int.from_bytes(os.urandom(8), signed=True))
+    connection.create_function("randomblob", 1, os.urandom)
+
+
+def protect_older(objects: Iterable[Any]) -> None:
+    """A connection from before the execution would write to a real file."""
+
+    def authorise(path: str, action: int, *_: Any) -> int:
+        if action in _WRITES:
+            refuse_outside("writes to the database", path)
+        return sqlite3.SQLITE_OK
+
+    for connection in objects:
+        if issubclass(type(connection), sqlite3.Connection):
+            with suppress(sqlite3.Error):
+                if path := tuple(sqlite3.Cursor(connection).execute("PRAGMA database_list").fetchone())[2]:
+                    connection.set_authorizer(partial(authorise, path))

@@ -1,0 +1,235 @@
+"""Locks and simple queues, on which all else in `threading`, `queue` and `concurrent.futures` is built.
+
+The real objects keep the state. A thread waits in the world until the real operation cannot block.
+"""
+
+from __future__ import annotations
+
+import _thread
+import concurrent.futures.thread
+import queue
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import READ, WRITE, Line, Location
+from mcheck._engines.scenario.system.redirect import intercepts, patches
+from mcheck._engines.scenario.world.actors import Strand, Wait
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import epoch_of, unintercepted
+from mcheck._runtime.places import place, user_line
+
+# Their locks guard a few lines that call nothing of the user's.
+_QUIET_MODULES = {
+    "threading",
+    "asyncio.mixins",
+    "asyncio.events",
+    "tempfile",
+    "_strptime",
+    "_threading_local",
+}
+_LOCK, _RLOCK, _QUEUE = _thread.allocate_lock(), _thread.RLock(), queue.SimpleQueue[Any]()
+
+
+@dataclass
+class _Hold:
+    strand: Strand
+    line: Line | None  # known only while a trace is made
+    is_borrowed: bool
+
+
+_holds: dict[int, _Hold] = {}  # by the number of the lock
+
+
+def _caller() -> FrameType:
+    frame = sys._getframe(2)
+    while frame.f_back and watcher.role(frame.f_code, frame.f_globals) == "mcheck":
+        frame = frame.f_back
+    return frame
+
+
+def _role(frame: FrameType) -> str:
+    role = watcher.role(frame.f_code, frame.f_globals)
+    is_quiet = role == "reporter" or (
+        role == "standard" and frame.f_globals.get("__name__") in _QUIET_MODULES
+    )
+    return "quiet" if is_quiet else role
+
+
+def _is_free(lock: Any) -> bool:
+    if type(lock) is _thread.LockType:
+        return not unintercepted(lock.locked)()
+    return _thread.RLock.__repr__(lock).startswith("<unlocked")  # only Python 3.14 has a method that says
+
+
+def _lock_name(lock: Any) -> str:
+    return world.narrator.name_of(lock) if world.narrator else "a lock"
+
+
+def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
+    """What a thread waits for. A condition, and all that is built on one, blocks on a lock of its own."""
+    waited = None
+    while frame.f_back and _role(frame) == "tracked":
+        waited, verb, frame = frame.f_locals.get("self", waited), frame.f_code.co_name, frame.f_back
+    hold = _holds.get(world.names.of(lock))
+    if waited is not None and hold and hold.strand is strand:
+        name = _lock_name(waited)
+        phrases = {
+            "get": f"an item in {name}",
+            "put": f"room in {name}",
+            "join": f"the items of {name} to be done",
+        }
+        return phrases.get(verb) or (
+            name if verb in ("acquire", "__enter__", "result") else f"a signal on {name}"
+        )
+    name = _lock_name(lock if waited is None else waited)
+    if hold is None:
+        return f"{name}, which a thread from outside the scenario holds"
+    since = f" since {place(*hold.line)}" if hold.line else ""
+    if hold.strand is strand:
+        return f"{name}, which it has itself held{since}"
+    if hold.strand.life and hold.strand.life.dead:
+        return (
+            f"{name}, held{since} by {hold.strand.name} when it was killed. What `self` holds outlives a kill"
+        )
+    return f"{name}, held by {hold.strand.name}{since}" + (
+        "" if hold.strand in world.strands else ", which has ended"
+    )
+
+
+def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
+    """Wait until the lock can be had. False if it cannot."""
+    strand, location = world.current, world.place(lock)
+    is_shared = world.threaded or world.mortal
+    outlives = strand.life is not None and epoch_of(lock) < strand.life.epoch
+    if not blocking or timeout == 0:
+        if is_shared:
+            world.switch(Wait("acquire", has_effect=outlives))
+    elif is_shared or not _is_free(lock):
+        seconds = timeout if timeout > 0 else None
+        world.switch(
+            Wait(
+                "acquire",
+                lambda: _is_free(lock),
+                location,
+                seconds,
+                reason=lambda: _reason(lock, frame, strand),
+                has_effect=outlives,
+            )
+        )
+    role = _role(frame)
+    if not _is_free(lock):
+        world.touch(location, READ)
+        if role == "watched":
+            world.tell("sync", f"fails to acquire {_lock_name(lock)}")
+        return False
+    world.mark(location, WRITE)
+    spins.locked(location)
+    is_borrowed = outlives and role != "watched" and strand.in_library
+    strand.borrowed += is_borrowed
+    _holds[location[0]] = _Hold(strand, world.narrator and user_line(frame), is_borrowed)
+    if role == "watched" and world.narrator:
+        world.tell("sync", f"acquires {_lock_name(lock)}")
+    return True
+
+
+def _give_up(lock: Any, frame: FrameType) -> None:
+    location = world.place(lock)
+    if world.threaded:
+        world.switch(Wait("release", has_effect=False))
+    world.open(location)
+    spins.unlocked(location)
+    if hold := _holds.pop(location[0], None):
+        hold.strand.borrowed -= hold.is_borrowed
+    if world.narrator and _role(frame) == "watched":
+        world.tell("sync", f"releases {_lock_name(lock)}")
+
+
+@intercepts(_LOCK, "acquire __enter__")
+@intercepts(_RLOCK, "acquire __enter__")
+def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
+    lock, frame = original.__self__, _caller()
+    if (timeout != -1 and (not blocking or timeout < 0)) or (
+        type(lock) is not _thread.LockType and lock._is_owned()
+    ):
+        return original(blocking, timeout)  # an error, or once more by its owner
+    if _role(frame) == "quiet" and original(False):
+        return True
+    return _take(lock, blocking, timeout, frame) and original(False)
+
+
+@intercepts(_LOCK, "release __exit__")
+@intercepts(_RLOCK, "release __exit__")
+def _release(original: Any, *raised: Any) -> Any:
+    lock = original.__self__
+    is_last = type(lock) is _thread.LockType or (
+        lock._is_owned() and " count=1 " in _thread.RLock.__repr__(lock)
+    )
+    if is_last and (_role(frame := _caller()) != "quiet" or world.names.numbers.get(id(lock)) in _holds):
+        _give_up(lock, frame)
+    return original(*raised)
+
+
+@intercepts(_RLOCK, "_release_save")
+def _release_all(original: Any) -> Any:
+    _give_up(original.__self__, _caller())
+    return original()
+
+
+@intercepts(_RLOCK, "_acquire_restore")
+def _acquire_again(original: Any, state: Any) -> Any:
+    _take(original.__self__, True, -1, _caller())
+    return original(state)
+
+
+@intercepts(_LOCK, "locked")
+@intercepts(_RLOCK, "locked")
+@intercepts(_QUEUE, "empty qsize")
+def _look(original: Any) -> Any:
+    if world.threaded:
+        world.switch(Wait("read", has_effect=False))
+    world.touch(world.place(original.__self__), READ)
+    return original()
+
+
+def _is_empty(held: Any) -> bool:
+    return bool(unintercepted(queue.SimpleQueue.empty.__get__(held))())
+
+
+@intercepts(_QUEUE, "put put_nowait")
+def _put(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    held = original.__self__
+    if world.threaded:
+        world.switch(Wait("put", has_effect=False))
+    if _is_empty(held):
+        world.open(world.place(held))
+    world.touch(world.place(held), WRITE)
+    return original(*arguments, **keywords)
+
+
+@intercepts(_QUEUE, "get get_nowait")
+def _get(original: Any, block: bool = True, timeout: float | None = None) -> Any:
+    held = original.__self__
+    location: Location = world.place(held)
+    if original.__name__ == "get" and block and timeout is not None and timeout < 0:
+        return original(block, timeout)
+    if original.__name__ == "get" and block and timeout != 0:
+        reason = lambda: f"an item in {_lock_name(held)}"  # noqa: E731
+        world.switch(
+            Wait("get", lambda: not _is_empty(held), location, timeout, reason=reason, has_effect=False)
+        )
+    elif world.threaded:
+        world.switch(Wait("get", has_effect=False))
+    if _is_empty(held):
+        world.touch(location, READ)
+        raise queue.Empty
+    world.touch(location, WRITE)
+    return original()
+
+
+# It only keeps `submit` from racing with the interpreter's exit, yet it would order all executors.
+patches.replace(concurrent.futures.thread, "_global_shutdown_lock", nullcontext())

@@ -1,0 +1,50 @@
+"""The set of patches that a server puts in force, and the two ways of adding to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.patching import Patches
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+patches = Patches()
+
+
+def _when_live(handler: Callable[..., Any], original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if world.is_live():
+        return handler(original, *arguments, **keywords)
+    return original(*arguments, **keywords)
+
+
+def intercepts(holder: object, names: str) -> Callable[[F], F]:
+    """Send the scenario's calls of these built-ins to `handler(original, ...)`. Missing ones are skipped."""
+
+    def add(handler: F) -> F:
+        for name in names.split():
+            if hasattr(holder, name):
+                patches.intercept(getattr(holder, name), partial(_when_live, handler))
+        return handler
+
+    return add
+
+
+def replaces(holder: object, name: str) -> Callable[[F], F]:
+    """The same for a function or a method that is written in Python."""
+
+    def add(handler: F) -> F:
+        original = getattr(holder, name)
+
+        @wraps(original)
+        def replacement(*arguments: Any, **keywords: Any) -> Any:
+            if world.is_live():
+                return handler(original, *arguments, **keywords)
+            return original(*arguments, **keywords)
+
+        patches.replace(holder, name, replacement)
+        return handler
+
+    return add

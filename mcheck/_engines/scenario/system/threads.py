@@ -1,0 +1,173 @@
+"""Starting, joining and ending threads."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, NoReturn
+
+from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import READ, WRITE, Location
+from mcheck._engines.scenario.system.redirect import intercepts, replaces
+from mcheck._engines.scenario.world.actors import Baton, Life, Strand, Wait
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.places import call_user_code
+
+MOST_THREADS = 500
+_strands: dict[int, Strand] = {}  # by the number of the `Thread`
+_started = 0
+on_bug: list[Callable[[BaseException], NoReturn]] = []  # is told of an exception in mcheck's own code
+
+
+def _alive(strand: Strand) -> Location:
+    return world.place(strand)
+
+
+def run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] = bool) -> NoReturn:
+    """The life of a real thread: wait for the baton, run the body, and leave."""
+    try:
+        _run(strand, body, tidy)
+    except BaseException as error:
+        on_bug[0](error)
+
+
+def _run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object]) -> NoReturn:
+    strand.ident = _thread.get_ident()
+    strand.baton.take()
+    world.resume(strand)
+    try:
+        call_user_code(body, ())
+    except SystemExit as error:
+        if strand.is_process:
+            world.director.fail(error)
+    except BaseException as error:
+        world.director.fail(error)
+    world.open(_alive(strand))
+    with world.aside():
+        tidy()
+    world.leave(strand)
+
+
+def enlist(strand: Strand) -> Strand:
+    """Make a strand one that the scheduler can pick."""
+    world.threaded = world.threaded or any(other.life for other in world.strands) or not strand.is_process
+    world.strands.append(strand)
+    if len(world.strands) > MOST_THREADS:
+        world.director.refuse(f"has more than {MOST_THREADS} threads at once. Check two or three.")
+    return strand
+
+
+def launch(thread: threading.Thread, strand: Strand) -> None:
+    """Start the real thread, and return once it is waiting for the baton."""
+    body, arrived = thread.run, Baton()
+
+    def enter() -> None:
+        del thread.run
+        arrived.give()
+        run(strand, body, thread._delete)  # type: ignore[attr-defined]
+
+    _strands[world.names.of(thread)] = enlist(strand)
+    with world.aside():
+        thread.run = enter  # type: ignore[method-assign]
+        threading.Thread.start(thread)
+        arrived.take()
+
+
+def launch_bare(strand: Strand, body: Callable[[], object]) -> int:
+    with world.aside():
+        return _thread.start_new_thread(run, (strand, body))
+
+
+def _new_strand(name: str, daemon: bool) -> Strand:
+    global _started
+    _started += 1
+    spins.progress()
+    life: Life | None = world.current.life
+    return Strand(world.actor.child(world.step), f"{name} (thread {_started})", life, daemon=daemon)
+
+
+def _title(thread: Any) -> str:
+    """The name that the user gave it, or else that of what it runs."""
+    target = getattr(thread, "_target", None) or getattr(thread, "function", None)
+    while isinstance(target, partial):
+        target = target.func
+    if getattr(target, "__module__", None) == "concurrent.futures.thread":
+        return "executor"
+    if not thread.name.startswith("Thread-"):
+        return str(thread.name)
+    return str(getattr(target, "__name__", type(thread).__name__)).strip("<>")
+
+
+@replaces(threading.Thread, "start")
+def _start(original: Any, thread: threading.Thread) -> None:
+    if not thread._initialized or thread.ident is not None:  # type: ignore[attr-defined]
+        with world.aside():
+            original(thread)  # which raises
+    if world.judging:
+        world.director.refuse(
+            "starts a thread in a property or a condition, which may only look at the state."
+        )
+    strand = _new_strand(_title(thread), thread.daemon)
+    world.touch(world.place(thread, "started"), WRITE)
+    launch(thread, strand)
+    if world.narrator and watcher.is_watched(sys._getframe(2).f_code.co_filename):
+        world.tell("sync", f"starts {strand.name}")
+
+
+@intercepts(_thread, "start_new_thread")
+def _start_bare(_: Any, function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> int:
+    strand = enlist(_new_strand(getattr(function, "__name__", "a function"), daemon=True))
+    return launch_bare(strand, partial(function, *arguments, **keywords or {}))
+
+
+def _strand_of(thread: threading.Thread) -> Strand | None:
+    world.touch(world.place(thread, "started"), READ)
+    return _strands.get(world.names.of(thread))
+
+
+@replaces(threading.Thread, "join")
+def _join(original: Any, thread: threading.Thread, timeout: float | None = None) -> None:
+    strand = _strand_of(thread)
+    if strand is None or strand is world.current:
+        with world.aside():
+            original(thread, 0)  # which raises, unless the thread is from before the execution
+        return
+    if timeout is not None and timeout <= 0:
+        world.switch(Wait("join", has_effect=False))
+    else:
+        world.switch(
+            Wait(
+                "join",
+                lambda: strand not in world.strands,
+                _alive(strand),
+                timeout,
+                reason=lambda: f"{strand.name} to end",
+                has_effect=False,
+            )
+        )
+    world.touch(_alive(strand), READ)
+
+
+@replaces(threading.Thread, "is_alive")
+def _is_alive(original: Any, thread: threading.Thread) -> bool:
+    if world.threaded:
+        world.switch(Wait("read", has_effect=False))
+    strand = _strand_of(thread)
+    if strand is None:
+        return thread is threading.main_thread()
+    world.touch(_alive(strand), READ)
+    return strand in world.strands
+
+
+def revive_executors(objects: Iterable[Any]) -> None:
+    """A fork has no threads but one, so an executor from before it has to start new workers."""
+    for executor in objects:
+        if issubclass(type(executor), ThreadPoolExecutor) and vars(executor).get("_threads"):
+            executor._threads, executor._work_queue = set(), SimpleQueue()
+            executor._idle_semaphore = threading.Semaphore(0)

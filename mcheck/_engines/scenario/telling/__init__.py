@@ -1,0 +1,1 @@
+"""Turns one execution into a trace that a person can read."""

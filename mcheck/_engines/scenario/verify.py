@@ -1,0 +1,286 @@
+"""One run: hand out executions until every property is decided, and confirm each violation.
+
+Two searches take turns, and the first to finish decides. `bounded` is exact, and finds the violations with the
+fewest pre-emptions. `optimal` often finishes far sooner. Their shares go by counts and never by time, so a
+result does not depend on the machine or on the number of cores.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mcheck._engines.limits import SIGNALLED, Limits
+from mcheck._engines.options import Options, Progress, Walks
+from mcheck._engines.scenario.blueprint import Blueprint
+from mcheck._engines.scenario.isolation.pool import Pool, Ticket
+from mcheck._engines.scenario.replay import told_by
+from mcheck._engines.scenario.search.bounded import BoundedSearch
+from mcheck._engines.scenario.search.optimal import OptimalSearch
+from mcheck._engines.scenario.search.sampling import Sampling
+from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
+from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.verdicts import is_settled, overall
+from mcheck._results.result import PropertyResult, Result
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.places import place
+from mcheck._spec.kinds import Kind
+from mcheck._spec.scenario import Scenario
+
+DEFAULT_SECONDS = 60
+DEFAULT_DEPTH = 3  # of the bugs that a simulation aims at
+_WIDEST = 64  # jobs that are handed out before the first of them is back
+_GRACE = 150  # executions in which the bounded search may find a violation with fewer pre-emptions
+_THREAD_SAFE = "code outside your own files and watch= is thread-safe"
+
+
+def verify(
+    cls: type[Scenario],
+    params: Mapping[str, Any],
+    options: Options,
+    progress: Callable[[Progress], None] | None = None,
+) -> Result:
+    blueprint = Blueprint(cls, params, options)
+    return _run(blueprint, progress, lambda: [BoundedSearch(blueprint.bound), OptimalSearch()])
+
+
+def simulate(
+    cls: type[Scenario],
+    params: Mapping[str, Any],
+    options: Options,
+    progress: Callable[[Progress], None] | None = None,
+    *,
+    walks: Walks,
+) -> Result:
+    depth = walks.depth or DEFAULT_DEPTH
+    result = _run(
+        Blueprint(cls, params, options), progress, lambda: [Sampling(walks.seed, walks.runs, depth)]
+    )
+    notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {depth}"]
+    if result.verdict != "violated":
+        notes.append("random executions prove nothing")
+    return replace(result, notes=notes, preemptions=None)
+
+
+def _run(
+    blueprint: Blueprint,
+    progress: Callable[[Progress], None] | None,
+    strategies: Callable[[], list[Strategy]],
+) -> Result:
+    options = blueprint.options
+    limits = Limits(replace(options, max_seconds=options.max_seconds or DEFAULT_SECONDS), progress)
+    with Pool(blueprint) as pool, limits.interruptible():
+        while True:
+            verification = Verification(blueprint, pool, limits, strategies())
+            try:
+                return verification.result()
+            except Diverged as diverged:
+                if pool.imported == verification.imported:  # or else an import may be all that changed
+                    raise _diverged(blueprint, diverged) from None
+
+
+def _diverged(blueprint: Blueprint, diverged: Diverged) -> ModelError:
+    places = [f"at {place(*line)}" if line else "at its start" for line in (diverged.before, diverged.now)]
+    where = places[0] if places[0] == places[1] else f"{places[0]} in one run, and {places[1]} in the other"
+    return ModelError(
+        f"{blueprint.cls.__name__} went another way when the same schedule was run again: it was {where}. Does "
+        "it read a file that changes, order things by id(), or get the time or random numbers from an "
+        "extension module? Put that behind a tool(), or replace it with choose()."
+    )
+
+
+class Verification:
+    """Runs some strategies side by side, and draws the verdicts from their executions."""
+
+    def __init__(self, blueprint: Blueprint, pool: Pool, limits: Limits, strategies: list[Strategy]) -> None:
+        self.blueprint, self.pool, self.limits, self.strategies = blueprint, pool, limits, strategies
+        self.properties = blueprint.blank_properties()
+        self.imported = pool.imported  # when the first execution came back
+        self.executions = self.steps = self.depth = 0
+        self.stopped: str | None = None
+        self._issued: Counter[int] = Counter()  # by the position of the strategy
+        self._assumed: set[str] = set()
+        self._ended = False
+        self._cut: str | None = None  # the limit that some execution hit
+        self._doubted: Counter[str] = Counter()  # properties that failed in a relaxed execution
+        self._reserve: dict[str, Outcome] = {}  # real executions that followed one
+        self._reserved_at = 0
+        limits.position = lambda: (self.executions, self.depth, "")
+
+    def _violated(self) -> list[str]:
+        return [name for name, found in self.properties.items() if found.verdict == "violated"]
+
+    def _is_settled(self) -> bool:
+        if all(found.verdict != "incomplete" for found in self.properties.values()):
+            return True
+        return not self.blueprint.options.keep_going and is_settled(self.blueprint.violates, self._violated())
+
+    def _proof(self) -> Strategy | None:
+        """A strategy that has finished, and that leaves no property in doubt."""
+        in_doubt = any(self.properties[name].verdict == "incomplete" for name in self._doubted)
+        return next(
+            (
+                each
+                for each in self.strategies
+                if each.finished and not (in_doubt and isinstance(each, OptimalSearch))
+            ),
+            None,
+        )
+
+    def _next_job(self) -> tuple[Strategy, Job, Any] | None:
+        """The optimal search gets most executions when there is no bound, and fewer and fewer under one."""
+        exact, optimal = self._issued[0], self._issued[1]
+        is_alone = not any(isinstance(each, OptimalSearch) and not each.given_up for each in self.strategies)
+        if self._reserve or not self.executions or is_alone or len(self.strategies) == 1:
+            wanted = [0]
+        elif self._doubted:
+            wanted = [1, 0] if optimal * 8 < exact else [0]
+        elif self.blueprint.bound is None:
+            wanted = [1] if optimal < 4 * exact else [0, 1]
+        else:
+            wanted = [1, 0] if optimal < min(exact - 20, 300 + exact // 8) else [0]
+        for position in wanted:
+            if position < len(self.strategies) and (issued := self.strategies[position].next_job()):
+                self._issued[position] += 1
+                return self.strategies[position], *issued
+        return None
+
+    def _search(self) -> None:
+        flying: deque[tuple[Strategy, Any, Ticket]] = deque()
+        while not self._is_settled() and not self._proof() and not self.stopped:
+            while len(flying) < min(_WIDEST, 1 + self.executions // 6) and (issued := self._next_job()):
+                strategy, job, token = issued
+                flying.append((strategy, token, self.pool.submit(job)))
+            if not flying:
+                break
+            strategy, token, ticket = flying.popleft()
+            outcome = self.pool.outcome(ticket, self.limits.poll)
+            if outcome is None or self.limits.poll():
+                self.stopped = self.limits.stopped
+            if outcome is not None:
+                self._absorb(ticket.job, outcome)
+                strategy.absorb(token, outcome)
+            if self._reserve and self.executions > self._reserved_at + _GRACE:
+                self._use_reserve()
+        self._use_reserve()
+
+    def _absorb(self, job: Job, outcome: Outcome) -> None:
+        if not self.executions:
+            self.imported = self.pool.imported
+        self.executions += 1
+        self.steps += len(outcome.steps)
+        self.depth = max(self.depth, len(outcome.steps))
+        self._assumed.update(outcome.assumed)
+        self._ended = self._ended or outcome.ended
+        self._cut = self._cut or (None if job.relaxed else outcome.stopped)
+        most = self.blueprint.options.max_states
+        if most is not None and self.steps + self.executions >= most:
+            self.stopped = self.stopped or f"--max-states {most}"
+        for name in outcome.found:
+            if self.properties[name].verdict != "incomplete":
+                continue
+            if not job.relaxed:
+                self._decide(name, outcome)
+            elif name not in self._reserve:
+                self._doubted[name] += 1
+                self._follow(name, outcome)
+
+    def _follow(self, name: str, relaxed: Outcome) -> None:
+        """Try for a real execution, within the bound, that does as a relaxed one did."""
+        real = self.pool.run(Job(relaxed.plan or plan_of(relaxed.steps), loosely=True))
+        cost = sum(dict(step.options)[step.actor] for step in real.steps[: real.found.get(name)])
+        if name in real.found and (self.blueprint.bound is None or cost <= self.blueprint.bound):
+            if self.properties[name].kind is Kind.SOMETIMES or not cost:
+                self._decide(name, real)
+            else:
+                self._reserve[name], self._reserved_at = real, self.executions
+
+    def _use_reserve(self) -> None:
+        for name, outcome in list(self._reserve.items()):
+            if not self._is_settled() and self.limits.stopped not in SIGNALLED:
+                self._decide(name, outcome)
+        self._reserve.clear()
+
+    def _decide(self, name: str, outcome: Outcome) -> None:
+        self._reserve.pop(name, None)
+        if self.properties[name].kind is Kind.SOMETIMES:
+            self.properties[name] = replace(self.properties[name], verdict="holds")
+            return
+        again = told_by(self.pool, Job(outcome.plan or plan_of(outcome.steps), tell=name), self.blueprint)
+        if name not in again.found or again.told is None:
+            pairs = zip(outcome.steps, again.steps, strict=False)
+            lines = next(((old.line, new.line) for old, new in pairs if old.line != new.line), None)
+            last = next((step.line for step in reversed(outcome.steps) if step.line), None)
+            raise Diverged(*(lines or (last, last)))
+        self.properties[name] = again.told
+
+    def _covered(self, found: PropertyResult) -> PropertyResult:
+        """The verdict on a property that no execution decided, once all have been run."""
+        bound = self.blueprint.bound
+        within = "" if bound is None else f" within preemptions={bound}"
+        if found.kind is Kind.SOMETIMES:
+            return replace(found, verdict="violated", message=f"it is true in no execution{within}")
+        if found.kind is Kind.AT_END and not self._ended:
+            return replace(found, verdict="violated", message="never checked: no execution comes to an end")
+        return replace(found, verdict="holds")
+
+    def result(self) -> Result:
+        self._search()
+        blueprint, notes = self.blueprint, []
+        is_proved = self._proof() is not None and not self._cut
+        if is_proved and not self._ended and not self._violated():
+            raise ModelError(
+                f"{blueprint.cls.__name__}.__init__ never returns: a require() fails, or a choose() has no options."
+            )
+        stopped = None
+        if is_proved:
+            self.properties = {
+                name: self._covered(found) if found.verdict == "incomplete" else found
+                for name, found in self.properties.items()
+            }
+        elif not self._is_settled():
+            is_sampled = isinstance(self.strategies[0], Sampling)
+            stopped = (
+                self.stopped
+                or self._cut
+                or (f"{self.executions:,} random executions" if is_sampled else "the interpreter died")
+            )
+            notes = [] if is_sampled or self._cut else [self._advice()]
+        if self.limits.stopped in SIGNALLED:
+            stopped = self.limits.stopped
+        properties = list(self.properties.values())
+        verdict, as_expected = overall(properties, blueprint.violates, stopped)
+        return Result(
+            protocol=blueprint.cls.__name__,
+            params=blueprint.params,
+            verdict=verdict,
+            as_expected=as_expected,
+            states=self.steps + self.executions,
+            transitions=self.steps,
+            depth=self.depth,
+            python_calls=self.executions,
+            seconds=self.limits.seconds,
+            assumed=[_THREAD_SAFE, *sorted(self._assumed)],
+            properties=properties,
+            violates=list(blueprint.violates),
+            file=blueprint.file and os.fspath(blueprint.file),
+            stopped=stopped,
+            notes=notes,
+            executions=self.executions,
+            preemptions=blueprint.bound,
+        )
+
+    def _advice(self) -> str:
+        covered = getattr(self.strategies[0], "covered", -1)
+        if covered < 0:
+            return "not even the executions with no pre-emption were all covered. Use fewer threads, tasks or calls"
+        cls = self.blueprint.cls
+        line = (
+            f"@scenario(preemptions={covered})"
+            if self.blueprint.function
+            else f"class {cls.__name__}({cls.__bases__[0].__name__}, preemptions={covered})"
+        )
+        return f"every execution with at most {covered} pre-emption{'' if covered == 1 else 's'} was covered. To settle for that, write {line}"

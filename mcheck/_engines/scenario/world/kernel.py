@@ -1,0 +1,448 @@
+"""The heart of an execution: it lets one thread run at a time, and cuts what they do into steps.
+
+Every execution is a fork, so there is one `world`, and each execution finds it new. There is no scheduling
+thread: a thread that comes to a switch works out who is next, and wakes that one if it is another.
+"""
+
+from __future__ import annotations
+
+import sys
+from _thread import get_ident
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, NoReturn, Protocol
+
+from mcheck._engines.scenario import steps
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import (
+    CHANGES,
+    EVERYTHING,
+    LIBRARIES,
+    PART,
+    PEEK,
+    READ,
+    WRITE,
+    Footprint,
+    Line,
+    Location,
+    Outcome,
+    conflict,
+)
+from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, Wait
+from mcheck._engines.scenario.world.names import Names
+from mcheck._engines.scenario.world.schedulers import Scheduler
+from mcheck._engines.scenario.world.timing import Timing
+from mcheck._runtime.errors import Abort
+
+MOST_STEPS = 60_000
+_LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
+_LONGEST_INSTANT = 20_000  # steps, after which time passes although code is running
+_FAIRNESS = "a loop that goes round and round without blocking gives way to the others now and then"
+LIBRARY_STATE: Location = LIBRARIES, None
+
+
+class Unavailable(Abort):
+    """A property or a condition would have had to wait, so it has no answer in this state."""
+
+
+class Director(Protocol):
+    """What the world needs of the execution that runs in it."""
+
+    def after_step(self) -> None:
+        """Judge the state."""
+
+    def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
+        """What may happen besides these offers, but never has to."""
+
+    def stand_still(self) -> NoReturn:
+        """End the execution, in which nothing more can happen."""
+
+    def run_on(self) -> NoReturn:
+        """End the execution, which has taken too many steps."""
+
+    def fail(self, error: BaseException) -> NoReturn:
+        """End the execution with an exception that nothing caught."""
+
+    def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
+        """End the search with a model error."""
+
+
+class Narrator(Protocol):
+    """Is told what happens, when a trace is wanted."""
+
+    def begin(self, offers: list[Offer], position: int) -> None: ...
+
+    def end(self) -> None: ...
+
+    def event(
+        self, kind: str, text: str, outcome: str | None = None, location: Location | None = None
+    ) -> None: ...
+
+    def leave_lane(self) -> None: ...
+
+    def timer_set(self, number: int) -> None: ...
+
+    def answer(self, outcome: str) -> None: ...
+
+    def chose(self, label: str | None, options: Any, position: int) -> None: ...
+
+    def calling(self, call: Any) -> Callable[[Any, BaseException | None, str], None]: ...
+
+    def take_back(self) -> None: ...
+
+    def lane_name(self, lane: Any) -> str: ...
+
+    def killed(self, name: str, lost: str) -> None: ...
+
+    def spell(self, value: Any) -> str: ...
+
+    def name_of(self, obj: Any) -> str: ...
+
+
+class World:
+    """The threads, the clock and the steps of one execution."""
+
+    director: Director
+    current: Strand  # the thread that has the baton
+    actor: Actor  # whose step this is
+    journal: memoryview  # the plan so far, in memory that outlives a crash
+
+    def __init__(self) -> None:
+        self.active = False  # whether the scenario's code is running, and not mcheck's own
+        self.judging = False  # whether that code is a property or a condition
+        self.threaded = False  # whether there have been two threads
+        self.mortal = False  # whether a process can be killed
+        self.relaxed = False
+        self.scheduler = Scheduler()
+        self.narrator: Narrator | None = None
+        self.outcome = Outcome()
+        self.assumed: set[str] = set()
+        self.names = Names()
+        self.timing = Timing(self.choose, self.assumed)
+        self.strands: list[Strand] = []  # that have not ended
+        self.orphans: list[Strand] = []  # each will carry out a call whose caller has given up
+        self.watchers: list[Wait] = []  # that wait for a change
+        self.observers: list[Callable[[Location, int], None]] = []  # of each access by the scenario's code
+        self.calls_made = 0
+        self.steps: list[list[Any]] = []  # the fields of each `Step`
+        self.footprint: Footprint = {}  # these four are of the step in progress
+        self.opened: list[Location] = []
+        self.flags = 0
+        self._choices: list[int] = []
+        self._widths: list[int] = []
+        self._last: Strand | None = None  # the thread that a switch would be away from
+        self._moved_at = 0  # the step at which the clock last moved
+
+    def is_live(self) -> bool:
+        """Whether the caller is the scenario's code, on the thread whose turn it is."""
+        return self.active and self.current.ident == get_ident()
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Do mcheck's own work, unseen by the world."""
+        active, self.active = self.active, False
+        try:
+            yield
+        finally:
+            self.active = active
+
+    @property
+    def step(self) -> int:
+        return len(self.steps) - 1
+
+    # Footprints
+
+    def mark(self, location: Location, mode: int) -> None:
+        """Add to the step's footprint an access that the machinery makes."""
+        footprint = self.footprint
+        footprint[location] = footprint.get(location, 0) | mode
+        if location[1] is not None:
+            whole = location[0], None
+            footprint[whole] = footprint.get(whole, 0) | (PART if mode & CHANGES else PEEK)
+
+    def touch(self, location: Location, mode: int) -> None:
+        """Add one that the scenario's code makes."""
+        self.mark(location, mode)
+        for observe in self.observers[:]:
+            observe(location, mode)
+
+    def open(self, guard: Location) -> None:
+        """Note that the step makes a guard available which was not."""
+        if not self.footprint.get(guard, 0) & WRITE:
+            self.opened.append(guard)
+        self.mark(guard, WRITE)
+
+    def choose(self, width: int) -> int:
+        if width < 2 or self.timing.holding:
+            return 0
+        option = self.scheduler.choose(width)
+        self._choices.append(option)
+        self._widths.append(width)
+        self._write_down(~option)
+        return option
+
+    def _write_down(self, move: int) -> None:
+        journal = self.journal
+        if (count := journal[0] + 1) < len(journal):
+            journal[count] = move
+            journal[0] = count
+
+    def tell(
+        self, kind: str, text: str, outcome: str | None = None, location: Location | None = None
+    ) -> None:
+        if self.narrator and not self.judging:
+            self.narrator.event(kind, text, outcome, location)
+
+    def give_way(self) -> None:
+        """Be fair: at its next switch, the current thread lets each other actor take a step."""
+        self.current.gives_way = True
+
+    # Switching
+
+    def switch(self, wait: Wait) -> bool:
+        """Let others run, and return when the wait is over. False if its time ran out."""
+        strand = self.current
+        can_go = wait.ready() if wait.ready else wait.watching is None
+        if can_go and (self.judging or strand.atomic) and not wait.offers:
+            return True
+        if self.judging:
+            for location in [wait.guard] if wait.guard else wait.watching or ():
+                self.mark(location, READ)
+            raise Unavailable
+        if self._survey(strand, sys._getframe(1)) and can_go and not wait.offers:
+            return True
+        timer = None
+        if wait.seconds is not None:
+            place = strand.own.number, strand.line
+            text = (
+                f"{wait.operation}({wait.seconds:g})"
+                if wait.operation == "sleep"
+                else f"a timeout of {wait.seconds:g} s"
+            )
+            timer = self.timing.start(
+                wait.seconds, place, text, lambda: setattr(wait, "over", True), strand.life
+            )
+            if self.narrator:
+                self.narrator.timer_set(timer)
+        self._pause(strand, wait)
+        if timer is not None:
+            timed_out = timer not in self.timing.timers
+            self.timing.cancel(timer)
+        if wait in self.watchers:
+            self.watchers.remove(wait)
+        return wait.ready() if wait.ready else timer is None or not timed_out
+
+    def _survey(self, strand: Strand, frame: FrameType | None) -> bool:
+        """Find the user's line, and whether a library's code ran. True inside an import or a logger."""
+        line = callback = inner = None
+        in_library = False
+        while frame:
+            role = watcher.role(frame.f_code, frame.f_globals)
+            if role == "watched":
+                line, inner = line or (frame.f_code.co_filename, frame.f_lineno), frame
+            elif role == "reporter":
+                return True
+            elif role == "library" or role == "unreadable":
+                if role == "unreadable" and self.threaded:
+                    self.meet_unreadable(frame.f_code)
+                in_library = in_library or inner is None
+                callback = callback or inner
+            frame = frame.f_back
+        if in_library or callback is not strand.callback_frame:
+            self.mark(LIBRARY_STATE, WRITE)
+        strand.line, strand.callback_frame, strand.in_library = line, callback, in_library
+        return False
+
+    def meet_unreadable(self, code: Any) -> None:
+        self.director.refuse(
+            f"runs {code.co_qualname} beside other threads, but its source cannot be read or has changed since "
+            "it was imported, so a race in it would be missed. Put it in a file, or import it again.",
+            (code.co_filename, code.co_firstlineno),
+        )
+
+    def _pause(self, strand: Strand, wait: Wait) -> None:
+        if strand.on_pause:
+            strand.on_pause()
+        self._end_step()
+        strand.wait = wait
+        if wait.watching is not None:
+            self.watchers.append(wait)
+        if self._hand_on() is not strand:
+            strand.baton.take()
+        self.resume(strand)
+
+    def resume(self, strand: Strand) -> None:
+        """On a thread that has just been given the baton: go back to the scenario's code."""
+        self.active = True
+        if strand.in_library:
+            self.mark(LIBRARY_STATE, WRITE)
+        for footprint in strand.open_calls:
+            for location, mode in footprint.items():
+                self.mark(location, mode)
+
+    def leave(self, strand: Strand) -> NoReturn:
+        """End a thread. Its real thread sleeps for good, since dying would run finalizers out of turn."""
+        if strand.callback_frame:
+            self.mark(LIBRARY_STATE, WRITE)
+        strand.callback_frame = None
+        self._end_step()
+        self.strands.remove(strand)
+        self._hand_on()
+        while True:
+            strand.baton.take()
+
+    def begin(self, strand: Strand) -> None:
+        """Give the first step to the first thread."""
+        self.current = strand
+        self.strands.append(strand)
+        self._hand_on()
+        strand.baton.give()
+
+    def _end_step(self) -> None:
+        strand = self.current
+        strand.atomic += 1
+        self.names.sweep()
+        strand.atomic -= 1
+        self.director.after_step()
+        self.active = False
+        self.close_step()
+        for wait in self.watchers:
+            wait.over = wait.over or conflict(wait.watching or {}, self.footprint)
+
+    def close_step(self) -> None:
+        self.steps[-1][10] |= self.flags
+        if self.narrator:
+            self.narrator.end()
+
+    def _hand_on(self) -> Strand:
+        """Begin the next step, and wake its thread."""
+        while True:
+            offers, is_free = self._offers()
+            if not offers:
+                self.director.stand_still()
+            if len(self.steps) >= MOST_STEPS:
+                self.director.run_on()
+            offer = self._begin_step(offers, is_free)
+            if strand := offer.strand:
+                strand.offer, strand.actor = offer, offer.actor
+                strand.streak = strand.streak + 1 if strand is self._last else 0
+                self._last, waker, self.current = strand, self.current, strand
+                if strand in self.orphans:
+                    self.orphans.remove(strand)
+                    self.strands.append(strand)
+                    strand.start_late()  # type: ignore[misc]
+                if strand is not waker:
+                    strand.baton.give()
+                return strand
+            if offer.actor.number in steps.CLOCK_ACTORS:
+                self._last, self._moved_at = None, self.step
+                self.mark(EVERYTHING, WRITE)
+            offer.act()
+            self.active = True
+            self._end_step()
+
+    def _begin_step(self, offers: list[Offer], is_free: bool) -> Offer:
+        last = self._last
+        costs = tuple(
+            (offer.actor.number, offer.cost if is_free or self._is_no_switch(offer) else 1)
+            for offer in offers
+        )
+        position = self.scheduler.pick(offers)
+        offer = offers[position]
+        actor, strand = offer.actor, offer.strand
+        self._write_down(actor.number)
+        queues = tuple(loop.context() for each in self.strands for loop in each.loops)
+        context = hash((0 if is_free or not last else last.own.number, queues))
+        flags = steps.FREE if is_free else 0
+        if strand and strand.loops and actor is not strand.own:
+            flags |= steps.ON_LOOP
+        if offer.call:
+            flags |= steps.CALL
+        if strand and strand.wait.watching is not None:
+            flags |= steps.RETRY
+        self.actor, self.flags, self.opened = actor, 0, []
+        self.footprint, self._choices, self._widths = {EVERYTHING: READ}, [], []
+        self.steps.append([
+            actor.number, costs, context, len(self.names.kinds), self._choices, self._widths, self.footprint,
+            actor.after, offer.guard, self.opened, flags, strand.line if strand else None,
+        ])  # fmt: skip
+        actor.after = []
+        for each in self.strands:
+            if each.owes:
+                each.owes.discard(actor.number)
+        if self.narrator:
+            self.narrator.begin(offers, position)
+        return offer
+
+    def _is_no_switch(self, offer: Offer) -> bool:
+        if offer.strand is None:
+            return not offer.cost
+        return offer.strand is self._last and (offer.joins or not offer.arrives)
+
+    def _offers(self) -> tuple[list[Offer], bool]:
+        """All that can happen next, the default first, and whether no thread is running on."""
+        last = self._last
+        first: list[Offer] = []
+        rest: list[Offer] = []
+        for strand in self.strands:
+            wait, offers = strand.wait, first if strand is last else rest
+            if wait.offers:
+                offers += wait.offers()
+            elif wait.ready() if wait.ready else wait.watching is None:
+                offers.append(Offer(strand.actor, strand, call=wait.call, guard=wait.guard))
+            elif wait.over:
+                offers.append(Offer(strand.actor, strand))
+        offers = first + rest
+        if last and (last.gives_way or last.streak % _LONGEST_STREAK == _LONGEST_STREAK - 1):
+            last.gives_way = False
+            last.owes = {offer.actor.number for offer in offers if offer.arrives or offer.strand is not last}
+        if any(strand.owes for strand in self.strands):
+            offers = self._fairly(offers)
+        timing = self.timing
+        if all(offer.call for offer in offers):
+            offers = timing.offers(offers, any(not strand.daemon for strand in self.strands))
+        elif timing.timers and self.step - self._moved_at > _LONGEST_INSTANT:
+            self.assumed.add(f"code that runs for {_LONGEST_INSTANT:,} steps on end takes time")
+            self.outcome.irreducible = True
+            offers = [timing.forced_tick()]
+        elif timing.holding:
+            offers = [offer for offer in offers if not (offer.call and offer.call.held)]
+        is_free = not any(
+            offer.strand is last and not (offer.call or offer.arrives) for offer in offers if last
+        )
+        if timing.holding:
+            return offers[:1], is_free
+        late = [Offer(strand.own, strand, arrives=True) for strand in self.orphans]
+        return offers + late + self.director.more_offers(offers, is_free), is_free
+
+    def _fairly(self, offers: list[Offer]) -> list[Offer]:
+        """The offers, less those of threads that have yet to give way (Musuvathi and Qadeer, PLDI 2008)."""
+        able = {offer.actor.number for offer in offers}
+        for strand in self.strands:
+            if strand.owes:
+                strand.owes &= able
+        fair = [
+            offer
+            for offer in offers
+            if not (offer.strand and offer.strand.owes) or offer.actor.number in offer.strand.owes
+        ]
+        if fair and len(fair) < len(offers):
+            self.assumed.add(_FAIRNESS)
+            self.outcome.irreducible = True
+        return fair or offers
+
+    def place(self, obj: Any, key: Hashable = None) -> Location:
+        return self.names.of(obj), key
+
+
+def as_reads(footprint: Footprint) -> Footprint:
+    """What to watch, in order to notice a change to anything that a footprint depends on."""
+    return {
+        location: READ if location[1] is not None or modes & (READ | WRITE) else PEEK
+        for location, modes in footprint.items()
+        if location != EVERYTHING
+    }
+
+
+world = World()

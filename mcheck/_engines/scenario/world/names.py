@@ -1,0 +1,51 @@
+"""Numbers for the objects that an execution touches, which unlike addresses are never used twice."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from mcheck._engines.scenario.steps import RESERVED
+
+
+class Names:
+    """Numbers objects in the order in which they are first touched, and keeps none alive for long."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[int, int] = {}  # by id
+        self.kinds = [""] * len(RESERVED)  # by number: what another execution can tell of the object
+        self._weak: list[Any] = []
+        self._strong: dict[int, Any] = {}  # those that take no weak reference
+        self._sweeps = 0
+
+    def of(self, obj: Any, kind: str | None = None) -> int:
+        number = self.numbers.get(id(obj))
+        if number is None:
+            if type(obj) is ModuleType:
+                return self.of(vars(obj), obj.__name__)
+            number = self.alias(obj, len(self.kinds))
+            self.kinds.append(kind or type(obj).__name__)
+        return number
+
+    def alias(self, obj: Any, number: int) -> int:
+        """Give an object the number of another, as an instance's `__dict__` has the instance's."""
+        key = id(obj)
+        self.numbers[key] = number
+        if type(obj).__weakrefoffset__:
+            self._weak.append(weakref.ref(obj, partial(self.numbers.pop, key)))
+        else:
+            self._strong[key] = obj
+        return number
+
+    def sweep(self) -> None:
+        """Let go of the objects that nothing else refers to, so that their finalizers run."""
+        strong, count = self._strong, sys.getrefcount
+        self._sweeps += 1
+        if self._sweeps * 100 >= len(strong):
+            self._sweeps = 0
+            for key in [key for key in strong if count(strong[key]) == 2]:
+                if key in strong:
+                    del self.numbers[key], strong[key]

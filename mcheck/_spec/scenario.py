@@ -1,0 +1,96 @@
+"""The base class of scenarios, and the class that stands behind the short form."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import new_class
+from typing import Any, TypeAlias
+
+from mcheck._runtime.errors import ModelError
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.places import place_of
+from mcheck._spec.process import process
+from mcheck._spec.protocol import Protocol, names_given
+
+_INHERITED: Any = object()
+SHORT_FORM = "_mc_scenario"  # the attribute under which a `@scenario` function keeps its class
+
+
+class Scenario(Host):
+    """Real code to check as it is. `__init__` and the processes run afresh for each schedule.
+
+    `watch="pkg"` checks an installed package like your own code. `preemptions=k` covers the executions with
+    at most k pre-emptions, and None all of them. Both are inherited; `violates=` makes a control, and is not.
+    """
+
+    __module__ = "mcheck"
+    _mc_violates: tuple[str, ...] = ()
+    _mc_watch: tuple[str, ...] = ()
+    _mc_preemptions: int | None = None
+
+    def __init_subclass__(
+        cls,
+        violates: str | tuple[str, ...] | None = None,
+        watch: str | tuple[str, ...] | None = _INHERITED,
+        preemptions: int | None = _INHERITED,
+        **others: Any,
+    ) -> None:
+        if issubclass(cls, Protocol):
+            raise ModelError(f"{cls.__name__} is both a Protocol and a Scenario. Keep one of the two.")
+        try:
+            super().__init_subclass__(**others)
+        except TypeError:
+            raise ModelError(
+                f"{cls.__name__} has the keyword {next(iter(others))}=. A scenario takes violates=, watch= "
+                "and preemptions=."
+            ) from None
+        cls._mc_violates = names_given(cls, "violates", violates, "a property's name")
+        if watch is not _INHERITED:
+            cls._mc_watch = names_given(cls, "watch", watch or None, "a package's name")
+        if preemptions is not _INHERITED:
+            if preemptions is not None and (type(preemptions) is not int or preemptions < 0):
+                raise ModelError(
+                    f"{cls.__name__} has preemptions={preemptions!r}. Give a whole number, 0 or more, or None."
+                )
+            cls._mc_preemptions = preemptions
+
+
+Checkable: TypeAlias = Protocol | Scenario
+
+
+def class_behind(value: Any) -> Any:
+    """The class of a `@scenario` function. Anything else is given back."""
+    return getattr(value, SHORT_FORM, value) if inspect.isroutine(value) else value
+
+
+def class_for(function: Callable[..., Any], keywords: dict[str, Any]) -> type[Scenario]:
+    """A scenario whose one process is this function, and whose parameters are the function's."""
+    if not inspect.isfunction(function):
+        raise ModelError(f"@scenario goes on a function and takes only keywords, but was given {function!r}.")
+    signature = inspect.signature(function)
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    title = f"{function.__name__} ({place_of(function)})"
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ModelError(f"{title} is a generator, so calling it would run nothing. Remove its yield.")
+    if any(parameter.kind not in named for parameter in signature.parameters.values()):
+        raise ModelError(f"{title} takes *args, **keywords or a positional-only argument. Name each one.")
+
+    def initialise(scenario: Any, /, **given: Any) -> None:
+        scenario._mc_arguments = given
+
+    def run(scenario: Any) -> Any:
+        return function(**scenario._mc_arguments)
+
+    receiver = inspect.Parameter("_mc_scenario", inspect.Parameter.POSITIONAL_ONLY)
+    initialise.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[receiver, *signature.parameters.values()]
+    )
+    members = {
+        "__init__": initialise,
+        "__module__": function.__module__,
+        "__qualname__": function.__qualname__,
+        "_mc_function": staticmethod(function),
+        "main": process(run),
+    }
+    return new_class(function.__name__, (Scenario,), keywords, lambda body: body.update(members))

@@ -1,0 +1,163 @@
+/* A heap for the objects of one execution of a scenario, which gives them hashes that do not depend on addresses.
+ *
+ * A set of tasks, or of any objects without a hash of their own, iterates in the order of their addresses, and those
+ * differ from one execution to the next. Here such an object's hash is a count of the objects hashed before it.
+ * Older objects keep theirs, since tables already hold them. Nothing here can be undone: call it in a fork. */
+#include "binding.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+typedef struct { /* PyMemAllocatorEx, which the stable ABI leaves out */
+    void *context;
+    void *(*malloc)(void *, size_t);
+    void *(*calloc)(void *, size_t, size_t);
+    void *(*realloc)(void *, void *, size_t);
+    void (*free)(void *, void *);
+} Allocator;
+enum { OBJECT_DOMAIN = 2 };
+
+/* A pool holds blocks of one size. Its first block, of the size of a header, says which. */
+enum { UNIT = 16, POOL = 16384, LARGEST = 2048 };
+#define REGION ((size_t)1 << 30)
+
+typedef struct Header {
+    struct Header *next_free;
+    u32 hash, epoch;
+} Header;
+
+static Allocator older;
+static char *region, *unused;
+static Header *free_blocks[LARGEST / UNIT + 2];
+static u32 hashes, epoch;
+static hashfunc hash_by_address, hash_of_method;
+
+static bool is_ours(const void *address) { return region && (size_t)((const char *)address - region) < REGION; }
+static char *pool_of(const void *address) {
+    return region + ((size_t)((const char *)address - region) & -(size_t)POOL);
+}
+static size_t block_size(const void *address) { return *(size_t *)pool_of(address); }
+
+/* An object starts some way into its block, after the collector's links. */
+static Header *header_of(const void *address) {
+    char *first = pool_of(address) + UNIT;
+    size_t size = block_size(address);
+    return (Header *)(first + (size_t)((const char *)address - first) / size * size);
+}
+
+static void add_pool(size_t size) {
+    *(size_t *)unused = size;
+    for (size_t count = (POOL - UNIT) / size; count--;) {
+        Header *block = (Header *)(unused + UNIT + count * size);
+        block->next_free = free_blocks[size / UNIT];
+        free_blocks[size / UNIT] = block;
+    }
+    unused += POOL;
+}
+
+static void *allocate(UNUSED void *context, size_t wanted) {
+    size_t units = (wanted + UNIT - 1) / UNIT + 1;
+    if (!wanted || wanted > LARGEST || (!free_blocks[units] && unused == region + REGION))
+        return older.malloc(older.context, wanted);
+    if (!free_blocks[units])
+        add_pool(units * UNIT);
+    Header *block = free_blocks[units];
+    free_blocks[units] = block->next_free;
+    *block = (Header){.epoch = epoch};
+    return (char *)block + UNIT;
+}
+
+static void *allocate_zeroed(void *context, size_t count, size_t size) {
+    if (count > LARGEST || size > LARGEST || count * size > LARGEST)
+        return older.calloc(older.context, count, size);
+    void *memory = allocate(context, count * size);
+    return memory ? memset(memory, 0, count * size) : NULL;
+}
+
+static void release(UNUSED void *context, void *memory) {
+    if (!is_ours(memory)) {
+        older.free(older.context, memory);
+        return;
+    }
+    Header *block = (Header *)((char *)memory - UNIT), **list = &free_blocks[block_size(memory) / UNIT];
+    block->next_free = *list;
+    *list = block;
+}
+
+static void *reallocate(void *context, void *memory, size_t wanted) {
+    if (!is_ours(memory))
+        return memory ? older.realloc(older.context, memory, wanted) : allocate(context, wanted);
+    size_t held = block_size(memory) - UNIT;
+    if (wanted <= held)
+        return memory;
+    void *moved = allocate(context, wanted);
+    if (moved) {
+        memcpy(moved, memory, held);
+        release(context, memory);
+    }
+    return moved;
+}
+
+static Py_hash_t hash_by_age(PyObject *object) {
+    if (!is_ours(object))
+        return hash_by_address(object);
+    Header *header = header_of(object);
+    if (!header->hash)
+        header->hash = ++hashes;
+    return header->hash;
+}
+
+/* A bound method hashes by its receiver's address, whatever that receiver's own hash is. */
+static Py_hash_t hash_method_by_age(PyObject *method) {
+    PyObject *receiver = PyObject_GetAttrString(method, "__self__");
+    if (!receiver)
+        return -1;
+    Py_hash_t hash = is_ours(receiver) ? hash_by_age(receiver) : hash_of_method(method);
+    Py_DECREF(receiver);
+    return hash;
+}
+
+/* The stable ABI can read a slot but not write one, so the slot is found by its value. */
+static void replace_pointer(void *holder, size_t words, hashfunc old, hashfunc new) {
+    for (hashfunc *word = holder; words--; word++)
+        if (*word == old)
+            *word = new;
+}
+
+enum { WORDS_TO_HASH_SLOT = 20, WORDS_OF_WRAPPER = 7 };
+
+PyObject *py_hash_by_age(UNUSED PyObject *module, PyObject *args) {
+    PyObject *classes, *wrapper;
+    PyTypeObject *method;
+    REQUIRE(PyArg_ParseTuple(args, "O!OO!", &PyList_Type, &classes, &wrapper, &PyType_Type, &method) &&
+            valid(!hash_by_address, "hashes go by age already") &&
+            valid(Py_TYPE(wrapper) == &PyWrapperDescr_Type, "expected object.__hash__"));
+    hash_by_address = (hashfunc)PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash);
+    hash_of_method = (hashfunc)PyType_GetSlot(method, Py_tp_hash);
+    for (Py_ssize_t i = 0; i < PyList_Size(classes); i++)
+        if (PyType_Check(PyList_GetItem(classes, i)))
+            replace_pointer(PyList_GetItem(classes, i), WORDS_TO_HASH_SLOT, hash_by_address, hash_by_age);
+    replace_pointer(wrapper, WORDS_OF_WRAPPER, hash_by_address, hash_by_age); /* new classes copy it from there */
+    replace_pointer(method, WORDS_TO_HASH_SLOT, hash_of_method, hash_method_by_age);
+    Py_RETURN_NONE;
+}
+
+PyObject *py_fresh_heap(UNUSED PyObject *module, UNUSED PyObject *args) {
+    void (*get)(int, Allocator *) = (void (*)(int, Allocator *))dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
+    void (*set)(int, Allocator *) = (void (*)(int, Allocator *))dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
+    REQUIRE(valid(get && set, "this Python's allocator cannot be replaced") && valid(!region, "the heap is in use"));
+    void *mapped = mmap(NULL, REGION, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    REQUIRE(allocated(mapped != MAP_FAILED));
+    region = unused = mapped;
+    get(OBJECT_DOMAIN, &older);
+    set(OBJECT_DOMAIN, &(Allocator){NULL, allocate, allocate_zeroed, reallocate, release});
+    Py_RETURN_NONE;
+}
+
+PyObject *py_new_epoch(UNUSED PyObject *module, UNUSED PyObject *args) { return PyLong_FromUnsignedLong(++epoch); }
+
+PyObject *py_epoch_of(UNUSED PyObject *module, PyObject *args) {
+    PyObject *object;
+    REQUIRE(PyArg_ParseTuple(args, "O", &object));
+    return PyLong_FromUnsignedLong(is_ours(object) ? header_of(object)->epoch : 0);
+}
