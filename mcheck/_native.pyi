@@ -51,6 +51,10 @@ LABEL: Final[int]  # a predicate that only `label` and `holds` evaluate
 OPTIONAL: Final[int]  # does not keep a state from being an end state, nor hold back idle actions
 IDLE: Final[int]  # evaluated only where no action without flags is enabled
 
+# Flags of any step, and of a STATE predicate.
+ASKED: Final[int]  # the search leaves it alone, and only `edge_label`, `image` and `holds` evaluate it
+LIMITING: Final[int]  # a state in which it is false is stored and checked, but has no moves and is no end
+
 RAISED: Final[int]  # group 0: the witness of this group has an action with a raising branch
 
 # The writes of a branch are flat (slot, value, slot, value, ...); None is a branch that raised. An
@@ -118,6 +122,8 @@ class _Oracle(Protocol):
 class Stopped(Exception):
     """`poll` stopped a call that has no other way to say so."""
 
+_Liveness = tuple[Literal["holds", "ends", "loops", "repeats", "late"], int | None, _Path, int | None, int]
+
 class Core:
     def __init__(
         self,
@@ -176,7 +182,7 @@ class Core:
     def levels(self) -> list[int]:
         """The size of each sealed level. Indices run through them in order."""
     def stats(self) -> dict[str, int]:
-        """states (the open level's too), transitions, end_states, memory (bytes), state_bits, nodes."""
+        """states (the open level's too), transitions, end_states, cut, memory (bytes), state_bits, nodes."""
     def fired(self) -> list[bool]:
         """For each step, whether it was enabled in some expanded state."""
 
@@ -202,9 +208,40 @@ class Core:
         """Offsets (uint64), targets (uint32), steps (uint32), and a byte for each state: 1 if an end."""
     def label(self, step: int, /) -> bytes:
         """A byte for each state of the graph: 1 where the predicate is true."""
+    def edge_ends(self) -> tuple[bytes, bytes]:
+        """Each edge's source and target (uint32) as they now lie, and a byte for each state: 1 if an end.
+
+        `edges` and `eventually` may reorder the edges. One that leaves the graph leads to 2**32 - 1.
+        """
+    def edge_label(self, step: int, /) -> bytes:
+        """A byte for each edge as they now lie: 1 if it changes the state and satisfies the predicate."""
+    def image(self, step: int, slot: int, /) -> bytes:
+        """The value (uint32) that an action gives a slot in each state; 2**32 - 1 if it does more."""
+    def accepts(
+        self,
+        transitions: bytes,
+        accepts: bytes,
+        sets: int,
+        ends_anywhere: bool,
+        state_atoms: int,
+        state_labels: bytes,
+        edge_atoms: int,
+        edge_labels: bytes,
+        fairness: bytes,
+        leaders: bytes | None,
+        /,
+    ) -> _Liveness:
+        """Whether an automaton (native/product.h) accepts a fair path. The answer is like `eventually`'s."""
     def eventually(
-        self, goal: bytes, after: bytes | None, fairness: bytes, counted: bytes | None, within: int, /
-    ) -> tuple[Literal["holds", "ends", "loops", "repeats", "late"], int | None, _Path, int | None, int]:
+        self,
+        goal: bytes,
+        after: bytes | None,
+        fairness: bytes,
+        counted: bytes | None,
+        within: int,
+        leaders: bytes | None = None,
+        /,
+    ) -> _Liveness:
         """Whether `goal` follows every state of `after` (None: level 0): (why, worst, path, loop, start).
 
         `fairness` has a byte for each step: 0 none, 1 weak, 2 strong. `counted` has a byte for each
@@ -214,7 +251,7 @@ class Core:
         just after the step that is one too many. `worst` is the most counted steps on any path to a
         goal, for "late" and a bounded "holds". The path begins in level 0. `start` is the position,
         counted in states, from which the goal is owed; `loop` is the position of the earlier state
-        that the last one equals.
+        that the last one equals. `leaders` has, for each step, the one that stands for its fairness group.
         """
 
     # Random walks store nothing.

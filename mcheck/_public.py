@@ -1,5 +1,6 @@
 """The names that `import mcheck` gives."""
 
+import mcheck.ltl as ltl
 from mcheck._api import check, replay, run, simulate, state_graph, verify
 from mcheck._results.graph import StateGraph
 from mcheck._results.result import PropertyResult, Replay, Result, Step, Trace
@@ -9,12 +10,15 @@ from mcheck._short_form import scenario
 from mcheck._spec.agent import Agent
 from mcheck._spec.capture import capture
 from mcheck._spec.decorators import (
+    Fairness,
     action,
     at_end,
+    constraint,
     eventually,
     fault,
     invariant,
     on,
+    refines,
     sometimes,
     timer,
     transition,
@@ -28,6 +32,7 @@ from mcheck._spec.tool import tool
 
 __all__ = [
     "Agent",
+    "Fairness",
     "Identity",
     "ModelError",
     "Network",
@@ -45,11 +50,14 @@ __all__ = [
     "capture",
     "check",
     "choose",
+    "constraint",
     "eventually",
     "fault",
     "invariant",
+    "ltl",
     "on",
     "process",
+    "refines",
     "replay",
     "require",
     "run",

@@ -28,7 +28,7 @@ Core *core_new(Host host, size_t threads, bool constant_hash) {
 void core_free(Core *c) {
     for (size_t i = 0; i < c->threads; i++)
         worker_free(c->workers[i]);
-    graph_free(c);
+    graph_free(c, &c->graph);
     state_free(&c->layout, &c->now);
     state_free(&c->layout, &c->next);
     state_free(&c->layout, &c->spare);

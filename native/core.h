@@ -49,7 +49,9 @@ typedef struct {
     Block first, degree, ends; /* u64, u32 and u8 for each state */
     Block edges;               /* each state's are together, but states are in no order */
     atomic_size_t edge_count;
-    Numbers rank; /* of each step */
+    Numbers rank;          /* of each step */
+    size_t initial;        /* so many of the first states are */
+    Numbers origin, phase; /* in a product: each state's stored state, and its automaton's state */
 } Graph;
 
 typedef struct Worker Worker;
@@ -66,7 +68,7 @@ typedef struct {
     Graph graph;
     VEC(Group) groups;
     VEC(size_t) level_ends;
-    u64 transitions, end_states;
+    u64 transitions, end_states, cut; /* the last counts states that fail a constraint */
     bool stopped;
     u32 rank, ranks; /* this core's share of the states; 0 ranks is all of them */
     size_t threads;

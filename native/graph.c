@@ -87,22 +87,24 @@ static Status derive(Core *c, const u32 *order, size_t count) {
 }
 
 Status graph_build(Core *c, size_t levels, const u32 *order, size_t count) {
-    graph_free(c);
+    graph_free(c, &c->graph);
     c->graph.levels = levels;
     c->graph.states = level_start(c, levels);
+    c->graph.initial = levels ? level_start(c, 1) : 0;
     Status status = derive(c, order, count);
     if (!(c->graph.built = status == OK))
-        graph_free(c);
+        graph_free(c, &c->graph);
     return status;
 }
 
-void graph_free(Core *c) {
-    Graph *g = &c->graph;
+void graph_free(Core *c, Graph *g) {
     block_free(&c->budget, &g->first);
     block_free(&c->budget, &g->degree);
     block_free(&c->budget, &g->ends);
     block_free(&c->budget, &g->edges);
     RELEASE(&c->budget, g->rank);
+    RELEASE(&c->budget, g->origin);
+    RELEASE(&c->budget, g->phase);
     g->built = false;
     g->edge_count = 0;
 }
@@ -118,17 +120,16 @@ static int by_rank(const void *one, const void *other) {
     return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank) : (a->hash > b->hash) - (a->hash < b->hash);
 }
 
-Status graph_sort_state(Core *c, size_t state) {
-    const Graph *g = &c->graph;
+Status graph_sort_state(Core *c, Graph *g, size_t state) {
     Edge *edges = edges_of(g, state);
     size_t count = degree_of(g, state);
     Ranked *ranked = state_fit(&c->layout, &c->spare) ? memory_new(&c->budget, count * sizeof *ranked) : NULL;
     NEED(ranked);
     for (size_t i = 0; i < count; i++) {
-        ranked[i] = (Ranked){g->rank.at[edges[i].step], 0, edges[i]};
+        ranked[i] = (Ranked){c->graph.rank.at[edges[i].step], 0, edges[i]};
         if (edges[i].target != NONE) {
-            core_load(c, &c->spare, edges[i].target);
-            ranked[i].hash = state_hash(&c->layout, &c->spare);
+            core_load(c, &c->spare, stored_state(g, edges[i].target));
+            ranked[i].hash = state_hash(&c->layout, &c->spare) + (g->phase.len ? g->phase.at[edges[i].target] : 0);
         }
     }
     qsort(ranked, count, sizeof *ranked, by_rank);
@@ -150,7 +151,7 @@ Status graph_export(Core *c, u64 *offsets, u32 *targets, u32 *steps) {
     Graph *g = &c->graph;
     size_t count = offsets[0] = 0;
     for (size_t state = 0; state < g->states; offsets[++state] = count) {
-        TRY(graph_sort_state(c, state));
+        TRY(graph_sort_state(c, g, state));
         FOR_EDGES(edge, g, state)
             if (edge->target != NONE) {
                 targets[count] = edge->target;
@@ -160,32 +161,4 @@ Status graph_export(Core *c, u64 *offsets, u32 *targets, u32 *steps) {
             TRY(core_poll(c));
     }
     return OK;
-}
-
-typedef struct {
-    u32 step;
-    u8 *labels;
-} Labelling;
-
-static void label_lanes(Worker *w, void *context) {
-    const Labelling *job = context;
-    lanes_load(w);
-    lanes_walk(w, &job->step, 1, all_lanes(w));
-    for (size_t lane = 0; lane < w->count; lane++)
-        job->labels[w->index[lane]] = true;
-    for (size_t i = 0; i < w->leaves.len; i++)
-        FOR_LANES(lane, w->leaves.at[i].lanes)
-            job->labels[w->index[lane]] = false;
-}
-
-static Status label_single(Core *c, u32 index, void *context) {
-    const Labelling *job = context;
-    bool truth;
-    TRY(single_holds(c, job->step, &c->now, NULL, &truth));
-    job->labels[index] = truth;
-    return OK;
-}
-
-Status graph_label(Core *c, u32 step, u8 *labels) {
-    return sweep(c, &(Job){label_lanes, label_single, &(Labelling){step, labels}, true}, 0, c->graph.states);
 }

@@ -4,20 +4,17 @@
 #include "core.h"
 
 Status graph_build(Core *, size_t levels, const u32 *order, size_t count);
-void graph_free(Core *);
+void graph_free(Core *, Graph *);
 
 /* Put a state's edges in the order asked for, and those of one step in that of their targets' content hashes.
  * Only what shows a choice of edge needs this. */
-Status graph_sort_state(Core *, size_t state);
+Status graph_sort_state(Core *, Graph *, size_t state);
 
 /* Write the edges that stay in the graph as compressed rows. */
 size_t graph_inner_edges(const Graph *);
 Status graph_export(Core *, u64 *offsets, u32 *targets, u32 *steps);
 
-/* Write a byte for each state of the graph. */
-Status graph_label(Core *, u32 step, u8 *labels);
-
-static inline size_t initial_count(const Core *c) { return c->graph.levels ? level_start(c, 1) : 0; }
+static inline size_t stored_state(const Graph *g, size_t state) { return g->origin.len ? g->origin.at[state] : state; }
 
 static inline Edge *edges_of(const Graph *g, size_t state) {
     return (Edge *)g->edges.at + ((const u64 *)g->first.at)[state];

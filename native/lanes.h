@@ -37,7 +37,7 @@ typedef struct {
 
 /* What a thread has found, which counts only if the whole call completes. */
 typedef struct {
-    u64 transitions, end_states;
+    u64 transitions, end_states, cut;
     VEC(u8) fired;
     VEC(Witness) witnesses; /* by group */
     Witness parent;

@@ -23,7 +23,9 @@ typedef struct {
     VEC(Visit) visits;
     VEC(u8) seen; /* for each state, a bit for owing and one for not */
     VEC(u8) duties;
+    VEC(u8) noticed; /* scratch, for each action */
     size_t weak_wanted, strong_wanted;
+    u64 missing;   /* the acceptance sets that the cycle has yet to meet */
     u32 home;      /* where the cycle began */
     u64 remaining; /* counted steps that a late path lacks */
 } Finder;
@@ -74,12 +76,12 @@ static Status search(Finder *f, Rule *rule) {
     NEED(f->visits.len || enqueue(f, (Visit){last_state(f), 0, NONE, true}));
     for (u32 head = 0; head < f->visits.len; head++) {
         Visit from = f->visits.at[head];
-        TRY(graph_sort_state(f->core, from.state));
+        TRY(graph_sort_state(f->core, f->graph, from.state));
         FOR_EDGES(edge, f->graph, from.state) {
             u32 to = edge->target;
             if (to == NONE)
                 continue;
-            Visit visit = {to, edge->step, head, !q->goal[to] && (from.owing || (q->after && q->after[to]))};
+            Visit visit = {to, edge->step, head, !is_goal(q, to) && (from.owing || (q->after && q->after[to]))};
             Verdict verdict = rule(f, visit);
             if (verdict == ARRIVE || (verdict == PASS && !(f->seen.at[to] >> visit.owing & 1)))
                 NEED(enqueue(f, visit));
@@ -113,7 +115,7 @@ static int by_hash(const void *a, const void *b) {
 static Status find_stem(Finder *f) {
     Core *c = f->core;
     const Question *q = f->question;
-    size_t count = initial_count(c);
+    size_t count = f->graph->initial;
     Witness *initial = memory_new(&c->budget, count * sizeof *initial);
     NEED(initial);
     for (u32 i = 0; i < count; i++) {
@@ -124,7 +126,7 @@ static Status find_stem(Finder *f) {
     bool fitted = true, arrived = false;
     for (size_t i = 0; i < count && fitted && !arrived; i++) {
         u32 state = initial[i].index;
-        Visit visit = {state, 0, NONE, !q->goal[state] && (!q->after || q->after[state])};
+        Visit visit = {state, 0, NONE, !is_goal(q, state) && (!q->after || q->after[state])};
         fitted = enqueue(f, visit);
         arrived = to_trouble(f, visit) == ARRIVE;
     }
@@ -153,21 +155,24 @@ static Verdict to_home(Finder *f, Visit visit) {
 /* Fair cycles */
 
 /* Whether a state lacks a weakly fair action that all of the cycle so far enables. */
-static bool disables_wanted(const Finder *f, u32 state) {
+static bool disables_wanted(Finder *f, u32 state) {
     size_t enabled = 0;
-    u32 previous = NONE;
     FOR_EDGES(edge, f->graph, state) {
-        enabled +=
-            edge->step != previous && f->question->fairness[edge->step] == WEAK && f->duties.at[edge->step] == WANTED;
-        previous = edge->step;
+        u32 leader = leader_of(f->question, edge->step);
+        enabled += !f->noticed.at[leader] && f->question->fairness[leader] == WEAK && f->duties.at[leader] == WANTED;
+        f->noticed.at[leader] = true;
     }
+    FOR_EDGES(edge, f->graph, state)
+        f->noticed.at[leader_of(f->question, edge->step)] = false;
     return enabled < f->weak_wanted;
 }
 
 static Verdict to_duty(Finder *f, Visit visit) {
     if (!in_component(f, visit.state))
         return AVOID;
-    bool helps = f->duties.at[visit.step] == WANTED || (!f->seen.at[visit.state] && disables_wanted(f, visit.state));
+    bool helps = f->duties.at[leader_of(f->question, visit.step)] == WANTED ||
+                 sets_met(f->question, visit.state) & f->missing ||
+                 (!f->seen.at[visit.state] && disables_wanted(f, visit.state));
     return helps ? ARRIVE : PASS;
 }
 
@@ -178,13 +183,16 @@ static void note_duties(Finder *f, size_t from) {
     u8 *duties = f->duties.at;
     for (size_t i = from; i < path->len; i += 2) {
         if (i > 2 * (size_t)f->lasso->loop)
-            duties[path->at[i - 1]] = SATISFIED;
+            duties[leader_of(f->question, path->at[i - 1])] = SATISFIED;
+        f->missing &= ~sets_met(f->question, path->at[i]);
         for (size_t step = 0; step < f->graph->actions; step++)
             if (fairness[step] == WEAK && duties[step] == WANTED)
                 duties[step] = NOTHING_YET;
-        FOR_EDGES(edge, f->graph, path->at[i])
-            if (fairness[edge->step] != UNFAIR && duties[edge->step] == NOTHING_YET)
-                duties[edge->step] = WANTED;
+        FOR_EDGES(edge, f->graph, path->at[i]) {
+            u32 leader = leader_of(f->question, edge->step);
+            if (fairness[leader] != UNFAIR && duties[leader] == NOTHING_YET)
+                duties[leader] = WANTED;
+        }
         f->weak_wanted = f->strong_wanted = 0;
         for (size_t step = 0; step < f->graph->actions; step++) {
             if (fairness[step] == WEAK && duties[step] == NOTHING_YET)
@@ -197,11 +205,13 @@ static void note_duties(Finder *f, size_t from) {
 /* The way home may enable more strongly fair actions, but each action is satisfied only once. */
 static Status find_fair_cycle(Finder *f) {
     const Numbers *path = &f->lasso->path;
-    NEED(RESERVE(&f->core->budget, f->duties, f->graph->actions));
+    NEED(RESERVE(&f->core->budget, f->duties, f->graph->actions) &&
+         RESERVE(&f->core->budget, f->noticed, f->graph->actions));
+    f->missing = f->question->sets;
     for (size_t stem = path->len, noted = stem - 1;;) {
         note_duties(f, noted);
         noted = path->len + 1;
-        bool fair = !f->weak_wanted && !f->strong_wanted;
+        bool fair = !f->weak_wanted && !f->strong_wanted && !f->missing;
         if (fair && path->len > stem && last_state(f) == f->home)
             return OK;
         TRY(search(f, fair ? to_home : to_duty));
@@ -226,10 +236,11 @@ static Status find(Finder *f) {
 }
 
 Status lasso_find(Core *c, const Question *question, const Findings *findings, Lasso *lasso) {
-    Finder f = {.core = c, .graph = &c->graph, .question = question, .findings = findings, .lasso = lasso};
+    Finder f = {.core = c, .graph = question->graph, .question = question, .findings = findings, .lasso = lasso};
     Status status = find(&f);
     RELEASE(&c->budget, f.visits);
     RELEASE(&c->budget, f.seen);
     RELEASE(&c->budget, f.duties);
+    RELEASE(&c->budget, f.noticed);
     return status;
 }

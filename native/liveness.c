@@ -13,7 +13,7 @@ typedef struct {
     bool loops;
 } Frame;
 
-/* How one component treats one action. */
+/* How one component treats one action, or one fairness group. */
 typedef struct {
     u32 enabling, last; /* how many states enable it, and the last of them */
     bool taken;
@@ -49,9 +49,10 @@ static bool tally_usage(Splitter *s, const u32 *members, size_t count) {
     s->used.len = 0;
     for (size_t i = 0; i < count; i++)
         FOR_EDGES(edge, s->graph, members[i]) {
-            Usage *usage = &s->usage.at[edge->step];
+            u32 leader = leader_of(s->question, edge->step);
+            Usage *usage = &s->usage.at[leader];
             if (!usage->enabling)
-                s->used.at[s->used.len++] = edge->step;
+                s->used.at[s->used.len++] = leader;
             usage->enabling += !usage->enabling || usage->last != members[i];
             usage->last = members[i];
             bool within = edge->target != NONE && s->marks[edge->target] == s->marks[members[0]];
@@ -63,18 +64,21 @@ static bool tally_usage(Splitter *s, const u32 *members, size_t count) {
 
 static bool starves_strongly(const Splitter *s, u32 state) {
     FOR_EDGES(edge, s->graph, state)
-        if (s->question->fairness[edge->step] == STRONG && !s->usage.at[edge->step].taken)
+        if (s->question->fairness[edge->step] == STRONG && !s->usage.at[leader_of(s->question, edge->step)].taken)
             return true;
     return false;
 }
 
 static Status judge_cycles(Splitter *s, const u32 *members, size_t count) {
-    if (tally_usage(s, members, count)) {
+    u64 missing = s->question->sets;
+    for (size_t i = 0; i < count && missing; i++)
+        missing &= ~sets_met(s->question, members[i]);
+    if (!missing && tally_usage(s, members, count)) {
         conclude(s, REPEATS, members, count);
         return OK;
     }
-    bool hopeless = false, split = false;
-    for (size_t i = 0; i < s->used.len; i++) {
+    bool hopeless = missing, split = false;
+    for (size_t i = 0; i < s->used.len && !missing; i++) {
         const Usage *usage = &s->usage.at[s->used.at[i]];
         u8 fairness = usage->taken ? UNFAIR : s->question->fairness[s->used.at[i]];
         hopeless |= fairness != UNFAIR && usage->enabling == count;
@@ -169,8 +173,8 @@ static Status decide(Splitter *s) {
     s->marks = f->component.at;
     s->longest = f->longest.at;
     for (size_t i = 0; i < states; i++)
-        s->marks[i] = q->goal[i] ? NONE : UNSEEN;
-    for (u32 i = (u32)(q->after ? states : initial_count(s->core)); i-- > 0;)
+        s->marks[i] = is_goal(q, i) ? NONE : UNSEEN;
+    for (u32 i = (u32)(q->after ? states : s->graph->initial); i-- > 0;)
         if (!q->after || q->after[i])
             TRY(split_from(s, i));
     s->longest = NULL;
@@ -190,7 +194,7 @@ static Status decide(Splitter *s) {
 }
 
 Status liveness_decide(Core *c, const Question *question, Findings *findings) {
-    Splitter s = {.core = c, .graph = &c->graph, .question = question, .findings = findings};
+    Splitter s = {.core = c, .graph = question->graph, .question = question, .findings = findings};
     Status status = decide(&s);
     RELEASE(&c->budget, s.frames);
     RELEASE(&c->budget, s.open);

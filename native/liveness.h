@@ -1,4 +1,4 @@
-/* Whether a goal always follows, and if not, a path that shows it. */
+/* Whether a graph has a fair path that never reaches a goal, and if so, one such path. */
 #pragma once
 
 #include "graph.h"
@@ -6,10 +6,20 @@
 enum { UNFAIR, WEAK, STRONG };
 
 typedef struct {
-    const u8 *goal, *after;       /* for each state; no `after` is level 0 */
+    Graph *graph;
+    const u8 *goal, *after;       /* for each state; with no `goal` none is, and no `after` is the initial ones */
     const u8 *fairness, *counted; /* for each action; no `counted` is no bound */
     u64 within;
+    const u32 *leaders; /* for each action, the one that stands for its fairness group; NULL if there are none */
+    const u64 *accepts; /* for each phase of a product, its acceptance sets; a bad cycle meets all of `sets` */
+    u64 sets;
 } Question;
+
+static inline bool is_goal(const Question *q, size_t state) { return q->goal && q->goal[state]; }
+static inline u32 leader_of(const Question *q, u32 step) { return q->leaders ? q->leaders[step] : step; }
+static inline u64 sets_met(const Question *q, size_t state) {
+    return q->sets ? q->accepts[q->graph->phase.at[state]] : 0;
+}
 
 typedef enum { HOLDS, ENDS, LOOPS, REPEATS, LATE } Why;
 

@@ -53,6 +53,7 @@ static Status judge_single(Core *c, Family family, u32 index) {
 static void commit(Core *c, const Tally *tally) {
     c->transitions += tally->transitions;
     c->end_states += tally->end_states;
+    c->cut += tally->cut;
     for (size_t i = 0; i < MIN(tally->fired.cap, c->forest.steps.len); i++)
         if (tally->fired.at[i])
             c->forest.steps.at[i].fired = true;
@@ -77,15 +78,21 @@ static void check_lanes(Worker *w, void *context) {
     (void)context;
     lanes_load(w);
     judge_lanes(w, STATE_TESTS, all_lanes(w));
+    LaneSet within = lanes_within(w);
+    w->tally.cut += count_bits(all_lanes(w) & ~within & ~w->missed);
 }
 
 static Status check_single(Core *c, u32 index, void *context) {
     (void)context;
+    bool within;
+    TRY(single_within(c, &within));
+    NEED(worker_fit(c, 0));
+    c->workers[0]->tally.cut += !within;
     return judge_single(c, STATE_TESTS, index);
 }
 
 Status search_check(Core *c) {
-    if (!c->forest.family[STATE_TESTS].len)
+    if (!c->forest.family[STATE_TESTS].len && !c->forest.family[CONSTRAINTS].len)
         return OK;
     return sweep_level(c, &(Job){check_lanes, check_single, NULL, true});
 }

@@ -95,10 +95,28 @@ static inline Status try_action(Core *c, u32 step, u8 *marks) {
     return add_moves(c, step, outcome_code(outcome), outcome->branches, outcome->length, marks);
 }
 
+Status single_within(Core *c, bool *within) {
+    const Numbers *constraints = &c->forest.family[CONSTRAINTS];
+    *within = true;
+    for (size_t i = 0; i < constraints->len && *within; i++)
+        TRY(single_holds(c, constraints->at[i], &c->now, NULL, within));
+    return OK;
+}
+
+Status single_step(Core *c, u32 step) {
+    u8 marks = 0;
+    c->moves.len = c->move_code.len = 0;
+    return try_action(c, step, &marks);
+}
+
 Status single_moves(Core *c, bool *is_end) {
     const Numbers *eager = &c->forest.family[EAGER_ACTIONS], *idle = &c->forest.family[IDLE_ACTIONS];
     u8 marks = 0;
+    bool within;
     c->moves.len = c->move_code.len = 0;
+    TRY(single_within(c, &within));
+    if (!within)
+        return *is_end = false, OK;
     /* Any miss may add actions of either family. */
     size_t eager_done = 0, idle_done = 0;
     while (eager_done < eager->len || (idle_done < idle->len && !(marks & BUSY)))

@@ -18,3 +18,9 @@ void single_apply(Core *, const Move *);
 
 /* Replace a state with its representative. */
 Status single_canonical(Core *, State *);
+
+/* Whether `now` meets every constraint. One that does not has no moves, and is no end state. */
+Status single_within(Core *, bool *within);
+
+/* Fill `moves` with the branches of one action in `now`. */
+Status single_step(Core *, u32 step);

@@ -71,13 +71,24 @@ static void take_family(Worker *w, Family family, LaneSet lanes, Marks *marks) {
     FOR_WIDTH(w->width, take_leaves, w, marks);
 }
 
+LaneSet lanes_within(Worker *w) {
+    LaneSet within = all_lanes(w);
+    if (w->core->forest.family[CONSTRAINTS].len) {
+        lanes_walk_family(w, CONSTRAINTS, within);
+        for (size_t i = 0; i < w->leaves.len; i++)
+            within &= ~w->leaves.at[i].lanes;
+    }
+    return within;
+}
+
 void lanes_expand(Worker *w) {
     Marks marks = {0};
     w->successors.len = w->runs.len = w->raised = 0;
     lanes_load(w);
-    take_family(w, EAGER_ACTIONS, all_lanes(w), &marks);
-    take_family(w, IDLE_ACTIONS, all_lanes(w) & ~marks.busy & ~w->missed, &marks);
-    w->ends = all_lanes(w) & ~marks.live & ~w->missed;
+    LaneSet within = lanes_within(w);
+    take_family(w, EAGER_ACTIONS, within & ~w->missed, &marks);
+    take_family(w, IDLE_ACTIONS, within & ~marks.busy & ~w->missed, &marks);
+    w->ends = within & ~marks.live & ~w->missed;
     w->raised &= ~w->missed;
 }
 

@@ -3,6 +3,9 @@
 
 #include "lanes.h"
 
+/* Those of the loaded lanes that meet every constraint. */
+LaneSet lanes_within(Worker *);
+
 /* Load the lanes, fill `successors`, `runs`, `ends` and `raised`, and note the actions that fired. */
 void lanes_expand(Worker *);
 

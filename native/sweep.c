@@ -113,7 +113,7 @@ static Status serve_all(Core *c, const Job *job, size_t threads) {
 
 static void reset(Worker *w) {
     Tally *tally = &w->tally;
-    w->deferred.len = w->recent.len = tally->transitions = tally->end_states = 0;
+    w->deferred.len = w->recent.len = tally->transitions = tally->end_states = tally->cut = 0;
     w->share = (Claim){0};
     tally->parent.found = false;
     for (size_t i = 0; i < tally->fired.cap; i++)

@@ -313,7 +313,11 @@ bool forest_record(Forest *f, u32 number, const Lesson *lesson, const u32 *now, 
 
 bool forest_add_step(Forest *f, Kind kind, unsigned flags, int32_t group) {
     static const Family families[] = {EAGER_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS};
-    Step step = {.root = UNKNOWN, .kind = kind, .family = flags & IDLE ? IDLE_ACTIONS : families[kind], .group = group};
+    Step step = {.root = UNKNOWN, .kind = kind, .group = group};
+    step.family = flags & ASKED      ? LABELS
+                  : flags & LIMITING ? CONSTRAINTS
+                  : flags & IDLE     ? IDLE_ACTIONS
+                                     : families[kind];
     step.marks = (flags ? 0 : BUSY) | (flags & OPTIONAL ? 0 : LIVE);
     Numbers *family = &f->family[step.family];
     if (!(f->outcomes.len || PUSH(f->budget, f->outcomes, NULL)) || !RESERVE(f->budget, f->steps, f->steps.len + 1) ||

@@ -5,11 +5,11 @@
 #include "map.h"
 
 typedef enum { ACTION, STATE, END, EDGE, LABEL } Kind;
-enum { OPTIONAL = 1, IDLE = 2 };
+enum { OPTIONAL = 1, IDLE = 2, ASKED = 4 /* evaluated only on demand */, LIMITING = 8 /* a constraint */ };
 enum { RAISED = 0 };
 
 /* Steps that are evaluated together. */
-typedef enum { EAGER_ACTIONS, IDLE_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS, FAMILIES } Family;
+typedef enum { EAGER_ACTIONS, IDLE_ACTIONS, STATE_TESTS, END_TESTS, EDGE_TESTS, LABELS, CONSTRAINTS, FAMILIES } Family;
 
 /* What an enabled action says of its state. */
 enum { BUSY = 1 /* idle actions wait */, LIVE = 2 /* not an end state */ };

@@ -20,7 +20,18 @@ COUNTS = [
     ("lamport_mutex_channels::ConstantChannels", {"n": 3, "max_clock": 2}, 511),
     ("lamport_mutex_channels::ListedChannels", {"n": 3, "max_clock": 2}, 511),
     ("token_ring::TokenRing", {"n": 4, "m": 4}, 256),
+    ("temporal::AlternatingBit", {"room": 2}, 240),
+    ("temporal::Broadcast", {"n": 3, "t": 0, "f": 0}, 112),
+    ("temporal::CoffeeCan", {"beans": 20}, 230),
+    ("temporal::Grouped", {"n": 2}, 6_876),
+    ("temporal::RefinesWithTwo", {}, 6_876),
+    ("temporal::TokenRing", {"n": 4, "m": 4}, 256),
 ]
+
+
+@pytest.fixture(autouse=True)
+def ports_import_each_other(monkeypatch):
+    monkeypatch.syspath_prepend(PORTS)
 
 
 def port(name):

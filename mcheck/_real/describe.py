@@ -9,7 +9,8 @@ import math
 import re
 from collections import deque
 from collections.abc import Container, Iterator
-from types import SimpleNamespace
+from contextlib import suppress
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from mcheck._results.data import Data, MapData, Name, ObjectData, SetData, TupleData, show
@@ -26,6 +27,7 @@ from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._values.codec import Codec, Uncapturable, is_constant
 from mcheck._values.freeze import Freezer, is_captured
 from mcheck._values.recent import Recent, is_large
+from mcheck._values.recipes import recipe_for
 from mcheck._values.terms import order_key
 
 CONSTANT = Name("<constant>")
@@ -160,15 +162,23 @@ class Describer:
             return SetData(map(self.value, sorted(obj, key=self._order)))
         if isinstance(getattr(obj, "__qualname__", None), str):
             return Name(obj.__qualname__)
-        if kind.__module__ == "builtins" and kind.__name__.endswith("iterator"):
-            return Name("<iterator>")  # one that has ended comes back as another kind
-        opaque = kind is Identity or is_constant(obj) or isinstance(obj, str | int | float | bytes)
-        if opaque or (is_standard(kind) and kind is not SimpleNamespace) or not self.codec.info(kind).base:
-            return Name(
-                repr(obj)
-                if isinstance(obj, str | bytes)
-                else _ADDRESS.sub("", repr(obj).replace(str(id(obj)), ""))
-            )
+        if kind is Identity or is_constant(obj) or isinstance(obj, str | int | float | bytes):
+            return self._by_repr(obj)
+        if (is_standard(kind) and kind is not SimpleNamespace) or not self.codec.info(kind).base:
+            return self._opaque(obj)
+        return self._attributes(obj, kind)
+
+    def _by_repr(self, obj: object) -> Data:
+        text = repr(obj)
+        return Name(
+            text if isinstance(obj, str | bytes) else _ADDRESS.sub("", text.replace(str(id(obj)), ""))
+        )
+
+    def _opaque(self, obj: Any) -> Data:
+        """An object whose attributes would mean little to a reader."""
+        return self._by_repr(obj)
+
+    def _attributes(self, obj: Any, kind: type) -> Data:
         held = {name: value for name, value in fields(obj).items() if not name.startswith("__pydantic")}
         if (info := self.codec.info(kind)).frozen:
             held = {name: value for name, value in held.items() if name not in info.cached}
@@ -183,3 +193,21 @@ class Describer:
             return order_key(Freezer(self.codec).freeze(member))
         except Uncapturable:
             return (6, show(self.value(member)))
+
+
+class Inspector(Describer):
+    """Describes values to compare them. A `repr` may show an order that is no part of a state."""
+
+    def _opaque(self, obj: Any) -> Data:
+        kind = type(obj)
+        if kind is MappingProxyType:
+            return self.value(dict(obj))
+        if kind.__name__.endswith("iterator"):
+            return Name("<iterator>")  # one that has ended comes back as another kind
+        info = self.codec.info(kind)
+        if info.base:
+            return self._attributes(obj, kind)
+        with suppress(Uncapturable):
+            if not info.frozen and (recipe := recipe_for(obj)):
+                return self._object(kind.__name__, {"contents": recipe[1:]})
+        return self._by_repr(obj) if info.frozen else Name(kind.__name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 from types import CodeType
@@ -15,7 +15,8 @@ from mcheck._real.runs import ValueRun
 from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.places import code_of
-from mcheck._spec.decorators import MAX_INSTANCES
+from mcheck._spec.decorators import MAX_INSTANCES, Fairness
+from mcheck._spec.formulas import Formula
 from mcheck._spec.kinds import Kind
 from mcheck._spec.rules import Rule
 from mcheck._values.freeze import immutable_term
@@ -29,6 +30,12 @@ class RuleInstance:
 
     def __init__(self, rule: Rule, terms: tuple[Term, ...], values: tuple[Any, ...]) -> None:
         self.rule, self.terms, self.values = rule, terms, values
+
+    @property
+    def condition(self) -> object:
+        """What a fair step's fairness is owed to: its group, or else this instance alone."""
+        fair = self.rule.declared.fair
+        return fair if isinstance(fair, Fairness) else self
 
     def error(self, fact: str, line: tuple[str, int] | None = None) -> ModelError:
         return model_error(self.rule.title, self.rule.function, fact, line)
@@ -64,6 +71,10 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         raise raised(error, "A property has to give an answer in every state.")
     if type(answer) in (bool, getattr(sys.modules.get("numpy"), "bool_", bool)):
         return bool(answer)
+    if rule.kind in (Kind.ATOM, Kind.STEP_ATOM) and (answer is not None or not may_assert(rule)):
+        if not (callable(answer) or isinstance(answer, Iterator | Formula)):
+            return bool(answer)
+        raise Refusal(f"returns a {type(answer).__name__}, not a truth. Is a call, any() or all() missing?")
     if answer is not None:
         raise Refusal(
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."

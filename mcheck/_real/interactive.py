@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mcheck._real.cursor import Cursor, Outcome
 from mcheck._real.model import Model
-from mcheck._real.monitor import Obligations, PropertyMonitor
+from mcheck._real.monitor import Obligations, PropertyMonitor, monitor_for
 from mcheck._real.routes import Move
 from mcheck._real.traces import trace_of
 from mcheck._real.violations import blank_properties, violation
@@ -45,7 +45,7 @@ class InteractiveSession:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.starts = list(islice(model.starts(), MOST_OFFERS))
-        self._monitors = [PropertyMonitor(model, name) for name in blank_properties(model.catalogue)]
+        self._monitors = [monitor_for(model, name) for name in blank_properties(model.catalogue)]
         self._offers: dict[tuple[int, ...], list[Outcome]] = {}  # by path
 
     def walk(self, path: Sequence[int]) -> tuple[PropertyResult, list[Stop]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
@@ -80,6 +80,10 @@ class Model:
             raise
         return stepper
 
+    def first_objects(self) -> Stepper:
+        """Fresh objects in the first initial state."""
+        return self.after(Route(next(self.starts())))
+
     def rules(self, kind: Kind, name: str | None = None) -> list[Rule]:
         return [rule for rule in self.catalogue.rules if rule.kind is kind and name in (None, rule.name)]
 
@@ -139,14 +143,19 @@ def as_written(cls: type, params: Mapping[str, Any], constants: Mapping[int, str
     all_params(cls, params)
     with Executor() as executor:
         executor.codec.outside.update(constants)
-        executor.outside.adopt(cls, *params.values())
-        runs = branches(lambda script: ValueRun("init", script, executor.codec))
-        first = next(filter(None, (_construct(executor, run, cls, params) for run in runs)), None)
-        if first is None:
-            raise init_error(cls, NO_INITIAL_STATE)
-        catalogue = Catalogue(cls, first.world, every=True)
-        executor.outside.note_state(first.world.hosts.values())
-        executor.outside.adopt(
-            *{type(host): None for host in first.world.hosts.values()}, *catalogue.functions()
-        )
-        yield Model(executor, cls, params, first, catalogue)
+        yield model_of(executor, cls, params)
+
+
+def model_of(
+    executor: Executor, cls: type, params: Mapping[str, Any], only: Collection[str] | None = None
+) -> Model:
+    """`only` names the properties that it has, if not all."""
+    executor.outside.adopt(cls, *params.values())
+    runs = branches(lambda script: ValueRun("init", script, executor.codec))
+    first = next(filter(None, (_construct(executor, run, cls, params) for run in runs)), None)
+    if first is None:
+        raise init_error(cls, NO_INITIAL_STATE)
+    catalogue = Catalogue(cls, first.world, only, every=True)
+    executor.outside.note_state(first.world.hosts.values())
+    executor.outside.adopt(*{type(host): None for host in first.world.hosts.values()}, *catalogue.functions())
+    return Model(executor, cls, params, first, catalogue)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from mcheck._real.cursor import Cursor
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model
 from mcheck._real.routes import Move, Route
+from mcheck._real.temporal import refinement
+from mcheck._real.temporal.abstraction import Abstraction
+from mcheck._real.temporal.fairness import unfair_to
+from mcheck._real.temporal.words import Word
 from mcheck._real.traces import Enabled
 from mcheck._real.violations import Breach, blank_properties
 from mcheck._results.result import PropertyResult
 from mcheck._spec.kinds import Kind, When
+from mcheck._values.terms import Term
 
 _MOST_LOOKED_AROUND = 50  # steps of a route
 
@@ -25,6 +30,7 @@ class Obligation(NamedTuple):
 
 
 Obligations: TypeAlias = tuple[Obligation | None, ...]  # one for each instance
+Ending: TypeAlias = Literal["", "ends", "loops"]
 
 
 class PropertyMonitor:
@@ -53,7 +59,7 @@ class PropertyMonitor:
         return self._goals
 
     def look(self, cursor: Cursor, obligations: Obligations = ()) -> tuple[Obligations, Breach | None]:
-        """What is owed at the cursor, and how the property fails there. A @sometimes does if it is true."""
+        """The open obligations of an @eventually, and any breach. For @sometimes that means it is reached."""
         route = cursor.route
         if route.raises:
             is_ours = self.name == "no_exceptions"
@@ -108,23 +114,108 @@ class PropertyMonitor:
                     )
         return None
 
+    def look_at_last(self, cursor: Cursor) -> Breach | None:
+        """How the property fails on the route so far, if no state or step of it was to blame by itself."""
+        return None
+
     def _counts(self, move: Move) -> bool:
         return self.blank.within is not None and self.blank.counting in (None, move.instance.rule.name)
 
 
-def _is_fair(cursor: Cursor, loop: int) -> bool:
-    """Whether the loop passes over no strong step that it enables, and no weak one that it never disables."""
-    taken = {move.instance for move in cursor.route.moves[loop:]}
-    weak: list[RuleInstance] | None = None  # those that have been enabled in each state so far
-    strong = False
-    for _ in cursor.retrace(loop):
-        others = [step for step in cursor.actions() if step not in taken]
-        candidates = [step for step in others if step.rule.declared.fair == "weak"]
-        weak = [step for step in candidates if (weak is None or step in weak) and cursor.is_enabled(step)]
-        strong = strong or any(
-            cursor.is_enabled(step) for step in others if step.rule.declared.fair == "strong"
+class PathMonitor(PropertyMonitor):
+    """Judges a property on a whole route, where that ends or closes a loop."""
+
+    def breach(self, route: Route, why: Ending) -> Breach | None:
+        """How it fails on a route that is known to end so."""
+        raise NotImplementedError
+
+    def look_at_end(self, cursor: Cursor, obligations: Obligations) -> Breach | None:
+        if cursor.route.raises or not (breach := self.breach(cursor.route, "ends")):
+            return None
+        return None if cursor.required_step() else breach
+
+    def look_at_loop(self, cursor: Cursor, loop: int, obligations: Obligations) -> Breach | None:
+        breach = self.breach(cursor.route.copy(loop), "loops")
+        return breach if breach and _is_fair(cursor, loop) else None
+
+
+class FormulaMonitor(PathMonitor):
+    """Evaluates a formula on the route itself."""
+
+    def breach(self, route: Route, why: Ending) -> Breach | None:
+        """With no `why`, it has to fail whatever follows the route."""
+        claim = self.model.catalogue.claim(self.name)
+        fault = Word(self.model, claim, route, why == "ends").fault(claim)
+        if fault is None:
+            return None
+        ending = {"ends": "; nothing more has to happen", "loops": "", "": ", whatever happens next"}[why]
+        first, newline, rest = fault.text.partition("\n")
+        message = first + ending + newline + rest
+        return Breach(route.copy(route.loop, fault.state), None, why, message, fault.claim.bound)
+
+    def look_at_last(self, cursor: Cursor) -> Breach | None:
+        return None if cursor.route.raises else self.breach(cursor.route, "")
+
+
+class RefinementMonitor(PathMonitor):
+    """Each host that has the mapping has to refine the abstract protocol."""
+
+    def __init__(self, model: Model, name: str, abstractions: list[Abstraction] | None = None) -> None:
+        super().__init__(model, name)
+        self.abstractions = abstractions or [Abstraction(model.executor, rule) for rule in self._rules]
+
+    def breach(self, route: Route, why: Ending) -> Breach | None:
+        """With no `why`, the route's last step is judged, or else its start."""
+        for abstraction in self.abstractions:
+            images = refinement.images_along(self.model, abstraction, route)
+            if why == "loops":
+                message = refinement.bad_loop(abstraction, images[route.loop :])
+            elif why == "ends":
+                message = refinement.bad_end(abstraction, images[-1])
+            else:
+                message = self._bad_arrival(abstraction, route, images[-2:])
+            if message:
+                return Breach(route.copy(route.loop), None, why, message)
+        return None
+
+    def _bad_arrival(self, abstraction: Abstraction, route: Route, images: list[Term]) -> str | None:
+        if not route.moves:
+            return refinement.bad_start(abstraction, images[-1])
+        return refinement.bad_step(
+            abstraction, images[0], images[1], self.model.label(route.moves[-1].instance)
         )
-    return not (weak or strong)
+
+    def look(self, cursor: Cursor, obligations: Obligations = ()) -> tuple[Obligations, Breach | None]:
+        route = cursor.route
+        for abstraction in () if route.raises else self.abstractions:
+            sides = [*([cursor.objects_before()] if route.moves else []), cursor.objects]
+            images = [abstraction.state(side.image(abstraction.rule)) for side in sides]
+            if message := self._bad_arrival(abstraction, route, images):
+                return (), Breach(route.copy(), None, "", message)
+        return (), None
+
+
+def monitor_for(model: Model, name: str) -> PropertyMonitor:
+    rule = model.catalogue.properties.get(name)
+    kinds = {Kind.FORMULA: FormulaMonitor, Kind.REFINES: RefinementMonitor}
+    return (kinds.get(rule.kind, PropertyMonitor) if rule else PropertyMonitor)(model, name)
+
+
+def _is_fair(cursor: Cursor, loop: int) -> bool:
+    taken = [move.instance for move in cursor.route.moves[loop:]]
+    served = {step.condition for step in taken}
+    enabled: list[list[RuleInstance]] = []
+    for _ in cursor.retrace(loop):
+        # Each trial may cost a run of the route, so a weak condition is dropped once it has been disabled.
+        lasting = {step.condition for step in enabled[-1]} if enabled else None
+        doubtful = [
+            step
+            for step in cursor.actions()
+            if step.rule.declared.fair and step.condition not in served
+            if step.rule.declared.strength == "strong" or lasting is None or step.condition in lasting
+        ]
+        enabled.append(list(filter(cursor.is_enabled, doubtful)))
+    return not unfair_to(enabled, taken)
 
 
 def enabled_along(model: Model, route: Route) -> Enabled:

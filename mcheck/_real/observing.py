@@ -15,6 +15,7 @@ from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 from mcheck._real.building import init_error
+from mcheck._real.describe import Inspector
 from mcheck._real.hashing import steady_hashes
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model, as_written
@@ -110,7 +111,7 @@ class Observer:
 
     def _shown(self, stepper: Stepper) -> Shown:
         shown, error = self._model.executor.execute(
-            ValueRun("property", (), self._codec), stepper.describer.state
+            ValueRun("property", (), self._codec), Inspector(self._codec, stepper.world).state
         )
         if error:
             raise error

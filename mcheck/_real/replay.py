@@ -12,7 +12,7 @@ from mcheck._real.cursor import Cursor
 from mcheck._real.hashing import steady_hashes
 from mcheck._real.matching import compatible, could_be_reordered, differences, named
 from mcheck._real.model import Model, as_written
-from mcheck._real.monitor import Obligations, PropertyMonitor, enabled_along
+from mcheck._real.monitor import Obligations, PropertyMonitor, enabled_along, monitor_for
 from mcheck._real.parting import first_difference, why_not_taken, why_not_violated
 from mcheck._real.routes import Route
 from mcheck._real.stepper import Stepper
@@ -139,14 +139,14 @@ class _Follower:
                 f"{model.cls.__name__} has no property named {name!r} that a trace can violate, so "
                 f"this one would prove nothing. Its properties are: {', '.join([*known, *BUILT_IN])}."
             )
-        self.monitor = PropertyMonitor(model, name)
+        self.monitor = monitor_for(model, name)
         self.furthest = Route(next(model.starts()))  # of the routes on which the violation does not recur
         self.started = False
         self._obligations: Obligations = ()  # at the end of `furthest`
         self._saved_states = self.saved.states()
         self._breach: Breach | None = None
         self._late: Breach | None = None  # a missed bound, kept while the rest of the trace may yet say more
-        self._may_stutter = self.monitor.blank.kind is not Kind.EVENTUALLY
+        self._may_stutter = not self.monitor.blank.kind.is_about_paths
         self._seen: set[Hashable] = set()
 
     def search(self) -> Breach | None:
@@ -218,7 +218,9 @@ class _Follower:
             if moved:
                 return
             cursor.go_back(depth)
-        self._breach = self._breach or monitor.look_at_end(cursor, obligations)
+        self._breach = (
+            self._breach or monitor.look_at_end(cursor, obligations) or monitor.look_at_last(cursor)
+        )
         route = cursor.route
         if not self.started or (route.raises, depth) > (self.furthest.raises, len(self.furthest.moves)):
             self.furthest, self._obligations, self.started = route.copy(loop), obligations, True

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model, as_written
-from mcheck._real.routes import Move, Route
+from mcheck._real.routes import Move
 from mcheck._real.runs import RecordingRun
 from mcheck._real.stepper import Stepper
 from mcheck._real.traces import TraceBuilder
@@ -28,7 +28,7 @@ class Ran(NamedTuple, Generic[P]):
 
 
 def run(protocol: type[P], schedule: Iterable[Any], params: Mapping[str, Any]) -> Ran[P]:
-    with as_written(protocol, params) as model, model.after(Route(next(model.starts()))) as stepper:
+    with as_written(protocol, params) as model, model.first_objects() as stepper:
         walk = _Walk(model, stepper)
         for number, entry in enumerate(list(schedule), 1):
             walk.take(number, entry)

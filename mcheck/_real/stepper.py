@@ -131,8 +131,17 @@ class Stepper:
         line = raising_line(error.__traceback__) if error else None
         return Failure(str(error or ""), source_at(line) or source_of(instance.rule.function))
 
+    def image(self, rule: Rule) -> Term:
+        """What a refinement's mapping gives here."""
+        instance = RuleInstance(rule, (), ())
+        answer, error = self._look(lambda world: rule.function(world.hosts[rule.host]), instance)  # type: ignore[misc]
+        with _blamed_on(instance):
+            if error:
+                raise raised(error, "A mapping has to give an answer in every state.")
+        return Freezer(self.executor.codec).freeze(answer)
+
     def dissect(self, instance: RuleInstance, state: int) -> Explanation | None:
-        """The parts of a property that fail, once `judge` has found that it does. This is that `state`."""
+        """Explain which subexpressions failed. Call it after `judge`; `state` is the index in the trace."""
         rule = instance.rule
 
         def call(function: Callable[..., Any]) -> tuple[Any, BaseException | None]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mcheck._real.describe import source_at, source_of
 from mcheck._real.instances import RuleInstance
@@ -23,12 +23,15 @@ class Breach(NamedTuple):
     """A route on which one instance of a property fails. For no_exceptions that is the step itself.
 
     `why` is empty for a safety property. An @eventually stays false while the route "ends", "loops" fairly,
-    or "repeats" a step that counts towards its bound, or it is "late".
+    or "repeats" a step that counts towards its bound, or it is "late". A formula or a refinement has a
+    `message` in place of an instance, and `args` are the values of a formula's quantifiers.
     """
 
     route: Route
-    failing: RuleInstance
-    why: str = ""
+    failing: RuleInstance | None
+    why: Literal["", "ends", "loops", "repeats", "late"] = ""
+    message: str = ""
+    args: Mapping[str, Any] = {}
 
 
 def blank_properties(catalogue: Catalogue) -> dict[str, PropertyResult]:
@@ -50,12 +53,16 @@ def blank_properties(catalogue: Catalogue) -> dict[str, PropertyResult]:
 
 def violation(model: Model, blank: PropertyResult, breach: Breach, enabled: Enabled = ()) -> PropertyResult:
     """The result, with its trace and its explanation. `blank` is the property while it was undecided."""
-    route, failing, rule = breach.route, breach.failing, breach.failing.rule
+    route, failing = breach.route, breach.failing
     trace, error = trace_of(model, route, enabled)
     found = replace(blank, verdict="violated", trace=trace)
     if error:
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
         return replace(found, message=message, source=source_at(raising_line(error.__traceback__)))
+    if failing is None:
+        args = {name: model.describer.value(value) for name, value in breach.args.items()}
+        return _with_starved(model, replace(found, message=breach.message, args=args), breach, enabled)
+    rule = failing.rule
     last = len(route.moves) - (breach.why == "late")  # a step that comes too late may reach the goal
     earlier = model.after(route, last - 1) if rule.kind.when is When.EDGE else nullcontext()
     with model.after(route, last) as now, earlier as before:
@@ -82,7 +89,7 @@ def passed_over(enabled: Enabled, taken: Iterable[RuleInstance]) -> dict[RuleIns
 def _with_liveness_reasons(
     model: Model, found: PropertyResult, breach: Breach, enabled: Enabled
 ) -> PropertyResult:
-    steps, route = f"{found.counting} step" if found.counting else "step", breach.route
+    steps = f"{found.counting} step" if found.counting else "step"
     message = {
         "ends": "nothing more has to happen, and it is still false",
         "loops": "the system can loop for ever while it stays false",
@@ -91,15 +98,20 @@ def _with_liveness_reasons(
     }[breach.why]
     if breach.why == "late":
         return replace(found, message=message, within=None)  # reports would call its worst case unbounded
+    return _with_starved(model, replace(found, message=message), breach, enabled)
+
+
+def _with_starved(model: Model, found: PropertyResult, breach: Breach, enabled: Enabled) -> PropertyResult:
+    route = breach.route
     if route.loop is None:
-        return replace(found, message=message)
+        return found
     passed = passed_over(enabled[route.loop :], [move.instance for move in route.moves[route.loop :]])
     required = sorted((step for step in passed if not step.rule.declared.optional), key=model.order)
     starved = {step: passed[step] for step in required}
     hint = _hint(starved) if breach.why == "loops" else ""
     if breach.why == "repeats" and starved:
         hint = "within= bounds every path, fair or not. Use counting= on a tick, or drop the bound."
-    return replace(found, message=message, starved=list(map(model.label, starved)), hint=hint)
+    return replace(found, starved=list(map(model.label, starved)), hint=hint)
 
 
 def _hint(starved: dict[RuleInstance, bool]) -> str:
@@ -107,7 +119,7 @@ def _hint(starved: dict[RuleInstance, bool]) -> str:
         step: always for step, always in starved.items() if step.rule.declared.domains or not step.rule.shown
     }
     for step in sorted(marked, key=lambda step: not marked[step]):
-        if not step.rule.process:
+        if not step.rule.process and step.rule.declared.strength != "strong":
             fair = "weak" if marked[step] else "strong"
             return f'if the real system never passes over {step.rule.name} for ever, give it fair="{fair}".'
     return ""

@@ -189,6 +189,7 @@ class Result:
     schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
     fired: list[str] = field(default_factory=list)
     profile: list[Cost] = field(default_factory=list)  # the dearest first, if asked for
+    cut: int = 0  # states that failed a constraint, and so were checked but not counted or expanded
     executions: int | None = None  # of a scenario
     preemptions: int | None = None  # the bound within which a scenario was searched, if it has one
 

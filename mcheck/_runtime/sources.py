@@ -57,10 +57,10 @@ def _span(node: ast.Lambda) -> tuple[tuple[int, int], tuple[int, int]]:
     return (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
 
 
-def definition_of(code: CodeType) -> Found | None:
+def definition_of(code: CodeType, rewritten: bool = False) -> Found | None:
     """The `def` or `lambda` of some code. Lambdas on one line are told apart by their columns."""
     source = read_source(code)
-    if source is None or source.siblings(code) is None:
+    if source is None or (not rewritten and source.siblings(code) is None):
         return None
     candidates = _index(source.text).get((code.co_name, code.co_firstlineno), [])
     if len(candidates) < 2:

@@ -8,6 +8,7 @@ from typing import Any
 
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.places import place_of
+from mcheck._spec.claims import Claim, Lowering
 from mcheck._spec.decorators import declarations
 from mcheck._spec.kinds import Kind
 from mcheck._spec.network import Network
@@ -34,7 +35,9 @@ class Catalogue:
         for rule in rules:
             if rule.kind.is_property and declared.setdefault(rule.name, rule).title != rule.title:
                 first = declared[rule.name]
-                if first.declared is not rule.declared:
+                if first.declared is not rule.declared and (
+                    rule.kind is not Kind.FORMULA or first.declared != rule.declared
+                ):
                     raise ModelError(
                         f"{rule.title} ({place_of(rule.function)}) has the same name as {first.title}, and "
                         "results name properties. Rename one."
@@ -56,11 +59,22 @@ class Catalogue:
         if only is not None:
             wanted = list(only)
         self.properties = {name: rule for name, rule in declared.items() if name in wanted}
-        self.rules = [rule for rule in rules if rule.kind in (Kind.ACTION, Kind.BOUND) or rule.name in wanted]
+        needed = (Kind.ACTION, Kind.BOUND, Kind.CONSTRAINT)
+        rules_kept = [rule for rule in rules if rule.kind in needed or rule.name in wanted]
+        self.rules = [rule for rule in rules_kept if rule.kind is not Kind.FORMULA]
+        self.formulas: dict[str, list[Lowering]] = {}  # one for each host that has the formula
+        for rule in rules_kept:
+            if rule.kind is Kind.FORMULA:
+                self.formulas.setdefault(rule.name, []).append(lowering := Lowering(rule, world))
+                self.rules += lowering.rules
         self.has_processes = any(rule.process for rule in rules)
         self.can_deadlock = "no_deadlock" in self.violates or any(
             rule.kind is Kind.STUCK for rule in self.rules
         )
+
+    def claim(self, name: str) -> Claim:
+        """What the formula with this name says of all the hosts that have it."""
+        return Claim("forall", tuple(lowering.claim for lowering in self.formulas[name]))
 
     def functions(self) -> Iterator[Any]:
         """The user's functions that the rules call."""

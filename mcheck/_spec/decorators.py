@@ -11,17 +11,39 @@ from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.places import place_of
+from mcheck._spec.formulas import Formula, mistake
 from mcheck._spec.kinds import Kind
+from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Symmetric
 
 F = TypeVar("F", bound=Callable[..., Any])
 Domain: TypeAlias = Iterable[Any] | Callable[[Any], Iterable[Any]]
-Fair: TypeAlias = Literal["weak", "strong"] | None
+Strength: TypeAlias = Literal["weak", "strong"]
 
 MAX_INSTANCES = 200_000  # of all steps and properties together
 _MARK = "_mc_declaration"
 _WRITTEN = "_mc_declared"  # of a class: the methods that were marked in its body
 _LEADING = {Kind.TRANSITION: ("self", "before"), Kind.HANDLER: ("self", "message", "sender")}  # parameters
+
+
+class Fairness:
+    """One condition for all instances of all the actions that are given it as `fair=`.
+
+    Some member of the group is taken if one stays enabled ("weak"), or is enabled again and again ("strong").
+    """
+
+    __module__ = "mcheck"
+
+    def __init__(self, strength: Strength) -> None:
+        if strength not in ("weak", "strong"):
+            raise mistake(f"Fairness takes 'weak' or 'strong', but was given {strength!r}.")
+        self.strength = strength
+
+    def __repr__(self) -> str:
+        return f"Fairness({self.strength!r})"
+
+
+Fair: TypeAlias = Strength | Fairness | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +62,12 @@ class Declaration:
     after: Callable[..., object] | None = None
     messages: tuple[type, ...] = ()
     crashes: int | None = None
+    formula: Formula | None = None
+    abstract: tuple[type, dict[str, Any]] | None = None  # what is refined, with its parameters
+
+    @property
+    def strength(self) -> Strength | None:
+        return self.fair.strength if isinstance(self.fair, Fairness) else self.fair
 
 
 def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]:
@@ -53,11 +81,22 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
                     raise _error(inner, f"is a {type(member).__name__}. Make it a plain method.")
             if isinstance(declared := inspect.getattr_static(member, _MARK, None), Declaration):
                 found[name] = declared
+            elif isinstance(member, Formula) and not _is_a_part(name, member, base):
+                found[name] = Declaration(Kind.FORMULA, formula=member)
             elif member is None:
                 found.pop(name, None)
         found |= _covered(base)
     methods = {name: (getattr(cls, name), declared) for name, declared in found.items()}
     for name, (method, declared) in methods.items():
+        if declared.formula is not None:
+            if method is not declared.formula:
+                raise ModelError(
+                    f"{cls.__name__}.{name} replaces a formula with {method!r}. Override it with a formula "
+                    f"or a marked method, or remove it with `{name} = None`."
+                )
+            first = next(part.function for part in declared.formula.walk() if part.function is not None)
+            methods[name] = first, declared
+            continue
         if not inspect.isfunction(method):
             raise ModelError(
                 f"{cls.__name__}.{name} replaces a method marked @{declared.kind} with {method!r}. "
@@ -65,6 +104,12 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
             )
         _check_signature(method, declared)
     return methods
+
+
+def _is_a_part(name: str, formula: Formula, cls: type) -> bool:
+    """Whether a private formula only serves to build others."""
+    others = [other for other in vars(cls).values() if isinstance(other, Formula) and other is not formula]
+    return name.startswith("_") and any(part is formula for other in others for part in other.walk())
 
 
 def _covered(cls: type) -> dict[str, Declaration]:
@@ -135,8 +180,8 @@ def _domain(function: Any, name: str, domain: Any) -> Domain:
 
 
 def _check_options(function: Any, declared: Declaration) -> None:
-    if declared.fair not in (None, "weak", "strong"):
-        raise _error(function, f"has fair={declared.fair!r}. Use 'weak' or 'strong'.")
+    if declared.strength not in (None, "weak", "strong"):
+        raise _error(function, f"has fair={declared.fair!r}. Use 'weak' or 'strong', or a Fairness group.")
     if declared.fair and declared.optional:
         raise _error(
             function, "is optional, so it never has to happen and cannot be fair. Remove one of the two."
@@ -275,6 +320,27 @@ def eventually(
     only the steps of the action with that name count towards the bound.
     """
     return declare(method, Kind.EVENTUALLY, domains, within=within, counting=counting, after=after)
+
+
+@overload
+def constraint(method: F, /) -> F: ...
+@overload
+def constraint(**domains: Domain) -> Callable[[F], F]: ...
+def constraint(method: Any = None, /, **domains: Domain) -> Any:
+    """Bounds the search. A state where it is false is checked by invariants, but is not counted or expanded.
+
+    The step to that state still counts as enabled, so a bound makes no end state and no liveness violation.
+    """
+    return declare(method, Kind.CONSTRAINT, domains)
+
+
+def refines(abstract: type, /, **params: Any) -> Callable[[F], F]:
+    """The protocol behaves as `abstract` does. The method gives that protocol's attributes, as a dict."""
+    if not (isinstance(abstract, type) and issubclass(abstract, Protocol)):
+        raise mistake(
+            f"@refines takes a Protocol class, as in @refines(Mutex, n=3), but was given {abstract!r}."
+        )
+    return typing.cast(Callable[[F], F], declare(None, Kind.REFINES, {}, abstract=(abstract, params)))
 
 
 @overload

@@ -8,15 +8,16 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from mcheck._runtime.errors import ModelError
-from mcheck._runtime.execution import require
+from mcheck._runtime.execution import require, running
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.places import place_of
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.decorators import Declaration
-from mcheck._spec.kinds import Kind
+from mcheck._spec.kinds import Kind, When
 
 PROTOCOL = "protocol"
 LEDGER = "ledger"
+IMAGE = "image"  # the attribute of the ledger that a refinement's mapping writes
 BUILT_IN = ("no_exceptions", "no_deadlock")
 
 
@@ -153,8 +154,14 @@ def method_rules(
         assert world.before
         return method(world.hosts[host], world.before.hosts[host], **dict(zip(names, arguments, strict=True)))
 
+    def image(world: World) -> None:
+        """A step that no search takes. It leaves the answer where the state's values are numbered."""
+        setattr(world.hosts[LEDGER], IMAGE, (running("a mapping").copy(call(world), [], "returns"),))
+
     is_guarded = declared.kind is Kind.ACTION and (owner is not None or declared.budget is not None)
-    body = across if declared.kind is Kind.TRANSITION else step if is_guarded else call
+    body: Callable[..., Any] = across if declared.kind.when is When.EDGE else step if is_guarded else call
+    if declared.kind is Kind.REFINES:
+        body = image
     title = f"{cls.__name__}.{name}"
     if declared.kind is not Kind.ACTION and name in BUILT_IN:
         raise ModelError(f"{title} ({place_of(method)}) has the name of a built-in property. Rename it.")

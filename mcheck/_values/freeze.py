@@ -133,7 +133,7 @@ class Freezer:
             raise Uncapturable(_TOO_DEEP)
         if kind is tuple:
             term = ("tuple", *self._all(obj))
-        elif kind in _MUTABLE:
+        elif kind in _MUTABLE and not (kind is OrderedDict and vars(obj)):
             term = self._mutable(obj, self._large if len(obj) > LARGE else self._contents)
         else:
             term = self._other(obj, kind)

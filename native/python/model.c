@@ -112,7 +112,8 @@ METHOD(add_value, REENTRANT) {
 METHOD(add_step, REENTRANT) {
     int kind, flags = 0, group = -1;
     REQUIRE(PARSE("i|ii", &kind, &flags, &group) && below(kind, LABEL + 1, "kind") &&
-            below(flags, kind == ACTION ? (OPTIONAL | IDLE) + 1 : 1, "flag") &&
+            (flags == ASKED || (flags == LIMITING && kind == STATE) ||
+             below(flags, kind == ACTION ? (OPTIONAL | IDLE) + 1 : 1, "flag")) &&
             (group == -1 || below(group, INT32_MAX, "group")) && allocated(core_add_step(c, kind, flags, group)));
     return PyLong_FromSize_t(c->forest.steps.len - 1);
 }

@@ -53,9 +53,9 @@ METHOD(levels, REENTRANT) {
 }
 
 METHOD(stats, REENTRANT) {
-    return Py_BuildValue("{snsnsnsnsnsn}", "states", (size_t)c->store.count, "transitions", (size_t)c->transitions,
-                         "end_states", (size_t)c->end_states, "memory", (size_t)c->budget.used, "state_bits",
-                         c->layout.bits.len, "nodes", c->forest.node_count);
+    return Py_BuildValue("{snsnsnsnsnsnsn}", "states", (size_t)c->store.count, "transitions", (size_t)c->transitions,
+                         "end_states", (size_t)c->end_states, "cut", (size_t)c->cut, "memory", (size_t)c->budget.used,
+                         "state_bits", c->layout.bits.len, "nodes", c->forest.node_count);
 }
 
 METHOD(fired, REENTRANT) {

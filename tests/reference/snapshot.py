@@ -3,6 +3,7 @@
 import enum
 import types
 from collections import OrderedDict, defaultdict, deque
+from decimal import Decimal
 
 from mcheck import Identity, Symmetric
 
@@ -37,7 +38,7 @@ def snapshot(root, rename=lambda identity: identity):
 
     def visit(value, path, above):
         cls = type(value)
-        if cls in _ATOMS or isinstance(value, _CONSTANTS):
+        if cls in _ATOMS or (isinstance(value, _CONSTANTS) and not getattr(value, "__closure__", None)):
             return cls, value
         if cls is Identity:
             return rename(value)
@@ -55,10 +56,26 @@ def snapshot(root, rename=lambda identity: identity):
         def key(item):
             return visit(item, (*path, "key"), above)
 
+        if cls is types.FunctionType:
+            return value.__code__, tuple(
+                part(at, cell.cell_contents) for at, cell in enumerate(value.__closure__)
+            )
+        if cls.__name__ == "ndarray":
+            start = value.ctypes.data - value.base.ctypes.data if value.base is not None else None
+            return cls, value.tobytes(), value.shape, value.flags.writeable, start, part("base", value.base)
+        if isinstance(value, BaseException):
+            return cls, part("args", value.args), part("context", value.__context__)
+        if isinstance(value, Decimal):
+            return cls, str(value), frozenset(part(*pair) for pair in attributes(value).items())
         if isinstance(value, dict):
             pairs = [part(key(k), item) for k, item in value.items()]
             contents = tuple(pairs) if isinstance(value, OrderedDict) else frozenset(pairs)
-            return cls, contents, _factory(getattr(value, "default_factory", None))
+            return (
+                cls,
+                contents,
+                _factory(getattr(value, "default_factory", None)),
+                frozenset(part(*pair) for pair in attributes(value).items() if cls is OrderedDict),
+            )
         if isinstance(value, set | frozenset):
             members = [key(member) for member in value]
             return cls, frozenset((member, members.count(member)) for member in members)

@@ -122,8 +122,10 @@ class _Simulation:
         notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {self.depth}", *self.notes]
         if not self.violated:
             notes.append("random walks prove nothing; a state is counted each time that it is visited")
-        if later := [name for name, found in self.properties.items() if found.kind is Kind.EVENTUALLY]:
-            notes.append(f"{', '.join(later)}: a simulation does not check @eventually")
+        if later := [name for name, found in self.properties.items() if found.kind.is_about_paths]:
+            notes.append(
+                f"{', '.join(later)}: a simulation does not check @eventually, formulas or refinements"
+            )
         return summarise(
             self.session,
             self.compiled,

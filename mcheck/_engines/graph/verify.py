@@ -6,14 +6,17 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
 from mcheck._engines.graph.layout.shape import Reshape
-from mcheck._engines.graph.search import liveness, paths, schedules
+from mcheck._engines.graph.liveness.eventually import eventually
+from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
+from mcheck._engines.graph.liveness.formulas import FormulaCheck
+from mcheck._engines.graph.search import paths, schedules
 from mcheck._engines.graph.search.dict_order import MORE_CALLS, MOST_STATES, doubtful_dicts
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
@@ -31,6 +34,7 @@ from mcheck._runtime.errors import ModelError
 from mcheck._runtime.forking import ForkedServer
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
+from mcheck._spec.rules import Rule
 
 if TYPE_CHECKING:
     from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
@@ -88,7 +92,7 @@ class _Verification:
         self.stopped = self.search.stopped
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled.catalogue)
-        self._has_graph = False
+        self.assumed: list[str] = []
 
     def result(self, real: ForkedServer) -> Result:
         search = self.search
@@ -97,6 +101,13 @@ class _Verification:
         self.judge_liveness()
         count = self._count_schedules()
         usage = search.usage()
+        usage.assumed.extend(self.assumed)
+        if search.cut:
+            names = ", ".join(dict.fromkeys(rule.name for rule in self.compiled.model.rules(Kind.CONSTRAINT)))
+            self.notes.append(
+                f"the constraint {names} cut the search at {search.cut:,} state{'s' if search.cut != 1 else ''}; "
+                "what lies beyond is unchecked"
+            )
         if search.complete:
             usage.assumed.extend([*self._keep_order_of_dicts(), *self._cross_examine(real)])
         if search.stopped:
@@ -107,9 +118,10 @@ class _Verification:
             self.session,
             self.compiled,
             list(self.properties.values()),
-            states=search.states,
+            states=max(0, search.states - search.cut),
             transitions=search.transitions,
-            depth=search.depth,
+            depth=search.counted_depth,
+            cut=search.cut,
             stopped=self.stopped,
             notes=[search.overflow, *self.notes] if search.overflow else self.notes,
             schedules=count,
@@ -141,7 +153,10 @@ class _Verification:
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
         runner = self.session.runner
-        names = [name for name in self.properties if name not in self.search.found]
+        renamed = [
+            name for name, rule in self.compiled.catalogue.properties.items() if self._needs_real_names(rule)
+        ]
+        names = [name for name in self.properties if name not in self.search.found and name not in renamed]
         comparer, calls = Comparer(self.compiled, real, names), runner.calls
         try:
             return [Examination(self.search, comparer).run()]
@@ -179,7 +194,7 @@ class _Verification:
                 self.notes.append(f"{blank.name} seems to fail, but its trace was lost with the worker")
                 return blank
             return counterexample(self.compiled, path, blank)
-        if not search.complete or blank.kind is Kind.EVENTUALLY:
+        if not search.complete or blank.kind.is_about_paths:
             return blank
         if blank.kind is Kind.SOMETIMES:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
@@ -187,10 +202,48 @@ class _Verification:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
         return replace(blank, verdict="holds")
 
-    def _graph(self) -> None:
-        if not self._has_graph:
-            self.search.build_graph(self.search.expanded)
-            self._has_graph = True
+    @cached_property
+    def _fair_paths(self) -> FairPaths:
+        """Builds the graph."""
+        self.search.build_graph(self.search.expanded)
+        return FairPaths(self.search)
+
+    def _needs_real_names(self, rule: Rule) -> bool:
+        """Whether a property follows one identity, or compares the two ends of a step, where edges rename."""
+        compiled = self.compiled
+        if not (compiled.symmetric and rule.kind.is_about_paths):
+            return False
+        if rule.kind is Kind.FORMULA:
+            lowerings = compiled.catalogue.formulas[rule.name]
+            kinds = {atom.kind for lowering in lowerings for atom in lowering.rules}
+            return Kind.STEP_ATOM in kinds or any(lowering.names_identities for lowering in lowerings)
+        return rule.kind is Kind.REFINES or any(
+            goal.has_identity() for goal in compiled.instances(rule.name, b"")
+        )
+
+    def _judge_paths(self, rule: Rule) -> PropertyResult:
+        if self._needs_real_names(rule):
+            raise NeedsFullGraph
+        paths, blank = self._fair_paths, self.properties[rule.name]
+        if rule.kind is Kind.REFINES:
+            from mcheck._engines.graph.liveness.refinement import refinement  # which loads numpy
+
+            found, assumed = refinement(paths, blank)
+            self.assumed += assumed
+        elif rule.kind is Kind.FORMULA:
+            found = FormulaCheck(paths, rule).verdict(blank)
+        else:
+            found = eventually(paths, rule, blank)
+        if (
+            found.verdict == "holds"
+            and rule.kind is not Kind.REFINES
+            and rule.declared.within is None
+            and not paths.exist
+        ):
+            found = replace(found, message="only because no fair path stays within the constraint")
+        if found.verdict == "holds" and found.message:
+            self.notes.append(f"{rule.name} holds {found.message}")
+        return found
 
     def judge_liveness(self) -> None:
         search = self.search
@@ -201,13 +254,10 @@ class _Verification:
         deferred = []
         try:
             for name, rule in self.compiled.catalogue.properties.items():
-                if rule.kind is Kind.EVENTUALLY:
+                if rule.kind.is_about_paths:
                     try:
-                        if liveness.names_identities(self.compiled, name):
-                            raise liveness.NeedsFullGraph
-                        self._graph()
-                        self.properties[name] = liveness.eventually(search, rule, self.properties[name])
-                    except liveness.NeedsFullGraph:
+                        self.properties[name] = self._judge_paths(rule)
+                    except NeedsFullGraph:
                         deferred.append(name)
         except (Stopped, MemoryError):
             self.stopped = self.stopped or self.limits.stopped or self.limits.out_of_memory
@@ -217,21 +267,22 @@ class _Verification:
             full.judge_liveness()
             self.properties |= {name: full.properties[name] for name in deferred}
             self.stopped = full.stopped
+            self.notes += full.notes
+            self.assumed += full.assumed
             self.notes.append(
-                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states:,} states, because "
+                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states - full.search.cut:,} states, because "
                 "it matters there which identity is which"
             )
 
     def _count_schedules(self) -> int | None:
         search = self.search
-        whole = search.complete and search.store.is_local
+        whole = search.complete and search.store.is_local and not search.cut
         if not (self.compiled.catalogue.has_processes and whole) or self.stopped:
             return None
         if search.transitions > schedules.MOST_EDGES:
             self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")
             return None
         try:
-            self._graph()
+            return schedules.count_schedules(self._fair_paths.search)
         except (Stopped, MemoryError):
             return None
-        return schedules.count_schedules(search)

@@ -62,6 +62,8 @@ def figures(result: Result) -> str:
         return f"{count(result.executions, 'execution')} of up to {count(result.depth, 'step')}, {result.seconds:.2f} s"
     parts = [count(result.states, "state") + (" up to symmetry" if result.symmetry else "")]
     parts += [count(result.transitions, "transition"), f"depth {result.depth}"]
+    if result.cut:
+        parts.append(f"cut at {count(result.cut, 'state')}")
     if result.schedules is not None:
         parts.append(count(result.schedules, "schedule"))
     return ", ".join([*parts, f"{result.seconds:.2f} s"])
@@ -81,7 +83,7 @@ def verdict_text(found: PropertyResult, finished: bool = True) -> str:
     if not finished:
         return "reached" if found.kind is Kind.SOMETIMES else "not violated"
     if found.worst_case is None:
-        return "holds"
+        return "holds, but vacuously" if found.message else "holds"
     bound = "" if found.within is None else f", bound {found.within:,}"
     return f"holds: at most {wording.steps_text(found, found.worst_case)}{bound}"
 

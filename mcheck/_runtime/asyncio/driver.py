@@ -111,6 +111,7 @@ class Loop(BaseLoop):
         return bool(
             main is asyncio.current_task(self)
             and main.get_coro() is self.process.coroutine
+            and main.get_name() == "Task-1"
             and not (main.cancelling() or main._callbacks or self._task_factory)
             and all(task.done() and not task._log_traceback for task in others)
             and not any(outer._log_traceback for _, outer in self.relayed)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from itertools import pairwise
+from traceback import walk_tb
 from types import CoroutineType, FrameType, MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -88,7 +89,8 @@ class StackFreezer(Freezer):
             for name, member in vars(base).items()
             if type(member) is MemberDescriptorType and (base, name) != (AttributeError, "obj")
         ]
-        held = (error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
+        raised_at = [(frame.f_code.co_qualname, line) for frame, line in walk_tb(error.__traceback__)]
+        held = (raised_at, error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
         return ("exception", self._reduced(error), *self._all(held))
 
 

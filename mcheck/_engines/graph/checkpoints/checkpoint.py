@@ -253,7 +253,9 @@ class CheckpointWriter:
         ):
             raise Damaged("it has a witness that is not among its states")
         found = {name: Witness(level, listen().state(state)) for name, (level, state) in saved.found.items()}
-        mark = Mark(levels, saved.transitions, saved.end_states, found, saved.overflow, saved.growth)
+        mark = Mark(
+            levels, saved.transitions, saved.end_states, found, saved.overflow, saved.growth, saved.cut
+        )
         assumed = [*saved.assumed, _ASSUMED]
         if (version := saved.versions["mcheck"]) != VERSIONS["mcheck"]:
             assumed.append(f"mcheck {version} was right about the states that it saved")
@@ -325,6 +327,7 @@ class CheckpointWriter:
             levels=search.levels[: mark.levels],
             transitions=mark.transitions,
             end_states=mark.end_states,
+            cut=mark.cut,
             found=found,
             overflow=mark.overflow,
             growth=mark.growth,

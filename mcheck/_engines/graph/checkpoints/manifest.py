@@ -41,6 +41,7 @@ class Manifest:
     fired: dict[str, bool]
     assumed: list[str]
     finished: bool
+    cut: tuple[int, int] = (0, 0)  # states that fail a constraint: in all, and in the last level
 
 
 def _checksum(body: object) -> str:

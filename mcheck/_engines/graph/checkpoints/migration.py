@@ -129,7 +129,7 @@ def check_levels(search: Search, levels: list[int]) -> str | None:
     core = search.core
     if core.levels() != levels or any(core.find(state) is None for state in search.compiled.initial):
         raise Incompatible("this version tells its states apart differently")
-    needs_graph = any(rule.kind is Kind.EVENTUALLY for rule in search.compiled.catalogue.rules)
+    needs_graph = any(rule.kind.is_about_paths for rule in search.compiled.catalogue.rules)
     for start, stop in pairwise(accumulate(levels[:-1], initial=0)):
         for index in range(start, stop, 1 if needs_graph else 1 + (stop - start) // _SAMPLE):
             if search.limits.poll():

@@ -19,7 +19,6 @@ from mcheck._engines.graph.storage.addresses import Addresses
 from mcheck._engines.graph.storage.archive import Part
 from mcheck._engines.graph.storage.portable import state_data, state_from
 from mcheck._runtime.errors import UsageError
-from mcheck._spec.kinds import Kind
 
 if TYPE_CHECKING:
     from mcheck._engines.graph.cluster.pool import WorkerPool
@@ -131,10 +130,10 @@ class ShardedStore(Store):
         sent = sum(report.sent for report in self._reports)
         notes = [f"the workers held {held} states, and sent each other {sent:,} bytes"]
         rules = self.compiled.catalogue.properties.values()
-        if later := [rule.name for rule in rules if rule.kind is Kind.EVENTUALLY]:
+        if later := [rule.name for rule in rules if rule.kind.is_about_paths]:
             notes.append(
-                f"{', '.join(later)}: @eventually needs the whole graph in one process. Save the search with "
-                "--checkpoint, then --resume it without workers on a machine that can hold it"
+                f"{', '.join(later)}: a property of whole paths needs the graph in one process. Save the "
+                "search with --checkpoint, then --resume it without workers on a machine that can hold it"
             )
         return notes if self._reports else []
 

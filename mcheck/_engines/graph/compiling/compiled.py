@@ -42,7 +42,11 @@ _CORE_KINDS = {
     When.END: _native.END,
     When.EDGE: _native.EDGE,
     When.PATH: _native.LABEL,
+    When.PATH_EDGE: _native.EDGE,
+    When.IMAGE: _native.ACTION,
+    When.LIMIT: _native.STATE,
 }
+_CORE_FLAGS = {When.PATH_EDGE: _native.ASKED, When.IMAGE: _native.ASKED, When.LIMIT: _native.LIMITING}
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
 _WARM_UP = 12  # calls of a rule in Python before it is worth translating
 _VALUES_LOOKED_AT = 200  # of one slot, for new kinds
@@ -176,8 +180,8 @@ class Compiled:
             largest = max(self.families, key=lambda family: len(family.instances))
             fact = f"takes the protocol past {MAX_INSTANCES:,} instances. Give its domains fewer values."
             raise model_error(largest.rule.title, largest.rule.function, fact)
-        kind, flags = _CORE_KINDS[rule.kind.when], 0
-        group = -1 if kind in (_native.ACTION, _native.LABEL) else self.groups[group_name(rule)]
+        kind, flags = _CORE_KINDS[rule.kind.when], _CORE_FLAGS.get(rule.kind.when, 0)
+        group = -1 if flags or kind in (_native.ACTION, _native.LABEL) else self.groups[group_name(rule)]
         if instance.kind is None and instance.family.fixed:
             kind, group = _native.STATE, -1
         elif instance.kind is Kind.ACTION:
@@ -269,7 +273,7 @@ class Compiled:
         return self.layout.rename(slot, value, a, b)
 
     def _result(self, instance: Instance, outcome: Outcome) -> Answer:
-        if instance.kind is Kind.ACTION:
+        if instance.kind in (Kind.ACTION, Kind.REFINES):
             return [
                 None if writes is None else [number for pair in writes.items() for number in pair]
                 for writes, _ in outcome.branches
@@ -313,6 +317,10 @@ class Compiled:
                         self.core.holds(probe.step, state, before)
                 yield from sorted(family.instances, key=Instance.order)
 
+    def unmet_constraint(self, state: bytes) -> Instance | None:
+        names = dict.fromkeys(map(group_name, self.model.rules(Kind.CONSTRAINT)))
+        return next(filter(None, (self.failing(name, state) for name in names)), None)
+
     def is_safety(self, name: str) -> bool:
         """Whether a witness for this group is a violation, and not a @sometimes reached or a bound."""
         rule = self.catalogue.properties.get(name)
@@ -325,7 +333,7 @@ class Compiled:
 
 def group_name(rule: Rule) -> str:
     """A property's name. Those of mcheck's own predicates are no names that a method could have."""
-    return f"{rule.kind} {rule.name}" if rule.kind in (Kind.BOUND, Kind.AFTER) else rule.name
+    return f"{rule.kind} {rule.name}" if rule.kind in (Kind.BOUND, Kind.AFTER, Kind.CONSTRAINT) else rule.name
 
 
 def same(one: bytes, other: bytes) -> bool:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import RECORDED, Record
-from mcheck._real.describe import Describer
+from mcheck._real.describe import Describer, Inspector
 from mcheck._results.data import Data
 
 
@@ -18,14 +16,14 @@ class _Looking(Tracked):
         return False
 
 
-def decode(compiled: Compiled, state: bytes, hidden: Container[int] = ()) -> dict[str, Data]:
-    """A vector as the attributes that a trace would show."""
+def decode(compiled: Compiled, state: bytes, to_compare: bool = False) -> dict[str, Data]:
+    """A vector as the attributes that a trace would show, or as they are compared with real objects."""
+    codec, world = compiled.runner.codec, compiled.proxy_set.world
+    describer = Inspector(codec, world, codec.outside) if to_compare else Describer(codec, world)
     compiled.evaluator.enter(state)
     run = _Looking("property", (), compiled.proxy_set, compiled.evaluator.vectors, RECORDED, Record())
     try:
-        shown, error = compiled.runner.execute(
-            run, Describer(compiled.runner.codec, compiled.proxy_set.world, hidden).state
-        )
+        shown, error = compiled.runner.execute(run, describer.state)
     finally:
         run.release()
     if error:

@@ -66,7 +66,7 @@ class Comparer:
     def shown(self, state: bytes) -> tuple[Shown, str]:
         """A stored state, and its canonical text. Constants are left out: libraries keep caches in them."""
         if state not in self._shown:
-            shown = decode(self.compiled, state, self.compiled.runner.codec.outside)
+            shown = decode(self.compiled, state, to_compare=True)
             self._shown[state] = shown, canonical(shown)
         return self._shown[state]
 
@@ -102,6 +102,8 @@ class Comparer:
 
     def expand(self, place: Place, others: int, only: StepName | None = None) -> list[Place]:
         """Compare all that can happen at a place, or one step. Its candidates shrink to those that agree."""
+        if is_cut := any(map(self.compiled.unmet_constraint, place.candidates)):
+            only = NO_STEP
         successors = {state: self.compiled.core.successors(state) for state in place.candidates}
         moves = {state: self.moves(state) for state in place.candidates}
         declared = [self.compiled.steps[move[0]].rule.declared for move in successors[place.candidates[0]]]
@@ -110,7 +112,7 @@ class Comparer:
             0 if only else others,
             others if only in (None, NO_STEP) else 0,
             self.properties,
-            is_end=len(moves) == 1 and all(each.optional for each in declared),
+            is_end=not is_cut and len(moves) == 1 and all(each.optional for each in declared),
             idle=any(each.idle for each in declared) or all(each.optional for each in declared),
         )
         observation = self.real.call(Observer.look, place.schedule, question)

@@ -11,9 +11,11 @@ from __future__ import annotations
 import heapq
 import sys
 from collections import Counter, deque
+from inspect import isroutine
 from itertools import accumulate
 from operator import ne
 from random import Random
+from types import ModuleType
 from typing import Any
 
 from mcheck._engines.graph.compiling.compiled import same
@@ -23,6 +25,8 @@ from mcheck._engines.graph.search.search import Search, Witness
 from mcheck._engines.graph.steps.instances import Instance
 from mcheck._real.observing import Observer
 from mcheck._results.data import canonical
+from mcheck._runtime.origins import is_users_module
+from mcheck._runtime.places import code_of
 from mcheck._spec.kinds import Kind
 
 # Costs are in steps taken on real objects. Comparing one transition means running a schedule up to it.
@@ -32,7 +36,7 @@ _LEAST = 40  # transitions of a large graph
 _SHARES = {"processes": 100, "agents": 20_000, "actions": 200_000}  # and one in so many of the rest
 _SECOND_LOOKS = 60  # transitions out of states that were reached again in another way
 _MOST_STARTS, _SAMPLED_STARTS = 2_000, 8
-_MOST_FIRSTS, _OTHERS = 100, 30
+_MOST_FIRSTS, _AFTER_LIBRARIES, _OTHERS = 100, 12, 30
 _SCANNED = 20_000  # states that the core may go through again to find the way to one
 _LONGEST_CAREFUL = 200  # steps of a path that is compared one step at a time
 _GUESSES = 400  # states that may be tried on the way to one, where there are more
@@ -58,10 +62,12 @@ class Examination:
             return Examination(self._search, self._comparer).run()
         total = self._search.transitions
         if covered == total:
-            return f"copies of the state are exact: real objects agreed on every transition ({total:,})"
+            return (
+                f"copies of the state are exact: compared with real objects on every transition ({total:,})"
+            )
         return (
-            f"copies of the state are exact: real objects agreed on {covered:,} of {total:,} transitions, "
-            "and on first uses of steps and branches"
+            f"copies of the state are exact: compared with real objects on only {covered:,} of {total:,} "
+            "transitions, and on first uses of steps and branches"
         )
 
     def _examine(self) -> int:
@@ -178,6 +184,7 @@ class Examination:
         firsts: dict[bytes, list[Instance]] = {}
         for state, instance in self._compiled.firsts[:_MOST_FIRSTS]:
             firsts.setdefault(self._orbit(state), []).append(instance)
+        after_libraries = _AFTER_LIBRARIES
         for orbit, instances in firsts.items():
             if self._search.limits.poll():
                 return
@@ -192,8 +199,12 @@ class Examination:
                 for name in self._comparer.moves(place.candidates[0])
                 if (name[0], name[2]) in rules
             }
-            for name in steps.values():
-                self._comparer.expand(place, _OTHERS, name)
+            following = [
+                one for name in steps.values() for one in self._comparer.expand(place, _OTHERS, name)
+            ]
+            if after_libraries and following and any(map(_may_call_libraries, instances)):
+                after_libraries -= 1  # it may have changed a setting there, which only later steps show
+                self._comparer.expand(following[0], _OTHERS)
             if any(instance.rule.kind is not Kind.ACTION for instance in instances):
                 self._comparer.expand(place, _OTHERS, NO_STEP)
 
@@ -251,3 +262,15 @@ class Examination:
             if place is None:
                 return None
         return place if len(names) <= _LONGEST_CAREFUL else None
+
+
+def _may_call_libraries(instance: Instance) -> bool:
+    """Whether a step's own code names a module, or a function that is not the user's or mcheck's."""
+    function: Any = instance.rule.function
+    named = map(getattr(function, "__globals__", {}).get, getattr(code_of(function), "co_names", ()))
+    modules = [
+        each.__name__ if isinstance(each, ModuleType) else each.__module__
+        for each in named
+        if isinstance(each, ModuleType) or isroutine(each)
+    ]
+    return any(not (is_users_module(str(module)) or str(module).startswith("mcheck")) for module in modules)

@@ -102,6 +102,7 @@ def culprit(compiled: Compiled, state: bytes, name: str) -> tuple[Instance, Move
     moves = compiled.successors(state)
     if when is When.END:
         is_end = all(instance.rule.declared.optional for instance, _ in moves)
+        is_end = is_end and not compiled.unmet_constraint(state)
         failing = compiled.failing(name, state) if is_end else None
         return (failing, None) if failing else None
     for instance, successor in moves:

@@ -36,6 +36,7 @@ class Mark(NamedTuple):
     found: dict[str, Witness]
     overflow: str
     growth: SavedGrowth
+    cut: tuple[int, int]
 
 
 class Search:
@@ -48,6 +49,7 @@ class Search:
         self.levels: list[int] = []  # the size of each level whose states are checked
         self.expanded = 0  # how many levels' successors are
         self.states = self.transitions = self.end_states = 0
+        self.cut = self._cut_last = 0  # states that fail a constraint: in all, and in the last level
         self.complete = False
         self.stopped: str | None = None
         self.overflow: str | None = None  # how the network fills without bound
@@ -59,6 +61,11 @@ class Search:
     @property
     def depth(self) -> int:
         return max(0, len(self.levels) - 1)
+
+    @property
+    def counted_depth(self) -> int:
+        """That of the last state within the constraints."""
+        return max(0, self.depth - (bool(self.levels) and self._cut_last == self.levels[-1]))
 
     def run(self, resume: Callable[[], bool] = bool, between_levels: Callable[[], object] = bool) -> None:
         """`resume` gives True if it has called `restore` or `halt`."""
@@ -73,6 +80,7 @@ class Search:
                     dict(self.found),
                     self.overflow or "",
                     self.growth.saved(),
+                    (self.cut, self._cut_last),
                 )
                 between_levels()
                 going = not self._settled() and bool(size := self._expand()) and self._check(size)
@@ -94,7 +102,8 @@ class Search:
         self.levels, self.states, self.expanded = list(levels), sum(levels), len(levels) - 1
         self.transitions, self.end_states = mark.transitions, mark.end_states
         self.found, self.overflow = mark.found, mark.overflow or None
-        self._earlier = Counts(0, mark.transitions, mark.end_states), usage
+        self._earlier = Counts(0, mark.transitions, mark.end_states, mark.cut[0]), usage
+        self.cut, self._cut_last = mark.cut
         self.growth.restore(mark.growth)
         self.compiled.auditor.note_size(self.states)
         for name in self.found:
@@ -118,6 +127,8 @@ class Search:
             self.halt(stop)
             return False
         self.levels.append(size)
+        self._cut_last = self._earlier[0].cut + self.store.counts().cut - self.cut
+        self.cut += self._cut_last
         self.growth.observe(self.states)
         self._collect(When.STATE)
         if (

@@ -22,6 +22,7 @@ class Counts(NamedTuple):
     states: int = 0
     transitions: int = 0
     end_states: int = 0
+    cut: int = 0  # of the states, those that fail a constraint
 
 
 class Lost(Exception):
@@ -87,7 +88,7 @@ class Store:
 
     def counts(self) -> Counts:
         stats = self.core.stats()
-        return Counts(stats["states"], stats["transitions"], stats["end_states"])
+        return Counts(stats["states"], stats["transitions"], stats["end_states"], stats["cut"])
 
     def usage(self) -> Usage:
         return usage_of(self.compiled)

@@ -56,7 +56,7 @@ class Evaluator:
     def attempt(self, instance: Instance, trial: Trial) -> Outcome:
         for _ in range(_MOST_RETRIES):
             try:
-                if instance.kind in (Kind.ACTION, Kind.STUCK):
+                if instance.kind in (Kind.ACTION, Kind.STUCK, Kind.REFINES):
                     return self._step(instance, trial, Record())
                 return self._predicate(instance, trial, Record())
             except (NewCode, Stale):

@@ -18,7 +18,7 @@ from mcheck._engines.graph.tracking.views import DictView, SetView
 from mcheck._real.executor import model_error
 from mcheck._real.instances import RuleInstance, domain_terms, mutable_value
 from mcheck._runtime.errors import ModelError
-from mcheck._spec.kinds import Kind
+from mcheck._spec.kinds import Kind, When
 from mcheck._spec.rules import Computed, Keys, Rule, World
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._values.freeze import immutable_term
@@ -116,7 +116,7 @@ class Family:
         self.register = register
         self.names = list(rule.domains)
         self.domains = list(rule.domains.values())
-        self.fixed = rule.fixed or rule.kind in (Kind.EVENTUALLY, Kind.AFTER)
+        self.fixed = rule.fixed or rule.kind.when is When.PATH
         varying = [at for at, domain in enumerate(self.domains) if isinstance(domain, Keys | Computed)]
         self.guarded = [] if self.fixed else varying
         self.probes = [Probe(self, position) for position in varying]

@@ -16,8 +16,8 @@ from mcheck._engines.graph.translating.syntax import domains
 from mcheck._real.instances import may_assert
 from mcheck._runtime.execution import require
 from mcheck._runtime.sources import Definition
-from mcheck._spec.kinds import Kind
-from mcheck._spec.rules import LEDGER, PROTOCOL
+from mcheck._spec.kinds import Kind, When
+from mcheck._spec.rules import IMAGE, LEDGER, PROTOCOL
 from mcheck._values.freeze import immutable_term
 
 _MOST_DOMAINS = 20
@@ -115,7 +115,10 @@ class Machine:
                 lines += ["used = ledger.spent.get(key, 0)", f"require(used < {rule.declared.budget})"]
                 lines.append("ledger.spent[key] = used + 1")
             lines.append(call)
-        elif rule.kind is Kind.AFTER:
+        elif rule.kind is Kind.REFINES:
+            scope |= {"ledger": world.hosts[LEDGER], "deepcopy": prelude.deepcopy}
+            lines.append(f"ledger.{IMAGE} = (deepcopy({call}),)")
+        elif rule.kind is Kind.AFTER or (rule.kind in (Kind.ATOM, Kind.STEP_ATOM) and not may_assert(rule)):
             lines.append(f"return not not {call}")
         else:
             true, false = (False, True) if rule.kind is Kind.SOMETIMES else (True, False)
@@ -130,7 +133,9 @@ class Machine:
 
 def _arguments(family: Family, values: list[str]) -> list[str]:
     """By position where that is the same as by name, since it is quicker."""
-    leading = ["host", "before"] if family.rule.kind is Kind.TRANSITION else ["host"]
+    leading = {When.EDGE: ["host", "before"], When.PATH_EDGE: ["before", "host"]}.get(
+        family.rule.kind.when, ["host"]
+    )
     code = getattr(family.rule.function, "__code__", None)
     if code and list(code.co_varnames[len(leading) : code.co_argcount][: len(values)]) == family.names:
         return leading + values

@@ -27,8 +27,7 @@ from mcheck._runtime.errors import Abort, Disabled, Refusal
 from mcheck._runtime.process import Process, Request, Task
 from mcheck._spec.calls import DELETE, GET, SET, Call
 from mcheck._spec.process import is_met
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import Uncapturable
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.thaw import deep_copy
 
 T = TypeVar("T")

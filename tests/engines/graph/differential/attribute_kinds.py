@@ -14,7 +14,11 @@ import heapq
 import json
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy
 
 from mcheck import Protocol, Symmetric, choose, require, select
 from mcheck import action, at_end, eventually, invariant, sometimes, transition
@@ -53,6 +57,36 @@ class Slim:
 
     def __init__(self, item):
         self.item = item
+
+
+def counter():
+    count = 0
+
+    def add(amount):
+        nonlocal count
+        count = (count + amount) % 3
+        return count
+
+    return add
+
+
+@dataclass(frozen=True)
+class Basket:
+    items: list
+
+    @cached_property
+    def first(self):
+        return self.items[0]
+
+
+class Money(Decimal):
+    pass
+
+
+def failure(cause):
+    error = ValueError()
+    error.__context__ = None if cause is None else KeyError(cause)
+    return error
 
 
 class Mode(enum.Enum):
@@ -308,6 +342,39 @@ SHARING = [
         "$a[0] is $a[1]",
         "$a[0] = $a[1] ~ $a[0].put($v) ~ $a[1].put(1) ~ $a[1] = Box($k) ~ $a[0] = $a[1] = Box(0)",
         may_be_refused=True,
+    ),
+]
+
+AWKWARD = [  # to copy
+    kind(
+        r"$a = numpy.zeros(3, int)\n$a_too = $a[1:] ~ $a, $a_too = numpy.zeros(3, int), numpy.zeros(2, int)",
+        "int($a[1]) ~ int($a_too[0])",
+        "bool($a_too[1] == $k) ~ $a.flags.writeable",
+        r"!$a[$k] = 1 ~ !$a_too[0] = $v ~ $a_too = $a[:2] ~ $a_too = $a[1:].copy()",
+    ),
+    kind(
+        r"$a = counter()\n$a_too = [$a] ~ $a, $a_too = counter(), [counter()]",
+        "$a(0) ~ $a_too[0](0)",
+        "$a in $a_too ~ $a is $a_too[0]",
+        "$a(1) ~ $a_too[0]($k) ~ $a_too[0] = $a ~ $a = counter()",
+    ),
+    kind(
+        "$a = Basket([0])",
+        "$a.items[0]",
+        "$a.items[0] == $k",
+        "$a.items[0] = $v ~ $a.items[0] = $a.first ~ $a = Basket([$a.first])",
+    ),
+    kind(
+        "$a = Money(1) ~ $a = OrderedDict()",
+        "getattr($a, 'tag', 0)",
+        "hasattr($a, 'tag')",
+        "$a.tag = $v ~ $a = Money(1) ~ $a = OrderedDict()",
+    ),
+    kind(
+        "$a = failure(None) ~ $a = failure(0)",
+        "($a.__context__ or KeyError(0)).args[0]",
+        "$a.__context__ is None",
+        "$a = failure($v) ~ $a = failure(None)",
     ),
 ]
 

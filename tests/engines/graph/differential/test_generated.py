@@ -5,7 +5,7 @@ import functools
 from unittest import mock
 
 import pytest
-from attribute_kinds import MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
+from attribute_kinds import AWKWARD, MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
 from generated import graphs, protocols, symmetric_graphs
 from hook_kinds import FILTERS, VIEWS
 from hypothesis import Phase, event, given, reject, settings
@@ -112,6 +112,11 @@ def test_views_behave_as_the_containers_they_stand_for(directory, source):
 
 @generated(protocols(SCALARS[:1], including=SHARING), 5)
 def test_later_sharing_is_honoured_or_refused(directory, source):
+    agree(source, directory)
+
+
+@generated(protocols(SCALARS[:1], including=AWKWARD), 6)
+def test_values_that_are_awkward_to_copy_come_back_exact(directory, source):
     agree(source, directory)
 
 

@@ -1,0 +1,1 @@
+"""Decides the properties of whole paths on the state graph: @eventually, formulas and refinements."""

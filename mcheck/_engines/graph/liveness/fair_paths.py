@@ -1,0 +1,103 @@
+"""Asks the core for fair paths, and gives them real names.
+
+On a graph reduced by symmetry, a step that names an identity is another instance in each member of an
+orbit. Unless it shares a fairness group, such a step is taken to be unfair there, which only adds loops: a
+pass stands, and a loop is a counterexample if it is still fair with real names. Otherwise the answer needs
+the full graph.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from functools import cached_property
+
+from mcheck._engines.graph.liveness.automata import Node, automaton_for
+from mcheck._engines.graph.search import paths
+from mcheck._engines.graph.search.paths import StatePath
+from mcheck._engines.graph.search.search import Search
+from mcheck._engines.graph.search.traces import enabled_along, route_of
+from mcheck._engines.graph.steps.instances import Instance
+from mcheck._real.monitor import Ending, PathMonitor
+from mcheck._real.temporal.fairness import unfair_to
+from mcheck._real.violations import violation
+from mcheck._results.result import PropertyResult
+from mcheck._runtime.errors import ModelError
+from mcheck._spec.kinds import Kind
+
+_STRENGTHS = {None: 0, "weak": 1, "strong": 2}
+
+
+class NeedsFullGraph(Exception):
+    """The reduced graph cannot decide a property."""
+
+
+class FairPaths:
+    """The fair paths of a search whose graph is built."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.compiled, self.core = search, search.compiled, search.core
+        self.size = sum(search.levels[: search.expanded])  # of the graph
+
+    def fairness(self) -> tuple[bytes, bytes]:
+        """For each step, its strength and the first step of its group."""
+        steps, firsts = self.compiled.steps, dict[object, int]()
+        strengths = [
+            _STRENGTHS[step.rule.declared.strength] if self._is_trusted(step) else 0 for step in steps
+        ]
+        leaders = [
+            firsts.setdefault(step.condition if strengths[step.step] else step, step.step) for step in steps
+        ]
+        return bytes(strengths), array("I", leaders).tobytes()
+
+    def _is_trusted(self, step: Instance) -> bool:
+        is_renamed = self.compiled.symmetric and step.condition is step and step.has_identity()
+        return step.kind is Kind.ACTION and not is_renamed
+
+    def lift(self, why: str, lasso: Sequence[int], loop: int | None) -> StatePath | None:
+        """None for a loop that is unfair with real names, in a search that cannot prove anything anyway."""
+        with self.search.limits.lifted():
+            path = paths.lift_lasso(self.compiled, lasso, loop)
+            enabled = enabled_along(self.compiled, path) if why == "loops" else []
+        if why != "loops" or not unfair_to(enabled[path.loop :], path.taken[path.loop :]):
+            return path
+        if self.search.complete:
+            raise NeedsFullGraph
+        return None
+
+    def find(
+        self, node: Node, states: Sequence[bytes] = (), edges: Sequence[bytes] = (), finite: bool = False
+    ) -> tuple[StatePath, Ending] | None:
+        """A fair path on which a formula is true. Its atoms are numbered through the labels, states first."""
+        automaton = automaton_for(node, (2 ** len(edges) - 1) << len(states), finite)
+        labels = len(states), b"".join(states), len(edges), b"".join(edges)
+        why, _, lasso, loop, _ = self.core.accepts(*automaton, *labels, *self.fairness())
+        if why == "holds":
+            return None
+        while loop and lasso[2 * loop - 2 : 2 * loop] == lasso[-3:-1]:  # the automaton came to the loop late
+            lasso, loop = lasso[:-2], loop - 1
+        path = self.lift(why, lasso, loop)
+        return path and (path, "" if finite else "ends" if loop is None else "loops")
+
+    @cached_property
+    def exist(self) -> bool:
+        """Whether any stays within the constraints."""
+        fairness, leaders = self.fairness()
+        return (
+            not self.search.cut
+            or self.core.eventually(bytes(self.size), None, fairness, None, 0, leaders)[0] != "holds"
+        )
+
+    def violation(
+        self, monitor: PathMonitor, blank: PropertyResult, path: StatePath, ending: Ending
+    ) -> PropertyResult:
+        """The result for a path that the core found, as real objects explain it."""
+        with self.search.limits.lifted():
+            breach = monitor.breach(route_of(self.compiled, path), ending)
+            if breach is None:
+                raise ModelError(
+                    f"{self.compiled.cls.__name__}.{blank.name} fails in the search, but not on real objects. Does it "
+                    "depend on something outside the state, or on the order of a set or dict? If not, this is a "
+                    "bug in mcheck."
+                )
+            return violation(self.compiled.model, blank, breach, enabled_along(self.compiled, path))

@@ -1,0 +1,1 @@
+"""Judges formulas and refinements on real objects."""

@@ -1,0 +1,168 @@
+"""The abstract protocol of a refinement: which states it may begin in, and where each can go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from mcheck._real.executor import Executor, model_error, raised
+from mcheck._real.instances import RuleInstance
+from mcheck._real.model import model_of
+from mcheck._real.runs import RecordingRun, ValueRun
+from mcheck._results.data import Data, clip, same, show
+from mcheck._runtime.errors import Disabled, ModelError
+from mcheck._runtime.execution import branches
+from mcheck._runtime.hosts import fields
+from mcheck._spec.kinds import Kind
+from mcheck._spec.protocol import all_params
+from mcheck._spec.rules import LEDGER, PROTOCOL, Rule
+from mcheck._values.freeze import Freezer
+from mcheck._values.terms import Term, tagged
+from mcheck._values.thaw import Thawer
+
+_ALIKE = ((list, tuple), (set, frozenset))  # a mapping may give either for an attribute
+_SHOWN_STEPS = 8
+_WIDTH = 300  # of a state in a message
+
+
+class Steps(NamedTuple):
+    """What the abstract protocol can do in one state."""
+
+    targets: dict[RuleInstance, dict[Term, None]]  # of each enabled step
+    error: ModelError | None  # if a step raised, which matters only in a state that it can reach
+
+    def allows(self, target: Term) -> bool:
+        return any(target in found for found in self.targets.values())
+
+    def required(self) -> list[RuleInstance]:
+        """The steps that keep this from being an end state."""
+        return [step for step in self.targets if not step.rule.declared.optional]
+
+
+class Abstraction:
+    """An abstract state is the term for a dict of the abstract protocol's attributes."""
+
+    def __init__(self, executor: Executor, rule: Rule) -> None:
+        assert rule.declared.abstract
+        self.rule, self._codec = rule, executor.codec
+        self.cls, params = rule.declared.abstract
+        all_params(self.cls, params)
+        self.model = model = model_of(executor, self.cls, params, only=())
+        self._stepper = model.first_objects()
+        self._host = self._stepper.world.hosts[PROTOCOL]
+        self._kinds = {name: type(value) for name, value in fields(self._host).items()}
+        self._actions = model.rules(Kind.ACTION)
+        hidden = any(action.process or action.declared.budget is not None for action in self._actions)
+        if hidden or self._stepper.world.hosts.keys() != {PROTOCOL, LEDGER}:
+            raise self._error(
+                f"refines {self.cls.__name__}, which has processes, agents, tools or budgets. A mapping "
+                "cannot give their state. Write the abstract protocol with plain actions on its attributes."
+            )
+        starts = []
+        for run in branches(lambda script: RecordingRun("init", script, model.describer)):
+            if stepper := model.start(run):
+                with stepper:
+                    starts.append(self._terms(fields(stepper.world.hosts[PROTOCOL])))
+        self.initial = {_state(start) for start in starts}
+        self._constants = {
+            name: term
+            for name, term in starts[0].items()
+            if all(start.get(name, term) == term for start in starts)
+        }
+        self._left_out: set[str] = set()
+        self._steps: dict[Term, Steps] = {}
+
+    def _error(self, fact: str) -> ModelError:
+        return model_error(self.rule.title, self.rule.function, fact)
+
+    def _terms(self, attributes: dict[str, Any]) -> dict[str, Term]:
+        def usual(name: str, value: Any) -> Any:
+            kind: Any = self._kinds.get(name)
+            return kind(value) if any(kind in pair and type(value) in pair for pair in _ALIKE) else value
+
+        return {name: Freezer(self._codec).freeze(usual(name, value)) for name, value in attributes.items()}
+
+    def state(self, image: Term) -> Term:
+        """The abstract state for what the mapping gave."""
+        name = self.cls.__name__
+        if any(tagged(("tuple", image), "host")):
+            raise self._error("returns an agent, a tool or the protocol itself. Return plain values.")
+        given = Thawer(self._codec, {}).thaw(image)
+        if not isinstance(given, dict):
+            raise self._error(f"returns {clip(repr(given), 60)}. Return a dict of {name}'s attributes.")
+        if strays := [key for key in given if key not in self._kinds]:
+            raise self._error(
+                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}."
+            )
+        for missing in self._kinds.keys() - given.keys() - self._constants.keys():
+            raise self._error(
+                f"leaves out {missing}, which differs among the initial states of {name}. Give it."
+            )
+        if not self._left_out.issuperset(self._kinds.keys() - given.keys()):
+            self._left_out |= self._kinds.keys() - given.keys()
+            self._steps.clear()
+        return _state(self._constants | self._terms(given))
+
+    def _enter(self, state: Term) -> None:
+        thaw = Thawer(self._codec, {}).thaw
+        self._host._mc_reset({name: thaw(term) for _, name, term in state[1]}, ())
+
+    def steps(self, state: Term) -> Steps:
+        if state not in self._steps:
+            self._enter(state)
+            targets: dict[RuleInstance, dict[Term, None]] = {}
+            failure = None
+            for step in list(self.model.instances(self._actions, self._stepper)):
+                for run in branches(partial(ValueRun, "step", codec=self._codec)):
+                    self._enter(state)
+                    error = self._stepper.perform(run, step)
+                    if error is None:
+                        targets.setdefault(step, {})[self._arrival(step)] = None
+                    elif not isinstance(error, Disabled):
+                        refusal = raised(
+                            error, f"That was in the state {self.show(state)}, which {self.rule.title} gave."
+                        )
+                        failure = failure or step.error(refusal.fact, refusal.line)
+            enabled = {step: found for step, found in targets.items() if found.keys() != {state}}
+            if any(not (step.rule.declared.optional or step.rule.declared.idle) for step in enabled):
+                enabled = {step: found for step, found in enabled.items() if not step.rule.declared.idle}
+            self._steps[state] = Steps(enabled, failure)
+        return self._steps[state]
+
+    def _arrival(self, step: RuleInstance) -> Term:
+        terms = self._terms(fields(self._host))
+        for name in sorted(self._left_out):
+            if terms.get(name) != self._constants[name]:
+                raise self._error(f"leaves out {name}, which {step.rule.title} changes. Give it.")
+        return _state(terms)
+
+    # Messages.
+
+    def _described(self, state: Term) -> dict[str, Data]:
+        thaw, terms = Thawer(self._codec, {}).thaw, {name: term for _, name, term in state[1]}
+        names = [name for name in {**self._kinds, **terms} if name in terms and name not in self._left_out]
+        return {name: self.model.describer.value(thaw(terms[name])) for name in names}
+
+    def show(self, state: Term, unlike: Term = None) -> str:
+        """Its attributes, or those in which it is unlike another state."""
+        other = {} if unlike is None else self._described(unlike)
+        shown = [
+            (name, value)
+            for name, value in self._described(state).items()
+            if name not in other or not same(value, other[name])
+        ]
+        return clip("; ".join(f"{name} = {show(value)}" for name, value in shown), _WIDTH)
+
+    def alternatives(self, state: Term, steps: Iterable[RuleInstance]) -> list[str]:
+        """A line for each thing that some steps could do in a state."""
+        targets = self.steps(state).targets
+        found = [(step, target) for step in steps for target in targets[step] if target != state]
+        lines = [
+            f"  {self.model.label(step)}: {self.show(target, state)}" for step, target in found[:_SHOWN_STEPS]
+        ]
+        return lines + ([f"  and {len(found) - len(lines):,} more"] if len(found) > len(lines) else [])
+
+
+def _state(terms: dict[str, Term]) -> Term:
+    return ("dict", frozenset((":", name, term) for name, term in terms.items()))
