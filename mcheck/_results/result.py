@@ -43,7 +43,7 @@ class Event:
     | elapsed | the process | the sleep or timeout that ended | |
     | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
     | node | the process | the name of a graph node that started | its superstep |
-    | read, write | the thread or task | what it accesses | the value read |
+    | read, write, use | the thread or task | what it accesses, or calls in a library | the value read |
     | sync, file, sql | the thread or task | what it does, as a phrase | the rows or the error |
     | clock | | how far it moves, and to what | |
     | kill | the process | what is lost | |

@@ -6,6 +6,7 @@
 #include "binding.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 typedef struct { /* PyMemAllocatorEx, which the stable ABI leaves out */
@@ -149,6 +150,15 @@ PyObject *py_fresh_heap(UNUSED PyObject *module, UNUSED PyObject *args) {
     void *mapped = mmap(NULL, REGION, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(allocated(mapped != MAP_FAILED));
     region = unused = mapped;
+#ifdef __linux__
+    /* Page faults are most of what a short execution costs. Its threads take turns, so one core serves them all,
+     * and then no fault has to interrupt another core. */
+    madvise(region, REGION, MADV_HUGEPAGE);
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+#endif
     get(OBJECT_DOMAIN, &older);
     set(OBJECT_DOMAIN, &(Allocator){NULL, allocate, allocate_zeroed, reallocate, release});
     Py_RETURN_NONE;

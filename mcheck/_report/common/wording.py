@@ -148,6 +148,7 @@ def event_text(event: Event) -> str:
         "elapsed": f"{text} ends",
         "read": f"{who} reads {text}",
         "write": f"{who} writes {text}",
+        "use": f"{who} calls {text}",
         "kill": f"{who} is killed and starts again{text and ': ' + text}",
         "clock": text,
         **dict.fromkeys(("sync", "file", "sql"), f"{who} {text}"),

@@ -82,7 +82,7 @@ class Server:
             while True:
                 job, modules, filenames = self._connection.recv()
                 self._warm(modules, filenames)
-                self._connection.send_bytes(self._execute(job))
+                self._execute(job)
         except (EOFError, ConnectionError):
             pass
         except BaseException:
@@ -146,7 +146,7 @@ class Server:
                 importlib.import_module(name)
         guard.Guard.on = False
 
-    def _execute(self, job: Job) -> bytes:
+    def _execute(self, job: Job) -> None:
         self._journal[0] = 0
         reading, writing = os.pipe()
         self._child = os.fork()
@@ -155,13 +155,16 @@ class Server:
         os.close(writing)
         answer, is_silent = self._collect(reading, job)
         os.close(reading)
+        if answer:
+            self._connection.send_bytes(answer)
         os.kill(self._child, signal.SIGKILL)
         status = os.waitpid(self._child, 0)[1]
         self._child = 0
         if os.listdir(self._folder):
             shutil.rmtree(self._folder, onerror=_make_removable)
             os.makedirs(self._folder, exist_ok=True)
-        return answer or pickle.dumps(self._post_mortem(status, is_silent))
+        if not answer:
+            self._connection.send(self._post_mortem(status, is_silent))
 
     def _collect(self, reading: int, job: Job) -> tuple[bytes, bool]:
         """The child's answer, if it gives a whole one, and whether it fell silent."""

@@ -170,7 +170,9 @@ def _before_library(site: str | None, arguments: tuple[Any, ...]) -> After:
     footprint = reach(arguments, WRITE, deep=True)
     note_all(None, footprint)
     let_escape(footprint)
-    note(site, LIBRARY_STATE, WRITE)
+    world.touch(LIBRARY_STATE, WRITE)
+    if site:
+        world.tell("use", site, None, LIBRARY_STATE)
     return _after_library
 
 

@@ -6,10 +6,11 @@ It runs about one execution of each class, with no bound. Where it departs from 
   worked out from the earlier siblings along its path.
 - A step's footprint is known only once it has run, and objects have the same numbers in two executions only
   if they got them in the common prefix. The others are compared by their class, which can only add work.
-- A step's other choices, and a step that was blocked at the end, are races with an unknown footprint.
+- A step that was still blocked at the end has races too, with an unknown footprint.
 - It runs relaxed executions (`system/loops.py`). If none fails, no real one does, but one that fails proves
   nothing until a real one has followed it.
-- It gives up when more than guards decide who can run: on kills, on unfair loops, and on timers beside calls.
+- It gives up on choices, and when more than guards decide who can run: on kills, on unfair loops, and on
+  timers beside calls. The bounded search then goes on alone.
 """
 
 from __future__ import annotations
@@ -56,7 +57,6 @@ class _Node:
 
     parent: _Node | None
     actor: int
-    choices: tuple[int, ...]
     sketch: _Sketch | None  # None if its footprint is unknown
     is_leaf: bool = False  # a wakeup sequence ended here, so all that follows is this node's own business
     is_taken: bool = False
@@ -71,15 +71,15 @@ class _Move(NamedTuple):
 
     index: int  # in the execution that it came from
     actor: int
-    choices: tuple[int, ...] | None  # None for any
     footprint: Footprint | None
+    is_reversed: bool = False  # it is the later step of the race, and so may do something else this time
 
 
 class OptimalSearch:
     """Covers every class of executions, or gives up."""
 
     def __init__(self) -> None:
-        self._root = _Node(None, 0, (), None, is_leaf=True)
+        self._root = _Node(None, 0, None, is_leaf=True)
         self.given_up = False
 
     @property
@@ -92,7 +92,7 @@ class OptimalSearch:
             return None
         leaf.is_issued = True
         return Job(
-            [move for node in _path_to(leaf) for move in moves(node.actor, node.choices)], relaxed=True
+            [node.actor for node in _path_to(leaf)], relaxed=True
         ), leaf
 
     def _waiting(self) -> Iterator[_Node]:
@@ -104,7 +104,7 @@ class OptimalSearch:
             stack += [child for child in reversed(node.children) if child.is_open]
 
     def absorb(self, leaf: _Node, outcome: Outcome) -> None:
-        if self.given_up or not outcome.whole or outcome.irreducible:
+        if self.given_up or not outcome.whole or outcome.irreducible or any(step.widths for step in outcome.steps):
             self.given_up = True
             return
         path = self._graft(leaf, outcome)
@@ -130,18 +130,18 @@ class OptimalSearch:
                     (
                         child
                         for child in parent.children
-                        if (child.actor, list(child.choices)) == (step.actor, step.choices)
+                        if child.actor == step.actor
                     ),
                     None,
                 )
-                path.append(twin or _Node(parent, step.actor, (), None))
+                path.append(twin or _Node(parent, step.actor, None))
                 if not twin:
                     parent.children.append(path[-1])
             node = path[depth]
             sketch = _sketch(step.footprint, step.named, outcome.kinds)
             if node.actor != step.actor or (node.is_taken and node.sketch != sketch):
                 return None
-            node.choices, node.sketch, node.is_taken = tuple(step.choices), sketch, True
+            node.sketch, node.is_taken = sketch, True
         return path if len(path) == len(steps) else None
 
     def _prune(self) -> None:
@@ -172,7 +172,7 @@ class _Insertions:
         self._all: list[Step] = [*outcome.steps, *outcome.blocked]
         self._order = order.analyse(outcome.steps, outcome.blocked)
         self._moves = [
-            _Move(at, step.actor, tuple(step.choices), step.footprint) for at, step in enumerate(self._steps)
+            _Move(at, step.actor, step.footprint) for at, step in enumerate(self._steps)
         ]
         self._independent: dict[int, list[_Move]] = {}
         self._sleepers = self._find_sleepers()
@@ -213,11 +213,6 @@ class _Insertions:
         return self._independent[earlier]
 
     def add_all(self) -> None:
-        for index, step in enumerate(self._steps):
-            for choices in _siblings_of(step):
-                self._insert(
-                    index, [*self._after(index), _Move(index, step.actor, choices, None)], doubtful=False
-                )
         for earlier, later in self._order.races:
             step = self._all[later]
             if step.actor in CLOCK_ACTORS or self._steps[earlier].actor in CLOCK_ACTORS:
@@ -225,7 +220,7 @@ class _Insertions:
             if step.flags & RETRY and not self._is_woken_without(earlier, later):
                 continue
             is_blocked = later >= len(self._steps)
-            last = _Move(later, step.actor, None, None if is_blocked else step.footprint)
+            last = _Move(later, step.actor, None if is_blocked else step.footprint, True)
             self._insert(
                 earlier, [*self._after(earlier), last], doubtful=is_blocked or bool(step.flags & RETRY)
             )
@@ -243,8 +238,6 @@ class _Insertions:
         """What is left of a sequence after a node's step, if that could be the sequence's first."""
         for at, move in enumerate(sequence):
             if move.actor == node.actor:
-                if move.choices is not None and node.choices[: len(move.choices)] != move.choices:
-                    return None
                 if any(self._precedes(other, move) for other in sequence[:at]):
                     return None
                 return sequence[:at] + sequence[at + 1 :]
@@ -255,7 +248,7 @@ class _Insertions:
             return True
         if earlier.index < later.index and self._order.precedes(earlier.index, later.index):
             return True
-        return later.choices is None and conflict(earlier.footprint or {}, later.footprint)
+        return later.is_reversed and conflict(earlier.footprint or {}, later.footprint)
 
     def _insert(self, depth: int, sequence: list[_Move], *, doubtful: bool) -> None:
         if any(self._remainder(sleeper, sequence) is not None for sleeper in self._sleepers[depth]):
@@ -277,18 +270,14 @@ class _Insertions:
         horizon = self._steps[depth].named
         for move in sequence:
             sketch = None if move.footprint is None else _sketch(move.footprint, horizon, self._kinds)
-            node.children.append(_Node(node, move.actor, move.choices or (), sketch))
+            node.children.append(_Node(node, move.actor, sketch))
             node = node.children[-1]
         node.is_leaf, node.is_doubtful = True, doubtful
-        while node:
-            node.is_open, node = True, node.parent
+        _reopen(node)
 
 
-def _siblings_of(step: Step) -> list[tuple[int, ...]]:
-    """Each way to take a step with one choice changed, and the later ones left open."""
-    return [
-        (*step.choices[:turn], option)
-        for turn, width in enumerate(step.widths)
-        for option in range(width)
-        if option != step.choices[turn]
-    ]
+def _reopen(node: _Node | None) -> None:
+    while node:
+        node.is_open, node = True, node.parent
+
+

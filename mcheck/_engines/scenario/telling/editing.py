@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from mcheck._engines.scenario import order
-from mcheck._engines.scenario.steps import Line, Location, Step
+from mcheck._engines.scenario.steps import LIBRARIES, Line, Location, Step
 from mcheck._real.describe import source_at
 from mcheck._results import result
 from mcheck._results.data import Data
 from mcheck._results.result import Choice, Event
 from mcheck._runtime.places import place
 
-_ACCESSES = ("read", "write")
+_ACCESSES = ("read", "write", "use")
 _MOST_ROUNDS_SHOWN = 2  # of a step, in an execution that never ends
 
 
@@ -38,7 +38,7 @@ def _overlap(one: Moment, other: Moment) -> bool:
     """Whether two accesses by different threads conflict."""
     assert one.location and other.location and one.event and other.event
     keys = one.location[1], other.location[1]
-    writes = "write" in (one.event.kind, other.event.kind)
+    writes = (one.event.kind, other.event.kind) != ("read", "read")
     return writes and one.thread != other.thread and (keys[0] == keys[1] or None in keys)
 
 
@@ -58,7 +58,7 @@ def _conflicts(moments: list[Moment]) -> list[tuple[Moment, Moment]]:
 
 def find_race(moments: list[Moment], steps: list[Step]) -> tuple[Moment, Moment] | None:
     """The conflicting accesses most to blame: where one thread came between two accesses of another."""
-    pairs = _conflicts(moments)
+    pairs = [pair for pair in _conflicts(moments) if pair[0].location != (LIBRARIES, None)]
     racing = {(race.earlier, race.later) for race in order.analyse(steps, []).races}
     interrupted = {
         (id(first), id(second))

@@ -81,6 +81,8 @@ class Storyteller:
     def name_of(self, obj: Any) -> str:
         frames = [sys._getframe(), *sys._current_frames().values()]
         with world.aside():
+            if self._describer and (path := self._describer.path_to(obj, {})):
+                return path
             for frame in filter(None, map(_watched_frame, frames)):
                 scope = {name: value for name, value in frame.f_globals.items() if not name.startswith("__")}
                 if self._describer and (path := self._describer.path_to(obj, dict(frame.f_locals) | scope)):

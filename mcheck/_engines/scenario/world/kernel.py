@@ -234,7 +234,10 @@ class World:
         return wait.ready() if wait.ready else timer is None or not timed_out
 
     def _survey(self, strand: Strand, frame: FrameType | None) -> bool:
-        """Find the user's line, and whether a library's code ran. True inside an import or a logger."""
+        """Find the user's line, and whether a library was entered or left. True inside an import or a logger.
+
+        A library is taken to be thread-safe, so the steps in the midst of it touch only its locks.
+        """
         line = callback = inner = None
         in_library = False
         while frame:
@@ -249,7 +252,7 @@ class World:
                 in_library = in_library or inner is None
                 callback = callback or inner
             frame = frame.f_back
-        if in_library or callback is not strand.callback_frame:
+        if callback is not strand.callback_frame:
             self.mark(LIBRARY_STATE, WRITE)
         strand.line, strand.callback_frame, strand.in_library = line, callback, in_library
         return False
@@ -275,8 +278,6 @@ class World:
     def resume(self, strand: Strand) -> None:
         """On a thread that has just been given the baton: go back to the scenario's code."""
         self.active = True
-        if strand.in_library:
-            self.mark(LIBRARY_STATE, WRITE)
         for footprint in strand.open_calls:
             for location, mode in footprint.items():
                 self.mark(location, mode)

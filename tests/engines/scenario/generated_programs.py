@@ -1,0 +1,148 @@
+"""Real programs of threads and tasks, made up at random, and the outcomes that a search finds in them."""
+
+import asyncio
+import queue
+import random
+import threading
+from collections import deque
+from contextlib import suppress
+
+from mcheck import Scenario, at_end, choose, process, tool
+from mcheck._engines.options import Options
+from mcheck._engines.scenario.blueprint import Blueprint
+from mcheck._engines.scenario.isolation.pool import Pool
+from mcheck._engines.scenario.world.kernel import world
+
+
+class Store:
+    def __init__(self):
+        self.values = {"a": 0, "b": 0}
+
+    def swap(self, key, value):
+        old, self.values[key] = self.values[key], value
+        return old
+
+    async def swap_later(self, key, value):
+        return self.swap(key, value)
+
+
+class Box:
+    count = 0
+
+
+def thread_operation(shared, kind, key, me):
+    if kind == "read":
+        return shared.box.count
+    if kind == "add":
+        shared.box.count += 1
+    elif kind == "put":
+        shared.table[key] = me
+    elif kind == "has":
+        return key in shared.table
+    elif kind == "keys":
+        return tuple(shared.table)
+    elif kind == "append":
+        shared.items.append(me)
+    elif kind == "empty":
+        return not shared.items
+    elif kind == "call":
+        return shared.store.swap(key, me)
+    elif kind == "locked":
+        with shared.lock:
+            shared.box.count = me
+    elif kind == "try":
+        return shared.lock.locked()
+    elif kind == "send":
+        shared.mail.put(me)
+    elif kind == "poll":
+        with suppress(queue.Empty):
+            return shared.mail.get_nowait()
+    elif kind == "choose":
+        shared.table[choose("ab")] = me
+    return None
+
+
+THREAD_KINDS = ["read", "add", "put", "has", "keys", "append", "empty", "call", "locked", "try", "send", "poll", "choose"]
+TASK_KINDS = ["call", "call", "call", "yield", "append", "set", "wait", "lock", "cancel", "gather", "read"]
+
+
+class Threads(Scenario):
+    def __init__(self, program=()):
+        self.program, self.seen = program, [None] * len(program)
+        self.box, self.table, self.items, self.store = Box(), {}, [], tool(Store())
+        self.lock, self.mail = threading.Lock(), queue.SimpleQueue()
+
+    @process(me=lambda s: range(len(s.program)))
+    def thread(self, me):
+        self.seen[me] = [thread_operation(self, *operation, me + 1) for operation in self.program[me]]
+
+    @at_end
+    def report(self):
+        world.assumed.add(f"outcome {self.seen} {self.box.count} {self.table} {self.items} {self.store.values}")
+        return True
+
+
+class Tasks(Scenario):
+    def __init__(self, program=()):
+        self.program, self.seen = program, [[] for _ in program]
+        self.items, self.store = [], tool(Store())
+
+    @process
+    async def main(self):
+        lock, event = asyncio.Lock(), asyncio.Event()
+
+        async def run(me, operations):
+            for kind, key in operations:
+                if kind == "call":
+                    self.seen[me].append(await self.store.swap_later(key, me + 1))
+                elif kind == "gather":
+                    await asyncio.gather(self.store.swap_later("a", 7), self.store.swap_later("b", 8))
+                elif kind == "yield":
+                    await asyncio.sleep(0)
+                elif kind == "append":
+                    self.items.append(me)
+                elif kind == "read":
+                    self.seen[me].append(len(self.items))
+                elif kind == "set":
+                    event.set()
+                elif kind == "wait":
+                    await event.wait()
+                elif kind == "cancel":
+                    tasks[me - 1].cancel()
+                else:
+                    async with lock:
+                        await self.store.swap_later(key, 9)
+            event.set()
+
+        tasks = [asyncio.create_task(run(*each)) for each in enumerate(self.program)]
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    @at_end
+    def report(self):
+        world.assumed.add(f"outcome {self.seen} {self.items} {self.store.values}")
+        return True
+
+
+def generate(seed, kinds, longest):
+    rng = random.Random(seed)
+    kinds = rng.sample(kinds, 4)
+    return [[(rng.choice(kinds), rng.choice("ab")) for _ in range(rng.randint(1, longest))] for _ in range(2)]
+
+
+def outcomes(cls, program, *searches, most=400):
+    """For each search, what its executions end in. None if it gives up, or needs too many."""
+    found = []
+    with Pool(Blueprint(cls, {"program": program}, Options(keep_going=True))) as pool:
+        for search in searches:
+            ends, flying = set(), deque()
+            for _ in range(most):
+                while len(flying) < 4 and (issued := search.next_job()):
+                    flying.append((issued[1], pool.submit(issued[0])))
+                if not flying:
+                    break
+                token, ticket = flying.popleft()
+                outcome = pool.outcome(ticket)
+                ends |= {line for line in outcome.assumed if line.startswith("outcome")} | set(outcome.found)
+                search.absorb(token, outcome)
+            found.append(ends if search.finished else None)
+    return found
