@@ -7,17 +7,21 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, parse_size
+from mcheck._runtime.execution import Run, current
 
 if TYPE_CHECKING:
     from mcheck._native import Core
 
 INTERRUPTED, TERMINATED = "Ctrl-C", "SIGTERM"
 SIGNALLED = (INTERRUPTED, TERMINATED)
+_GRACE = 0.5  # seconds that the step in progress gets after a signal
 _CGROUPS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
@@ -63,6 +67,7 @@ class Limits:
         self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
         self._progress = progress
         self._enforced = True
+        self._is_spent: Callable[[], bool] = bool
         self._bounded: tuple[Core, int] | None = None
         self._outside = 0  # the bytes held outside that core, when last polled
 
@@ -111,7 +116,7 @@ class Limits:
                 self.stopped = self.stopped or self.out_of_memory
         if self._enforced and self.options.max_seconds and self.seconds > self.options.max_seconds:
             self.stopped = self.stopped or f"--max-seconds {self.options.max_seconds:g}"
-        return self._enforced and self.stopped is not None
+        return self._enforced and (self.stopped is not None or self._is_spent())
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -121,6 +126,16 @@ class Limits:
             yield
         finally:
             self._enforced = enforced
+
+    @contextmanager
+    def at_most(self, states: int, is_spent: Callable[[], bool]) -> Iterator[None]:
+        """For a further search inside the block, which goes on past violations, within its own budget."""
+        options, position, self._is_spent = self.options, self.position, is_spent
+        self.options = replace(options, max_states=states, max_depth=None, keep_going=True)
+        try:
+            yield
+        finally:
+            self.options, self.position, self._is_spent = options, position, bool
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -133,6 +148,15 @@ class Limits:
             if number == signal.SIGINT and self.stopped in SIGNALLED:
                 raise KeyboardInterrupt
             self.stopped = INTERRUPTED if number == signal.SIGINT else TERMINATED
+            if run := current.get():  # a step that does not end would never let the search stop
+                earlier = signal.signal(signal.SIGALRM, partial(insist, run))
+                stack.callback(signal.signal, signal.SIGALRM, earlier)
+                stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+                signal.setitimer(signal.ITIMER_REAL, _GRACE)
+
+        def insist(run: Run, *_: Any) -> None:
+            if current.get() is run:
+                raise KeyboardInterrupt
 
         defaults: dict[signal.Signals, Any] = {signal.SIGINT: signal.default_int_handler}
         if self.options.checkpoint or self.options.resume or self.options.workers:

@@ -17,8 +17,9 @@ from langgraph.pregel import Pregel, _executor, _retry
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 
+from mcheck._integrations.langgraph.callers import name_callers
 from mcheck._integrations.langgraph.watcher import running_node
-from mcheck._runtime.asyncio import running_loop
+from mcheck._runtime.asyncio.driver import running_loop
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.integrations import Integration, register
 from mcheck._runtime.patching import Patches
@@ -125,6 +126,7 @@ def install() -> Integration:
     patches.replace(_retry, "time", _Time())
     patches.replace(_executor, "get_executor_for_config", _executor_for)
     _watch_memory(patches)
+    name_callers(patches)
     patches.keep()
     for cls in Pregel.__subclasses__():
         capture(cls, save=_keep_out_of_state, restore=_keep_out_of_state)
@@ -132,6 +134,7 @@ def install() -> Integration:
         Integration(
             packages=("langgraph", "langchain_core", "langsmith", "uuid_utils"),
             running_part=running_node,
+            machinery=(Pregel,),
             wrong_entry=(
                 "runs a graph with its own ainvoke() or astream(). Use `await GraphRun.run(graph, ...)`."
             ),

@@ -27,16 +27,16 @@ _NEVER_AWAITED = ("ignore", re.compile("coroutine .* was never awaited"), Runtim
 EVERY_ORDER = 4  # the most tasks in a set whose every order is tried
 
 
-def shuffled(members: list[Any], assume: Callable[[str], None]) -> list[Any]:
-    """The members of a set of tasks, in an order that their addresses could give them."""
+def shuffled(members: list[Any], assume: Callable[[str], None], what: str = "tasks") -> list[Any]:
+    """The members of a set, in an order that their addresses could give them."""
     if len(members) < 2:
         return members
     if len(members) > EVERY_ORDER:
-        assume(f"sets of over {EVERY_ORDER} tasks were tried in two orders only")
-        return members[:: 1 if choose(["oldest", "newest"], "first in a set of tasks") == "oldest" else -1]
+        assume(f"sets of over {EVERY_ORDER} {what} were tried in two orders only")
+        return members[:: 1 if choose(["oldest", "newest"], f"first in a set of {what}") == "oldest" else -1]
     left, order = dict(enumerate(members, 1)), []
     while len(left) > 1:
-        order.append(left.pop(choose(list(left), "next in a set of tasks, by age")))
+        order.append(left.pop(choose(list(left), f"next in a set of {what}, by age")))
     return [*order, *left.values()]
 
 

@@ -15,9 +15,9 @@ from mcheck._runtime.execution import Run, current
 from mcheck._runtime.process import Process
 from mcheck._spec.calls import Call
 from mcheck._spec.process import run_task
-from mcheck._values.codec import Codec
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.external.ownership import Machinery
-from mcheck._values.freeze import Freezer, Uncapturable
+from mcheck._values.freeze import Freezer
 from mcheck._values.stacks.frames import RESUMABLE, Hidden, frame_of, suspended, waiting
 from mcheck._values.terms import Term
 
@@ -77,7 +77,7 @@ class StackFreezer(Freezer):
     def _window(self, obj: Any) -> Term:
         """A view or an iterator, which goes on looking at its dict or set."""
         behind = [part for part in gc.get_referents(obj) if issubclass(type(part), dict | set | frozenset)]
-        rest = None if type(obj) in _DICT_VIEWS else self._reduced(obj)
+        rest = None if type(obj) in _DICT_VIEWS else ("reduced", *self._all(self._once(_rest, obj)))
         return ("window", type(obj).__name__, rest, *self._all(behind))
 
     def _exception(self, error: BaseException) -> Term:
@@ -90,6 +90,14 @@ class StackFreezer(Freezer):
         ]
         held = (error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
         return ("exception", self._reduced(error), *self._all(held))
+
+
+def _rest(iterator: Any) -> tuple[Any, ...]:
+    """A recipe for what an iterator has yet to give."""
+    try:
+        return *iterator.__reduce__(), None, (), ()
+    except RuntimeError:
+        raise Hidden from None
 
 
 class Stack(NamedTuple):
