@@ -38,7 +38,7 @@ def simulate(
     return protocols.simulate(cls, params, options, progress, walks=walks)
 
 
-def replay(example: Counterexample, cls: type, params: Mapping[str, Any], *, in_full: bool = True) -> Replay:
+def replay(example: Counterexample, cls: type, params: Mapping[str, Any]) -> Replay:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
 
@@ -47,7 +47,7 @@ def replay(example: Counterexample, cls: type, params: Mapping[str, Any], *, in_
         raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
     from mcheck._real import replay as protocols
 
-    return protocols.replay(example, cls, params, in_full=in_full)
+    return protocols.replay(example, cls, params)
 
 
 def require_protocol(cls: object, what: str) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from mcheck._runtime.stored import stored_as
 
+AS_A_SCENARIO = "To check the code as it is, subclass mcheck.Scenario in place of Protocol."
+
 
 @stored_as("mcheck._model.errors:ModelError")
 class ModelError(Exception):

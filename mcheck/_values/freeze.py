@@ -19,7 +19,7 @@ from types import (
 from typing import Any
 from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
 
-from mcheck._runtime.errors import ModelError, Refusal
+from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
 from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
@@ -437,4 +437,4 @@ def immutable_term(codec: Codec, obj: object, hosts: bool = False) -> tuple[Term
 def uncapturable(error: Uncapturable) -> Refusal:
     """The refusal for a step that has left such a value in the state."""
     *name, what = error.args
-    return Refusal(f"leaves {name[0] if name else 'the state'} holding {what}.")
+    return Refusal(f"leaves {name[0] if name else 'the state'} holding {what}. {AS_A_SCENARIO}")

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from mcheck._cli.support.progress import progress_line
-from mcheck._engines.graph.verify import verify
+from mcheck._engines import choice
+from mcheck._engines.choice import verify
+from mcheck._spec.scenario import Scenario
 from mcheck._engines.options import Options, Progress
 from mcheck._loader import load, with_every_property
 from mcheck._real.model import Model
@@ -141,7 +143,10 @@ def _attempt(
         lacks = bool(rest) and not route.raises and lacks_step(model, route, rest[0])
 
     try:
-        replayed = replay(example, protocol, params, look_at_next_step, in_full=False)
+        if issubclass(protocol, Scenario) or example.trace().schedule is not None:
+            replayed = choice.replay(example, protocol, params)
+        else:
+            replayed = replay(example, protocol, params, look_at_next_step, in_full=False)
     except ModelError as error:
         return Attempt(label, None, None, str(error))
     if replayed.recurs:

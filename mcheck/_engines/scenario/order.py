@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcheck._engines.scenario.steps import CONFLICTS, MODES, WRITE, Location, Step
+from mcheck._engines.scenario.steps import CONFLICTS, EVERYTHING, MODES, WRITE, Location, Step
 
 _SPLIT = [[mode for mode in MODES if modes & mode] for modes in range(16)]
 
@@ -69,6 +69,8 @@ def analyse(steps: list[Step], blocked: list[Step]) -> Order:
             if CONFLICTS[modes] & mode
             for rival in by_actor.values()
         }
+        if index >= len(steps):  # it could have come only before its guard was taken
+            rivals &= {takers.get(step.guard or EVERYTHING, -1)}
         for rival in sorted(rivals, reverse=True):
             if actors[rival] != actor and clock.get(actors[rival], -1) < rival:
                 clock = join(clock, rival)

@@ -51,7 +51,7 @@ def replay(
     with Pool(blueprint) as pool:
         outcome = told_by(pool, Job(turns=schedule, tell=name), blueprint)
         if debug and outcome.found:
-            pool.run(Job(turns=schedule, tell=name, shows_output=True, debug_at=len(outcome.steps) - 1))
+            pool.run(Job(turns=schedule, tell=name, debugs=True))
     told = outcome.told
     assert told and told.trace
     replayed = Replay(cls.__name__, blueprint.params, told.verdict == "violated" and told.name == name, told)

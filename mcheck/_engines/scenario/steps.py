@@ -82,8 +82,7 @@ class Job:
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
     death: tuple[str, Line | None] = ("", None)  # and how
-    shows_output: bool = False
-    debug_at: int | None = None  # the step at which to start the debugger
+    debugs: bool = False  # start the debugger where it fails
 
 
 @dataclass

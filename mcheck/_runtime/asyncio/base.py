@@ -15,6 +15,7 @@ from math import inf
 from typing import Any, NoReturn
 
 from mcheck._runtime.asyncio.clock import Clock
+from mcheck._runtime.errors import AS_A_SCENARIO
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.unwinding import MOST_THROWS, unwind_coroutine
 
@@ -91,6 +92,7 @@ def refuse_outside(what: str, name: str) -> NoReturn:
     refuse(
         f"uses {what} (loop.{name}), whose timing mcheck cannot control. Put that work behind an async "
         "method of an in-memory object, wrap the object in tool(...), and await the method."
+        + (f" {AS_A_SCENARIO}" if "thread" in what else "")
     )
 
 

@@ -19,7 +19,7 @@ from mcheck._engines.graph.audit.patches import PATCHED
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import NewCode
-from mcheck._runtime.errors import ModelError, Refusal
+from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.places import place
 from mcheck._spec.worlds import hosts_made
@@ -160,7 +160,7 @@ class PurityAuditor:
             sure, line = line_that_changes(variable, self._suspects(report.codes.values()))
             if sure < 3 <= line_that_changes(variable, self._suspects(self._steps.values()))[0]:
                 raise self._changed_earlier(variable)
-        return Refusal(f"changes {variable}, {_way_out(variable)}", line)
+        return Refusal(f"changes {variable}, {_way_out(variable)} {AS_A_SCENARIO}", line)
 
     def _check_outside(self) -> None:
         if self._locator:
@@ -176,7 +176,7 @@ class PurityAuditor:
             inside = [code for code in steps if (code.co_filename, code.co_firstlineno) <= line]
             code = max(inside, key=lambda code: (code.co_filename, code.co_firstlineno))
             who = f"{code.co_qualname.rpartition('<locals>.')[2]} ({place(*line)})"
-        return ModelError(f"{who} changes {variable}, {_way_out(variable)}")
+        return ModelError(f"{who} changes {variable}, {_way_out(variable)} {AS_A_SCENARIO}")
 
     def _check_values(self) -> None:
         """States share their immutable values, so none may have been changed by force."""

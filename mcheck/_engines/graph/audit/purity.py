@@ -7,7 +7,7 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from mcheck._runtime.errors import Refusal
+from mcheck._runtime.errors import AS_A_SCENARIO, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.origins import REPORTERS, author, is_forwarding, package_of, trusted_packages
 from mcheck._runtime.places import step_frames, user_line
@@ -17,9 +17,14 @@ from mcheck._values.external.ownership import is_shared_generator
 
 class Impurity(NamedTuple):
     deed: str
-    way_out: str
+    advice: str
     writes: bool = False  # it only changes the world, which `__init__` may do
     trustable: bool = False  # a trusted package may do it
+
+    @property
+    def way_out(self) -> str:
+        has_scenario = self in (CLOCK, RANDOM, UUID, THREAD, LOOP, FILE, PROCESS)
+        return f"{self.advice} {AS_A_SCENARIO}" if has_scenario else self.advice
 
 
 CLOCK = Impurity(

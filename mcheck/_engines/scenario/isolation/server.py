@@ -172,7 +172,7 @@ class Server:
         while len(received) < 8 or len(received) - 8 < int.from_bytes(received[:8]):
             ready = select.select([reading, self._connection.fileno()], [], [], _SILENCE)[0]
             if not ready:
-                if pulse == (pulse := (self._journal[0], self._journal[-1])) and job.debug_at is None:
+                if pulse == (pulse := (self._journal[0], self._journal[-1])) and not job.debugs:
                     return b"", True
             elif reading not in ready:
                 raise EOFError  # the caller has gone
@@ -207,7 +207,7 @@ class Server:
             outcome.modules = [
                 name for name in outcome.modules if module_origin(sys.modules.get(name)) != "user"
             ]
-            if job.shows_output:
+            if job.debugs:
                 sys.stdout.flush()
             answer = pickle.dumps(outcome)
             with open(writing, "wb") as pipe:
@@ -222,7 +222,7 @@ class Server:
             os.close(self._connection.fileno())
             os.chdir(self._folder)
             faulthandler.enable(self._last_words, all_threads=False)
-            if job.shows_output:
+            if job.debugs:
                 for descriptor, kept in enumerate(self._terminal):
                     os.dup2(kept, descriptor)
             world.journal = self._journal

@@ -27,6 +27,7 @@ from mcheck._engines.scenario.memory.objects import escaped, let_escape, may_cha
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, STANDARD, WRITE, Footprint
 from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
+from mcheck._runtime.execution import require
 from mcheck._runtime.origins import module_origin
 
 After = Callable[[Any], None] | None
@@ -131,6 +132,8 @@ def _before_function(
     role = watcher.role(function.__code__, function.__globals__)
     if role == "tracked":
         pause(site, READ)
+    if function is require:
+        return _reading(site, arguments, deep=False)
     if role in ("watched", "tracked", "mcheck", "reporter"):
         return None
     given = (*arguments, *keywords.values()) if keywords else arguments

@@ -43,12 +43,21 @@ _TRIP = bytes(
 )
 
 
+def _with_ends(tree: ast.Module) -> ast.Module:
+    """pytest adds nodes that say only where they begin."""
+    node: Any
+    for node in ast.walk(tree):
+        if hasattr(node, "lineno") and getattr(node, "end_lineno", None) is None:
+            node.end_lineno, node.end_col_offset = node.lineno, node.col_offset
+    return tree
+
+
 def _hooked(source: SourceFile, trees: list[ast.Module], hooks: object) -> dict[CodeType, CodeType]:
     """Each function's code as these trees compile, and its code with hooks."""
     pairs: dict[CodeType, CodeType] = {}
     for tree in trees:
         plain = source.compile(tree)
-        rewritten = ast.fix_missing_locations(Transformer(source.text).visit(tree))
+        rewritten = ast.fix_missing_locations(Transformer(source.text).visit(_with_ends(tree)))
         pairs[plain] = fill_in(source.compile(rewritten), {HOOKS: hooks})
         groups = group_code(pairs[plain], {})
         for key, olds in group_code(plain, {}).items():

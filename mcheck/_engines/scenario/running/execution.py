@@ -29,7 +29,7 @@ from mcheck._engines.scenario.world.kernel import MOST_STEPS, world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._runtime.errors import Abort, Disabled, ModelError
 from mcheck._runtime.origins import origin
-from mcheck._runtime.places import place, raising_line, user_line, user_traceback
+from mcheck._runtime.places import place, raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
@@ -66,7 +66,7 @@ class Execution:
         setup = calling.run.setup = Strand(Actor(number_for(0), []), "__init__", None)
         world.begin(setup)
         threads.launch_bare(setup, self._build)
-        supervise(self._stuck, patient=self.job.debug_at is not None)
+        supervise(self._stuck, patient=self.job.debugs)
 
     def _build(self) -> None:
         try:
@@ -120,6 +120,7 @@ class Execution:
             if calling.run.setup:
                 self.refuse(f"never returns:\n{deadlocks.describe(stuck)}", stuck[0].line)
             message = deadlocks.describe(stuck) if self.teller else ""
+            self._debug(None)
             self._violate("no_deadlock", message, deadlocks.line_of(stuck[0]), whole=True)
         assert self.properties
         world.active = world.outcome.ended = True
@@ -148,6 +149,7 @@ class Execution:
             self._finish()
         if self.teller:
             self.teller.raised(error, line)
+        self._debug(error)
         self._violate("no_exceptions", f"{type(error).__name__}: {error}".removesuffix(": "), line)
 
     def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
@@ -168,11 +170,25 @@ class Execution:
         name = self.teller.lane_name(world.current.lane) if self.teller else ""
         self._violate("no_deadlock", f"{name} {how}{deadlocks.inside(frame)}.", user_line(frame))
 
+    def _debug(self, error: BaseException | None) -> None:
+        """Stop in pdb: where the exception was raised, or else in the frame of the last step."""
+        if not self.job.debugs:
+            return
+        import pdb
+
+        debugger = pdb.Pdb(nosigint=True, readrc=False)
+        debugger.reset()
+        frames = (each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename))
+        scenario = self.scenario  # noqa: F841 (for `p scenario`, if no watched code is running)
+        print("\nThe scenario failed here. p NAME prints, u goes up, q leaves.")
+        debugger.interaction(None if error else next(frames, sys._getframe()), error and error.__traceback__)
+
     def _decided(self, verdict: Verdict) -> None:
         name = verdict.rule.name
         world.outcome.found.setdefault(name, len(world.steps))
         if self.teller and name == self.job.tell:
             world.active = False
+            self._debug(verdict.error)
             world.outcome.told = self.teller.property_failed(verdict.rule, verdict.keywords, verdict.error)
             self._finish()
         if verdict.rule.kind is Kind.INVARIANT and self.blueprint.stops_at_first and not self.teller:

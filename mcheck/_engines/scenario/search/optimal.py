@@ -32,6 +32,8 @@ from mcheck._engines.scenario.steps import (
     moves,
 )
 
+_MOST_MISSES = 200  # wakeup sequences whose last step could not be taken, which might recur for ever
+
 
 class _Sketch(NamedTuple):
     """A footprint in terms that another execution can compare."""
@@ -81,6 +83,7 @@ class OptimalSearch:
     def __init__(self) -> None:
         self._root = _Node(None, 0, None, is_leaf=True)
         self.given_up = False
+        self._misses = 0
 
     @property
     def finished(self) -> bool:
@@ -123,6 +126,9 @@ class OptimalSearch:
             assert leaf.parent
             leaf.parent.children.remove(leaf)
             path.pop()
+            self._misses += 1
+            if self._misses > _MOST_MISSES:
+                return None
         for depth, step in enumerate(steps):
             if depth == len(path):
                 parent = path[-1] if path else self._root

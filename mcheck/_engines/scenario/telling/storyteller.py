@@ -173,6 +173,8 @@ class Storyteller:
 
     def calling(self, call: Any) -> Callable[[Any, BaseException | None, str], None]:
         assert self._describer
+        if self._blueprint.function:
+            self._note_changes(None)
         with world.aside():
             event = Event("call", "", self._describer.name(call.tool), call.spelling(self.spell))
         moment = self._add(call.line, event=event)
@@ -233,6 +235,9 @@ class Storyteller:
             with world.aside():
                 before, self._state = self._state, self._describer.state()
             self._described += 1
+            if self._blueprint.function:  # its state is its tools, and making one is no step to show
+                made = {name: value for name, value in self._state.items() if name not in before}
+                self._initial, before = self._initial | made, before | made
             changes = {
                 name: value
                 for name, value in self._state.items()

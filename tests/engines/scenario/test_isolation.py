@@ -1,0 +1,178 @@
+"""Nothing gets out of an execution, and one that goes wrong is a result."""
+
+import ctypes
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import mcheck
+from mcheck import ModelError, Scenario, at_end, choose, eventually, invariant, process, scenario
+
+runs = []
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    before = set(psutil.Process().children(recursive=True))
+    yield
+    assert set(psutil.Process().children(recursive=True)) <= before
+    assert not list(scratch.iterdir())
+
+
+def test_globals_and_files_are_new_in_each_execution():
+    @scenario
+    def leaky():
+        assert not runs and not os.listdir()
+        runs.append(choose(range(3)))
+        Path("left").touch()
+
+    assert mcheck.check(leaky).executions >= 3
+    assert runs == []
+
+
+def test_a_connection_is_refused_before_it_is_made():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+
+        @scenario
+        def calls_out():
+            socket.socket().connect(address)
+
+        with pytest.raises(ModelError, match=r"test_isolation.py:\d+\) connects to .*tool\(\)"):
+            mcheck.verify(calls_out)
+        server.setblocking(False)
+        pytest.raises(BlockingIOError, server.accept)
+
+
+DEEDS = {
+    "open": lambda path: path.with_name("new").write_text("x"),
+    "remove": lambda path: path.unlink(),
+    "rename": lambda path: os.replace(path, "mine"),
+    "sqlite": lambda path: sqlite3.connect(path.with_name("new")),
+    "program": lambda path: subprocess.run(["touch", path.with_name("new")], check=False),
+}
+
+
+@pytest.mark.parametrize("deed", DEEDS.values(), ids=DEEDS)
+def test_a_change_outside_is_refused_even_if_the_code_catches_everything(deed, tmp_path):
+    (kept := tmp_path / "kept").touch()
+
+    @scenario
+    def meddles():
+        try:
+            deed(kept)
+        except BaseException:
+            return
+
+    with pytest.raises(ModelError, match=r"outside the execution's own folder|runs the program"):
+        mcheck.verify(meddles)
+    assert {path.name for path in tmp_path.iterdir()} == {"kept", "scratch"}
+
+
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [(sys.exit, "SystemExit"), (lambda: os._exit(3), "os._exit(3)"), (lambda: ctypes.string_at(0), "SIGSEGV")],
+)
+def test_an_exit_or_a_crash_is_a_violation_with_its_trace(end, message):
+    @scenario
+    def dies():
+        Path("mark").touch()
+        time.sleep(1)
+        if choose([False, True]):
+            end()
+
+    found = mcheck.verify(dies)["no_exceptions"]
+    assert message in found.message
+    assert found.trace.steps[0].events[0].text == "creates mark"
+
+
+def test_code_that_goes_another_way_on_a_replay_is_refused(tmp_path):
+    @scenario
+    def erratic():
+        if int(os.readlink("/proc/self") if os.path.exists("/proc/self") else id(object())) % 2:
+            time.sleep(1)
+        time.sleep(choose(range(1, 30)))
+
+    with pytest.raises(ModelError, match="went another way"):
+        mcheck.verify(erratic)
+
+
+def test_ctrl_c_ends_a_search_that_is_stuck():
+    @scenario
+    def endless():
+        for _ in range(10**12):
+            pass
+
+    threading.Timer(0.6, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        mcheck.verify(endless)
+
+
+class Counting(Scenario):
+    def __init__(self, threads=2):
+        self.threads, self.count = threads, 0
+
+    @process(me=lambda s: range(s.threads))
+    def add(self, me):
+        self.count += 1
+
+    @at_end
+    def some(self):
+        return self.count > 0
+
+
+def test_the_result_does_not_depend_on_the_number_of_cores():
+    one, two = (mcheck.verify(Counting, {"threads": 3}, threads=threads) for threads in (1, 2))
+    assert one.executions >= 36  # 3!^2 classes: the order of the writes, and which of them each read sees
+    assert (one.verdict, one.executions, one.states) == ("holds", two.executions, two.states)
+
+
+def test_a_search_that_is_cut_off_says_which_bound_it_finished():
+    result = mcheck.verify(Counting, {"threads": 3}, max_states=700)
+    assert result.verdict == "incomplete"
+    assert "pre-emption" in result.notes[0]
+
+
+def test_a_simulation_is_repeatable_and_never_a_pass():
+    class Exact(Counting):
+        @at_end
+        def all_counted(self):
+            return self.count == 2
+
+    assert mcheck.simulate(Counting, seed=1, runs=5).verdict == "incomplete"
+    first, second = (mcheck.simulate(Exact, seed=1, runs=200) for _ in range(2))
+    assert first.verdict == "violated"
+    assert first["all_counted"].trace == second["all_counted"].trace
+
+
+def test_what_only_a_protocol_has_is_refused_by_name():
+    class Live(Counting):
+        @eventually
+        def ends(self):
+            return True
+
+    with pytest.raises(ModelError, match=r"@eventually.*mcheck.Protocol"):
+        mcheck.verify(Live)
+
+
+def test_a_property_that_writes_is_refused():
+    class Meddling(Counting):
+        @invariant
+        def meddles(self):
+            self.count = 0
+            return True
+
+    with pytest.raises(ModelError, match=r"changes self.count"):
+        mcheck.verify(Meddling)
