@@ -17,6 +17,7 @@ from bench.cases import (
     coffee_can,
     editors,
     ewd998,
+    ewd998_refines,
     filter_lock,
     german,
     lamport_mutex,
@@ -142,6 +143,31 @@ def ports(setup: Setup) -> Iterator[Trial]:
         if tools.has_murphi(case):
             contenders["Rumur"] = partial(tools.rumur, case)
         yield Trial(str(case), contenders, [ratio("TLC", "mcheck", at_least=2), ratio("Rumur", "mcheck")])
+
+
+@suite("What a constraint, a formula and a fairness group cost")
+def temporal(setup: Setup) -> Iterator[Trial]:
+    case, file = ewd998(setup.size(3, 2)), PORTS / "temporal.py"
+    contenders: dict[str, Callable[[], Command]] = {"require": partial(tools.mcheck, case)}
+    for label, name in {"constraint": "Constrained", "formula": "Live", "group": "Grouped"}.items():
+        contenders[label] = partial(tools.mcheck, case, protocol=f"{file}::{name}")
+    figures = [
+        ratio("constraint", "require", at_most=1.2),
+        ratio("formula", "constraint", at_most=3),
+        ratio("group", "formula", at_most=1.2),
+    ]
+    yield Trial(str(case), contenders, figures)
+
+
+@suite("A refinement against TLC")
+def refinement(setup: Setup) -> Iterator[Trial]:
+    case = ewd998_refines(setup.size(3, 2))
+    protocol = case.model.protocol + setup.size("", "WithTwo")
+    contenders: dict[str, Callable[[], Command]] = {
+        "mcheck": partial(tools.mcheck, case, protocol=protocol),
+        "TLC": partial(tools.tlc, case, setup.tlc_jar),
+    }
+    yield Trial(str(case), contenders, [ratio("TLC", "mcheck", at_least=5)])
 
 
 @suite("Other ways to write Paxos's invariant")

@@ -7,7 +7,7 @@ Status graph_build(Core *, size_t levels, const u32 *order, size_t count);
 void graph_free(Core *, Graph *);
 
 /* Put a state's edges in the order asked for, and those of one step in that of their targets' content hashes.
- * Only what shows a choice of edge needs this. */
+ * Only what shows a choice of edge needs this. It spoils any labels of edges that were taken before. */
 Status graph_sort_state(Core *, Graph *, size_t state);
 
 /* Write the edges that stay in the graph as compressed rows. */

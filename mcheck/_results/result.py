@@ -41,6 +41,7 @@ class Event:
     | partition, heal | | who is cut off | |
     | call | caller, tool | `method(arguments)` | the result or exception |
     | elapsed | the process | the sleep or timeout that ended | |
+    | resumes | the process | the graph node that made the next call | |
     | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
     | node | the process | the name of a graph node that started | its superstep |
     | read, write, use | the thread or task | what it accesses, or calls in a library | the value read |

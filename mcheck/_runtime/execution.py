@@ -123,7 +123,7 @@ class Run:
     def calling(
         self, call: Request, caller: object
     ) -> Callable[[Any, BaseException | None, str], None] | None:
-        """Note a tool call that a trace shows. The function is given its reply, its error and its fate."""
+        """Record a tool call. Gives a callback for its reply, its error and whether it arrived, or None."""
         return None
 
     def event(self, kind: str, source: object = "", target: object = "", *detail: object) -> None:

@@ -13,7 +13,7 @@ Origin = Literal["mcheck", "standard", "installed", "user"]
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 
-# Nothing that these do comes back to the step, even when they call the user's code.
+# Packages for logging, importing and debugging. The purity audit lets them do as they please.
 REPORTERS = frozenset(
     {"logging", "warnings", "_py_warnings", "loguru", "structlog", "importlib", "_frozen_importlib"}
     | {"bdb", "pdb", "pydevd", "_pydevd_bundle", "debugpy", "coverage"}

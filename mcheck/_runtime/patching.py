@@ -10,7 +10,7 @@ from typing import Any
 
 from mcheck._native import intercept
 
-_kept: list[Patches] = []  # collecting one would undo it
+_kept: list[Patches] = []  # kept alive, since collecting one would undo its changes
 
 
 class Patches:

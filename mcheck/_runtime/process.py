@@ -100,7 +100,7 @@ class Process:
         self.pending = pending
         if self._opening:
             self._opening = False
-            # In one step with a wait, a choice could only ever take the options that do not block.
+            # An opening choose() is kept apart from a wait, or the options that block would be lost.
             if not self._touched_state() and not (type(pending) is Wait and self._has_chosen()):
                 return
         self._suspend(frame if self.loop is None or self.loop.simple else None, operands)

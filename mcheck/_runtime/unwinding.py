@@ -39,7 +39,7 @@ def stop_forcing() -> None:
 class _Tripwire:
     """A frame's trace function, which raises at its next line.
 
-    Python drops a trace function that raises, so the one that is dropped lays the next.
+    CPython removes a trace function that raises, so `__del__` installs another.
     """
 
     sprung = False

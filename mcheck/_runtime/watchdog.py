@@ -57,7 +57,7 @@ def _loop_around(filename: str, lines: set[int]) -> int:
 
 
 class Overdue(Abort):
-    """Made in the thread that is stuck, where it sees to it that no `except` clause can carry on."""
+    """Raised in the stuck thread. Its constructor calls `force_out`, so no handler can swallow it."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -75,7 +75,7 @@ class Lowering:
         code = code_of(formula.function)
         name = code.co_varnames[0] if code and code.co_argcount else "value"
         try:
-            bodies = [(value, formula.function(value)) for value in self._values(formula, bound)]
+            bodies = [(value, formula.function(value)) for value in self._values(formula)]
         except ModelError:
             raise
         except Exception as error:
@@ -86,16 +86,19 @@ class Lowering:
         operands = tuple(self._lower(formula_of(body), bound | {name: value}) for value, body in bodies)
         return Claim(formula.operator, operands, None, bound)
 
-    def _values(self, formula: Formula, bound: dict[str, Any]) -> list[Any]:
+    def _values(self, formula: Formula) -> list[Any]:
         domain = formula.domain
-        if callable(domain):
-            if not _has_identity(list(bound.values())):
-                # The rule does nothing, but the search makes sure that its domain never changes.
-                self._add(
-                    Kind.ATOM, domain, lambda *_: True, {"of a quantifier": Computed(self._rule.host, domain)}
-                )
+        if not isinstance(domain, Iterable):
+            # The rule does nothing, but the search makes sure that its domain never changes.
+            self._add(
+                Kind.ATOM, domain, lambda *_: True, {"of a quantifier": Computed(self._rule.host, domain)}
+            )
             domain = domain(self._host)
-        values = list(islice(domain._members if type(domain) is Symmetric else domain, MAX_INSTANCES))
+        values = list(islice(domain._members if type(domain) is Symmetric else domain, MAX_INSTANCES + 1))
+        if len(values) > MAX_INSTANCES:
+            raise self._error(
+                formula.function, f"has more than {MAX_INSTANCES:,} values. Use a few typical ones."
+            )
         if isinstance(domain, set | frozenset):
             values.sort(key=repr)
         for value in values:

@@ -216,6 +216,8 @@ def _usual_extensions() -> frozenset[tuple[str]]:
 
 
 def _check(connection: sqlite3.Connection) -> None:
+    if type(connection) is not _Restored and _has_callback(connection):
+        raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
     databases = _rows(connection, "PRAGMA database_list")
     if databases[0][2]:
         raise ModelError(f"a connection to the SQLite file {databases[0][2]}. Connect to ':memory:' instead")
@@ -235,8 +237,6 @@ def _check(connection: sqlite3.Connection) -> None:
         raise ModelError(
             f"a SQLite connection that {connection.extended}() changed. Do without it, {_WAY_OUT}"
         )
-    if type(connection) is not _Restored and _has_callback(connection):
-        raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
 
 
 def _has_callback(connection: sqlite3.Connection) -> bool:

@@ -8,7 +8,7 @@ from reference.agents import AgentModel, load_plain
 from reference.compare import assert_agrees, assert_traces_replay
 from reference.engines import MACHINES, assert_the_machine_was_right, cost_of, running_on
 from reference.loading import PROTOCOLS, ROOT, examples, load, load_source, protocols_in
-from reference.model import Instance, Model, State
+from reference.model import Instance, Model, ReplayingModel, State
 from reference.replay import replay
 from reference.search import Expected, Finding, TooBig, census, explore, judge
 from reference.snapshot import snapshot
@@ -22,6 +22,7 @@ __all__ = [
     "Finding",
     "Instance",
     "Model",
+    "ReplayingModel",
     "State",
     "TooBig",
     "assert_agrees",

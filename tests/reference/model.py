@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from mcheck._runtime.errors import Disabled
-from mcheck._runtime.execution import Run, current
+from mcheck._runtime.execution import Run, current, enter
 from mcheck._spec.decorators import Declaration, declarations
 from reference.snapshot import snapshot
 
@@ -213,3 +213,39 @@ class Model:
 
 def is_end(moves):
     return all(move.instance.declared.optional for move in moves)
+
+
+class ReplayingModel(Model):
+    """Copies a state by making it again from `__init__`, for values that `deepcopy` does not keep exact."""
+
+    def initial(self):
+        return _remembering("init", lambda: State(self.cls(**self.params)))
+
+    def attempts(self, state):
+        for instance in self.instances(state):
+
+            def step(instance=instance):
+                after = state.copy()
+                instance.run(after)
+                return after
+
+            yield Move(instance, _remembering("step", step))
+
+
+def _remembering(mode, code):
+    """Like `branches`, with states whose `copy` runs the same branch again."""
+
+    def made():
+        state, script = code(), current.get().positions
+
+        def again():
+            outer = enter(_Scripted(mode, script))
+            try:
+                return made()
+            finally:
+                enter(outer)
+
+        state.copy = again
+        return state
+
+    return branches(mode, made)

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from mcheck._cli.support.progress import progress_line
 from mcheck._engines import choice
 from mcheck._engines.choice import verify
-from mcheck._spec.scenario import Scenario
 from mcheck._engines.options import Options, Progress
 from mcheck._loader import load, with_every_property
 from mcheck._real.model import Model
@@ -29,6 +28,7 @@ from mcheck._results.result import Result
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError
 from mcheck._spec.protocol import Protocol
+from mcheck._spec.scenario import Scenario
 
 T = TypeVar("T")
 

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
-from mcheck._engines.graph.layout.shape import Reshape
-from mcheck._engines.graph.liveness.eventually import eventually
+from mcheck._engines.graph.layout.shape import Attribute, Reshape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
-from mcheck._engines.graph.liveness.formulas import FormulaCheck
+from mcheck._engines.graph.liveness.judging import judge, needs_real_names
 from mcheck._engines.graph.search import paths, schedules
 from mcheck._engines.graph.search.dict_order import MORE_CALLS, MOST_STATES, doubtful_dicts
 from mcheck._engines.graph.search.search import Search
@@ -93,6 +92,7 @@ class _Verification:
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled.catalogue)
         self.assumed: list[str] = []
+        self._doubtful: dict[Attribute, str] = {}  # the dicts that a search without symmetry walked
 
     def result(self, real: ForkedServer) -> Result:
         search = self.search
@@ -105,8 +105,8 @@ class _Verification:
         if search.cut:
             names = ", ".join(dict.fromkeys(rule.name for rule in self.compiled.model.rules(Kind.CONSTRAINT)))
             self.notes.append(
-                f"the constraint {names} cut the search at {search.cut:,} state{'s' if search.cut != 1 else ''}; "
-                "what lies beyond is unchecked"
+                f"the constraint {names} cut the search at {search.cut:,} "
+                f"state{'s' if search.cut != 1 else ''}; what lies beyond is unchecked"
             )
         if search.complete:
             usage.assumed.extend([*self._keep_order_of_dicts(), *self._cross_examine(real)])
@@ -130,7 +130,7 @@ class _Verification:
 
     def _keep_order_of_dicts(self) -> list[str]:
         """Search again with that order in the state, and start over so if it changes a verdict."""
-        session, doubtful = self.session, doubtful_dicts(self.compiled)
+        session, doubtful = self.session, doubtful_dicts(self.compiled) | self._doubtful
         if not doubtful:
             return []
         ordered = copy(session)
@@ -145,7 +145,7 @@ class _Verification:
             failed.update(again.search.violated())
             if any(self.properties[name].trace is None for name in failed):
                 raise Reshape(ordered.shape)
-            if again.search.complete:
+            if again.search.complete and not again.stopped:
                 return []
         names = ", ".join(sorted(set(doubtful.values())))
         return [f"the order of the dicts in {names} does not matter: there were too many orders to try all"]
@@ -154,7 +154,9 @@ class _Verification:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
         runner = self.session.runner
         renamed = [
-            name for name, rule in self.compiled.catalogue.properties.items() if self._needs_real_names(rule)
+            name
+            for name, rule in self.compiled.catalogue.properties.items()
+            if needs_real_names(self.compiled, rule)
         ]
         names = [name for name in self.properties if name not in self.search.found and name not in renamed]
         comparer, calls = Comparer(self.compiled, real, names), runner.calls
@@ -208,42 +210,14 @@ class _Verification:
         self.search.build_graph(self.search.expanded)
         return FairPaths(self.search)
 
-    def _needs_real_names(self, rule: Rule) -> bool:
-        """Whether a property follows one identity, or compares the two ends of a step, where edges rename."""
-        compiled = self.compiled
-        if not (compiled.symmetric and rule.kind.is_about_paths):
-            return False
-        if rule.kind is Kind.FORMULA:
-            lowerings = compiled.catalogue.formulas[rule.name]
-            kinds = {atom.kind for lowering in lowerings for atom in lowering.rules}
-            return Kind.STEP_ATOM in kinds or any(lowering.names_identities for lowering in lowerings)
-        return rule.kind is Kind.REFINES or any(
-            goal.has_identity() for goal in compiled.instances(rule.name, b"")
-        )
-
-    def _judge_paths(self, rule: Rule) -> PropertyResult:
-        if self._needs_real_names(rule):
+    def _judge_paths(self, rule: Rule) -> None:
+        if needs_real_names(self.compiled, rule):
             raise NeedsFullGraph
-        paths, blank = self._fair_paths, self.properties[rule.name]
-        if rule.kind is Kind.REFINES:
-            from mcheck._engines.graph.liveness.refinement import refinement  # which loads numpy
-
-            found, assumed = refinement(paths, blank)
-            self.assumed += assumed
-        elif rule.kind is Kind.FORMULA:
-            found = FormulaCheck(paths, rule).verdict(blank)
-        else:
-            found = eventually(paths, rule, blank)
-        if (
-            found.verdict == "holds"
-            and rule.kind is not Kind.REFINES
-            and rule.declared.within is None
-            and not paths.exist
-        ):
-            found = replace(found, message="only because no fair path stays within the constraint")
+        found, assumed = judge(self._fair_paths, rule, self.properties[rule.name])
+        self.properties[rule.name] = found
+        self.assumed += assumed
         if found.verdict == "holds" and found.message:
             self.notes.append(f"{rule.name} holds {found.message}")
-        return found
 
     def judge_liveness(self) -> None:
         search = self.search
@@ -256,7 +230,7 @@ class _Verification:
             for name, rule in self.compiled.catalogue.properties.items():
                 if rule.kind.is_about_paths:
                     try:
-                        self.properties[name] = self._judge_paths(rule)
+                        self._judge_paths(rule)
                     except NeedsFullGraph:
                         deferred.append(name)
         except (Stopped, MemoryError):
@@ -269,9 +243,11 @@ class _Verification:
             self.stopped = full.stopped
             self.notes += full.notes
             self.assumed += full.assumed
+            self._doubtful = doubtful_dicts(full.compiled)
             self.notes.append(
-                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states - full.search.cut:,} states, because "
-                "it matters there which identity is which"
+                f"{', '.join(deferred)}: checked without symmetry, on "
+                f"{full.search.states - full.search.cut:,} states, because it matters there which "
+                "identity is which"
             )
 
     def _count_schedules(self) -> int | None:

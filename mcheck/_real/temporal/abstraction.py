@@ -130,6 +130,13 @@ class Abstraction:
             self._steps[state] = Steps(enabled, failure)
         return self._steps[state]
 
+    def steps_once_reached(self, state: Term) -> Steps:
+        """In a state that the abstract protocol can reach, a step that raises is its mistake."""
+        steps = self.steps(state)
+        if steps.error:
+            raise steps.error
+        return steps
+
     def _arrival(self, step: RuleInstance) -> Term:
         terms = self._terms(fields(self._host))
         for name in sorted(self._left_out):

@@ -35,11 +35,9 @@ def bad_start(abstraction: Abstraction, state: Term) -> str | None:
 
 
 def bad_step(abstraction: Abstraction, before: Term, after: Term, label: str) -> str | None:
-    name, steps = abstraction.cls.__name__, abstraction.steps(before)
+    name, steps = abstraction.cls.__name__, abstraction.steps_once_reached(before)
     if before == after or steps.allows(after):
         return None
-    if steps.error:
-        raise steps.error
     could = abstraction.alternatives(before, steps.targets)
     return "\n".join(
         [
@@ -53,7 +51,7 @@ def bad_step(abstraction: Abstraction, before: Term, after: Term, label: str) ->
 
 
 def bad_end(abstraction: Abstraction, state: Term) -> str | None:
-    required = abstraction.steps(state).required()
+    required = abstraction.steps_once_reached(state).required()
     if not required:
         return None
     return "\n".join(
@@ -68,11 +66,11 @@ def bad_end(abstraction: Abstraction, state: Term) -> str | None:
 
 def bad_loop(abstraction: Abstraction, states: list[Term]) -> str | None:
     """`states` go once round the loop, and end where they began."""
-    enabled = [list(abstraction.steps(state).targets) for state in states[:-1]]
+    enabled = [list(abstraction.steps_once_reached(state).targets) for state in states[:-1]]
     taken = [
         step
         for before, after in pairwise(states)
-        for step, targets in abstraction.steps(before).targets.items()
+        for step, targets in abstraction.steps_once_reached(before).targets.items()
         if after in targets
     ]
     starved = unfair_to(enabled, taken)

@@ -41,7 +41,7 @@ class Word:
                     self._atoms[atom].append(now.judge(atoms[atom]) is None)
                 for move in route.moves[index : index + 1]:
                     now.take(move)
-                    changes = bool(steps) and now.state().unordered() != before.state().unordered()
+                    changes = bool(steps) and now.state() != before.state()
                     for atom in steps:
                         self._atoms[atom].append(changes and now.judge(atoms[atom], before) is None)
                     before.take(move)

@@ -90,7 +90,10 @@ def _cells(band: Sequence[Variant], names: Sequence[str]) -> list[_Cell]:
     known = {found.name for found in results[0].properties}
     return [
         *(_verdict([result[name] for result in results]) if name in known else _Cell("-") for name in names),
-        _Cell(_extent([result.executions or result.states for result in results]) + ("+" if results[0].stopped else "")),
+        _Cell(
+            _extent([result.executions or result.states for result in results])
+            + ("+" if results[0].stopped else "")
+        ),
         _figure([seconds for variant in band for seconds in variant.seconds], 2, "s"),
         _figure([size / 2**20 for variant in band for size in variant.memory], 0, "MB"),
     ]
@@ -162,7 +165,10 @@ def _remarks(comparison: Comparison) -> Iterator[_Cell]:
     for band in bands(comparison.variants):
         results = [variant.result for variant in band if variant.result is not None]
         if results and results[0].stopped:
-            states = _extent([result.executions or result.states for result in results], "execution" if results[0].executions else "state")
+            states = _extent(
+                [result.executions or result.states for result in results],
+                "execution" if results[0].executions else "state",
+            )
             where = f"{states}, depth {_extent([result.depth for result in results])}"
             yield _Cell(f"incomplete: {labels(band)[0]} stopped at {where} ({results[0].stopped})", "yellow")
         for found in results[0].properties if results else []:

@@ -63,7 +63,7 @@ class Clock:
         return min([_LONGEST, *(self._most[timer][_NOW] - 1000 for timer in self._most if timer >= 0)])
 
     def dawdle(self) -> None:
-        """Let all of them pass."""
+        """Advance by `room()`, to just before the earliest deadline."""
         ticks = self.room()
         for other in self._most.keys() - {_NOW}:
             self._most[_NOW][other] += ticks

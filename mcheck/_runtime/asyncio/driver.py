@@ -102,7 +102,7 @@ class Loop(BaseLoop):
 
     @property
     def simple(self) -> bool:
-        """Whether the frames of the process's own coroutine, which is running, are all there is to it."""
+        """Whether the main coroutine's frames fully describe the process."""
         if self.ready or self.timers or self._pending or self._kept or self._generators or self.clock.pinned:
             return False
         if self._closed:

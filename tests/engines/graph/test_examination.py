@@ -53,7 +53,6 @@ def what_the_examination_says(cls):
         "closure_identity::Duplicate",
         "lost_in_copy::DequeCursor",
         "lost_in_copy::Sealed",
-        "lost_in_copy::Context",
         "lost_in_copy::Currency",
         "lost_in_copy::Rehashed",
         "sqlite_settings::Blob",

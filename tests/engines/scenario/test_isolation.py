@@ -83,7 +83,11 @@ def test_a_change_outside_is_refused_even_if_the_code_catches_everything(deed, t
 
 @pytest.mark.parametrize(
     ("end", "message"),
-    [(sys.exit, "SystemExit"), (lambda: os._exit(3), "os._exit(3)"), (lambda: ctypes.string_at(0), "SIGSEGV")],
+    [
+        (sys.exit, "SystemExit"),
+        (lambda: os._exit(3), "os._exit(3)"),
+        (lambda: ctypes.string_at(0), "SIGSEGV"),
+    ],
 )
 def test_an_exit_or_a_crash_is_a_violation_with_its_trace(end, message):
     @scenario

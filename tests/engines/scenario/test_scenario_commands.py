@@ -54,6 +54,8 @@ def test_variants_are_compared(mcheck, python):
 
 def test_pytest_runs_the_short_form_with_fixtures(write, python):
     write("test_it.py", TESTS)
-    done = python("-m", "pytest", "-q", "-p", "mcheck._pytest_plugin", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    done = python(
+        "-m", "pytest", "-q", "-p", "mcheck._pytest_plugin", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    )
     assert "1 failed, 2 passed" in done.stdout, done.stdout
     assert "assert 2 <= 1" in done.stdout

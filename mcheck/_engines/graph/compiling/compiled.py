@@ -108,8 +108,11 @@ class Compiled:
         self.rule_stats: dict[tuple[str, str], RuleStats] = {}
         self.families = [self._family(number, rule) for number, rule in enumerate(self.catalogue.rules)]
         self._dormant = [family for family in self.families if family.rule.kind is Kind.BOUND]
+        # A formula that follows one identity is left to a search without symmetry.
+        lowerings = [each for of_name in self.catalogue.formulas.values() for each in of_name]
+        left = {rule for each in lowerings if self.symmetric and each.names_identities for rule in each.rules}
         for family in self.families:
-            if family.rule.kind is not Kind.BOUND:
+            if family.rule.kind is not Kind.BOUND and family.rule not in left:
                 self._open(family)
 
     @cached_property

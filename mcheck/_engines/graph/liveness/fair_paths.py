@@ -96,8 +96,8 @@ class FairPaths:
             breach = monitor.breach(route_of(self.compiled, path), ending)
             if breach is None:
                 raise ModelError(
-                    f"{self.compiled.cls.__name__}.{blank.name} fails in the search, but not on real objects. Does it "
-                    "depend on something outside the state, or on the order of a set or dict? If not, this is a "
-                    "bug in mcheck."
+                    f"{self.compiled.cls.__name__}.{blank.name} fails in the search, but not on real "
+                    "objects. Does it depend on something outside the state, or on the order of a set or "
+                    "dict? If not, this is a bug in mcheck."
                 )
             return violation(self.compiled.model, blank, breach, enabled_along(self.compiled, path))

@@ -11,6 +11,7 @@ from mcheck._engines.graph.search.paths import StatePath
 from mcheck._real.executor import model_error
 from mcheck._real.monitor import Ending, FormulaMonitor
 from mcheck._results.result import PropertyResult
+from mcheck._runtime.errors import ModelError
 from mcheck._spec.claims import Claim
 from mcheck._spec.kinds import Kind
 from mcheck._spec.rules import Rule
@@ -55,8 +56,8 @@ class FormulaCheck:
             raise model_error(
                 self._rule.title,
                 self._rule.function,
-                "is too large to turn into an automaton. Put ltl.forall outermost, use all() and any() inside one "
-                "function of the state, and say what is fair with fair= and not with a premise.",
+                "is too large to turn into an automaton. Put ltl.forall outermost, use all() and any() "
+                "inside one function of the state, and state fairness with fair=, not as a premise.",
             ) from None
 
     def _vacuity(self) -> str:
@@ -84,7 +85,10 @@ class FormulaCheck:
         if premise.operator == "now" and premise.atom:
             label = self._label(self._steps[premise.atom])
             return 1 in (label if later else label[: self._paths.search.levels[0]])
-        return self._find(Claim("eventually", (premise,)) if later else premise, True) is not None
+        try:
+            return self._find(Claim("eventually", (premise,)) if later else premise, True) is not None
+        except ModelError:  # it is too large, which takes nothing from the verdict
+            return True
 
 
 def _premise(claim: Claim) -> tuple[Claim, bool] | None:

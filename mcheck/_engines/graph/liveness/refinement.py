@@ -44,6 +44,10 @@ def refinement(fair: FairPaths, blank: PropertyResult) -> tuple[PropertyResult, 
                 RefinementMonitor(compiled.model, blank.name, [check.abstraction]), blank, *found
             ), []
         declared = {rule.name: rule.declared for rule in check.abstraction.model.rules(Kind.ACTION)}
+        if any(each.fair for each in declared.values()) and fair.search.complete and not fair.exist:
+            assumed.append(
+                f"{blank.name} is fair: no fair path stays within the constraint, so only steps were checked"
+            )
         if unfair := [name for name, each in declared.items() if not (each.fair or each.optional)]:
             assumed.append(
                 f"{compiled.cls.__name__} may loop for ever in place of {check.abstraction.cls.__name__}'s "
@@ -100,10 +104,11 @@ class _Refinement:
             distinct, of_edge = np.unique(keys, return_inverse=True)
         return [divmod(key, count) for key in distinct.tolist()], of_edge
 
-    def _steps(self, number: int) -> Steps:
+    def _steps(self, number: int, reached: bool = True) -> Steps:
         if self._search.limits.poll():
             raise Stopped
-        return self.abstraction.steps(self._states[number])
+        steps = self.abstraction.steps_once_reached if reached else self.abstraction.steps
+        return steps(self._states[number])
 
     def bad_step(self) -> tuple[StatePath, Ending] | None:
         """The nearest start or step that the abstract protocol does not have."""
@@ -111,7 +116,7 @@ class _Refinement:
         starts = np.flatnonzero(~is_initial[self._images[: self._search.levels[0]]])
         if len(starts):
             return _path_to(self._fair, starts)[0], ""
-        allowed = [a == b or self._steps(a).allows(self._states[b]) for a, b in self._pairs]
+        allowed = [a == b or self._steps(a, reached=False).allows(self._states[b]) for a, b in self._pairs]
         if all(allowed):
             return None
         bad = self._edges[~np.array(allowed)[self._pair_of_edge]]

@@ -19,7 +19,6 @@ from mcheck._engines.scenario.memory.accesses import (
     access_key,
     is_hooked,
     is_mapping,
-    note,
     note_all,
     pause,
 )

@@ -178,7 +178,9 @@ class Execution:
 
         debugger = pdb.Pdb(nosigint=True, readrc=False)
         debugger.reset()
-        frames = (each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename))
+        frames = (
+            each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename)
+        )
         scenario = self.scenario  # noqa: F841 (for `p scenario`, if no watched code is running)
         print("\nThe scenario failed here. p NAME prints, u goes up, q leaves.")
         debugger.interaction(None if error else next(frames, sys._getframe()), error and error.__traceback__)

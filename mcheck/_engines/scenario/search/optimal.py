@@ -29,7 +29,6 @@ from mcheck._engines.scenario.steps import (
     Outcome,
     Step,
     conflict,
-    moves,
 )
 
 _MOST_MISSES = 200  # wakeup sequences whose last step could not be taken, which might recur for ever
@@ -94,9 +93,7 @@ class OptimalSearch:
         if leaf is None:
             return None
         leaf.is_issued = True
-        return Job(
-            [node.actor for node in _path_to(leaf)], relaxed=True
-        ), leaf
+        return Job([node.actor for node in _path_to(leaf)], relaxed=True), leaf
 
     def _waiting(self) -> Iterator[_Node]:
         stack = [self._root]
@@ -107,7 +104,12 @@ class OptimalSearch:
             stack += [child for child in reversed(node.children) if child.is_open]
 
     def absorb(self, leaf: _Node, outcome: Outcome) -> None:
-        if self.given_up or not outcome.whole or outcome.irreducible or any(step.widths for step in outcome.steps):
+        if (
+            self.given_up
+            or not outcome.whole
+            or outcome.irreducible
+            or any(step.widths for step in outcome.steps)
+        ):
             self.given_up = True
             return
         path = self._graft(leaf, outcome)
@@ -133,11 +135,7 @@ class OptimalSearch:
             if depth == len(path):
                 parent = path[-1] if path else self._root
                 twin = next(
-                    (
-                        child
-                        for child in parent.children
-                        if child.actor == step.actor
-                    ),
+                    (child for child in parent.children if child.actor == step.actor),
                     None,
                 )
                 path.append(twin or _Node(parent, step.actor, None))
@@ -177,9 +175,7 @@ class _Insertions:
         self._path, self._kinds, self._steps = path, outcome.kinds, outcome.steps
         self._all: list[Step] = [*outcome.steps, *outcome.blocked]
         self._order = order.analyse(outcome.steps, outcome.blocked)
-        self._moves = [
-            _Move(at, step.actor, step.footprint) for at, step in enumerate(self._steps)
-        ]
+        self._moves = [_Move(at, step.actor, step.footprint) for at, step in enumerate(self._steps)]
         self._independent: dict[int, list[_Move]] = {}
         self._sleepers = self._find_sleepers()
 
@@ -285,5 +281,3 @@ class _Insertions:
 def _reopen(node: _Node | None) -> None:
     while node:
         node.is_open, node = True, node.parent
-
-

@@ -12,6 +12,7 @@ from hypothesis import Phase, event, given, reject, settings
 from reference import (
     MACHINES,
     Model,
+    ReplayingModel,
     TooBig,
     assert_agrees,
     assert_the_machine_was_right,
@@ -48,9 +49,9 @@ WAYS = [
 ]
 
 
-def agree(source, directory, symmetries=(True,)):
+def agree(source, directory, symmetries=(True,), reference=Model):
     cls = load_source(source.text, directory).Generated
-    model = Model(cls)
+    model = reference(cls)
     try:
         expected = judge(model, MOST_STATES)
     except TooBig:
@@ -117,7 +118,7 @@ def test_later_sharing_is_honoured_or_refused(directory, source):
 
 @generated(protocols(SCALARS[:1], including=AWKWARD), 6)
 def test_values_that_are_awkward_to_copy_come_back_exact(directory, source):
-    agree(source, directory)
+    agree(source, directory, reference=ReplayingModel)
 
 
 @generated(protocols(SYMMETRIC, symmetric=True), 5)

@@ -125,7 +125,8 @@ def test_a_group_is_one_condition_for_all_its_instances():
 def test_a_counterexample_recurs_in_a_replay_and_not_on_the_fix(tmp_path):
     mcheck.verify(EachAlone, out=tmp_path)
     (trace,) = tmp_path.glob("*stays_out*.json")
-    assert mcheck.replay(trace, EachAlone).recurs
+    with pytest.raises(AssertionError, match="stays_out recurs"):
+        mcheck.replay(trace, EachAlone)
     assert "no counterexample" in mcheck.replay(trace, Blinking).reason
 
 
@@ -278,7 +279,7 @@ def halves(mapping, last=4, idles=False):
             "tick is no step of Steps\nbefore: n = 0\nafter:  n = 2\nSteps could have done:\n  up: n = 1",
         ),
         (halves(lambda self: {"n": self.k // 2}, last=3), 3, "Steps is not at an end"),
-        (halves(lambda self: {"n": self.k // 2}, idles=True), 2, "up is enabled all the time"),
+        (halves(lambda self: {"n": self.k // 2}, idles=True), 3, "up is enabled all the time"),
     ],
 )
 def test_a_refinement_fails_at_the_start_a_step_an_end_or_a_loop(cls, steps, words):
@@ -299,3 +300,35 @@ def test_a_refinement_fails_at_the_start_a_step_an_end_or_a_loop(cls, steps, wor
 def test_a_mistake_in_a_mapping_is_explained(mapping, words):
     with pytest.raises(mcheck.ModelError, match=words):
         mcheck.verify(halves(mapping))
+
+
+def test_an_abstract_step_that_raises_is_not_taken_for_a_disabled_one():
+    class Typo(Steps):
+        def up(self):
+            self.m += 1
+
+    class Still(Protocol):
+        counts = refines(Typo)(lambda self: {"n": 0})
+
+    with pytest.raises(mcheck.ModelError, match="AttributeError"):
+        mcheck.verify(Still)
+
+
+def test_a_failed_assertion_in_a_helper_is_not_a_false_premise():
+    def checked(state):
+        assert state.n < 2
+        return False
+
+    with pytest.raises(mcheck.ModelError, match="AssertionError"):
+        mcheck.verify(counter_with(f=ltl.leads_to(lambda s: checked(s), lambda s: False)))
+
+
+def test_a_domain_under_an_identity_may_not_change_either():
+    class Holding(Mutex):
+        f = ltl.forall(
+            lambda s: s.nodes,
+            lambda n: ltl.forall(lambda s: [0] * (s.holder == n), lambda i: lambda s: False),
+        )
+
+    with pytest.raises(mcheck.ModelError, match="changes from one"):
+        mcheck.verify(Holding)
