@@ -64,23 +64,22 @@ def mutable_value(name: str, value: object) -> str:
 
 
 def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
-    """What a property's result means."""
+    """What a property's result means. In a premise, a failed assertion must not pass for "false"."""
     is_atom = rule.kind in (Kind.ATOM, Kind.STEP_ATOM)
-    # In a premise, an assertion that fails in some helper must not pass for "false".
-    if (
-        isinstance(error, AssertionError)
-        and rule.kind is not Kind.AFTER
-        and (not is_atom or may_assert(rule))
-    ):
+    if isinstance(error, AssertionError) and not (is_atom or rule.kind is Kind.AFTER):
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
     if type(answer) in (bool, getattr(sys.modules.get("numpy"), "bool_", bool)):
         return bool(answer)
-    if is_atom and (answer is not None or not may_assert(rule)):
-        if not (callable(answer) or isinstance(answer, Iterator | Formula)):
-            return bool(answer)
-        raise Refusal(f"returns a {type(answer).__name__}, not a truth. Is a call, any() or all() missing?")
+    if is_atom:
+        if answer is None:
+            raise Refusal("returns None. Is a return missing? To test for None, write `is not None`.")
+        if callable(answer) or isinstance(answer, Iterator | Formula):
+            raise Refusal(
+                f"returns a {type(answer).__name__}, not a truth. Is a call, any() or all() missing?"
+            )
+        return bool(answer)
     if answer is not None:
         raise Refusal(
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."

@@ -86,6 +86,7 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
             elif member is None:
                 found.pop(name, None)
         found |= _covered(base)
+    _check_nothing_is_ignored(cls, found)
     methods = {name: (getattr(cls, name), declared) for name, declared in found.items()}
     for name, (method, declared) in methods.items():
         if declared.formula is not None:
@@ -104,6 +105,23 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
             )
         _check_signature(method, declared)
     return methods
+
+
+def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
+    """Two things that look as if they declared something, and would not."""
+    for name, member in [pair for base in cls.__mro__ for pair in vars(base).items()]:
+        if isinstance(member, Fairness) and getattr(cls, name) is not member:
+            for action in [action for action, declared in found.items() if declared.fair is member]:
+                raise ModelError(
+                    f"{cls.__name__}.{name} replaces a fairness group, but {action} keeps the one that it was "
+                    f"marked with. Mark {action} again in {cls.__name__}."
+                )
+        held = member.values() if type(member) is dict else member if type(member) in (list, tuple) else ()
+        if not name.startswith("_") and any(type(part) is Formula for part in held):
+            raise ModelError(
+                f"{cls.__name__}.{name} is a {type(member).__name__} of formulas, and only a formula is a "
+                "property. Use ltl.forall, or join them with &."
+            )
 
 
 def _is_a_part(name: str, formula: Formula, cls: type) -> bool:

@@ -156,7 +156,9 @@ def method_rules(
 
     def image(world: World) -> None:
         """A step that no search takes. It leaves the answer where the state's values are numbered."""
-        setattr(world.hosts[LEDGER], IMAGE, (running("a mapping").copy(call(world), [], "returns"),))
+        run = running("a mapping")
+        run.mode = "property"
+        setattr(world.hosts[LEDGER], IMAGE, (run.copy(call(world), [], "returns"),))
 
     is_guarded = declared.kind is Kind.ACTION and (owner is not None or declared.budget is not None)
     body: Callable[..., Any] = across if declared.kind.when is When.EDGE else step if is_guarded else call

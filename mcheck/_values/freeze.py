@@ -22,6 +22,7 @@ from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
 from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
 from mcheck._spec.capture import captures
+from mcheck._spec.formulas import Formula
 from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity, Symmetric
@@ -254,6 +255,8 @@ class Freezer:
     def _special(self, obj: Any, kind: type) -> Term:
         if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
             raise Uncapturable(ASYNCIO_OBJECT)
+        if kind is Formula:
+            raise Uncapturable("a formula, which would not be checked there. Put it in the class's body")
         if kind is Symmetric:
             self._note_identities(obj._name, len(obj))
             return ("ids", obj._name, len(obj))

@@ -103,6 +103,11 @@ class _Verification:
         usage = search.usage()
         usage.assumed.extend(self.assumed)
         if search.cut:
+            if search.cut == search.states and not search.violated():
+                raise ModelError(
+                    f"{self.compiled.cls.__name__} has no initial state that meets its @constraint, so nothing "
+                    "would be checked. Widen the constraint."
+                )
             names = ", ".join(dict.fromkeys(rule.name for rule in self.compiled.model.rules(Kind.CONSTRAINT)))
             self.notes.append(
                 f"the constraint {names} cut the search at {search.cut:,} "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mcheck._real.executor import Executor, model_error, raised
 from mcheck._real.instances import RuleInstance
@@ -17,9 +17,12 @@ from mcheck._runtime.hosts import fields
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 from mcheck._spec.rules import LEDGER, PROTOCOL, Rule
+from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer
 from mcheck._values.terms import Term, tagged
 from mcheck._values.thaw import Thawer
+
+T = TypeVar("T")
 
 _ALIKE = ((list, tuple), (set, frozenset))  # a mapping may give either for an attribute
 _SHOWN_STEPS = 8
@@ -38,6 +41,17 @@ class Steps(NamedTuple):
     def required(self) -> list[RuleInstance]:
         """The steps that keep this from being an end state."""
         return [step for step in self.targets if not step.rule.declared.optional]
+
+
+class _Ordering(ValueRun):
+    """Notes that rewritten code asked for the order of a set, and can give it the reverse."""
+
+    backwards = used_order = False
+
+    def arrange(self, members: Iterable[T], order_insensitive: bool = False) -> list[T]:
+        listed = self.sorted(members)
+        self.used_order = self.used_order or (len(listed) > 1 and not order_insensitive)
+        return listed[::-1] if self.backwards else listed
 
 
 class Abstraction:
@@ -76,12 +90,30 @@ class Abstraction:
     def _error(self, fact: str) -> ModelError:
         return model_error(self.rule.title, self.rule.function, fact)
 
-    def _terms(self, attributes: dict[str, Any]) -> dict[str, Term]:
+    def _terms(self, attributes: dict[str, Any], own: bool = True) -> dict[str, Term]:
+        """`own` attributes are the abstract protocol's, and not what a mapping gave."""
+
         def usual(name: str, value: Any) -> Any:
             kind: Any = self._kinds.get(name)
-            return kind(value) if any(kind in pair and type(value) in pair for pair in _ALIKE) else value
+            is_other = type(value) is not kind and any(
+                kind in pair and type(value) in pair for pair in _ALIKE
+            )
+            return kind(value) if is_other else value
 
-        return {name: Freezer(self._codec).freeze(usual(name, value)) for name, value in attributes.items()}
+        freezer = Freezer(self._codec)
+        try:
+            terms = {
+                name: (freezer if own else Freezer(self._codec)).freeze(usual(name, value), name)
+                for name, value in attributes.items()
+            }
+        except Uncapturable as error:
+            raise self._error(f"refines {self.cls.__name__}, and between them they hold {error}.") from None
+        for one, other in freezer.clashes:
+            raise self._error(
+                f"refines {self.cls.__name__}, whose {one} and {other} share an object. A mapping cannot say "
+                "that. Keep the object in one attribute."
+            )
+        return terms
 
     def state(self, image: Term) -> Term:
         """The abstract state for what the mapping gave."""
@@ -102,7 +134,7 @@ class Abstraction:
         if not self._left_out.issuperset(self._kinds.keys() - given.keys()):
             self._left_out |= self._kinds.keys() - given.keys()
             self._steps.clear()
-        return _state(self._constants | self._terms(given))
+        return _state(self._constants | self._terms(given, own=False))
 
     def _enter(self, state: Term) -> None:
         thaw = Thawer(self._codec, {}).thaw
@@ -114,21 +146,37 @@ class Abstraction:
             targets: dict[RuleInstance, dict[Term, None]] = {}
             failure = None
             for step in list(self.model.instances(self._actions, self._stepper)):
-                for run in branches(partial(ValueRun, "step", codec=self._codec)):
-                    self._enter(state)
-                    error = self._stepper.perform(run, step)
-                    if error is None:
-                        targets.setdefault(step, {})[self._arrival(step)] = None
-                    elif not isinstance(error, Disabled):
-                        refusal = raised(
-                            error, f"That was in the state {self.show(state)}, which {self.rule.title} gave."
-                        )
-                        failure = failure or step.error(refusal.fact, refusal.line)
+                found, error, used_order = self._targets(state, step, False)
+                if used_order and self._targets(state, step, True)[0].keys() != found.keys():
+                    raise step.error(
+                        "depends on the order of a set, which Python does not promise. Use choose()."
+                    )
+                failure = failure or error
+                if found:
+                    targets[step] = found
             enabled = {step: found for step, found in targets.items() if found.keys() != {state}}
             if any(not (step.rule.declared.optional or step.rule.declared.idle) for step in enabled):
                 enabled = {step: found for step, found in enabled.items() if not step.rule.declared.idle}
             self._steps[state] = Steps(enabled, failure)
         return self._steps[state]
+
+    def _targets(
+        self, state: Term, step: RuleInstance, backwards: bool
+    ) -> tuple[dict[Term, None], ModelError | None, bool]:
+        """Where a step leads, how it raises, and whether it used the order of a set."""
+        found: dict[Term, None] = {}
+        failure, used_order = None, False
+        for run in branches(partial(_Ordering, "step", codec=self._codec)):
+            self._enter(state)
+            run.backwards = backwards
+            error = self._stepper.perform(run, step)
+            used_order = used_order or run.used_order
+            if error is None:
+                found[self._arrival(step)] = None
+            elif not isinstance(error, Disabled):
+                refusal = raised(error, f"That was in the state {self.show(state)}, from {self.rule.title}.")
+                failure = failure or step.error(refusal.fact, refusal.line)
+        return found, failure, used_order
 
     def steps_once_reached(self, state: Term) -> Steps:
         """In a state that the abstract protocol can reach, a step that raises is its mistake."""

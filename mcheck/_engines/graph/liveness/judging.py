@@ -37,7 +37,7 @@ def judge(fair: FairPaths, rule: Rule, blank: PropertyResult) -> tuple[PropertyR
         operators = {part.operator for part in fair.compiled.catalogue.claim(rule.name).walk()}
         needs_paths = not operators <= {"now", "step", "and", "or", "forall", "exists", "always"}
     else:
-        found, needs_paths = eventually(fair, rule, blank), rule.declared.within is None
+        found, needs_paths = eventually(fair, rule, blank), True
     if found.verdict == "holds" and needs_paths and not fair.exist:
         found = replace(found, message="only because no fair path stays within the constraint")
     return found, []

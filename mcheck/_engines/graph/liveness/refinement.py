@@ -79,7 +79,7 @@ class _Refinement:
                 route_of(compiled, _path_to(self._fair, np.array([index]))[0])
             ) as stepper:
                 stepper.image(mapping.rule)  # which says how it raises, if it does
-            raise mapping.error("changes the state or calls require(), but may only look at the state.")
+            raise mapping.error("changes the state, but may only look at the state.")
         numbers: dict[Term, int] = {}
         renumbered = np.zeros(len(slot.terms), np.int64)
         for value in np.flatnonzero(np.bincount(values)):

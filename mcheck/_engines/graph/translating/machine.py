@@ -118,7 +118,9 @@ class Machine:
         elif rule.kind is Kind.REFINES:
             scope |= {"ledger": world.hosts[LEDGER], "deepcopy": prelude.deepcopy}
             lines.append(f"ledger.{IMAGE} = (deepcopy({call}),)")
-        elif rule.kind is Kind.AFTER or (rule.kind in (Kind.ATOM, Kind.STEP_ATOM) and not may_assert(rule)):
+        elif rule.kind in (Kind.ATOM, Kind.STEP_ATOM):
+            lines += [f"answer = {call}", "assert answer is not None", "return not not answer"]
+        elif rule.kind is Kind.AFTER:
             lines.append(f"return not not {call}")
         else:
             true, false = (False, True) if rule.kind is Kind.SOMETIMES else (True, False)

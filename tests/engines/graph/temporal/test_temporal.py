@@ -222,6 +222,13 @@ def test_a_formula_sees_processes():
     [
         (lambda: ltl.now(len) and ltl.now(len), "no truth value"),
         (lambda: ltl.always(True), "functions of the state"),
+        (lambda: mcheck.verify(counter_with(f=ltl.always(~ltl.now(lambda s: None)))), "Is a return missing"),
+        (lambda: mcheck.verify(counter_with(f=[ltl.now(bool)])), "list of formulas"),
+        (lambda: mcheck.verify(Counter, {"top": -1}), "no initial state that meets"),
+        (
+            lambda: mcheck.verify(type("Other", (Blinking,), {"leaving": Fairness("strong")})),
+            "Mark leave again",
+        ),
         (lambda: Fairness("fair"), "'weak' or 'strong'"),
         (lambda: refines(int), "takes a Protocol"),
         (lambda: mcheck.verify(counter_with(f=ltl.always(lambda s: s.tick))), "Is a call"),
@@ -332,3 +339,44 @@ def test_a_domain_under_an_identity_may_not_change_either():
 
     with pytest.raises(mcheck.ModelError, match="changes from one"):
         mcheck.verify(Holding)
+
+
+class Sharing(Protocol):
+    def __init__(self):
+        self.a = self.b = [0]
+
+
+class Picking(Protocol):
+    def __init__(self):
+        self.a = None
+
+    @action
+    def pick(self):
+        self.a = next(iter({"x", "y"}))
+
+
+@pytest.mark.parametrize(
+    ("abstract", "a", "words"), [(Sharing, [0], "share an object"), (Picking, None, "order of a set")]
+)
+def test_an_abstract_protocol_that_a_mapping_cannot_follow_is_refused(abstract, a, words):
+    class Still(Protocol):
+        same = refines(abstract)(lambda self: {"a": a})
+
+    with pytest.raises(mcheck.ModelError, match=words):
+        mcheck.verify(Still)
+
+
+def test_a_mapping_reads_a_tool_as_a_property_does():
+    class Appends(Protocol):
+        def __init__(self):
+            self.log = tool([], failures=1)
+
+        @action(fair="weak")
+        def add(self):
+            require(len(self.size) < 2)
+            self.size += "x"
+
+        size = ""
+        counts = refines(Steps)(lambda self: {"n": len(self.size) + self.log.count(1)})
+
+    assert mcheck.verify(Appends).verdict == "holds"
