@@ -113,8 +113,8 @@ def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
         if isinstance(member, Fairness) and getattr(cls, name) is not member:
             for action in [action for action, declared in found.items() if declared.fair is member]:
                 raise ModelError(
-                    f"{cls.__name__}.{name} replaces a fairness group, but {action} keeps the one that it was "
-                    f"marked with. Mark {action} again in {cls.__name__}."
+                    f"{cls.__name__}.{name} replaces a fairness group, but {action} keeps the one that it "
+                    f"was marked with. Mark {action} again in {cls.__name__}."
                 )
         held = member.values() if type(member) is dict else member if type(member) in (list, tuple) else ()
         if not name.startswith("_") and any(type(part) is Formula for part in held):

@@ -28,7 +28,7 @@ class Annotated(Protocol):
 
     @action
     def hit(self):
-        self.cache.hits += 1
+        self.cache.hits = min(self.cache.hits + 1, 5)
 
     @invariant
     def few(self):

@@ -105,8 +105,8 @@ class _Verification:
         if search.cut:
             if search.cut == search.states and not search.violated():
                 raise ModelError(
-                    f"{self.compiled.cls.__name__} has no initial state that meets its @constraint, so nothing "
-                    "would be checked. Widen the constraint."
+                    f"{self.compiled.cls.__name__} has no initial state that meets its @constraint, so "
+                    "nothing would be checked. Widen the constraint."
                 )
             names = ", ".join(dict.fromkeys(rule.name for rule in self.compiled.model.rules(Kind.CONSTRAINT)))
             self.notes.append(
