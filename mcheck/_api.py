@@ -35,7 +35,8 @@ def verify(
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Check every schedule of a protocol or a scenario, and return the result, which is true if all is as expected.
+    """Check every schedule of a protocol or a scenario, and return the result, which is true if all is as
+    expected.
 
     Options are spelt as on the command line: `keep_going=True`, `max_states=10**6`, `no_symmetry=True`.
     Nothing is printed, and nothing is written unless `out` names a folder for counterexamples.

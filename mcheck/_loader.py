@@ -105,7 +105,8 @@ def load(target: str, *, allow_empty: bool = False) -> Target:
     if not loaded.classes and not allow_empty:
         raise UsageError(
             f"{file} {'defines no protocol' if path.read_bytes().strip() else 'is empty'}. mcheck checks the "
-            "subclasses of mcheck.Protocol and mcheck.Scenario that a file defines, and its @scenario functions, "
+            "subclasses of mcheck.Protocol and mcheck.Scenario that a file defines, and its "
+            "@scenario functions, "
             "unless their names start with an underscore."
         )
     return loaded

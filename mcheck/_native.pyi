@@ -32,7 +32,9 @@ def hash_by_age(classes: list[type], object_hash: Any, method_type: type, /) -> 
     """Make objects on the fresh heap hash by when they were first hashed, and not by address. For good."""
 
 def fresh_heap() -> None:
-    """Put every small object from now on in a heap of its own, and keep to one core. For good, so call it only in a fork."""
+    """Put every small object from now on in a heap of its own, and keep to one core. For good, so call it
+    only in a fork.
+    """
 
 def new_epoch() -> int:
     """Begin another epoch of the fresh heap, and give its number."""

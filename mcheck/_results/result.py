@@ -78,7 +78,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Turn:
-    """A stretch of a scenario's schedule: one thread, reply or timer runs, and its choices take these options.
+    """A stretch of a scenario's schedule: one thread, reply or timer runs, and its choices take these
+    options.
 
     It lasts until it comes to the operation `until` for the `times`th time, or else as long as it can.
     """

@@ -51,7 +51,8 @@ class Scenario(Host):
         if preemptions is not _INHERITED:
             if preemptions is not None and (type(preemptions) is not int or preemptions < 0):
                 raise ModelError(
-                    f"{cls.__name__} has preemptions={preemptions!r}. Give a whole number, 0 or more, or None."
+                    f"{cls.__name__} has preemptions={preemptions!r}. Give a whole number, 0 or "
+                    f"more, or None."
                 )
             cls._mc_preemptions = preemptions
 

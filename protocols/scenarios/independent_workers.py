@@ -1,6 +1,9 @@
 """Queue workers, for measuring growth.
-Workers touch different keys, so all calls commute. Bug: the supervisor reports once the queue is empty. Fix: queue.join()."""
+Workers touch different keys, so all calls commute. Bug: the supervisor reports once the queue is empty. Fix:
+queue.join()."""
+
 import asyncio
+
 from mcheck import Scenario, at_end, process, tool
 
 

@@ -1,12 +1,16 @@
-"""A hand-rolled asyncio orchestrator: supervisor, workers, asyncio.Queue, heartbeat, timeouts, tenacity, uuid4, datetime.now.
-Bug: the idempotency key is made inside the retried function, so a timed-out call is done twice. Fix: the job's id is the key."""
+"""A hand-rolled asyncio orchestrator: supervisor, workers, asyncio.Queue, heartbeat, timeouts, tenacity,
+uuid4, datetime.now.
+Bug: the idempotency key is made inside the retried function, so a timed-out call is done twice. Fix: the
+job's id is the key."""
+
 import asyncio
 import logging
 import uuid
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+
 from mcheck import Scenario, invariant, process, tool
 
 # ---- application
@@ -16,7 +20,7 @@ log = logging.getLogger("orchestrator")
 class Job(BaseModel):
     name: str
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    created: datetime = Field(default_factory=lambda: datetime.now(timezone.utc))
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Backend:
@@ -30,7 +34,12 @@ class Backend:
         self.alive = True
 
 
-@retry(stop=stop_after_attempt(2), wait=wait_exponential_jitter(0.01, 0.05), retry=retry_if_exception_type(TimeoutError), reraise=True)
+@retry(
+    stop=stop_after_attempt(2),
+    wait=wait_exponential_jitter(0.01, 0.05),
+    retry=retry_if_exception_type(TimeoutError),
+    reraise=True,
+)
 async def execute(backend, job, fixed, patience):
     async with asyncio.timeout(patience):
         await backend.execute(job.name, job.id if fixed else uuid.uuid4().hex)

@@ -23,7 +23,9 @@ pytestmark = pytest.mark.skipif(not find_spec("fakeredis"), reason="needs the fr
 
 def results(path, folder, **environment):
     command = [sys.executable, "-m", "mcheck", "verify", str(path), "--json", "--max-seconds", "200"]
-    done = subprocess.run(command, cwd=folder, env=os.environ | QUIET | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | QUIET | environment, capture_output=True, text=True
+    )
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout)["results"]
 
@@ -42,10 +44,14 @@ def test_a_reported_bug_is_in_one_release_and_not_in_its_fix(path, release, tmp_
     facts = dict(re.findall(r"(?m)^(buggy|fixed|violates): (.*)", path.read_text()))
     target = Path(os.environ["MCHECK_RELEASES"], facts[release], "site-packages")
     if not target.exists():
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", target, facts[release]], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--target", target, facts[release]], check=True
+        )
     [result] = results(path, tmp_path, PYTHONPATH=str(target))
     violated = [found["name"] for found in result["properties"] if found["verdict"] == "violated"]
-    assert (result["verdict"], violated) == (("violated", [facts["violates"]]) if release == "buggy" else ("holds", []))
+    assert (result["verdict"], violated) == (
+        ("violated", [facts["violates"]]) if release == "buggy" else ("holds", [])
+    )
 
 
 def test_scenarios_run_under_xdist_and_beside_pytest_asyncio(tmp_path):

@@ -21,7 +21,9 @@ from mcheck._cli.support import common
     "--depth",
     type=int,
     metavar="N",
-    help="The most steps in a walk, or for a scenario the orderings that a bug may need.  [default: 100, or 3]",
+    help=(
+        "The most steps in a walk, or for a scenario the orderings that a bug may need.  [default: 100, or 3]"
+    ),
 )
 @click.option("--keep-going", is_flag=True, help="Look for a trace for each property.")
 @click.option("--max-seconds", type=float, metavar="N", help="Stop after N seconds.")

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from mcheck._cli.support.progress import progress_line
 from mcheck._engines import choice
 from mcheck._engines.choice import verify
-from mcheck._spec.scenario import Scenario
 from mcheck._engines.options import Options, Progress
 from mcheck._loader import load, with_every_property
 from mcheck._real.model import Model
@@ -28,7 +27,7 @@ from mcheck._report.comparison.data import Attempt
 from mcheck._results.result import Result
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError
-from mcheck._spec.protocol import Protocol
+from mcheck._spec.scenario import Checkable, Scenario
 
 T = TypeVar("T")
 
@@ -107,7 +106,7 @@ def measure_while_quick(target: str, runs: list[tuple[str, dict[str, Any]]], opt
 
 
 def _measure(
-    protocol: type[Protocol],
+    protocol: type[Checkable],
     params: dict[str, Any],
     options: Options,
     progress: Callable[[Progress], None] | None,
@@ -133,7 +132,7 @@ def attempt(target: str, trials: list[tuple[str, dict[str, Any], Counterexample]
 
 
 def _attempt(
-    protocol: type[Protocol], label: str, params: dict[str, Any], example: Counterexample
+    protocol: type[Checkable], label: str, params: dict[str, Any], example: Counterexample
 ) -> Attempt:
     lacks = False
 

@@ -73,7 +73,8 @@ class Blueprint:
         else:
             raise ModelError(
                 f"{self.cls.__name__}.{name} ({place_of(method)}) is marked "
-                f"@{'fault' if declared.fault else declared.kind}, which needs the state graph of a Protocol. "
+                f"@{'fault' if declared.fault else declared.kind}, which needs the state graph "
+                f"of a Protocol. "
                 "A Scenario has @process, @invariant, @at_end and @sometimes. Use those, or subclass "
                 "mcheck.Protocol."
             )

@@ -23,7 +23,7 @@ def told_by(pool: Pool, job: Job, blueprint: Blueprint) -> Outcome:
     outcome = pool.run(job)
     if outcome.plan is not None:
         [(name, steps)] = outcome.found.items()
-        outcome = pool.run(Job(outcome.plan, tell=name, dies_at=steps, death=outcome.death))
+        outcome = pool.run(Job(outcome.plan, tell=name, dies_at=steps - 1, death=outcome.death))
     if told := outcome.told:
         home = blueprint.home + os.sep  # an execution has another working directory
         outcome.told = replace(told, message=told.message.replace(home, ""), hint=told.hint.replace(home, ""))
@@ -40,7 +40,8 @@ def replay(
         raise UsageError(f"The trace is of a Protocol, and {cls.__name__} is a Scenario. Verify it instead.")
     if name not in known or known[name].kind is Kind.SOMETIMES:
         raise UsageError(
-            f"{cls.__name__} has no property named {name!r} that a trace can violate, so this one would prove "
+            f"{cls.__name__} has no property named {name!r} that a trace can violate, so "
+            f"this one would prove "
             f"nothing. Its properties are: {', '.join(known)}."
         )
     if not all(

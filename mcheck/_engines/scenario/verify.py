@@ -1,8 +1,8 @@
 """One run: hand out executions until every property is decided, and confirm each violation.
 
-Two searches take turns, and the first to finish decides. `bounded` is exact, and finds the violations with the
-fewest pre-emptions. `optimal` often finishes far sooner. Their shares go by counts and never by time, so a
-result does not depend on the machine or on the number of cores.
+Two searches take turns, and the first to finish decides. `bounded` is exact, and finds the violations with
+the fewest pre-emptions. `optimal` often finishes far sooner. Their shares go by counts and never by time, so
+a result does not depend on the machine or on the number of cores.
 """
 
 from __future__ import annotations
@@ -86,7 +86,8 @@ def _diverged(blueprint: Blueprint, diverged: Diverged) -> ModelError:
     places = [f"at {place(*line)}" if line else "at its start" for line in (diverged.before, diverged.now)]
     where = places[0] if places[0] == places[1] else f"{places[0]} in one run, and {places[1]} in the other"
     return ModelError(
-        f"{blueprint.cls.__name__} went another way when the same schedule was run again: it was {where}. Does "
+        f"{blueprint.cls.__name__} went another way when the same schedule was run "
+        f"again: it was {where}. Does "
         "it read a file that changes, order things by id(), or get the time or random numbers from an "
         "extension module? Put that behind a tool(), or replace it with choose()."
     )
@@ -233,7 +234,8 @@ class Verification:
         is_proved = self._proof() is not None and not self._cut
         if is_proved and not self._ended and not self._violated():
             raise ModelError(
-                f"{blueprint.cls.__name__}.__init__ never returns: a require() fails, or a choose() has no options."
+                f"{blueprint.cls.__name__}.__init__ never returns: a require() fails, or a "
+                f"choose() has no options."
             )
         stopped = None
         if is_proved:
@@ -276,11 +278,17 @@ class Verification:
     def _advice(self) -> str:
         covered = getattr(self.strategies[0], "covered", -1)
         if covered < 0:
-            return "not even the executions with no pre-emption were all covered. Use fewer threads, tasks or calls"
+            return (
+                "not even the executions with no pre-emption were all covered. Use fewer "
+                "threads, tasks or calls"
+            )
         cls = self.blueprint.cls
         line = (
             f"@scenario(preemptions={covered})"
             if self.blueprint.function
             else f"class {cls.__name__}({cls.__bases__[0].__name__}, preemptions={covered})"
         )
-        return f"every execution with at most {covered} pre-emption{'' if covered == 1 else 's'} was covered. To settle for that, write {line}"
+        return (
+            f"every execution with at most {covered} "
+            f"pre-emption{'' if covered == 1 else 's'} was covered. To settle for that, write {line}"
+        )

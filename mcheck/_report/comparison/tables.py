@@ -74,8 +74,7 @@ def _table(comparison: Comparison) -> list[list[_Cell]]:
     every = [found for result in results for found in result.properties]
     shown = [found.name for found in every if found.kind is not Kind.BUILT_IN or found.verdict == "violated"]
     names = list(dict.fromkeys(shown or [found.name for found in every])) or ["verdict"]
-    ran = [variant.result for variant in comparison.variants if variant.result is not None]
-    size = " or ".join(dict.fromkeys("executions" if result.executions else "states" for result in ran))
+    size = " or ".join(dict.fromkeys("executions" if result.executions else "states" for result in results))
     rows = [[_Cell(name, "bold") for name in ("variant", *names, size or "states", "time", "memory")]]
     for band in bands(comparison.variants):
         rows.append([_Cell(labels(band)[0], "bold"), *_cells(band, names)])
@@ -90,7 +89,10 @@ def _cells(band: Sequence[Variant], names: Sequence[str]) -> list[_Cell]:
     known = {found.name for found in results[0].properties}
     return [
         *(_verdict([result[name] for result in results]) if name in known else _Cell("-") for name in names),
-        _Cell(_extent([result.executions or result.states for result in results]) + ("+" if results[0].stopped else "")),
+        _Cell(
+            _extent([result.executions or result.states for result in results])
+            + ("+" if results[0].stopped else "")
+        ),
         _figure([seconds for variant in band for seconds in variant.seconds], 2, "s"),
         _figure([size / 2**20 for variant in band for size in variant.memory], 0, "MB"),
     ]
@@ -162,7 +164,10 @@ def _remarks(comparison: Comparison) -> Iterator[_Cell]:
     for band in bands(comparison.variants):
         results = [variant.result for variant in band if variant.result is not None]
         if results and results[0].stopped:
-            states = _extent([result.executions or result.states for result in results], "execution" if results[0].executions else "state")
+            states = _extent(
+                [result.executions or result.states for result in results],
+                "execution" if results[0].executions else "state",
+            )
             where = f"{states}, depth {_extent([result.depth for result in results])}"
             yield _Cell(f"incomplete: {labels(band)[0]} stopped at {where} ({results[0].stopped})", "yellow")
         for found in results[0].properties if results else []:

@@ -59,7 +59,10 @@ def headline(result: Result) -> str:
 
 def figures(result: Result) -> str:
     if result.executions is not None:
-        return f"{count(result.executions, 'execution')} of up to {count(result.depth, 'step')}, {result.seconds:.2f} s"
+        return (
+            f"{count(result.executions, 'execution')} of up to "
+            f"{count(result.depth, 'step')}, {result.seconds:.2f} s"
+        )
     parts = [count(result.states, "state") + (" up to symmetry" if result.symmetry else "")]
     parts += [count(result.transitions, "transition"), f"depth {result.depth}"]
     if result.schedules is not None:

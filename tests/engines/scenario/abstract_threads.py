@@ -24,14 +24,18 @@ def generate(seed, *, choices=True):
     def block(size, locks):
         operations = []
         for _ in range(size):
-            kind = rng.choice(["read", "read", "write", "write", "index", "skip", "call", "choose", "lock", "try"])
+            kind = rng.choice(
+                ["read", "read", "write", "write", "index", "skip", "call", "choose", "lock", "try"]
+            )
             kind = "index" if kind == "choose" and not choices else kind
             if kind == "lock" and locks:
                 lock = rng.choice(locks)
                 inner = block(1, [other for other in locks if other != lock])
                 operations += [("acquire", lock), *inner, ("release", lock)]
             else:
-                operations.append(("try", rng.choice([3, 4])) if kind in ("try", "lock") else (kind, rng.randrange(3)))
+                operations.append(
+                    ("try", rng.choice([3, 4])) if kind in ("try", "lock") else (kind, rng.randrange(3))
+                )
         return operations
 
     threads = rng.choice([2, 2, 3])
@@ -48,7 +52,11 @@ def upcoming(program, state, thread):
 
 def able(program, state):
     operations = [upcoming(program, state, thread) for thread in range(len(program))]
-    return [at for at, (kind, place) in enumerate(operations) if kind and not (kind == "acquire" and state.memory[place])]
+    return [
+        at
+        for at, (kind, place) in enumerate(operations)
+        if kind and not (kind == "acquire" and state.memory[place])
+    ]
 
 
 def take(program, state, thread, choice):
@@ -101,7 +109,11 @@ def execute(program, job, spoil=lambda step: step):
         thread = plan.pop(0) - FIRST if plan else threads[0]
         if thread not in threads:
             thread, plan = threads[0], []
-        kind, free, named = upcoming(program, state, thread)[0], is_free(program, state, last), 10 + len(numbers)
+        kind, free, named = (
+            upcoming(program, state, thread)[0],
+            is_free(program, state, last),
+            10 + len(numbers),
+        )
         choices = [~plan.pop(0) if plan and plan[0] < 0 else 0] if kind == "choose" else []
         options = tuple((FIRST + other, int(not free and other != last)) for other in threads)
         state, place, mode = take(program, state, thread, sum(choices))
@@ -109,14 +121,29 @@ def execute(program, job, spoil=lambda step: step):
         guard, opened = where if kind == "acquire" else None, [where] if kind == "release" else []
         flags = (FREE if free else 0) | (CONTENDED if choices else 0)
         context, widths = 0 if free else last + 1, [2 for _ in choices]
-        step = Step(FIRST + thread, options, context, named, choices, widths, {where: mode}, [], guard, opened, flags, None)
+        step = Step(
+            FIRST + thread,
+            options,
+            context,
+            named,
+            choices,
+            widths,
+            {where: mode},
+            [],
+            guard,
+            opened,
+            flags,
+            None,
+        )
         outcome.steps.append(spoil(step))
         last = thread
     for thread in range(len(program)):
         kind, place = upcoming(program, state, thread)
         if kind:
             where = location(place)
-            outcome.blocked.append(Step(FIRST + thread, (), 0, 0, [], [], {where: WRITE}, [], where, [], 0, None))
+            outcome.blocked.append(
+                Step(FIRST + thread, (), 0, 0, [], [], {where: WRITE}, [], where, [], 0, None)
+            )
     return outcome, state
 
 

@@ -62,7 +62,21 @@ def thread_operation(shared, kind, key, me):
     return None
 
 
-THREAD_KINDS = ["read", "add", "put", "has", "keys", "append", "empty", "call", "locked", "try", "send", "poll", "choose"]
+THREAD_KINDS = [
+    "read",
+    "add",
+    "put",
+    "has",
+    "keys",
+    "append",
+    "empty",
+    "call",
+    "locked",
+    "try",
+    "send",
+    "poll",
+    "choose",
+]
 TASK_KINDS = ["call", "call", "call", "yield", "append", "set", "wait", "lock", "cancel", "gather", "read"]
 
 
@@ -78,7 +92,9 @@ class Threads(Scenario):
 
     @at_end
     def report(self):
-        world.assumed.add(f"outcome {self.seen} {self.box.count} {self.table} {self.items} {self.store.values}")
+        world.assumed.add(
+            f"outcome {self.seen} {self.box.count} {self.table} {self.items} {self.store.values}"
+        )
         return True
 
 

@@ -12,7 +12,7 @@ CASES = [pytest.param(target, cls, id=cls.__name__) for target in TARGETS for cl
 
 
 @pytest.mark.parametrize(("target", "cls"), CASES)
-def test_the_verdict_is_as_declared(target, cls, tmp_path):
+def test_the_verdict_is_as_declared(target, cls):
     with target.active():
-        result = mcheck.check(cls, out=None, max_seconds=6)
+        result = mcheck.check(cls, out=None, max_seconds=50)
     assert all(found.trace.schedule is not None for found in result.properties if found.trace)

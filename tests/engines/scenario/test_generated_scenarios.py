@@ -35,5 +35,7 @@ def test_forgetting_that_a_dict_keeps_its_order_is_caught(monkeypatch):
     program = [[("put", "a")], [("put", "b")]]
     assert len(outcomes(Threads, program, OptimalSearch())[0]) == 2
     touch = accesses.world.touch
-    monkeypatch.setattr(accesses.world, "touch", lambda place, mode: place[1] == "order" or touch(place, mode))
+    monkeypatch.setattr(
+        accesses.world, "touch", lambda place, mode: place[1] == "order" or touch(place, mode)
+    )
     assert len(outcomes(Threads, program, OptimalSearch())[0]) == 1

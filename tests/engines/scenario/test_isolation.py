@@ -53,7 +53,8 @@ def test_a_connection_is_refused_before_it_is_made():
         with pytest.raises(ModelError, match=r"test_isolation.py:\d+\) connects to .*tool\(\)"):
             mcheck.verify(calls_out)
         server.setblocking(False)
-        pytest.raises(BlockingIOError, server.accept)
+        with pytest.raises(BlockingIOError):
+            server.accept()
 
 
 DEEDS = {
@@ -83,12 +84,16 @@ def test_a_change_outside_is_refused_even_if_the_code_catches_everything(deed, t
 
 @pytest.mark.parametrize(
     ("end", "message"),
-    [(sys.exit, "SystemExit"), (lambda: os._exit(3), "os._exit(3)"), (lambda: ctypes.string_at(0), "SIGSEGV")],
+    [
+        (sys.exit, "SystemExit"),
+        (lambda: os._exit(3), "os._exit(3)"),
+        (lambda: ctypes.string_at(0), "SIGSEGV"),
+    ],
 )
 def test_an_exit_or_a_crash_is_a_violation_with_its_trace(end, message):
     @scenario
     def dies():
-        Path("mark").touch()
+        Path("mark").write_text("")
         time.sleep(1)
         if choose([False, True]):
             end()
@@ -140,7 +145,7 @@ def test_the_result_does_not_depend_on_the_number_of_cores():
 
 
 def test_a_search_that_is_cut_off_says_which_bound_it_finished():
-    result = mcheck.verify(Counting, {"threads": 3}, max_states=700)
+    result = mcheck.verify(Counting, {"threads": 5}, max_states=3000)
     assert result.verdict == "incomplete"
     assert "pre-emption" in result.notes[0]
 

@@ -42,7 +42,7 @@ def test_a_race_is_told_saved_and_replayed_on_its_fix(mcheck):
     assert (fixed.exit_code, "does not recur" in fixed.output) == (0, True)
     [result] = json.loads(mcheck("verify", "hooks.py::Hooks", "--json").stdout)["results"]
     assert result["executions"] >= 2 and result["preemptions"] is None
-    assert "needs a Protocol" in mcheck("graph", "hooks.py").output
+    assert "needs a Protocol" in mcheck("graph", "hooks.py", "-o", "graph.svg").output
 
 
 def test_variants_are_compared(mcheck, python):
@@ -54,6 +54,8 @@ def test_variants_are_compared(mcheck, python):
 
 def test_pytest_runs_the_short_form_with_fixtures(write, python):
     write("test_it.py", TESTS)
-    done = python("-m", "pytest", "-q", "-p", "mcheck._pytest_plugin", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    done = python(
+        "-m", "pytest", "-q", "-p", "mcheck._pytest_plugin", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    )
     assert "1 failed, 2 passed" in done.stdout, done.stdout
     assert "assert 2 <= 1" in done.stdout

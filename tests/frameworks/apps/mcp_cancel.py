@@ -1,11 +1,12 @@
 """MCP Python SDK: in-memory client and server (anyio). A timeout's cancel races the response.
 Bug: the client takes a timeout to mean "not booked" and books again. Fix: an idempotency key."""
-import asyncio
+
 import logging
 
 import anyio
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
+
 from mcheck import Scenario, at_end, invariant, process, tool
 
 # ---- application

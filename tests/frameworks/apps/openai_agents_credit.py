@@ -1,15 +1,29 @@
 """OpenAI Agents SDK: Runner.run, custom Model, input guardrail, handoff, parallel function tools, session.
 Bug 1: two parallel add_credit calls read-modify-write one balance (lost update). Fix: compare-and-set.
-Bug 2: the guardrail runs in parallel (the default), so a tool can take effect before it trips. Fix: run_in_parallel=False."""
-import asyncio
+Bug 2: the guardrail runs in parallel (the default), so a tool can take effect before it trips. Fix:
+run_in_parallel=False."""
+
 import json
 import logging
 from dataclasses import dataclass
 from typing import Any
 
-from agents import (Agent, GuardrailFunctionOutput, InputGuardrailTripwireTriggered, Model, ModelResponse, RunContextWrapper,
-                    Runner, SQLiteSession, Usage, function_tool, input_guardrail, set_tracing_disabled)
+from agents import (
+    Agent,
+    GuardrailFunctionOutput,
+    InputGuardrailTripwireTriggered,
+    Model,
+    ModelResponse,
+    RunContextWrapper,
+    Runner,
+    SQLiteSession,
+    Usage,
+    function_tool,
+    input_guardrail,
+    set_tracing_disabled,
+)
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
+
 from mcheck import Scenario, at_end, invariant, process, tool
 
 set_tracing_disabled(True)
@@ -57,10 +71,14 @@ async def add_credit(ctx: RunContextWrapper[Deps], amount: int) -> str:
 def build(model, parallel_guardrail=False):
     @input_guardrail(run_in_parallel=parallel_guardrail)
     async def no_fraud(ctx, agent, input):
-        return GuardrailFunctionOutput(output_info=None, tripwire_triggered=await ctx.context.moderation.flagged(str(input)))
+        return GuardrailFunctionOutput(
+            output_info=None, tripwire_triggered=await ctx.context.moderation.flagged(str(input))
+        )
 
     billing = Agent(name="billing", instructions="Handle credits.", tools=[add_credit], model=model)
-    return Agent(name="triage", instructions="Route.", handoffs=[billing], input_guardrails=[no_fraud], model=model)
+    return Agent(
+        name="triage", instructions="Route.", handoffs=[billing], input_guardrails=[no_fraud], model=model
+    )
 
 
 def build_direct(model, parallel_guardrail):
@@ -77,12 +95,19 @@ async def handle(agent, text, deps, session=None):
 
 # ---- harness
 def call(name, id, **args):
-    return ResponseFunctionToolCall(type="function_call", name=name, call_id=id, id=id, arguments=json.dumps(args))
+    return ResponseFunctionToolCall(
+        type="function_call", name=name, call_id=id, id=id, arguments=json.dumps(args)
+    )
 
 
 def say(text):
-    return ResponseOutputMessage(type="message", id="m", role="assistant", status="completed",
-                                 content=[ResponseOutputText(type="output_text", text=text, annotations=[])])
+    return ResponseOutputMessage(
+        type="message",
+        id="m",
+        role="assistant",
+        status="completed",
+        content=[ResponseOutputText(type="output_text", text=text, annotations=[])],
+    )
 
 
 class Scripted(Model):
@@ -97,7 +122,11 @@ class Scripted(Model):
 
 
 def two_credits():
-    return Scripted([call("transfer_to_billing", "c0")], [call("add_credit", "c1", amount=5), call("add_credit", "c2", amount=7)], [say("done")])
+    return Scripted(
+        [call("transfer_to_billing", "c0")],
+        [call("add_credit", "c1", amount=5), call("add_credit", "c2", amount=7)],
+        [say("done")],
+    )
 
 
 def one_credit():
@@ -115,7 +144,9 @@ class Fixed(Scenario, preemptions=1):
 
     @process
     async def customer(self):
-        await handle(build(two_credits()), "credit me", Deps(self.accounts, self.moderation, self.cas), self.session())
+        await handle(
+            build(two_credits()), "credit me", Deps(self.accounts, self.moderation, self.cas), self.session()
+        )
 
     @at_end
     def nothing_lost(self):

@@ -1,6 +1,6 @@
 """Cancelling a writer that is only waiting corrupts the count, so another task gets in beside the holder.
 
-LINK
+https://github.com/aio-libs/aiorwlock/issues/400
 buggy: aiorwlock==1.4.0
 fixed: aiorwlock==1.5.1
 violates: no_exceptions

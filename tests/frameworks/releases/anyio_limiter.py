@@ -1,8 +1,8 @@
 """A CapacityLimiter lends more tokens than it has.
 
-LINK
-buggy: anyio==4.10.0
-fixed: anyio==4.12.1
+https://github.com/agronholm/anyio/issues/1170
+buggy: anyio==4.13.0
+fixed: anyio==4.16.0
 violates: no_exceptions
 """
 

@@ -32,6 +32,9 @@ END:VTIMEZONE
 class Check(Scenario, watch="dateutil.tz.tz", preemptions=1):
     def __init__(self):
         self.zone = tz.tzical(io.StringIO(ZONE)).get()
+        self.zone.utcoffset(
+            datetime(2030, 1, 1)
+        )  # fills the caches of its rules, which have a deadlock of their own
 
     @process(month=(1, 7))
     def thread(self, month):

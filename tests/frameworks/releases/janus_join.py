@@ -9,6 +9,7 @@ violates: no_deadlock
 import asyncio
 
 import janus
+
 from mcheck import Scenario, at_end, process, tool
 
 

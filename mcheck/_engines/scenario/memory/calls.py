@@ -19,7 +19,6 @@ from mcheck._engines.scenario.memory.accesses import (
     access_key,
     is_hooked,
     is_mapping,
-    note,
     note_all,
     pause,
 )
@@ -34,14 +33,80 @@ After = Callable[[Any], None] | None
 
 # Modules of Python that only carry their arguments to other code, or whose effects are intercepted.
 _CARRIERS = set(
-    "threading _thread queue _queue concurrent asyncio _asyncio contextlib contextvars _contextvars functools "  # noqa: SIM905
-    "_functools typing abc _abc weakref _weakref time uuid secrets sys gc atexit types fcntl".split()
+    [
+        "threading",
+        "_thread",
+        "queue",
+        "_queue",
+        "concurrent",
+        "asyncio",
+        "_asyncio",
+        "contextlib",
+        "contextvars",
+        "_contextvars",
+        "functools",
+        "_functools",
+        "typing",
+        "abc",
+        "_abc",
+        "weakref",
+        "_weakref",
+        "time",
+        "uuid",
+        "secrets",
+        "sys",
+        "gc",
+        "atexit",
+        "types",
+        "fcntl",
+    ]
 )
 # Those that change none of their arguments, and keep nothing.
 _READERS = set(
-    "json _json copy dataclasses re pprint reprlib statistics math cmath datetime _datetime decimal fractions enum "  # noqa: SIM905
-    "inspect textwrap string base64 binascii hashlib _hashlib hmac urllib pathlib posixpath genericpath posix "
-    "itertools pickle _pickle traceback sqlite3 _sqlite3 tempfile shutil io _io zlib struct _struct collections".split()
+    [
+        "json",
+        "_json",
+        "copy",
+        "dataclasses",
+        "re",
+        "pprint",
+        "reprlib",
+        "statistics",
+        "math",
+        "cmath",
+        "datetime",
+        "_datetime",
+        "decimal",
+        "fractions",
+        "enum",
+        "inspect",
+        "textwrap",
+        "string",
+        "base64",
+        "binascii",
+        "hashlib",
+        "_hashlib",
+        "hmac",
+        "urllib",
+        "pathlib",
+        "posixpath",
+        "genericpath",
+        "posix",
+        "itertools",
+        "pickle",
+        "_pickle",
+        "traceback",
+        "sqlite3",
+        "_sqlite3",
+        "tempfile",
+        "shutil",
+        "io",
+        "_io",
+        "zlib",
+        "struct",
+        "_struct",
+        "collections",
+    ]
 )
 _BLIND = {isinstance, issubclass, id, type, callable, range, super, print, object, slice, locals, globals}
 _SHALLOW = {
@@ -78,8 +143,30 @@ _BY_KEY: dict[str, Literal["get", "fill", "set", "remove"]] = {
     "discard": "remove",
 }
 _READING = set(
-    "copy count index keys values items union intersection difference symmetric_difference issubset issuperset "  # noqa: SIM905
-    "isdisjoint decode hex find startswith endswith __len__ __getitem__ __contains__ __iter__".split()
+    [
+        "copy",
+        "count",
+        "index",
+        "keys",
+        "values",
+        "items",
+        "union",
+        "intersection",
+        "difference",
+        "symmetric_difference",
+        "issubset",
+        "issuperset",
+        "isdisjoint",
+        "decode",
+        "hex",
+        "find",
+        "startswith",
+        "endswith",
+        "__len__",
+        "__getitem__",
+        "__contains__",
+        "__iter__",
+    ]
 )
 _COMPARING = {"count", "index", "remove", "sort", "__contains__"}
 _STORING = {"append", "appendleft", "insert", "__setitem__"}

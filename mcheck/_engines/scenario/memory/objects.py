@@ -43,7 +43,9 @@ Nature = Literal[
 ]
 CONTAINERS = (list, dict, set, deque, bytearray, OrderedDict, defaultdict)
 _VIEWS = [
-    type(view()) for mapping in ({}, OrderedDict()) for view in (mapping.keys, mapping.values, mapping.items)
+    type(view())
+    for mapping in ({0: 0}, OrderedDict({0: 0}))
+    for view in (mapping.keys, mapping.values, mapping.items)
 ]
 _HOLDERS = (tuple, frozenset, slice, MappingProxyType, *_VIEWS)
 _INERT = (
@@ -183,7 +185,7 @@ def let_escape(footprint: Footprint) -> None:
 
 def number_state(scenario: object) -> None:
     """Number what `__init__` made, so that every execution knows those objects by the same numbers."""
-    pending, seen = deque([scenario]), set()
+    pending, seen = deque([scenario]), set[int]()
     while pending and len(seen) < _MOST_WALKED:
         obj = pending.popleft()
         if type(obj) not in ATOMS and id(obj) not in seen:

@@ -135,7 +135,7 @@ def _locals_of(frame: FrameType) -> Hashable:
     return frozen
 
 
-def _frozen(value: Any, budget: list[int]) -> Hashable:
+def _frozen(value: Any, budget: list[int]) -> Any:
     """Equal for values that are the same object, or plain data with the same contents, as replies are."""
     kind = type(value)
     if kind in ATOMS:

@@ -1,8 +1,8 @@
 """Finds the functions to rewrite, and gives them their new code.
 
-*Watched* code is the user's and that of `watch=`: threads switch at its accesses. *Tracked* code is the part of
-Python that threads and tasks coordinate through: its accesses are noted, and nothing more. A project can have
-thousands of files, so each watched function at first only asks for its file to be rewritten.
+*Watched* code is the user's and that of `watch=`: threads switch at its accesses. *Tracked* code is the part
+of Python that threads and tasks coordinate through: its accesses are noted, and nothing more. A project can
+have thousands of files, so each watched function at first only asks for its file to be rewritten.
 """
 
 from __future__ import annotations
@@ -34,7 +34,9 @@ _TRACKED: dict[str, str | None] = {
     "asyncio.queues": None,
     "asyncio.taskgroups": None,
     "asyncio.timeouts": None,
-    "asyncio.tasks": "wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather shield",
+    "asyncio.tasks": (
+        "wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather shield"
+    ),
 }
 _TRIP = bytes(
     part

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import partial
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 from mcheck._engines.scenario.memory.accesses import Judged, access_attribute
@@ -27,8 +27,7 @@ from mcheck._runtime.errors import Abort, Disabled, Refusal
 from mcheck._runtime.process import Process, Request, Task
 from mcheck._spec.calls import DELETE, GET, SET, Call
 from mcheck._spec.process import is_met
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import Uncapturable
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.thaw import deep_copy
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ class ScenarioRun(ValueRun):
         self.setup: Strand | None = None  # the thread of `__init__`, while that runs
         super().__init__("step", (), Codec())
 
-    @property  # type: ignore[override]
+    @property
     def mode(self) -> Any:
         if world.judging or not world.is_live():
             return "property"
@@ -73,7 +72,8 @@ class ScenarioRun(ValueRun):
         if world.current.atomic or self.mode == "init":
             raise reason
         world.director.refuse(
-            "calls require(), or choose() with no options, but real code cannot take back a step. To wait, use "
+            "calls require(), or choose() with no options, but real code cannot take back a "
+            "step. To wait, use "
             "wait_until(lambda: ...)."
         )
 
@@ -111,15 +111,14 @@ run = ScenarioRun()
 
 
 class Caller(Process):
-    """How one thread calls tools. It is also the `loop` on which its tasks' calls are pending."""
-
-    simple = False
+    """How one thread, and each task on it, calls tools."""
 
     def __init__(self, strand: Strand) -> None:
         self.strand = strand
-        self.task, self.run, self.loop = Task(None, strand.name, bool, None, {}), run, self
+        self.task, self.run = Task(None, strand.name, bool, None, {}), run
+        self.loop = SimpleNamespace(simple=False, blocking=self._blocking, pending=self._pending)
 
-    @property  # type: ignore[override]
+    @property
     def atomic(self) -> int:
         return self.strand.atomic
 
@@ -158,7 +157,7 @@ class Caller(Process):
         world.calls_made += 1
         return world.timing.call_made((world.names.of(self.strand.lane), call.line))
 
-    def blocking(self, call: Call) -> Any:
+    def _blocking(self, call: Call) -> Any:
         wait = Wait("call", call=self._made(call))
         while True:
             world.switch(wait)
@@ -167,10 +166,10 @@ class Caller(Process):
                 return reply
             wait = Wait("call", watching=reply, reason=lambda: f"{call} to be possible")
 
-    async def pending(self, call: Call) -> Any:
+    async def _pending(self, call: Call) -> Any:
         loop = asyncio._get_running_loop()
         if loop is None:
-            return self.blocking(call)
+            return self._blocking(call)
         return await tool_reply(Reply(state_of(loop), call, self._made(call)).future)
 
 
@@ -232,6 +231,7 @@ class Reply:
         handle = asyncio.Handle(self._answer, (), self.loop.loop, self.context)
         entry = Entry(handle, actor, world.step, call=self.pending, lane=self.lane)
         self.arrival = Arrival(actor, [entry], self.pending, lambda: self._wait is None or self._wait.over)
+        self.arrival.origin = self.loop.entry
         self.loop.arrivals.append(self.arrival)
 
     def _answer(self) -> None:

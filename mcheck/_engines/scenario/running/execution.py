@@ -45,7 +45,7 @@ def _run_module(loader: Any, module: Any) -> None:
     importlib._bootstrap._call_with_frames_removed(exec, code, vars(module))  # type: ignore[attr-defined]
 
 
-patches.replace(importlib._bootstrap_external._LoaderBasics, "exec_module", _run_module)
+patches.replace(vars(importlib._bootstrap_external)["_LoaderBasics"], "exec_module", _run_module)
 
 
 class Execution:
@@ -178,10 +178,14 @@ class Execution:
 
         debugger = pdb.Pdb(nosigint=True, readrc=False)
         debugger.reset()
-        frames = (each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename))
+        frames = (
+            each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename)
+        )
         scenario = self.scenario  # noqa: F841 (for `p scenario`, if no watched code is running)
         print("\nThe scenario failed here. p NAME prints, u goes up, q leaves.")
-        debugger.interaction(None if error else next(frames, sys._getframe()), error and error.__traceback__)
+        debugger.interaction(
+            None if error else next(frames, sys._getframe()), error.__traceback__ if error else None
+        )
 
     def _decided(self, verdict: Verdict) -> None:
         name = verdict.rule.name
@@ -225,7 +229,9 @@ def _is_ours(frames: traceback.StackSummary) -> bool:
 
 def _blocked_steps() -> list[Any]:
     """The steps that could not be taken for want of a guard, as far as they are known."""
-    waiting = [(strand.actor, strand.wait.guard, []) for strand in world.strands if strand.wait.guard]
+    waiting: list[Any] = [
+        (strand.actor, strand.wait.guard, []) for strand in world.strands if strand.wait.guard
+    ]
     for loop in all_loops():
         entries = [*loop.ready, *(entry for arrival in loop.arrivals for entry in arrival.entries)]
         firsts = {entry.actor: entry for entry in reversed(entries)}

@@ -1,13 +1,14 @@
 """Exhaustive search by rising pre-emptions (Musuvathi and Qadeer, PLDI 2007), with two reductions.
 
 *Equivalent prefixes are expanded once.* A state is known by the happens-before order that led to it, with the
-running thread and the loops' queues, as in CHESS. It is expanded again only if reached with fewer pre-emptions.
+running thread and the loops' queues, as in CHESS. It is expanded again only if reached with fewer
+pre-emptions.
 
-*An alternative waits for a race.* If the steps that come next by default race with nothing, then any execution
-that runs something else first is equivalent to one that runs them first, with no more pre-emptions. So the
-alternatives are parked until one of those steps is the earlier end of a race, in any execution. At a free
-switch that is all the steps up to the next free switch, which is what keeps this sound under a bound (Coons,
-Musuvathi and McKinley, OOPSLA 2013). There are no sleep sets, which would not be.
+*An alternative waits for a race.* If the steps that come next by default race with nothing, then any
+execution that runs something else first is equivalent to one that runs them first, with no more pre-emptions.
+So the alternatives are parked until one of those steps is the earlier end of a race, in any execution. At a
+free switch that is all the steps up to the next free switch, which is what keeps this sound under a bound
+(Coons, Musuvathi and McKinley, OOPSLA 2013). There are no sleep sets, which would not be.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ It runs about one execution of each class, with no bound. Where it departs from 
 - Wakeup trees and explored paths are one tree, so that several leaves can run at once. A node's sleep set is
   worked out from the earlier siblings along its path.
 - A step's footprint is known only once it has run, and objects have the same numbers in two executions only
-  if they got them in the common prefix. The others are compared by their class, which can only add work.
+  if they got them in the common prefix. The others are compared by class and origin, which can only add work.
 - A step that was still blocked at the end has races too, with an unknown footprint.
 - It runs relaxed executions (`system/loops.py`). If none fails, no real one does, but one that fails proves
   nothing until a real one has followed it.
@@ -29,7 +29,6 @@ from mcheck._engines.scenario.steps import (
     Outcome,
     Step,
     conflict,
-    moves,
 )
 
 _MOST_MISSES = 200  # wakeup sequences whose last step could not be taken, which might recur for ever
@@ -71,7 +70,7 @@ class _Node:
 class _Move(NamedTuple):
     """One step of a wakeup sequence."""
 
-    index: int  # in the execution that it came from
+    step: int  # in the execution that it came from
     actor: int
     footprint: Footprint | None
     is_reversed: bool = False  # it is the later step of the race, and so may do something else this time
@@ -94,9 +93,7 @@ class OptimalSearch:
         if leaf is None:
             return None
         leaf.is_issued = True
-        return Job(
-            [node.actor for node in _path_to(leaf)], relaxed=True
-        ), leaf
+        return Job([node.actor for node in _path_to(leaf)], relaxed=True), leaf
 
     def _waiting(self) -> Iterator[_Node]:
         stack = [self._root]
@@ -107,7 +104,12 @@ class OptimalSearch:
             stack += [child for child in reversed(node.children) if child.is_open]
 
     def absorb(self, leaf: _Node, outcome: Outcome) -> None:
-        if self.given_up or not outcome.whole or outcome.irreducible or any(step.widths for step in outcome.steps):
+        if (
+            self.given_up
+            or not outcome.whole
+            or outcome.irreducible
+            or any(step.widths for step in outcome.steps)
+        ):
             self.given_up = True
             return
         path = self._graft(leaf, outcome)
@@ -133,11 +135,7 @@ class OptimalSearch:
             if depth == len(path):
                 parent = path[-1] if path else self._root
                 twin = next(
-                    (
-                        child
-                        for child in parent.children
-                        if child.actor == step.actor
-                    ),
+                    (child for child in parent.children if child.actor == step.actor),
                     None,
                 )
                 path.append(twin or _Node(parent, step.actor, None))
@@ -177,9 +175,7 @@ class _Insertions:
         self._path, self._kinds, self._steps = path, outcome.kinds, outcome.steps
         self._all: list[Step] = [*outcome.steps, *outcome.blocked]
         self._order = order.analyse(outcome.steps, outcome.blocked)
-        self._moves = [
-            _Move(at, step.actor, step.footprint) for at, step in enumerate(self._steps)
-        ]
+        self._moves = [_Move(at, step.actor, step.footprint) for at, step in enumerate(self._steps)]
         self._independent: dict[int, list[_Move]] = {}
         self._sleepers = self._find_sleepers()
 
@@ -214,7 +210,7 @@ class _Insertions:
             self._independent[earlier] = [
                 move
                 for move in self._moves[earlier + 1 :]
-                if move.actor != actor and clocks[move.index].get(actor, -1) < earlier
+                if move.actor != actor and clocks[move.step].get(actor, -1) < earlier
             ]
         return self._independent[earlier]
 
@@ -236,7 +232,7 @@ class _Insertions:
         failed = max(at for at in range(later) if self._steps[at].actor == actor)
         others = [
             *self._moves[failed + 1 : earlier],
-            *(move for move in self._after(earlier) if move.index > failed),
+            *(move for move in self._after(earlier) if move.step > failed),
         ]
         return any(conflict(self._steps[failed].footprint, move.footprint or {}) for move in others)
 
@@ -252,7 +248,7 @@ class _Insertions:
     def _precedes(self, earlier: _Move, later: _Move) -> bool:
         if later.footprint is None:
             return True
-        if earlier.index < later.index and self._order.precedes(earlier.index, later.index):
+        if earlier.step < later.step and self._order.precedes(earlier.step, later.step):
             return True
         return later.is_reversed and conflict(earlier.footprint or {}, later.footprint)
 
@@ -285,5 +281,3 @@ class _Insertions:
 def _reopen(node: _Node | None) -> None:
     while node:
         node.is_open, node = True, node.parent
-
-

@@ -1,7 +1,7 @@
 """SQLite. Each statement is a step, and where SQLite would wait for a lock, the thread blocks in the world.
 
-The real busy timeout is 0. When a statement comes back busy, this decides whether SQLite would have called its
-busy handler: it does unless the connection is reading and wants to write, since that could wait for ever.
+The real busy timeout is 0. When a statement comes back busy, this decides whether SQLite would have called
+its busy handler: it does unless the connection is reading and wants to write, since that could wait for ever.
 """
 
 from __future__ import annotations
@@ -263,7 +263,7 @@ class _Connection(sqlite3.Connection):
     _mc_session: _Session
     _mc_cursors: weakref.WeakSet[Any]
 
-    def cursor(self, factory: Any = sqlite3.Cursor) -> Any:  # type: ignore[override]
+    def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
         return super().cursor(_mixed(_Cursor, factory))
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
@@ -330,7 +330,7 @@ def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
         refuse_outside("opens the database", path)
     if name:
         touch_name(name, READ if contents_of(name) else WRITE)
-    factory = _mixed(_Connection, given.get("factory", sqlite3.Connection))
+    factory: Any = _mixed(_Connection, given.get("factory", sqlite3.Connection))
     timeout, checks_thread = given.get("timeout", 5.0), given.get("check_same_thread", True)
     connection = factory.__new__(factory)
     is_shared = path is None and "cache=shared" in os.fsdecode(given["database"])

@@ -66,7 +66,7 @@ def name_in_folder(path: Any, start: int | None = None) -> str | None:
         return Folder.descriptors[path].name if path in Folder.descriptors else None
     text = os.fsdecode(path)
     if start in Folder.descriptors:
-        text = os.path.join(Folder.path, Folder.descriptors[start].name, text)  # type: ignore[index]
+        text = os.path.join(Folder.path, Folder.descriptors[start].name, text)
     elif start is not None and start >= 0 and not os.path.isabs(text):
         return None
     with world.aside():
@@ -112,7 +112,8 @@ def _is_reporting() -> bool:
 def refuse_outside(verb: str, path: Any) -> None:
     what = "a file that was open already" if isinstance(path, int) else repr(os.fsdecode(path))
     deny(
-        f"{verb} {what}, which is outside the execution's own folder. Use a relative path, or tempfile: each execution starts in an "
+        f"{verb} {what}, which is outside the execution's own folder. Use a relative "
+        f"path, or tempfile: each execution starts in an "
         "empty folder."
     )
 
@@ -138,7 +139,8 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
     elif event in _CHANGES and Guard.on:
         _change(event, arguments)
     elif event in ("os.listdir", "os.scandir") and world.is_live():
-        if name := name_in_folder(arguments[0] if arguments[0] is not None else "."):
+        name = name_in_folder(arguments[0] if arguments[0] is not None else ".")
+        if name:
             _step("list", has_effect=False)
             world.touch((FILES, f"listing of {name}"), READ)
             touch_name(name, READ)

@@ -21,6 +21,7 @@ from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.actors import Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
+from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import place, user_line
 
 # Their locks guard a few lines that call nothing of the user's.
@@ -32,6 +33,7 @@ _QUIET_MODULES = {
     "_strptime",
     "_threading_local",
 }
+_QUIET_MODULES |= {Patches.__module__}
 _LOCK, _RLOCK, _QUEUE = _thread.allocate_lock(), _thread.RLock(), queue.SimpleQueue[Any]()
 
 
@@ -48,6 +50,8 @@ _holds: dict[int, _Hold] = {}  # by the number of the lock
 def _caller() -> FrameType:
     frame = sys._getframe(2)
     while frame.f_back and watcher.role(frame.f_code, frame.f_globals) == "mcheck":
+        if frame.f_globals["__name__"] in _QUIET_MODULES:
+            break
         frame = frame.f_back
     return frame
 
@@ -55,7 +59,7 @@ def _caller() -> FrameType:
 def _role(frame: FrameType) -> str:
     role = watcher.role(frame.f_code, frame.f_globals)
     is_quiet = role == "reporter" or (
-        role == "standard" and frame.f_globals.get("__name__") in _QUIET_MODULES
+        role in ("standard", "mcheck") and frame.f_globals.get("__name__") in _QUIET_MODULES
     )
     return "quiet" if is_quiet else role
 
@@ -131,7 +135,7 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
     spins.locked(location)
     is_borrowed = outlives and role != "watched" and strand.in_library
     strand.borrowed += is_borrowed
-    _holds[location[0]] = _Hold(strand, world.narrator and user_line(frame), is_borrowed)
+    _holds[location[0]] = _Hold(strand, user_line(frame) if world.narrator else None, is_borrowed)
     if role == "watched" and world.narrator:
         world.tell("sync", f"acquires {_lock_name(lock)}")
     return True

@@ -1,9 +1,10 @@
 """asyncio's own event loop, with its waiting replaced by the scheduler.
 
 Each callback is a step. All the callbacks that stem from one event (a reply, a timer, another thread's
-`call_soon_threadsafe`) are one actor. They run in asyncio's order, and the scheduler decides between which two
-turns each event arrives. A *relaxed* execution keeps that order only within each actor. It may be impossible,
-but every real execution is among the relaxed ones, and reordering those is easy: see `search/optimal.py`.
+`call_soon_threadsafe`) are one actor. They run in asyncio's order, and the scheduler decides between which
+two turns each event arrives. A *relaxed* execution keeps that order only within each actor. It may be
+impossible, but every real execution is among the relaxed ones, and reordering those is easy: see
+`search/optimal.py`.
 """
 
 from __future__ import annotations
@@ -56,6 +57,7 @@ class Arrival:
     call: PendingCall | None = None
     is_ready: Callable[[], bool] = field(default=lambda: True)
     turn: int = 0  # in which it came to be
+    origin: Entry | None = None  # the callback that made the call, for as long as the loop keeps running
 
 
 class Loop:
@@ -74,6 +76,7 @@ class Loop:
         self.dormant: list[tuple[Entry, Wait]] = []
         self._stopper: Entry | None = None
         self._interrupted = False
+        self._last_steps: dict[tuple[Actor, int], int] = {}  # of each actor at each depth
         self._repeats, self._last_turn = 0, [0]
         self._joins: dict[int, dict[Actor, Actor]] = {}  # by what counts: a token from each actor that has
         for handle in loop._ready:
@@ -125,7 +128,8 @@ class Loop:
         running = [Offer(self.ready[0].actor, strand, self.ready[0], guard=self.guard)] if self.ready else []
         if self.left:
             return running
-        timers, replies = [], []
+        timers: list[Offer] = []
+        replies: list[Offer] = []
         for arrival in self.arrivals:
             if arrival.is_ready():
                 joins = not arrival.call and arrival.turn == self.turn
@@ -139,6 +143,11 @@ class Loop:
 
     def _relaxed_offers(self) -> list[Offer]:
         for arrival in [each for each in self.arrivals if each.is_ready()]:
+            if origin := arrival.origin:  # a reply is behind all that was ready at the end of its call's turn
+                if any(each.actor is origin.actor and each.depth <= origin.depth + 1 for each in self.ready):
+                    continue
+                turns = (origin.actor, origin.depth), (origin.actor, origin.depth + 1)
+                arrival.actor.after.append(max(self._last_steps.get(turn, 0) for turn in turns))
             self.arrivals.remove(arrival)
             self.ready += arrival.entries
         firsts: dict[Actor, Entry] = {}
@@ -149,9 +158,10 @@ class Loop:
             for actor, entry in firsts.items()
         }
         if self.loop._stopping:
+            assert self.strand
             actor, depth = (
                 (self._stopper.actor, self._stopper.depth) if self._stopper else (self.strand.own, 0)
-            )  # type: ignore[union-attr]
+            )
             if actor not in firsts or firsts[actor].depth > depth:
                 offers[actor] = Offer(actor, self.strand, guard=self.guard)
         return sorted(
@@ -183,6 +193,7 @@ class Loop:
                 self.ready.remove(chosen)
                 self.left = max(self.left - 1, 0)
                 self._run(strand, chosen)
+                self._last_steps[chosen.actor, chosen.depth] = world.step
                 if self.loop._stopping:
                     self._stopper = self._stopper or chosen
                     if not self.left and not world.relaxed:
@@ -190,6 +201,8 @@ class Loop:
         finally:
             world.mark(self.guard, WRITE)
             strand.own.after.append(world.step)
+            for arrival in self.arrivals:
+                arrival.origin = None
             strand.actor, self.strand, self._stopper = strand.own, None, None
 
     def _begin_turn(self) -> None:

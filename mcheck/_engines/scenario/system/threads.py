@@ -58,6 +58,7 @@ def enlist(strand: Strand) -> Strand:
     """Make a strand one that the scheduler can pick."""
     world.threaded = world.threaded or any(other.life for other in world.strands) or not strand.is_process
     world.strands.append(strand)
+    world.names.of(strand)
     if len(world.strands) > MOST_THREADS:
         world.director.refuse(f"has more than {MOST_THREADS} threads at once. Check two or three.")
     return strand

@@ -199,7 +199,7 @@ class Storyteller:
     def killed(self, name: str, lost: str) -> None:
         victim = world.current if world.current.life and world.current.life.name == name else None
         moment = self._add(lane=name, event=Event("kill", name, "", lost, fault=True))
-        moment.line = victim and victim.line
+        moment.line = victim.line if victim else None
 
     def end(self) -> None:
         if world.actor.number in CLOCK_ACTORS:

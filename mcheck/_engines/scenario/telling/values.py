@@ -79,7 +79,7 @@ class ScenarioDescriber(Describer):
     def path_to(self, wanted: Any, local_names: dict[str, Any]) -> str | None:
         """What the user's code calls an object: by a path from the scenario, or else from these locals."""
         roots = {**fields(self.world.hosts[PROTOCOL]), **local_names}
-        pending, seen = deque(roots.items()), set()
+        pending, seen = deque(roots.items()), set[int]()
         while pending and len(seen) < _MOST_SEARCHED:
             path, obj = pending.popleft()
             if obj is wanted:

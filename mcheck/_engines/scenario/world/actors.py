@@ -21,12 +21,12 @@ def number_for(*parts: int) -> int:
 class Actor:
     """A sequence of steps: a thread, or all the callbacks that stem from one event on a loop."""
 
-    __slots__ = ("after", "made", "number")
+    __slots__ = ("after", "made", "number", "steps")
 
     def __init__(self, number: int, after: list[int]) -> None:
         self.number = number
         self.after = after  # the steps of others that its next step has to follow
-        self.made = 0
+        self.made = self.steps = 0
 
     def child(self, step: int) -> Actor:
         """A new actor, which this one creates in that step."""

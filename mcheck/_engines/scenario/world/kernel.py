@@ -33,6 +33,7 @@ from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, Wait
 from mcheck._engines.scenario.world.names import Names
 from mcheck._engines.scenario.world.schedulers import Scheduler
 from mcheck._engines.scenario.world.timing import Timing
+from mcheck._native import new_epoch
 from mcheck._runtime.errors import Abort
 
 MOST_STEPS = 60_000
@@ -259,7 +260,8 @@ class World:
 
     def meet_unreadable(self, code: Any) -> None:
         self.director.refuse(
-            f"runs {code.co_qualname} beside other threads, but its source cannot be read or has changed since "
+            f"runs {code.co_qualname} beside other threads, but its source cannot be read "
+            f"or has changed since "
             "it was imported, so a race in it would be missed. Put it in a file, or import it again.",
             (code.co_filename, code.co_firstlineno),
         )
@@ -369,6 +371,9 @@ class World:
             actor.after, offer.guard, self.opened, flags, strand.line if strand else None,
         ])  # fmt: skip
         actor.after = []
+        if self.relaxed:
+            actor.steps += 1
+            self.names.births[new_epoch()] = f" of {actor.number} {actor.steps}"
         for each in self.strands:
             if each.owes:
                 each.owes.discard(actor.number)

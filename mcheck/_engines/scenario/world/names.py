@@ -9,6 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from mcheck._engines.scenario.steps import RESERVED
+from mcheck._native import epoch_of
+
+_RECYCLED = (list, dict, tuple, slice)  # Python reuses their memory, so their age is unknown
 
 
 class Names:
@@ -17,6 +20,7 @@ class Names:
     def __init__(self) -> None:
         self.numbers: dict[int, int] = {}  # by id
         self.kinds = [""] * len(RESERVED)  # by number: what another execution can tell of the object
+        self.births: dict[int, str] = {}  # by epoch: the step in which its objects were made
         self._weak: list[Any] = []
         self._strong: dict[int, Any] = {}  # those that take no weak reference
         self._sweeps = 0
@@ -27,7 +31,8 @@ class Names:
             if type(obj) is ModuleType:
                 return self.of(vars(obj), obj.__name__)
             number = self.alias(obj, len(self.kinds))
-            self.kinds.append(kind or type(obj).__name__)
+            birth = "" if type(obj) in _RECYCLED else self.births.get(epoch_of(obj), "")
+            self.kinds.append(kind or type(obj).__name__ + birth)
         return number
 
     def alias(self, obj: Any, number: int) -> int:

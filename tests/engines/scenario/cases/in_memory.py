@@ -12,7 +12,18 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from mcheck import Scenario, at_end, choose, invariant, process, require, scenario, sometimes, tool, wait_until
+from mcheck import (
+    Scenario,
+    at_end,
+    choose,
+    invariant,
+    process,
+    require,
+    scenario,
+    sometimes,
+    tool,
+    wait_until,
+)
 
 total = 0
 
