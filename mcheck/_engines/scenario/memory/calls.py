@@ -31,83 +31,23 @@ from mcheck._runtime.origins import module_origin
 
 After = Callable[[Any], None] | None
 
+
+def _words(text: str) -> set[str]:
+    return set(text.split())
+
+
 # Modules of Python that only carry their arguments to other code, or whose effects are intercepted.
-_CARRIERS = set(
-    [
-        "threading",
-        "_thread",
-        "queue",
-        "_queue",
-        "concurrent",
-        "asyncio",
-        "_asyncio",
-        "contextlib",
-        "contextvars",
-        "_contextvars",
-        "functools",
-        "_functools",
-        "typing",
-        "abc",
-        "_abc",
-        "weakref",
-        "_weakref",
-        "time",
-        "uuid",
-        "secrets",
-        "sys",
-        "gc",
-        "atexit",
-        "types",
-        "fcntl",
-    ]
-)
+_CARRIERS = _words("""
+    threading _thread queue _queue concurrent asyncio _asyncio contextlib contextvars _contextvars functools
+    _functools typing abc _abc weakref _weakref time uuid secrets sys gc atexit types fcntl
+""")
 # Those that change none of their arguments, and keep nothing.
-_READERS = set(
-    [
-        "json",
-        "_json",
-        "copy",
-        "dataclasses",
-        "re",
-        "pprint",
-        "reprlib",
-        "statistics",
-        "math",
-        "cmath",
-        "datetime",
-        "_datetime",
-        "decimal",
-        "fractions",
-        "enum",
-        "inspect",
-        "textwrap",
-        "string",
-        "base64",
-        "binascii",
-        "hashlib",
-        "_hashlib",
-        "hmac",
-        "urllib",
-        "pathlib",
-        "posixpath",
-        "genericpath",
-        "posix",
-        "itertools",
-        "pickle",
-        "_pickle",
-        "traceback",
-        "sqlite3",
-        "_sqlite3",
-        "tempfile",
-        "shutil",
-        "io",
-        "_io",
-        "zlib",
-        "struct",
-        "_struct",
-        "collections",
-    ]
-)
+_READERS = _words("""
+    json _json copy dataclasses re pprint reprlib statistics math cmath datetime _datetime decimal fractions
+    enum inspect textwrap string base64 binascii hashlib _hashlib hmac urllib pathlib posixpath genericpath
+    posix itertools pickle _pickle traceback sqlite3 _sqlite3 tempfile shutil io _io zlib struct _struct
+    collections
+""")
 _BLIND = {isinstance, issubclass, id, type, callable, range, super, print, object, slice, locals, globals}
 _SHALLOW = {
     len,
@@ -142,32 +82,10 @@ _BY_KEY: dict[str, Literal["get", "fill", "set", "remove"]] = {
     "remove": "remove",
     "discard": "remove",
 }
-_READING = set(
-    [
-        "copy",
-        "count",
-        "index",
-        "keys",
-        "values",
-        "items",
-        "union",
-        "intersection",
-        "difference",
-        "symmetric_difference",
-        "issubset",
-        "issuperset",
-        "isdisjoint",
-        "decode",
-        "hex",
-        "find",
-        "startswith",
-        "endswith",
-        "__len__",
-        "__getitem__",
-        "__contains__",
-        "__iter__",
-    ]
-)
+_READING = _words("""
+    copy count index keys values items union intersection difference symmetric_difference issubset
+    issuperset isdisjoint decode hex find startswith endswith __len__ __getitem__ __contains__ __iter__
+""")
 _COMPARING = {"count", "index", "remove", "sort", "__contains__"}
 _STORING = {"append", "appendleft", "insert", "__setitem__"}
 _LOOKING = {"getvalue", "get", "tell", "__getitem__", "__len__", "__contains__", "items", "keys", "values"}
