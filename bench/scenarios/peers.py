@@ -65,9 +65,7 @@ def with_interleave_test(name):
     def search():
         try:
             interleave_test.explore(model, iterations=5000, seed=1)
-        except Exception as error:
-            if type(error).__name__ not in ("RaceFound", "DeadlockFound"):
-                raise
+        except (interleave_test.RaceFound, interleave_test.DeadlockError):
             return True
         return False
 

@@ -137,6 +137,8 @@ def _before_function(
     role = watcher.role(function.__code__, function.__globals__)
     if role == "tracked":
         pause(site, READ)
+        if site and bound and world.narrator:
+            world.tell("use", site, None, world.place(arguments[0]))
     if function is require:
         return _reading(site, arguments, deep=False)
     if role in ("watched", "tracked", "mcheck", "reporter"):

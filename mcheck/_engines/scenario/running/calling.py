@@ -31,7 +31,6 @@ from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.thaw import deep_copy
 
 T = TypeVar("T")
-FATES_OF_ORPHANS = ("takes effect late", "never takes effect")
 _ATOMIC = "each tool call is atomic"
 
 
@@ -81,7 +80,6 @@ class ScenarioRun(ValueRun):
         position = world.choose(len(options))
         if len(options) > 1:
             spins.progress()
-            world.flags |= CONTENDED
         if world.narrator:
             world.narrator.chose(label, options, position)
         return position
@@ -281,7 +279,8 @@ class Reply:
     def _land(self) -> None:
         # Until the very end, not having taken effect yet is the same as never taking effect.
         may_be_lost = world.relaxed or len(world.steps[-1][1]) == len(world.orphans) + 1
-        if may_be_lost and run.pick(FATES_OF_ORPHANS, f"the abandoned call {self.call}"):
+        if may_be_lost and world.choose(2):
+            world.tell("sync", f"has given up on {self.call}, which never takes effect")
             return
         world.tell("sync", "has given up on its call, which now takes effect")
         try:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from mcheck._engines.scenario import order
-from mcheck._engines.scenario.steps import LIBRARIES, Line, Location, Step
+from mcheck._engines.scenario.steps import Line, Location, Step
 from mcheck._real.describe import source_at
 from mcheck._results import result
 from mcheck._results.data import Data
@@ -24,7 +24,7 @@ class Moment:
     step: int
     lane: str
     line: Line | None
-    thread: int = 0
+    thread: str = ""
     event: Event | None = None
     location: Location | None = None  # of an access
     choice: Choice | None = None
@@ -58,7 +58,7 @@ def _conflicts(moments: list[Moment]) -> list[tuple[Moment, Moment]]:
 
 def find_race(moments: list[Moment], steps: list[Step]) -> tuple[Moment, Moment] | None:
     """The conflicting accesses most to blame: where one thread came between two accesses of another."""
-    pairs = [pair for pair in _conflicts(moments) if pair[0].location != (LIBRARIES, None)]
+    pairs = [pair for pair in _conflicts(moments) if pair[0].event and pair[0].event.kind != "use"]
     racing = {(race.earlier, race.later) for race in order.analyse(steps, []).races}
     interrupted = {
         (id(first), id(second))
@@ -100,6 +100,7 @@ def steps_shown(moments: list[Moment], *, endless: bool) -> list[result.Step]:
         repeats = (
             last
             and moment.event
+            and moment.event.kind != "sql"
             and any(each.event == moment.event and each.step != moment.step for each in groups[-1])
         )
         if (

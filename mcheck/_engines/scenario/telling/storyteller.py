@@ -140,7 +140,7 @@ class Storyteller:
             line = frame.f_code.co_filename, frame.f_lineno
         with world.aside():
             lane = parts.pop("lane", None) or self.lane_name(self._lane or strand.lane)
-        moment = Moment(world.step, lane, line or strand.line, strand.own.number, **parts)
+        moment = Moment(world.step, lane, line or strand.line, strand.name, **parts)
         if moment.event and not moment.event.source and lane != CLOCK_LANE:
             moment.event = replace(moment.event, source=lane)
         if self._describer and len(self._moments) < _MOST_MOMENTS:
@@ -158,7 +158,7 @@ class Storyteller:
     def answer(self, outcome: str) -> None:
         """Give the rows of the statement that the current thread ran last."""
         for moment in reversed(self._moments[-50:]):
-            if moment.event and moment.event.kind == "sql" and moment.thread == world.current.own.number:
+            if moment.event and moment.event.kind == "sql" and moment.thread == world.current.name:
                 moment.event = replace(moment.event, outcome=moment.event.outcome or outcome)
                 return
 
@@ -212,10 +212,10 @@ class Storyteller:
 
     def _tell_time(self) -> None:
         timing = world.timing
-        ended = [
-            f"{timer.text} of {self._timers[timer.number]}" if timer.number in self._timers else timer.text
-            for timer in timing.fired
-        ]
+        owners: dict[str, list[str]] = {}
+        for timer in timing.fired:
+            owners.setdefault(timer.text, []).append(self._timers.get(timer.number, "a library"))
+        ended = [f"{text} ends for {', '.join(lanes)}" for text, lanes in owners.items()]
         if world.actor.number == DRIFT:
             text = "a call takes a while"
         else:
@@ -223,11 +223,7 @@ class Storyteller:
             amount = (
                 f"{passed / 86_400:.0f} days pass" if passed > 2 * 86_400 else f"{round(passed, 4):g} s pass"
             )
-            text = (
-                f"{amount}, and {' and '.join(ended[:3])} {'end' if ended[1:] else 'ends'}"
-                if ended
-                else f"{amount} during a call"
-            )
+            text = f"{amount}: {'; '.join(ended)}" if ended else f"{amount} during a call"
         self._add(lane=CLOCK_LANE, event=Event("clock", "", "", text)).line = None
 
     def _note_changes(self, line: Line | None) -> None:

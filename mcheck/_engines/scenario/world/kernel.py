@@ -178,6 +178,7 @@ class World:
         if width < 2 or self.timing.holding:
             return 0
         option = self.scheduler.choose(width)
+        self.flags |= steps.CONTENDED  # its other options may touch other things
         self._choices.append(option)
         self._widths.append(width)
         self._write_down(~option)
