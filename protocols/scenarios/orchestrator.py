@@ -1,5 +1,7 @@
-"""A hand-rolled asyncio orchestrator: supervisor, workers, asyncio.Queue, heartbeat, timeouts, tenacity, uuid4, datetime.now.
-Bug: the idempotency key is made inside the retried function, so a timed-out call is done twice. Fix: the job's id is the key."""
+"""A hand-rolled asyncio orchestrator: supervisor, workers, asyncio.Queue, heartbeat, timeouts, tenacity,
+uuid4, datetime.now.
+Bug: the idempotency key is made inside the retried function, so a timed-out call is done twice. Fix: the
+job's id is the key."""
 
 import asyncio
 import logging

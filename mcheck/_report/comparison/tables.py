@@ -74,8 +74,7 @@ def _table(comparison: Comparison) -> list[list[_Cell]]:
     every = [found for result in results for found in result.properties]
     shown = [found.name for found in every if found.kind is not Kind.BUILT_IN or found.verdict == "violated"]
     names = list(dict.fromkeys(shown or [found.name for found in every])) or ["verdict"]
-    ran = [variant.result for variant in comparison.variants if variant.result is not None]
-    size = " or ".join(dict.fromkeys("executions" if result.executions else "states" for result in ran))
+    size = " or ".join(dict.fromkeys("executions" if result.executions else "states" for result in results))
     rows = [[_Cell(name, "bold") for name in ("variant", *names, size or "states", "time", "memory")]]
     for band in bands(comparison.variants):
         rows.append([_Cell(labels(band)[0], "bold"), *_cells(band, names)])

@@ -42,7 +42,7 @@ def test_a_race_is_told_saved_and_replayed_on_its_fix(mcheck):
     assert (fixed.exit_code, "does not recur" in fixed.output) == (0, True)
     [result] = json.loads(mcheck("verify", "hooks.py::Hooks", "--json").stdout)["results"]
     assert result["executions"] >= 2 and result["preemptions"] is None
-    assert "needs a Protocol" in mcheck("graph", "hooks.py").output
+    assert "needs a Protocol" in mcheck("graph", "hooks.py", "-o", "graph.svg").output
 
 
 def test_variants_are_compared(mcheck, python):

@@ -1,6 +1,7 @@
 """OpenAI Agents SDK: Runner.run, custom Model, input guardrail, handoff, parallel function tools, session.
 Bug 1: two parallel add_credit calls read-modify-write one balance (lost update). Fix: compare-and-set.
-Bug 2: the guardrail runs in parallel (the default), so a tool can take effect before it trips. Fix: run_in_parallel=False."""
+Bug 2: the guardrail runs in parallel (the default), so a tool can take effect before it trips. Fix:
+run_in_parallel=False."""
 
 import json
 import logging

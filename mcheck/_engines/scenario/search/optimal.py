@@ -5,7 +5,7 @@ It runs about one execution of each class, with no bound. Where it departs from 
 - Wakeup trees and explored paths are one tree, so that several leaves can run at once. A node's sleep set is
   worked out from the earlier siblings along its path.
 - A step's footprint is known only once it has run, and objects have the same numbers in two executions only
-  if they got them in the common prefix. The others are compared by their class, which can only add work.
+  if they got them in the common prefix. The others are compared by class and origin, which can only add work.
 - A step that was still blocked at the end has races too, with an unknown footprint.
 - It runs relaxed executions (`system/loops.py`). If none fails, no real one does, but one that fails proves
   nothing until a real one has followed it.
@@ -70,7 +70,7 @@ class _Node:
 class _Move(NamedTuple):
     """One step of a wakeup sequence."""
 
-    index: int  # in the execution that it came from
+    step: int  # in the execution that it came from
     actor: int
     footprint: Footprint | None
     is_reversed: bool = False  # it is the later step of the race, and so may do something else this time
@@ -210,7 +210,7 @@ class _Insertions:
             self._independent[earlier] = [
                 move
                 for move in self._moves[earlier + 1 :]
-                if move.actor != actor and clocks[move.index].get(actor, -1) < earlier
+                if move.actor != actor and clocks[move.step].get(actor, -1) < earlier
             ]
         return self._independent[earlier]
 
@@ -232,7 +232,7 @@ class _Insertions:
         failed = max(at for at in range(later) if self._steps[at].actor == actor)
         others = [
             *self._moves[failed + 1 : earlier],
-            *(move for move in self._after(earlier) if move.index > failed),
+            *(move for move in self._after(earlier) if move.step > failed),
         ]
         return any(conflict(self._steps[failed].footprint, move.footprint or {}) for move in others)
 
@@ -248,7 +248,7 @@ class _Insertions:
     def _precedes(self, earlier: _Move, later: _Move) -> bool:
         if later.footprint is None:
             return True
-        if earlier.index < later.index and self._order.precedes(earlier.index, later.index):
+        if earlier.step < later.step and self._order.precedes(earlier.step, later.step):
             return True
         return later.is_reversed and conflict(earlier.footprint or {}, later.footprint)
 
