@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Generator, Iterator, Sequence
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,8 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "mcheck: a protocol or saved trace that mcheck collected")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_collect_file(
+def _collect_file(
     file_path: Path, parent: pytest.Collector
 ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
     collectors = yield
@@ -47,6 +47,11 @@ def pytest_collect_file(
         # pytest imports any file that it is given, and cannot import one called queue.py.
         collectors = [collector for collector in collectors if not isinstance(collector, pytest.Module)]
     return [ProtocolFile.from_parent(parent, path=file_path), *collectors]
+
+
+# Every pytest loads this module, and one that lacks such hooks has to run as if mcheck were not installed.
+if int(pytest.__version__.partition(".")[0]) >= 7 and "wrapper" in signature(pytest.hookimpl).parameters:
+    pytest_collect_file = pytest.hookimpl(wrapper=True)(_collect_file)
 
 
 def _matches(path: Path, patterns: Sequence[str]) -> bool:

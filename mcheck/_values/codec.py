@@ -80,6 +80,7 @@ class Codec:
         self.identity_sets: dict[str, int] = {}
         self.classes: dict[type, ClassInfo] = {}
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
+        self.numbered = 0  # how many terms have been given a place in some layout
         self.recent = Recent(self.known)  # what was made of large containers
         self._alive: list[object] = []
         self._hosts: dict[int, object] = {}  # to keep their ids their own

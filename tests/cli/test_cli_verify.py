@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import resource
 import shlex
 import signal
 import subprocess
@@ -222,3 +223,40 @@ def test_a_terminal_shows_progress_and_ctrl_c_prints_what_there_is(write):
     assert process.returncode == 3
     assert b"incomplete: stopped at" in seen and b"Next" not in seen
     assert not re.search(rb"\x1b\[[\d;]*m", seen)
+
+
+def test_a_full_disk_for_the_output_gives_one_line(tmp_path):
+    command = [sys.executable, "-m", "mcheck", "new", "starter"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True, check=False
+        )
+    assert (done.returncode, done.stderr) == (2, "error: Cannot write the output: No space left on device.\n")
+
+
+def test_a_file_that_does_not_fit_is_not_left_half_written(tmp_path):
+    def no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    command = [sys.executable, "-B", "-m", "mcheck", "new", "starter"]
+    done = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=no_room, check=False
+    )
+    assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+
+
+def test_ctrl_c_ends_a_step_that_loops(tmp_path):
+    (tmp_path / "spins.py").write_text(
+        "import os, signal, mcheck\n"
+        "signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "class Spins(mcheck.Protocol):\n"
+        "    def __init__(self): signal.setitimer(signal.ITIMER_REAL, 1)\n"
+        "    @mcheck.action\n"
+        "    def spin(self):\n"
+        "        while True: pass\n"
+    )
+    command = [sys.executable, "-m", "mcheck", "verify", "spins.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 3 and "Ctrl-C" in done.stderr + done.stdout

@@ -16,7 +16,7 @@ from mcheck._engines.graph.layout.shape import Attribute, Reshape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
 from mcheck._engines.graph.liveness.judging import judge, needs_real_names
 from mcheck._engines.graph.search import paths, schedules
-from mcheck._engines.graph.search.dict_order import MORE_CALLS, MOST_STATES, doubtful_dicts
+from mcheck._engines.graph.search.dict_order import MORE_WORK, MOST_STATES, doubtful_dicts, python_work
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -141,8 +141,8 @@ class _Verification:
         ordered = copy(session)
         ordered.shape = replace(session.shape, ordered=session.shape.ordered | set(doubtful))
         if self.search.states <= MOST_STATES:
-            calls = session.runner.calls
-            with self.limits.at_most(MOST_STATES, lambda: session.runner.calls > 2 * calls + MORE_CALLS):
+            calls, most = session.runner.calls, 2 * python_work(session.runner) + MORE_WORK
+            with self.limits.at_most(MOST_STATES, lambda: python_work(session.runner) > most):
                 again = ordered.persist(lambda: _Verification(ordered))
                 again.judge_liveness()
             session.runner.calls = calls

@@ -230,6 +230,7 @@ class Layout:
             roles = sorted((self._positions[identity], role(fact, identity)) for identity in mentioned)
             number = slot.numbers[term] = self.core.add_value(slot.index, content % 2**64, roles)
             slot.terms.append(term)
+            self.codec.numbered += 1
             slot.values.append(FRESH)
             if number == 1 and slot.terms[0] is ABSENT:
                 self._appeared(slot)

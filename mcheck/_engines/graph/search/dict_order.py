@@ -7,6 +7,7 @@ vary, the protocol is searched once more with the order as part of the state.
 
 from __future__ import annotations
 
+from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.shape import Attribute
 from mcheck._engines.graph.layout.slots import Cell
@@ -14,7 +15,12 @@ from mcheck._spec.rules import LEDGER
 from mcheck._values.terms import ABSENT, Term
 
 MOST_STATES = 250_000  # of that search
-MORE_CALLS = 10_000  # that it may make to Python, beyond as many as the first search made
+MORE_WORK = 10_000  # that it may give Python, beyond as much as the first search did
+
+
+def python_work(runner: Runner) -> int:
+    """Runs of the user's code, and new values. Unlike seconds, that is much the same on every machine."""
+    return runner.calls + runner.codec.numbered
 
 
 def doubtful_dicts(compiled: Compiled) -> dict[Attribute, str]:

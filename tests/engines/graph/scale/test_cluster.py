@@ -165,7 +165,7 @@ def test_a_killed_worker_gives_incomplete_and_its_checkpoint_resumes(tmp_path):
     child = start(*grid, "--workers=2", "--checkpoint", tmp_path, "--checkpoint-seconds=0")
     wait_for(lambda: saved_levels(tmp_path) > 4, child)
     workers = psutil.Process(child.pid).children()
-    workers[0].send_signal(signal.SIGKILL)
+    max(workers, key=lambda worker: worker.create_time()).send_signal(signal.SIGKILL)
     status, result = finish(child)
     assert (status, result["verdict"], result["stopped"]) == (3, "incomplete", "a worker was lost")
     assert not any(worker.is_running() for worker in workers)

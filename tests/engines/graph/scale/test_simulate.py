@@ -45,7 +45,7 @@ def test_finding_nothing_is_never_a_pass():
 def test_liveness_is_left_undecided_and_the_result_says_so():
     result = walk(scale_models.EarlyInstances, runs=10)
     assert result["arrives"].verdict == "incomplete"
-    assert "arrives: a simulation does not check @eventually" in result.notes
+    assert "arrives: a simulation does not check @eventually, formulas or refinements" in result.notes
 
 
 @pytest.mark.parametrize("name", ["split_brain::LastWriteWins", "lossy_vote_agents::ForgetfulVoter"])
