@@ -10,6 +10,7 @@ import builtins
 import os
 import sys
 from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any, Literal
@@ -110,6 +111,8 @@ def before_call(
         receiver = function.__self__
         if receiver is None or isinstance(receiver, ModuleType | type):
             return _before_built_in(site, function, arguments)
+        if type(receiver) is Context and function.__name__ == "run" and arguments:
+            return before_call(site, arguments[0], arguments[1:], None)
         return _before_method(site, receiver, function.__name__, arguments)
     if kind is partial:
         return before_call(site, function.func, (*function.args, *arguments), function.keywords)

@@ -20,6 +20,7 @@ from mcheck._runtime.references import ATOMS
 
 FAIR_ROUNDS = 100
 _CLOSELY_WATCHED = 8  # rounds. After them, a loop is looked at only twice in every FAIR_ROUNDS
+_IDLE_ROUNDS = 5  # after which a thread that polls, with no other timer about, waits for a change
 _MOST_COMPARED = 200  # values, of those that the locals hold
 
 
@@ -30,6 +31,8 @@ class _Loop:
     lane: Any
     rounds: int = 0
     locals: Hashable = None  # at the start of this round
+    slept: bool = False  # in this round
+    idle: int = 0  # rounds in which it only slept
     nap: float = 0.001  # seconds, if it waits for the clock
     step: int = 0  # in which it began
     callback: int = 0  # and the callback of the event loop
@@ -67,7 +70,7 @@ class Spins:
         if loop.reads is not None and now == loop.locals and not loop.locks:
             self._wait(loop, loop.reads)
         loop.locals, loop.step, loop.callback = now, world.step, self.callbacks
-        loop.reads, loop.locks, loop.lane = {}, [], world.current.lane
+        loop.reads, loop.locks, loop.lane, loop.slept = {}, [], world.current.lane, False
         if loop not in self._probing:
             self._probing.append(loop)
             if self._observe not in world.observers:
@@ -80,6 +83,9 @@ class Spins:
         if any(conflict(reads, footprint) for footprint in since):
             return
         loop.rounds = 0
+        loop.idle = loop.idle + 1 if loop.slept else 0
+        if loop.slept and (NOW in reads or world.timing.timers or loop.idle < _IDLE_ROUNDS):
+            return  # it polls, and when it looks may matter
         if NOW in reads:  # it waits for time to pass
             loop.nap = min(loop.nap * 1.5, 3600)
             world.switch(Wait("sleep", ready=lambda: False, seconds=loop.nap))
@@ -112,6 +118,10 @@ class Spins:
         """Note that the current thread or task did something that has no location."""
         for loop in [loop for loop in self._probing if loop.lane is world.current.lane]:
             self._drop(loop)
+
+    def sleeping(self) -> None:
+        for loop in self._probing:
+            loop.slept = loop.slept or loop.lane is world.current.lane
 
     def locked(self, lock: Location) -> None:
         for loop in self._probing:

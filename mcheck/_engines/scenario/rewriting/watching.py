@@ -27,7 +27,8 @@ Role = Literal["watched", "tracked", "mcheck", "reporter", "generated", "standar
 
 # The modules that are tracked, each with the definitions in it that are, or None for all.
 _TRACKED: dict[str, str | None] = {
-    "threading": "Condition Semaphore BoundedSemaphore Event Barrier Timer",
+    "threading": "Condition Semaphore BoundedSemaphore Event Barrier Timer Thread",
+    "concurrent.futures.thread": "_WorkItem WorkerContext",
     "queue": "Queue PriorityQueue LifoQueue",
     "concurrent.futures._base": None,
     "asyncio.locks": None,

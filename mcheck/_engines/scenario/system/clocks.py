@@ -99,7 +99,7 @@ def _sleep(original: Any, seconds: Any) -> None:
     if world.current.atomic or world.judging:  # a call takes any time anyway
         return
     if seconds:
-        spins.progress()
+        spins.sleeping()
         world.switch(Wait("sleep", _never, seconds=seconds, reason=lambda: "a sleep to end"))
     elif world.threaded:
         world.switch(Wait("sleep", has_effect=False))

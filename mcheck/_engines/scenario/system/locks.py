@@ -76,8 +76,10 @@ def _lock_name(lock: Any) -> str:
 
 def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
     """What a thread waits for. A condition, and all that is built on one, blocks on a lock of its own."""
-    waited = None
+    waited, verb = None, ""
     while frame.f_back and _role(frame) == "tracked":
+        if frame.f_code.co_name == "run":  # a thread or an executor called this directly
+            break
         waited, verb, frame = frame.f_locals.get("self", waited), frame.f_code.co_name, frame.f_back
     hold = _holds.get(world.names.of(lock))
     if waited is not None and hold and hold.strand is strand:

@@ -36,9 +36,9 @@ from mcheck._engines.scenario.world.timing import Timing
 from mcheck._native import new_epoch
 from mcheck._runtime.errors import Abort
 
-MOST_STEPS = 60_000
+MOST_STEPS = 30_000
 _LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
-_LONGEST_INSTANT = 20_000  # steps, after which time passes although code is running
+_LONGEST_INSTANT = 10_000  # steps, after which time passes although code is running
 _FAIRNESS = "a loop that goes round and round without blocking gives way to the others now and then"
 LIBRARY_STATE: Location = LIBRARIES, None
 

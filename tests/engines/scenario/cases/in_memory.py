@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import datetime
+import functools
 import heapq
 import queue
 import random
@@ -109,6 +110,21 @@ def an_executor_loses_an_update():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: counts.update(n=counts["n"] + 1), range(2)))
     assert counts["n"] == 2
+
+
+@scenario(violates="no_exceptions")
+def a_cache_in_c_is_a_threads_target():
+    runs = []
+    cached = functools.cache(lambda: runs.append(1))
+    in_threads(cached, cached)
+    assert len(runs) == 1
+
+
+@scenario(violates="no_deadlock")
+def a_poll_that_nobody_answers():
+    state = {"go": False}
+    while not state["go"]:
+        time.sleep(1)
 
 
 @scenario(violates="no_deadlock")
