@@ -25,7 +25,7 @@ from mcheck._engines.scenario.system.redirect import patches
 from mcheck._engines.scenario.telling import deadlocks
 from mcheck._engines.scenario.telling.storyteller import Storyteller
 from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, number_for
-from mcheck._engines.scenario.world.kernel import MOST_STEPS, world
+from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, MOST_STEPS, world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._runtime.errors import Abort, Disabled, ModelError
 from mcheck._runtime.origins import origin
@@ -33,6 +33,7 @@ from mcheck._runtime.places import place, raising_line, step_frames, user_line, 
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
+_FROZEN = 900  # steps in a row, just short of where a thread is made to give way
 
 
 def _run_module(loader: Any, module: Any) -> None:
@@ -64,8 +65,8 @@ class Execution:
         world.scheduler, world.relaxed = scheduler_for(self.job), self.job.relaxed
         watcher.on_unready = self._needs
         setup = calling.run.setup = Strand(Actor(number_for(0), []), "__init__", None)
-        world.begin(setup)
         threads.launch_bare(setup, self._build)
+        world.begin(setup)  # from here on this thread must not touch the world
         supervise(self._stuck, patient=self.job.debugs)
 
     def _build(self) -> None:
@@ -100,6 +101,8 @@ class Execution:
         steps, most = len(world.steps), self.blueprint.options.max_depth
         if most is not None and steps > most:
             self._finish(stopped=f"--max-depth {most}")
+        if world.current.streak == _FROZEN and not world.relaxed and _freezes_its_loop():
+            self._stuck("spins without ever awaiting, so that nothing else on its event loop can run")
         if world.relaxed and steps > _LONGEST_RELAXED:
             self._finish()
 
@@ -220,6 +223,14 @@ class Execution:
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
         outcome.modules = list(sys.modules)[self._modules :]
         self._deliver(outcome)
+
+
+def _freezes_its_loop() -> bool:
+    """Whether a task has long been in one callback, in a library's loop that only takes and frees locks."""
+    recent = [step[6] for step in world.steps[-_FROZEN // 2 :]]
+    is_in_callback = world.current.lane is not world.current and world.current.in_library
+    is_periodic = len({frozenset(footprint.items()) for footprint in recent}) <= 4
+    return is_in_callback and is_periodic and not any(LIBRARY_STATE in footprint for footprint in recent)
 
 
 def _is_ours(frames: traceback.StackSummary) -> bool:

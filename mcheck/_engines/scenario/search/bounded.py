@@ -35,6 +35,8 @@ from mcheck._engines.scenario.steps import (
     moves,
 )
 
+_PATIENCE = 20  # executions, before any is spent out of turn
+
 
 @dataclass(eq=False)
 class _Path:
@@ -48,6 +50,7 @@ class _Path:
 
 class _Branch(NamedTuple):
     cost: int  # pre-emptions, its own included
+    seen: int  # how many branches like it came before
     serial: int
     path: _Path | None
     depth: int
@@ -68,11 +71,14 @@ class BoundedSearch:
     def __init__(self, bound: int | None, *, reduce: bool = True) -> None:
         self._bound, self._reduce = bound, reduce
         self._serials = count()
-        self._queue = [_Branch(0, next(self._serials), None, 0, 0, ())]
+        self._queue = [_Branch(0, 0, next(self._serials), None, 0, 0, ())]
         self._running: Counter[int] = Counter()  # by cost
         self._seen: dict[int, int] = {}  # the least cost at which each state was expanded
         self._parked: dict[int, list[_Parked]] = defaultdict(list)
         self._racy: set[int] = set()
+        self._alike: Counter[object] = Counter()
+        self._scouts: list[_Branch] = []  # a heap of those in the queue that are the first of their kind
+        self._issued: set[int] = set()  # by serial
 
     @property
     def finished(self) -> bool:
@@ -84,15 +90,29 @@ class BoundedSearch:
         return min([*+self._running, *(branch.cost for branch in self._queue[:1])], default=0) - 1
 
     def next_job(self) -> tuple[Job, _Branch] | None:
-        if not self._queue or self._queue[0].cost > min(+self._running, default=self._queue[0].cost):
+        branch = self._next_branch()
+        if branch is None:
             return None
-        branch = heapq.heappop(self._queue)
+        self._issued.add(branch.serial)
+        while self._queue and self._queue[0].serial in self._issued:
+            heapq.heappop(self._queue)
         self._running[branch.cost] += 1
         if branch.path is None:
             return Job(), branch
         return Job(
             branch.path.plan[: branch.path.starts[branch.depth]] + moves(branch.actor, branch.choices)
         ), branch
+
+    def _next_branch(self) -> _Branch | None:
+        """The cheapest. In a long search, every third is a switch that no execution has tried, at any cost."""
+        if len(self._issued) > _PATIENCE and len(self._issued) % 3 == 0:
+            while self._scouts:
+                scout = heapq.heappop(self._scouts)
+                if scout.serial not in self._issued:
+                    return scout
+        if not self._queue or self._queue[0].cost > min(+self._running, default=self._queue[0].cost):
+            return None
+        return self._queue[0]
 
     def absorb(self, branch: _Branch, outcome: Outcome) -> None:
         steps = outcome.steps
@@ -151,7 +171,13 @@ class BoundedSearch:
         parked.alternatives = []
 
     def _push(self, cost: int, path: _Path, depth: int, actor: int, choices: tuple[int, ...]) -> None:
-        heapq.heappush(self._queue, _Branch(cost, next(self._serials), path, depth, actor, choices))
+        line = path.lines[depth]
+        kind = cost, line, path.lines[max(depth - 8, 0) : depth].count(line), actor, choices
+        branch = _Branch(cost, self._alike[kind], next(self._serials), path, depth, actor, choices)
+        self._alike[kind] += 1
+        heapq.heappush(self._queue, branch)
+        if cost and not branch.seen:
+            heapq.heappush(self._scouts, branch)
 
 
 def _end_of_block(steps: list[Step], depth: int) -> int:
