@@ -41,6 +41,7 @@ class Event:
     | partition, heal | | who is cut off | |
     | call | caller, tool | `method(arguments)` | the result or exception |
     | elapsed | the process | the sleep or timeout that ended | |
+    | resumes | the process | the graph node that made the next call | |
     | graph | the process | | the graph it begins to run, as JSON: [[from, to, is conditional], ...] |
     | node | the process | the name of a graph node that started | its superstep |
     | read, write, use | the thread or task | what it accesses, or calls in a library | the value read |
@@ -190,6 +191,7 @@ class Result:
     schedules: int | None = None  # complete schedules covered, for processes whose graph has no cycle
     fired: list[str] = field(default_factory=list)
     profile: list[Cost] = field(default_factory=list)  # the dearest first, if asked for
+    cut: int = 0  # states that failed a constraint, and so were checked but not counted or expanded
     executions: int | None = None  # of a scenario
     preemptions: int | None = None  # the bound within which a scenario was searched, if it has one
 

@@ -22,6 +22,7 @@ from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
 from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
 from mcheck._spec.capture import captures
+from mcheck._spec.formulas import Formula
 from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity, Symmetric
@@ -133,7 +134,7 @@ class Freezer:
             raise Uncapturable(_TOO_DEEP)
         if kind is tuple:
             term = ("tuple", *self._all(obj))
-        elif kind in _MUTABLE:
+        elif kind in _MUTABLE and not (kind is OrderedDict and vars(obj)):
             term = self._mutable(obj, self._large if len(obj) > LARGE else self._contents)
         else:
             term = self._other(obj, kind)
@@ -254,6 +255,8 @@ class Freezer:
     def _special(self, obj: Any, kind: type) -> Term:
         if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
             raise Uncapturable(ASYNCIO_OBJECT)
+        if kind is Formula:
+            raise Uncapturable("a formula, which would not be checked there. Put it in the class's body")
         if kind is Symmetric:
             self._note_identities(obj._name, len(obj))
             return ("ids", obj._name, len(obj))

@@ -6,14 +6,16 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
-from mcheck._engines.graph.layout.shape import Reshape
-from mcheck._engines.graph.search import liveness, paths, schedules
+from mcheck._engines.graph.layout.shape import Attribute, Reshape
+from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
+from mcheck._engines.graph.liveness.judging import judge, needs_real_names
+from mcheck._engines.graph.search import paths, schedules
 from mcheck._engines.graph.search.dict_order import MORE_CALLS, MOST_STATES, doubtful_dicts
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
@@ -31,6 +33,7 @@ from mcheck._runtime.errors import ModelError
 from mcheck._runtime.forking import ForkedServer
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
+from mcheck._spec.rules import Rule
 
 if TYPE_CHECKING:
     from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
@@ -88,7 +91,8 @@ class _Verification:
         self.stopped = self.search.stopped
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled.catalogue)
-        self._has_graph = False
+        self.assumed: list[str] = []
+        self._doubtful: dict[Attribute, str] = {}  # the dicts that a search without symmetry walked
 
     def result(self, real: ForkedServer) -> Result:
         search = self.search
@@ -97,6 +101,18 @@ class _Verification:
         self.judge_liveness()
         count = self._count_schedules()
         usage = search.usage()
+        usage.assumed.extend(self.assumed)
+        if search.cut:
+            if search.cut == search.states and not search.violated():
+                raise ModelError(
+                    f"{self.compiled.cls.__name__} has no initial state that meets its @constraint, so "
+                    "nothing would be checked. Widen the constraint."
+                )
+            names = ", ".join(dict.fromkeys(rule.name for rule in self.compiled.model.rules(Kind.CONSTRAINT)))
+            self.notes.append(
+                f"the constraint {names} cut the search at {search.cut:,} "
+                f"state{'s' if search.cut != 1 else ''}; what lies beyond is unchecked"
+            )
         if search.complete:
             usage.assumed.extend([*self._keep_order_of_dicts(), *self._cross_examine(real)])
         if search.stopped:
@@ -107,9 +123,10 @@ class _Verification:
             self.session,
             self.compiled,
             list(self.properties.values()),
-            states=search.states,
+            states=max(0, search.states - search.cut),
             transitions=search.transitions,
-            depth=search.depth,
+            depth=search.counted_depth,
+            cut=search.cut,
             stopped=self.stopped,
             notes=[search.overflow, *self.notes] if search.overflow else self.notes,
             schedules=count,
@@ -118,7 +135,7 @@ class _Verification:
 
     def _keep_order_of_dicts(self) -> list[str]:
         """Search again with that order in the state, and start over so if it changes a verdict."""
-        session, doubtful = self.session, doubtful_dicts(self.compiled)
+        session, doubtful = self.session, doubtful_dicts(self.compiled) | self._doubtful
         if not doubtful:
             return []
         ordered = copy(session)
@@ -133,7 +150,7 @@ class _Verification:
             failed.update(again.search.violated())
             if any(self.properties[name].trace is None for name in failed):
                 raise Reshape(ordered.shape)
-            if again.search.complete:
+            if again.search.complete and not again.stopped:
                 return []
         names = ", ".join(sorted(set(doubtful.values())))
         return [f"the order of the dicts in {names} does not matter: there were too many orders to try all"]
@@ -141,7 +158,12 @@ class _Verification:
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
         runner = self.session.runner
-        names = [name for name in self.properties if name not in self.search.found]
+        renamed = [
+            name
+            for name, rule in self.compiled.catalogue.properties.items()
+            if needs_real_names(self.compiled, rule)
+        ]
+        names = [name for name in self.properties if name not in self.search.found and name not in renamed]
         comparer, calls = Comparer(self.compiled, real, names), runner.calls
         try:
             return [Examination(self.search, comparer).run()]
@@ -179,7 +201,7 @@ class _Verification:
                 self.notes.append(f"{blank.name} seems to fail, but its trace was lost with the worker")
                 return blank
             return counterexample(self.compiled, path, blank)
-        if not search.complete or blank.kind is Kind.EVENTUALLY:
+        if not search.complete or blank.kind.is_about_paths:
             return blank
         if blank.kind is Kind.SOMETIMES:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
@@ -187,10 +209,20 @@ class _Verification:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
         return replace(blank, verdict="holds")
 
-    def _graph(self) -> None:
-        if not self._has_graph:
-            self.search.build_graph(self.search.expanded)
-            self._has_graph = True
+    @cached_property
+    def _fair_paths(self) -> FairPaths:
+        """Builds the graph."""
+        self.search.build_graph(self.search.expanded)
+        return FairPaths(self.search)
+
+    def _judge_paths(self, rule: Rule) -> None:
+        if needs_real_names(self.compiled, rule):
+            raise NeedsFullGraph
+        found, assumed = judge(self._fair_paths, rule, self.properties[rule.name])
+        self.properties[rule.name] = found
+        self.assumed += assumed
+        if found.verdict == "holds" and found.message:
+            self.notes.append(f"{rule.name} holds {found.message}")
 
     def judge_liveness(self) -> None:
         search = self.search
@@ -201,13 +233,10 @@ class _Verification:
         deferred = []
         try:
             for name, rule in self.compiled.catalogue.properties.items():
-                if rule.kind is Kind.EVENTUALLY:
+                if rule.kind.is_about_paths:
                     try:
-                        if liveness.names_identities(self.compiled, name):
-                            raise liveness.NeedsFullGraph
-                        self._graph()
-                        self.properties[name] = liveness.eventually(search, rule, self.properties[name])
-                    except liveness.NeedsFullGraph:
+                        self._judge_paths(rule)
+                    except NeedsFullGraph:
                         deferred.append(name)
         except (Stopped, MemoryError):
             self.stopped = self.stopped or self.limits.stopped or self.limits.out_of_memory
@@ -217,21 +246,24 @@ class _Verification:
             full.judge_liveness()
             self.properties |= {name: full.properties[name] for name in deferred}
             self.stopped = full.stopped
+            self.notes += full.notes
+            self.assumed += full.assumed
+            self._doubtful = doubtful_dicts(full.compiled)
             self.notes.append(
-                f"{', '.join(deferred)}: checked without symmetry, on {full.search.states:,} states, because "
-                "it matters there which identity is which"
+                f"{', '.join(deferred)}: checked without symmetry, on "
+                f"{full.search.states - full.search.cut:,} states, because it matters there which "
+                "identity is which"
             )
 
     def _count_schedules(self) -> int | None:
         search = self.search
-        whole = search.complete and search.store.is_local
+        whole = search.complete and search.store.is_local and not search.cut
         if not (self.compiled.catalogue.has_processes and whole) or self.stopped:
             return None
         if search.transitions > schedules.MOST_EDGES:
             self.notes.append(f"schedules are not counted past {schedules.MOST_EDGES:,} transitions")
             return None
         try:
-            self._graph()
+            return schedules.count_schedules(self._fair_paths.search)
         except (Stopped, MemoryError):
             return None
-        return schedules.count_schedules(search)

@@ -102,7 +102,7 @@ class Loop(BaseLoop):
 
     @property
     def simple(self) -> bool:
-        """Whether the frames of the process's own coroutine, which is running, are all there is to it."""
+        """Whether the main coroutine's frames fully describe the process."""
         if self.ready or self.timers or self._pending or self._kept or self._generators or self.clock.pinned:
             return False
         if self._closed:
@@ -111,6 +111,7 @@ class Loop(BaseLoop):
         return bool(
             main is asyncio.current_task(self)
             and main.get_coro() is self.process.coroutine
+            and main.get_name() == "Task-1"
             and not (main.cancelling() or main._callbacks or self._task_factory)
             and all(task.done() and not task._log_traceback for task in others)
             and not any(outer._log_traceback for _, outer in self.relayed)

@@ -5,13 +5,14 @@ import functools
 from unittest import mock
 
 import pytest
-from attribute_kinds import MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
+from attribute_kinds import AWKWARD, MESSAGES, PLAIN, SCALARS, SHARING, SYMMETRIC
 from generated import graphs, protocols, symmetric_graphs
 from hook_kinds import FILTERS, VIEWS
 from hypothesis import Phase, event, given, reject, settings
 from reference import (
     MACHINES,
     Model,
+    ReplayingModel,
     TooBig,
     assert_agrees,
     assert_the_machine_was_right,
@@ -48,9 +49,9 @@ WAYS = [
 ]
 
 
-def agree(source, directory, symmetries=(True,)):
+def agree(source, directory, symmetries=(True,), reference=Model):
     cls = load_source(source.text, directory).Generated
-    model = Model(cls)
+    model = reference(cls)
     try:
         expected = judge(model, MOST_STATES)
     except TooBig:
@@ -113,6 +114,11 @@ def test_views_behave_as_the_containers_they_stand_for(directory, source):
 @generated(protocols(SCALARS[:1], including=SHARING), 5)
 def test_later_sharing_is_honoured_or_refused(directory, source):
     agree(source, directory)
+
+
+@generated(protocols(SCALARS[:1], including=AWKWARD), 6)
+def test_values_that_are_awkward_to_copy_come_back_exact(directory, source):
+    agree(source, directory, reference=ReplayingModel)
 
 
 @generated(protocols(SYMMETRIC, symmetric=True), 5)
