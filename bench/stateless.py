@@ -101,7 +101,8 @@ def _milliseconds(work: Callable[[], object]) -> float:
 def _overhead_of(path: Path) -> tuple[str, ...]:
     loaded = load(str(path))
     with loaded.active():
-        blueprint = Blueprint(loaded.classes[0], {}, Options(threads=1))
+        cls: Any = loaded.classes[0]
+        blueprint = Blueprint(cls, {}, Options(threads=1))
         with Pool(blueprint) as pool:
             checked = _milliseconds(lambda: pool.run(Job()))
         plain = _milliseconds(lambda: _run_plainly(blueprint))

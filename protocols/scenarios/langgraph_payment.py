@@ -25,7 +25,7 @@ def settle(bank, invoice, keyed):
 
     saver = SqliteSaver(sqlite3.connect("agent.db", check_same_thread=False))
     graph = StateGraph(State).add_node(pay).add_edge(START, "pay").compile(checkpointer=saver)
-    config = {"configurable": {"thread_id": invoice}}
+    config = {"configurable": {"thread_id": invoice}, "max_concurrency": 1}
     saved = graph.get_state(config)
     if not saved.values.get("paid"):
         graph.invoke(None if saved.next else {"invoice": invoice}, config, durability="sync")

@@ -64,6 +64,12 @@ class Step(NamedTuple):
     line: Line | None  # where the user's code stood when it began
 
 
+# An execution keeps its steps as lists, which are quicker to fill and to send. These are their positions.
+CHOICES, FOOTPRINT, AFTER, FLAGS, OPTIONS = map(
+    Step._fields.index, ("choices", "footprint", "after", "flags", "options")
+)
+
+
 def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
     """A step as a plan spells it: the actor, and then each choice as a negative number."""
     return [actor, *(~choice for choice in choices)]

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.objects import nature
-from mcheck._engines.scenario.steps import CHANGES, NOW, PEEK, READ, Footprint, Location, conflict
+from mcheck._engines.scenario.steps import CHANGES, FOOTPRINT, NOW, PEEK, READ, Footprint, Location, conflict
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.references import ATOMS
@@ -79,7 +79,7 @@ class Spins:
     def _wait(self, loop: _Loop, reads: Footprint) -> None:
         for location, mode in reads.items():
             world.mark(location, mode)
-        since = (step[6] for step in world.steps[loop.step + 1 :])
+        since = (step[FOOTPRINT] for step in world.steps[loop.step + 1 :])
         if any(conflict(reads, footprint) for footprint in since):
             return
         loop.rounds = 0

@@ -14,7 +14,7 @@ from mcheck._engines.scenario.memory.accesses import Judged, access_attribute
 from mcheck._engines.scenario.memory.calls import before_call
 from mcheck._engines.scenario.memory.objects import reach, touch_all
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import CHANGES, CONTENDED, PEEK, READ, WRITE, Footprint, Location
+from mcheck._engines.scenario.steps import CHANGES, CONTENDED, OPTIONS, PEEK, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import Arrival, Entry, Loop, state_of
 from mcheck._engines.scenario.system.redirect import patches
@@ -278,7 +278,7 @@ class Reply:
 
     def _land(self) -> None:
         # Until the very end, not having taken effect yet is the same as never taking effect.
-        may_be_lost = world.relaxed or len(world.steps[-1][1]) == len(world.orphans) + 1
+        may_be_lost = world.relaxed or len(world.steps[-1][OPTIONS]) == len(world.orphans) + 1
         if may_be_lost and world.choose(2):
             world.tell("sync", f"has given up on {self.call}, which never takes effect")
             return

@@ -18,7 +18,7 @@ from mcheck._engines.scenario.running import calling
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.running.supervisor import supervise
-from mcheck._engines.scenario.steps import CONTENDED, WRITE, Job, Line, Outcome
+from mcheck._engines.scenario.steps import CONTENDED, FLAGS, FOOTPRINT, WRITE, Job, Line, Outcome
 from mcheck._engines.scenario.system import futures, threads
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.system.redirect import patches
@@ -212,7 +212,7 @@ class Execution:
         world.active = False
         outcome = world.outcome
         if world.steps:
-            world.steps[-1][10] |= world.flags if whole else CONTENDED
+            world.steps[-1][FLAGS] |= world.flags if whole else CONTENDED
         if self.teller:
             self.teller.conclude(outcome)
         outcome.whole, outcome.stopped, outcome.kinds = whole, stopped, world.names.kinds
@@ -227,7 +227,7 @@ class Execution:
 
 def _freezes_its_loop() -> bool:
     """Whether a task has long been in one callback, in a library's loop that only takes and frees locks."""
-    recent = [step[6] for step in world.steps[-_FROZEN // 2 :]]
+    recent = [step[FOOTPRINT] for step in world.steps[-_FROZEN // 2 :]]
     is_in_callback = world.current.lane is not world.current and world.current.in_library
     is_periodic = len({frozenset(footprint.items()) for footprint in recent}) <= 4
     return is_in_callback and is_periodic and not any(LIBRARY_STATE in footprint for footprint in recent)

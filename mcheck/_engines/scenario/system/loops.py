@@ -21,7 +21,7 @@ from typing import Any
 from mcheck._engines.scenario.memory.calls import before_call
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CLOCK, CONTENDED, PART, READ, WRITE, Line
+from mcheck._engines.scenario.steps import AFTER, CLOCK, CONTENDED, PART, READ, WRITE, Line
 from mcheck._engines.scenario.system import futures
 from mcheck._engines.scenario.system.clocks import UPTIME
 from mcheck._engines.scenario.system.redirect import patches, replaces
@@ -218,7 +218,7 @@ class Loop:
 
     def _run(self, strand: Strand, entry: Entry) -> None:
         handle: Any = entry.handle
-        world.steps[-1][7].append(entry.cause)
+        world.steps[-1][AFTER].append(entry.cause)
         world.mark(self.guard, READ)
         world.mark(world.place(handle), READ)
         if handle._cancelled:

@@ -13,7 +13,17 @@ from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, CLOCK_ACTORS, DRIFT, Job, Line, Location, Outcome, Step
+from mcheck._engines.scenario.steps import (
+    CHANGES,
+    CHOICES,
+    CLOCK_ACTORS,
+    DRIFT,
+    Job,
+    Line,
+    Location,
+    Outcome,
+    Step,
+)
 from mcheck._engines.scenario.system.loops import all_loops, task_line
 from mcheck._engines.scenario.telling import editing
 from mcheck._engines.scenario.telling.editing import CLOCK_LANE, Moment
@@ -306,7 +316,7 @@ class Storyteller:
         turns: list[Turn] = []
         needed, met = 0, Counter[str]()
         for index, (actor, operation, is_default, operations) in enumerate(self._taken):
-            choices = world.steps[index][4]
+            choices = world.steps[index][CHOICES]
             previous = self._taken[index - 1][0] if index else None
             if actor == previous:
                 met[operation] += 1

@@ -11,25 +11,26 @@ from _thread import get_ident
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from mcheck._engines.scenario import steps
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import (
     CHANGES,
     EVERYTHING,
+    FLAGS,
     LIBRARIES,
     PART,
     PEEK,
     READ,
     WRITE,
     Footprint,
-    Line,
     Location,
     Outcome,
     conflict,
 )
 from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, Wait
+from mcheck._engines.scenario.world.audience import Director, Narrator
 from mcheck._engines.scenario.world.names import Names
 from mcheck._engines.scenario.world.schedulers import Scheduler
 from mcheck._engines.scenario.world.timing import Timing
@@ -45,60 +46,6 @@ LIBRARY_STATE: Location = LIBRARIES, None
 
 class Unavailable(Abort):
     """A property or a condition would have had to wait, so it has no answer in this state."""
-
-
-class Director(Protocol):
-    """What the world needs of the execution that runs in it."""
-
-    def after_step(self) -> None:
-        """Judge the state."""
-
-    def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
-        """What may happen besides these offers, but never has to."""
-
-    def stand_still(self) -> NoReturn:
-        """End the execution, in which nothing more can happen."""
-
-    def run_on(self) -> NoReturn:
-        """End the execution, which has taken too many steps."""
-
-    def fail(self, error: BaseException) -> NoReturn:
-        """End the execution with an exception that nothing caught."""
-
-    def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
-        """End the search with a model error."""
-
-
-class Narrator(Protocol):
-    """Is told what happens, when a trace is wanted."""
-
-    def begin(self, offers: list[Offer], position: int) -> None: ...
-
-    def end(self) -> None: ...
-
-    def event(
-        self, kind: str, text: str, outcome: str | None = None, location: Location | None = None
-    ) -> None: ...
-
-    def leave_lane(self) -> None: ...
-
-    def timer_set(self, number: int) -> None: ...
-
-    def answer(self, outcome: str) -> None: ...
-
-    def chose(self, label: str | None, options: Any, position: int) -> None: ...
-
-    def calling(self, call: Any) -> Callable[[Any, BaseException | None, str], None]: ...
-
-    def take_back(self) -> None: ...
-
-    def lane_name(self, lane: Any) -> str: ...
-
-    def killed(self, name: str, lost: str) -> None: ...
-
-    def spell(self, value: Any) -> str: ...
-
-    def name_of(self, obj: Any) -> str: ...
 
 
 class World:
@@ -315,7 +262,7 @@ class World:
             wait.over = wait.over or conflict(wait.watching or {}, self.footprint)
 
     def close_step(self) -> None:
-        self.steps[-1][10] |= self.flags
+        self.steps[-1][FLAGS] |= self.flags
         if self.narrator:
             self.narrator.end()
 

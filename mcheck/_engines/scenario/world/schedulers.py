@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import random
 from collections import Counter, deque
 
@@ -105,8 +106,6 @@ class Prioritised(Scheduler):
 
 def operation_of(offer: Offer) -> str:
     """What an offer would do, in words that survive an edit elsewhere in the file."""
-    import linecache
-
     strand = offer.strand
     if strand is None or offer.arrives:
         return "arrive"

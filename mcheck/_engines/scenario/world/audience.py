@@ -1,0 +1,63 @@
+"""Those outside the world whom it asks and tells: the execution, and whoever takes down a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn, Protocol
+
+from mcheck._engines.scenario.steps import Line, Location
+from mcheck._engines.scenario.world.actors import Offer
+
+
+class Director(Protocol):
+    """What the world needs of the execution that runs in it."""
+
+    def after_step(self) -> None:
+        """Judge the state."""
+
+    def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
+        """What may happen besides these offers, but never has to."""
+
+    def stand_still(self) -> NoReturn:
+        """End the execution, in which nothing more can happen."""
+
+    def run_on(self) -> NoReturn:
+        """End the execution, which has taken too many steps."""
+
+    def fail(self, error: BaseException) -> NoReturn:
+        """End the execution with an exception that nothing caught."""
+
+    def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
+        """End the search with a model error."""
+
+
+class Narrator(Protocol):
+    """Is told what happens, when a trace is wanted."""
+
+    def begin(self, offers: list[Offer], position: int) -> None: ...
+
+    def end(self) -> None: ...
+
+    def event(
+        self, kind: str, text: str, outcome: str | None = None, location: Location | None = None
+    ) -> None: ...
+
+    def leave_lane(self) -> None: ...
+
+    def timer_set(self, number: int) -> None: ...
+
+    def answer(self, outcome: str) -> None: ...
+
+    def chose(self, label: str | None, options: Any, position: int) -> None: ...
+
+    def calling(self, call: Any) -> Callable[[Any, BaseException | None, str], None]: ...
+
+    def take_back(self) -> None: ...
+
+    def lane_name(self, lane: Any) -> str: ...
+
+    def killed(self, name: str, lost: str) -> None: ...
+
+    def spell(self, value: Any) -> str: ...
+
+    def name_of(self, obj: Any) -> str: ...
