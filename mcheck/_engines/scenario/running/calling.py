@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import linecache
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
@@ -38,6 +39,7 @@ class ScenarioRun(ValueRun):
     """The one run of an execution. What it is doing depends on the thread that asks."""
 
     makes_tools_anywhere = True
+    is_short_form = False
 
     def __init__(self) -> None:
         self.setup: Strand | None = None  # the thread of `__init__`, while that runs
@@ -182,6 +184,15 @@ def look(work: Callable[[], T]) -> tuple[T, Footprint]:
         world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than = saved
 
 
+def _is_the_checks_own(call: Call) -> bool:
+    """Whether a call only serves an `assert` or reads an attribute for the short form. It never fails."""
+    if not call.tool._mc_failures and call.tool._mc_failures is not None:
+        return False
+    with world.aside():
+        is_asserted = call.line is not None and linecache.getline(*call.line).lstrip().startswith("assert ")
+    return is_asserted or (call.name == GET and run.is_short_form)
+
+
 def _attempt(call: Call) -> tuple[bool, Any]:
     """True and the reply, or if the body's `require` fails, False and what that depended on."""
     accesses: Footprint = {}
@@ -193,6 +204,9 @@ def _attempt(call: Call) -> tuple[bool, Any]:
     tool, older = call.tool, len(world.names.kinds)
     spent = tool._mc_failed if tool._mc_failures else 0
     world.observers.append(observe)
+    budget = tool._mc_failures
+    if _is_the_checks_own(call):
+        tool._mc_failures = 0
     try:
         return True, call.perform()
     except Disabled:
@@ -207,6 +221,7 @@ def _attempt(call: Call) -> tuple[bool, Any]:
         wholes = {(number, None): PEEK for number, _ in accesses}
         return False, as_reads(wholes | accesses)
     finally:
+        tool._mc_failures = budget
         if observe in world.observers:
             world.observers.remove(observe)
         if tool._mc_failures:

@@ -64,6 +64,7 @@ class Execution:
         world.director, world.narrator = self, self.teller
         world.scheduler, world.relaxed = scheduler_for(self.job), self.job.relaxed
         watcher.on_unready = self._needs
+        calling.run.is_short_form = self.blueprint.function is not None
         setup = calling.run.setup = Strand(Actor(number_for(0), []), "__init__", None)
         threads.launch_bare(setup, self._build)
         world.begin(setup)  # from here on this thread must not touch the world

@@ -263,6 +263,15 @@ def a_tool_is_a_tool_in_any_context():
     contextvars.Context().run(service.call)
 
 
+@scenario
+def an_assert_looks_at_a_tool_and_never_fails():
+    service = tool(Service(), failures=1)
+    with suppress(TimeoutError):
+        service.call()
+    log = service.log
+    assert service.ready() == bool(log)
+
+
 @scenario(violates="no_exceptions")
 async def nobody_awaits_a_failed_task():
     async def fail():
