@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 SHIPPED = HERE.parents[1] / "protocols" / "scenarios"
 QUIET = {"OTEL_SDK_DISABLED": "true", "LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 APPS = [*sorted(HERE.glob("apps/*.py")), SHIPPED / "langgraph_payment.py", SHIPPED / "orchestrator.py"]
-# The searches of these fixes take minutes. Unless MCHECK_PROOFS is set, they only have to find nothing for a while.......
+# The searches of these fixes are long. Without MCHECK_PROOFS=1 they only have to find nothing for a while.
 
 
 LONG = {
