@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import linecache
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
@@ -14,7 +15,7 @@ from mcheck._engines.scenario.memory.accesses import Judged, access_attribute
 from mcheck._engines.scenario.memory.calls import before_call
 from mcheck._engines.scenario.memory.objects import reach, touch_all
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import CHANGES, CONTENDED, PEEK, READ, WRITE, Footprint, Location
+from mcheck._engines.scenario.steps import CHANGES, CONTENDED, OPTIONS, PEEK, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import Arrival, Entry, Loop, state_of
 from mcheck._engines.scenario.system.redirect import patches
@@ -38,6 +39,7 @@ class ScenarioRun(ValueRun):
     """The one run of an execution. What it is doing depends on the thread that asks."""
 
     makes_tools_anywhere = True
+    is_short_form = False
 
     def __init__(self) -> None:
         self.setup: Strand | None = None  # the thread of `__init__`, while that runs
@@ -182,6 +184,15 @@ def look(work: Callable[[], T]) -> tuple[T, Footprint]:
         world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than = saved
 
 
+def _is_the_checks_own(call: Call) -> bool:
+    """Whether a call only serves an `assert` or reads an attribute for the short form. It never fails."""
+    if not call.tool._mc_failures and call.tool._mc_failures is not None:
+        return False
+    with world.aside():
+        is_asserted = call.line is not None and linecache.getline(*call.line).lstrip().startswith("assert ")
+    return is_asserted or (call.name == GET and run.is_short_form)
+
+
 def _attempt(call: Call) -> tuple[bool, Any]:
     """True and the reply, or if the body's `require` fails, False and what that depended on."""
     accesses: Footprint = {}
@@ -193,6 +204,9 @@ def _attempt(call: Call) -> tuple[bool, Any]:
     tool, older = call.tool, len(world.names.kinds)
     spent = tool._mc_failed if tool._mc_failures else 0
     world.observers.append(observe)
+    budget = tool._mc_failures
+    if _is_the_checks_own(call):
+        tool._mc_failures = 0
     try:
         return True, call.perform()
     except Disabled:
@@ -207,6 +221,7 @@ def _attempt(call: Call) -> tuple[bool, Any]:
         wholes = {(number, None): PEEK for number, _ in accesses}
         return False, as_reads(wholes | accesses)
     finally:
+        tool._mc_failures = budget
         if observe in world.observers:
             world.observers.remove(observe)
         if tool._mc_failures:
@@ -278,7 +293,7 @@ class Reply:
 
     def _land(self) -> None:
         # Until the very end, not having taken effect yet is the same as never taking effect.
-        may_be_lost = world.relaxed or len(world.steps[-1][1]) == len(world.orphans) + 1
+        may_be_lost = world.relaxed or len(world.steps[-1][OPTIONS]) == len(world.orphans) + 1
         if may_be_lost and world.choose(2):
             world.tell("sync", f"has given up on {self.call}, which never takes effect")
             return
