@@ -37,8 +37,8 @@ def awaited(task: asyncio.Task[Any]) -> Iterator[tuple[Any, FrameType]]:
         kind = "cr" if inspect.iscoroutine(link) else "ag" if inspect.isasyncgen(link) else "gi"
         if frame := getattr(link, f"{kind}_frame", None):
             yield link, frame
-            if not getattr(link, "ag_suspended", True):
-                return  # CPython 3.12 crashes when asked what a running generator awaits
+            if not getattr(link, f"{kind}_suspended", True):
+                return  # CPython 3.12 crashes when asked what a running frame awaits
             link = getattr(link, "gi_yieldfrom" if kind == "gi" else f"{kind}_await")
         elif type(link).__name__ in ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper"):
             link = gc.get_referents(link)[0]
