@@ -7,6 +7,7 @@ import sys
 import traceback
 from _thread import get_ident
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -124,7 +125,7 @@ class Execution:
             if calling.run.setup:
                 self.refuse(f"never returns:\n{deadlocks.describe(stuck)}", stuck[0].line)
             message = deadlocks.describe(stuck) if self.teller else ""
-            self._debug(None)
+            self._debug(stuck[0])
             self._violate("no_deadlock", message, deadlocks.line_of(stuck[0]), whole=True)
         assert self.properties
         world.active = world.outcome.ended = True
@@ -174,29 +175,32 @@ class Execution:
         name = self.teller.lane_name(world.current.lane) if self.teller else ""
         self._violate("no_deadlock", f"{name} {how}{deadlocks.inside(frame)}.", user_line(frame))
 
-    def _debug(self, error: BaseException | None) -> None:
-        """Stop in pdb: where the exception was raised, or else in the frame of the last step."""
+    def _debug(self, where: BaseException | Verdict | Strand) -> None:
+        """Stop in pdb: where an exception was raised, in a property that failed, or where a thread is stuck."""
         if not self.job.debugs:
             return
         import pdb
 
         debugger = pdb.Pdb(nosigint=True, readrc=False)
         debugger.reset()
-        frames = (
-            each for each in step_frames(sys._getframe()) if watcher.is_watched(each.f_code.co_filename)
-        )
-        scenario = self.scenario  # noqa: F841 (for `p scenario`, if no watched code is running)
         print("\nThe scenario failed here. p NAME prints, u goes up, q leaves.")
-        debugger.interaction(
-            None if error else next(frames, sys._getframe()), error.__traceback__ if error else None
-        )
+        if isinstance(where, BaseException):
+            debugger.interaction(None, where.__traceback__)
+        elif isinstance(where, Verdict):
+            assert where.rule.function
+            with suppress(AssertionError):
+                debugger.runcall(where.rule.function, self.scenario, **where.keywords)
+        else:
+            frames = list(step_frames(sys._current_frames()[where.ident]))
+            watched = [frame for frame in frames if watcher.is_watched(frame.f_code.co_filename)]
+            debugger.interaction((watched or frames)[0], None)
 
     def _decided(self, verdict: Verdict) -> None:
         name = verdict.rule.name
         world.outcome.found.setdefault(name, len(world.steps))
         if self.teller and name == self.job.tell:
             world.active = False
-            self._debug(verdict.error)
+            self._debug(verdict)
             world.outcome.told = self.teller.property_failed(verdict.rule, verdict.keywords, verdict.error)
             self._finish()
         if verdict.rule.kind is Kind.INVARIANT and self.blueprint.stops_at_first and not self.teller:
