@@ -1,4 +1,4 @@
-"""The benchmarks of Abdulla, Aronis, Jonsson and Sagonas, "Optimal dynamic partial order reduction" (2014)."""
+"""The benchmarks of Abdulla, Aronis, Jonsson and Sagonas (POPL 2014)."""
 
 import threading
 

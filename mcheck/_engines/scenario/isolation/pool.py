@@ -1,4 +1,4 @@
-"""The servers of one search. Outcomes come back in the order of their jobs, however many servers there are."""
+"""The servers of one search. However many there are, each job has the same outcome."""
 
 from __future__ import annotations
 

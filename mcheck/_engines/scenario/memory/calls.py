@@ -283,7 +283,7 @@ def _touching(
     deep: bool,
     also: Footprint | Callable[[], Footprint] | None = None,
 ) -> After:
-    """The function may call back into watched code, so its footprint is that of each step until it returns."""
+    """It may call back into watched code, so its footprint is that of each step until it returns."""
     if not also and not any(map(may_change, values)):
         return None
     pause(site, mode)

@@ -1,4 +1,4 @@
-"""Tool calls, `choose` and `wait_until`, as a scenario runs them. `_spec/calls.py` does the calls themselves."""
+"""Tool calls, `choose` and `wait_until` in a scenario. `_spec/calls.py` does the calls themselves."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One execution, from `__init__` to the outcome that it hands back. It never returns: its process just ends."""
+"""One execution, from `__init__` to the outcome that it hands back as its process ends."""
 
 from __future__ import annotations
 
@@ -176,7 +176,7 @@ class Execution:
         self._violate("no_deadlock", f"{name} {how}{deadlocks.inside(frame)}.", user_line(frame))
 
     def _debug(self, where: BaseException | Verdict | Strand) -> None:
-        """Stop in pdb: where an exception was raised, in a property that failed, or where a thread is stuck."""
+        """Stop in pdb: at an exception, in a property that failed, or where a thread is stuck."""
         if not self.job.debugs:
             return
         import pdb

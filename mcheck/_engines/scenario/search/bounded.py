@@ -104,7 +104,7 @@ class BoundedSearch:
         ), branch
 
     def _next_branch(self) -> _Branch | None:
-        """The cheapest. In a long search, every third is a switch that no execution has tried, at any cost."""
+        """The cheapest. In a long search, every third is a kind of switch that has not been tried."""
         if len(self._issued) > _PATIENCE and len(self._issued) % 3 == 0:
             while self._scouts:
                 scout = heapq.heappop(self._scouts)

@@ -1,4 +1,4 @@
-"""Random executions by PCT, for a scenario with too many to search. They can find a violation, never a pass."""
+"""Random executions by PCT, for a scenario with too many to search. They never give a pass."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from mcheck._engines.scenario.steps import Job, Outcome
 
 
 class Sampling:
-    """With n threads and k steps, each run finds a bug of this depth with odds of at least 1/(n k^(depth-1))."""
+    """With n threads and k steps, a run finds a bug of depth d with odds of about 1/(n k^(d-1))."""
 
     def __init__(self, seed: int, runs: int, depth: int) -> None:
         self._random, self._depth = random.Random(seed), depth

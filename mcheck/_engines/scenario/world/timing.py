@@ -41,7 +41,7 @@ class Timing:
         self._held: list[PendingCall] = []
 
     def seconds(self) -> float:
-        """Since the start. A real timer is always a little late, and code such as `now > deadline` needs it."""
+        """Since the start. A real timer is always a little late, which `now > deadline` relies on."""
         return self.clock.seconds() + self.moves * _SHORTEST
 
     def start(
