@@ -140,20 +140,30 @@ class _Verification:
             return []
         ordered = copy(session)
         ordered.shape = replace(session.shape, ordered=session.shape.ordered | set(doubtful))
+        calls, most = session.runner.calls, 2 * python_work(session.runner) + MORE_WORK
+        failed, is_decided = set[str](), False
         if self.search.states <= MOST_STATES:
-            calls, most = session.runner.calls, 2 * python_work(session.runner) + MORE_WORK
-            with self.limits.at_most(MOST_STATES, lambda: python_work(session.runner) > most):
+            # A dict that is filled in the order of a set cannot be kept in order, which refuses that search.
+            with (
+                suppress(ModelError),
+                self.limits.at_most(MOST_STATES, lambda: python_work(session.runner) > most),
+            ):
                 again = ordered.persist(lambda: _Verification(ordered))
                 again.judge_liveness()
-            session.runner.calls = calls
-            failed = {name for name, found in again.properties.items() if found.trace}
-            failed.update(again.search.violated())
-            if any(self.properties[name].trace is None for name in failed):
-                raise Reshape(ordered.shape)
-            if again.search.complete and not again.stopped:
-                return []
+                failed = {
+                    *again.search.violated(),
+                    *(name for name, one in again.properties.items() if one.trace),
+                }
+                is_decided = again.search.complete and not again.stopped
+        session.runner.calls = calls
+        if any(self.properties[name].trace is None for name in failed):
+            raise Reshape(ordered.shape)
         names = ", ".join(sorted(set(doubtful.values())))
-        return [f"the order of the dicts in {names} does not matter: there were too many orders to try all"]
+        return (
+            []
+            if is_decided
+            else [f"the order of the dicts in {names} does not matter: only a sample was tried"]
+        )
 
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""

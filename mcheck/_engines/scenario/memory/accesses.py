@@ -21,6 +21,7 @@ from types import (
 from typing import Any, Literal
 
 from mcheck._engines.scenario.memory.objects import CONTAINERS, escaped, key_of, nature, reach, touch_all
+from mcheck._engines.scenario.rewriting.transformer import reassigned
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.world.actors import Wait
@@ -113,7 +114,7 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if route == "module":
         _access_module(site, obj, name, mode)
         return
-    key: Hashable = hash(name)
+    key: Hashable = None if name == "__class__" and mode == WRITE else hash(name)
     if route == "local":
         site, key = None, hash((name, world.current.own.number))
     elif mode == READ and (route == "method" or (route == "class" and _is_code(obj, name))):
@@ -140,7 +141,8 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
 
 def _is_code(cls: type, name: str) -> bool:
     member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-    return isinstance(member, (*_METHODS, *_CODE, Enum)) or name.startswith("__") or is_standard(cls)
+    is_fixed = isinstance(member, (*_METHODS, *_CODE)) and name not in reassigned
+    return is_fixed or issubclass(cls, Enum) or name.startswith("__") or is_standard(cls)
 
 
 def _access_module(site: str | None, module: ModuleType, name: str, mode: int) -> None:
@@ -161,7 +163,7 @@ def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
 
 
 def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int) -> None:
-    if mode == READ and isinstance(scope.get(name), _CODE):
+    if mode == READ and isinstance(scope.get(name), _CODE) and name not in reassigned:
         site = None
     pause(site, mode)
     location = world.names.of(scope, str(scope.get("__name__"))), hash(name)

@@ -10,8 +10,10 @@ import builtins
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
+from io import BytesIO, StringIO
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any, Literal
 
@@ -67,6 +69,7 @@ _SHALLOW = {
     frozenset,
     dict,
 }
+_STREAMS = (StringIO, BytesIO)
 _ATTRIBUTES = {getattr: READ, hasattr: READ, setattr: WRITE, delattr: WRITE}
 _BUILT_INS = {
     id(function): kind for kind, group in (("blind", _BLIND), ("shallow", _SHALLOW)) for function in group
@@ -103,10 +106,16 @@ def before_call(
         )
     if kind is FunctionType:
         return _before_function(site, function, arguments, keywords, bound=False)
+    if function is print and keywords and isinstance(keywords.get("file"), _STREAMS):
+        return _reading(site, (*arguments, keywords["file"]), deep=True)
     if keywords:
         arguments = (*arguments, *keywords.values())
     if how := _BUILT_INS.get(id(function)):
-        return None if how == "blind" else _reading(site, arguments, deep=False)
+        return (
+            None
+            if how == "blind"
+            else _reading(site, arguments, deep=any(map(_keeps_items_further_in, arguments)))
+        )
     if kind is BuiltinFunctionType:
         receiver = function.__self__
         if receiver is None or isinstance(receiver, ModuleType | type):
@@ -125,6 +134,12 @@ def before_call(
     if type(call := getattr(kind, "__call__", None)) is FunctionType:  # noqa: B004
         return _before_function(site, call, (function, *arguments), None, bound=True)
     return _before_method(site, function, "__call__", arguments)
+
+
+def _keeps_items_further_in(value: Any) -> bool:
+    """As a `UserDict` does."""
+    cls = type(value)
+    return nature(cls) == "instance" and hasattr(cls, "__len__") and not is_hooked(cls, "__len__")
 
 
 def _before_function(
@@ -163,6 +178,9 @@ def _before_standard(
 ) -> After:
     package = module.partition(".")[0]
     is_weak_container = package in ("weakref", "_weakrefset") and bound
+    if site and bound and isinstance(arguments[0], ExitStack) and name in ("__exit__", "close"):
+        pushed = arguments[0]._exit_callbacks  # type: ignore[attr-defined]
+        return _reading(site, tuple(getattr(each, "__wrapped__", None) for _, each in pushed), deep=False)
     if site is None or (package in _CARRIERS and not is_weak_container):
         return None
     if bound and nature(type(arguments[0])) != "inert" and package != "random":
@@ -214,7 +232,9 @@ def _before_built_in(site: str | None, function: Any, arguments: tuple[Any, ...]
         return _before_library(site, arguments)
     if holder.__name__ in _CARRIERS:
         return None
-    return _touching(site, arguments, READ if holder.__name__ in _READERS else WRITE, deep=True)
+    if holder.__name__ in _READERS and not function.__name__.endswith("_into"):
+        return _reading(site, arguments, deep=True)
+    return _touching(site, arguments, WRITE, deep=True)
 
 
 def _before_class(site: str | None, cls: Any, arguments: tuple[Any, ...]) -> After:
@@ -272,7 +292,12 @@ def _before_method(
 
 
 def _reading(site: str | None, values: tuple[Any, ...], *, deep: bool) -> After:
-    return _touching(site, values, READ, deep=deep)
+    """Whatever a function does with a stream moves it on."""
+    streams = [value for value in values if isinstance(value, _STREAMS)]
+    after = _touching(site, values, READ, deep=deep)
+    if streams:
+        note_all(site, reach(streams, WRITE, deep=False))
+    return after
 
 
 def _touching(

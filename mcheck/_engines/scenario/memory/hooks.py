@@ -6,6 +6,9 @@ import asyncio
 import operator
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
 from types import CoroutineType
 from typing import Any
 
@@ -308,6 +311,17 @@ class Hooks:
             return _each(self._site(site), iter(iterable))
         return _resuming(self._site(site), announce(_calling, self._site(site), iter, iterable), iterable)
 
+    def iterate_unpacked(self, site: str, iterable: Any) -> Any:
+        """For a loop whose target takes each item apart."""
+        return map(partial(self.glance, site), self.iterate(site, iterable))
+
+    def importing(self, site: str, module: str, name: str) -> None:
+        """`from module import name` is about to read a variable."""
+        if world.active:
+            with suppress(ImportError):  # the statement itself will say so
+                found = import_module(module, sys._getframe(1).f_globals.get("__package__"))
+                access_attribute(self._site(site), found, name, READ)
+
     def delegate(self, site: str, iterable: Any) -> Any:
         """For `yield from`, which also passes on what is sent and thrown."""
         if nature(type(iterable)) in ("container", "holder"):
@@ -339,7 +353,11 @@ class Hooks:
             or is_hooked(cls, "__aenter__")
         ):
             return manager
-        if cls.__module__ == "contextlib" and not is_library_code(getattr(manager, "gen", None)):
+        if (
+            cls.__module__ == "contextlib"
+            and cls is not ExitStack
+            and not is_library_code(getattr(manager, "gen", None))
+        ):
             return manager
         return _Manager(self._site(site), manager)
 

@@ -20,6 +20,7 @@ from types import (
     GeneratorType,
     MappingProxyType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     TracebackType,
 )
@@ -73,6 +74,7 @@ _INERT_MODULES |= {
     *REPORTERS,
 }
 _MOST_WALKED = 5_000
+_LOOKING_METHODS = {"get", "count", "index", "copy", "__getitem__", "__contains__", "__len__"}
 
 _natures: dict[int, tuple[Nature, type]] = {}
 escaped: set[int] = set()  # the numbers of objects that a library has had, and may have kept
@@ -131,12 +133,17 @@ def is_library_code(generator: Any) -> bool:
     return False
 
 
+def _is_bound_built_in(value: Any) -> bool:
+    """Such as `d.get`. Whoever is given it can use its receiver with no hook in between."""
+    return type(value) in (BuiltinFunctionType, MethodWrapperType) and nature(type(value.__self__)) != "inert"
+
+
 def may_change(value: Any) -> bool:
     """Whether another actor could make a difference to an operation on this value."""
     kind = nature(type(value))
     if kind == "holder" and isinstance(value, tuple | frozenset):
         return any(map(may_change, value if type(value) in (tuple, frozenset) else gc.get_referents(value)))
-    return kind != "inert"
+    return kind != "inert" or _is_bound_built_in(value)
 
 
 def reach(roots: Iterable[Any], mode: int, *, deep: bool, private: bool = False) -> Footprint:
@@ -145,9 +152,14 @@ def reach(roots: Iterable[Any], mode: int, *, deep: bool, private: bool = False)
     Iterators among them are taken to be advanced, unless they are `private`.
     """
     footprint: Footprint = {}
+    called: Footprint = {}
     pending, seen = list(roots), set()
     while pending:
         obj = pending.pop()
+        if _is_bound_built_in(obj):
+            only_looks = obj.__name__ in _LOOKING_METHODS
+            called |= reach([obj.__self__], READ if only_looks else WRITE, deep=False)
+            continue
         if type(obj) in ATOMS or id(obj) in seen or (kind := nature(type(obj))) == "inert":
             continue
         seen.add(id(obj))
@@ -169,7 +181,7 @@ def reach(roots: Iterable[Any], mode: int, *, deep: bool, private: bool = False)
                     for part in each
                     if nature(type(part)) == "iterator"
                 ]
-    return footprint
+    return footprint | {location: how | footprint.get(location, 0) for location, how in called.items()}
 
 
 def touch_all(footprint: Footprint) -> None:

@@ -16,6 +16,10 @@ HOOKS = "\0mcheck hooks"  # the constant that stands for them until the code is 
 CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which lead to a variable's cell
 _LONGEST_SITE = 60
 
+# The globals, and the attributes of anything but `self`, that some rewritten function assigns. Reading any
+# other that holds a function or a class is not worth a switch.
+reassigned: set[str] = set()
+
 
 def _hook(name: str, like: ast.AST, *arguments: Any) -> Any:
     function = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
@@ -147,6 +151,8 @@ class Transformer(ast.NodeTransformer):
             return ast.copy_location(
                 ast.BoolOp(ast.Or(), [_hook(f"load_{kind}", node, node.id, which), node]), node
             )
+        if kind == "global":
+            reassigned.add(which)
         return ast.copy_location(
             ast.Attribute(_hook(kind + "_", node, node.id, which), "value", node.ctx), node
         )
@@ -160,6 +166,8 @@ class Transformer(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         name = "load" if isinstance(node.ctx, ast.Load) else "store"
+        if name == "store" and getattr(node.value, "id", None) != "self":
+            reassigned.add(self._mangled(node.attr))
         node.value = _hook(name, node, self._site(node), self.visit(node.value), self._mangled(node.attr))
         return node
 
@@ -188,6 +196,11 @@ class Transformer(ast.NodeTransformer):
             node.simple = int(node.simple and isinstance(node.target, ast.Name))
         return node
 
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
+        module = "." * node.level + (node.module or "")
+        reads = [_hook("importing", node, self._site(node), module, alias.name) for alias in node.names]
+        return [*(ast.copy_location(ast.Expr(read), node) for read in reads), node]
+
     def visit_TypeAlias(self, node: ast.AST) -> Any:
         return node
 
@@ -208,7 +221,8 @@ class Transformer(ast.NodeTransformer):
         if isinstance(node.iter, ast.Constant):
             return node.iter
         is_async = isinstance(node, ast.AsyncFor) or getattr(node, "is_async", False)
-        return self._looked_at(node.iter, "iterate_async" if is_async else "iterate")
+        hook = "iterate_unpacked" if isinstance(node.target, ast.Tuple | ast.List) else "iterate"
+        return self._looked_at(node.iter, "iterate_async" if is_async else hook)
 
     def _visit_but(self, node: Any, field: str, replacement: Any) -> Any:
         setattr(node, field, None)

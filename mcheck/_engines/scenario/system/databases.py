@@ -18,6 +18,7 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
 from mcheck._engines.scenario.system.files import contents_of, name_in_folder, refuse_outside, touch_name
 from mcheck._engines.scenario.system.redirect import intercepts
@@ -46,7 +47,7 @@ class _Session:
 
     def __init__(self, name: str, key: str, timeout: float, checks_thread: bool) -> None:
         self.name, self.timeout = name, timeout
-        self.data: Location = FILES, f"data of {key}"
+        self.data: Location = FILES, f"contents of {key}"
         self.readers: Location = FILES, f"readers of {key}"  # who holds a shared lock
         self.owner = world.current if checks_thread and world.current.life else None
         self.has_read = self.has_written = False  # in the transaction that is open
@@ -57,6 +58,28 @@ class _Session:
     def touch(self, *, writes: bool) -> None:
         world.touch(self.data, WRITE if writes else READ)
         world.mark(self.readers, WRITE if writes else PART)
+
+
+_in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
+
+
+def _use(connection: Any, part: object, mode: int) -> None:
+    """Use a connection, or one of its cursors, outside a statement. Threads may share either."""
+    session: _Session = connection._mc_session
+    if world.is_live() and not session.inside and session.owner is None:
+        if world.threaded:
+            world.switch(Wait("sql", has_effect=False))
+        (world.touch if mode == READ else world.mark)(world.place(part), mode)
+
+
+def _shared(cls: type, name: str) -> property:
+    """An attribute that another thread's statement can change."""
+
+    def read(holder: Any) -> Any:
+        _use(holder.connection if cls is sqlite3.Cursor else holder, holder, READ)
+        return vars(cls)[name].__get__(holder)
+
+    return property(read)
 
 
 def _is_busy(error: sqlite3.OperationalError) -> bool:
@@ -138,7 +161,7 @@ def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()
 
 def _account(connection: Any, session: _Session, word: str, sql: str, writes: bool) -> None:
     session.touch(writes=writes)
-    is_open = connection.in_transaction
+    is_open = _in_transaction(connection)
     reads_table = word not in _NO_READING and (writes or bool(re.search(r"(?i)\bfrom\b", sql)))
     session.has_read = is_open and (session.has_read or (reads_table and word != "PRAGMA"))
     session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
@@ -158,7 +181,7 @@ def _roll_back(reference: Any, life: Any) -> str | None:
     with suppress(sqlite3.ProgrammingError):  # it is closed already
         for cursor in list(connection._mc_cursors):
             sqlite3.Cursor.close(cursor)
-        if connection.in_transaction:
+        if _in_transaction(connection):
             sqlite3.Connection.rollback(connection)
             lost = f"its transaction on {session.name} is rolled back"
     session.has_read = session.has_written = False
@@ -179,11 +202,17 @@ def _statements(script: str) -> Iterator[str]:
 
 class _Cursor(sqlite3.Cursor):
     _mc_open = False  # it has rows left, and so holds a shared lock
+    _mc_round = 0  # of loops, in which it ran its statement
+    lastrowid: Any = _shared(sqlite3.Cursor, "lastrowid")
+    rowcount: Any = _shared(sqlite3.Cursor, "rowcount")
 
     def _mc_begin(self, sql: str, work: Callable[[], Any], shown: Any) -> Any:
         self._mc_finish()
         connection: Any = self.connection
         _perform(connection, sql, work, shown)
+        self._mc_round = spins.rounds
+        if world.is_live():
+            world.mark(world.place(self), WRITE)
         if self.description is not None and world.is_live():
             self._mc_open = True
             connection._mc_session.cursors += 1
@@ -197,6 +226,11 @@ class _Cursor(sqlite3.Cursor):
             session.cursors = max(session.cursors - 1, 0)
             if world.is_live():
                 session.touch(writes=False)
+
+    def _mc_fetching(self) -> None:
+        _use(self.connection, self, WRITE)
+        if self._mc_open and spins.rounds > self._mc_round:  # a loop over rows is not waiting
+            spins.progress()
 
     def _mc_fetched(self, rows: Any, *, is_all: bool) -> Any:
         if self._mc_open and world.is_live():
@@ -233,18 +267,22 @@ class _Cursor(sqlite3.Cursor):
         sqlite3.Cursor.fetchall(self)
 
     def fetchone(self) -> Any:
+        self._mc_fetching()
         row = super().fetchone()
         return self._mc_fetched(row, is_all=row is None)
 
     def fetchmany(self, size: int | None = None) -> Any:
+        self._mc_fetching()
         size = self.arraysize if size is None else size
         rows = super().fetchmany(size)
         return self._mc_fetched(rows, is_all=len(rows) < size)
 
     def fetchall(self) -> Any:
+        self._mc_fetching()
         return self._mc_fetched(super().fetchall(), is_all=True)
 
     def __next__(self) -> Any:
+        self._mc_fetching()
         try:
             return self._mc_fetched(super().__next__(), is_all=False)
         except StopIteration:
@@ -262,6 +300,7 @@ class _Cursor(sqlite3.Cursor):
 class _Connection(sqlite3.Connection):
     _mc_session: _Session
     _mc_cursors: weakref.WeakSet[Any]
+    in_transaction: Any = _shared(sqlite3.Connection, "in_transaction")
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
         return super().cursor(_mixed(_Cursor, factory))
@@ -276,11 +315,13 @@ class _Connection(sqlite3.Connection):
         return _Connection.cursor(self).executescript(script)
 
     def commit(self) -> None:
-        if self.in_transaction:
+        _use(self, self, READ)
+        if _in_transaction(self):
             _perform(self, "COMMIT", super().commit)
 
     def rollback(self) -> None:
-        if self.in_transaction:
+        _use(self, self, READ)
+        if _in_transaction(self):
             _perform(self, "ROLLBACK", super().rollback)
 
     def __exit__(self, kind: Any, *_: Any) -> Any:
@@ -293,6 +334,7 @@ class _Connection(sqlite3.Connection):
         return False
 
     def close(self) -> None:
+        _use(self, self, WRITE)
         self.__del__()
         super().close()
 

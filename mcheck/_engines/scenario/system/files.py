@@ -10,9 +10,10 @@ import os
 import stat
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
 from mcheck._engines.scenario.system.clocks import EPOCH
@@ -48,6 +49,7 @@ class OpenFile:
     contents: Location
     life: Life | None
     writable: bool
+    placed_in: int = field(default_factory=lambda: spins.rounds)  # the round of loops of its opening or seek
 
 
 class Folder:
@@ -279,8 +281,16 @@ def _read(original: Any, *arguments: Any, **keywords: Any) -> Any:
     opened = Folder.descriptors.get(_descriptor_of(original, arguments))
     if opened is None:
         return original(*arguments, **keywords)
+    name = original.__name__
+    if name in ("read", "lseek") and not isinstance(original.__self__, io.FileIO):
+        _step("read", has_effect=False)  # threads that share a descriptor share its offset
+        world.mark(world.place(opened), WRITE)
+    if name.endswith("seek"):
+        opened.placed_in = spins.rounds
     world.touch(opened.contents, READ)
     result = original(*arguments, **keywords)
+    if result and name.startswith("read") and spins.rounds > opened.placed_in:  # a loop over chunks
+        spins.progress()
     if world.narrator and isinstance(result, bytes):
         world.tell("file", f"reads {opened.name}", _shown(result))
     return result
