@@ -197,7 +197,7 @@ class RefinementMonitor(PathMonitor):
 
 def monitor_for(model: Model, name: str) -> PropertyMonitor:
     rule = model.catalogue.properties.get(name)
-    kinds = {Kind.FORMULA: FormulaMonitor, Kind.REFINES: RefinementMonitor}
+    kinds: dict[Kind, type[PropertyMonitor]] = {Kind.FORMULA: FormulaMonitor, Kind.REFINES: RefinementMonitor}
     return (kinds.get(rule.kind, PropertyMonitor) if rule else PropertyMonitor)(model, name)
 
 

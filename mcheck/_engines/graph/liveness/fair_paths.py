@@ -77,7 +77,8 @@ class FairPaths:
         while loop and lasso[2 * loop - 2 : 2 * loop] == lasso[-3:-1]:  # the automaton came to the loop late
             lasso, loop = lasso[:-2], loop - 1
         path = self.lift(why, lasso, loop)
-        return path and (path, "" if finite else "ends" if loop is None else "loops")
+        ending: Ending = "" if finite else "ends" if loop is None else "loops"
+        return None if path is None else (path, ending)
 
     @cached_property
     def exist(self) -> bool:

@@ -140,7 +140,7 @@ class NestedUnpack(Scenario, violates="fine"):
 
     @process
     def a(self):
-        for a, b in self.rows:
+        for a, _ in self.rows:
             self.r = a
 
     @process
