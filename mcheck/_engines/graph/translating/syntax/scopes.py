@@ -105,7 +105,7 @@ class Scopes:
             if variable is None and name in real.__code__.co_freevars:
                 assert real.__closure__
                 return constant(real.__closure__[real.__code__.co_freevars.index(name)].cell_contents)
-            scope = real.__globals__ if name in real.__globals__ else real.__builtins__  # type: ignore[attr-defined]
+            scope = real.__globals__ if name in real.__globals__ else real.__builtins__
             return constant(scope[name])
         except (KeyError, ValueError):
             return Bail("raises an exception")
