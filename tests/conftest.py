@@ -12,6 +12,9 @@ from hypothesis import HealthCheck, settings
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Hundreds of tests start the command, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile(
     "mcheck",
     derandomize=not os.environ.get("MCHECK_RANDOM"),

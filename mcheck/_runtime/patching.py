@@ -62,6 +62,12 @@ class Patches:
                 self._undo.close()
 
 
+def undo_kept() -> None:
+    """Take back the changes that were to stay, in a fork that has no use for them."""
+    while _kept:
+        _kept.pop().__exit__()
+
+
 @contextmanager
 def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
     earlier = dict(vars(holder))

@@ -216,11 +216,11 @@ def _usual_extensions() -> frozenset[tuple[str]]:
 
 
 def _check(connection: sqlite3.Connection) -> None:
-    if type(connection) is not _Restored and _has_callback(connection):
-        raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
     databases = _rows(connection, "PRAGMA database_list")
     if databases[0][2]:
         raise ModelError(f"a connection to the SQLite file {databases[0][2]}. Connect to ':memory:' instead")
+    if type(connection) is not _Restored and _has_callback(connection):
+        raise ModelError(f"a SQLite connection with an authorizer or a callback. Do without it, {_WAY_OUT}")
     if len(databases) > 1 and (
         databases[-1][1] != "temp" or _rows(connection, "SELECT 1 FROM temp.sqlite_master")
     ):

@@ -417,3 +417,22 @@ def test_without_the_extra_it_says_how_to_install_it():
     code = "import sys; sys.modules['langgraph'] = None; import mcheck.langgraph"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'mcheck[langgraph]'" in done.stderr
+
+
+def test_a_scenario_gets_the_library_as_it_is_although_the_integration_is_loaded():
+    from langgraph.store.memory import InMemoryStore
+
+    class Remembers(mcheck.Scenario):
+        def __init__(self):
+            self.store, self.notes = InMemoryStore(), tool([])
+
+        @process
+        async def write(self):
+            self.notes.append("saving")
+            await self.store.aput(("users",), "ann", {"seat": 1})
+
+        @at_end
+        def saved(self):
+            return self.store.get(("users",), "ann").value == {"seat": 1}
+
+    assert mcheck.verify(Remembers).verdict == "holds"

@@ -44,6 +44,7 @@ from mcheck._engines.scenario.world.kernel import MOST_STEPS, world
 from mcheck._native import fresh_heap, hash_by_age
 from mcheck._runtime import asyncio as modelled_asyncio
 from mcheck._runtime.origins import module_origin, origin
+from mcheck._runtime.patching import undo_kept
 from mcheck._runtime.places import code_of
 from mcheck._runtime.watchdog import MAX_SECONDS
 
@@ -120,6 +121,7 @@ class Server:
         sys.dont_write_bytecode = True
         files.Folder.path = tempfile.tempdir = os.environ["TMPDIR"] = self._folder
 
+        undo_kept()  # an integration adapts its framework to protocols, and here it runs as it is
         gc.unfreeze()
         objects = gc.get_objects()
         watcher.start(self._blueprint.watched, WATCHING, TRACKING, objects)

@@ -25,7 +25,7 @@ class Graph:
             for _ in range(rng.randint(1, 3))
         ]
         self.fair = [rng.choice(FAIRNESS) for _ in self.actions]
-        self.cut = rng.choice([None, None, None, states[-1]])
+        self.cut = rng.choice([None, None, None, states[-1]]) if self.starts != [states[-1]] else None
 
     def enabled(self, s):
         return [] if s == self.cut else [a for a, table in enumerate(self.actions) if set(table[s]) - {s}]
