@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import Callable, Collection, Iterable
+from copy import copy
+from operator import is_
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck._runtime.errors import ModelError
@@ -108,6 +110,21 @@ class Agent(Host):
         if self._mc_index is not None and fields.get("index") == self._mc_index:
             del fields["index"]
         return fields | self._mc_net._status(self._mc_id)
+
+
+def behaviour_of(cls: type[Agent]) -> Behaviour:
+    """`__init__` runs thousands of times, and a class need be read again only if its members change."""
+    members = [member for base in cls.__mro__[:-1] for member in vars(base).values()]
+    known = _behaviours.get(cls)
+    if known is None or len(known[0]) != len(members) or not all(map(is_, known[0], members)):
+        if len(_behaviours) > _MOST_BEHAVIOURS:
+            _behaviours.clear()
+        known = _behaviours[cls] = members, Behaviour(cls)
+    return copy(known[1])  # each group of agents has its own
+
+
+_MOST_BEHAVIOURS = 100
+_behaviours: dict[type, tuple[list[object], Behaviour]] = {}
 
 
 class Behaviour:

@@ -12,7 +12,7 @@ from mcheck._runtime.hosts import Host, fields
 from mcheck._runtime.places import place, user_line
 from mcheck._runtime.references import parts
 from mcheck._runtime.stored import stored_as
-from mcheck._spec.agent import Agent, Behaviour
+from mcheck._spec.agent import Agent, Behaviour, behaviour_of
 from mcheck._spec.symmetric import Symmetric
 
 A = TypeVar("A", bound=Agent)
@@ -137,7 +137,7 @@ class Network(Host):
         taken = {str(known) for network in networks for known in network._behaviours}
         if clash := taken.intersection(map(str, ids)):
             refuse(f"spawns a second agent with the id {min(clash)}. Give the group another name=.")
-        behaviour = Behaviour(cls)
+        behaviour = behaviour_of(cls)
         agents = {id_: object.__new__(cls) for id_ in ids}
         for index, (id_, agent) in enumerate(agents.items()):
             others = tuple(other for other in ids if other != id_)

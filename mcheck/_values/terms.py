@@ -7,6 +7,7 @@ of terms. Nothing in one depends on addresses or on the hash seed.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from typing import Any, TypeAlias
@@ -44,6 +45,7 @@ def digest(term: Term, identity: Callable[[Term], str] | None = None) -> int:
     return int.from_bytes(blake2b(text(term, identity).encode(), digest_size=8).digest())
 
 
+@lru_cache(maxsize=4096)
 def order_key(term: Term) -> tuple[Any, ...]:
     """Sorts terms the way a reader would: numbers by size, tuples by their members."""
     if isinstance(term, tuple):

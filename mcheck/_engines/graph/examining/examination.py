@@ -11,6 +11,7 @@ from __future__ import annotations
 import heapq
 import sys
 from collections import Counter, deque
+from functools import cached_property
 from inspect import isroutine
 from itertools import accumulate
 from operator import ne
@@ -30,7 +31,7 @@ from mcheck._runtime.places import code_of
 from mcheck._spec.kinds import Kind
 
 # Costs are in steps taken on real objects. Comparing one transition means running a schedule up to it.
-_SMALL = 60_000  # the most that covering a whole graph may cost
+_SMALL = 30_000  # the most that covering a whole graph may cost
 _PER_TRANSITION, _PER_PROCESS_STEP, _CHARACTERS_PER_STEP = 25, 6, 20
 _LEAST = 40  # transitions of a large graph
 _SHARES = {"processes": 100, "agents": 20_000, "actions": 200_000}  # and one in so many of the rest
@@ -79,11 +80,16 @@ class Examination:
         self._visit_firsts()
         return self._wander(starts)
 
+    @cached_property
+    def _cost_of_all(self) -> int:
+        search, compiled = self._search, self._compiled
+        typical = [compiled.initial[0], *(state for state, _ in compiled.firsts[-1:])]
+        size = max(len(self._comparer.shown(state)[1]) for state in typical) // _CHARACTERS_PER_STEP
+        depth = search.depth * (_PER_PROCESS_STEP if compiled.catalogue.has_processes else 1)
+        return max(search.transitions, search.states) * (_PER_TRANSITION + size + depth)
+
     def _is_small(self) -> bool:
-        search = self._search
-        size = len(self._comparer.shown(self._compiled.initial[0])[1]) // _CHARACTERS_PER_STEP
-        depth = search.depth * (_PER_PROCESS_STEP if self._compiled.catalogue.has_processes else 1)
-        return max(search.transitions, search.states) * (_PER_TRANSITION + size + depth) <= _SMALL
+        return self._cost_of_all <= _SMALL
 
     def _orbit(self, state: bytes) -> bytes:
         """Without its empty last slots, since older vectors have fewer."""
@@ -168,7 +174,9 @@ class Examination:
         rules = self._compiled.catalogue.rules
         style = "agents" if any(rule.host is None for rule in rules) else "actions"
         share = _SHARES["processes" if self._compiled.catalogue.has_processes else style]
-        budget = min(self._search.transitions, _LEAST + self._search.transitions // share)
+        total = self._search.transitions
+        nearly_small = int(total * (_SMALL / self._cost_of_all) ** 3)  # so that coverage falls off gradually
+        budget = min(total, max(_LEAST + total // share, nearly_small))
         passed, following = list(starts), list(starts)
         for _ in range(4 * budget):
             if self._covered >= budget or not passed or self._search.limits.poll():
