@@ -36,7 +36,6 @@ def write(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delenv("FORCE_COLOR", raising=False)
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each new Python compiles mcheck again
 
     def write_file(name="p.py", text=COUNTER, before="", after="", replace=("", "")):
         path = Path(name)

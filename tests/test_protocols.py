@@ -72,7 +72,9 @@ ROWS += [Row(LOSSY_AGENTS, {"n": 5}, None, None, 22, 48_504, 486_817)]
 FILES = sorted(path.stem for path in PROTOCOLS.glob("[!_]*.py"))
 
 
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize(
+    "file", [pytest.param(file, marks=[pytest.mark.slow] * ("langgraph" in file)) for file in FILES]
+)
 def test_every_protocol_holds_and_every_control_is_caught(file):
     if file.endswith("_langgraph"):
         pytest.importorskip("langgraph")
@@ -122,6 +124,7 @@ def test_the_reference_finds_the_counts_of_other_checkers(row):
         assert (len(orbits), sum(map(fired.get, orbits))) == (row.orbits, row.orbit_transitions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "params"),
     [

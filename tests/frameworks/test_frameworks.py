@@ -18,8 +18,6 @@ SHIPPED = HERE.parents[1] / "protocols" / "scenarios"
 QUIET = {"OTEL_SDK_DISABLED": "true", "LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 APPS = [*sorted(HERE.glob("apps/*.py")), SHIPPED / "langgraph_payment.py", SHIPPED / "orchestrator.py"]
 # The searches of these fixes are long. Without MCHECK_PROOFS=1 they only have to find nothing for a while.
-
-
 LONG = {
     "janus_join": ["Check"],
     "langgraph_store": ["Fixed"],

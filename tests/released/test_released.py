@@ -68,6 +68,7 @@ def test_the_first_release_is_all_here():
     assert sum(label(path).startswith("0.1.0/") for path in TRACES) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checkpoint", CHECKPOINTS, ids=label)
 def test_a_released_checkpoint_resumes_under_the_python_that_saved_it(checkpoint, protocol_of, tmp_path):
     cls, (name, expected) = protocol_of(checkpoint), unbroken(checkpoint)
@@ -139,6 +140,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", sorted({path.parents[1] for path in CHECKPOINTS}), ids=label)
 def test_what_is_saved_today_resumes_after_mchecks_modules_have_moved(release, protocol_of, tmp_path):
     expected = {}

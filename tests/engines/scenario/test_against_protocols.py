@@ -33,6 +33,7 @@ class Played(Scenario):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", [*played.SMALL.values(), *ONE_CALL[:8]], ids=lambda _: "")
 def test_every_order_that_a_protocol_finds_is_found(program):
     expected = {"no_deadlock" if log is None else f"outcome {log}" for log in played.explored(program)}

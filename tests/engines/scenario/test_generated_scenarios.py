@@ -12,6 +12,7 @@ from mcheck._engines.scenario.search.optimal import OptimalSearch
 SEEDS = range(4 * int(os.environ.get("MCHECK_EXAMPLES", "1")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_threads_have_the_same_outcomes_with_and_without_reduction(seed):
     program = generate(seed, THREAD_KINDS, 2)
@@ -22,6 +23,7 @@ def test_threads_have_the_same_outcomes_with_and_without_reduction(seed):
     assert optimal == (None if "choose" in repr(program) else unbounded), program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_tasks_have_the_same_outcomes_with_and_without_reduction(seed):
     program = generate(seed, TASK_KINDS, 2)

@@ -79,6 +79,7 @@ async def plain_run(graph, intent, trace):
     return SimpleNamespace(reservations=reservations, office=office, desk=desk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("control", CONTROLS, ids=lambda cls: cls.__name__)
 def test_the_counterexample_happens_on_a_plain_run(control):
     result = verified(control)

@@ -229,6 +229,7 @@ def test_what_cannot_be_controlled_is_refused_by_name(work, words):
         mcheck.verify(protocol_of(body))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 1])
 def test_polling_beside_a_pending_call_is_never_a_pass(delay):
     async def body(store):

@@ -43,6 +43,7 @@ def draw(rng, directory, order, cuts=False, timers=False, **network):
     raise AssertionError("no system of a useful size was drawn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("order", ["any", "fifo"])
 @pytest.mark.parametrize("setting", SETTINGS)

@@ -55,6 +55,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @counted
 def test_counts_are_those_of_the_plain_network(name, params, states, orbits):
     cls = protocol(name)
@@ -70,6 +71,7 @@ def test_the_plain_network_gives_the_pinned_counts(name, params, states, orbits)
     assert census(AgentModel(protocol(name, load_plain), params)) == (states, orbits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", sorted({name.split("::")[0] for name in FAULTS}))
 def test_counterexamples_replay_on_the_plain_network(file):
     path = PROTOCOLS / f"{file}.py"

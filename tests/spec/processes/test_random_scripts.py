@@ -162,6 +162,7 @@ def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, monkeypatch, 
     compare(tmp_path, source, found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statement", [*STATEMENTS, *(block.format("    x += self.s.add(1)") for block in BLOCKS)]
 )

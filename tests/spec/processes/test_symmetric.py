@@ -37,6 +37,7 @@ class Editors(Protocol):
         return not self.done[me] or self.done[me] == self.own[me].get()
 
 
+@pytest.mark.slow
 def test_symmetry_changes_no_verdict_and_no_count_of_schedules():
     reduced, full = mcheck.verify(Editors), mcheck.verify(Editors, no_symmetry=True)
     assert reduced.verdict == full.verdict == "holds"

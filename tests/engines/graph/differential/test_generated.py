@@ -121,16 +121,19 @@ def test_values_that_are_awkward_to_copy_come_back_exact(directory, source):
     agree(source, directory, reference=ReplayingModel)
 
 
+@pytest.mark.slow
 @generated(protocols(SYMMETRIC, symmetric=True), 5)
 def test_symmetry_keeps_one_state_for_each_orbit(directory, source):
     agree(source, directory, symmetries=(True, False))
 
 
+@pytest.mark.slow
 @generated(whole_state_protocols(), 12)
 def test_properties_of_the_whole_state_fail_where_they_do_on_real_objects(directory, source):
     agree(source, directory)
 
 
+@pytest.mark.slow
 @generated(raising_protocols(), 25)
 def test_an_exception_in_a_conjunction_is_reported_exactly_when_python_reaches_it(directory, source):
     cls = load_source(source.text, directory).Generated
@@ -148,6 +151,7 @@ def test_an_exception_in_a_conjunction_is_reported_exactly_when_python_reaches_i
             assert mcheck.verify(cls, keep_going=True)["claim"].verdict == "holds"
 
 
+@pytest.mark.slow
 @generated(graphs(), 20)
 def test_liveness_agrees_with_networkx(directory, source):
     agree(source, directory)
