@@ -1,6 +1,7 @@
 """Nothing gets out of an execution, and one that goes wrong is a result."""
 
 import ctypes
+import mmap
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import psutil
@@ -181,3 +183,39 @@ def test_a_property_that_writes_is_refused():
 
     with pytest.raises(ModelError, match=r"changes self.count"):
         mcheck.verify(Meddling)
+
+
+def map_a_file():
+    Path("data").write_bytes(b"0")
+    with open("data", "r+b") as file:
+        mmap.mmap(file.fileno(), 1)
+
+
+UNSEEN = {
+    "maps a file": map_a_file,
+    "runs ATTACH": lambda: sqlite3.connect("one").execute("ATTACH 'other' AS other"),
+    "waits for a socket or a pipe": lambda: ThreadPool(1).map(abs, [1]),
+}
+
+
+@pytest.mark.parametrize("message", UNSEEN)
+def test_what_would_hide_a_race_is_refused(message):
+    @scenario
+    def hides():
+        UNSEEN[message]()
+
+    with pytest.raises(ModelError, match=message):
+        mcheck.verify(hides)
+
+
+@pytest.mark.parametrize("joins", [True, False])
+def test_a_pass_says_when_it_let_a_daemon_finish(joins):
+    @scenario
+    def leaves_work():
+        saved = []
+        thread = threading.Thread(target=lambda: saved.append(1), daemon=True)
+        thread.start()
+        if joins:
+            thread.join()
+
+    assert any("daemon" in line for line in mcheck.check(leaves_work).assumed) != joins

@@ -53,7 +53,7 @@ _SILENCE = 1.5 * MAX_SECONDS  # after which an execution is stuck in C, where it
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if guard.Guard.on and event.startswith(("open", "os.", "socket.", "subprocess.")):
+    if guard.Guard.on and event.startswith(("open", "os.", "socket.", "subprocess.", "mmap.")):
         guard.audit(event, arguments)
         files.audit(event, arguments)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 from functools import cached_property
 from logging import Logger
@@ -50,6 +51,24 @@ def pause(site: str | None, mode: int) -> None:
     """Let threads switch before an access. Tracked code has no sites, and never switches."""
     if site is not None and (world.threaded or (world.mortal and mode & CHANGES)):
         world.switch(_WRITING if mode & CHANGES else _READING)
+
+
+def pause_in_callback() -> None:
+    """A built-in is atomic only until it calls Python, even code that touches nothing that is shared."""
+    strand = world.current
+    if strand.open_calls and strand.open_calls[-1] is not strand.paused_in:
+        pause("", READ)
+
+
+@contextmanager
+def open_call(footprint: Footprint) -> Iterator[None]:
+    """Run a built-in that may call watched code. Its footprint is that of each step until it returns."""
+    open_calls = world.current.open_calls
+    open_calls.append(footprint)
+    try:
+        yield
+    finally:
+        open_calls.pop()
 
 
 def note(site: str | None, location: Location, mode: int, value: Any = MISSING) -> None:

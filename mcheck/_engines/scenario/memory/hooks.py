@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import operator
 import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from types import CoroutineType
@@ -22,7 +23,9 @@ from mcheck._engines.scenario.memory.accesses import (
     is_hooked,
     is_mapping,
     note_all,
+    open_call,
     pause,
+    pause_in_callback,
 )
 from mcheck._engines.scenario.memory.calls import After, before_call
 from mcheck._engines.scenario.memory.objects import is_library_code, may_change, nature, reach
@@ -63,6 +66,9 @@ class _Item(_Place):
     def value(self) -> Any:
         if world.active:
             access_item(self.site, self.holder, self.key, "get")
+            if isinstance(self.holder, defaultdict):  # it stores what its factory gives, in some later step
+                with open_call(reach([self.holder], WRITE, deep=False)):
+                    return self.holder[self.key]
         return self.holder[self.key]
 
     @value.setter
@@ -361,6 +367,12 @@ class Hooks:
             return manager
         return _Manager(self._site(site), manager)
 
+    def entered(self, sent: Any = None) -> Any:
+        """A function begins, or a generator goes on with what it was sent."""
+        if world.threaded and world.active and self._switches:
+            pause_in_callback()
+        return sent
+
     def begin_loop(self, line: int) -> None:
         if world.active and self._switches:
             spins.begin(sys._getframe(1), line)
@@ -374,11 +386,15 @@ class Hooks:
 def _resuming(site: str | None, iterator: Any, source: Any = None) -> Iterator[Any]:
     """Iterate over something that others may iterate over too, or whose code is unwatched."""
     while True:
+        call: AbstractContextManager[None] = nullcontext()
         if world.active:
             pause(site, READ)
-            note_all(site, reach([source], READ, deep=True) | reach([iterator], READ, deep=False))
+            footprint = reach([source], READ, deep=True) | reach([iterator], READ, deep=False)
+            note_all(site, footprint)
+            call = open_call(footprint)
         try:
-            item = next(iterator)
+            with call:
+                item = next(iterator)
         except StopIteration:
             return
         yield item

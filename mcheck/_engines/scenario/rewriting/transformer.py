@@ -98,9 +98,14 @@ class Transformer(ast.NodeTransformer):
         self._scope, self._active = Scope(node, self._scope), True
         if isinstance(node, ast.Lambda):
             self._scope.shared = set()
-            node.body = self.visit(node.body)
+            either = ast.BoolOp(ast.Or(), [_hook("entered", node.body), self.visit(node.body)])
+            node.body = ast.copy_location(either, node.body)
         else:
+            start = ast.get_docstring(node) is not None
             node.body = self._all(node.body)
+            if isinstance(node, ast.FunctionDef) and node.body[start:]:
+                first = node.body[start]
+                node.body.insert(start, ast.copy_location(ast.Expr(_hook("entered", first)), first))
             if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
                 keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
                 node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
@@ -309,6 +314,9 @@ class Transformer(ast.NodeTransformer):
     def visit_Await(self, node: ast.Await) -> Any:
         node.value = self._looked_at(node.value, "awaiting")
         return node
+
+    def visit_Yield(self, node: ast.Yield) -> Any:
+        return _hook("entered", node, self.generic_visit(node))
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
         node.value = self._looked_at(node.value, "delegate")

@@ -35,6 +35,7 @@ from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
 _FROZEN = 900  # steps in a row, just short of where a thread is made to give way
+_DAEMONS = "the program does not exit while a daemon thread can run"
 
 
 def _run_module(loader: Any, module: Any) -> None:
@@ -100,6 +101,8 @@ class Execution:
         if self.processes and self.properties:
             self.processes.after_step(world.current if world.actor is world.current.actor else None)
             self.properties.after_step()
+        if world.current.line and not world.current.start_late and all(each.daemon for each in world.strands):
+            world.assumed.add(_DAEMONS)
         steps, most = len(world.steps), self.blueprint.options.max_depth
         if most is not None and steps > most:
             self._finish(stopped=f"--max-depth {most}")

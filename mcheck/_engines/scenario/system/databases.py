@@ -61,6 +61,7 @@ class _Session:
 
 
 _in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
+_rowcount = vars(sqlite3.Cursor)["rowcount"].__get__
 
 
 def _use(connection: Any, part: object, mode: int) -> None:
@@ -117,6 +118,11 @@ def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()
             "SQLite objects created in a thread can only be used in that same thread."
         )
     word = _FIRST_WORD.match(sql)[1].upper()  # type: ignore[index]
+    if word == "ATTACH" or (word == "VACUUM" and re.search(r"(?i)\binto\b", sql)):
+        world.director.refuse(
+            f"runs {word} on a second database, where races would be missed. Give that one a connection of "
+            "its own."
+        )
     writes = session.has_written if word in _NO_READING else not _only_reads(word, sql)
     writes = writes or (word == "BEGIN" and bool(re.search(r"(?i)\b(immediate|exclusive)\b", sql)))
     world.switch(Wait("sql", has_effect=writes))
@@ -204,10 +210,16 @@ class _Cursor(sqlite3.Cursor):
     _mc_open = False  # it has rows left, and so holds a shared lock
     _mc_round = 0  # of loops, in which it ran its statement
     lastrowid: Any = _shared(sqlite3.Cursor, "lastrowid")
-    rowcount: Any = _shared(sqlite3.Cursor, "rowcount")
+    _mc_earlier = 0  # rows that the same `executemany` changed in earlier steps
+
+    @property
+    def rowcount(self) -> int:
+        _use(self.connection, self, READ)
+        return int(_rowcount(self)) + self._mc_earlier
 
     def _mc_begin(self, sql: str, work: Callable[[], Any], shown: Any) -> Any:
         self._mc_finish()
+        self._mc_earlier = 0
         connection: Any = self.connection
         _perform(connection, sql, work, shown)
         self._mc_round = spins.rounds
@@ -245,7 +257,17 @@ class _Cursor(sqlite3.Cursor):
         return self._mc_begin(sql, partial(super().execute, sql, parameters), parameters)
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
-        return self._mc_begin(sql, partial(super().executemany, sql, list(rows)), ())
+        connection: Any = self.connection
+        listed, mode = list(rows), getattr(connection, "autocommit", -1)
+        commits_each = connection.isolation_level is None if mode == -1 else mode
+        if not listed or not commits_each or _in_transaction(connection):
+            return self._mc_begin(sql, partial(super().executemany, sql, listed), ())
+        earlier = 0
+        for row in listed:
+            self._mc_begin(sql, partial(super().executemany, sql, [row]), row)
+            self._mc_earlier = earlier
+            earlier += max(_rowcount(self), 0)
+        return self
 
     def executescript(self, script: str, /) -> Any:
         connection: Any = self.connection
@@ -313,6 +335,13 @@ class _Connection(sqlite3.Connection):
 
     def executescript(self, script: str, /) -> Any:
         return _Connection.cursor(self).executescript(script)
+
+    def backup(self, target: Any, **options: Any) -> None:
+        """SQLite would retry for ever while the source is locked, so wait until it can be read."""
+        _Connection.execute(self, "SELECT count(*) FROM sqlite_master").fetchall()
+        super().backup(target, **options)
+        if world.is_live() and isinstance(target, _Connection):
+            target._mc_session.touch(writes=True)
 
     def commit(self) -> None:
         _use(self, self, READ)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import _posixsubprocess
 import builtins
+import mmap
 import os
+import select
+import selectors
 import socket
 import sys
 from typing import Any
 
-from mcheck._engines.scenario.system.redirect import intercepts
+from mcheck._engines.scenario.system.redirect import intercepts, replaces
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.origins import origin
 
@@ -53,6 +56,21 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         verb, position, way_out = _EVENTS[event]
         target = "" if position is None else f" {arguments[position]!r}"
         deny(f"{verb}{target}, and nothing may reach the world from a scenario. {way_out}")
+    if Guard.on and event == "mmap.__new__" and arguments[0] != -1 and arguments[2] != mmap.ACCESS_READ:
+        deny("maps a file into memory to write it, where races would be missed. Use the file's own methods.")
+
+
+@intercepts(select, "select")
+def _wait_for_descriptors(*_: Any, **__: Any) -> None:
+    deny(
+        "waits for a socket or a pipe. Put the other side behind a tool(). For multiprocessing's ThreadPool, "
+        "use concurrent.futures."
+    )
+
+
+for _selector in ("PollSelector", "EpollSelector", "KqueueSelector"):
+    if hasattr(selectors, _selector):
+        replaces(getattr(selectors, _selector), "select")(_wait_for_descriptors)
 
 
 @intercepts(socket.SocketType.__new__(socket.SocketType), "send sendall recv recv_into recvfrom _accept")

@@ -21,7 +21,7 @@ from typing import Any
 from mcheck._engines.scenario.memory.calls import before_call
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import AFTER, CLOCK, CONTENDED, PART, READ, WRITE, Line
+from mcheck._engines.scenario.steps import AFTER, CLOCK, CONTENDED, EVERYTHING, PART, READ, WRITE, Line
 from mcheck._engines.scenario.system import futures
 from mcheck._engines.scenario.system.clocks import UPTIME
 from mcheck._engines.scenario.system.redirect import patches, replaces
@@ -73,6 +73,7 @@ class Loop:
         self.strand: Strand | None = None  # that is running it
         self.entry: Entry | None = None  # that it is running
         self.turn = self.left = 0  # `left` callbacks remain of this turn
+        self.oversleeps = False  # another thread has given it work, and has not woken it
         self.dormant: list[tuple[Entry, Wait]] = []
         self._stopper: Entry | None = None
         self._interrupted = False
@@ -105,6 +106,13 @@ class Loop:
         self.ready.insert(position, entry)
         return entry
 
+    def note_stranger(self) -> None:
+        """Only `call_soon_threadsafe` wakes a loop that is idle. A late call counts as a reply."""
+        if self.strand not in (None, world.current) and not world.current.start_late:
+            world.mark(EVERYTHING, WRITE)
+            world.outcome.irreducible = True
+            self.oversleeps |= not (self.entry or self.ready or self.loop._stopping)
+
     def timer_due(self, handle: TimerHandle, actor: Actor, lane: Any) -> None:
         """Timers that come due together arrive together, under the actor of the first."""
         del self.timers[id(handle)]
@@ -125,7 +133,8 @@ class Loop:
             self.ready.append(sleeper[0])
         if world.relaxed:
             return self._relaxed_offers()
-        running = [Offer(self.ready[0].actor, strand, self.ready[0], guard=self.guard)] if self.ready else []
+        ready = [] if self.oversleeps else self.ready
+        running = [Offer(ready[0].actor, strand, ready[0], guard=self.guard)] if ready else []
         if self.left:
             return running
         timers: list[Offer] = []
@@ -137,7 +146,7 @@ class Loop:
                     arrival.actor, strand, arrival, bool(running) and not joins, arrival.call, True, joins
                 )
                 (timers if joins else replies).append(offer)
-        if self.loop._stopping and not running:
+        if self.loop._stopping and not running and not self.oversleeps:
             running = [Offer(strand.own, strand)]  # type: ignore[union-attr]
         return [*timers, *running, *replies]
 
@@ -181,7 +190,7 @@ class Loop:
             while True:
                 world.switch(wait)
                 assert strand.offer
-                chosen = strand.offer.act
+                chosen, self.oversleeps = strand.offer.act, False
                 if chosen is None:
                     break
                 if isinstance(chosen, Arrival):
@@ -330,8 +339,10 @@ def _run_once(_: Any, loop: Any) -> None:
 
 
 @replaces(BaseEventLoop, "_call_soon")
-def _call_soon(_: Any, loop: Any, callback: Any, arguments: Any, context: Any) -> Handle:
+def _call_soon(_: Any, loop: Any, callback: Any, arguments: Any, context: Any, wakes: bool = False) -> Handle:
     state = state_of(loop)
+    if not wakes:
+        state.note_stranger()
     if isinstance(task := getattr(callback, "__self__", None), asyncio.Task) and task not in state.tasks:
         state.follow(task)
         spins.progress()
@@ -343,7 +354,15 @@ def _call_from_thread(_: Any, loop: Any, callback: Any, *arguments: Any, context
     if state_of(loop).strand is not world.current:
         world.switch(Wait("post", has_effect=False))
     world.touch(world.place(loop, "closed"), READ)
-    return loop.call_soon(callback, *arguments, context=context)
+    loop._check_closed()
+    state_of(loop).oversleeps = False
+    return loop._call_soon(callback, arguments, context, wakes=True)
+
+
+@replaces(BaseEventLoop, "stop")
+def _stop(original: Any, loop: Any) -> None:
+    state_of(loop).note_stranger()
+    original(loop)
 
 
 @replaces(BaseEventLoop, "call_at")

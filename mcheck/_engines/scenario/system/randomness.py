@@ -13,8 +13,9 @@ import uuid
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import STANDARD, WRITE
+from mcheck._engines.scenario.steps import WRITE
 from mcheck._engines.scenario.system.redirect import intercepts, patches
+from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import unintercepted
 
@@ -38,6 +39,8 @@ def _draw(method: str, *arguments: Any) -> Any:
 def _random_bits(original: Any, *arguments: Any) -> Any:
     if original.__self__ is _SHARED and not _seeded:
         return _draw(original.__name__, *arguments)
+    if original.__self__ is _SHARED and world.threaded:
+        world.switch(Wait("write"))
     world.touch(world.place(original.__self__), WRITE)
     return original(*arguments)
 
@@ -45,7 +48,9 @@ def _random_bits(original: Any, *arguments: Any) -> Any:
 @intercepts(_random.Random(), "seed setstate")
 def _seed(original: Any, value: Any = None) -> None:
     if original.__self__ is _SHARED and value is not None:
-        world.touch((STANDARD, "random"), WRITE)
+        if world.threaded:
+            world.switch(Wait("write"))
+        world.touch(world.place(_SHARED), WRITE)
         _seeded.append(_SHARED)
     original(_draw("getrandbits", 128) if value is None else value)
 

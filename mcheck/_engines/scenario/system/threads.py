@@ -68,10 +68,15 @@ def launch(thread: threading.Thread, strand: Strand) -> None:
     """Start the real thread, and return once it is waiting for the baton."""
     body, arrived = thread.run, Baton()
 
+    def live() -> None:
+        body()
+        if not strand.is_process:
+            world.switch(Wait("end", has_effect=False))  # it is alive for a while after its last line
+
     def enter() -> None:
         del thread.run
         arrived.give()
-        run(strand, body, thread._delete)  # type: ignore[attr-defined]
+        run(strand, live, thread._delete)  # type: ignore[attr-defined]
 
     _strands[world.names.of(thread)] = enlist(strand)
     with world.aside():
@@ -163,6 +168,10 @@ def _is_alive(original: Any, thread: threading.Thread) -> bool:
     if strand is None:
         return thread is threading.main_thread()
     world.touch(_alive(strand), READ)
+    if world.narrator and watcher.is_watched(sys._getframe(2).f_code.co_filename):
+        world.tell(
+            "sync", f"finds that {strand.name} {'is alive' if strand in world.strands else 'has ended'}"
+        )
     return strand in world.strands
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import Line
-from mcheck._engines.scenario.system.loops import task_line
+from mcheck._engines.scenario.system.loops import all_loops, task_line
 from mcheck._engines.scenario.world.actors import Strand
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.asyncio.waits import awaited_thing
@@ -49,6 +49,8 @@ def describe(strands: list[Strand]) -> str:
         if not _tasks(strand):
             thing = strand.wait.reason() if strand.wait.reason else "an event that never comes"
             lines.append(f"{strand.name} waits for {thing}{',' if ', ' in thing else ''}{_at(strand.line)}.")
+    if any(loop.oversleeps for loop in all_loops()):
+        lines.append("A thread gave work to another's event loop, which only call_soon_threadsafe() wakes.")
     return "\n".join(lines)
 
 

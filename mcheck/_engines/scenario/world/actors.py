@@ -120,6 +120,7 @@ class Strand:
         self.gives_way = False  # it is to begin doing so
         self.streak = 0  # steps that it has taken in a row
         self.open_calls: list[Footprint] = []  # what the unwatched functions on its stack may still touch
+        self.paused_in: Footprint | None = None  # the one of those that has let threads switch
         self.callback_frame: FrameType | None = None  # the innermost that a library has called
         self.in_library = False
         self.on_pause: Callable[[], None] | None = None

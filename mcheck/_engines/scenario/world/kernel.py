@@ -215,6 +215,7 @@ class World:
         )
 
     def _pause(self, strand: Strand, wait: Wait) -> None:
+        strand.paused_in = strand.open_calls[-1] if strand.open_calls else None
         if strand.on_pause:
             strand.on_pause()
         self._end_step()
@@ -344,7 +345,8 @@ class World:
             if wait.offers:
                 offers += wait.offers()
             elif wait.ready() if wait.ready else wait.watching is None:
-                offers.append(Offer(strand.actor, strand, call=wait.call, guard=wait.guard))
+                guard = None if wait.over else wait.guard  # once its time is up, it can go without
+                offers.append(Offer(strand.actor, strand, call=wait.call, guard=guard))
             elif wait.over:
                 offers.append(Offer(strand.actor, strand))
         offers = first + rest
