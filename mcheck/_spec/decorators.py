@@ -108,7 +108,13 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
 
 
 def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
-    """Two things that look as if they declared something, and would not."""
+    """Things that look as if they declared or changed something, and would not."""
+    used = {
+        part.function: name
+        for name, declared in found.items()
+        if declared.formula is not None
+        for part in declared.formula.walk()
+    }
     for name, member in [pair for base in cls.__mro__ for pair in vars(base).items()]:
         if isinstance(member, Fairness) and getattr(cls, name) is not member:
             for action in [action for action, declared in found.items() if declared.fair is member]:
@@ -116,6 +122,11 @@ def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
                     f"{cls.__name__}.{name} replaces a fairness group, but {action} keeps the one that it "
                     f"was marked with. Mark {action} again in {cls.__name__}."
                 )
+        if inspect.isfunction(member) and member in used and getattr(cls, name) is not member:
+            raise ModelError(
+                f"{cls.__name__}.{name} replaces a method, but the formula {used[member]} keeps the one "
+                f"that it was given. In the formula, write `lambda s: s.{name}()`."
+            )
         held = member.values() if type(member) is dict else member if type(member) in (list, tuple) else ()
         if not name.startswith("_") and any(type(part) is Formula for part in held):
             raise ModelError(

@@ -108,6 +108,17 @@ def without_order(term: Term) -> Term:
     return _replace(term, "ordered", lambda held: ("dict", frozenset(map(without_order, held[1:]))))
 
 
+def unshared(term: Term) -> Term:
+    """The term with a copy wherever it had a shared object. Raises RecursionError if it holds itself."""
+    if type(term) is not tuple or term[0] != "graph":
+        return term
+
+    def copied(part: Term) -> Term:
+        return _replace(part, "ref", lambda ref: copied(term[2 + ref[1]]))
+
+    return copied(term[1])
+
+
 def role(fact: Term, identity: Term) -> int:
     """A hash of the part that one identity plays in a fact, which no renaming changes."""
     return digest(fact, lambda other: "*" if other == identity else other[1])

@@ -24,7 +24,9 @@ CONFLICTS = [
 
 # The numbers of the things that are no objects.
 WORLD, LIBRARIES, FILES, CLOCK, PROPERTIES, STANDARD = RESERVED = range(6)
-EVERYTHING: Location = WORLD, None  # every step reads this, so a step that writes it commutes with none
+# A step that writes this commutes with none. Steps READ it, a move of the clock writes PART of it, and a call
+# that nobody awaits any more may only PEEK.
+EVERYTHING: Location = WORLD, None
 NOW: Location = CLOCK, "now"
 
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
@@ -104,6 +106,7 @@ class Outcome:
     irreducible: bool = False  # who could run depended on more than guards: on time, fairness or a kill
     is_timed: bool = False  # time could pass during a call
     killers: list[int] = field(default_factory=list)  # the actors that are kills
+    orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
     reads_clock_late: bool = False  # the clock was read after a call was made
     assumed: list[str] = field(default_factory=list)
     stopped: str | None = None  # the limit that it hit

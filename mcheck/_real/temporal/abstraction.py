@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -19,7 +20,7 @@ from mcheck._spec.protocol import all_params
 from mcheck._spec.rules import LEDGER, PROTOCOL, Rule
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer
-from mcheck._values.terms import Term, tagged
+from mcheck._values.terms import Term, tagged, unshared
 from mcheck._values.thaw import Thawer
 
 T = TypeVar("T")
@@ -73,6 +74,9 @@ class Abstraction:
                 f"refines {self.cls.__name__}, which has processes, agents, tools or budgets. A mapping "
                 "cannot give their state. Write the abstract protocol with plain actions on its attributes."
             )
+        self._steps: dict[Term, Steps] = {}
+        self._orders: dict[Term, set[Term]] = defaultdict(set)  # of a state's dicts, besides the usual one
+        self._untried: list[tuple[Term, Term]] = []  # of those, in states whose steps are known
         starts = []
         for run in branches(lambda script: RecordingRun("init", script, model.describer)):
             if stepper := model.start(run):
@@ -85,7 +89,6 @@ class Abstraction:
             if all(start.get(name, term) == term for start in starts)
         }
         self._left_out: set[str] = set()
-        self._steps: dict[Term, Steps] = {}
 
     def _error(self, fact: str) -> ModelError:
         return model_error(self.rule.title, self.rule.function, fact)
@@ -100,12 +103,13 @@ class Abstraction:
             )
             return kind(value) if is_other else value
 
-        freezer = Freezer(self._codec)
+        freezer, values = Freezer(self._codec), {name: usual(name, held) for name, held in attributes.items()}
         try:
-            terms = {
-                name: (freezer if own else Freezer(self._codec)).freeze(usual(name, value), name)
-                for name, value in attributes.items()
-            }
+            if not own:
+                return {name: unshared(Freezer(self._codec).freeze(value)) for name, value in values.items()}
+            terms = {name: freezer.freeze(value, name) for name, value in values.items()}
+        except RecursionError:
+            raise self._error("gives a value that holds itself. Return plain values.") from None
         except Uncapturable as error:
             raise self._error(f"refines {self.cls.__name__}, and between them they hold {error}.") from None
         for one, other in freezer.clashes:
@@ -113,7 +117,20 @@ class Abstraction:
                 f"refines {self.cls.__name__}, whose {one} and {other} share an object. A mapping cannot say "
                 "that. Keep the object in one attribute."
             )
+        for name in [name for name, term in terms.items() if type(term) is tuple and term[0] == "graph"]:
+            raise self._error(
+                f"refines {self.cls.__name__}, in whose {name} two places share an object. A mapping cannot "
+                "say that. Give each a copy."
+            )
+        if freezer.reordered:
+            ordered = {name: Freezer(self._codec).freeze(held, ordered=True) for name, held in values.items()}
+            self._note_order(_state(terms), _state(ordered))
         return terms
+
+    def _note_order(self, state: Term, ordered: Term) -> None:
+        if ordered not in self._orders[state]:
+            self._orders[state].add(ordered)
+            self._untried += [(state, ordered)] * (state in self._steps)
 
     def state(self, image: Term) -> Term:
         """The abstract state for what the mapping gave."""
@@ -125,7 +142,8 @@ class Abstraction:
             raise self._error(f"returns {clip(repr(given), 60)}. Return a dict of {name}'s attributes.")
         if strays := [key for key in given if key not in self._kinds]:
             raise self._error(
-                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}."
+                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}. Each has to "
+                "be set in its __init__."
             )
         for missing in self._kinds.keys() - given.keys() - self._constants.keys():
             raise self._error(
@@ -141,24 +159,41 @@ class Abstraction:
         self._host._mc_reset({name: thaw(term) for _, name, term in state[1]}, ())
 
     def steps(self, state: Term) -> Steps:
+        """A mapping cannot give the order of a dict, so all that the abstract steps make have to agree."""
         if state not in self._steps:
-            self._enter(state)
-            targets: dict[RuleInstance, dict[Term, None]] = {}
-            failure = None
-            for step in list(self.model.instances(self._actions, self._stepper)):
-                found, error, used_order = self._targets(state, step, False)
-                if used_order and self._targets(state, step, True)[0].keys() != found.keys():
-                    raise step.error(
-                        "depends on the order of a set, which Python does not promise. Use choose()."
-                    )
-                failure = failure or error
-                if found:
-                    targets[step] = found
-            enabled = {step: found for step, found in targets.items() if found.keys() != {state}}
-            if any(not (step.rule.declared.optional or step.rule.declared.idle) for step in enabled):
-                enabled = {step: found for step, found in enabled.items() if not step.rule.declared.idle}
-            self._steps[state] = Steps(enabled, failure)
+            self._steps[state] = self._steps_from(state)
+            self._untried += [(state, ordered) for ordered in self._orders.get(state, ())]
+            while self._untried:
+                self._compare_order(*self._untried.pop())
         return self._steps[state]
+
+    def _compare_order(self, state: Term, ordered: Term) -> None:
+        usual, other = self._steps[state].targets, self._steps_from(state, ordered).targets
+        for step in usual | other:
+            if usual.get(step) != other.get(step):
+                raise step.error(
+                    f"depends on the order of a dict, which the mapping {self.rule.title} cannot give. Keep "
+                    "that order in a list or an OrderedDict."
+                )
+
+    def _steps_from(self, state: Term, ordered: Term = None) -> Steps:
+        held = ordered or state
+        self._enter(held)
+        targets: dict[RuleInstance, dict[Term, None]] = {}
+        failure = None
+        for step in list(self.model.instances(self._actions, self._stepper)):
+            found, error, used_order = self._targets(held, step, False)
+            if used_order and self._targets(held, step, True)[0].keys() != found.keys():
+                raise step.error(
+                    "depends on the order of a set, which Python does not promise. Use choose()."
+                )
+            failure = failure or error
+            if found:
+                targets[step] = found
+        enabled = {step: found for step, found in targets.items() if found.keys() != {state}}
+        if any(not (step.rule.declared.optional or step.rule.declared.idle) for step in enabled):
+            enabled = {step: found for step, found in enabled.items() if not step.rule.declared.idle}
+        return Steps(enabled, failure)
 
     def _targets(
         self, state: Term, step: RuleInstance, backwards: bool
@@ -187,6 +222,10 @@ class Abstraction:
 
     def _arrival(self, step: RuleInstance) -> Term:
         terms = self._terms(fields(self._host))
+        for name in sorted(terms.keys() ^ self._kinds.keys()):
+            raise step.error(
+                f"adds or deletes the attribute {name}. To be refined, keep it from __init__ on."
+            )
         for name in sorted(self._left_out):
             if terms.get(name) != self._constants[name]:
                 raise self._error(f"leaves out {name}, which {step.rule.title} changes. Give it.")

@@ -25,6 +25,10 @@ class Store:
     async def swap_later(self, key, value):
         return self.swap(key, value)
 
+    async def fill_later(self, key, value):
+        if not self.values[key]:
+            self.values[key] = value
+
 
 class Box:
     count = 0
@@ -78,6 +82,7 @@ THREAD_KINDS = [
     "choose",
 ]
 TASK_KINDS = ["call", "call", "call", "yield", "append", "set", "wait", "lock", "cancel", "gather", "read"]
+IMPATIENT_KINDS = ["hurry", "hurry", "offer", "offer", "call", "nap", "cancel"]
 
 
 class Threads(Scenario):
@@ -111,6 +116,13 @@ class Tasks(Scenario):
             for kind, key in operations:
                 if kind == "call":
                     self.seen[me].append(await self.store.swap_later(key, me + 1))
+                elif kind in ("hurry", "offer"):
+                    call = self.store.swap_later if kind == "hurry" else self.store.fill_later
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(1):
+                            self.seen[me].append(await call(key, me + 3))
+                elif kind == "nap":
+                    await asyncio.sleep(1)
                 elif kind == "gather":
                     await asyncio.gather(self.store.swap_later("a", 7), self.store.swap_later("b", 8))
                 elif kind == "yield":

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from generated_programs import TASK_KINDS, THREAD_KINDS, Tasks, Threads, generate, outcomes
+from generated_programs import IMPATIENT_KINDS, TASK_KINDS, THREAD_KINDS, Tasks, Threads, generate, outcomes
 
 from mcheck._engines.scenario.memory import accesses
 from mcheck._engines.scenario.search.bounded import BoundedSearch
@@ -31,6 +31,14 @@ def test_tasks_have_the_same_outcomes_with_and_without_reduction(seed):
     plain, reduced, unbounded, relaxed = outcomes(Tasks, program, *searches)
     assert reduced and plain in (reduced, None), program
     assert reduced <= (unbounded or reduced) <= (relaxed or unbounded or reduced), program
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_calls_that_land_late_have_the_same_outcomes_with_and_without_reduction(seed):
+    program = generate(seed, IMPATIENT_KINDS, 2)
+    plain, reduced = outcomes(Tasks, program, BoundedSearch(1, reduce=False), BoundedSearch(1), most=1500)
+    assert reduced and plain in (reduced, None), program
 
 
 def test_forgetting_that_a_dict_keeps_its_order_is_caught(monkeypatch):

@@ -80,7 +80,8 @@ class OrderAuditor:
                 self._compare(instance, outcome, RECORDED, self._variants(stats, record, True))
                 raise instance.error(
                     "gave two different results in one state. Does it depend on a counter, a cache, id() or "
-                    "something else outside the state? Keep all that it needs in attributes."
+                    "something else outside the state? Keep all that it needs in attributes, and define "
+                    "classes at the top of the file."
                 )
         if record.widest and (full or record.sensitive):
             self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))

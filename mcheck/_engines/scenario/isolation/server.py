@@ -50,10 +50,12 @@ from mcheck._runtime.watchdog import MAX_SECONDS
 
 _REDIRECTING = clocks, file_locks, locks, randomness  # importing them adds their patches
 _SILENCE = 1.5 * MAX_SECONDS  # after which an execution is stuck in C, where its supervisor cannot run
+_AUDITED = ("open", "os.", "socket.", "subprocess.", "mmap.")
+_FREQUENT = {"builtins.id", "object.__getattr__", "sys._getframe"}  # thousands of each in an execution
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if guard.Guard.on and event.startswith(("open", "os.", "socket.", "subprocess.", "mmap.")):
+    if event not in _FREQUENT and guard.Guard.on and event.startswith(_AUDITED):
         guard.audit(event, arguments)
         files.audit(event, arguments)
 

@@ -193,6 +193,11 @@ def _is_the_checks_own(call: Call) -> bool:
     return is_asserted or (call.name == GET and run.is_short_form)
 
 
+def _changes(footprint: Footprint, older: int) -> bool:
+    """Whether it changes one of the first so many objects."""
+    return any(mode & CHANGES and number < older for (number, _), mode in footprint.items())
+
+
 def _attempt(call: Call) -> tuple[bool, Any]:
     """True and the reply, or if the body's `require` fails, False and what that depended on."""
     accesses: Footprint = {}
@@ -210,7 +215,7 @@ def _attempt(call: Call) -> tuple[bool, Any]:
     try:
         return True, call.perform()
     except Disabled:
-        if any(mode & CHANGES and number < older for (number, _), mode in accesses.items()):
+        if _changes(accesses, older):
             world.director.refuse(
                 f"calls {call}, which changes something before its require() fails. Test first."
             )
@@ -290,6 +295,7 @@ class Reply:
         strand.line = self.call.line
         strand.start_late = partial(threads.launch_bare, strand, self._land)
         world.orphans.append(strand)
+        world.outcome.orphans.append(strand.own.number)
 
     def _land(self) -> None:
         # Until the very end, not having taken effect yet is the same as never taking effect.
@@ -298,12 +304,15 @@ class Reply:
             world.tell("sync", f"has given up on {self.call}, which never takes effect")
             return
         world.tell("sync", "has given up on its call, which now takes effect")
+        older = len(world.names.kinds)
         try:
             self.context.copy().run(_attempt, self.call)
         except AssertionError:
             raise
         except Exception:
             return  # the error is a reply too, and nobody reads it
+        if may_be_lost and not _changes(world.footprint, older):  # so to lose it would be no different
+            world.forget_only_choice()
 
 
 replies: list[Reply] = []  # that have not been given

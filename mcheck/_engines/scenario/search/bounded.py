@@ -9,12 +9,16 @@ execution that runs something else first is equivalent to one that runs them fir
 So the alternatives are parked until one of those steps is the earlier end of a race, in any execution. At a
 free switch that is all the steps up to the next free switch, which is what keeps this sound under a bound
 (Coons, Musuvathi and McKinley, OOPSLA 2013). There are no sleep sets, which would not be.
+
+A call whose caller has given up can land at any later switch. It waits for a race that it has a part in, with
+the steps of whichever actor is tried there.
 """
 
 from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -56,6 +60,7 @@ class _Branch(NamedTuple):
     depth: int
     actor: int
     choices: tuple[int, ...]
+    orphans: Sequence[_Parked] = ()  # that could land in its place
 
 
 @dataclass(eq=False)
@@ -63,6 +68,8 @@ class _Parked:
     path: _Path
     depth: int
     alternatives: list[tuple[int, int]]  # each actor, with the whole cost of taking it
+    orphans: Sequence[_Parked] = ()  # for the branches that these become
+    orphan: int = 0  # the one that this is, if it is one
 
 
 class BoundedSearch:
@@ -74,8 +81,8 @@ class BoundedSearch:
         self._queue = [_Branch(0, 0, next(self._serials), None, 0, 0, ())]
         self._running: Counter[int] = Counter()  # by cost
         self._seen: dict[int, int] = {}  # the least cost at which each state was expanded
-        self._parked: dict[int, list[_Parked]] = defaultdict(list)
-        self._racy: set[int] = set()
+        self._parked: dict[tuple[int, int], list[_Parked]] = defaultdict(list)  # by position and orphan
+        self._racy: set[tuple[int, int]] = set()
         self._alike: Counter[object] = Counter()
         self._scouts: list[_Branch] = []  # a heap of those in the queue that are the first of their kind
         self._issued: set[int] = set()  # by serial
@@ -123,15 +130,16 @@ class BoundedSearch:
         if branch.path:
             _compare(branch, branch.path, path)
         found = order.analyse(steps, outcome.blocked)
-        for position in _racy_positions(outcome, found):
-            if position not in self._racy:
-                self._racy.add(position)
-                for parked in self._parked.pop(position, ()):
-                    self._release(parked)
+        for index, orphan in _racy_steps(outcome, found):
+            self._racy.add((found.positions[index], orphan))
+            for parked in self._parked.pop((found.positions[index], orphan), ()):
+                self._release(parked)
         first = branch.depth + 1 if branch.path else 0
         if branch.path:
             for choices in other_choices(steps[branch.depth], len(branch.choices)):
                 self._push(branch.cost, path, branch.depth, branch.actor, choices)
+        for parked in branch.orphans:
+            self._park(parked, _block(steps, branch.depth, found))
         state = sum(found.hashes[:first])
         for depth in range(first, len(steps)):
             step = steps[depth]
@@ -147,41 +155,55 @@ class BoundedSearch:
         step = outcome.steps[depth]
         for choices in other_choices(step, 0):
             self._push(cost, path, depth, step.actor, choices)
-        parked = _Parked(path, depth, [])
+        orphans: list[_Parked] = []
+        parked = _Parked(path, depth, [], orphans)
         for actor, extra in step.options:
             if actor == step.actor or (self._bound is not None and cost + extra > self._bound):
                 continue
             if actor == DAWDLE and not outcome.reads_clock_late:
                 continue
             if actor in CLOCK_ACTORS or actor in outcome.killers or not (extra or step.flags & FREE):
-                self._push(cost + extra, path, depth, actor, ())
+                self._push(cost + extra, path, depth, actor, (), orphans)
+            elif actor in outcome.orphans:
+                orphans.append(_Parked(path, depth, [(actor, cost + extra)], orphans, actor))
             else:
                 parked.alternatives.append((actor, cost + extra))
-        if parked.alternatives:
-            awaited = found.positions[depth : _end_of_block(outcome.steps, depth)]
-            if not self._reduce or not self._racy.isdisjoint(awaited):
-                self._release(parked)
-            else:
-                for position in awaited:
-                    self._parked[position].append(parked)
+        for each in (parked, *orphans):
+            self._park(each, _block(outcome.steps, depth, found))
+
+    def _park(self, parked: _Parked, positions: list[int]) -> None:
+        awaited = [(position, parked.orphan) for position in positions]
+        if not self._reduce or not self._racy.isdisjoint(awaited):
+            self._release(parked)
+        elif parked.alternatives:
+            for race in awaited:
+                self._parked[race].append(parked)
 
     def _release(self, parked: _Parked) -> None:
         for actor, cost in parked.alternatives:
-            self._push(cost, parked.path, parked.depth, actor, ())
+            self._push(cost, parked.path, parked.depth, actor, (), parked.orphans)
         parked.alternatives = []
 
-    def _push(self, cost: int, path: _Path, depth: int, actor: int, choices: tuple[int, ...]) -> None:
+    def _push(
+        self,
+        cost: int,
+        path: _Path,
+        depth: int,
+        actor: int,
+        choices: tuple[int, ...],
+        orphans: Sequence[_Parked] = (),
+    ) -> None:
         line = path.lines[depth]
         kind = cost, line, path.lines[max(depth - 8, 0) : depth].count(line), actor, choices
-        branch = _Branch(cost, self._alike[kind], next(self._serials), path, depth, actor, choices)
+        branch = _Branch(cost, self._alike[kind], next(self._serials), path, depth, actor, choices, orphans)
         self._alike[kind] += 1
         heapq.heappush(self._queue, branch)
         if cost and not branch.seen:
             heapq.heappush(self._scouts, branch)
 
 
-def _end_of_block(steps: list[Step], depth: int) -> int:
-    """The end of the steps that would have to commute with an alternative, for it to be needless.
+def _block(steps: list[Step], depth: int, found: order.Order) -> list[int]:
+    """The positions of the steps that would have to commute with an alternative, for it to be needless.
 
     On a loop, an event that arrives a turn later is a turn later against every callback that follows.
     """
@@ -189,17 +211,23 @@ def _end_of_block(steps: list[Step], depth: int) -> int:
     if steps[depth].flags & (FREE | ON_LOOP):
         while end < len(steps) and not steps[end].flags & FREE:
             end += 1
-    return end
+    return found.positions[depth:end]
 
 
-def _racy_positions(outcome: Outcome, found: order.Order) -> list[int]:
-    steps = outcome.steps
-    racy = [race.earlier for race in found.races]
-    racy += [index for index, step in enumerate(steps) if step.flags & CONTENDED]
-    # Had a call still been pending, time could have passed.
-    if outcome.is_timed:
-        racy += [index for index, step in enumerate(steps) if step.flags & CALL]
-    return [found.positions[index] for index in racy]
+def _racy_steps(outcome: Outcome, found: order.Order) -> Iterator[tuple[int, int]]:
+    """The earlier end of each race, with 0, and with each orphan that would have to land to reverse it."""
+    steps, everyone = outcome.steps, (0, *outcome.orphans)
+    landings = [(index, step.actor) for index, step in enumerate(steps) if step.actor in outcome.orphans]
+    for earlier, later in found.races:
+        yield earlier, 0
+        for at, orphan in landings:
+            if earlier < at and (later >= len(steps) or found.precedes(at, later)):
+                yield earlier, orphan
+    unseen = set(outcome.orphans) - {orphan for _, orphan in landings}
+    for index, step in enumerate(steps):
+        yield from ((index, orphan) for orphan in (everyone if step.flags & CONTENDED else unseen))
+        if outcome.is_timed and step.flags & CALL:  # had it still been pending, time could have passed
+            yield index, 0
 
 
 def _path_of(steps: list[Step]) -> _Path:

@@ -20,6 +20,7 @@ from mcheck._engines.scenario.steps import (
     EVERYTHING,
     FLAGS,
     LIBRARIES,
+    NOW,
     PART,
     PEEK,
     READ,
@@ -131,6 +132,13 @@ class World:
         self._write_down(~option)
         return option
 
+    def forget_only_choice(self) -> None:
+        """If the step has made just one choice, spare the search its other options."""
+        if self._choices == [0]:
+            self.flags &= ~steps.CONTENDED
+            self._choices.clear()
+            self._widths.clear()
+
     def _write_down(self, move: int) -> None:
         journal = self.journal
         if (count := journal[0] + 1) < len(journal):
@@ -239,10 +247,17 @@ class World:
             self.mark(LIBRARY_STATE, WRITE)
         strand.callback_frame = None
         self._end_step()
+        if strand.start_late and strand.wait.operation == "start" and self._is_timeless():
+            self.footprint[EVERYTHING] = PEEK
         self.strands.remove(strand)
         self._hand_on()
         while True:
             strand.baton.take()
+
+    def _is_timeless(self) -> bool:
+        """Whether a call that landed late would have done the same before the clock last moved."""
+        woke = self.actor.made or len(self.opened) > 1 or self.watchers
+        return not woke and NOW not in self.footprint and self.footprint[EVERYTHING] == READ
 
     def begin(self, strand: Strand) -> None:
         """Give the first step to the first thread."""
@@ -289,7 +304,8 @@ class World:
                 return strand
             if offer.actor.number in steps.CLOCK_ACTORS:
                 self._last, self._moved_at = None, self.step
-                self.mark(EVERYTHING, WRITE)
+                is_awaited = self.watchers or any(each.wait.guard for each in self.strands)
+                self.mark(EVERYTHING, WRITE if is_awaited else PART)
             offer.act()
             self.active = True
             self._end_step()

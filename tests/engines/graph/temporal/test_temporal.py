@@ -1,5 +1,7 @@
 """Constraints, fairness groups, refinements, and what is said about formulas."""
 
+from collections import OrderedDict
+
 import pytest
 
 import mcheck
@@ -355,8 +357,14 @@ class Picking(Protocol):
         self.a = next(iter({"x", "y"}))
 
 
+class Growing(Picking):
+    def pick(self):
+        self.b = 1
+
+
 @pytest.mark.parametrize(
-    ("abstract", "a", "words"), [(Sharing, [0], "share an object"), (Picking, None, "order of a set")]
+    ("abstract", "a", "words"),
+    [(Sharing, [0], "share an object"), (Picking, None, "order of a set"), (Growing, None, "attribute b")],
 )
 def test_an_abstract_protocol_that_a_mapping_cannot_follow_is_refused(abstract, a, words):
     class Still(Protocol):
@@ -380,3 +388,64 @@ def test_a_mapping_reads_a_tool_as_a_property_does():
         counts = refines(Steps)(lambda self: {"n": len(self.size) + self.log.count(1)})
 
     assert mcheck.verify(Appends).verdict == "holds"
+
+
+class Waiting(Protocol):
+    def __init__(self, kind=dict):
+        self.jobs, self.served = kind(), []
+
+    @action(job="ab")
+    def put(self, job):
+        require(job not in [*self.jobs, *self.served])
+        self.jobs[job] = True
+
+    @action
+    def serve(self):
+        require(self.jobs)
+        self.served.append(job := self.next_job())
+        del self.jobs[job]
+
+    def next_job(self):
+        return next(iter(self.jobs))
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [(lambda jobs: next(iter(jobs)), "holds"), (min, "violated")])
+def test_the_order_of_an_abstract_dict_is_never_lost(rule, verdict):
+    def serving(kind):
+        class Serving(Waiting):
+            in_turn = refines(Waiting, kind=kind)(lambda self: {"jobs": self.jobs, "served": self.served})
+
+            def next_job(self):
+                return rule(self.jobs)
+
+        return mcheck.verify(Serving, params={"kind": kind})
+
+    assert serving(OrderedDict).verdict == verdict
+    with pytest.raises(mcheck.ModelError, match="order of a dict"):
+        serving(dict)
+
+
+def test_a_mapping_may_give_one_object_in_two_places():
+    class Replicas(Protocol):
+        def __init__(self):
+            self.logs = {"a": [], "b": []}
+
+    class OneLog(Protocol):
+        replicated = refines(Replicas)(lambda self: {"logs": dict.fromkeys("ab", [])})  # noqa: RUF024
+
+    assert mcheck.verify(OneLog).verdict == "holds"
+
+
+def test_a_formula_does_not_quietly_keep_a_method_that_was_overridden():
+    class Settles(Steps):
+        def settled(self):
+            return True
+
+        stays = ltl.always(settled)
+
+    class Unsettled(Settles):
+        def settled(self):
+            return False
+
+    with pytest.raises(mcheck.ModelError, match=r"lambda s: s\.settled\(\)"):
+        mcheck.verify(Unsettled)
