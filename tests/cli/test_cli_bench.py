@@ -195,3 +195,12 @@ def test_a_wrong_call_is_refused_before_any_run(mcheck, write, args, words):
     write()
     run = mcheck("bench", "p.py", *args.split())
     assert (run.exit_code, run.stdout) == (2, "") and words in run.stderr
+
+
+def test_a_formula_that_holds_for_want_of_its_premise_is_marked(mcheck, write):
+    write(
+        before="from mcheck import ltl\n",
+        after="\n    f = ltl.leads_to(lambda s: s.x == 9, lambda s: False)\n",
+    )
+    shown = mcheck("bench", "p.py").stdout
+    assert "holds vacuously" in shown and "is never true" in shown

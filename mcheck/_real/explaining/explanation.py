@@ -42,6 +42,8 @@ def failing_parts(function: object, call: Caller, executor: Executor, describer:
         again, other = call(recorded)
     except (Abort, ModelError, RecursionError, Uncapturable):
         return []
+    finally:
+        recorder.close()
     if (again, type(other), recorder.count) != (answer, type(error), count):
         return []
     return list(_parts(found, recorder.texts))

@@ -69,6 +69,10 @@ class Recorder:
         self._open = [self.root]
         self._bodies: list[int] = []  # where each running function's body is in `_open`
 
+    def close(self) -> None:
+        """Marked code holds this object, and Python never collects a cycle that passes through code."""
+        del self._executor, self._spell, self._marked
+
     def follow(self, function: Any) -> Any:
         """A function that does the same and is recorded, or None if there can be none."""
         if type(function) is MethodType:

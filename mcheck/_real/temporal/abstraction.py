@@ -142,8 +142,8 @@ class Abstraction:
             raise self._error(f"returns {clip(repr(given), 60)}. Return a dict of {name}'s attributes.")
         if strays := [key for key in given if key not in self._kinds]:
             raise self._error(
-                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}. Each has to "
-                "be set in its __init__."
+                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}. Each "
+                "has to be set in its __init__."
             )
         for missing in self._kinds.keys() - given.keys() - self._constants.keys():
             raise self._error(

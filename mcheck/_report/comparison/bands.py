@@ -52,4 +52,5 @@ def _outcome(variant: Variant) -> object:
         (found.trace is None, found.trace is None or found.trace.loop is None, found.worst_case is None)
         for found in variant.result.properties
     ]
-    return sweeps.outcome(variant.result), shapes, variant.result.stopped
+    vacuous = [found.message for found in variant.result.properties if found.verdict == "holds"]
+    return sweeps.outcome(variant.result), shapes, vacuous, variant.result.stopped

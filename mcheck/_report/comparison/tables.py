@@ -110,6 +110,8 @@ def _verdict(band: Sequence[PropertyResult]) -> _Cell:
         return _Cell("undecided", "yellow")
     worst_cases = [one.worst_case for one in band if one.worst_case is not None]
     worst = f", worst case {_extent(worst_cases)}" if worst_cases else ""
+    if found.verdict == "holds" and found.message:
+        return _Cell("holds vacuously", "yellow")
     if found.verdict == "holds":
         return _Cell(f"holds{worst}", "new")
     if found.trace is None:
@@ -171,6 +173,8 @@ def _remarks(comparison: Comparison) -> Iterator[_Cell]:
             where = f"{states}, depth {_extent([result.depth for result in results])}"
             yield _Cell(f"incomplete: {labels(band)[0]} stopped at {where} ({results[0].stopped})", "yellow")
         for found in results[0].properties if results else []:
+            if found.verdict == "holds" and found.message:
+                yield _Cell(f"note: in {labels(band)[0]}, {found.name} holds {found.message}", "yellow")
             if found.name in band[0].violates and found.verdict == "holds":
                 uncaught.setdefault((band[0].name, found.name), []).extend(band)
     for (_, name), controls in uncaught.items():

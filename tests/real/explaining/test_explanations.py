@@ -1,6 +1,7 @@
 """A violated property names the part that failed, and its values."""
 
 import contextlib
+import gc
 import json
 import os
 import subprocess
@@ -330,3 +331,18 @@ def test_an_expression_whose_exception_was_swallowed_is_not_called_false():
 
     explanation = repr(mcheck.verify(Leases)["ann_has_a_lease"].explanation)
     assert "is_live" in explanation and "> 0" not in explanation
+
+
+def test_an_explanation_does_not_keep_its_run_alive():
+    class Leaves(mcheck.Protocol):
+        @mcheck.invariant
+        def fails(self):
+            return len([self]) == 2
+
+    def recorders():
+        gc.collect()
+        return sum(type(each).__name__ == "Recorder" for each in gc.get_objects())
+
+    before = recorders()
+    assert mcheck.verify(Leaves)["fails"].explanation
+    assert recorders() <= before

@@ -155,9 +155,10 @@ class Comparer:
         found = []
         for name in sorted(expected.keys() | observation.branches.keys()):
             ends, reached = expected.get(name, []), set()
+            distinct = list(dict.fromkeys(ends))
             for position, (schedule, real) in enumerate(observation.branches.get(name, [])):
                 # Branches usually come in the same order on both sides, so that one is the likeliest.
-                alike = self.alike([*ends[position : position + 1], *ends], real)
+                alike = self.alike([*ends[position : position + 1], *distinct], real)
                 reached.update(alike)
                 if not alike and not self.alike([state], real):
                     raise self.contrast(schedule, real, ends or [state])
