@@ -33,8 +33,9 @@ from mcheck._spec.kinds import Kind
 # Costs are in steps taken on real objects. Comparing one transition means running a schedule up to it.
 _SMALL = 30_000  # the most that covering a whole graph may cost
 _PER_TRANSITION, _PER_PROCESS_STEP, _CHARACTERS_PER_STEP = 25, 6, 20
-_LEAST = 40  # transitions of a large graph
-_SHARES = {"processes": 100, "agents": 20_000, "actions": 200_000}  # and one in so many of the rest
+# A large graph gets so many transitions, and one more for so many of the search's, and of its calls of Python.
+# That comes to about a tenth of the run.
+_LEAST, _PER_TRANSITIONS, _PER_CALLS = 16, 2_000_000, 600
 _SECOND_LOOKS = 60  # transitions out of states that were reached again in another way
 _MOST_STARTS, _SAMPLED_STARTS = 2_000, 8
 _MOST_FIRSTS, _AFTER_LIBRARIES, _OTHERS = 100, 12, 30
@@ -52,6 +53,7 @@ class Examination:
         self._visited: set[bytes] = set()  # orbits whose every step has been compared
         self._covered = 0  # their transitions
         self._scanned = 0
+        self._calls = search.compiled.runner.calls
         self._random = Random(0)
 
     def run(self) -> str:
@@ -171,12 +173,10 @@ class Examination:
 
     def _wander(self, starts: list[Place]) -> int:
         """Go down random schedules until the budget is spent. Gives the transitions that were covered."""
-        rules = self._compiled.catalogue.rules
-        style = "agents" if any(rule.host is None for rule in rules) else "actions"
-        share = _SHARES["processes" if self._compiled.catalogue.has_processes else style]
         total = self._search.transitions
         nearly_small = int(total * (_SMALL / self._cost_of_all) ** 3)  # so that coverage falls off gradually
-        budget = min(total, max(_LEAST + total // share, nearly_small))
+        share = _LEAST + total // _PER_TRANSITIONS + self._calls // _PER_CALLS
+        budget = min(total, max(share, nearly_small))
         passed, following = list(starts), list(starts)
         for _ in range(4 * budget):
             if self._covered >= budget or not passed or self._search.limits.poll():
