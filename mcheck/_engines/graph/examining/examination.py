@@ -33,8 +33,8 @@ from mcheck._spec.kinds import Kind
 # Costs are in steps taken on real objects. Comparing one transition means running a schedule up to it.
 _SMALL = 30_000  # the most that covering a whole graph may cost
 _PER_TRANSITION, _PER_PROCESS_STEP, _CHARACTERS_PER_STEP = 25, 6, 20
-# A large graph gets so many transitions, and one more for so many of the search's, and of its calls of Python.
-# That comes to about a tenth of the run.
+# A large graph gets so many transitions, and one more for so many of the search's, and of its calls of
+# Python. That comes to about a tenth of the run.
 _LEAST, _PER_TRANSITIONS, _PER_CALLS = 16, 2_000_000, 600
 _SECOND_LOOKS = 60  # transitions out of states that were reached again in another way
 _MOST_STARTS, _SAMPLED_STARTS = 2_000, 8

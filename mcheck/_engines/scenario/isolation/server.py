@@ -36,6 +36,7 @@ from mcheck._engines.scenario.system import (
     files,
     guard,
     locks,
+    loop_methods,
     randomness,
     threads,
 )
@@ -48,7 +49,7 @@ from mcheck._runtime.patching import undo_kept
 from mcheck._runtime.places import code_of
 from mcheck._runtime.watchdog import MAX_SECONDS
 
-_REDIRECTING = clocks, file_locks, locks, randomness  # importing them adds their patches
+_REDIRECTING = clocks, file_locks, locks, loop_methods, randomness  # importing them adds their patches
 _SILENCE = 1.5 * MAX_SECONDS  # after which an execution is stuck in C, where its supervisor cannot run
 _AUDITED = ("open", "os.", "socket.", "subprocess.", "mmap.")
 _FREQUENT = {"builtins.id", "object.__getattr__", "sys._getframe"}  # thousands of each in an execution

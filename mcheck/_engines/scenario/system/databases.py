@@ -10,7 +10,6 @@ import _sqlite3
 import os
 import re
 import sqlite3
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -22,6 +21,7 @@ from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
 from mcheck._engines.scenario.system.files import contents_of, name_in_folder, refuse_outside, touch_name
 from mcheck._engines.scenario.system.redirect import intercepts
+from mcheck._engines.scenario.system.sql_functions import use_virtual_time
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._results.data import clip
@@ -38,7 +38,6 @@ _PARAMETERS = (
     "cached_statements",
     "uri",
 )
-_DATES = ("date", "time", "datetime", "julianday", "unixepoch", "strftime")
 _WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 
 
@@ -416,35 +415,10 @@ def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
     )
     with suppress(sqlite3.OperationalError):
         sqlite3.Cursor(connection).execute("PRAGMA synchronous = OFF")
-    _use_virtual_time(connection)
+    use_virtual_time(connection)
     if life := world.current.life:
         life.on_kill.append(partial(_roll_back, weakref.ref(connection), life))
     return connection
-
-
-@cache
-def _calculator() -> sqlite3.Connection:
-    with world.aside():
-        return sqlite3.connect(":memory:", check_same_thread=False)
-
-
-def _date_function(name: str, *arguments: Any) -> Any:
-    given = [*arguments, "now"] if len(arguments) == (name == "strftime") else arguments
-    values = [time.time() / 86_400 + 2_440_587.5 if str(each).lower() == "now" else each for each in given]
-    return _calculator().execute(f"SELECT {name}({', '.join('?' for _ in values)})", values).fetchone()[0]
-
-
-def _use_virtual_time(connection: sqlite3.Connection) -> None:
-    for name in _DATES:
-        connection.create_function(name, -1, partial(_date_function, name), deterministic=True)
-    for name, plain in (
-        ("current_timestamp", "datetime"),
-        ("current_date", "date"),
-        ("current_time", "time"),
-    ):
-        connection.create_function(name, 0, partial(_date_function, plain))
-    connection.create_function("random", 0, lambda: int.from_bytes(os.urandom(8), signed=True))
-    connection.create_function("randomblob", 1, os.urandom)
 
 
 def protect_older(objects: Iterable[Any]) -> None:

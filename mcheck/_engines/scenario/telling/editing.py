@@ -88,12 +88,12 @@ def race_text(first: Moment, second: Moment) -> str:
 
 
 def steps_shown(moments: list[Moment], *, endless: bool) -> list[result.Step]:
-    """One step for each run of moments in one lane at one line. An access is shown only if it conflicts."""
-    conflicting = {id(moment) for pair in _conflicts(moments) for moment in pair}
+    """One step for each run of moments in one lane at one line. Only accesses to contested places are shown."""
+    contested = {moment.location for pair in _conflicts(moments) for moment in pair}
     groups: list[list[Moment]] = []
     rounds: Counter[object] = Counter()
     for moment in moments:
-        if moment.event and moment.event.kind in _ACCESSES and id(moment) not in conflicting:
+        if moment.event and moment.event.kind in _ACCESSES and moment.location not in contested:
             continue
         last = groups[-1][-1] if groups else None
         is_effect = not (moment.event or moment.choice) and last is not None and last.step == moment.step
