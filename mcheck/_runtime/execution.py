@@ -99,6 +99,9 @@ class Run:
     def arrange_identities(self, identities: tuple[T, ...], order_insensitive: bool = False) -> Iterable[T]:
         return identities
 
+    def note_use(self, held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Note that a tool's object is used without a call, as it is by a property."""
+
     def note_tie(self) -> None:
         """Note that `min`, `max` or `sorted` met members that only their given order tells apart."""
 

@@ -152,10 +152,16 @@ def _calling_run() -> Run | None:
     return run if run and (run.mode == "step" or run.process) else None
 
 
+def _use_directly(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if run := current.get():
+        run.note_use(tool._mc_object, name, arguments, keywords)
+    return apply(tool._mc_object, name, arguments, keywords)
+
+
 def _use(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     run = _calling_run()
     if run is None:
-        return apply(tool._mc_object, name, arguments, keywords)
+        return _use_directly(tool, name, arguments, keywords)
     if run.aborted:
         run.abort(run.aborted)
     return _when_due(run, Call(run, tool, name, arguments, keywords), sys._getframe(1))
@@ -189,7 +195,7 @@ def _method(name: str, awaited: bool) -> Callable[..., Any]:
     async def async_method(tool: Tool, /, *arguments: Any, **keywords: Any) -> Any:
         run = _calling_run()
         if run is None:
-            return await apply(tool._mc_object, name, arguments, keywords)
+            return await _use_directly(tool, name, arguments, keywords)
         if run.aborted:
             run.abort(run.aborted)
         call, process = Call(run, tool, name, arguments, keywords), run.process

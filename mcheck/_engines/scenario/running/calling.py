@@ -12,7 +12,7 @@ from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 from mcheck._engines.scenario.memory.accesses import Judged, access_attribute
-from mcheck._engines.scenario.memory.calls import before_call
+from mcheck._engines.scenario.memory.calls import After, before_call
 from mcheck._engines.scenario.memory.objects import reach, touch_all
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import CHANGES, CONTENDED, OPTIONS, PEEK, READ, WRITE, Footprint, Location
@@ -20,7 +20,7 @@ from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import Arrival, Entry, Loop, state_of
 from mcheck._engines.scenario.system.redirect import patches
 from mcheck._engines.scenario.world.actors import PendingCall, Strand, Wait
-from mcheck._engines.scenario.world.kernel import as_reads, world
+from mcheck._engines.scenario.world.kernel import Unavailable, as_reads, world
 from mcheck._real.runs import ValueRun
 from mcheck._runtime import execution, process
 from mcheck._runtime.asyncio.waits import tool_reply
@@ -100,6 +100,10 @@ class ScenarioRun(ValueRun):
             except Uncapturable:
                 return value
 
+    def note_use(self, held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if world.is_live() and (after := _before_use(held, name, arguments, keywords)):
+            after(None)
+
     def calling(
         self, call: Request, caller: object
     ) -> Callable[[Any, BaseException | None, str], None] | None:
@@ -131,22 +135,26 @@ class Caller(Process):
         assert isinstance(pending, process.Wait)
         world.switch(Wait("wait", has_effect=False))
         while True:
-            met, footprint = look(partial(is_met, self, operands[0]))
+            met, footprint = look(partial(self._is_met, operands[0]))
             for location, mode in footprint.items():
                 world.touch(location, mode)
             if met:
                 world.tell("wait", str(pending))
+                world.timing.may_idle = True
                 return
             world.switch(Wait("wait", watching=footprint, reason=lambda: f"`{pending}` to be true"))
 
+    def _is_met(self, condition: Callable[[], object]) -> bool:
+        """One that needs a lock which is taken is tried again when that is free."""
+        try:
+            return is_met(self, condition)
+        except Unavailable:
+            return False
+
     def at_home(self, work: Callable[[], T]) -> T:
-        """Run a call's body. One that has no hooks touches its object and its arguments."""
+        """Run a call's body."""
         call: Call = work.func.__self__  # type: ignore[attr-defined]
-        held, after = call.tool._mc_object, None
-        if call.name in (GET, SET, DELETE):
-            access_attribute(None, held, call.arguments[0], READ if call.name == GET else WRITE)
-        else:
-            after = before_call("", getattr(held, call.name), call.arguments, call.keywords)
+        after = _before_use(call.tool._mc_object, call.name, call.arguments, call.keywords)
         try:
             return work()
         finally:
@@ -173,6 +181,14 @@ class Caller(Process):
         return await tool_reply(Reply(state_of(loop), call, self._made(call)).future)
 
 
+def _before_use(held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> After:
+    """Account for the use of a tool's object. A method that has no hooks touches it and its arguments."""
+    if name in (GET, SET, DELETE):
+        access_attribute(None, held, arguments[0], READ if name == GET else WRITE)
+        return None
+    return before_call("", getattr(held, name), arguments, keywords)
+
+
 def look(work: Callable[[], T]) -> tuple[T, Footprint]:
     """Run code that only looks at the state, and give what it depends on."""
     saved = world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than
@@ -193,11 +209,6 @@ def _is_the_checks_own(call: Call) -> bool:
     return is_asserted or (call.name == GET and run.is_short_form)
 
 
-def _changes(footprint: Footprint, older: int) -> bool:
-    """Whether it changes one of the first so many objects."""
-    return any(mode & CHANGES and number < older for (number, _), mode in footprint.items())
-
-
 def _attempt(call: Call) -> tuple[bool, Any]:
     """True and the reply, or if the body's `require` fails, False and what that depended on."""
     accesses: Footprint = {}
@@ -213,9 +224,11 @@ def _attempt(call: Call) -> tuple[bool, Any]:
     if _is_the_checks_own(call):
         tool._mc_failures = 0
     try:
-        return True, call.perform()
+        reply = call.perform()
+        world.timing.may_idle = True
+        return True, reply
     except Disabled:
-        if _changes(accesses, older):
+        if any(mode & CHANGES and number < older for (number, _), mode in accesses.items()):
             world.director.refuse(
                 f"calls {call}, which changes something before its require() fails. Test first."
             )
@@ -304,15 +317,19 @@ class Reply:
             world.tell("sync", f"has given up on {self.call}, which never takes effect")
             return
         world.tell("sync", "has given up on its call, which now takes effect")
-        older = len(world.names.kinds)
         try:
             self.context.copy().run(_attempt, self.call)
         except AssertionError:
             raise
-        except Exception:
-            return  # the error is a reply too, and nobody reads it
-        if may_be_lost and not _changes(world.footprint, older):  # so to lose it would be no different
-            world.forget_only_choice()
+        except Exception as error:  # it is a reply too, which nobody reads
+            if not str(error).endswith(f"{self.call.name} failed"):  # as one that mcheck injects does
+                world.assumed.add(
+                    f"it does no harm that {self.call.name}() raises {type(error).__name__} when it lands "
+                    "late, on a thread of its own"
+                )
+            return
+        if may_be_lost and not any(mode & CHANGES for mode in world.footprint.values()):
+            world.forget_only_choice()  # to lose it would be no different
 
 
 replies: list[Reply] = []  # that have not been given

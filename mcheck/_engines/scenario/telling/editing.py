@@ -88,7 +88,7 @@ def race_text(first: Moment, second: Moment) -> str:
 
 
 def steps_shown(moments: list[Moment], *, endless: bool) -> list[result.Step]:
-    """One step for each run of moments in one lane at one line. Only accesses to contested places are shown."""
+    """One step for each run of moments in one lane at one line. Only contested places show."""
     contested = {moment.location for pair in _conflicts(moments) for moment in pair}
     groups: list[list[Moment]] = []
     rounds: Counter[object] = Counter()

@@ -306,6 +306,7 @@ class World:
                 self._last, self._moved_at = None, self.step
                 is_awaited = self.watchers or any(each.wait.guard for each in self.strands)
                 self.mark(EVERYTHING, WRITE if is_awaited else PART)
+                self.mark(NOW, WRITE)
             offer.act()
             self.active = True
             self._end_step()
@@ -374,6 +375,8 @@ class World:
         timing = self.timing
         if all(offer.call for offer in offers):
             offers = timing.offers(offers, any(not strand.daemon for strand in self.strands))
+            if not offers and any(NOW in (wait.watching or ()) for wait in self.watchers):
+                offers, self.outcome.irreducible = timing.idling(), True
         elif timing.timers and self.step - self._moved_at > _LONGEST_INSTANT:
             self.assumed.add(f"code that runs for {_LONGEST_INSTANT:,} steps on end takes time")
             self.outcome.irreducible = True

@@ -32,6 +32,7 @@ class Timing:
         self.moves = 0
         self.ever_set = False
         self.holding = False  # some calls are outlasting a timer that repeats
+        self.may_idle = True  # whether a wait has ended since time last passed with no timer set
         self.fired: list[Timer] = []  # by the last move
         self._choose, self._assumed = choose, assumed
         self._actors = {number: Actor(number, []) for number in CLOCK_ACTORS}
@@ -97,6 +98,11 @@ class Timing:
         if not self.clock.pinned and not max(rounds):
             moves.append(self._offer(DRIFT, 1, self._drift, calls))
         return moves
+
+    def idling(self) -> list[Offer]:
+        """For when nothing else can happen, and something waits for a time that no timer marks."""
+        may, self.may_idle = self.may_idle, False
+        return [self._offer(DAWDLE, 0, self._dawdle, [])] if may else []
 
     def forced_tick(self) -> Offer:
         return self._offer(TICK, 0, self.tick, [])

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from contextlib import nullcontext
 
-from mcheck import Scenario, at_end, process, scenario
+from mcheck import Scenario, at_end, invariant, process, require, scenario, tool, wait_until
 
 
 class SetAsItsTimeRunsOut(Scenario, violates="no_exceptions"):
@@ -181,3 +181,76 @@ class BackupBetweenRows(RowsCommitAlone, violates="no_exceptions"):
         copy = sqlite3.connect(":memory:")
         sqlite3.connect("db").backup(copy)
         return copy
+
+
+class Node:
+    def __init__(self):
+        self.leads = False
+
+    def lead(self, leads):
+        self.leads = leads
+
+
+class PropertyReadsAToolsAttribute(Scenario, violates="one_leader"):
+    def __init__(self):
+        self.nodes = [tool(Node()), tool(Node())]
+
+    @process(me=(0, 1))
+    def term(self, me):
+        self.nodes[me].lead(True)
+        self.nodes[me].lead(False)
+
+    @invariant
+    def one_leader(self):
+        return not (self.nodes[0].leads and self.nodes[1].leads)
+
+
+class PropertyReadsAToolsItem(Scenario, violates="one_leader"):
+    def __init__(self):
+        self.leads = tool({0: False, 1: False})
+
+    @process(me=(0, 1))
+    def term(self, me):
+        self.leads[me] = True
+        self.leads[me] = False
+
+    @invariant
+    def one_leader(self):
+        return not (self.leads[0] and self.leads[1])
+
+
+class ConditionsAreTriedAgain(Scenario):
+    def __init__(self):
+        self.node, self.inbox = tool(Node()), queue.Queue()
+
+    @process
+    def follower(self):
+        wait_until(lambda: self.node.leads)
+        wait_until(lambda: not self.inbox.empty())
+
+    @process
+    def leader(self):
+        self.node.lead(True)
+        self.inbox.put(1)
+
+
+class Lease:
+    expiry = 0
+
+    async def acquire(self):
+        require(time.monotonic() >= self.expiry)
+        self.expiry = time.monotonic() + 5
+
+
+@scenario
+async def time_passes_for_those_that_wait_for_it():
+    lease = tool(Lease())
+    await asyncio.gather(lease.acquire(), lease.acquire(), asyncio.sleep(6))
+    await lease.acquire()
+    wait_until(lambda: time.monotonic() >= lease.expiry)
+
+
+@scenario(violates="no_deadlock")
+def time_does_not_go_back():
+    start = time.monotonic()
+    wait_until(lambda: time.monotonic() < start)
