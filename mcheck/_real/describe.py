@@ -202,7 +202,7 @@ class Inspector(Describer):
         kind = type(obj)
         if kind is MappingProxyType:
             return self.value(dict(obj))
-        if kind.__name__.endswith("iterator"):
+        if kind.__name__.endswith("iterator") or kind.__name__ in ("chain", "islice"):
             return Name("<iterator>")  # one that has ended comes back as another kind
         info = self.codec.info(kind)
         if info.base:

@@ -31,6 +31,7 @@ _DICT_ITERATORS = {
     for walk in (iter, reversed)
 }
 DEQUE_ITERATORS = (type(iter(deque[int]())), type(reversed(deque[int]())))
+_CLAMPING_ITERATORS = (type(iter([0])), type(reversed([0])), type(iter(bytearray())))
 ORDERED_ITERATOR = type(iter(OrderedDict[int, int]()))
 _WORD = ctypes.sizeof(ctypes.c_size_t)
 
@@ -116,12 +117,19 @@ def _count(obj: Any) -> Recipe | None:
 
 
 def _iterator(obj: Any) -> Recipe | None:
-    """Pickle cuts a dict's iterator loose from the dict, and forgets that a deque has changed."""
+    """Pickle cuts a dict's iterator loose from the dict, and forgets that a deque has changed.
+
+    It also moves an iterator that is past the end of a list back to that end.
+    """
     kind = type(obj)
     if kind in DEQUE_ITERATORS and length_hint(obj):
         (queue,) = [part for part in gc.get_referents(obj) if isinstance(part, deque)]
         if _word(obj, 3) != _word(queue, 5):  # CPython's count of changes, as the iterator saw it and now
             raise _overtaken(queue)
+    if kind in _CLAMPING_ITERATORS:
+        walk, (sequence,), position = (*obj.__reduce__(), -1)[:3]
+        is_past_end = position + (walk is reversed) > len(sequence)
+        return (_rebuild_past_end, (walk, sequence, position)) if is_past_end else None
     if kind not in _DICT_ITERATORS and kind is not ORDERED_ITERATOR:
         return None
     held = next((part for part in gc.get_referents(obj) if isinstance(part, dict)), None)
@@ -158,12 +166,25 @@ def _rebuild_iterator(held: Any, ordered: bool, part: str, backwards: bool, take
     return iterator
 
 
+@stored_as("mcheck._values.recipes:_rebuild_past_end")
+def _rebuild_past_end(walk: Any, sequence: Any, position: int) -> Any:
+    base: Any = list if isinstance(sequence, list) else bytearray
+    length = len(sequence)
+    base.extend(sequence, [0] * (position + 1))
+    iterator = walk(sequence)
+    iterator.__setstate__(position)
+    base.__delitem__(sequence, slice(length, None))
+    return iterator
+
+
 # Arrays.
 
 
 def _array(obj: Any) -> Recipe | None:
     """Pickle makes a view an array of its own, and a sealed array a writable one."""
     numpy = sys.modules.get("numpy")
+    if numpy and isinstance(obj, numpy.void) and obj.base is not None:
+        raise Uncapturable("a row that shares its memory with an array. Keep its index, or a .copy()")
     if numpy is None or not isinstance(obj, numpy.ndarray):
         return None
     is_private = sys.getrefcount(obj.base) <= 2 and type(obj.base) is not memoryview
