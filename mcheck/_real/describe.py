@@ -25,7 +25,7 @@ from mcheck._spec.protocol import Protocol
 from mcheck._spec.rules import LEDGER, PROTOCOL, World
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._values.codec import Codec, Uncapturable, is_constant
-from mcheck._values.freeze import Freezer, is_captured
+from mcheck._values.freeze import Freezer, immutable_term, is_captured
 from mcheck._values.recent import Recent, is_large
 from mcheck._values.recipes import recipe_for
 from mcheck._values.terms import order_key
@@ -180,8 +180,10 @@ class Describer:
 
     def _attributes(self, obj: Any, kind: type) -> Data:
         held = {name: value for name, value in fields(obj).items() if not name.startswith("__pydantic")}
-        if (info := self.codec.info(kind)).frozen:
-            held = {name: value for name, value in held.items() if name not in info.cached}
+        if (info := self.codec.info(kind)).frozen and not info.cached.isdisjoint(held):
+            given = {name: value for name, value in held.items() if name not in info.cached}
+            if immutable_term(self.codec, tuple(given.values())):  # or else a cache may be out of date
+                held = given
         if dataclasses.is_dataclass(obj):
             held = {
                 field.name: held[field.name] for field in dataclasses.fields(obj) if field.name in held
