@@ -127,7 +127,8 @@ def _iterator(obj: Any) -> Recipe | None:
         if _word(obj, 3) != _word(queue, 5):  # CPython's count of changes, as the iterator saw it and now
             raise _overtaken(queue)
     if kind in _CLAMPING_ITERATORS:
-        walk, (sequence,), position = (*obj.__reduce__(), -1)[:3]
+        reduced: Recipe = (*obj.__reduce__(), -1)
+        walk, (sequence,), position = reduced[:3]
         is_past_end = position + (walk is reversed) > len(sequence)
         return (_rebuild_past_end, (walk, sequence, position)) if is_past_end else None
     if kind not in _DICT_ITERATORS and kind is not ORDERED_ITERATOR:
