@@ -74,7 +74,11 @@ class StopThroughTheLoop(StopFromAThread):
         loop.call_soon_threadsafe(loop.stop)
 
 
-class FactoryInPython(Scenario, violates="one_lock"):
+# Recent releases of Python keep a value that was put there while the factory ran, and so have no such race.
+probe = defaultdict(lambda: probe.setdefault("key", 1) + 1)
+
+
+class FactoryInPython(Scenario, violates=["one_lock"] if probe["key"] == 2 else []):
     factory = staticmethod(lambda: threading.Lock())
 
     def __init__(self):
