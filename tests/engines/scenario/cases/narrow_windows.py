@@ -76,9 +76,10 @@ class StopThroughTheLoop(StopFromAThread):
 
 # Recent releases of Python keep a value that was put there while the factory ran, and so have no such race.
 probe = defaultdict(lambda: probe.setdefault("key", 1) + 1)
+RACE = {"violates": "one_lock"} if probe["key"] == 2 else {}
 
 
-class FactoryInPython(Scenario, violates=["one_lock"] if probe["key"] == 2 else []):
+class FactoryInPython(Scenario, **RACE):
     factory = staticmethod(lambda: threading.Lock())
 
     def __init__(self):
