@@ -168,8 +168,9 @@ class BoundedSearch:
                 orphans.append(_Parked(path, depth, [(actor, cost + extra)], orphans, actor))
             else:
                 parked.alternatives.append((actor, cost + extra))
+        block = _block(outcome.steps, depth, found)
         for each in (parked, *orphans):
-            self._park(each, _block(outcome.steps, depth, found))
+            self._park(each, block)
 
     def _park(self, parked: _Parked, positions: list[int]) -> None:
         awaited = [(position, parked.orphan) for position in positions]
