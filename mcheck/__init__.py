@@ -5,7 +5,7 @@ Names load on first use, so that `mcheck --help` and the pytest plugin cost noth
 
 import os as _os
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if _os.path.exists(_os.path.join(__path__[0], "..", "CMakeLists.txt")):
     # A checkout hides the installed package from `python -m`, and only that one has the extension.

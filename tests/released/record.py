@@ -22,12 +22,14 @@ CUTS = {
     "with_actions": {"Turns": 2, "Witnessed": 4, "Values": 3, "Patched": 2, "Shaped": 5},
     "with_agents": {"Vote": 4, "Crashes": 4, "Snoop": 3},
     "with_processes": {"Retries": 4, "Editors": 4, "Spin": 4, "Awaits": 3, "Tasks": 3},
+    "with_formulas": {"Supervisor": 2, "Backlog": 4, "Retrying": 2},
 }
 FINISHED = {"with_actions": ["Turns"], "with_processes": ["Spin"]}
 TRACED = {
     "with_actions": ["Turns", "Witnessed"],
     "with_agents": ["Vote", "Crashes"],
     "with_processes": ["Retries", "Editors", "Spin", "Tasks"],
+    "with_formulas": ["Supervisor", "Retrying"],
 }
 
 
@@ -52,11 +54,14 @@ def record_checkpoints():
 
 def record_traces():
     targets = [f"{module}.py::{name}" for module, names in TRACED.items() for name in names]
+    targets.append("with_scenarios.py")
     command = [sys.executable, "-B", "-m", "mcheck", "verify", *targets, "--keep-going", "--out=traces"]
     assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 1
     for file in Path("traces").iterdir():
         if file.suffix != ".json":
             file.unlink()
+        else:  # tracebacks name the folders of the machine that made them
+            file.write_text(file.read_text().replace(os.getcwd() + os.sep, "").replace(sys.base_prefix, ""))
 
 
 if __name__ == "__main__":

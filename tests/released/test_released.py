@@ -21,8 +21,15 @@ HERE = Path(__file__).parent
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 CHECKPOINTS = sorted(path.parent for path in HERE.glob("*/*/*/checkpoint.json"))
 TRACES = sorted(HERE.glob("*/traces/*.json"))
-# The reference has no processes, ignores a dict's order, tells equal closures apart and has its own network.
-BEYOND_THE_REFERENCE = ("with_processes.", "with_actions.Shaped", "with_actions.Values", "with_agents.Snoop")
+# The reference has no processes or formulas, ignores a dict's order, tells equal closures apart and has its
+# own network.
+BEYOND_THE_REFERENCE = (
+    "with_processes.",
+    "with_formulas.",
+    "with_actions.Shaped",
+    "with_actions.Values",
+    "with_agents.Snoop",
+)
 
 
 def label(path):
@@ -63,9 +70,10 @@ def protocol_of(monkeypatch):
         sys.modules.pop(module, None)
 
 
-def test_the_first_release_is_all_here():
-    assert sum(label(path).startswith("0.1.0/") for path in CHECKPOINTS) == 15
-    assert sum(label(path).startswith("0.1.0/") for path in TRACES) == 10
+@pytest.mark.parametrize(("release", "checkpoints", "traces"), [("0.1.0", 15, 10), ("0.2.0", 18, 21)])
+def test_each_release_is_all_here(release, checkpoints, traces):
+    assert sum(label(path).startswith(release) for path in CHECKPOINTS) == checkpoints
+    assert sum(label(path).startswith(release) for path in TRACES) == traces
 
 
 @pytest.mark.slow
