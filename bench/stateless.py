@@ -22,7 +22,7 @@ import click
 import mcheck
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.blueprint import Blueprint, instances
-from mcheck._engines.scenario.isolation.pool import Pool
+from mcheck._engines.scenario.sandbox.pool import Pool
 from mcheck._engines.scenario.steps import Job
 from mcheck._loader import load
 
@@ -104,7 +104,7 @@ def _overhead_of(path: Path) -> tuple[str, ...]:
         cls: Any = loaded.classes[0]
         blueprint = Blueprint(cls, {}, Options(threads=1))
         with Pool(blueprint) as pool:
-            checked = _milliseconds(lambda: pool.run(Job()))
+            checked = _milliseconds(lambda: pool.outcome(pool.submit(Job())))
         plain = _milliseconds(lambda: _run_plainly(blueprint))
     return path.stem, f"{plain:.1f}", f"{checked:.1f}", f"{checked / (5 + 2 * plain):.1f}"
 

@@ -7,13 +7,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mcheck._engines import choice
 from mcheck._engines.limits import INTERRUPTED, TERMINATED
 from mcheck._engines.options import Options, Walks, new_seed
-from mcheck._results.result import Result, displays
+from mcheck._results.result import Result, Skip, displays
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.protocol import Protocol, parameters
 from mcheck._spec.scenario import Checkable, Scenario, class_behind
@@ -90,12 +91,15 @@ def check(
 ) -> Result:
     """Like `verify`, but raise AssertionError with the readable trace unless all is as expected.
 
-    An incomplete run fails. A failure's counterexamples are saved under `out`, unless that is None.
+    An incomplete run fails, unless the scenario skipped itself. A failure's counterexamples are saved under
+    `out`, unless that is None.
     """
     __tracebackhide__ = True
     result = verify(protocol, params, **options)
     if result.as_expected:
         return result
+    if result.skip:
+        _pass_on(result.skip)
     from mcheck._report.text.results import report
 
     try:
@@ -105,10 +109,20 @@ def check(
     raise AssertionError(report(result, saved) + problem)
 
 
+def _pass_on(skip: Skip) -> None:
+    """Skip the caller's test, as the scenario asked to be."""
+    __tracebackhide__ = True
+    module, name = skip.how.split(".")
+    how = getattr(import_module(module), name)
+    raise how(skip.reason)  # pytest's functions raise by themselves
+
+
 def replay(
     trace: str | os.PathLike[str],
     against: Subject | str | os.PathLike[str] | None = None,
     params: Mapping[str, Any] | None = None,
+    *,
+    unconfined: bool = False,
 ) -> Replay:
     """Run a saved trace, and raise AssertionError if its violation recurs or one of its steps raises.
 
@@ -130,7 +144,9 @@ def replay(
             stack.enter_context(target.active())
             against = target.classes[0]
         cls = _check_call(against, params)
-        replayed = choice.replay(example, cls, saved_params(example, cls, params or {}))
+        replayed = choice.replay(
+            example, cls, saved_params(example, cls, params or {}), unconfined=unconfined
+        )
     if not replayed:
         raise AssertionError(report(replayed, example))
     return replayed
@@ -170,6 +186,7 @@ def state_graph(
         "resume",
         "workers",
         "scheduler",
+        "unconfined",
         "out",
     }:
         raise UsageError(f"{name} has no effect on a state graph. Leave it out.")

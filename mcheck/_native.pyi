@@ -28,7 +28,37 @@ def announce(hook: Callable[..., Any], site: Any, function: Any, /, *args: Any, 
     Unless the hook gives None, what it gives is called last, with the result or, after an error, with None.
     """
 
-def hash_by_age(classes: list[type], object_hash: Any, method_type: type, /) -> None:
+def change_class(obj: object, subclass: type, /) -> None:
+    """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
+
+def restrict_files(folder: bytes, /) -> None:
+    """Have Landlock forbid this thread, and all that it starts, to change files outside a folder."""
+
+def filter_calls(first: int, stop: int, channel: int, /) -> int:
+    """Have seccomp suspend each system call that may be harmful, and give the descriptor that reports them.
+
+    That includes every use of a descriptor in `range(first, stop)`. The socket `channel` can still send.
+    """
+
+def call_name(number: int, /) -> str:
+    """The name of a system call that the filter suspends, or "number N" if it has no rule of its own."""
+
+def signal_thread(process: int, thread: int, number: int, /) -> None:
+    """Send a signal to one thread of another process."""
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends."""
+
+def note_faults(slot: int, /) -> None:
+    """At a segmentation fault, store its address in the word at `slot`, and then call the earlier handler."""
+
+def arrange_sets(holders: list[Any], arrange: Callable[[Any, Any], Any], /) -> None:
+    """Make `arrange(set, its real iterator)` give the iterator of each set with several members. For good.
+
+    `holders` has every class, and the slot wrappers from which new classes would copy the real method.
+    """
+
+def hash_by_age(holders: list[Any], method_type: type, /) -> None:
     """Make objects on the fresh heap hash by when they were first hashed, and not by address. For good."""
 
 def fresh_heap() -> None:

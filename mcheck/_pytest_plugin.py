@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import sys
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from inspect import signature
 from pathlib import Path
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any
+from warnings import WarningMessage
 
 import pytest
 
@@ -21,7 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mcheck_traces", "glob patterns of saved traces to replay as tests", type="args")
     parser.addini("mcheck_out", "where counterexamples are saved", default="mcheck-out")
     parser.addini(
-        "mcheck_max_seconds", "a collected protocol fails as incomplete after this long", default=""
+        "mcheck_max_seconds", "a protocol or a scenario fails as incomplete after this long", default=""
+    )
+    parser.addini(
+        "mcheck_unconfined", "run scenarios even where the kernel cannot confine them", "bool", default=False
     )
 
 
@@ -49,11 +57,6 @@ def _collect_file(
     return [ProtocolFile.from_parent(parent, path=file_path), *collectors]
 
 
-# Every pytest loads this module, and one that lacks such hooks has to run as if mcheck were not installed.
-if int(pytest.__version__.partition(".")[0]) >= 7 and "wrapper" in signature(pytest.hookimpl).parameters:
-    pytest_collect_file = pytest.hookimpl(wrapper=True)(_collect_file)
-
-
 def _matches(path: Path, patterns: Sequence[str]) -> bool:
     return any(
         fnmatch.fnmatch(path.as_posix(), f"*/{pattern}") if "/" in pattern else path.match(pattern)
@@ -70,34 +73,81 @@ def _looks_like_protocols(path: Path) -> bool:
     return re.search(rb"(?m)^\s*(from|import) .*\bmcheck\b|^class .*\bviolates\s*=", _read(path)) is not None
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
-    """Run a `@scenario` function under this plugin's settings. Without the plugin it is just called."""
-    cls = getattr(pyfuncitem.obj, "_mc_scenario", None)
-    if not isinstance(cls, type):
-        return None
-    from mcheck._spec.protocol import parameters
-
-    names = list(parameters(cls))
-    params = {name: pyfuncitem.funcargs[name] for name in names if name in pyfuncitem.funcargs}
-    if pyfuncitem.instance is not None and names and names[0] not in params:
-        params[names[0]] = pyfuncitem.instance
-    if "tmp_path" in params and not any(Path(str(params["tmp_path"])).iterdir()):
-        params["tmp_path"] = Path()  # each execution has an empty folder of its own
-    _check(pyfuncitem.config, cls, params)
-    return True
+def _options(config: pytest.Config) -> dict[str, Any]:
+    limit = config.getini("mcheck_max_seconds")
+    return {
+        "out": config.rootpath / config.getini("mcheck_out"),
+        "max_seconds": float(limit) if limit else None,
+        "unconfined": config.getini("mcheck_unconfined"),
+    }
 
 
-def _check(config: pytest.Config, cls: type[Checkable], params: dict[str, Any]) -> None:
+def _call_test(item: pytest.Item) -> Generator[None, None, None]:
+    """Tell a `@scenario` function, under whatever other decorators, what pytest knows of its test."""
+    harness = sys.modules.get("mcheck._harness")
+    if harness is None or not isinstance(item, pytest.Function):
+        return (yield)
+    fixtures: dict[str, Any] = item.funcargs
+    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item))
+    test.folder = str(fixtures["tmp_path"]) if "tmp_path" in fixtures else None
+    test.finalizers = item.session._setupstate.stack[item][0]
+    test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
+    is_scenario = hasattr(item.obj, "_mc_scenario")
+    if is_scenario and "subtests" in fixtures:  # it would report a failure to a terminal that is not there
+        with suppress(AttributeError):
+            fixtures["subtests"].test = lambda *_, **__: nullcontext()
+    harness.running.append(test)
+    try:
+        return (yield)
+    except Exception as error:
+        if is_scenario and _is_from_check(error):
+            raise _expected_kind(item, str(error)) or pytest.fail.Exception(
+                str(error), pytrace=False
+            ) from None
+        raise
+    finally:
+        harness.running.pop()
+
+
+def _warn(item: pytest.Item, text: str) -> None:
+    """Show it in the summary of warnings. No filter can turn it into an error, since the test has passed."""
+    message = WarningMessage(pytest.PytestWarning(text), pytest.PytestWarning, str(item.path), 0)
+    details = {"warning_message": message, "when": "runtest", "nodeid": item.nodeid, "location": None}
+    item.ihook.pytest_warning_recorded.call_historic(kwargs=details)
+
+
+def _raise_noted_failure(item: pytest.Item) -> None:
+    """Plugins such as pytest-check keep a failure until they are asked for the test's report."""
+    report = item.ihook.pytest_runtest_makereport(item=item, call=pytest.CallInfo.from_call(bool, "call"))
+    if report.failed:
+        pytest.fail(report.longreprtext)
+
+
+def _is_from_check(error: Exception) -> bool:
     from mcheck._api import check
     from mcheck._runtime.errors import ModelError
 
-    limit = config.getini("mcheck_max_seconds")
-    out = config.rootpath / config.getini("mcheck_out")
-    try:
-        check(cls, params, out=out, max_seconds=float(limit) if limit else None)
-    except (AssertionError, ModelError) as error:
-        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    raiser = list(walk_tb(error.__traceback__))[-1][0]
+    return isinstance(error, ModelError) or raiser.f_code is check.__code__
+
+
+def _expected_kind(item: pytest.Item, report: str) -> BaseException | None:
+    """For `xfail(raises=...)`: an exception of the kind that failed in the execution, if it is expected."""
+    from mcheck._runtime.references import reachable
+
+    marks = (mark.kwargs.get("raises") for mark in item.iter_markers("xfail"))
+    expected = [kind for each in marks for kind in (each if isinstance(each, tuple) else [each])]
+    for kind in reachable([kind for kind in expected if isinstance(kind, type)], type.__subclasses__):
+        if re.search(rf"no_exceptions is violated: {kind.__name__}\b", report):
+            with suppress(TypeError):
+                return kind.__new__(kind, report)  # type: ignore[no-any-return]
+    return None
+
+
+# Every pytest loads this module, and one that lacks such hooks has to run as if mcheck were not installed.
+if int(pytest.__version__.partition(".")[0]) >= 7 and "wrapper" in signature(pytest.hookimpl).parameters:
+    pytest_collect_file = pytest.hookimpl(wrapper=True)(_collect_file)
+    pytest_runtest_call = pytest.hookimpl(wrapper=True, trylast=True)(_call_test)
 
 
 class TraceFile(pytest.File):
@@ -115,7 +165,7 @@ class TraceItem(pytest.Item):
         from mcheck._runtime.errors import ModelError
 
         try:
-            replay(self.path)
+            replay(self.path, unconfined=self.config.getini("mcheck_unconfined"))
         except (AssertionError, ModelError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
@@ -150,8 +200,14 @@ class ProtocolItem(pytest.Item):
         self.add_marker("mcheck")
 
     def runtest(self) -> None:
-        with self.target.active():
-            _check(self.config, self.protocol, {})
+        from mcheck._api import check
+        from mcheck._runtime.errors import ModelError
+
+        try:
+            with self.target.active():
+                check(self.protocol, **_options(self.config))
+        except (AssertionError, ModelError) as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     def reportinfo(self) -> tuple[Path, None, str]:
         return self.path, None, self.name

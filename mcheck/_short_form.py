@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, overload
 
-from mcheck._api import check
+from mcheck._harness import check_as_test
+from mcheck._spec.protocol import parameters
 from mcheck._spec.scenario import SHORT_FORM, class_for
 
 P = ParamSpec("P")
 Names = str | tuple[str, ...] | None
+
+
+class _Finished:
+    """The result for a decorator that awaits the `async def` beneath it."""
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
 
 
 @overload
@@ -28,14 +37,18 @@ def scenario(function: Any = None, /, **keywords: Any) -> Any:
     """
 
     def decorate(body: Any) -> Any:
-        cls = class_for(body, keywords)
-
         @functools.wraps(body)
-        def checked(*arguments: Any, **named: Any) -> None:
+        def checked(*arguments: Any, **named: Any) -> Any:
             __tracebackhide__ = True
-            check(cls, inspect.signature(body).bind(*arguments, **named).arguments)
+            given = inspect.signature(body).bind_partial(*arguments, **named).arguments
+            cls = class_for(body, keywords, functools.partial(body, *arguments, **named), given)
+            check_as_test(cls, {name: given[name] for name in parameters(cls) if name in given}, arguments)
+            is_awaited = (
+                inspect.iscoroutinefunction(body) and sys._getframe(1).f_code.co_flags & inspect.CO_COROUTINE
+            )
+            return _Finished() if is_awaited else None
 
-        setattr(checked, SHORT_FORM, cls)
+        setattr(checked, SHORT_FORM, class_for(body, keywords))
         return checked
 
     return decorate if function is None else decorate(function)

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, Walks
 from mcheck._runtime.errors import UsageError
-from mcheck._spec.scenario import Scenario
+from mcheck._spec.scenario import Scenario, on_definition
 
 if TYPE_CHECKING:
     from mcheck._results.result import Replay, Result
     from mcheck._results.tracefile import Counterexample
 
 Reporter = Callable[[Progress], None] | None
+
+
+def _load_scenario_engine() -> None:
+    """Its import takes note of `time.sleep` and the like, which has to be before a test mocks them."""
+    import_module("mcheck._engines.scenario.verify")
+
+
+on_definition.append(_load_scenario_engine)
 
 
 def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None) -> Result:
@@ -38,11 +47,13 @@ def simulate(
     return protocols.simulate(cls, params, options, progress, walks=walks)
 
 
-def replay(example: Counterexample, cls: type, params: Mapping[str, Any]) -> Replay:
+def replay(
+    example: Counterexample, cls: type, params: Mapping[str, Any], *, unconfined: bool = False
+) -> Replay:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
 
-        return scenarios.replay(example, cls, params)
+        return scenarios.replay(example, cls, params, unconfined=unconfined)
     if example.trace().schedule is not None:
         raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
     from mcheck._real import replay as protocols

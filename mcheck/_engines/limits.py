@@ -65,6 +65,8 @@ class Limits:
         self.started = self._polled = monotonic()
         self.stopped: str | None = None  # the limit that was hit, as a phrase
         self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
+        self.elsewhere: Callable[[], int] = int  # the bytes that other processes hold for this run
+        self.interval = 0.05  # seconds between looks at the memory
         self._progress = progress
         self._enforced = True
         self._is_spent: Callable[[], bool] = bool
@@ -107,8 +109,8 @@ class Limits:
     def poll(self) -> bool:
         """Whether to stop."""
         now = monotonic()
-        if now - self._polled > 0.05:
-            self._polled, memory = now, resident()
+        if now - self._polled > self.interval:
+            self._polled, memory = now, resident() + self.elsewhere()
             if self._progress:
                 states, depth, growing = self.position()
                 self._progress(Progress(states, depth, self.seconds, memory, growing))

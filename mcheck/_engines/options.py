@@ -48,6 +48,7 @@ class Options:
     checkpoint_seconds: float = 60
     workers: int | None = None
     scheduler: str | None = None
+    unconfined: bool = False
 
     def __post_init__(self) -> None:
         for name, least, most in (
@@ -75,6 +76,8 @@ class Options:
                 raise UsageError(f"{name} (--{name}) is {value!r}. Give the path of a folder.")
         if self.scheduler is not None and (type(self.scheduler) is not str or not self.scheduler):
             raise UsageError(f"scheduler (--scheduler) is {self.scheduler!r}. Give tcp://HOST:PORT.")
+        if type(self.unconfined) is not bool:
+            raise UsageError(f"unconfined (--unconfined) is {self.unconfined!r}. Give True or False.")
         if self.max_memory is not None:
             parse_size(self.max_memory)
 

@@ -168,6 +168,14 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Skip:
+    """A scenario left off by one of a test framework's exceptions, and so decided nothing."""
+
+    how: Literal["pytest.skip", "pytest.xfail", "unittest.SkipTest"]
+    reason: str
+
+
+@dataclass(frozen=True)
 class Result:
     """The verdict on one protocol, for one set of parameters. It is true when `as_expected` is."""
 
@@ -194,6 +202,7 @@ class Result:
     cut: int = 0  # states that failed a constraint, and so were checked but not counted or expanded
     executions: int | None = None  # of a scenario
     preemptions: int | None = None  # the bound within which a scenario was searched, if it has one
+    skip: Skip | None = None  # if that is why a scenario is incomplete
 
     def __bool__(self) -> bool:
         return self.as_expected

@@ -18,6 +18,14 @@ class UsageError(ModelError, ValueError):
     """The call is wrong: an unknown parameter, a missing file, an unreadable trace."""
 
 
+class TeardownRefused(ModelError):
+    """What cannot be checked is not the test, but one of the teardowns that follow it."""
+
+    def __init__(self, message: str, teardown: int) -> None:
+        super().__init__(message)
+        self.teardown = teardown
+
+
 class Abort(BaseException):
     """Ends an execution. It is also noted on the run, so that a bare `except:` cannot undo it."""
 

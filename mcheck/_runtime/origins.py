@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal
 
@@ -64,6 +66,20 @@ def author(code: CodeType, scope: dict[str, Any]) -> Origin:
     if whose == "user" and code.co_filename.startswith("<") and type(file := scope.get("__file__")) is str:
         return origin(file)
     return whose
+
+
+def library_among(filenames: Iterable[str]) -> str | None:
+    """The library that the user's code has called, from the files of a stack, innermost first.
+
+    That is the innermost installed package, or else the outermost module of Python's own.
+    """
+    standard = None
+    for filename in takewhile(lambda filename: origin(filename) != "user", filenames):
+        if origin(filename) == "installed":
+            return filename.rpartition(f"-packages{os.sep}")[2].split(os.sep)[0].removesuffix(".py")
+        if filename.startswith(_STANDARD):
+            standard = filename.removeprefix(_STANDARD).split(os.sep)[0].removesuffix(".py")
+    return standard
 
 
 def package_of(frame: FrameType) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
 from types import new_class
 from typing import Any, TypeAlias
 
@@ -17,6 +18,20 @@ _INHERITED: Any = object()
 SHORT_FORM = "_mc_scenario"  # the attribute under which a `@scenario` function keeps its class
 
 
+Teardown: TypeAlias = tuple[int, Callable[[], Any]]  # with a number other than 0, for a refusal to name it by
+
+# These are called when a scenario is defined. The engines are a layer above, so one of them fills this in.
+on_definition: list[Callable[[], None]] = []
+
+
+@dataclass(frozen=True)
+class Harness:
+    """What the test that a scenario stands for adds to each execution."""
+
+    folder: str | None = None  # the test's own, which executions may change in place of an empty one
+    teardowns: Callable[[], Iterable[Teardown]] = tuple  # which its process runs last
+
+
 class Scenario(Host):
     """Real code to check as it is. `__init__` and the processes run afresh for each schedule.
 
@@ -28,6 +43,7 @@ class Scenario(Host):
     _mc_violates: tuple[str, ...] = ()
     _mc_watch: tuple[str, ...] = ()
     _mc_preemptions: int | None = None
+    _mc_harness = Harness()
 
     def __init_subclass__(
         cls,
@@ -55,6 +71,8 @@ class Scenario(Host):
                     f"more, or None."
                 )
             cls._mc_preemptions = preemptions
+        for notify in on_definition:
+            notify()
 
 
 Checkable: TypeAlias = Protocol | Scenario
@@ -65,8 +83,16 @@ def class_behind(value: Any) -> Any:
     return getattr(value, SHORT_FORM, value) if inspect.isroutine(value) else value
 
 
-def class_for(function: Callable[..., Any], keywords: dict[str, Any]) -> type[Scenario]:
-    """A scenario whose one process is this function, and whose parameters are the function's."""
+def class_for(
+    function: Callable[..., Any],
+    keywords: dict[str, Any],
+    call: Callable[[], Any] | None = None,
+    given: Container[str] = (),
+) -> type[Scenario]:
+    """A scenario whose one process is this function, and whose parameters are the function's.
+
+    `call` is one call of it, which has the parameters in `given`. A decorator may supply the others.
+    """
     if not inspect.isfunction(function):
         raise ModelError(f"@scenario goes on a function and takes only keywords, but was given {function!r}.")
     signature = inspect.signature(function)
@@ -74,18 +100,21 @@ def class_for(function: Callable[..., Any], keywords: dict[str, Any]) -> type[Sc
     title = f"{function.__name__} ({place_of(function)})"
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ModelError(f"{title} is a generator, so calling it would run nothing. Remove its yield.")
-    if any(parameter.kind not in named for parameter in signature.parameters.values()):
-        raise ModelError(f"{title} takes *args, **keywords or a positional-only argument. Name each one.")
+    taken = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in signature.parameters.items()
+        if parameter.kind in named and (not call or name in given or parameter.default is not parameter.empty)
+    ]
 
-    def initialise(scenario: Any, /, **given: Any) -> None:
-        scenario._mc_arguments = given
+    def initialise(scenario: Any, /, **params: Any) -> None:
+        scenario._mc_arguments = params
 
     def run(scenario: Any) -> Any:
-        return function(**scenario._mc_arguments)
+        return call() if call else function(**scenario._mc_arguments)
 
     receiver = inspect.Parameter("_mc_scenario", inspect.Parameter.POSITIONAL_ONLY)
     initialise.__signature__ = signature.replace(  # type: ignore[attr-defined]
-        parameters=[receiver, *signature.parameters.values()]
+        parameters=[receiver, *taken]
     )
     members = {
         "__init__": initialise,

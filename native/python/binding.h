@@ -18,6 +18,9 @@ typedef struct {
 
 extern PyObject *Stopped;
 
+/* Put another function in a slot of each class in a list, and of each slot wrapper, from which new classes copy it. */
+void replace_slot(PyObject *holders, void *old, void *new);
+
 /* Conversions */
 
 static inline bool check(bool condition, PyObject *type, const char *message) {

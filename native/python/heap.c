@@ -118,28 +118,15 @@ static Py_hash_t hash_method_by_age(PyObject *method) {
     return hash;
 }
 
-/* The stable ABI can read a slot but not write one, so the slot is found by its value. */
-static void replace_pointer(void *holder, size_t words, hashfunc old, hashfunc new) {
-    for (hashfunc *word = holder; words--; word++)
-        if (*word == old)
-            *word = new;
-}
-
-enum { WORDS_TO_HASH_SLOT = 20, WORDS_OF_WRAPPER = 7 };
-
 PyObject *py_hash_by_age(UNUSED PyObject *module, PyObject *args) {
-    PyObject *classes, *wrapper;
+    PyObject *holders;
     PyTypeObject *method;
-    REQUIRE(PyArg_ParseTuple(args, "O!OO!", &PyList_Type, &classes, &wrapper, &PyType_Type, &method) &&
-            valid(!hash_by_address, "hashes go by age already") &&
-            valid(Py_TYPE(wrapper) == &PyWrapperDescr_Type, "expected object.__hash__"));
+    REQUIRE(PyArg_ParseTuple(args, "O!O!", &PyList_Type, &holders, &PyType_Type, &method) &&
+            valid(!hash_by_address, "hashes go by age already"));
     hash_by_address = (hashfunc)PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash);
     hash_of_method = (hashfunc)PyType_GetSlot(method, Py_tp_hash);
-    for (Py_ssize_t i = 0; i < PyList_Size(classes); i++)
-        if (PyType_Check(PyList_GetItem(classes, i)))
-            replace_pointer(PyList_GetItem(classes, i), WORDS_TO_HASH_SLOT, hash_by_address, hash_by_age);
-    replace_pointer(wrapper, WORDS_OF_WRAPPER, hash_by_address, hash_by_age); /* new classes copy it from there */
-    replace_pointer(method, WORDS_TO_HASH_SLOT, hash_of_method, hash_method_by_age);
+    replace_slot(holders, (void *)hash_by_address, (void *)hash_by_age);
+    replace_slot(holders, (void *)hash_of_method, (void *)hash_method_by_age);
     Py_RETURN_NONE;
 }
 
@@ -150,6 +137,7 @@ PyObject *py_fresh_heap(UNUSED PyObject *module, UNUSED PyObject *args) {
     void *mapped = mmap(NULL, REGION, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(allocated(mapped != MAP_FAILED));
     region = unused = mapped;
+    epoch = 1; /* 0 is that of all older objects */
 #ifdef __linux__
     /* Page faults are most of what a short execution costs. Its threads take turns, so one core serves them all,
      * and then no fault has to interrupt another core. */

@@ -10,7 +10,7 @@ typedef struct {
     PyObject *handler;
 } Interception;
 
-#define MOST_INTERCEPTIONS 128
+#define MOST_INTERCEPTIONS 160
 static Interception table[MOST_INTERCEPTIONS];
 
 /* (first, *items) */
@@ -66,7 +66,8 @@ static PyObject *forward(Interception *it, PyObject *self, void *a, void *b, voi
 #define EIGHT(X, high) X(high, 0) X(high, 1) X(high, 2) X(high, 3) X(high, 4) X(high, 5) X(high, 6) X(high, 7)
 #define FOUR_EIGHTS(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
 #define EACH_ENTRY(X) \
-    FOUR_EIGHTS(X, 0, 1, 2, 3) FOUR_EIGHTS(X, 4, 5, 6, 7) FOUR_EIGHTS(X, 8, 9, 10, 11) FOUR_EIGHTS(X, 12, 13, 14, 15)
+    FOUR_EIGHTS(X, 0, 1, 2, 3) FOUR_EIGHTS(X, 4, 5, 6, 7) FOUR_EIGHTS(X, 8, 9, 10, 11) FOUR_EIGHTS(X, 12, 13, 14, 15) \
+    FOUR_EIGHTS(X, 16, 17, 18, 19)
 #define DEFINE(high, low)                                                                            \
     static PyObject *trampoline_##high##_##low(PyObject *self, void *a, void *b, void *c, void *d) { \
         return forward(&table[8 * high + low], self, a, b, c, d);                                    \
@@ -113,6 +114,32 @@ PyObject *py_unintercepted(UNUSED PyObject *module, PyObject *args) {
     return Py_NewRef(function);
 }
 
+/* How many words of a type reach past tp_iter, and how many a slot's wrapper, such as `object.__hash__`, has. */
+enum { WORDS_OF_TYPE = 28, WORDS_OF_WRAPPER = 7 };
+
+/* The stable ABI can read a slot but not write one, so the slot is found by its value. */
+void replace_slot(PyObject *holders, void *old, void *new) {
+    for (Py_ssize_t i = 0; i < PyList_Size(holders); i++) {
+        PyObject *holder = PyList_GetItem(holders, i);
+        bool is_wrapper = Py_TYPE(holder) == &PyWrapperDescr_Type;
+        size_t words = PyType_Check(holder) ? WORDS_OF_TYPE : is_wrapper ? WORDS_OF_WRAPPER : 0;
+        for (void **word = (void **)holder; words--; word++)
+            if (*word == old)
+                *word = new;
+    }
+}
+
+/* Python refuses to assign `__class__` on an instance of a built-in class. The earlier class is never released. */
+PyObject *py_change_class(UNUSED PyObject *module, PyObject *args) {
+    PyObject *object;
+    PyTypeObject *subclass;
+    REQUIRE(PyArg_ParseTuple(args, "OO!", &object, &PyType_Type, &subclass) &&
+            valid(PyType_IsSubtype(subclass, Py_TYPE(object)), "expected a subclass"));
+    Py_INCREF((PyObject *)subclass);
+    Py_SET_TYPE(object, subclass);
+    Py_RETURN_NONE;
+}
+
 /* This is in C so that the function sees its real caller's frame, as `super()`, `locals()` and logging need to. */
 PyObject *py_announce(UNUSED PyObject *module, PyObject *args, PyObject *keywords) {
     Py_ssize_t count = PyTuple_Size(args);
@@ -121,8 +148,12 @@ PyObject *py_announce(UNUSED PyObject *module, PyObject *args, PyObject *keyword
     PyObject *function = PyTuple_GetItem(args, 2);
     PyObject *after = PyObject_CallFunctionObjArgs(PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1), function, rest,
                                                    keywords ? keywords : Py_None, NULL);
-    if (after)
+    if (after) { /* this call is not the user's, so it must not bring theirs nearer to the limit of recursion */
+        Py_LeaveRecursiveCall();
         result = PyObject_Call(function, rest, keywords);
+        if (Py_EnterRecursiveCall(""))
+            Py_CLEAR(result);
+    }
     if (after && after != Py_None) {
         PyObject *type, *error, *traceback;
         PyErr_Fetch(&type, &error, &traceback);

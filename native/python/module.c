@@ -73,7 +73,11 @@ static PyMethodDef methods[] = {METHODS(DESCRIBE){0}};
 static PyType_Slot slots[] = {{Py_tp_new, new_core}, {Py_tp_dealloc, dealloc}, {Py_tp_traverse, traverse},
                               {Py_tp_clear, clear},  {Py_tp_methods, methods}, {0}};
 static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
-#define FUNCTIONS(X) X(intercept) X(unintercepted) X(hash_by_age) X(fresh_heap) X(new_epoch) X(epoch_of)
+// clang-format off
+#define FUNCTIONS(X) \
+    X(intercept) X(unintercepted) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) X(epoch_of) \
+    X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) X(note_faults)
+// clang-format on
 FUNCTIONS(DECLARE)
 PyObject *py_announce(PyObject *, PyObject *, PyObject *);
 static PyMethodDef functions[] = {

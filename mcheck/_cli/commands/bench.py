@@ -21,6 +21,7 @@ _DEFAULT_SECONDS = 60
 @click.option("--plot", type=common.FILE, metavar="FILE", help="Plot growth against the last --sweep.")
 @click.option("--baseline", type=common.FILE, metavar="FILE", help="Fail if worse than this earlier --json.")
 @common.search_options
+@common.unconfined_option
 def command(
     targets: tuple[str, ...],
     settings: tuple[str, ...],

@@ -12,7 +12,8 @@ from mcheck._cli.support import common
 @click.option("--against", type=common.FILE, metavar="FILE[::Class]", help="Run it on this protocol instead.")
 @common.set_option
 @click.option("--pdb", is_flag=True, help="Stop in the debugger, inside the failing step.")
-def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: bool) -> int:
+@common.unconfined_option
+def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: bool, unconfined: bool) -> int:
     """Run a saved trace again, or on a fix.
 
     It exits with 1 if the violation recurs or a step raises, and otherwise with 0, saying at which step
@@ -37,8 +38,8 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
             check_spelling(name, [value], parameters(protocol).get(name))
         params = saved_params(example, protocol, given)
         with target.active():
-            replayed = replay(example, protocol, params)
+            replayed = replay(example, protocol, params, unconfined=unconfined)
             print(report(replayed, example, Paint.for_stream(stream)), file=stream, flush=True)
             if pdb and not replayed:
-                debug(example, protocol, params)
+                debug(example, protocol, params, unconfined=unconfined)
     return 0 if replayed else 1

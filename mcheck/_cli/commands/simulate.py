@@ -28,6 +28,7 @@ from mcheck._cli.support import common
 @click.option("--keep-going", is_flag=True, help="Look for a trace for each property.")
 @click.option("--max-seconds", type=float, metavar="N", help="Stop after N seconds.")
 @click.option("--max-memory", metavar="SIZE", help="Stop at a size such as 500M or 2G.")
+@common.unconfined_option
 def command(
     targets: tuple[str, ...],
     settings: tuple[str, ...],

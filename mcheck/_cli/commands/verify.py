@@ -17,6 +17,7 @@ from mcheck._cli.support import common
 @common.out_option
 @click.option("--keep-going", is_flag=True, help="Find a shortest trace for each violated property.")
 @common.search_options
+@common.unconfined_option
 @click.option("--profile", is_flag=True, help="Show what each step and property costs, and why.")
 @click.option("--checkpoint", type=common.FILE, metavar="DIR", help="Save the search there as it goes.")
 @click.option("--checkpoint-seconds", type=float, metavar="N", help="Save every N seconds.  [default: 60]")

@@ -28,7 +28,7 @@ def compare(jobs: Sequence[PlannedRuns], options: Options, repeat: int) -> Compa
             waiting = [variant for variant in comparison.variants if variant.error is None]
             for variant in _measure_quick_ones(waiting, options) if len(waiting) > _MANY else waiting:
                 _measure(variant, options)
-        comparison.crossings = _cross(comparison)
+        comparison.crossings = _cross(comparison, options)
     except KeyboardInterrupt:
         comparison.interrupted = True
     return comparison
@@ -109,7 +109,7 @@ def _record(variant: Variant, outcome: isolated.Measured | ModelError) -> None:
     variant.memory += [memory] if memory else []
 
 
-def _cross(comparison: Comparison) -> list[Crossing]:
+def _cross(comparison: Comparison, options: Options) -> list[Crossing]:
     """In a sweep, only a class's first counterexample to each property is tried."""
     crossings: dict[tuple[str, str], Crossing] = {}
     work: dict[str, list[tuple[Crossing, Variant, Counterexample]]] = {}
@@ -127,7 +127,7 @@ def _cross(comparison: Comparison) -> list[Crossing]:
     for target, trials in work.items():
         asked = [(other.label, other.params, example) for _, other, example in trials]
         try:
-            attempts = isolated.in_new_process(isolated.attempt, target, asked)
+            attempts = isolated.in_new_process(isolated.attempt, target, asked, options.unconfined)
         except ModelError as error:
             attempts = [Attempt(label, None, None, str(error)) for label, _, _ in asked]
         for (crossing, _, _), attempt in zip(trials, attempts, strict=True):

@@ -124,15 +124,17 @@ def _measure(
     return dataclasses.replace(result, params={}), _peak_memory()  # defaults may be the user's objects
 
 
-def attempt(target: str, trials: list[tuple[str, dict[str, Any], Counterexample]]) -> list[Attempt]:
+def attempt(
+    target: str, trials: list[tuple[str, dict[str, Any], Counterexample]], unconfined: bool
+) -> list[Attempt]:
     """What becomes of each counterexample on the variant with that label and those parameters."""
     loaded = load(target)
     with loaded.active():
-        return [_attempt(loaded.classes[0], *trial) for trial in trials]
+        return [_attempt(loaded.classes[0], *trial, unconfined) for trial in trials]
 
 
 def _attempt(
-    protocol: type[Checkable], label: str, params: dict[str, Any], example: Counterexample
+    protocol: type[Checkable], label: str, params: dict[str, Any], example: Counterexample, unconfined: bool
 ) -> Attempt:
     lacks = False
 
@@ -143,7 +145,7 @@ def _attempt(
 
     try:
         if issubclass(protocol, Scenario) or example.trace().schedule is not None:
-            replayed = choice.replay(example, protocol, params)
+            replayed = choice.replay(example, protocol, params, unconfined=unconfined)
         else:
             replayed = replay(example, protocol, params, look_at_next_step, in_full=False)
     except ModelError as error:

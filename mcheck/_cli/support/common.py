@@ -33,6 +33,10 @@ out_option = click.option(
     "--out", type=FILE, metavar="DIR", help="Where traces and diagrams go.  [default: mcheck-out]"
 )
 
+unconfined_option = click.option(
+    "--unconfined", is_flag=True, help="Run a scenario even where the kernel cannot keep it from the world."
+)
+
 # Each is passed to the command under the name of its field in Options.
 _SEARCH_OPTIONS = [
     click.option("--no-symmetry", "symmetry", flag_value=False, default=True, help="Do not merge renamings."),

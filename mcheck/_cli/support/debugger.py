@@ -40,11 +40,11 @@ class _Debugger(pdb.Pdb):
         return self.trace_dispatch(frame, event, argument)
 
 
-def debug(example: Counterexample, cls: type, params: Mapping[str, Any]) -> None:
+def debug(example: Counterexample, cls: type, params: Mapping[str, Any], *, unconfined: bool) -> None:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
 
-        scenarios.replay(example, cls, params, debug=True)
+        scenarios.replay(example, cls, params, unconfined=unconfined, debug=True)
     else:
         replay(example, cls, params, _debug_route)
 

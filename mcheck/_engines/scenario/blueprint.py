@@ -11,12 +11,13 @@ from itertools import product
 from typing import Any
 
 from mcheck._engines.options import Options
+from mcheck._engines.scenario.steps import Line
 from mcheck._real.describe import source_of
 from mcheck._real.executor import refuse_optimised_python
 from mcheck._results.result import PropertyResult
 from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._runtime.origins import module_origin
-from mcheck._runtime.places import place_of
+from mcheck._runtime.places import place, place_of
 from mcheck._spec.catalogue import known_names
 from mcheck._spec.decorators import Declaration, declarations
 from mcheck._spec.kinds import Kind
@@ -32,7 +33,13 @@ class Blueprint:
     """All that an execution needs to know of a scenario: its processes, properties and watched packages."""
 
     def __init__(
-        self, cls: type[Scenario], params: Mapping[str, Any], options: Options, *, every: bool = False
+        self,
+        cls: type[Scenario],
+        params: Mapping[str, Any],
+        options: Options,
+        *,
+        every: bool = False,
+        debugs: bool = False,
     ) -> None:
         """With `every`, a control has all of its properties and not only those that it names."""
         refuse_optimised_python()
@@ -44,6 +51,7 @@ class Blueprint:
                     f"{name} (--{name}) has no effect on the scenario {cls.__name__}. Leave it out."
                 )
         self.cls, self.given, self.options = cls, dict(params), options
+        self.harness, self.debugs = cls._mc_harness, debugs
         self.params = all_params(cls, params)
         self.violates, self.bound = cls._mc_violates, cls._mc_preemptions
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form
@@ -113,6 +121,13 @@ class Blueprint:
         marked = [method for method, _ in declarations(self.cls).values()]
         return (
             [self.function] if self.function else [*marked, *filter(inspect.isfunction, [self.cls.__init__])]
+        )
+
+    def refusal(self, fact: str, line: Line | None, library: str | None = None, title: str = "") -> str:
+        """The message that refuses the scenario. `fact` goes on from its name."""
+        where = f" ({place(*line)})" if line else ""
+        return f"{title or self.cls.__name__}{where} {fact}" + (
+            f" This was inside {library}." if library else ""
         )
 
     def blank_properties(self) -> dict[str, PropertyResult]:

@@ -3,38 +3,80 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from mcheck._engines.options import Options
+from mcheck._engines.limits import Limits
+from mcheck._engines.options import Options, Progress
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.isolation.pool import Pool
+from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._results.result import Replay
 from mcheck._results.tracefile import Counterexample
-from mcheck._runtime.errors import UsageError
+from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._spec.kinds import Kind
 from mcheck._spec.scenario import Scenario
 
+DEFAULT_SECONDS = 60
 
-def told_by(pool: Pool, job: Job, blueprint: Blueprint) -> Outcome:
+
+def limits_for(pool: Pool, options: Options, progress: Callable[[Progress], None] | None = None) -> Limits:
+    """The limits of a run, which cover its executions."""
+    limits = Limits(replace(options, max_seconds=options.max_seconds or DEFAULT_SECONDS), progress)
+    limits.elsewhere, limits.interval = pool.memory, INTERVAL
+    return limits
+
+
+class Unfinished(Exception):
+    """A job was cut short by a limit. Its argument is that limit, as a phrase."""
+
+
+def run_now(pool: Pool, job: Job, limits: Limits, should_stop: Callable[[], bool]) -> Outcome:
+    """Run a job ahead of all that are waiting."""
+    outcome = pool.outcome(pool.submit(job, first=True), should_stop)
+    if outcome is None or outcome.halted:
+        raise Unfinished(outcome.halted if outcome else limits.stopped)
+    return outcome
+
+
+def told_by(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Outcome:
     """Run a job that gives a trace. If the interpreter dies, the trace is of the steps up to there."""
-    outcome = pool.run(job)
+    outcome = run(job)
     if outcome.plan is not None:
         [(name, steps)] = outcome.found.items()
-        outcome = pool.run(Job(outcome.plan, tell=name, dies_at=steps - 1, death=outcome.death))
+        outcome = run(Job(outcome.plan, tell=name, dies_at=steps - 1, death=(outcome.death, outcome.line)))
     if told := outcome.told:
         home = blueprint.home + os.sep  # an execution has another working directory
         outcome.told = replace(told, message=told.message.replace(home, ""), hint=told.hint.replace(home, ""))
     return outcome
 
 
+def _under_each_seed(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> tuple[Job, Outcome]:
+    """A trace does not say in which order its sets were, so look for one in which its property fails."""
+    jobs, tried = [job], []
+    for job in jobs:
+        outcome = told_by(run, job, blueprint)
+        if job.tell in outcome.found:
+            return job, outcome
+        tried.append((job, outcome))
+        taken = [option for option, _ in outcome.orders]
+        for at in range(len(job.orders), len(taken)):
+            jobs += [replace(job, orders=(*taken[:at], other)) for other in range(1, outcome.orders[at][1])]
+    return max(tried, key=lambda each: (bool(each[1].found), bool(each[1].stopped)))
+
+
 def replay(
-    example: Counterexample, cls: type[Scenario], params: Mapping[str, Any], *, debug: bool = False
+    example: Counterexample,
+    cls: type[Scenario],
+    params: Mapping[str, Any],
+    *,
+    unconfined: bool = False,
+    debug: bool = False,
 ) -> Replay:
     """Follow a saved schedule as far as the code allows, and then let it run to its end."""
-    blueprint = Blueprint(cls, params, Options(threads=1), every=True)
+    blueprint = Blueprint(cls, params, Options(threads=1, unconfined=unconfined), every=True, debugs=debug)
     name, known, schedule = example.property.name, blueprint.blank_properties(), example.trace().schedule
     if schedule is None:
         raise UsageError(f"The trace is of a Protocol, and {cls.__name__} is a Scenario. Verify it instead.")
@@ -50,9 +92,19 @@ def replay(
     ):
         raise UsageError("The trace's schedule is damaged. `mcheck verify` saves a new one.")
     with Pool(blueprint) as pool:
-        outcome = told_by(pool, Job(turns=schedule, tell=name), blueprint)
-        if debug and outcome.found:
-            pool.run(Job(turns=schedule, tell=name, debugs=True))
+        limits = limits_for(pool, blueprint.options)
+        try:
+            run = partial(run_now, pool, limits=limits, should_stop=limits.poll)
+            job, outcome = _under_each_seed(run, Job(turns=schedule, tell=name), blueprint)
+            if not outcome.found and (outcome.stopped or outcome.skip):
+                raise Unfinished(outcome.stopped or "it skips itself")
+            if debug and outcome.found:
+                run_now(pool, replace(job, debugs=True), limits, bool)
+        except Unfinished as limit:
+            raise ModelError(
+                f"The replay on {cls.__name__} stopped before its end ({limit}), so it shows nothing. Run "
+                "`mcheck verify` on it."
+            ) from None
     told = outcome.told
     assert told and told.trace
     replayed = Replay(cls.__name__, blueprint.params, told.verdict == "violated" and told.name == name, told)

@@ -6,7 +6,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from mcheck._results.result import PropertyResult, Turn
+from mcheck._results.result import PropertyResult, Skip, Turn
+
+MOST_STEPS = 30_000  # in one execution. Each is kept until the execution ends, and analysed after that
 
 Line: TypeAlias = tuple[str, int]
 Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
@@ -28,6 +30,7 @@ WORLD, LIBRARIES, FILES, CLOCK, PROPERTIES, STANDARD = RESERVED = range(6)
 # that nobody awaits any more may only PEEK.
 EVERYTHING: Location = WORLD, None
 NOW: Location = CLOCK, "now"
+HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it chooses it
 
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
 TICK, DRIFT, OUTLAST, DAWDLE = CLOCK_ACTORS = 1, 2, 3, 4
@@ -85,11 +88,12 @@ class Job:
     relaxed: bool = False  # callbacks that stem from different events may overtake each other
     loosely: bool = False  # the plan is only a preference among the actors that can run
     turns: list[Turn] | None = None  # a saved schedule, in place of the plan
+    orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved
     seed: int | None = None  # of random priorities, in place of the plan
     changes: tuple[int, ...] = ()  # the steps at which the running actor's priority drops
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
-    death: tuple[str, Line | None] = ("", None)  # and how
+    death: tuple[str, Line | None] = ("", None)  # and how, and where
     debugs: bool = False  # start the debugger where it fails
 
 
@@ -109,12 +113,18 @@ class Outcome:
     orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
     reads_clock_late: bool = False  # the clock was read after a call was made
     assumed: list[str] = field(default_factory=list)
-    stopped: str | None = None  # the limit that it hit
+    orders: list[tuple[int, int]] = field(default_factory=list)  # each choice for a set, and its width
+    stopped: str | None = None  # the limit on steps that it hit
+    whereabouts: str = ""  # of its threads at that time
+    halted: str | None = None  # the limit of the machine that it hit, which ends the search
+    skip: Skip | None = None
+    teardown: int = 0  # the number of the test's teardown that it ended in
     refusal: str | None = None
     failure: str | None = None  # a traceback of mcheck's own
     modules: list[str] = field(default_factory=list)  # that it had to import
     files: list[str] = field(default_factory=list)  # that it needs rewritten
     plan: list[int] | None = None  # all that is known of an execution whose interpreter died
-    death: tuple[str, Line | None] = ("", None)
+    death: str = ""
+    line: Line | None = None  # where it died or was ended
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why

@@ -16,24 +16,25 @@ from typing import Any
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress, Walks
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.isolation.pool import Pool, Ticket
-from mcheck._engines.scenario.replay import told_by
+from mcheck._engines.scenario.replay import Unfinished, limits_for, run_now, told_by
+from mcheck._engines.scenario.sandbox.pool import Pool, Ticket
 from mcheck._engines.scenario.search.bounded import BoundedSearch
 from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._engines.verdicts import is_settled, overall
-from mcheck._results.result import PropertyResult, Result
+from mcheck._results.result import PropertyResult, Result, Skip
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.places import place
 from mcheck._spec.kinds import Kind
 from mcheck._spec.scenario import Scenario
 
-DEFAULT_SECONDS = 60
 DEFAULT_DEPTH = 3  # of the bugs that a simulation aims at
 _WIDEST = 64  # jobs that are handed out before the first of them is back
 _GRACE = 150  # executions in which the bounded search may find a violation with fewer pre-emptions
+_LONG = 2.0  # seconds. Where an execution was at the limit is worth saying, if it had run for longer
+_TIME_TO_TELL = 2.0  # seconds past the time limit, for a violation that was found just before it
 _THREAD_SAFE = "code outside your own files and watch= is thread-safe"
 
 
@@ -62,7 +63,7 @@ def simulate(
     notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {depth}"]
     if result.verdict != "violated":
         notes.append("random executions prove nothing")
-    return replace(result, notes=notes, preemptions=None)
+    return replace(result, notes=notes + result.notes, preemptions=None)
 
 
 def _run(
@@ -70,9 +71,9 @@ def _run(
     progress: Callable[[Progress], None] | None,
     strategies: Callable[[], list[Strategy]],
 ) -> Result:
-    options = blueprint.options
-    limits = Limits(replace(options, max_seconds=options.max_seconds or DEFAULT_SECONDS), progress)
-    with Pool(blueprint) as pool, limits.interruptible():
+    pool = Pool(blueprint)
+    limits = limits_for(pool, blueprint.options, progress)
+    with pool, limits.interruptible():
         while True:
             verification = Verification(blueprint, pool, limits, strategies())
             try:
@@ -106,6 +107,8 @@ class Verification:
         self._assumed: set[str] = set()
         self._ended = False
         self._cut: str | None = None  # the limit that some execution hit
+        self._skip: Skip | None = None
+        self._notes: list[str] = []
         self._doubted: Counter[str] = Counter()  # properties that failed in a relaxed execution
         self._reserve: dict[str, Outcome] = {}  # real executions that followed one
         self._reserved_at = 0
@@ -161,7 +164,14 @@ class Verification:
             outcome = self.pool.outcome(ticket, self.limits.poll)
             if outcome is None or self.limits.poll():
                 self.stopped = self.limits.stopped
-            if outcome is not None:
+            if outcome is None and (line := self.pool.cancel(_LONG if self.executions else 0)):
+                self._notes.append(f"an execution had not ended, and was at {place(*line)}")
+            elif outcome and outcome.halted:
+                self.stopped = self._cut = outcome.halted
+                self._notes += (
+                    [f"an execution met that limit at {place(*outcome.line)}"] if outcome.line else []
+                )
+            elif outcome:
                 self._absorb(ticket.job, outcome)
                 strategy.absorb(token, outcome)
             if self._reserve and self.executions > self._reserved_at + _GRACE:
@@ -176,7 +186,10 @@ class Verification:
         self.depth = max(self.depth, len(outcome.steps))
         self._assumed.update(outcome.assumed)
         self._ended = self._ended or outcome.ended
-        self._cut = self._cut or (None if job.relaxed else outcome.stopped)
+        if not job.relaxed:
+            if outcome.stopped and not self._cut and outcome.whereabouts:
+                self._notes.append(outcome.whereabouts.replace(self.blueprint.home + os.sep, ""))
+            self._cut, self._skip = self._cut or outcome.stopped, self._skip or outcome.skip
         most = self.blueprint.options.max_states
         if most is not None and self.steps + self.executions >= most:
             self.stopped = self.stopped or f"--max-states {most}"
@@ -189,9 +202,20 @@ class Verification:
                 self._doubted[name] += 1
                 self._follow(name, outcome)
 
+    def _run_now(self, job: Job) -> Outcome:
+        """Run a job that follows up a violation."""
+        limits = self.limits
+        deadline = (limits.options.max_seconds or 0) + _TIME_TO_TELL
+
+        def should_stop() -> bool:
+            is_cut = limits.poll() and limits.stopped in (*SIGNALLED, limits.out_of_memory)
+            return is_cut or limits.seconds > deadline
+
+        return run_now(self.pool, job, limits, should_stop)
+
     def _follow(self, name: str, relaxed: Outcome) -> None:
         """Try for a real execution, within the bound, that does as a relaxed one did."""
-        real = self.pool.run(Job(relaxed.plan or plan_of(relaxed.steps), loosely=True))
+        real = self._run_now(Job(relaxed.plan or plan_of(relaxed.steps), loosely=True))
         cost = sum(dict(step.options)[step.actor] for step in real.steps[: real.found.get(name)])
         if name in real.found and (self.blueprint.bound is None or cost <= self.blueprint.bound):
             if self.properties[name].kind is Kind.SOMETIMES or not cost:
@@ -210,7 +234,7 @@ class Verification:
         if self.properties[name].kind is Kind.SOMETIMES:
             self.properties[name] = replace(self.properties[name], verdict="holds")
             return
-        again = told_by(self.pool, Job(outcome.plan or plan_of(outcome.steps), tell=name), self.blueprint)
+        again = told_by(self._run_now, Job(outcome.plan or plan_of(outcome.steps), tell=name), self.blueprint)
         if name not in again.found or again.told is None:
             pairs = zip(outcome.steps, again.steps, strict=False)
             lines = next(((old.line, new.line) for old, new in pairs if old.line != new.line), None)
@@ -229,8 +253,14 @@ class Verification:
         return replace(found, verdict="holds")
 
     def result(self) -> Result:
-        self._search()
+        try:
+            self._search()
+        except Unfinished as limit:
+            self.stopped = self._cut = str(limit)
+            self._notes.append("an execution seemed to fail, but the limit came before its trace was made")
         blueprint, notes = self.blueprint, []
+        if self._skip and not self._cut:
+            self._cut = f"it calls {self._skip.how}: {self._skip.reason}"
         is_proved = self._proof() is not None and not self._cut
         if is_proved and not self._ended and not self._violated():
             raise ModelError(
@@ -250,7 +280,9 @@ class Verification:
                 or self._cut
                 or (f"{self.executions:,} random executions" if is_sampled else "the interpreter died")
             )
-            notes = [] if is_sampled or self._cut else [self._advice()]
+            notes = self._notes or ([] if is_sampled or self._cut else [self._advice()])
+        if self.pool.lacking:
+            notes = [*notes, f"the executions were not fully confined, for want of {self.pool.lacking}"]
         if self.limits.stopped in SIGNALLED:
             stopped = self.limits.stopped
         properties = list(self.properties.values())
@@ -273,6 +305,7 @@ class Verification:
             notes=notes,
             executions=self.executions,
             preemptions=blueprint.bound,
+            skip=self._skip if verdict == "incomplete" else None,
         )
 
     def _advice(self) -> str:

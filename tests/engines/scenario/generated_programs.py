@@ -10,7 +10,7 @@ from contextlib import suppress
 from mcheck import Scenario, at_end, choose, process, tool
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.isolation.pool import Pool
+from mcheck._engines.scenario.sandbox.pool import Pool
 from mcheck._engines.scenario.world.kernel import world
 
 

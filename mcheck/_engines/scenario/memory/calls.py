@@ -26,6 +26,7 @@ from mcheck._engines.scenario.memory.accesses import (
     pause,
 )
 from mcheck._engines.scenario.memory.objects import escaped, let_escape, may_change, nature, reach
+from mcheck._engines.scenario.rewriting.transformer import UNORDERED
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, STANDARD, WRITE, Footprint
 from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
@@ -214,6 +215,12 @@ def _after_library(result: Any) -> None:
             escaped.add(world.names.of(result))
 
 
+def walks_unordered(value: Any) -> None:
+    """Say that a value is about to be walked for a result that the order of a set would not change."""
+    if type(value) in (set, frozenset) and len(value) > 1:
+        world.current.unordered = value
+
+
 def _before_built_in(site: str | None, function: Any, arguments: tuple[Any, ...]) -> After:
     holder = function.__self__
     if holder is builtins:
@@ -223,7 +230,10 @@ def _before_built_in(site: str | None, function: Any, arguments: tuple[Any, ...]
         if function is vars and arguments:
             access_attribute(site, arguments[0], "__dict__", READ)
             return None
-        return _reading(site, arguments, deep=True)
+        after = _reading(site, arguments, deep=True)
+        if function.__name__ in UNORDERED and len(arguments) == 1:
+            walks_unordered(arguments[0])
+        return after
     if not isinstance(holder, ModuleType):
         module = sys.modules.get(str((holder or function).__module__))
         is_library = module_origin(module) == "installed"

@@ -27,9 +27,10 @@ from mcheck._engines.scenario.memory.accesses import (
     pause,
     pause_in_callback,
 )
-from mcheck._engines.scenario.memory.calls import After, before_call
+from mcheck._engines.scenario.memory.calls import After, before_call, walks_unordered
 from mcheck._engines.scenario.memory.objects import is_library_code, may_change, nature, reach
 from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.memory.string_hashes import seeded_hash
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
 from mcheck._native import announce
@@ -213,6 +214,7 @@ class Hooks:
     """One set of hooks. Those of watched code let threads switch, and those of tracked code do not."""
 
     announce = staticmethod(announce)
+    hash = staticmethod(seeded_hash)
 
     def __init__(self, *, switches: bool) -> None:
         self._switches = switches
@@ -317,6 +319,17 @@ class Hooks:
             return _each(self._site(site), iter(iterable))
         return _resuming(self._site(site), announce(_calling, self._site(site), iter, iterable), iterable)
 
+    def iterate_unordered(self, site: str, iterable: Any) -> Any:
+        """For a comprehension whose result does not depend on the order of its items."""
+        if not world.active or type(iterable) not in (set, frozenset):
+            return self.iterate(site, iterable)
+        walks_unordered(self.glance(site, iterable))
+        return _each(self._site(site), iter(iterable)) if type(iterable) is set else iterable
+
+    def spread(self, site: str, value: Any) -> Any:
+        """For `*value`."""
+        return _by_iterating(self.glance(site, value))
+
     def iterate_unpacked(self, site: str, iterable: Any) -> Any:
         """For a loop whose target takes each item apart."""
         return map(partial(self.glance, site), self.iterate(site, iterable))
@@ -406,7 +419,12 @@ def _in_place(site: str | None, name: str, old: Any, operand: Any) -> Any:
     if world.active and (may_change(old) or may_change(operand)):
         mode = WRITE if hasattr(type(old), f"__{function.__name__}__") else READ
         access_by_operator(site, [old, operand], f"__{function.__name__}__", mode, deep=False)
-    return function(old, operand)
+    return function(old, _by_iterating(operand) if type(old) is list else operand)
+
+
+def _by_iterating(value: Any) -> Any:
+    """From Python 3.13 on, a list would take a set's members from its table, in the order of hashes."""
+    return iter(value) if type(value) in (set, frozenset) else value
 
 
 WATCHING, TRACKING = Hooks(switches=True), Hooks(switches=False)

@@ -66,7 +66,7 @@ class Spins:
         if loop.rounds > _CLOSELY_WATCHED and loop.rounds % FAIR_ROUNDS > 1:
             self._drop(loop)
             return
-        now = _locals_of(frame)
+        now = locals_of(frame)
         if loop.reads is not None and now == loop.locals and not loop.locks:
             self._wait(loop, loop.reads)
         loop.locals, loop.step, loop.callback = now, world.step, self.callbacks
@@ -136,7 +136,7 @@ class Spins:
                 self._drop(loop)
 
 
-def _locals_of(frame: FrameType) -> Hashable:
+def locals_of(frame: FrameType) -> Hashable:
     held = frame.f_locals
     budget = [_MOST_COMPARED]
     frozen = tuple((name, _frozen(value, budget)) for name, value in held.items())

@@ -15,6 +15,7 @@ from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
 HOOKS = "\0mcheck hooks"  # the constant that stands for them until the code is compiled
 CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which lead to a variable's cell
 _LONGEST_SITE = 60
+UNORDERED = {"sorted", "sum", "min", "max", "any", "all"}  # given no key, they do not show the order of a set
 
 # The globals, and the attributes of anything but `self`, that some rewritten function assigns. Reading any
 # other that holds a function or a class is not worth a switch.
@@ -41,6 +42,16 @@ def _is_fresh(node: ast.expr) -> bool:
     )
 
 
+def _only_computes(node: ast.AST) -> bool:
+    """Whether a comprehension has one plain loop, and calls nothing that could tell which item came first."""
+    if not isinstance(node, COMPREHENSIONS) or isinstance(node, ast.DictComp):
+        return False
+    first = node.generators[0]
+    rest = [part for each in (node.elt, *first.ifs, *node.generators[1:]) for part in ast.walk(each)]
+    has_effects = any(isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in rest)
+    return isinstance(first.target, ast.Name) and not first.is_async and not has_effects
+
+
 class Transformer(ast.NodeTransformer):
     """Rewrites one module. Code that runs only while the module or a class is being made is left alone."""
 
@@ -48,7 +59,8 @@ class Transformer(ast.NodeTransformer):
         self._lines = [line.encode() for line in text.split("\n")]
         self._scope: Scope | None = None
         self._active = False
-        self._class_name = ""
+        self._class_name = self._function_name = ""
+        self._unordered: set[ast.AST] = set()  # the comprehensions that are given to one of UNORDERED
         self._rebound: set[str] = set()  # the names that the module itself binds, of the built-ins'
 
     def visit_Module(self, node: ast.Module) -> Any:
@@ -94,8 +106,12 @@ class Transformer(ast.NodeTransformer):
     def visit_FunctionDef(self, node: Any) -> Any:
         node.decorator_list = self._all(getattr(node, "decorator_list", []))
         node.args.defaults = self._all(node.args.defaults)
-        outer = self._scope, self._active
-        self._scope, self._active = Scope(node, self._scope), True
+        outer = self._scope, self._active, self._function_name
+        self._scope, self._active, self._function_name = (
+            Scope(node, self._scope),
+            True,
+            getattr(node, "name", ""),
+        )
         if isinstance(node, ast.Lambda):
             self._scope.shared = set()
             either = ast.BoolOp(ast.Or(), [_hook("entered", node.body), self.visit(node.body)])
@@ -109,7 +125,7 @@ class Transformer(ast.NodeTransformer):
             if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
                 keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
                 node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
-        self._scope, self._active = outer
+        self._scope, self._active, self._function_name = outer
         return node
 
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
@@ -122,7 +138,11 @@ class Transformer(ast.NodeTransformer):
 
     def visit_ListComp(self, node: Any) -> Any:
         first = node.generators[0]
-        outermost, first.iter = self._iterated(first), ast.Constant(None)
+        is_unordered = (node in self._unordered or isinstance(node, ast.SetComp)) and _only_computes(node)
+        outermost = (
+            self._looked_at(first.iter, "iterate_unordered") if is_unordered else self._iterated(first)
+        )
+        first.iter = ast.Constant(None)
         self._in_comprehension(node, lambda: self.generic_visit(node))
         first.iter = outermost
         return node
@@ -282,14 +302,20 @@ class Transformer(ast.NodeTransformer):
         return _hook("operate", node, site, name, self.visit(node.left), self.visit(right))
 
     def visit_Call(self, node: ast.Call) -> Any:
-        site = self._site(node)
+        site, name = self._site(node), getattr(node.func, "id", None)
+        is_simple = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+        if is_simple and name in (*UNORDERED, "set", "frozenset"):
+            self._unordered.add(node.args[0])
         self.generic_visit(node)
+        if is_simple and name == "hash" and self._function_name != "__hash__":
+            return _hook("hash", node, node.func, _hook("study", node, site, node.args[0]))
         call = _hook("announce", node, _hook("calling", node).func, site, node.func, *node.args)
         call.keywords = node.keywords
         return call
 
     def visit_Starred(self, node: ast.Starred) -> Any:
-        node.value = self._looked_at(node.value) if isinstance(node.ctx, ast.Load) else self.visit(node.value)
+        is_spread = isinstance(node.ctx, ast.Load)
+        node.value = self._looked_at(node.value, "spread") if is_spread else self.visit(node.value)
         return node
 
     def visit_keyword(self, node: ast.keyword) -> Any:

@@ -2,53 +2,35 @@
 
 from __future__ import annotations
 
-import importlib._bootstrap_external
+import os
 import sys
 import traceback
 from _thread import get_ident
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType
 from typing import Any, NoReturn
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory.objects import number_state
-from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.running import calling
+from mcheck._engines.scenario.running import calling, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
-from mcheck._engines.scenario.running.supervisor import supervise
-from mcheck._engines.scenario.steps import CONTENDED, FLAGS, FOOTPRINT, WRITE, Job, Line, Outcome
-from mcheck._engines.scenario.system import futures, threads
+from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
+from mcheck._engines.scenario.system import futures, outsiders, threads
 from mcheck._engines.scenario.system.loops import all_loops
-from mcheck._engines.scenario.system.redirect import patches
 from mcheck._engines.scenario.telling import deadlocks
 from mcheck._engines.scenario.telling.storyteller import Storyteller
 from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, number_for
-from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, MOST_STEPS, world
+from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._runtime.errors import Abort, Disabled, ModelError
 from mcheck._runtime.origins import origin
-from mcheck._runtime.places import place, raising_line, step_frames, user_line, user_traceback
+from mcheck._runtime.places import raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
-_FROZEN = 900  # steps in a row, just short of where a thread is made to give way
 _DAEMONS = "the program does not exit while a daemon thread can run"
-
-
-def _run_module(loader: Any, module: Any) -> None:
-    """In place of the loaders' `exec_module`, so that watched code has its hooks from the start."""
-    code = loader.get_code(module.__name__)
-    if code is None:
-        raise ImportError(f"cannot load module {module.__name__!r} when get_code() returns None")
-    with world.aside():
-        code = watcher.module_code(code)
-    importlib._bootstrap._call_with_frames_removed(exec, code, vars(module))  # type: ignore[attr-defined]
-
-
-patches.replace(vars(importlib._bootstrap_external)["_LoaderBasics"], "exec_module", _run_module)
 
 
 class Execution:
@@ -67,10 +49,16 @@ class Execution:
         world.scheduler, world.relaxed = scheduler_for(self.job), self.job.relaxed
         watcher.on_unready = self._needs
         calling.run.is_short_form = self.blueprint.function is not None
-        setup = calling.run.setup = Strand(Actor(number_for(0), []), "__init__", None)
-        threads.launch_bare(setup, self._build)
-        world.begin(setup)  # from here on this thread must not touch the world
-        supervise(self._stuck, patient=self.job.debugs)
+        setup = calling.run.setup = world.main = Strand(Actor(number_for(0), []), "__init__", None)
+        depth = sum(1 for _ in traceback.walk_stack(None))  # the caller's frames are still beneath
+        sys.setrecursionlimit(sys.getrecursionlimit() + depth + failures.OWN_FRAMES)
+        if not self.job.debugs:
+            livelocks.watch_main_thread()
+        world.begin(setup)
+        threads.act(setup, self._build)
+        if self.processes and (process := self.processes.all[0]).is_alone and process.first:
+            threads.act(process.first, process.run)
+        threads.sleep_for_good()
 
     def _build(self) -> None:
         try:
@@ -78,6 +66,7 @@ class Execution:
         except Disabled:
             self._finish(whole=True)
         except (Exception, SystemExit) as error:
+            self._excuse(error)
             self.refuse(
                 f"raised {type(error).__name__}.\n{user_traceback(error)}", raising_line(error.__traceback__)
             )
@@ -106,17 +95,14 @@ class Execution:
         steps, most = len(world.steps), self.blueprint.options.max_depth
         if most is not None and steps > most:
             self._finish(stopped=f"--max-depth {most}")
-        if world.current.streak == _FROZEN and not world.relaxed and _freezes_its_loop():
-            self._stuck("spins without ever awaiting, so that nothing else on its event loop can run")
+        livelocks.after_step()
         if world.relaxed and steps > _LONGEST_RELAXED:
             self._finish()
 
     def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
         if self.job.dies_at == len(world.steps) and self.teller:
             how, line = self.job.death
-            self._violate(
-                "no_exceptions" if "signal" in how else "no_deadlock", f"the interpreter {how}", line
-            )
+            self._violate("no_exceptions", f"the interpreter {how}", line)
         if not offers:  # a kill never has to happen, so it saves nobody
             return []
         return self.processes.kills(is_free) if self.processes and world.mortal else []
@@ -125,6 +111,7 @@ class Execution:
         if error := futures.unseen_error():
             self.fail(error)
         if stuck := deadlocks.stuck_strands():
+            self._doubt(outsiders.behind_deadlock(stuck))
             if calling.run.setup:
                 self.refuse(f"never returns:\n{deadlocks.describe(stuck)}", stuck[0].line)
             message = deadlocks.describe(stuck) if self.teller else ""
@@ -136,18 +123,27 @@ class Execution:
         self.properties.at_end()
         self._finish(whole=True)
 
+    def pass_time(self) -> None:
+        self._doubt(outsiders.behind_timeout())
+
     def run_on(self) -> NoReturn:
         if all(strand.daemon for strand in world.strands):
             world.strands.clear()
             self.stand_still()
-        rounds = spins.rounds + spins.callbacks + world.timing.moves + world.calls_made
-        if rounds < MOST_STEPS // 1000 and not world.current.in_library:
-            self._finish(stopped=f"an execution of over {MOST_STEPS:,} steps")
-        message = deadlocks.describe_endless(MOST_STEPS) if self.teller else ""
-        self._violate("no_deadlock", message, deadlocks.line_of(world.strands[0]))
+        world.outcome.whereabouts = deadlocks.describe_endless()
+        self._finish(stopped=f"an execution of over {MOST_STEPS:,} steps")
+
+    def halt(self, limit: str, line: Line | None = None) -> NoReturn:
+        world.active = False
+        self._deliver(Outcome(halted=limit, line=line or user_line()))
+
+    def check_limits(self, error: BaseException) -> None:
+        if limit := failures.limit_behind(error):
+            self.halt(limit, user_line() or raising_line(error.__traceback__))
 
     def fail(self, error: BaseException) -> NoReturn:
         world.active = False
+        self._excuse(error)
         line = raising_line(error.__traceback__) or user_line()
         frames = traceback.extract_tb(error.__traceback__)
         if isinstance(error, ModelError):
@@ -160,23 +156,43 @@ class Execution:
         self._debug(error)
         self._violate("no_exceptions", f"{type(error).__name__}: {error}".removesuffix(": "), line)
 
-    def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
+    def refuse(
+        self, fact: str, line: Line | None = None, title: str = "", library: str | None = None
+    ) -> NoReturn:
         world.active = False
-        line = line or user_line()
-        name = self.blueprint.cls.__name__ + (".__init__" if calling.run.setup else "")
-        world.outcome.refusal = f"{title or name}{f' ({place(*line)})' if line else ''} {fact}"
+        title = title or self.blueprint.cls.__name__ + (".__init__" if calling.run.setup else "")
+        line = line or user_line() or world.board.last_line()
+        world.outcome.refusal = self.blueprint.refusal(fact, line, library, title)
+        world.outcome.teardown = 0 if world.board.pretended else world.board.teardown
         self._finish()
 
     # Endings
 
-    def _stuck(self, how: str) -> NoReturn:
-        """Called on the supervisor's thread."""
-        frame: FrameType | None = sys._current_frames().get(world.current.ident)
-        world.active = False
-        if calling.run.setup or world.judging:
-            self.refuse(f"{how}.", user_line(frame))
-        name = self.teller.lane_name(world.current.lane) if self.teller else ""
-        self._violate("no_deadlock", f"{name} {how}{deadlocks.inside(frame)}.", user_line(frame))
+    def _excuse(self, error: BaseException) -> None:
+        """End the execution in another way, if this exception is no fault of the program's."""
+        self.check_limits(error)
+        line = raising_line(error.__traceback__)
+        if skip := failures.skip_behind(error):
+            world.outcome.skip = skip
+            self._finish()
+        if (path := failures.missing_path(error)) and os.path.lexists(
+            os.path.join(self.blueprint.home, path)
+        ):
+            self.refuse(
+                f"looks for {path!r} in its working directory, but each execution starts in a folder of its "
+                "own. To read a file of your project, give its absolute path, as with Path(__file__).parent.",
+                line,
+            )
+        if world.board.pretended:
+            self.refuse(
+                f"raises {type(error).__name__} in a teardown that has removed something outside the "
+                "execution's own folder, which an execution only pretends to do. Use pytest's tmp_path.",
+                line,
+            )
+
+    def _doubt(self, doubt: outsiders.Doubt | None) -> None:
+        if doubt:
+            self.refuse(doubt.fact, doubt.line, library=doubt.library)
 
     def _debug(self, where: BaseException | Verdict | Strand) -> None:
         """Stop in pdb: at an exception, in a property that failed, or where a thread is stuck."""
@@ -200,6 +216,8 @@ class Execution:
 
     def _decided(self, verdict: Verdict) -> None:
         name = verdict.rule.name
+        if verdict.rule.kind is not Kind.SOMETIMES and world.timing.moves:
+            self._doubt(outsiders.behind_failure(None))
         world.outcome.found.setdefault(name, len(world.steps))
         if self.teller and name == self.job.tell:
             world.active = False
@@ -211,6 +229,8 @@ class Execution:
 
     def _violate(self, name: str, message: str, line: Line | None, *, whole: bool = False) -> NoReturn:
         world.active = False
+        if world.timing.moves:
+            self._doubt(outsiders.behind_failure(line))
         world.outcome.found.setdefault(name, len(world.steps))
         if self.teller:
             world.outcome.told = self.teller.built_in_failed(name, message, line)
@@ -224,21 +244,13 @@ class Execution:
         if self.teller:
             self.teller.conclude(outcome)
         outcome.whole, outcome.stopped, outcome.kinds = whole, stopped, world.names.kinds
-        outcome.assumed = sorted(world.assumed)
+        outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
         outcome.irreducible |= outcome.is_timed
         outcome.killers = [each.killer.number for each in self.processes.all] if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
         outcome.modules = list(sys.modules)[self._modules :]
         self._deliver(outcome)
-
-
-def _freezes_its_loop() -> bool:
-    """Whether a task has long been in one callback, in a library's loop that only takes and frees locks."""
-    recent = [step[FOOTPRINT] for step in world.steps[-_FROZEN // 2 :]]
-    is_in_callback = world.current.lane is not world.current and world.current.in_library
-    is_periodic = len({frozenset(footprint.items()) for footprint in recent}) <= 4
-    return is_in_callback and is_periodic and not any(LIBRARY_STATE in footprint for footprint in recent)
 
 
 def _is_ours(frames: traceback.StackSummary) -> bool:

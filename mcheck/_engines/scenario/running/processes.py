@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -18,13 +19,24 @@ from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wa
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import new_epoch
 from mcheck._spec import process_rules
+from mcheck._spec.scenario import Harness
 
 
 class Process:
     """One instance of a `@process`, through all its lives."""
 
-    def __init__(self, number: int, name: str, body: Callable[[], Any], crashes: int) -> None:
-        self.number, self.name, self.body = number, name, body
+    def __init__(
+        self,
+        number: int,
+        name: str,
+        body: Callable[[], Any],
+        crashes: int,
+        harness: Harness,
+        *,
+        is_alone: bool,
+    ) -> None:
+        self.number, self.name, self.body, self.harness, self.is_alone = number, name, body, harness, is_alone
+        self.first: Strand | None = None  # of its lives
         self.killer = Actor(number_for(number, -1), [])
         self.done = False
         self.changed = True  # killing it now would not be the same as at the last chance
@@ -35,15 +47,30 @@ class Process:
         self.alive: Location = world.place(self.life)
         strand = Strand(Actor(number_for(self.number, crashes), [world.step]), self.name, self.life)
         strand.is_process = True
+        is_first, self.first = self.first is None, self.first or strand
+        if self.is_alone:
+            world.main = strand
+        if self.is_alone and is_first:  # the real main thread takes it up when it has finished `__init__`
+            threads.stand_for(threading.main_thread(), strand)
+            return
         with world.aside():
-            thread = threading.Thread(target=self._run, name=self.name, daemon=False)
+            thread = threading.Thread(target=self.run, name=self.name, daemon=False)
+        if self.is_alone:
+            threading._main_thread = thread  # type: ignore[attr-defined]
         threads.launch(thread, strand)
 
-    def _run(self) -> None:
-        result = self.body()
-        if inspect.iscoroutine(result):
-            with asyncio.Runner(debug=False, loop_factory=_new_loop) as runner:
+    def run(self) -> None:
+        runner = asyncio.Runner(debug=False, loop_factory=_new_loop)
+
+        def finish(result: Any) -> None:
+            if inspect.iscoroutine(result):
                 runner.run(result)
+
+        with closing(runner):
+            finish(self.body())
+            for world.board.teardown, teardown in self.harness.teardowns():
+                finish(teardown())
+            world.board.teardown = 0
         if self.life.crashes:
             world.switch(Wait("return"))
         self.done = True
@@ -88,12 +115,20 @@ class Processes:
 
     def __init__(self, blueprint: Blueprint, scenario: Any) -> None:
         alone = sum(bool(declared.domains) for _, declared in blueprint.processes.values()) == 1
-        self.all: list[Process] = []
-        for name, (method, declared) in blueprint.processes.items():
-            for keywords in instances(declared, scenario):
-                actor = process_rules.Actor(None, name, tuple(keywords.values()), alone)
-                body = partial(method, scenario, **keywords)
-                self.all.append(Process(len(self.all) + 1, str(actor), body, declared.crashes or 0))
+        bodies = [
+            (
+                str(process_rules.Actor(None, name, tuple(keywords.values()), alone)),
+                partial(method, scenario, **keywords),
+                declared.crashes or 0,
+            )
+            for name, (method, declared) in blueprint.processes.items()
+            for keywords in instances(declared, scenario)
+        ]
+        world.main = None
+        self.all = [
+            Process(number, name, body, crashes, blueprint.harness, is_alone=len(bodies) == 1)
+            for number, (name, body, crashes) in enumerate(bodies, 1)
+        ]
         if not self.all:
             world.director.refuse("has no process to run, since each has a domain with no values.")
         self._mortal = [process for process in self.all if process.life.crashes]

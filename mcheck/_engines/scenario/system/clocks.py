@@ -16,21 +16,21 @@ from mcheck._engines.scenario.steps import NOW, READ
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.places import step_frames
 
 EPOCH = 1_893_456_000  # 1 January 2030, which is after whatever was stamped on import
 UPTIME = 100_000_000
 _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts until a timer, or for 30 days"
 
 
-def _only_relays(frame: FrameType | None) -> bool:
+def _only_relays(caller: FrameType) -> bool:
     """Whether the reading goes to a log, or only turns a delay into a deadline."""
-    while frame:
+    for frame in step_frames(caller):
         role, module = watcher.role(frame.f_code, frame.f_globals), str(frame.f_globals.get("__name__"))
         if role == "reporter" or role == "tracked":
             return True
         if role != "mcheck" and not (role == "standard" and frame.f_code.co_name in ("time", "today")):
             return role == "standard" and module.startswith(("asyncio", "concurrent"))
-        frame = frame.f_back
     return True
 
 
@@ -108,8 +108,6 @@ def _sleep(original: Any, seconds: Any) -> None:
 @intercepts(select, "select")
 def _select(original: Any, readers: Any, writers: Any, errors: Any, timeout: float | None = None) -> Any:
     if readers or writers or errors or timeout is None:
-        world.director.refuse(
-            "waits for a socket or a pipe with select(). Put the other side behind a tool()."
-        )
+        return original(readers, writers, errors, timeout)  # which the supervisor refuses
     time.sleep(timeout)
     return [], [], []

@@ -19,15 +19,20 @@ from urllib.parse import unquote, urlsplit
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
-from mcheck._engines.scenario.system.files import contents_of, name_in_folder, refuse_outside, touch_name
+from mcheck._engines.scenario.system.files import contents_of, name_in_folder, touch_name
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.system.sql_functions import use_virtual_time
-from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import change_class
 from mcheck._results.data import clip
 
 _FIRST_WORD = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*(\w*)", re.DOTALL)
 _NO_READING = ("BEGIN", "SAVEPOINT", "RELEASE", "COMMIT", "END", "ROLLBACK")
+_OTHER_THREAD = (
+    "uses a SQLite connection that was opened before the scenario began, on another thread than the one that "
+    "opened it. Open it with check_same_thread=False, or in __init__."
+)
 _PARAMETERS = (
     "database",
     "timeout",
@@ -38,20 +43,20 @@ _PARAMETERS = (
     "cached_statements",
     "uri",
 )
-_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 
 
 class _Session:
     """What the world knows of one connection."""
 
-    def __init__(self, name: str, key: str, timeout: float, checks_thread: bool) -> None:
-        self.name, self.timeout = name, timeout
+    def __init__(self, connection: Callable[[], Any], name: str, key: str, timeout: float) -> None:
+        self.connection, self.name, self.timeout = connection, name, timeout
         self.data: Location = FILES, f"contents of {key}"
         self.readers: Location = FILES, f"readers of {key}"  # who holds a shared lock
-        self.owner = world.current if checks_thread and world.current.life else None
+        self.owner: Strand | None = None  # the only thread that may use it
+        self.is_adopted = False  # it is from before the execution, so SQLite's own test of the thread applies
         self.has_read = self.has_written = False  # in the transaction that is open
         self.cursors = 0  # that have rows left
-        self.user = world.current.life  # whose transaction it is
+        self.user: Life | None = None  # whose transaction it is
         self.inside = False  # in a statement, whose own calls of other methods are no further steps
 
     def touch(self, *, writes: bool) -> None:
@@ -137,6 +142,9 @@ def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()
             result = work()
             break
         except sqlite3.Error as error:
+            world.director.check_limits(error)
+            if session.is_adopted and "same thread" in str(error) and (world.judging or strand.is_process):
+                world.director.refuse(_OTHER_THREAD)
             left = deadline - world.timing.seconds()
             if (
                 not (isinstance(error, sqlite3.OperationalError) and _is_busy(error))
@@ -172,7 +180,7 @@ def _account(connection: Any, session: _Session, word: str, sql: str, writes: bo
     session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
     if is_open and (life := world.current.life) and not world.current.atomic and session.user is not life:
         session.user = life
-        life.on_kill.append(partial(_roll_back, weakref.ref(connection), life))
+        life.on_kill.append(partial(_roll_back, session.connection, life))
     if word == "PRAGMA" and (setting := re.search(r"(?i)busy_timeout\s*[=(]\s*(\d+)", sql)):
         session.timeout = int(setting[1]) / 1000
         sqlite3.Cursor(connection).execute("PRAGMA busy_timeout = 0")
@@ -206,6 +214,7 @@ def _statements(script: str) -> Iterator[str]:
 
 
 class _Cursor(sqlite3.Cursor):
+    __slots__ = ()  # so that an older cursor can become one
     _mc_open = False  # it has rows left, and so holds a shared lock
     _mc_round = 0  # of loops, in which it ran its statement
     lastrowid: Any = _shared(sqlite3.Cursor, "lastrowid")
@@ -319,6 +328,7 @@ class _Cursor(sqlite3.Cursor):
 
 
 class _Connection(sqlite3.Connection):
+    __slots__ = ()
     _mc_session: _Session
     _mc_cursors: weakref.WeakSet[Any]
     in_transaction: Any = _shared(sqlite3.Connection, "in_transaction")
@@ -373,31 +383,37 @@ class _Connection(sqlite3.Connection):
             session.has_read = session.has_written = False
 
 
+def _bases(ours: type, theirs: type) -> tuple[type, ...]:
+    """For a class with their methods on top of ours."""
+    return (ours,) if theirs is ours.__base__ else (theirs, ours)
+
+
 @cache
 def _mixed(ours: type, theirs: type) -> type:
-    """A class with their methods on top of ours."""
-    if issubclass(theirs, ours):
-        return theirs
-    return ours if theirs is ours.__base__ else type(theirs.__name__, (theirs, ours), {})
+    return theirs if issubclass(theirs, ours) else type(theirs.__name__, _bases(ours, theirs), {})
 
 
-def _file_of(database: Any, is_uri: bool) -> tuple[str | None, bool]:
-    """The path of a database, or None for one in memory, and whether it is only read."""
+def _file_of(database: Any, is_uri: bool) -> str | None:
+    """The path of a database, or None for one in memory."""
     text = os.fsdecode(database)
     if is_uri and text.startswith("file:"):
         parts = urlsplit(text)
-        in_memory = "mode=memory" in parts.query or parts.path in ("", ":memory:")
-        return None if in_memory else unquote(parts.path), "mode=ro" in parts.query
-    return None if text in ("", ":memory:") else text, False
+        return None if "mode=memory" in parts.query or parts.path in ("", ":memory:") else unquote(parts.path)
+    return None if text in ("", ":memory:") else text
+
+
+def _set_up(connection: Any) -> None:
+    """Nothing here can lose power, and SQLite would put its temporary files outside the folder."""
+    for setting in ("busy_timeout = 0", "synchronous = OFF", "temp_store = MEMORY"):
+        with suppress(sqlite3.OperationalError):
+            sqlite3.Cursor(connection).execute(f"PRAGMA {setting}")
 
 
 @intercepts(_sqlite3, "connect")
 def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
     given = dict(zip(_PARAMETERS, arguments, strict=False)) | keywords
-    path, is_read_only = _file_of(given["database"], bool(given.get("uri")))
+    path = _file_of(given["database"], bool(given.get("uri")))
     name = path and name_in_folder(path)
-    if path and not name and not is_read_only:
-        refuse_outside("opens the database", path)
     if name:
         touch_name(name, READ if contents_of(name) else WRITE)
     factory: Any = _mixed(_Connection, given.get("factory", sqlite3.Connection))
@@ -407,30 +423,61 @@ def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
     key = (
         name or path or (given["database"] if is_shared else f"memory {world.actor.child(world.step).number}")
     )
-    connection._mc_session = _Session(name or path or "the database", key, timeout, checks_thread)
+    session = connection._mc_session = _Session(
+        weakref.ref(connection), name or path or "the database", key, timeout
+    )
+    session.user = world.current.life
+    session.owner = world.current if checks_thread and world.current.life else None
     connection._mc_cursors = weakref.WeakSet()
     given |= {"timeout": 0, "check_same_thread": False}
-    connection.__init__(
-        given.pop("database"), **{key: value for key, value in given.items() if key != "factory"}
-    )
-    with suppress(sqlite3.OperationalError):
-        sqlite3.Cursor(connection).execute("PRAGMA synchronous = OFF")
+    try:
+        connection.__init__(
+            given.pop("database"), **{key: value for key, value in given.items() if key != "factory"}
+        )
+    except sqlite3.Error as error:
+        world.director.check_limits(error)
+        raise
+    _set_up(connection)
     use_virtual_time(connection)
     if life := world.current.life:
-        life.on_kill.append(partial(_roll_back, weakref.ref(connection), life))
+        life.on_kill.append(partial(_roll_back, session.connection, life))
     return connection
 
 
-def protect_older(objects: Iterable[Any]) -> None:
-    """A connection from before the execution would write to a real file."""
+def _convert(older: Any, ours: type, **members: Any) -> None:
+    """Give an object our methods. It may have no room for our fields, so a class of its own holds them."""
 
-    def authorise(path: str, action: int, *_: Any) -> int:
-        if action in _WRITES:
-            refuse_outside("writes to the database", path)
-        return sqlite3.SQLITE_OK
+    def set_field(self: Any, name: str, value: Any) -> None:
+        if name.startswith("_mc_"):
+            setattr(cls, name, value)
+        else:
+            theirs.__setattr__(self, name, value)
 
-    for connection in objects:
-        if issubclass(type(connection), sqlite3.Connection):
-            with suppress(sqlite3.Error):
-                if path := tuple(sqlite3.Cursor(connection).execute("PRAGMA database_list").fetchone())[2]:
-                    connection.set_authorizer(partial(authorise, path))
+    theirs: Any = type(older)
+    cls = type(theirs.__name__, _bases(ours, theirs), {"__slots__": (), "__setattr__": set_field, **members})
+    change_class(older, cls)
+
+
+def adopt(objects: list[Any]) -> None:
+    """Make steps of the statements on the connections from before the execution, as those of a fixture."""
+    connections = [each for each in objects if issubclass(type(each), sqlite3.Connection)]
+    for connection in connections:
+        path, timeout = "", 0
+        with suppress(sqlite3.Error):  # it is closed, or it belongs to another thread
+            cursor = sqlite3.Cursor(connection)
+            path = cursor.execute("PRAGMA database_list").fetchall()[0][2]
+            timeout = cursor.execute("PRAGMA busy_timeout").fetchall()[0][0]
+            _set_up(connection)
+            use_virtual_time(connection)
+        name = path and (name_in_folder(path) or os.fsdecode(path))
+        key = name or "the older databases in memory"  # which may be one, if they share a cache
+        session = _Session(
+            partial(lambda kept: kept, connection), name or "the database", key, timeout / 1000
+        )
+        session.is_adopted = True
+        with suppress(sqlite3.Error):
+            session.has_read = session.has_written = _in_transaction(connection)
+        _convert(connection, _Connection, _mc_session=session, _mc_cursors=weakref.WeakSet())
+    for cursor in objects:
+        if issubclass(type(cursor), sqlite3.Cursor) and isinstance(cursor.connection, _Connection):
+            _convert(cursor, _Cursor)

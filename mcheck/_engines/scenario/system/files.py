@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import io
 import os
-import stat
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,12 +17,12 @@ from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
 from mcheck._engines.scenario.system.clocks import EPOCH
-from mcheck._engines.scenario.system.guard import Guard, deny
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import unintercepted
 from mcheck._results.data import clip
+from mcheck._runtime.places import step_frames
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _KILL_ASSUMED = "a kill is no power cut: what was written survives, with or without fsync"
@@ -58,6 +58,7 @@ class Folder:
     path = ""
     labels: dict[int, Location] = {}  # by inode
     descriptors: dict[int, OpenFile] = {}
+    guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
     on_close: list[Any] = []  # functions of a descriptor that is about to be closed
     flushing: set[int] = set()  # descriptors whose buffers a paused thread is in the midst of writing
 
@@ -105,19 +106,26 @@ def _touch_contents(name: str, mode: int) -> None:
 
 
 def _is_reporting() -> bool:
-    frame: Any = sys._getframe(1)
-    while frame and watcher.role(frame.f_code, frame.f_globals) != "reporter":
-        frame = frame.f_back
+    frames = step_frames(sys._getframe(1))
+    frame = next((each for each in frames if watcher.role(each.f_code, each.f_globals) == "reporter"), None)
     return frame is not None and frame.f_globals.get("__name__") != "importlib._bootstrap"
 
 
-def refuse_outside(verb: str, path: Any) -> None:
-    what = "a file that was open already" if isinstance(path, int) else repr(os.fsdecode(path))
-    deny(
-        f"{verb} {what}, which is outside the execution's own folder. Use a relative "
-        f"path, or tempfile: each execution starts in an "
-        "empty folder."
-    )
+def guard(descriptors: set[int], objects: Iterable[Any]) -> None:
+    """Keep a write to one of these from waiting in a buffer, so that it is refused at its own line."""
+    Folder.guarded = descriptors
+    for file in objects:
+        if type(file) is io.TextIOWrapper:
+            with suppress(OSError, ValueError):
+                if file.fileno() in descriptors:
+                    file.reconfigure(write_through=True)
+
+
+def adopt(descriptors: list[int], name: str, flags: int) -> None:
+    """Make steps of the operations on an execution's copy of a file that was open before it began."""
+    contents = contents_of(name) or (FILES, f"contents of {name}")
+    opened = OpenFile(name, contents, None, bool(flags & _WRITING))
+    Folder.descriptors |= dict.fromkeys(descriptors, opened)
 
 
 def _step(operation: str, *, has_effect: bool = True) -> None:
@@ -126,19 +134,12 @@ def _step(operation: str, *, has_effect: bool = True) -> None:
 
 def _stamp(descriptor: int) -> None:
     now = EPOCH + world.timing.seconds()
-    Guard.on = False
     with world.aside(), suppress(OSError):
         os.utime(descriptor, (now, now))
-    Guard.on = True
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open":
-        path, _, flags = arguments
-        is_outside = Guard.on and not isinstance(path, int) and flags & _WRITING
-        if is_outside and name_in_folder(_followed(path)) is None and not _is_harmless(path):
-            refuse_outside("writes to", path)
-    elif event in _CHANGES and Guard.on:
+    if event in _CHANGES and world.is_live():
         _change(event, arguments)
     elif event in ("os.listdir", "os.scandir") and world.is_live():
         name = name_in_folder(arguments[0] if arguments[0] is not None else ".")
@@ -154,22 +155,11 @@ def _followed(path: Any) -> Any:
         return os.path.realpath(path) if os.path.islink(path) else path
 
 
-def _is_harmless(path: Any) -> bool:
-    return os.fsdecode(path) in (os.devnull, "/dev/stdout", "/dev/stderr")
-
-
 def _change(event: str, arguments: tuple[Any, ...]) -> None:
     verb, positions = _CHANGES[event]
-    names = []
-    for path, start in positions:
-        name = name_in_folder(arguments[path], None if start is None else arguments[start])
-        if name is None:
-            with world.aside():
-                if event == "os.mkdir" and os.path.isdir(arguments[path]):
-                    return  # it is about to fail by itself
-            refuse_outside(verb, arguments[path])
-        names.append(str(name))
-    if world.is_live():
+    found = [name_in_folder(arguments[path], start and arguments[start]) for path, start in positions]
+    names = list(filter(None, found))
+    if len(names) == len(found):  # or else it is for the supervisor to judge
         _step(verb)
         for name in names:
             touch_name(name, WRITE)
@@ -241,10 +231,7 @@ def _open_file(original: Any, file: Any, *arguments: Any, **keywords: Any) -> An
 
 @intercepts(os, "open")
 def _open_descriptor(original: Any, path: Any, flags: int, *arguments: Any, **keywords: Any) -> Any:
-    start = keywords.get("dir_fd")
-    if flags & _WRITING and start is not None and name_in_folder(path, start) is None:
-        refuse_outside("writes to", path)  # the audit event does not say where the path starts
-    return _open(original, path, flags, start, (flags, *arguments), keywords)
+    return _open(original, path, flags, keywords.get("dir_fd"), (flags, *arguments), keywords)
 
 
 @intercepts(os, "stat lstat access readlink")
@@ -306,9 +293,7 @@ def _write(original: Any, *arguments: Any) -> Any:
     descriptor = _descriptor_of(original, arguments)
     opened = Folder.descriptors.get(descriptor)
     if opened is None:
-        if descriptor > 2 and stat.S_ISREG(unintercepted(os.fstat)(descriptor).st_mode):
-            if not _is_reporting():
-                refuse_outside("writes to", getattr(original.__self__, "name", descriptor))
+        if descriptor in Folder.guarded and _is_reporting():
             return len(arguments[-1])  # a log is dropped
         return original(*arguments)
     Folder.flushing.add(descriptor)
@@ -333,7 +318,10 @@ def _use_buffer(original: Any, *arguments: Any) -> Any:
             contents = Folder.descriptors[descriptor].contents
             world.mark(contents, READ)
             world.switch(Wait("write", watching={contents: READ}, reason=lambda: "another thread's write"))
-    return original(*arguments)
+    result = original(*arguments)
+    if original.__name__ == "write" and isinstance(raw, io.FileIO) and raw.fileno() in Folder.guarded:
+        original.__self__.flush()
+    return result
 
 
 @intercepts(_RAW, "close")

@@ -22,7 +22,7 @@ from mcheck._engines.scenario.world.actors import Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
 from mcheck._runtime.patching import Patches
-from mcheck._runtime.places import place, user_line
+from mcheck._runtime.places import call_user_code, place, user_line
 
 # Their locks guard a few lines that call nothing of the user's.
 _QUIET_MODULES = {
@@ -50,7 +50,7 @@ _holds: dict[int, _Hold] = {}  # by the number of the lock
 def _caller() -> FrameType:
     frame = sys._getframe(2)
     while frame.f_back and watcher.role(frame.f_code, frame.f_globals) == "mcheck":
-        if frame.f_globals["__name__"] in _QUIET_MODULES:
+        if frame.f_globals["__name__"] in _QUIET_MODULES or frame.f_code is call_user_code.__code__:
             break
         frame = frame.f_back
     return frame
@@ -107,6 +107,12 @@ def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
     )
 
 
+def _is_held_against(strand: Strand, lock: Any, frame: FrameType) -> bool:
+    """A condition blocks on a lock that the waiter itself has taken, and that any thread may release."""
+    hold = _holds.get(world.names.of(lock))
+    return hold is not None and (hold.strand is not strand or _role(frame) == "watched")
+
+
 def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
     """Wait until the lock can be had. False if it cannot."""
     strand, location = world.current, world.place(lock)
@@ -125,6 +131,7 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
                 seconds,
                 reason=lambda: _reason(lock, frame, strand),
                 has_effect=outlives,
+                is_held=lambda: _is_held_against(strand, lock, frame),
             )
         )
     role = _role(frame)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 import dis
 import math
-from asyncio import BaseEventLoop, Handle, TimerHandle, selector_events, unix_events
+from asyncio import BaseEventLoop, Handle, TimerHandle, selector_events
 from functools import partial
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CLOCK, READ, WRITE
-from mcheck._engines.scenario.system import futures
+from mcheck._engines.scenario.system import futures, outsiders
 from mcheck._engines.scenario.system.clocks import UPTIME
 from mcheck._engines.scenario.system.loops import known_loops, state_of
 from mcheck._engines.scenario.system.redirect import patches, replaces
 from mcheck._engines.scenario.world.actors import Wait
-from mcheck._engines.scenario.world.kernel import world
+from mcheck._engines.scenario.world.kernel import CALLED_FROM_OUTSIDE, world
 from mcheck._runtime.asyncio.patches import shuffled
 from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.places import user_line
@@ -49,6 +49,13 @@ def _call_from_thread(_: Any, loop: Any, callback: Any, *arguments: Any, context
     loop._check_closed()
     state_of(loop).oversleeps = False
     return loop._call_soon(callback, arguments, context, wakes=True)
+
+
+def _wake(loop: Any) -> None:
+    """The model wakes a loop without this, so only a thread that it does not know comes here."""
+    if hasattr(world, "director") and outsiders.is_outside():
+        line, library = outsiders.waiting_place(state_of(loop).strand or world.current)
+        world.director.refuse(CALLED_FROM_OUTSIDE, line, library=library)
 
 
 @replaces(BaseEventLoop, "stop")
@@ -141,18 +148,16 @@ def _has_handlers(code: Any) -> bool:
 
 
 def _refuse_descriptor(*_: Any, **__: Any) -> None:
-    world.director.refuse(
-        "has an event loop wait for a socket or a pipe. Put the other side behind a tool()."
-    )
+    world.director.refuse(outsiders.waits("for a socket or a pipe"), library=outsiders.library_called())
 
 
 def _nothing(*_: Any, **__: Any) -> None:
     pass
 
 
-for _name in ("_make_self_pipe", "_close_self_pipe", "_write_to_self"):
+for _name in ("_make_self_pipe", "_close_self_pipe"):
     patches.replace(selector_events.BaseSelectorEventLoop, _name, _nothing)
+patches.replace(selector_events.BaseSelectorEventLoop, "_write_to_self", _wake)
 for _name in ("_add_reader", "_add_writer"):
     patches.replace(selector_events.BaseSelectorEventLoop, _name, _refuse_descriptor)
-patches.replace(unix_events._UnixSelectorEventLoop, "add_signal_handler", _nothing)  # no signal ever comes
 patches.replace(BaseEventLoop, "shuffle", lambda _, members: shuffled(members, world.assumed.add))

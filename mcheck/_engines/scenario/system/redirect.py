@@ -15,9 +15,13 @@ patches = Patches()
 
 
 def _when_live(handler: Callable[..., Any], original: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if world.is_live():
+    if not world.is_live():
+        return original(*arguments, **keywords)
+    try:
         return handler(original, *arguments, **keywords)
-    return original(*arguments, **keywords)
+    except (OSError, MemoryError) as error:  # the code may catch it, and then fail or pass for that reason
+        world.director.check_limits(error)
+        raise
 
 
 def intercepts(holder: object, names: str) -> Callable[[F], F]:

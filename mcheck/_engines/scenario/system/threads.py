@@ -5,8 +5,9 @@ from __future__ import annotations
 import _thread
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NoReturn
@@ -14,12 +15,13 @@ from typing import Any, NoReturn
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, WRITE, Location
+from mcheck._engines.scenario.system import outsiders
 from mcheck._engines.scenario.system.redirect import intercepts, replaces
 from mcheck._engines.scenario.world.actors import Baton, Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._runtime.places import call_user_code
+from mcheck._runtime.places import call_user_code, user_line
 
-MOST_THREADS = 500
+MOST_THREADS = 500  # at once. Every step looks at each of them
 _strands: dict[int, Strand] = {}  # by the number of the `Thread`
 _started = 0
 on_bug: list[Callable[[BaseException], NoReturn]] = []  # is told of an exception in mcheck's own code
@@ -32,13 +34,22 @@ def _alive(strand: Strand) -> Location:
 def run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] = bool) -> NoReturn:
     """The life of a real thread: wait for the baton, run the body, and leave."""
     try:
-        _run(strand, body, tidy)
+        act(strand, body, tidy)
+        sleep_for_good()
     except BaseException as error:
         on_bug[0](error)
 
 
-def _run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object]) -> NoReturn:
-    strand.ident = _thread.get_ident()
+def sleep_for_good() -> NoReturn:
+    """A real thread never ends, since that would run finalizers out of turn."""
+    never = Baton()
+    while True:
+        never.take()
+
+
+def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] = bool) -> None:
+    """Be a strand, from its first step to its last."""
+    strand.ident, strand.native_id = _thread.get_ident(), _thread.get_native_id()
     strand.baton.take()
     world.resume(strand)
     try:
@@ -60,8 +71,24 @@ def enlist(strand: Strand) -> Strand:
     world.strands.append(strand)
     world.names.of(strand)
     if len(world.strands) > MOST_THREADS:
-        world.director.refuse(f"has more than {MOST_THREADS} threads at once. Check two or three.")
+        world.director.halt(f"more than {MOST_THREADS} threads at once")
     return strand
+
+
+def stand_for(thread: threading.Thread, strand: Strand) -> None:
+    """Enlist the strand that `join` and `is_alive` of a thread are about."""
+    _strands[world.names.of(thread)] = enlist(strand)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Around the start of a real thread."""
+    outsiders.Outside.own_threads += 1
+    try:
+        with world.aside():
+            yield
+    except (RuntimeError, MemoryError):
+        world.director.halt("the machine's limit on threads")
 
 
 def launch(thread: threading.Thread, strand: Strand) -> None:
@@ -78,15 +105,15 @@ def launch(thread: threading.Thread, strand: Strand) -> None:
         arrived.give()
         run(strand, live, thread._delete)  # type: ignore[attr-defined]
 
-    _strands[world.names.of(thread)] = enlist(strand)
-    with world.aside():
+    stand_for(thread, strand)
+    with _starting():
         thread.run = enter  # type: ignore[method-assign]
         threading.Thread.start(thread)
         arrived.take()
 
 
 def launch_bare(strand: Strand, body: Callable[[], object]) -> int:
-    with world.aside():
+    with _starting():
         return _thread.start_new_thread(run, (strand, body))
 
 
@@ -94,6 +121,7 @@ def _new_strand(name: str, daemon: bool) -> Strand:
     global _started
     _started += 1
     spins.progress()
+    world.show_line(user_line())
     life: Life | None = world.current.life
     return Strand(world.actor.child(world.step), f"{name} (thread {_started})", life, daemon=daemon)
 

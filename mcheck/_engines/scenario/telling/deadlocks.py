@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import linecache
-import sys
-from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import Line
 from mcheck._engines.scenario.system.loops import all_loops, task_line
 from mcheck._engines.scenario.world.actors import Strand
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.asyncio.waits import awaited_thing
-from mcheck._runtime.origins import origin
-from mcheck._runtime.places import place, step_frames
+from mcheck._runtime.places import place
 
 
 def _tasks(strand: Strand) -> list[tuple[Any, Any]]:
@@ -54,26 +50,13 @@ def describe(strands: list[Strand]) -> str:
     return "\n".join(lines)
 
 
-def describe_endless(steps: int) -> str:
+def describe_endless() -> str:
+    """Where the threads and tasks are, in an execution that is cut off."""
     seconds = world.timing.seconds()
-    clock = f" and {seconds:,.0f} seconds on the clock" if seconds >= 1 else ""
-    lines = [f"the execution has not ended after {steps:,} steps{clock}."]
+    clock = f", after {seconds:,.0f} seconds on the clock" if seconds >= 1 else ""
+    lines = [f"an execution was cut off{clock}. It may never end, or it may only be long"]
     for strand in world.strands:
-        for _, task in _tasks(strand):
-            lines.append(f"{world.narrator and world.narrator.lane_name(task)} is{_at(task_line(task))}.")
+        lines += [f"a task of {strand.name} was{_at(task_line(task))}" for _, task in _tasks(strand)]
         if strand.line and not _tasks(strand):
-            lines.append(
-                f"{strand.name} is{_at(strand.line)}{inside(sys._current_frames().get(strand.ident))}."
-            )
+            lines.append(f"{strand.name} was{_at(strand.line)}")
     return "\n".join(lines)
-
-
-def inside(frame: FrameType | None) -> str:
-    """Names the function of a library that a thread's watched code has called, if it is in one."""
-    called = None
-    for each in step_frames(frame):
-        if watcher.is_watched(each.f_code.co_filename):
-            break
-        if origin(each.f_code.co_filename) == "installed":
-            called = each
-    return f", inside {called.f_globals.get('__name__')}.{called.f_code.co_qualname}" if called else ""

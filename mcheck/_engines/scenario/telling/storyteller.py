@@ -18,6 +18,7 @@ from mcheck._engines.scenario.steps import (
     CHOICES,
     CLOCK_ACTORS,
     DRIFT,
+    MOST_STEPS,
     Job,
     Line,
     Location,
@@ -29,7 +30,7 @@ from mcheck._engines.scenario.telling import editing
 from mcheck._engines.scenario.telling.editing import CLOCK_LANE, Moment
 from mcheck._engines.scenario.telling.values import ScenarioDescriber
 from mcheck._engines.scenario.world.actors import Offer, Strand
-from mcheck._engines.scenario.world.kernel import MOST_STEPS, world
+from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import Following, operation_of
 from mcheck._real.describe import source_at, source_of
 from mcheck._real.executor import Executor
@@ -316,7 +317,8 @@ class Storyteller:
         turns: list[Turn] = []
         needed, met = 0, Counter[str]()
         for index, (actor, operation, is_default, operations) in enumerate(self._taken):
-            choices = world.steps[index][CHOICES]
+            made = enumerate(world.steps[index][CHOICES])
+            choices = [choice for at, choice in made if (index, at) not in world.seed_choices]
             previous = self._taken[index - 1][0] if index else None
             if actor == previous:
                 met[operation] += 1

@@ -89,6 +89,8 @@ class Wait:
     offers: Callable[[], list[Offer]] | None = None  # or else a loop says what it can do
     reason: Callable[[], str] | None = None  # what it waits for, as a phrase
     has_effect: bool = True  # it may change something that would outlive a kill
+    is_held: Callable[[], bool] = bool  # whether it is for a lock that another thread of the scenario holds
+    ends_at_signal: bool = False
     over: bool = False  # its time ran out, or what it watches has changed
 
 
@@ -109,7 +111,9 @@ class Strand:
         self.name, self.life, self.daemon = name, life, daemon
         self.is_process = False
         self.baton = Baton()
-        self.ident = 0
+        self.ident = self.native_id = 0
+        self.interruptions: list[Callable[[], object]] = []  # the handlers of signals that it has yet to run
+        self.unordered: object = None  # a set that it is about to walk for a result that no order changes
         self.wait = Wait("start", has_effect=False)
         self.offer: Offer | None = None  # that it was last woken for
         self.line: Line | None = None

@@ -21,13 +21,24 @@ class Director(Protocol):
     def stand_still(self) -> NoReturn:
         """End the execution, in which nothing more can happen."""
 
+    def pass_time(self) -> None:
+        """Make sure that the clock may move, as it is about to."""
+
+    def halt(self, limit: str) -> NoReturn:
+        """End the search as incomplete, because the machine cannot do what the execution asks."""
+
+    def check_limits(self, error: BaseException) -> None:
+        """Halt if this error of an operation comes from a limit of the machine."""
+
     def run_on(self) -> NoReturn:
         """End the execution, which has taken too many steps."""
 
     def fail(self, error: BaseException) -> NoReturn:
         """End the execution with an exception that nothing caught."""
 
-    def refuse(self, fact: str, line: Line | None = None, title: str | None = None) -> NoReturn:
+    def refuse(
+        self, fact: str, line: Line | None = None, title: str = "", library: str | None = None
+    ) -> NoReturn:
         """End the search with a model error."""
 
 

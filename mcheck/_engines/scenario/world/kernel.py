@@ -11,21 +11,24 @@ from _thread import get_ident
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 from mcheck._engines.scenario import steps
+from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import (
     CHANGES,
     EVERYTHING,
     FLAGS,
     LIBRARIES,
+    MOST_STEPS,
     NOW,
     PART,
     PEEK,
     READ,
     WRITE,
     Footprint,
+    Line,
     Location,
     Outcome,
     conflict,
@@ -37,11 +40,16 @@ from mcheck._engines.scenario.world.schedulers import Scheduler
 from mcheck._engines.scenario.world.timing import Timing
 from mcheck._native import new_epoch
 from mcheck._runtime.errors import Abort
+from mcheck._runtime.places import call_user_code
 
-MOST_STEPS = 30_000
 _LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
 _LONGEST_INSTANT = 10_000  # steps, after which time passes although code is running
 _FAIRNESS = "a loop that goes round and round without blocking gives way to the others now and then"
+_FIRST_CALL = call_user_code.__code__  # beneath it, the main thread still has the frames of the caller
+CALLED_FROM_OUTSIDE = (
+    "is called from a thread that an extension module has started, which mcheck does not schedule. Put that "
+    "library behind a tool()."
+)
 LIBRARY_STATE: Location = LIBRARIES, None
 
 
@@ -55,7 +63,8 @@ class World:
     director: Director
     current: Strand  # the thread that has the baton
     actor: Actor  # whose step this is
-    journal: memoryview  # the plan so far, in memory that outlives a crash
+    board: Board
+    pid: int  # the caller's, which every execution takes for its own
 
     def __init__(self) -> None:
         self.active = False  # whether the scenario's code is running, and not mcheck's own
@@ -63,6 +72,7 @@ class World:
         self.threaded = False  # whether there have been two threads
         self.mortal = False  # whether a process can be killed
         self.relaxed = False
+        self.main: Strand | None = None  # the thread that code takes for the main one
         self.scheduler = Scheduler()
         self.narrator: Narrator | None = None
         self.outcome = Outcome()
@@ -74,6 +84,7 @@ class World:
         self.watchers: list[Wait] = []  # that wait for a change
         self.observers: list[Callable[[Location, int], None]] = []  # of each access by the scenario's code
         self.calls_made = 0
+        self.seed_choices: set[tuple[int, int]] = set()  # by step and position: those that stand for the seed
         self.steps: list[list[Any]] = []  # the fields of each `Step`
         self.footprint: Footprint = {}  # these four are of the step in progress
         self.opened: list[Location] = []
@@ -81,6 +92,7 @@ class World:
         self._choices: list[int] = []
         self._widths: list[int] = []
         self._last: Strand | None = None  # the thread that a switch would be away from
+        self._shown: Line | None = None  # on the board
         self._moved_at = 0  # the step at which the clock last moved
 
     def is_live(self) -> bool:
@@ -122,14 +134,18 @@ class World:
             self.opened.append(guard)
         self.mark(guard, WRITE)
 
-    def choose(self, width: int) -> int:
+    def choose(self, width: int, *, for_seed: bool = False) -> int:
+        """`for_seed` marks a choice that stands for the hash seed. A saved schedule leaves those out."""
         if width < 2 or self.timing.holding:
             return 0
-        option = self.scheduler.choose(width)
+        option = self.scheduler.order(width) if for_seed else self.scheduler.choose(width)
+        if for_seed:
+            self.seed_choices.add((self.step, len(self._choices)))
+            self.outcome.orders.append((option, width))
         self.flags |= steps.CONTENDED  # its other options may touch other things
         self._choices.append(option)
         self._widths.append(width)
-        self._write_down(~option)
+        self.board.add_move(~option)
         return option
 
     def forget_only_choice(self) -> None:
@@ -139,11 +155,12 @@ class World:
             self._choices.clear()
             self._widths.clear()
 
-    def _write_down(self, move: int) -> None:
-        journal = self.journal
-        if (count := journal[0] + 1) < len(journal):
-            journal[count] = move
-            journal[0] = count
+    def show_line(self, line: Line | None) -> None:
+        """Leave word of where the user's code is, for a refusal on a thread that runs none of it."""
+        if line and line != self._shown:
+            if not self._shown or line[0] != self._shown[0]:
+                self.board.write("file", line[0])
+            self.board.line, self._shown = line[1], line
 
     def tell(
         self, kind: str, text: str, outcome: str | None = None, location: Location | None = None
@@ -160,6 +177,8 @@ class World:
     def switch(self, wait: Wait) -> bool:
         """Let others run, and return when the wait is over. False if its time ran out."""
         strand = self.current
+        if strand.ident != get_ident():
+            self.director.refuse(CALLED_FROM_OUTSIDE)
         can_go = wait.ready() if wait.ready else wait.watching is None
         if can_go and (self.judging or strand.atomic) and not wait.offers:
             return True
@@ -182,12 +201,18 @@ class World:
             )
             if self.narrator:
                 self.narrator.timer_set(timer)
-        self._pause(strand, wait)
-        if timer is not None:
-            timed_out = timer not in self.timing.timers
-            self.timing.cancel(timer)
-        if wait in self.watchers:
-            self.watchers.remove(wait)
+        try:
+            self._pause(strand, wait)
+            while strand.interruptions:  # unless a handler raises, the wait then goes on
+                wait.over = wait.over or wait.ends_at_signal
+                strand.interruptions.pop(0)()
+                self._pause(strand, wait)
+        finally:
+            if timer is not None:
+                timed_out = timer not in self.timing.timers
+                self.timing.cancel(timer)
+            if wait in self.watchers:
+                self.watchers.remove(wait)
         return wait.ready() if wait.ready else timer is None or not timed_out
 
     def _survey(self, strand: Strand, frame: FrameType | None) -> bool:
@@ -197,7 +222,7 @@ class World:
         """
         line = callback = inner = None
         in_library = False
-        while frame:
+        while frame and frame.f_code is not _FIRST_CALL:
             role = watcher.role(frame.f_code, frame.f_globals)
             if role == "watched":
                 line, inner = line or (frame.f_code.co_filename, frame.f_lineno), frame
@@ -212,6 +237,7 @@ class World:
         if callback is not strand.callback_frame:
             self.mark(LIBRARY_STATE, WRITE)
         strand.line, strand.callback_frame, strand.in_library = line, callback, in_library
+        self.show_line(line)
         return False
 
     def meet_unreadable(self, code: Any) -> None:
@@ -228,7 +254,7 @@ class World:
             strand.on_pause()
         self._end_step()
         strand.wait = wait
-        if wait.watching is not None:
+        if wait.watching is not None and wait not in self.watchers:
             self.watchers.append(wait)
         if self._hand_on() is not strand:
             strand.baton.take()
@@ -236,13 +262,13 @@ class World:
 
     def resume(self, strand: Strand) -> None:
         """On a thread that has just been given the baton: go back to the scenario's code."""
-        self.active = True
+        self.active, self.board.thread = True, strand.native_id
         for footprint in strand.open_calls:
             for location, mode in footprint.items():
                 self.mark(location, mode)
 
-    def leave(self, strand: Strand) -> NoReturn:
-        """End a thread. Its real thread sleeps for good, since dying would run finalizers out of turn."""
+    def leave(self, strand: Strand) -> None:
+        """End a thread. From then on its real thread must not touch the world, unless as another strand."""
         if strand.callback_frame:
             self.mark(LIBRARY_STATE, WRITE)
         strand.callback_frame = None
@@ -251,8 +277,6 @@ class World:
             self.footprint[EVERYTHING] = PEEK
         self.strands.remove(strand)
         self._hand_on()
-        while True:
-            strand.baton.take()
 
     def _is_timeless(self) -> bool:
         """Whether a call that landed late would have done the same before the clock last moved."""
@@ -303,6 +327,7 @@ class World:
                     strand.baton.give()
                 return strand
             if offer.actor.number in steps.CLOCK_ACTORS:
+                self.director.pass_time()
                 self._last, self._moved_at = None, self.step
                 is_awaited = self.watchers or any(each.wait.guard for each in self.strands)
                 self.mark(EVERYTHING, WRITE if is_awaited else PART)
@@ -320,7 +345,7 @@ class World:
         position = self.scheduler.pick(offers)
         offer = offers[position]
         actor, strand = offer.actor, offer.strand
-        self._write_down(actor.number)
+        self.board.add_move(actor.number)
         queues = tuple(loop.context() for each in self.strands for loop in each.loops)
         context = hash((0 if is_free or not last else last.own.number, queues))
         flags = steps.FREE if is_free else 0
@@ -359,7 +384,9 @@ class World:
         rest: list[Offer] = []
         for strand in self.strands:
             wait, offers = strand.wait, first if strand is last else rest
-            if wait.offers:
+            if strand.interruptions:
+                offers.append(Offer(strand.actor, strand))
+            elif wait.offers:
                 offers += wait.offers()
             elif wait.ready() if wait.ready else wait.watching is None:
                 guard = None if wait.over else wait.guard  # once its time is up, it can go without

@@ -22,6 +22,10 @@ class Scheduler:
         """The option that a choice within that step takes."""
         return 0
 
+    def order(self, width: int) -> int:
+        """The same for a choice that stands for the hash seed."""
+        return self.choose(width)
+
 
 def _position(offers: list[Offer], actor: int) -> int | None:
     return next((at for at, offer in enumerate(offers) if offer.actor.number == actor), None)
@@ -117,8 +121,8 @@ def operation_of(offer: Offer) -> str:
 class Following(Scheduler):
     """Follows a saved schedule, on the code that it came from or on a changed one."""
 
-    def __init__(self, turns: list[Turn]) -> None:
-        self._turns = deque(turns)
+    def __init__(self, turns: list[Turn], orders: tuple[int, ...]) -> None:
+        self._turns, self._orders = deque(turns), deque(orders)
         self._begun = False
         self._met: Counter[str] = Counter()
         self._choices: deque[int] = deque()
@@ -148,10 +152,13 @@ class Following(Scheduler):
     def choose(self, width: int) -> int:
         return min(self._choices.popleft(), width - 1) if self._choices else 0
 
+    def order(self, width: int) -> int:
+        return min(self._orders.popleft(), width - 1) if self._orders else 0
+
 
 def scheduler_for(job: Job) -> Scheduler:
     if job.turns is not None:
-        return Following(job.turns)
+        return Following(job.turns, job.orders)
     if job.seed is not None:
         return Prioritised(job.seed, job.changes)
     return Preferring(job.plan) if job.loosely else Planned(job.plan)

@@ -1,4 +1,4 @@
-"""The servers of one search. However many there are, each job has the same outcome."""
+"""The caller's side of the sandbox. However many supervisors it starts, each job has the same outcome."""
 
 from __future__ import annotations
 
@@ -14,19 +14,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
+from time import monotonic
 from typing import Any, Self
+
+import psutil
 
 from mcheck._engines.limits import cores
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.isolation.server import Server
+from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.memory.hooks import TRACKING
 from mcheck._engines.scenario.rewriting.watching import tracked_code
-from mcheck._engines.scenario.steps import Job, Outcome, Step
-from mcheck._runtime.errors import ModelError
+from mcheck._engines.scenario.running.failures import limit_behind
+from mcheck._engines.scenario.sandbox.folder import Snapshot
+from mcheck._engines.scenario.sandbox.forkserver import Preparation
+from mcheck._engines.scenario.sandbox.supervisor import Supervisor
+from mcheck._engines.scenario.steps import Job, Line, Outcome, Step
+from mcheck._engines.scenario.system import outsiders, signals
+from mcheck._runtime.errors import ModelError, TeardownRefused
 from mcheck._runtime.origins import origin
 from mcheck._runtime.places import place, step_frames
 
 _JOBS_PER_SERVER = 12  # another server has to be made ready, so it is started only after so many more
+INTERVAL = 0.01  # seconds between looks at the limits. An execution can take 30 MB in that time
+_TIME_TO_END = 3.0  # seconds that a supervisor has to end its execution and say where that was
 
 
 @dataclass(eq=False)
@@ -39,9 +49,14 @@ class Ticket:
 
 @dataclass(eq=False)
 class _Link:
+    """The way to one supervisor."""
+
     pid: int
     connection: Connection
+    board: Board
+    scratch: str
     ticket: Ticket | None = None
+    since: float = 0  # when it was given that
     modules: int = 0  # how many of the pool's it has been told of
     files: int = 0
 
@@ -50,35 +65,54 @@ class Pool:
     """Runs jobs. Use it in a `with` block, which leaves no process or file behind."""
 
     def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint, self._most = blueprint, blueprint.options.threads or cores()
+        self._blueprint = blueprint
+        self._lent = blueprint.harness.folder  # there is only one of it, so executions take turns
+        self._most = 1 if self._lent else blueprint.options.threads or cores()
         self._links: list[_Link] = []
         self._waiting: deque[Ticket] = deque()
         self._modules: list[str] = []
         self._files: list[str] = []
         self._jobs = 0
+        self.lacking: str | None = None  # what the kernel could not do to confine the executions
 
     def __enter__(self) -> Self:
         _refuse_running_threads(self._blueprint)
+        outsiders.note_threads()
+        signals.note_handlers()
         tracked_code(TRACKING)
-        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="mcheck-"))
         return self
 
     def __exit__(self, *_: object) -> None:
+        outsiders.forget()
         for link in self._links:
             link.connection.close()
         for link in self._links:
             with suppress(ChildProcessError):
                 os.waitpid(link.pid, 0)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+            shutil.rmtree(link.scratch, ignore_errors=True)  # in case its supervisor was killed
 
     @property
     def imported(self) -> int:
         """How many modules the servers have imported since they started."""
         return len(self._modules)
 
-    def submit(self, job: Job) -> Ticket:
-        self._jobs += 1
-        self._waiting.append(ticket := Ticket(job))
+    def memory(self) -> int:
+        """The bytes that the running executions hold beyond what they share with their servers."""
+        total = 0
+        for link in self._links:
+            if process := link.board.process:
+                with suppress(psutil.Error):
+                    held, shared = (
+                        psutil.Process(pid).memory_info().rss for pid in (process, link.board.server)
+                    )
+                    total += max(held - shared, 0)
+        return total
+
+    def submit(self, job: Job, *, first: bool = False) -> Ticket:
+        """With `first`, it runs ahead of all that are waiting."""
+        self._jobs += not first
+        ticket = Ticket(job)
+        self._waiting.insert(0 if first else len(self._waiting), ticket)
         self._dispatch()
         return ticket
 
@@ -88,23 +122,28 @@ class Pool:
             if should_stop():
                 return None
             busy = {link.connection: link for link in self._links if link.ticket}
-            for connection in wait(list(busy), 0.05):
+            for connection in wait(list(busy), INTERVAL):
                 self._receive(busy[connection])  # type: ignore[index]
             self._dispatch()
         outcome = ticket.outcome
         if outcome.failure:
             raise RuntimeError(f"An execution of {self._blueprint.cls.__name__} failed:\n{outcome.failure}")
         if outcome.refusal:
-            raise ModelError(outcome.refusal.replace(self._blueprint.home + os.sep, ""))
+            message = outcome.refusal.replace(self._blueprint.home + os.sep, "")
+            raise TeardownRefused(message, outcome.teardown) if outcome.teardown else ModelError(message)
         return outcome
 
-    def run(self, job: Job) -> Outcome:
-        """Run a job ahead of all that are waiting."""
-        self._waiting.appendleft(ticket := Ticket(job))
-        self._dispatch()
-        outcome = self.outcome(ticket)
-        assert outcome
-        return outcome
+    def cancel(self, long: float) -> Line | None:
+        """End every job. If one had been running for over `long` seconds, say where it was."""
+        busy = [(link, link.ticket) for link in self._links if link.ticket and link.board.process]
+        slow = [ticket for link, ticket in busy if monotonic() - link.since > long]
+        for link, _ in busy:
+            link.board.is_cancelled = True
+        for link, _ in busy:
+            while link.ticket and link.connection.poll(_TIME_TO_END):
+                self._receive(link)
+        self._waiting.clear()
+        return next((ticket.outcome.line for ticket in slow if ticket.outcome), None)
 
     def _dispatch(self) -> None:
         while self._waiting:
@@ -112,20 +151,29 @@ class Pool:
             if link is None:
                 if len(self._links) >= min(self._most, 1 + self._jobs // _JOBS_PER_SERVER):
                     return
-                link = self._start_server()
-            link.ticket = self._waiting.popleft()
-            link.connection.send((link.ticket.job, self._modules[link.modules :], self._files[link.files :]))
+                try:
+                    link = self._start_supervisor()
+                except (OSError, MemoryError) as error:
+                    if not (limit := limit_behind(error)):
+                        raise
+                    self._waiting.popleft().outcome = Outcome(halted=limit)
+                    continue
+            link.ticket, link.since, link.board.is_cancelled = self._waiting.popleft(), monotonic(), False
+            preparation = Preparation(self._modules[link.modules :], self._files[link.files :])
             link.modules, link.files = len(self._modules), len(self._files)
+            with suppress(ConnectionError):  # what it said before it ended is still to be read
+                link.connection.send((link.ticket.job, preparation))
 
     def _receive(self, link: _Link) -> None:
+        try:
+            outcome = pickle.loads(link.connection.recv_bytes())
+        except (EOFError, ConnectionError):
+            outcome = Outcome(halted="a process that runs executions was killed")
+        if not isinstance(outcome, Outcome):  # it has begun
+            self.lacking = outcome
+            return
         ticket, link.ticket = link.ticket, None
         assert ticket
-        try:
-            outcome: Outcome = pickle.loads(link.connection.recv_bytes())
-        except (EOFError, ConnectionError):
-            raise ModelError(
-                "A process that runs executions was killed. Did the machine run out of memory?"
-            ) from None
         # An execution that had to import or rewrite something is run again, like those that will not have to.
         modules = [name for name in outcome.modules if name not in self._modules[: link.modules]]
         files = [name for name in outcome.files if name not in self._files[: link.files]]
@@ -140,20 +188,30 @@ class Pool:
             )
             ticket.outcome = outcome
 
-    def _start_server(self) -> _Link:
-        ours, theirs = Pipe()
-        scratch, caller = os.path.join(self._scratch, f"{len(self._links):03}"), os.getpid()
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError, ValueError, AttributeError):
-                stream.flush()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forks beside threads
-            pid = os.fork()
+    def _start_supervisor(self) -> _Link:
+        lent = self._lent and os.path.realpath(self._lent)
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="mcheck-", dir=lent and os.path.dirname(lent)))
+        try:
+            folder = lent or os.path.join(scratch, "cwd")
+            os.makedirs(folder, exist_ok=True)
+            snapshot, board, caller = Snapshot(folder, scratch), Board.shared(), os.getpid()
+            ours, theirs = Pipe()
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError, AttributeError):
+                    stream.flush()
+            with warnings.catch_warnings(
+                action="ignore", category=DeprecationWarning
+            ):  # of threads beside it
+                pid = os.fork()
+        except BaseException:
+            shutil.rmtree(scratch, ignore_errors=True)
+            raise
         if not pid:
             for connection in (ours, *(link.connection for link in self._links)):
                 connection.close()
-            Server(self._blueprint, theirs, scratch).serve(caller)
+            Supervisor(self._blueprint, theirs, board, snapshot, scratch).serve(caller)
         theirs.close()
-        self._links.append(_Link(pid, ours))
+        self._links.append(_Link(pid, ours, board, scratch))
         return self._links[-1]
 
 

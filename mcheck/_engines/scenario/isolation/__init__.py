@@ -1,1 +1,0 @@
-"""The processes in which executions run, so that nothing outlives one."""

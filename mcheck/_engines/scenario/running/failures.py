@@ -1,0 +1,106 @@
+"""Tells the exceptions that are no fault of the program's from those that are."""
+
+from __future__ import annotations
+
+import dis
+import errno
+import os
+import sqlite3
+import sys
+import traceback
+from collections.abc import Iterator
+
+from mcheck._engines.scenario.steps import Outcome
+from mcheck._results.result import Skip
+from mcheck._runtime.origins import origin
+from mcheck._runtime.references import reachable
+
+OWN_FRAMES = 50  # more than mcheck ever has on a stack above the innermost of the user's
+_MEMORY, _DISK = "the machine's limit on memory", "the machine's limit on disk space"
+_DESCRIPTORS = "the machine's limit on open files"
+_LIMITS = {errno.ENOMEM: _MEMORY, errno.EMFILE: _DESCRIPTORS, errno.ENFILE: _DESCRIPTORS}
+_LIMITS |= dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _DISK)
+_RAISE = dis.opmap["RAISE_VARARGS"]
+_DEEP = 100  # frames. A recursion that is stopped sooner went on in C, where the hooks add nothing
+
+
+def _behind(error: BaseException) -> Iterator[BaseException]:
+    """An exception, and all that led to it."""
+    return reachable([error], lambda each: [each.__cause__, each.__context__, *_members(each)])
+
+
+def _members(error: BaseException) -> tuple[BaseException, ...]:
+    return error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+
+
+def _is_made_up(error: BaseException) -> bool:
+    """Whether Python code raised it, as a test does that injects a full disk."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    return last is None or last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE
+
+
+def _limit(error: BaseException) -> str | None:
+    if isinstance(error, MemoryError):
+        return _MEMORY
+    if isinstance(error, BlockingIOError):  # from `fork`, if it was mcheck's own call
+        frames = traceback.extract_tb(error.__traceback__)
+        return "the machine's limit on processes" if "fork" in str(frames[-1].line) else None
+    if isinstance(error, OSError):
+        return _LIMITS.get(error.errno or 0)
+    if isinstance(error, sqlite3.Error):
+        return _sqlite_limit(getattr(error, "sqlite_errorcode", 0))
+    if isinstance(error, RecursionError):
+        frames = traceback.extract_tb(error.__traceback__)
+        depth = sum(origin(frame.filename) != "mcheck" for frame in frames)
+        if _DEEP < depth < sys.getrecursionlimit() * 3 // 4:
+            return "Python's limit on recursion, of which mcheck's hooks use a part"
+    return None
+
+
+def _sqlite_limit(code: int) -> str | None:
+    """SQLite keeps the errno to itself."""
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE):
+        return _DISK
+    if code & 0xFF == sqlite3.SQLITE_CANTOPEN:
+        try:
+            for descriptor in os.pipe():
+                os.close(descriptor)
+        except OSError:
+            return _DESCRIPTORS
+    return None
+
+
+def limit_behind(error: BaseException) -> str | None:
+    """The limit of the machine that an exception comes from, as a phrase."""
+    return next(filter(None, (_limit(each) for each in _behind(error) if not _is_made_up(each))), None)
+
+
+def outcome_of(error: BaseException) -> Outcome:
+    """For an exception in mcheck's own code."""
+    limit = limit_behind(error)
+    return Outcome(halted=limit, failure=None if limit else "".join(traceback.format_exception(error)))
+
+
+def skip_behind(error: BaseException) -> Skip | None:
+    """What a test framework would take an exception for, if it is one of those that skip a test."""
+    if members := _members(error):  # as from a task group
+        skips = list(map(skip_behind, members))
+        return skips[0] if all(skips) else None
+    if pytest := sys.modules.get("_pytest.outcomes"):
+        if isinstance(error, pytest.Skipped):
+            return Skip("pytest.skip", str(error.msg))
+        if isinstance(error, pytest.XFailed):
+            return Skip("pytest.xfail", str(error.msg))
+    unittest = sys.modules.get("unittest.case")
+    return (
+        Skip("unittest.SkipTest", str(error)) if unittest and isinstance(error, unittest.SkipTest) else None
+    )
+
+
+def missing_path(error: BaseException) -> str | None:
+    """The relative path that was not found, if that is what an exception comes from."""
+    missing = (each.filename for each in _behind(error) if isinstance(each, FileNotFoundError))
+    paths = (os.fsdecode(path) for path in missing if isinstance(path, str | bytes | os.PathLike))
+    return next((path for path in paths if path and not os.path.isabs(path)), None)

@@ -1,0 +1,88 @@
+"""What an execution can tell of its interpreter: its pid, its imports, its input and its end."""
+
+from __future__ import annotations
+
+import builtins
+import importlib._bootstrap
+import importlib._bootstrap_external
+import mmap
+import os
+from typing import Any
+
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.system.redirect import intercepts, patches
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.origins import origin
+
+# The kernel sees only a fork, or a packet to a name server. These events say which program or host was meant.
+_NAMING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"}
+_NAMING |= {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
+_bootstrap: Any = importlib._bootstrap
+_load = _bootstrap._load_unlocked
+
+
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _NAMING:
+        world.board.write("subject", repr(arguments[0]))
+    elif event == "mmap.__new__" and world.is_live() and not world.board.importing:
+        descriptor, _, access, _ = arguments
+        if descriptor != -1 and access not in (mmap.ACCESS_READ, mmap.ACCESS_COPY):
+            world.director.refuse(
+                "maps a file into memory to write it, where races would be missed. Use the file's methods."
+            )
+
+
+def _run_module(loader: Any, module: Any) -> None:
+    """In place of the loaders' `exec_module`, so that watched code has its hooks from the start."""
+    code = loader.get_code(module.__name__)
+    if code is None:
+        raise ImportError(f"cannot load module {module.__name__!r} when get_code() returns None")
+    with world.aside():
+        code = watcher.module_code(code)
+    _bootstrap._call_with_frames_removed(exec, code, vars(module))
+
+
+def _load_module(spec: Any) -> Any:
+    """Tell the supervisor that an installed package is acting. Refuse one that needs what it is denied."""
+    board, was_importing = world.board, world.board.importing
+    board.importing = origin(str(spec.origin)) != "user" if spec.has_location else was_importing
+    try:
+        return _load(spec)
+    except Exception:
+        if board.denied and world.is_live() and board.importing and not was_importing:
+            world.director.refuse(
+                f"imports {spec.name}, which {board.read('denied')} Or import it at the top of the file."
+            )
+        raise
+    finally:
+        board.importing = was_importing
+        if not was_importing:
+            board.denied = board.subject = b""
+
+
+patches.replace(vars(importlib._bootstrap_external)["_LoaderBasics"], "exec_module", _run_module)
+patches.replace(_bootstrap, "_load_unlocked", _load_module)
+
+
+@intercepts(builtins, "input")
+def _input(*_: Any) -> None:
+    world.director.refuse("reads input. Model the possible answers with choose().")
+
+
+@intercepts(os, "_exit abort")
+def _exit(original: Any, *status: Any) -> None:
+    end(f"os.{original.__name__}({', '.join(map(repr, status))})")
+
+
+def end(cause: str) -> None:
+    """Fail the execution at the current line, with no `finally` or handler run."""
+    try:
+        raise SystemExit(f"{cause} ends the interpreter")
+    except SystemExit as error:
+        world.director.fail(error)
+
+
+@intercepts(os, "getpid")
+def _pid(_: Any) -> int:
+    """Every execution is another process, and must not be able to tell."""
+    return world.pid

@@ -1,0 +1,200 @@
+"""The threads and tasks that mcheck does not schedule, for want of which nothing may be called a bug.
+
+A fork has none of the caller's threads, and never runs the tasks of a fixture's event loop. And a thread
+that an extension module starts runs in real time, which the scenario's clock does not wait for.
+"""
+
+from __future__ import annotations
+
+import _thread
+import asyncio
+import concurrent.futures.thread
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import islice
+from types import FrameType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from mcheck._engines.scenario.steps import Line
+from mcheck._engines.scenario.system.loops import task_line
+from mcheck._engines.scenario.world.actors import Strand
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import unintercepted
+from mcheck._runtime.asyncio.waits import awaited
+from mcheck._runtime.origins import library_among
+from mcheck._runtime.places import step_frames, user_line
+from mcheck._runtime.references import ATOMS, references
+
+_MEETING_POINTS = (
+    *(_thread.LockType, _thread.RLock, queue.SimpleQueue),
+    *(asyncio.AbstractEventLoop, asyncio.Future, asyncio.Queue, asyncio.Event, asyncio.Lock),
+)
+_DEEPEST = (
+    4  # references from a thread's locals: as from `self`, by an event and its condition, to their lock
+)
+_WIDEST = 500  # objects at each of those depths
+_ADVICE = "Start it inside the scenario, or put the library that starts it behind a tool()."
+_stat = unintercepted(os.stat)
+
+
+class Doubt(NamedTuple):
+    """A refusal in place of a failure."""
+
+    fact: str
+    line: Line | None
+    library: str | None
+
+
+class Outside:
+    shared: dict[int, tuple[Any, str]] = {}  # by id: what an absent thread or task could use, and its name
+    python_threads = 1  # in the caller
+    had_native_threads = False  # there
+    own_threads = 1  # of this execution
+
+
+def waits(what: str) -> str:
+    """The refusal of a wait for real."""
+    return (
+        f"waits {what} that mcheck does not schedule. Put that library behind a tool(), or use threading, "
+        "queue, concurrent.futures or asyncio's own event loop in its place."
+    )
+
+
+# Before the fork
+
+
+def _note(name: str, frames: Iterable[FrameType]) -> None:
+    level = [value for frame in frames for value in list(frame.f_locals.values())]
+    for _ in range(_DEEPEST + 1):
+        level = [
+            each for each in level if not issubclass(type(each), (*ATOMS, type, ModuleType, FunctionType))
+        ]
+        for each in level:
+            if issubclass(type(each), _MEETING_POINTS):
+                Outside.shared.setdefault(id(each), (each, name))
+        targets = (reference.target for each in level for reference in references(each))
+        level = []
+        with suppress(RuntimeError):  # the thread is running, and has changed one of them
+            level += islice(targets, _WIDEST)
+
+
+def note_threads() -> None:
+    """An idle executor is no loss, since each execution starts its workers anew."""
+    stacks = sys._current_frames()
+    Outside.python_threads = len(stacks)
+    for thread in threading.enumerate():
+        is_worker = getattr(thread, "_target", None) is vars(concurrent.futures.thread)["_worker"]
+        if thread is not threading.current_thread() and not is_worker:
+            _note(f"the thread {thread.name!r}", step_frames(stacks.get(thread.ident or 0)))
+
+
+def note_tasks(objects: Iterable[Any]) -> None:
+    for task in objects:
+        if issubclass(type(task), asyncio.Task) and getattr(task, "_coro", None) and not task.done():
+            _note(f"the task {task.get_name()!r}", (frame for _, frame in awaited(task)))
+
+
+def note_native_threads(caller: int) -> None:
+    """Ask after a fork, for which libraries such as OpenBLAS end the threads that they can start again."""
+    Outside.had_native_threads = _count_threads(caller) > Outside.python_threads
+
+
+def forget() -> None:
+    Outside.shared.clear()
+
+
+# In an execution
+
+
+def _count_threads(process: int | str) -> int:
+    try:
+        return int(_stat(f"/proc/{process}/task").st_nlink) - 2
+    except OSError:  # only Linux says
+        return 0
+
+
+def _has_native_threads() -> bool:
+    return _count_threads("self") > Outside.own_threads
+
+
+def is_outside() -> bool:
+    """Whether the thread that asks is none of the scenario's."""
+    return _thread.get_ident() != world.current.ident
+
+
+def library_called() -> str | None:
+    return library_among(frame.f_code.co_filename for frame in step_frames(sys._getframe()))
+
+
+def _stacks(strand: Strand) -> list[tuple[Line | None, list[FrameType]]]:
+    """Where a thread waits, or each task on the loop that it is idle in. The innermost frame is first."""
+    tasks = [task for loop in strand.loops if strand.wait.offers for task in loop.unfinished()]
+    frames = list(step_frames(sys._current_frames().get(strand.ident)))
+    own = user_line(frames[0]) if frames else strand.line, frames
+    return [*((task_line(task), [frame for _, frame in awaited(task)][::-1]) for task in tasks), own]
+
+
+def _places(strands: Iterable[Strand]) -> list[tuple[Line | None, str | None]]:
+    """Each waiter's line and library. Those inside a package with an extension module come first."""
+    places = [
+        (line, library_among(frame.f_code.co_filename for frame in frames))
+        for strand in strands
+        for line, frames in _stacks(strand)
+    ]
+    return sorted(places, key=lambda place: (not _has_extension(place[1]), not place[0]))
+
+
+def waiting_place(strand: Strand) -> tuple[Line | None, str | None]:
+    return _places([strand])[0]
+
+
+def _has_extension(package: str | None) -> bool:
+    return package not in (None, *sys.stdlib_module_names) and any(
+        name.partition(".")[0] == package
+        and str(getattr(module, "__dict__", {}).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
+        for name, module in list(sys.modules.items())
+    )
+
+
+def _absent_partner() -> str | None:
+    """The name of an absent thread or task with which this execution has shared something."""
+    return next((name for key, (_, name) in Outside.shared.items() if key in world.names.numbers), None)
+
+
+def assumptions() -> set[str]:
+    partner = _absent_partner()
+    return {f"it does no harm that {partner}, from before the scenario, never runs"} if partner else set()
+
+
+def behind_failure(line: Line | None, library: str | None = None) -> Doubt | None:
+    """For something that fails after a wait, which may have been for an absent thread."""
+    if partner := _absent_partner():
+        fact = f"depends on {partner}, which was running before the scenario began, so no execution has it."
+        return Doubt(f"{fact} {_ADVICE}", line, library)
+    return None
+
+
+def behind_deadlock(stuck: list[Strand]) -> Doubt | None:
+    line, library = _places(stuck)[0]
+    is_explained = all(strand.wait.operation == "join" or strand.wait.is_held() for strand in stuck)
+    is_native = _has_native_threads() and not is_explained
+    if doubt := None if is_explained else behind_failure(line, library):
+        return doubt
+    if is_native or (Outside.had_native_threads and _has_extension(library) and not is_explained):
+        return Doubt(waits("for a thread of an extension module"), line, library)
+    return None
+
+
+def behind_timeout() -> Doubt | None:
+    """The clock may not move while a call is waiting for real work."""
+    if _has_native_threads():
+        waiting = [strand for strand in world.strands if strand.wait.operation != "sleep"]
+        for line, library in _places(waiting)[:1]:
+            if _has_extension(library):
+                return Doubt(waits("for a thread of an extension module"), line, library)
+    return None

@@ -1,0 +1,195 @@
+"""The order in which a set is walked, where that would follow PYTHONHASHSEED or older objects' addresses.
+
+For a small set of the user's, it is a choice. A real seed ranks all strings at once, so what is chosen for a
+pair of members holds in every set for the rest of the execution. Any other set goes by its members' contents.
+"""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import sys
+import uuid
+import weakref
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum
+from functools import cmp_to_key
+from operator import itemgetter
+from types import FrameType, FunctionType, MethodType
+from typing import Any
+
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import HASH_SEED, READ, WRITE
+from mcheck._engines.scenario.system.redirect import intercepts
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import arrange_sets, epoch_of
+from mcheck._runtime.asyncio.patches import EVERY_ORDER
+from mcheck._runtime.hosts import fields
+from mcheck._runtime.origins import is_forwarding, is_standard
+from mcheck._runtime.references import ATOMS
+
+_MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
+_DEEPEST = 4  # levels of an object that its place in the order goes by
+_STEADY_HASHES = (int.__hash__, float.__hash__, uuid.UUID.__hash__)
+_TWO_ORDERS = (
+    f"a set of over {EVERY_ORDER} strings, and any after the first {_MOST_PAIRS} pairs of them, was tried in "
+    "two orders only"
+)
+_ONE_ORDER = "the order of the sets that a library keeps for itself does not matter"
+
+
+class _Chosen:
+    later: dict[int, set[int]] = defaultdict(set)  # by hash: all the members that come after each
+    pairs = 0
+    is_reversed: bool | None = None
+    keys: dict[int, str] = {}  # by hash, since an object may change while it is in a set
+    popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
+
+
+def _is_steady(member: Any) -> bool:
+    """Whether its hash is the same in every run. A new object's is its age: see `native/python/heap.c`."""
+    kind: Any = type(member)
+    if kind.__hash__ is object.__hash__:
+        return epoch_of(member) > 0
+    if kind.__hash__ is tuple.__hash__:
+        return all(map(_is_steady, member))
+    if kind in (MethodType, weakref.ref):
+        return _is_steady(member.__self__ if kind is MethodType else member())
+    if dataclasses.is_dataclass(kind):
+        return all(map(_is_steady, fields(member).values()))
+    return kind.__hash__ in _STEADY_HASHES
+
+
+def _contents(member: Any, depth: int = _DEEPEST) -> str:
+    """Text that tells members apart, in which no address or hash has a part."""
+    kind: Any = type(member)
+    if kind in ATOMS or not depth:
+        return repr(member) if kind in ATOMS else kind.__name__
+    if isinstance(member, type | FunctionType | Enum):
+        return f"{member.__module__}.{member.name if isinstance(member, Enum) else member.__qualname__}"
+    if isinstance(member, tuple | list | set | frozenset):
+        parts = [_contents(part, depth - 1) for part in member]
+        return str(sorted(parts) if isinstance(member, set | frozenset) else parts)
+    if isinstance(member, weakref.ref):
+        return _contents(member(), depth)
+    if base := next((base for base in (str, bytes, int) if isinstance(member, base)), None):
+        return str(base.__repr__(member))
+    if is_standard(kind) and kind.__repr__ is not object.__repr__:
+        return repr(member).partition(" at 0x")[0]
+    held = [(name, _contents(part, depth - 1)) for name, part in fields(member).items() if "hash" not in name]
+    return f"{kind.__name__}{held}"
+
+
+def _key(member: Any) -> str:
+    kind: Any = type(member)
+    if kind.__hash__ is object.__hash__ and epoch_of(member):
+        return f"{hash(member):10}"
+    if (known := hash(member)) not in _Chosen.keys:
+        _Chosen.keys[known] = _contents(member)
+    return _Chosen.keys[known]
+
+
+def _choose() -> bool:
+    world.mark(HASH_SEED, WRITE)
+    return bool(world.choose(2, for_seed=True))
+
+
+def _is_reversed() -> bool:
+    world.assumed.add(_TWO_ORDERS)
+    if _Chosen.is_reversed is None:
+        _Chosen.is_reversed = _choose()
+    return _Chosen.is_reversed
+
+
+def _compare(new: int, old: int) -> int:
+    """Of the hashes of two members. By their contents, `new` would be the later."""
+    later = _Chosen.later
+    if new != old and new not in later[old] and old not in later[new]:
+        _Chosen.pairs += 1
+        is_swapped = _choose() if _Chosen.pairs <= _MOST_PAIRS else _is_reversed()
+        first, second = (new, old) if is_swapped else (old, new)
+        for member, following in later.items():
+            if member == first or first in following:
+                following |= {second, *later[second]}
+    return -1 if old in later[new] else 1
+
+
+def _in_chosen_order(members: list[Any]) -> list[Any]:
+    world.mark(HASH_SEED, READ)
+    if len(members) > EVERY_ORDER:
+        return members[::-1] if _is_reversed() else members
+    ordered: list[Any] = []
+    rank = cmp_to_key(lambda new, old: _compare(hash(new), hash(old)))
+    for member in members:
+        ordered.insert(bisect(ordered, rank(member), key=rank), member)
+    return ordered
+
+
+def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None:
+    """The order for the code that asks, or None if the set's own will do."""
+    while caller.f_back and is_forwarding(caller):
+        caller = caller.f_back
+    role, strand = watcher.role(caller.f_code, caller.f_globals), world.current
+    is_unordered, strand.unordered = strand.unordered is held, None
+    with world.aside():
+        if role == "mcheck" or all(map(_is_steady, members)):
+            return None
+        members.sort(key=None if all(type(member) is str for member in members) else _key)
+        if is_unordered or role == "reporter" or world.board.importing:
+            return members
+        if role != "watched" and id(held) not in world.names.numbers:
+            world.assumed.add(_ONE_ORDER)
+            return members
+        chosen = len(world.outcome.orders)
+        members = _in_chosen_order(members)
+    if world.narrator and len(world.outcome.orders) > chosen:
+        world.narrator.chose("the order of a set", [members], 0)
+    return members
+
+
+def _table(held: Any) -> Iterator[Any]:
+    with world.aside():
+        return (set.__iter__ if isinstance(held, set) else frozenset.__iter__)(held)
+
+
+def _walk(held: Any, table: Iterator[Any], caller: FrameType | None = None) -> Iterator[Any]:
+    """The real iterator keeps step, so that it raises as usual if the set changes meanwhile."""
+    members = _order(held, list(_table(held)), caller or sys._getframe(1)) if world.is_live() else None
+    return table if members is None else map(itemgetter(1), zip(table, members, strict=False))
+
+
+def take_over(classes: list[type]) -> None:
+    wrappers = [vars(cls)[name] for cls in (set, frozenset) for name in ("__iter__", "__repr__")]
+    arrange_sets([*classes, *wrappers], _walk)
+
+
+@intercepts(set(), "pop")
+def _pop(original: Any) -> Any:
+    """A large set is put in order once for many pops, which would otherwise take quadratic time."""
+    held = original.__self__
+    owner, waiting = _Chosen.popping
+    while owner == id(held) and waiting and len(held) > EVERY_ORDER:
+        if (member := waiting.pop()) in held:
+            set.remove(held, member)
+            return member
+    members = _order(held, list(_table(held)), sys._getframe(2)) if len(held) > 1 else None
+    if members is None:
+        return original()
+    _Chosen.popping = id(held), members[:0:-1] if len(members) > EVERY_ORDER else []
+    set.remove(held, members[0])
+    return members[0]
+
+
+def _by_iterating(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """For the built-ins that would read a set's table without asking for an iterator."""
+    if arguments and type(held := arguments[0]) in (set, frozenset) and len(held) > 1:
+        arguments = _walk(held, _table(held), sys._getframe(2)), *arguments[1:]
+    return original(*arguments, **keywords)
+
+
+intercepts(dict, "fromkeys")(_by_iterating)
+if sys.version_info >= (3, 13):
+    intercepts([], "extend")(_by_iterating)
+    intercepts(builtins, "sorted")(_by_iterating)
