@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mcheck._results.graph import StateGraph
     from mcheck._results.result import Replay
 
+__tracebackhide__ = True  # pytest would print the arguments of these frames, and a parameter may be a secret
+
 P = TypeVar("P", bound=Protocol)
 Subject = type[Checkable] | Callable[..., None]  # a class, or a `@scenario` function
 
@@ -92,7 +94,6 @@ def check(
 
     An incomplete run fails. A failure's counterexamples are saved under `out`, unless that is None.
     """
-    __tracebackhide__ = True
     result = verify(protocol, params, **options)
     if result.as_expected:
         return result
@@ -115,7 +116,6 @@ def replay(
     It runs on the protocol that it was found in, or on `against`: a class, or "FILE::Class". `params`
     replace the trace's. The result says where the protocol parts from the trace, and why.
     """
-    __tracebackhide__ = True
     from mcheck._loader import load_for
     from mcheck._real.replay import saved_params
     from mcheck._report.text.replays import report

@@ -6,8 +6,11 @@ MCHECK_EXAMPLES=50 runs fifty times as many generated examples, and MCHECK_RANDO
 import os
 import signal
 
+import pytest
 from commands import mcheck, python, write  # noqa: F401
 from hypothesis import HealthCheck, settings
+
+from mcheck._runtime import masking
 
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -23,3 +26,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("mcheck")
+
+
+@pytest.fixture
+def no_secrets(monkeypatch):
+    """A process never forgets a secret, so a test that makes some up gets a memory of its own."""
+    monkeypatch.setattr(masking, "_known", masking._Known())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, Walks
+from mcheck._results.masked import discreet, with_unset_noted
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.scenario import Scenario
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 Reporter = Callable[[Progress], None] | None
 
 
+@discreet
 def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None) -> Result:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import verify as scenarios
@@ -26,6 +28,7 @@ def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Rep
     return protocols.verify(cls, params, options, progress)
 
 
+@discreet
 def simulate(
     cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None, *, walks: Walks
 ) -> Result:
@@ -38,16 +41,17 @@ def simulate(
     return protocols.simulate(cls, params, options, progress, walks=walks)
 
 
+@discreet
 def replay(example: Counterexample, cls: type, params: Mapping[str, Any]) -> Replay:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
 
-        return scenarios.replay(example, cls, params)
+        return with_unset_noted(scenarios.replay(example, cls, params), example)
     if example.trace().schedule is not None:
         raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
     from mcheck._real import replay as protocols
 
-    return protocols.replay(example, cls, params)
+    return with_unset_noted(protocols.replay(example, cls, params), example)
 
 
 def require_protocol(cls: object, what: str) -> None:

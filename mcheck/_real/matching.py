@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model
 from mcheck._real.stepper import Stepper
-from mcheck._results.data import Data, MapData, ObjectData, show
+from mcheck._results.data import Data, MapData, ObjectData, SetData, show
+from mcheck._results.masked import stands_for
 from mcheck._results.result import Choice, Step
 from mcheck._spec.kinds import Kind
 
@@ -21,11 +21,13 @@ def differences(path: str, old: Data, new: Data) -> Iterator[tuple[str, Data, Da
     elif isinstance(old, dict) and isinstance(new, dict) and MapData not in (type(old), type(new)):
         for name in filter(new.__contains__, old):
             yield from differences(f"{path}.{name}".lstrip("."), old[name], new[name])
+    elif isinstance(old, SetData) and stands_for(old, new):
+        return
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         pairs = enumerate(zip(old, new, strict=True))
         inside = [found for index, pair in pairs for found in differences(f"{path}[{index}]", *pair)]
         yield from [(path, old, new)] if inside and type(old) is not list else inside
-    elif show(old) != show(new):
+    elif not stands_for(old, new):
         yield path, old, new
 
 
@@ -37,7 +39,7 @@ def _alike(one: Data, other: Data) -> bool:
 
 def _is_instance_of(step: Step, actor: str | None, args: dict[str, Data]) -> bool:
     shared = step.args.keys() & args.keys()
-    return step.actor == actor and all(_alike(step.args[n], args[n]) for n in shared)
+    return stands_for(step.actor, actor) and all(_alike(step.args[n], args[n]) for n in shared)
 
 
 def compatible(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
@@ -46,10 +48,10 @@ def compatible(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
     For each label, the answers of one side have to be among those of the other, in order.
     """
     for label in {choice.label for choice in saved}:
-        sides = ([choice.value for choice in side if choice.label == label] for side in (saved, made))
+        sides = ([one.value for one in side if stands_for(label, one.label)] for side in (saved, made))
         fewer, more = sorted(sides, key=len)
         rest = iter(more)
-        if not all(any(_alike(value, other) for other in rest) for value in fewer):
+        if not all(any(_alike(value, other) or _alike(other, value) for other in rest) for value in fewer):
             return False
     return True
 
@@ -62,5 +64,8 @@ def named(model: Model, stepper: Stepper, step: Step) -> list[RuleInstance]:
 
 def could_be_reordered(saved: Sequence[Choice], made: Sequence[Choice]) -> bool:
     """Whether two steps made the same choices in another order, or one left a loop of choices earlier."""
-    ours, theirs = (Counter((choice.label, show(choice.value)) for choice in side) for side in (saved, made))
-    return ours <= theirs or theirs <= ours
+    left = list(made)
+    for choice in saved:
+        if alike := [one for one in left if stands_for([choice.label, choice.value], [one.label, one.value])]:
+            left.remove(alike[0])
+    return len(made) - len(left) == min(len(saved), len(made))

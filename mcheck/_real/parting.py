@@ -14,6 +14,7 @@ from mcheck._real.monitor import Obligations
 from mcheck._real.routes import Route
 from mcheck._real.runs import RecordingRun
 from mcheck._results.data import show
+from mcheck._results.masked import masked
 from mcheck._results.result import PropertyResult, Step, Trace
 from mcheck._runtime.errors import Disabled
 from mcheck._runtime.places import raising_line
@@ -31,7 +32,7 @@ def first_difference(saved: Trace, trace: Trace) -> tuple[int | None, str]:
     # What differs from the start is usually a parameter, and what it leads to says more.
     given = {path for number, path, _, _ in found if not number}
     number, path, old, new = next((change for change in found if change[1] not in given), found[0])
-    was, now = (shorten(show(value), _WIDTH, placeholder=" ...") for value in (old, new))
+    was, now = (shorten(show(masked(value)), _WIDTH, placeholder=" ...") for value in (old, new))
     return number, f"{path} is {now}, not {was}"
 
 

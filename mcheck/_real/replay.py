@@ -18,9 +18,11 @@ from mcheck._real.routes import Route
 from mcheck._real.stepper import Stepper
 from mcheck._real.traces import trace_of
 from mcheck._real.violations import Breach, violation
+from mcheck._results.masked import labels_in, unmasked
 from mcheck._results.result import Choice, Replay, Result, Trace
 from mcheck._results.tracefile import Counterexample, show_param
 from mcheck._runtime.errors import ModelError, UsageError
+from mcheck._runtime.masking import begin_run
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params, parameters
 from mcheck._spec.rules import BUILT_IN
@@ -30,6 +32,7 @@ _MOST_ROUNDS = 200  # of a loop that does not come back to a state
 
 def saved_params(example: Counterexample, cls: type, given: Mapping[str, Any]) -> dict[str, Any]:
     """The trace's parameters that the class takes, and then those given."""
+    begin_run()
     takes = parameters(cls)
     for name, text in example.opaque_params.items():
         needed = name in takes and name not in given and example.protocol == cls.__name__
@@ -38,7 +41,21 @@ def saved_params(example: Counterexample, cls: type, given: Mapping[str, Any]) -
                 f"The trace was found with {name}={text}, which a file cannot hold. Give it again, as in "
                 f"mcheck.replay(trace, params={{{name!r}: ...}})."
             )
-    return {name: value for name, value in example.params.items() if name in takes} | dict(given)
+    saved = {name: value for name, value in example.params.items() if name in takes and name not in given}
+    return {name: _restored(name, value, takes[name]) for name, value in saved.items()} | dict(given)
+
+
+def _restored(name: str, saved: Any, default: Any) -> Any:
+    """A parameter with its secrets put back, from the environment or else from its default."""
+    if not labels_in(value := unmasked(saved)):
+        return value
+    if show_param(default) == show_param(saved):
+        return default
+    raise UsageError(
+        f"The trace was found with {name}={show_param(saved)}, and a trace holds no secret. Set any "
+        f"variable that it names, or give it again, with --set {name}=... or as in "
+        f"mcheck.replay(trace, params={{{name!r}: ...}})."
+    )
 
 
 def _notes(example: Counterexample, cls: type, params: Mapping[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from mcheck._real.describe import Describer
 from mcheck._results.data import same, show
+from mcheck._results.masked import labels_in, stands_for
 from mcheck._results.result import Choice, Event
 from mcheck._runtime.errors import Disabled
 from mcheck._runtime.execution import Run, refuse
@@ -154,12 +155,14 @@ class FollowingRun(RecordingRun):
 
     def _allowed(self, options: Sequence[Any], label: str | None) -> Sequence[int]:
         turn = len(self.choices)
-        if turn == len(self.wanted) or self.wanted[turn].label != label:
+        if turn == len(self.wanted) or not stands_for(self.wanted[turn].label, label):
             self.abort(Disabled())
-        choice, text = self.wanted[turn], show(self.wanted[turn].value)
-        alike = [at for at, option in enumerate(options) if show(self.describer.value(option)) == text]
+        choice = self.wanted[turn]
+        alike = [at for at, one in enumerate(options) if stands_for(choice.value, self.describer.value(one))]
         if not alike:
             self.abort(Disabled())
+        if choice.index in alike and len(alike) > 1 and labels_in(choice.value):
+            return [choice.index]  # the others differ from it in what is masked
         return sorted(alike, key=lambda position: position != choice.index)
 
 

@@ -11,6 +11,7 @@ from mcheck._real.routes import Move
 from mcheck._real.runs import RecordingRun
 from mcheck._real.stepper import Stepper
 from mcheck._real.traces import TraceBuilder
+from mcheck._results.masked import masked
 from mcheck._results.result import Step
 from mcheck._runtime.errors import Disabled, Refusal, UsageError
 from mcheck._spec.kinds import Kind
@@ -33,7 +34,7 @@ def run(protocol: type[P], schedule: Iterable[Any], params: Mapping[str, Any]) -
         for number, entry in enumerate(list(schedule), 1):
             walk.take(number, entry)
         walk.check_finished()
-        return Ran(stepper.world.hosts[PROTOCOL], walk.builder.trace.steps)
+        return Ran(stepper.world.hosts[PROTOCOL], masked(walk.builder.trace.steps))
 
 
 class _Chosen(RecordingRun):

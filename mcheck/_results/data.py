@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import TypeAlias
 
+from mcheck._runtime.masking import mask
+
 Data: TypeAlias = "bool | int | float | str | list[Data] | dict[str, Data] | None"
 
 
@@ -57,17 +59,19 @@ def same(one: Data, other: Data) -> bool:
     if type(one) is not type(other) or getattr(one, "type_name", None) != getattr(other, "type_name", None):
         return False
     if isinstance(one, dict) and isinstance(other, dict):
-        return same(_flat(one), _flat(other))
+        return same(flat(one), flat(other))
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
     return repr(one) == repr(other) if isinstance(one, float) else one == other
 
 
-def _flat(value: dict[str, Data]) -> list[Data]:
+def flat(value: dict[str, Data]) -> list[Data]:
     return list(chain.from_iterable(value.pairs if isinstance(value, MapData) else value.items()))
 
 
 def clip(text: str, width: int) -> str:
+    """What is cut is masked first, since the start of a password is no longer known for one."""
+    text = text if len(text) <= width else mask(text)
     return text if len(text) <= width else text[: width - 3] + "..."
 
 

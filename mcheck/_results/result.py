@@ -101,6 +101,7 @@ class Trace:
     initial_choices: list[Choice] = field(default_factory=list)
     owed_from: int | None = None  # the state from which an @eventually was owed
     schedule: list[Turn] | None = None  # of a scenario, whose `steps` show only what matters
+    left_out: int = 0  # attributes and keys of a scenario that the states lack, since nothing touched them
 
     def states(self) -> list[dict[str, Data]]:
         """Every state on the path, whole."""

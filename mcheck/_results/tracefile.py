@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from mcheck._results.data import Data, MapData, Name, ObjectData, SetData, TupleData
+from mcheck._results.masked import masked
 from mcheck._results.records import AnyData, RecordReader, field_types, malformed
 from mcheck._results.result import PropertyResult, Result, Source, Trace
 from mcheck._runtime.errors import UsageError
@@ -54,6 +55,7 @@ class Counterexample:
 
 def show_param(value: object) -> str:
     """A parameter as text that is the same in every process: sets are sorted and addresses left out."""
+    value = masked(value)
     if type(value) is dict:
         return "{" + ", ".join(f"{show_param(key)}: {show_param(item)}" for key, item in value.items()) + "}"
     if type(value) is list:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mcheck._runtime.masking import mask
 from mcheck._runtime.stored import stored_as
 
 AS_A_SCENARIO = "To check the code as it is, subclass mcheck.Scenario in place of Protocol."
@@ -12,6 +13,9 @@ class ModelError(Exception):
     """The protocol cannot be checked as it is written. The message names the place and the way out."""
 
     __module__ = "mcheck"
+
+    def __init__(self, *message: object) -> None:
+        super().__init__(*(mask(part) if isinstance(part, str) else part for part in message))
 
 
 class UsageError(ModelError, ValueError):

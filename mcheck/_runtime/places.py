@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
+from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import origin
 
 
@@ -80,7 +81,7 @@ def raising_line(traceback: TracebackType | None) -> tuple[str, int] | None:
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback as Python would print it, without mcheck's own frames."""
+    """The traceback as Python would print it, without mcheck's own frames and without secrets."""
     import traceback
 
     report = traceback.TracebackException.from_exception(error)
@@ -93,4 +94,4 @@ def user_traceback(error: BaseException) -> str:
             if origin(frame.filename) != "mcheck"
         ]
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
-    return "".join(report.format()).rstrip()
+    return mask("".join(report.format()).rstrip())

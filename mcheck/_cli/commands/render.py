@@ -28,11 +28,12 @@ def command(trace: str, outputs: tuple[str, ...], view: str | None, branches: bo
     from mcheck._report.export.save import write
     from mcheck._report.text.traces import trace_lines
     from mcheck._results import tracefile
+    from mcheck._results.masked import masked
 
     if not outputs and (view or branches):
         raise click.UsageError("--view and --branches choose a picture, so they need -o FILE.")
     endings = {file: ending_of(file) for file in outputs}
-    example = tracefile.load(trace)
+    example = masked(tracefile.load(trace))  # an earlier release may have saved it
     if any(Path(file).exists() and Path(file).samefile(trace) for file in outputs):
         raise click.UsageError(f"{trace} is the trace itself. Choose another name for the output.")
     drawn = {file: render(example, ending, view, branches=branches) for file, ending in endings.items()}

@@ -40,6 +40,9 @@ class Batch:
     engine: Callable[..., Result] = verify
     results: list[Result] = field(default_factory=list)
     saved: list[dict[str, Saved]] = field(default_factory=list)  # parallels `results`
+    given: dict[int, dict[str, Any]] = field(
+        default_factory=dict
+    )  # by a result's id, since its own are masked
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     finished: int = 0  # runs that gave a result or an error
@@ -82,6 +85,7 @@ class Batch:
         else:
             self.interrupted = result.stopped in SIGNALLED
             self.results.append(result)
+            self.given[id(result)] = params
             self.saved.append(self._save(result))
         self.finished += 1
 
@@ -116,7 +120,7 @@ class Batch:
         def widen(result: Result) -> Result:
             if not result.violates and all(found.verdict != "incomplete" for found in result.properties):
                 return result
-            params = {name: result.params[name] for name in job.runs[0]}
+            params = self.given[id(result)]
             try:
                 title = f"all properties of {protocol_title(result.protocol, params)}"
                 with job.target.active(), progress_line(title, at_once=True) as progress:

@@ -61,9 +61,10 @@ def complain(message: str) -> None:
     """Print an error on standard error."""
     from mcheck._report.common.paint import Paint
     from mcheck._report.common.wording import inert_lines
+    from mcheck._runtime.masking import mask
 
     label = Paint.for_stream(sys.stderr)("error:", "bad")
-    print(label, "\n".join(inert_lines(message)), file=sys.stderr, flush=True)
+    print(label, "\n".join(inert_lines(mask(message))), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -17,10 +17,12 @@ from mcheck._engines.limits import INTERRUPTED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
 from mcheck._results.graph import StateGraph
+from mcheck._results.masked import discreet, masked
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.protocol import all_params
 
 
+@discreet
 def state_graph(
     cls: type, params: Mapping[str, Any], options: Options, progress: Callable[[Progress], None] | None = None
 ) -> StateGraph:
@@ -79,5 +81,5 @@ def _arrays(search: Search) -> StateGraph:
         initial=depth == 0,
         end=np.frombuffer(ends, np.bool_)[stored],
         violating=violating,
-        _state=lambda index: decode(compiled, core.state(int(stored[index]))),
+        _state=lambda index: masked(decode(compiled, core.state(int(stored[index])))),
     )

@@ -56,6 +56,11 @@ def bound(result: Result) -> str:
     return "" if result.preemptions is None else f" within {count(result.preemptions, 'pre-emption')}"
 
 
+def left_out(trace: Trace) -> list[str]:
+    """What a reader of the initial state has to know if it is not whole."""
+    return [f"({count(trace.left_out, 'untouched value')} left out)"] if trace.left_out else []
+
+
 def capped(lines: Sequence[str], most: int) -> list[str]:
     """At most `most` lines, the last saying how many are left out."""
     return list(lines) if len(lines) <= most else [*lines[: most - 1], f"... {len(lines) - most + 1:,} more"]

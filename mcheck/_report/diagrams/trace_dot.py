@@ -143,6 +143,7 @@ def _rows(
         names = sorted(state.keys() - replaced, key=lambda name: (name not in moved, name))[: 4 * _MOST]
         lines = [line for name in state if name in names for line in _attribute(name, state[name])]
         rows += [g.row(g.span(line)) for line in wording.capped(lines, _MOST)]
+        rows += [g.row(g.span(line, g.FAINT)) for line in wording.left_out(trace) if not index]
     elif len(state) <= _NARROW:
         kept = {name: value for name, value in state.items() if name not in step.changes}
         texts |= {id(value): show(value) for value in kept.values() if id(value) not in texts}

@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mcheck._results.masked import masked
 from mcheck._results.result import Result
 from mcheck._results.tracefile import show_param
 
@@ -40,6 +41,7 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def plain_param(value: object) -> Any:
+    value = masked(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else repr(value)
     if value is None or isinstance(value, int | str):

@@ -27,7 +27,7 @@ def trace_lines(found: PropertyResult, paint: Paint = PLAIN) -> list[str]:
 
     lines = [f"{paint('0'.rjust(digits), 'dim')}  {paint('start', 'bold')}"]
     body = [paint(clip(wording.choice_text(choice), _WIDTH), "event") for choice in trace.initial_choices]
-    body += [paint(line, "dim") for line in _state_lines(trace.initial)]
+    body += [paint(line, "dim") for line in _state_lines(trace.initial) + wording.left_out(trace)]
     lines += [f"{margin}  {line}" for line in body]
     lines += [margin + line for line in _marks(found, trace, 0, paint)]
     for number, (step, changes) in enumerate(zip(trace.steps, step_changes(trace), strict=True), 1):

@@ -16,6 +16,7 @@ from mcheck._report.diagrams.graphviz_io import DrawingError
 from mcheck._report.diagrams.pictures import pictures
 from mcheck._report.web.page import page_data, shell
 from mcheck._results.data import show
+from mcheck._results.masked import masked
 from mcheck._results.result import Choice, Step
 from mcheck._results.tracefile import Counterexample, show_param
 from mcheck._spec.kinds import Kind
@@ -41,13 +42,13 @@ class Explorer:
         panel, style, script = (
             (_ASSETS / f"explorer.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
         )
-        data = {"panel": panel, "style": style, "command": inert(command)}
+        data = {"panel": panel, "style": style, "command": inert(masked(command))}
         return shell(self.title, data, f"{script}mcheckExplorer(data);", connect=True)
 
     def view(self, path: Sequence[int]) -> dict[str, Any]:
         found, stops = self._session.walk(path)
         described = {name: show_param(value) for name, value in self._params.items()}
-        example = Counterexample(self._name, found, opaque_params=described)
+        example = Counterexample(self._name, masked(found), opaque_params=described)
         drawn = {}
         with suppress(DrawingError):
             drawn = pictures(example)
@@ -93,13 +94,14 @@ def _status(status: Status, stop: Stop) -> dict[str, str]:
 
 def _notes(choices: Sequence[Choice]) -> list[str]:
     return [
-        inert(clip(wording.choice_text(choice).replace("chose", "choosing", 1), 200)) for choice in choices
+        inert(clip(wording.choice_text(choice).replace("chose", "choosing", 1), 200))
+        for choice in map(masked, choices)
     ]
 
 
 def _offer(model: Model, move: Move) -> dict[str, Any]:
     rule = move.instance.rule
-    actor, args = model.heading(move.instance)
+    actor, args = masked(model.heading(move.instance))
     notes = []
     if rule.shown and not rule.process and "sender" in args:  # a message in flight
         message = show(args["message"]) if "message" in args else "the next message"

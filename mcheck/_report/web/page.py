@@ -20,6 +20,7 @@ from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
 from mcheck._report.web.state_table import StateTable
+from mcheck._results.masked import masked, stands_for
 from mcheck._results.result import Source, Step, Trace
 from mcheck._results.tracefile import Counterexample
 
@@ -75,6 +76,7 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
         if trace.loop is not None and index == len(trace.steps):
             marks.append(wording.loop_text(trace))
         notes = [*wording.choice_texts(step), *wording.event_texts(step)]
+        notes += [] if index else wording.left_out(trace)
         frames.append(
             {
                 "title": inert(wording.step_title(step)),
@@ -113,16 +115,17 @@ def _excerpt(source: Source | None) -> dict[str, Any] | None:
     lines: list[str] = []
     if source.file.endswith(".py") and os.path.isfile(source.file):
         linecache.checkcache(source.file)
-        lines = [line.rstrip().expandtabs(4) for line in linecache.getlines(source.file)]
-    at, wanted = source.line - 1, source.text.strip().expandtabs(4)
-    if wanted and 0 <= at < len(lines) and lines[at].strip() == wanted:
+        lines = [line.rstrip() for line in linecache.getlines(source.file)]
+    at, wanted = source.line - 1, source.text.strip()
+    if wanted and 0 <= at < len(lines) and stands_for(wanted, lines[at].strip()):
+        lines = [line.expandtabs(4) for line in lines]
         first, end = _function_around(lines, at)
         margin = min(_indent(line) for line in lines[first:end] if line)
         shown = [line[margin:] for line in lines[first:end]]
     else:
-        first, shown = at, [wanted]
+        first, shown = at, [wanted.expandtabs(4)]
     place = inert(wording.place(source))
-    return {"place": place, "first": first + 1, "line": source.line, "lines": list(map(inert, shown))}
+    return {"place": place, "first": first + 1, "line": source.line, "lines": list(map(inert, masked(shown)))}
 
 
 def _indent(line: str) -> int:

@@ -20,6 +20,7 @@ import mcheck
 from mcheck import _native
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._runtime.errors import UsageError
+from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import origin
 from mcheck._runtime.sources import read_source
 from mcheck._runtime.stored import stored_name
@@ -182,7 +183,7 @@ def _frozen(value: object) -> tuple[str, list[Any]]:
 def parameter_marks(params: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
     """For each parameter, a digest to compare and a spelling to show."""
     return {
-        name: (sha256(_frozen(value)[0].encode(errors="replace")), repr(value)[:80])
+        name: (sha256(_frozen(value)[0].encode(errors="replace")), mask(repr(value))[:80])
         for name, value in params.items()
     }
 

@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import CodeType, FrameType
@@ -18,6 +19,8 @@ from mcheck._engines.scenario.steps import (
     CHOICES,
     CLOCK_ACTORS,
     DRIFT,
+    FOOTPRINT,
+    Footprint,
     Job,
     Line,
     Location,
@@ -27,6 +30,7 @@ from mcheck._engines.scenario.steps import (
 from mcheck._engines.scenario.system.loops import all_loops, task_line
 from mcheck._engines.scenario.telling import editing
 from mcheck._engines.scenario.telling.editing import CLOCK_LANE, Moment
+from mcheck._engines.scenario.telling.pruning import pruned
 from mcheck._engines.scenario.telling.values import ScenarioDescriber
 from mcheck._engines.scenario.world.actors import Offer, Strand
 from mcheck._engines.scenario.world.kernel import MOST_STEPS, world
@@ -36,10 +40,12 @@ from mcheck._real.executor import Executor
 from mcheck._real.explaining.explanation import failing_parts
 from mcheck._real.runs import call_outcome
 from mcheck._results.data import Data, clip, same, show
+from mcheck._results.masked import masked
 from mcheck._results.result import Choice, Event, Explanation, PropertyResult, Trace, Turn
 from mcheck._runtime.asyncio.waits import awaited
+from mcheck._runtime.errors import Abort
 from mcheck._runtime.execution import Run
-from mcheck._runtime.places import raising_line, step_frames, user_traceback
+from mcheck._runtime.places import code_of, raising_line, step_frames, user_traceback
 from mcheck._spec.calls import ARRIVES
 from mcheck._spec.rules import Rule
 from mcheck._values.external.state import AsWritten
@@ -76,9 +82,11 @@ class Storyteller:
         self._lane: Any = None  # of the step in progress, once its callback has ended
         self._written: Line | None = None  # the line of its last write
         self._clock = 0.0
+        self._set_up = 0  # the number of steps that `__init__` took
 
     def started(self, scenario: Any) -> None:
         self._scenario, self._describer = scenario, ScenarioDescriber(scenario, self._run.hosts)
+        self._set_up = len(world.steps)
         with world.aside():
             self._initial = self._state = self._describer.state()
 
@@ -271,15 +279,26 @@ class Storyteller:
         hint = editing.race_text(*race) if race and parts.get("verdict") else ""
         return replace(blank, trace=trace, hint=hint, **parts)
 
+    def _published(self, found: PropertyResult, reads: Footprint | None = None) -> PropertyResult:
+        """What may leave the execution. A secret that the scenario set for itself is known only here."""
+        assert found.trace
+        codes = filter(None, map(code_of, self._blueprint.functions()))
+        # Code whose source cannot be read has no hooks, so its footprints say nothing.
+        if self._describer and all(watcher.role(code, {}) != "unreadable" for code in codes):
+            footprints = [reads or {}, *(step[FOOTPRINT] for step in world.steps[self._set_up :])]
+            with world.aside():
+                found = replace(found, trace=pruned(found.trace, self._describer, self._state, footprints))
+        return masked(found)
+
     def built_in_failed(self, name: str, message: str, line: Line | None) -> PropertyResult:
         blank = self._blueprint.blank_properties()[name]
-        return self._told(blank, verdict="violated", message=message, source=source_at(line))
+        return self._published(self._told(blank, verdict="violated", message=message, source=source_at(line)))
 
     def property_failed(
         self, rule: Rule, keywords: dict[str, Any], error: BaseException | None
     ) -> PropertyResult:
         describer = self._describer
-        assert describer
+        assert describer and rule.function
         source = source_at(raising_line(error.__traceback__) if error else None) or source_of(rule.function)
         arguments = {name: describer.value(value) for name, value in keywords.items()}
         blank = self._blueprint.blank_properties()[rule.name]
@@ -294,18 +313,24 @@ class Storyteller:
 
         world.active = world.judging = True
         parts = failing_parts(rule.function, call, Executor(_Unhooked()), describer)
-        return replace(found, explanation=Explanation(len(found.trace.steps), parts) if parts else None)
+        explanation = Explanation(len(found.trace.steps), parts) if parts else None
+        # No step has what an `@at_end` read, and the explanation ran it without its hooks.
+        earlier, world.footprint = world.footprint, {}
+        with suppress(Abort):
+            call(rule.function)
+        reads, world.footprint, world.active = world.footprint, earlier, False
+        return self._published(replace(found, explanation=explanation), reads)
 
     def conclude(self, outcome: Outcome) -> None:
         """Give a trace although nothing failed, and say where a saved schedule could not be followed."""
         if outcome.told is None and not outcome.files and self._job.tell:
-            outcome.told = self._told(self._blueprint.blank_properties()[self._job.tell])
+            outcome.told = self._published(self._told(self._blueprint.blank_properties()[self._job.tell]))
         scheduler = world.scheduler
         if isinstance(scheduler, Following) and scheduler.parting:
             step, actor = scheduler.parting
             shown = max((moment.shown_at for moment in self._moments if moment.step < step), default=0)
             lanes = [moment.lane for moment in self._moments if world.steps[moment.step][0] == actor]
-            who = lanes[0] if lanes else "what the trace has next"
+            who = masked(lanes[0]) if lanes else "what the trace has next"
             outcome.parting = (
                 shown + 1,
                 f"{who} {'cannot go on here as it did' if lanes else 'cannot happen here'}",

@@ -46,6 +46,11 @@ class ScenarioDescriber(Describer):
         number = alike.index(id(host)) + 1 if len(alike) > 1 and id(host) in alike else ""
         return f"{getattr(host._mc_object, '__name__', cls.__name__).lower()}{number}"
 
+    def tools_apart(self) -> dict[str, Any]:
+        """The tools that are no attribute of the scenario, by their names in a state."""
+        held = fields(self.world.hosts[PROTOCOL])
+        return {name: tool for tool in self._tools if (name := self.name(tool)) not in held}
+
     def value(self, obj: Any) -> Data:
         if type(obj) is str:
             return obj.replace(Folder.path, ".") if Folder.path else obj
