@@ -22,7 +22,7 @@ from mcheck._results.masked import labels_in, unmasked
 from mcheck._results.result import Choice, Replay, Result, Trace
 from mcheck._results.tracefile import Counterexample, show_param
 from mcheck._runtime.errors import ModelError, UsageError
-from mcheck._runtime.masking import begin_run
+from mcheck._runtime.masking import alike_but_for_marks, begin_run
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params, parameters
 from mcheck._spec.rules import BUILT_IN
@@ -36,7 +36,7 @@ def saved_params(example: Counterexample, cls: type, given: Mapping[str, Any]) -
     takes = parameters(cls)
     for name, text in example.opaque_params.items():
         needed = name in takes and name not in given and example.protocol == cls.__name__
-        if needed and show_param(takes[name]) != text:
+        if needed and not alike_but_for_marks(show_param(takes[name]), text):
             raise UsageError(
                 f"The trace was found with {name}={text}, which a file cannot hold. Give it again, as in "
                 f"mcheck.replay(trace, params={{{name!r}: ...}})."
@@ -49,7 +49,7 @@ def _restored(name: str, saved: Any, default: Any) -> Any:
     """A parameter with its secrets put back, from the environment or else from its default."""
     if not labels_in(value := unmasked(saved)):
         return value
-    if show_param(default) == show_param(saved):
+    if alike_but_for_marks(show_param(default), show_param(saved)):
         return default
     raise UsageError(
         f"The trace was found with {name}={show_param(saved)}, and a trace holds no secret. Set any "

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 from mcheck._results.data import Data, MapData, Name, ObjectData, SetData, TupleData, flat, show
 from mcheck._results.result import Replay, Step
 from mcheck._runtime.errors import ModelError
-from mcheck._runtime.masking import MARK, begin_run, escapes, mask, value_of
+from mcheck._runtime.masking import MARK, PASSWORD, begin_run, escapes, mask, value_of
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -116,7 +116,7 @@ def unmasked(value: T) -> T:
     return _Rewriter(partial(MARK.sub, lambda mark: value_of(mark[1]) or mark[0]))(value)
 
 
-def labels_in(value: object) -> list[str]:
+def labels_in(value: object) -> set[str]:
     """What the marks in a value say."""
     labels: set[str] = set()
 
@@ -125,15 +125,14 @@ def labels_in(value: object) -> list[str]:
         return text
 
     _Rewriter(look)(value)
-    return sorted(labels)
+    return labels
 
 
 def with_unset_noted(replayed: Replay, example: object) -> Replay:
     """A trace that does not recur without its secret shows little, so the reader is told of each."""
-    unset = [label for label in labels_in(example) if label.isidentifier() and not value_of(label)]
-    notes = [
-        f"the trace was found with {name} set, and here it is not" for name in unset if name != "password"
-    ]
+    absent = [] if replayed.recurs else sorted(labels_in(example) - labels_in(replayed.property))
+    unset = [label for label in absent if label.isidentifier() and label != PASSWORD and not value_of(label)]
+    notes = [f"the trace was found with {name} set, and here it is not" for name in unset]
     return dataclasses.replace(replayed, notes=[*replayed.notes, *notes])
 
 

@@ -19,8 +19,8 @@ from urllib.parse import quote, quote_plus, unquote
 from mcheck._runtime import secrets
 from mcheck._runtime.patching import Patches
 
-MARK = re.compile(r"<masked ([^<>]+)>")
-_PASSWORD = "password"  # the label of one that no variable holds
+MARK = re.compile(r"<masked ([\w ,#.-]+)>")
+PASSWORD = "password"  # the label of one that no variable holds
 _SHORTEST_PIECE, _SHORTEST_PLAIN_PIECE, _SHORTEST_END = 8, 12, 3
 _TAKEN = "\0"  # covers what has been masked, and is in no variable
 
@@ -42,7 +42,7 @@ class _Known:
         self.numbered: dict[str, list[str]] = {}  # the values that each label has stood for
 
     def add(self, label: str, value: str) -> None:
-        if label == _PASSWORD and value in self.spellings:
+        if label == PASSWORD and value in self.spellings:
             return
         self.latest[label] = value
         forms = {
@@ -68,12 +68,16 @@ class _Known:
 _known = _Known()
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
 def escapes(value: str) -> list[str]:
     """The value, and how it reads inside the `repr` of a string or of bytes, or in JSON, up to twice over."""
     forms = [value]
     for _ in range(2):
         for form in forms[:]:
-            quoted = [repr(form + '"')[1:-2], repr(os.fsencode(form) + b'"')[2:-2], json.dumps(form)[1:-1]]
+            quoted = [repr(form + '"')[1:-2], repr(_bytes(form) + b'"')[2:-2], json.dumps(form)[1:-1]]
             forms += [*quoted, *(each.replace("\\'", "'") for each in quoted)]
         forms = list(dict.fromkeys(forms))
     return forms
@@ -81,7 +85,7 @@ def escapes(value: str) -> list[str]:
 
 def _recodings(value: str) -> list[str]:
     """The value as a URL or a Basic header would have it. Base64 depends on where in its input it begins."""
-    data = os.fsencode(value)
+    data = _bytes(value)
     groups = [data[skip : len(data) - (len(data) - skip) % 3] for skip in range(3)]
     encoded = [b64encode(part).decode() for part in (data, *groups)]
     return [unquote(value), quote(data), quote(data, safe=""), quote_plus(data), *encoded]
@@ -90,7 +94,7 @@ def _recodings(value: str) -> list[str]:
 def _note_variable(name: str, value: str) -> None:
     for start, end in secrets.passwords(value):
         if secrets.is_telling(value[start:end], 4):
-            _known.add(f"{_PASSWORD} in {name}", value[start:end])
+            _known.add(f"{PASSWORD} in {name}", value[start:end])
     if secrets.is_secret(name, value.strip()):
         _known.add(name, value.strip())
 
@@ -101,14 +105,14 @@ def begin_run() -> None:
     for name, value in sorted(os.environ.items(), reverse=True):
         _note_variable(name, value)
     # Those of passwords go on counting, or the runs of a sweep over URLs would all have one name.
-    _known.numbered = {_PASSWORD: _known.numbered.get(_PASSWORD, [])} | {
+    _known.numbered = {PASSWORD: _known.numbered.get(PASSWORD, [])} | {
         label: [value] for label, value in _known.latest.items()
     }
 
 
 def value_of(label: str) -> str | None:
     """What a mark with this label stands for in this process, if that can be told."""
-    return os.environ.get(label) or (None if label == _PASSWORD else _known.latest.get(label))
+    return os.environ.get(label) or (None if label == PASSWORD else _known.latest.get(label))
 
 
 def _wholes(text: str) -> Iterator[_Find]:
@@ -124,7 +128,7 @@ def _passwords(text: str) -> Iterator[_Find]:
     """Those that are too common to be masked anywhere but in their place."""
     for start, end in (*secrets.passwords(text), *secrets.cut_passwords(text)):
         for run in re.finditer(f"[^{_TAKEN}]+", text[start:end]):
-            yield _Find(start + run.start(), start + run.end(), _PASSWORD, run[0])
+            yield _Find(start + run.start(), start + run.end(), PASSWORD, run[0])
 
 
 def _part(text: str, start: int, end: int, spelling: str) -> _Find:
@@ -134,12 +138,13 @@ def _part(text: str, start: int, end: int, spelling: str) -> _Find:
 def _pieces(text: str) -> Iterator[_Find]:
     """What slicing, wrapping or a diff has left of a secret."""
     pieces, start = _known.pieces, 0
+    shortest_plain = _SHORTEST_PIECE if "..." in text else _SHORTEST_PLAIN_PIECE  # dots tell of cutting
     while pieces and start + _SHORTEST_PIECE <= len(text):
         end = start + _SHORTEST_PIECE
         if spelling := pieces.get(text[start:end]):
             while text[end + 1 - _SHORTEST_PIECE : end + 1] in pieces:
                 end += 1
-            if end - start >= _SHORTEST_PLAIN_PIECE or not secrets.is_plain(text[start:end]):
+            if end - start >= shortest_plain or not secrets.is_plain(text[start:end]):
                 yield _part(text, start, end, spelling)
                 start = end - 1
         start += 1
@@ -165,7 +170,7 @@ def _learn_from(text: str) -> None:
     for start, end in secrets.passwords(text):
         password = text[start:end]
         if secrets.is_telling(password) and not secrets.is_plain(password) and _TAKEN not in password:
-            _known.add(_PASSWORD, password)
+            _known.add(PASSWORD, password)
 
 
 def mask(text: str) -> str:
@@ -188,6 +193,11 @@ def mask(text: str) -> str:
         parts += [text[done:start], _known.mark(label, value)]
         done = end
     return "".join([*parts, text[done:]]) if finds else text
+
+
+def alike_but_for_marks(one: str, other: str) -> bool:
+    """Marks are numbered as they are met, so two processes may mask one text differently."""
+    return MARK.sub(_TAKEN, mask(one)) == MARK.sub(_TAKEN, mask(other))
 
 
 def _putting(original: Callable[..., None], *arguments: Any) -> None:

@@ -126,14 +126,15 @@ def test_a_masked_trace_replays_under_any_value(mcheck, write, monkeypatch):
     monkeypatch.delenv("DEMO_KEY")
     refused = mcheck("replay", trace)
     assert refused.exit_code == 2 and "header='Bearer <masked DEMO_KEY>'" in refused.output
-    given = mcheck("replay", trace, "--set", "header=Bearer none")
-    assert given.exit_code == 1 and "found with DEMO_KEY set, and here it is not" in given.output
+    assert mcheck("replay", trace, "--set", "header=Bearer none").exit_code == 1
+    other = mcheck("replay", trace, "--set", "header=none")
+    assert other.exit_code == 0 and "found with DEMO_KEY set, and here it is not" in other.output
 
 
 class Connects(Protocol):
     bad = "b"
 
-    def __init__(self):
+    def __init__(self, home="ftp://me:c@host"):
         self.password = None
 
     @action

@@ -20,9 +20,10 @@ from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
 from mcheck._report.web.state_table import StateTable
-from mcheck._results.masked import masked, stands_for
+from mcheck._results.masked import masked
 from mcheck._results.result import Source, Step, Trace
 from mcheck._results.tracefile import Counterexample
+from mcheck._runtime.masking import alike_but_for_marks
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_SOURCE = 40  # lines on each side
@@ -117,7 +118,7 @@ def _excerpt(source: Source | None) -> dict[str, Any] | None:
         linecache.checkcache(source.file)
         lines = [line.rstrip() for line in linecache.getlines(source.file)]
     at, wanted = source.line - 1, source.text.strip()
-    if wanted and 0 <= at < len(lines) and stands_for(wanted, lines[at].strip()):
+    if wanted and 0 <= at < len(lines) and alike_but_for_marks(wanted, lines[at].strip()):
         lines = [line.expandtabs(4) for line in lines]
         first, end = _function_around(lines, at)
         margin = min(_indent(line) for line in lines[first:end] if line)
