@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, Walks
+from mcheck._results.masked import discreet, with_unset_noted
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.scenario import Scenario, on_definition
 
@@ -25,6 +26,7 @@ def _load_scenario_engine() -> None:
 on_definition.append(_load_scenario_engine)
 
 
+@discreet
 def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None) -> Result:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import verify as scenarios
@@ -35,6 +37,7 @@ def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Rep
     return protocols.verify(cls, params, options, progress)
 
 
+@discreet
 def simulate(
     cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None, *, walks: Walks
 ) -> Result:
@@ -47,18 +50,19 @@ def simulate(
     return protocols.simulate(cls, params, options, progress, walks=walks)
 
 
+@discreet
 def replay(
     example: Counterexample, cls: type, params: Mapping[str, Any], *, unconfined: bool = False
 ) -> Replay:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
 
-        return scenarios.replay(example, cls, params, unconfined=unconfined)
+        return with_unset_noted(scenarios.replay(example, cls, params, unconfined=unconfined), example)
     if example.trace().schedule is not None:
         raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
     from mcheck._real import replay as protocols
 
-    return protocols.replay(example, cls, params)
+    return with_unset_noted(protocols.replay(example, cls, params), example)
 
 
 def require_protocol(cls: object, what: str) -> None:

@@ -16,6 +16,7 @@ from mcheck._real.describe import source_of
 from mcheck._real.executor import refuse_optimised_python
 from mcheck._results.result import PropertyResult
 from mcheck._runtime.errors import ModelError, UsageError
+from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.places import place, place_of
 from mcheck._spec.catalogue import known_names
@@ -126,7 +127,7 @@ class Blueprint:
     def refusal(self, fact: str, line: Line | None, library: str | None = None, title: str = "") -> str:
         """The message that refuses the scenario. `fact` goes on from its name."""
         where = f" ({place(*line)})" if line else ""
-        return f"{title or self.cls.__name__}{where} {fact}" + (
+        return mask(f"{title or self.cls.__name__}{where} {fact}") + (
             f" This was inside {library}." if library else ""
         )
 

@@ -20,8 +20,10 @@ from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
 from mcheck._report.web.state_table import StateTable
+from mcheck._results.masked import masked
 from mcheck._results.result import Source, Step, Trace
 from mcheck._results.tracefile import Counterexample
+from mcheck._runtime.masking import alike_but_for_marks
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_SOURCE = 40  # lines on each side
@@ -75,6 +77,7 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
         if trace.loop is not None and index == len(trace.steps):
             marks.append(wording.loop_text(trace))
         notes = [*wording.choice_texts(step), *wording.event_texts(step)]
+        notes += [] if index else wording.left_out(trace)
         frames.append(
             {
                 "title": inert(wording.step_title(step)),
@@ -113,16 +116,17 @@ def _excerpt(source: Source | None) -> dict[str, Any] | None:
     lines: list[str] = []
     if source.file.endswith(".py") and os.path.isfile(source.file):
         linecache.checkcache(source.file)
-        lines = [line.rstrip().expandtabs(4) for line in linecache.getlines(source.file)]
-    at, wanted = source.line - 1, source.text.strip().expandtabs(4)
-    if wanted and 0 <= at < len(lines) and lines[at].strip() == wanted:
+        lines = [line.rstrip() for line in linecache.getlines(source.file)]
+    at, wanted = source.line - 1, source.text.strip()
+    if wanted and 0 <= at < len(lines) and alike_but_for_marks(wanted, lines[at].strip()):
+        lines = [line.expandtabs(4) for line in lines]
         first, end = _function_around(lines, at)
         margin = min(_indent(line) for line in lines[first:end] if line)
         shown = [line[margin:] for line in lines[first:end]]
     else:
-        first, shown = at, [wanted]
+        first, shown = at, [wanted.expandtabs(4)]
     place = inert(wording.place(source))
-    return {"place": place, "first": first + 1, "line": source.line, "lines": list(map(inert, shown))}
+    return {"place": place, "first": first + 1, "line": source.line, "lines": list(map(inert, masked(shown)))}
 
 
 def _indent(line: str) -> int:

@@ -149,7 +149,7 @@ class Execution:
         if isinstance(error, ModelError):
             self.refuse(f"cannot be checked: {error}", line)
         if isinstance(error, Abort) or (_is_ours(frames) and not isinstance(error, SystemExit)):
-            world.outcome.failure = "".join(traceback.format_exception(error))
+            world.outcome.failure = failures.outcome_of(error).failure
             self._finish()
         if self.teller:
             self.teller.raised(error, line)

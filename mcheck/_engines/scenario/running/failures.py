@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from mcheck._engines.scenario.steps import Outcome
 from mcheck._results.result import Skip
+from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import origin
 from mcheck._runtime.references import reachable
 
@@ -80,7 +81,7 @@ def limit_behind(error: BaseException) -> str | None:
 def outcome_of(error: BaseException) -> Outcome:
     """For an exception in mcheck's own code."""
     limit = limit_behind(error)
-    return Outcome(halted=limit, failure=None if limit else "".join(traceback.format_exception(error)))
+    return Outcome(halted=limit, failure=None if limit else mask("".join(traceback.format_exception(error))))
 
 
 def skip_behind(error: BaseException) -> Skip | None:

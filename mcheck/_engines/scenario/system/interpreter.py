@@ -12,6 +12,7 @@ from typing import Any
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import origin
 
 # The kernel sees only a fork, or a packet to a name server. These events say which program or host was meant.
@@ -23,7 +24,7 @@ _load = _bootstrap._load_unlocked
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _NAMING:
-        world.board.write("subject", repr(arguments[0]))
+        world.board.write("subject", mask(repr(arguments[0])))
     elif event == "mmap.__new__" and world.is_live() and not world.board.importing:
         descriptor, _, access, _ = arguments
         if descriptor != -1 and access not in (mmap.ACCESS_READ, mmap.ACCESS_COPY):
