@@ -27,6 +27,7 @@ class Test:
     options: dict[str, Any] = field(default_factory=dict)  # for `check`
     folder: str | None = None
     finalizers: list[Callable[[], Any]] = field(default_factory=list)  # the runner's own. The last runs first
+    disarm: Callable[[Any], object] = bool  # keeps one of those from being run by another
     report: Callable[[], None] | None = None  # raises if a plugin has noted a failure without raising
     warn: Callable[[str], None] = warnings.warn
 
@@ -61,6 +62,9 @@ class _Teardowns:
             yield id(test.finalizers[-1]), test.finalizers.pop()
 
     def in_execution(self) -> Iterator[Teardown]:
+        for finalizer in self._test.finalizers:
+            if id(finalizer) in self.left_out:
+                self._test.disarm(finalizer)
         return (teardown for teardown in self._all() if teardown[0] not in self.left_out)
 
     def have_passed(self) -> None:

@@ -28,6 +28,9 @@ def announce(hook: Callable[..., Any], site: Any, function: Any, /, *args: Any, 
     Unless the hook gives None, what it gives is called last, with the result or, after an error, with None.
     """
 
+def defined_in(module: object, name: str, /) -> Callable[..., Any] | None:
+    """The function that a module written in C defines under a name, whatever that name is now bound to."""
+
 def change_class(obj: object, subclass: type, /) -> None:
     """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
 

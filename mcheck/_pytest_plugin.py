@@ -88,7 +88,7 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     if harness is None or not isinstance(item, pytest.Function):
         return (yield)
     fixtures: dict[str, Any] = item.funcargs
-    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item))
+    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item), disarm=_disarm)
     test.folder = str(fixtures["tmp_path"]) if "tmp_path" in fixtures else None
     test.finalizers = item.session._setupstate.stack[item][0]
     test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
@@ -107,6 +107,12 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
         raise
     finally:
         harness.running.pop()
+
+
+def _disarm(finalizer: Any) -> None:
+    """A fixture that is torn down first tears down those that depend on it."""
+    with suppress(AttributeError):
+        finalizer.func.__self__._finalizers.clear()
 
 
 def _warn(item: pytest.Item, text: str) -> None:

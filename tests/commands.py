@@ -59,10 +59,10 @@ def mcheck(write):
 def python(write):
     """Runs a new Python."""
 
-    def run(*args, env=None, **streams):
+    def run(*args, env=None, timeout=60, **streams):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
         return subprocess.run(
-            [sys.executable, *args], env=os.environ | (env or {}), text=True, timeout=60, **streams
+            [sys.executable, *args], env=os.environ | (env or {}), text=True, timeout=timeout, **streams
         )
 
     return run

@@ -114,6 +114,17 @@ PyObject *py_unintercepted(UNUSED PyObject *module, PyObject *args) {
     return Py_NewRef(function);
 }
 
+PyObject *py_defined_in(UNUSED PyObject *module, PyObject *args) {
+    PyObject *holder;
+    const char *name;
+    REQUIRE(PyArg_ParseTuple(args, "O!s", &PyModule_Type, &holder, &name));
+    PyModuleDef *definition = PyModule_GetDef(holder);
+    for (PyMethodDef *method = definition ? definition->m_methods : NULL; method && method->ml_name; method++)
+        if (!strcmp(method->ml_name, name))
+            return PyCMethod_New(method, holder, NULL, NULL);
+    Py_RETURN_NONE;
+}
+
 /* How many words of a type reach past tp_iter, and how many a slot's wrapper, such as `object.__hash__`, has. */
 enum { WORDS_OF_TYPE = 28, WORDS_OF_WRAPPER = 7 };
 

@@ -75,8 +75,9 @@ static PyType_Slot slots[] = {{Py_tp_new, new_core}, {Py_tp_dealloc, dealloc}, {
 static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
 // clang-format off
 #define FUNCTIONS(X) \
-    X(intercept) X(unintercepted) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) X(epoch_of) \
-    X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) X(note_faults)
+    X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
+    X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
+    X(note_faults)
 // clang-format on
 FUNCTIONS(DECLARE)
 PyObject *py_announce(PyObject *, PyObject *, PyObject *);

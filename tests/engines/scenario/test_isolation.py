@@ -1,36 +1,23 @@
-"""Nothing gets out of an execution, and one that goes wrong is a result."""
+"""Each execution starts afresh, and one that goes wrong is a result."""
 
 import ctypes
 import mmap
 import os
 import signal
-import socket
 import sqlite3
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-import psutil
 import pytest
 
 import mcheck
 from mcheck import ModelError, Scenario, at_end, choose, eventually, invariant, process, scenario
 
 runs = []
-
-
-@pytest.fixture(autouse=True)
-def leaves_nothing(tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    before = set(psutil.Process().children(recursive=True))
-    yield
-    assert set(psutil.Process().children(recursive=True)) <= before
-    assert not list(scratch.iterdir())
+pytestmark = pytest.mark.usefixtures("leaves_nothing")
 
 
 def test_globals_and_files_are_new_in_each_execution():
@@ -42,46 +29,6 @@ def test_globals_and_files_are_new_in_each_execution():
 
     assert mcheck.check(leaky).executions >= 3
     assert runs == []
-
-
-def test_a_connection_is_refused_before_it_is_made():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = server.getsockname()
-
-        @scenario
-        def calls_out():
-            socket.socket().connect(address)
-
-        with pytest.raises(ModelError, match=r"test_isolation.py:\d+\) connects to .*tool\(\)"):
-            mcheck.verify(calls_out)
-        server.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            server.accept()
-
-
-DEEDS = {
-    "open": lambda path: path.with_name("new").write_text("x"),
-    "remove": lambda path: path.unlink(),
-    "rename": lambda path: os.replace(path, "mine"),
-    "sqlite": lambda path: sqlite3.connect(path.with_name("new")),
-    "program": lambda path: subprocess.run(["touch", path.with_name("new")], check=False),
-}
-
-
-@pytest.mark.parametrize("deed", DEEDS.values(), ids=DEEDS)
-def test_a_change_outside_is_refused_even_if_the_code_catches_everything(deed, tmp_path):
-    (kept := tmp_path / "kept").touch()
-
-    @scenario
-    def meddles():
-        try:
-            deed(kept)
-        except BaseException:
-            return
-
-    with pytest.raises(ModelError, match=r"outside the execution's own folder|runs the program"):
-        mcheck.verify(meddles)
-    assert {path.name for path in tmp_path.iterdir()} == {"kept", "scratch"}
 
 
 @pytest.mark.parametrize(

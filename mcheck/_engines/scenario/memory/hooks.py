@@ -158,13 +158,15 @@ class _Manager:
         self._site, self._manager = site, manager
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        method = getattr(type(self._manager), name, None)
+        cls = type(self._manager)
+        method = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
         if method is None:
             sort = "asynchronous " if name.startswith("__a") else ""
             raise TypeError(
                 f"{type(self._manager).__name__!r} object does not support the {sort}context manager protocol"
             )
-        return announce(_calling, self._site, method.__get__(self._manager), *arguments)
+        bound = method.__get__(self._manager, cls) if hasattr(type(method), "__get__") else method
+        return announce(_calling, self._site, bound, *arguments)
 
     def __enter__(self) -> Any:
         return self._call("__enter__")

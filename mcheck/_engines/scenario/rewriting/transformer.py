@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections.abc import Iterator
 from typing import Any
 
 from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
@@ -42,6 +43,17 @@ def _is_fresh(node: ast.expr) -> bool:
     )
 
 
+def _given_to_unordered(node: ast.AST, kept: dict[str, ast.AST]) -> Iterator[ast.AST]:
+    """The sole arguments of calls whose results show no order. `kept` has pytest's hidden variables."""
+    match node:
+        case ast.Assign(targets=[ast.Name(id=name)]) if not name.isidentifier():
+            kept[name] = node.value
+        case ast.Call(ast.Name(id=name), [argument], []) if name in (*UNORDERED, "set", "frozenset"):
+            yield kept.get(getattr(argument, "id", ""), argument)
+    for part in ast.iter_child_nodes(node):
+        yield from _given_to_unordered(part, kept)
+
+
 def _only_computes(node: ast.AST) -> bool:
     """Whether a comprehension has one plain loop, and calls nothing that could tell which item came first."""
     if not isinstance(node, COMPREHENSIONS) or isinstance(node, ast.DictComp):
@@ -60,10 +72,11 @@ class Transformer(ast.NodeTransformer):
         self._scope: Scope | None = None
         self._active = False
         self._class_name = self._function_name = ""
-        self._unordered: set[ast.AST] = set()  # the comprehensions that are given to one of UNORDERED
+        self._unordered: set[ast.AST] = set()
         self._rebound: set[str] = set()  # the names that the module itself binds, of the built-ins'
 
     def visit_Module(self, node: ast.Module) -> Any:
+        self._unordered = set(_given_to_unordered(node, {}))
         for statement in node.body:
             if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 names = (part for part in ast.walk(statement) if isinstance(part, ast.Name))
@@ -304,8 +317,6 @@ class Transformer(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         site, name = self._site(node), getattr(node.func, "id", None)
         is_simple = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
-        if is_simple and name in (*UNORDERED, "set", "frozenset"):
-            self._unordered.add(node.args[0])
         self.generic_visit(node)
         if is_simple and name == "hash" and self._function_name != "__hash__":
             return _hook("hash", node, node.func, _hook("study", node, site, node.args[0]))

@@ -55,7 +55,7 @@ def _limit(error: BaseException) -> str | None:
     if isinstance(error, RecursionError):
         frames = traceback.extract_tb(error.__traceback__)
         depth = sum(origin(frame.filename) != "mcheck" for frame in frames)
-        if _DEEP < depth < sys.getrecursionlimit() * 3 // 4:
+        if len(frames) > _DEEP and depth < sys.getrecursionlimit() * 3 // 4:
             return "Python's limit on recursion, of which mcheck's hooks use a part"
     return None
 

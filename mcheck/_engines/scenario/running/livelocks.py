@@ -102,12 +102,14 @@ class _Trace:
             self._seen.clear()
         elif event == "line" and is_lasting:
             place, now = (id(frame), frame.f_lasti), locals_of(frame)
-            if self._seen.get(place) == now:
+            is_repeated, self._seen[place] = self._seen.get(place) == now, now
+            if is_repeated:
                 self._stop()
                 world.outcome.irreducible = True
                 world.switch(Wait("spin", watching={EVERYTHING: WRITE}, reason=lambda: spins.REASON))
+            frame.f_locals  # noqa: B018  # before 3.13, Python copies this back into the frame, so renew it
+            if is_repeated:
                 return None
-            self._seen[place] = now
         return self._on_line
 
     def _is_undisturbed(self) -> bool:

@@ -31,6 +31,7 @@ from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running import calling
 from mcheck._engines.scenario.running.execution import Execution
 from mcheck._engines.scenario.running.failures import outcome_of
+from mcheck._engines.scenario.sandbox import mocks
 from mcheck._engines.scenario.sandbox.folder import is_within
 from mcheck._engines.scenario.sandbox.inheritance import STREAMS, Guards, Inheritance
 from mcheck._engines.scenario.sandbox.stacks import DUMP_SIGNAL
@@ -188,7 +189,7 @@ class ForkServer:
         outsiders.note_threads()
 
     def _execute(self, job: Job) -> int:
-        child = os.fork()
+        child = outsiders.fork()
         if not child:
             self._be_child(job)
         return os.waitpid(child, 0)[1]
@@ -208,7 +209,7 @@ class ForkServer:
             _exit(0)
 
         try:
-            self.board.process = _getpid()
+            self.board.process = os.getpid()
             _die_with_parent()
             os.close(self.requests.fileno())
             os.chdir(self._start)
@@ -222,6 +223,7 @@ class ForkServer:
                 elif opened.contents is not None and opened.descriptors[0] not in STREAMS:
                     files.adopt(opened.descriptors, f"temporary file {opened.descriptors[0]}", opened.flags)
             threads.on_bug[:] = [lambda error: deliver(outcome_of(error))]
+            mocks.put_back()
             _native.fresh_heap()
             Execution(self.blueprint, job, deliver).run()
         except BaseException as error:
@@ -230,7 +232,7 @@ class ForkServer:
 
 
 # A test may have replaced these with mocks by the time that an execution needs them.
-_write, _exit, _getpid = os.write, os._exit, os.getpid
+_write, _exit = os.write, os._exit
 
 
 def _die_with_parent() -> None:

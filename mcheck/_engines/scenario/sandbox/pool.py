@@ -8,7 +8,6 @@ import shutil
 import sys
 import tempfile
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +24,7 @@ from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.memory.hooks import TRACKING
 from mcheck._engines.scenario.rewriting.watching import tracked_code
 from mcheck._engines.scenario.running.failures import limit_behind
+from mcheck._engines.scenario.sandbox import mocks
 from mcheck._engines.scenario.sandbox.folder import Snapshot
 from mcheck._engines.scenario.sandbox.forkserver import Preparation
 from mcheck._engines.scenario.sandbox.supervisor import Supervisor
@@ -79,6 +79,7 @@ class Pool:
         _refuse_running_threads(self._blueprint)
         outsiders.note_threads()
         signals.note_handlers()
+        mocks.set_aside()
         tracked_code(TRACKING)
         return self
 
@@ -90,6 +91,7 @@ class Pool:
             with suppress(ChildProcessError):
                 os.waitpid(link.pid, 0)
             shutil.rmtree(link.scratch, ignore_errors=True)  # in case its supervisor was killed
+        mocks.put_back()
 
     @property
     def imported(self) -> int:
@@ -199,10 +201,7 @@ class Pool:
             for stream in (sys.stdout, sys.stderr):
                 with suppress(OSError, ValueError, AttributeError):
                     stream.flush()
-            with warnings.catch_warnings(
-                action="ignore", category=DeprecationWarning
-            ):  # of threads beside it
-                pid = os.fork()
+            pid = outsiders.fork(in_caller=True)
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise

@@ -92,7 +92,7 @@ class Supervisor:
         (self._requests, requests), (ours, handover) = Pipe(), socket.socketpair()
         self._answers, answers = os.pipe()
         self._stacks = os.open(os.path.join(self._scratch, "stacks"), os.O_RDWR | os.O_CREAT | os.O_APPEND)
-        self._server = os.fork()
+        self._server = outsiders.fork()
         if not self._server:
             for connection in (self._caller, self._requests, ours):
                 connection.close()

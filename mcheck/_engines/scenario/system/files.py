@@ -24,6 +24,7 @@ from mcheck._native import unintercepted
 from mcheck._results.data import clip
 from mcheck._runtime.places import step_frames
 
+_stat = os.stat  # a test may mock it
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _KILL_ASSUMED = "a kill is no power cut: what was written survives, with or without fsync"
 # Each audit event, with its verb, and the positions of its paths and of the folders that they start from.
@@ -82,7 +83,7 @@ def name_in_folder(path: Any, start: int | None = None) -> str | None:
 
 def contents_of(name: str, *, new: bool = False) -> Location | None:
     try:
-        inode = unintercepted(os.stat)(os.path.join(Folder.path, name)).st_ino
+        inode = unintercepted(_stat)(os.path.join(Folder.path, name)).st_ino
     except OSError:
         return None
     if new or inode not in Folder.labels:

@@ -13,8 +13,10 @@ import os
 import queue
 import sys
 import threading
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import islice
 from types import FrameType, FunctionType, ModuleType
@@ -24,10 +26,10 @@ from mcheck._engines.scenario.steps import Line
 from mcheck._engines.scenario.system.loops import task_line
 from mcheck._engines.scenario.world.actors import Strand
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import unintercepted
 from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.origins import library_among
-from mcheck._runtime.places import step_frames, user_line
+from mcheck._runtime.patching import Patches
+from mcheck._runtime.places import step_frames
 from mcheck._runtime.references import ATOMS, references
 
 _MEETING_POINTS = (
@@ -39,7 +41,7 @@ _DEEPEST = (
 )
 _WIDEST = 500  # objects at each of those depths
 _ADVICE = "Start it inside the scenario, or put the library that starts it behind a tool()."
-_stat = unintercepted(os.stat)
+_stat = os.stat  # a test may mock it
 
 
 class Doubt(NamedTuple):
@@ -68,8 +70,11 @@ def waits(what: str) -> str:
 # Before the fork
 
 
-def _note(name: str, frames: Iterable[FrameType]) -> None:
-    level = [value for frame in frames for value in list(frame.f_locals.values())]
+def _locals(frames: Iterable[FrameType]) -> list[Any]:
+    return [value for frame in frames for value in list(frame.f_locals.values())]
+
+
+def _note(name: str, level: list[Any]) -> None:
     for _ in range(_DEEPEST + 1):
         level = [
             each for each in level if not issubclass(type(each), (*ATOMS, type, ModuleType, FunctionType))
@@ -90,18 +95,31 @@ def note_threads() -> None:
     for thread in threading.enumerate():
         is_worker = getattr(thread, "_target", None) is vars(concurrent.futures.thread)["_worker"]
         if thread is not threading.current_thread() and not is_worker:
-            _note(f"the thread {thread.name!r}", step_frames(stacks.get(thread.ident or 0)))
+            _note(f"the thread {thread.name!r}", _locals(step_frames(stacks.get(thread.ident or 0))))
 
 
 def note_tasks(objects: Iterable[Any]) -> None:
     for task in objects:
         if issubclass(type(task), asyncio.Task) and getattr(task, "_coro", None) and not task.done():
-            _note(f"the task {task.get_name()!r}", (frame for _, frame in awaited(task)))
+            _note(f"the task {task.get_name()!r}", _locals(frame for _, frame in awaited(task)))
 
 
 def note_native_threads(caller: int) -> None:
     """Ask after a fork, for which libraries such as OpenBLAS end the threads that they can start again."""
     Outside.had_native_threads = _count_threads(caller) > Outside.python_threads
+
+
+def fork(*, in_caller: bool = False) -> int:
+    """A library may warn of a fork, or start its thread again in the child. That one is kept back too."""
+
+    def keep_back(thread: threading.Thread) -> None:
+        _note(f"the thread {thread.name!r}", [thread])
+
+    patches = Patches()
+    if not in_caller:  # whose other threads may start some of their own meanwhile
+        patches.replace(threading.Thread, "start", keep_back)
+    with warnings.catch_warnings(action="ignore"), patches:
+        return os.fork()
 
 
 def forget() -> None:
@@ -113,7 +131,7 @@ def forget() -> None:
 
 def _count_threads(process: int | str) -> int:
     try:
-        return int(_stat(f"/proc/{process}/task").st_nlink) - 2
+        return _stat(f"/proc/{process}/task").st_nlink - 2
     except OSError:  # only Linux says
         return 0
 
@@ -135,7 +153,7 @@ def _stacks(strand: Strand) -> list[tuple[Line | None, list[FrameType]]]:
     """Where a thread waits, or each task on the loop that it is idle in. The innermost frame is first."""
     tasks = [task for loop in strand.loops if strand.wait.offers for task in loop.unfinished()]
     frames = list(step_frames(sys._current_frames().get(strand.ident)))
-    own = user_line(frames[0]) if frames else strand.line, frames
+    own = strand.line, frames
     return [*((task_line(task), [frame for _, frame in awaited(task)][::-1]) for task in tasks), own]
 
 
@@ -146,13 +164,16 @@ def _places(strands: Iterable[Strand]) -> list[tuple[Line | None, str | None]]:
         for strand in strands
         for line, frames in _stacks(strand)
     ]
-    return sorted(places, key=lambda place: (not _has_extension(place[1]), not place[0]))
+    places.sort(key=lambda place: (not _has_extension(place[1]), not place[0]))
+    nearest = next((line for line, _ in places if line), None)
+    return [(line or nearest, library) for line, library in places]
 
 
 def waiting_place(strand: Strand) -> tuple[Line | None, str | None]:
     return _places([strand])[0]
 
 
+@cache
 def _has_extension(package: str | None) -> bool:
     return package not in (None, *sys.stdlib_module_names) and any(
         name.partition(".")[0] == package

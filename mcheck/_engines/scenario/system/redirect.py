@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial, wraps
+from types import ModuleType
 from typing import Any, TypeVar
 
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import defined_in
 from mcheck._runtime.patching import Patches
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,13 +27,20 @@ def _when_live(handler: Callable[..., Any], original: Any, /, *arguments: Any, *
         raise
 
 
+def _built_in(holder: object, name: str) -> Any:
+    """A notebook or a mock may have put something else under its name."""
+    home = {"os": "posix", "io": "_io"}.get(getattr(holder, "__name__", ""))
+    defined = defined_in(sys.modules[home] if home else holder, name) if type(holder) is ModuleType else None
+    return defined or getattr(holder, name)
+
+
 def intercepts(holder: object, names: str) -> Callable[[F], F]:
     """Send the scenario's calls of these built-ins to `handler(original, ...)`. Missing ones are skipped."""
 
     def add(handler: F) -> F:
         for name in names.split():
             if hasattr(holder, name):
-                patches.intercept(getattr(holder, name), partial(_when_live, handler))
+                patches.intercept(_built_in(holder, name), partial(_when_live, handler))
         return handler
 
     return add

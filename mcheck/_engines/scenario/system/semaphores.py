@@ -16,6 +16,7 @@ from mcheck._engines.scenario.system import outsiders
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import unintercepted
 
 _REAL: Any = _multiprocessing.SemLock
 _SEMAPHORE = ctypes.c_int64 * 4  # sem_t
@@ -35,7 +36,7 @@ class _Maker:
 
 def _acquire(original: Any, block: bool = True, timeout: float | None = None) -> bool:
     _use(original.__self__)
-    is_taken = bool(original(False))
+    is_taken = bool(unintercepted(original.__self__.acquire)(False))
     if not is_taken and block and (timeout is None or timeout > 0):
         world.director.refuse(outsiders.waits("for a lock or a queue of multiprocessing"))
     return is_taken

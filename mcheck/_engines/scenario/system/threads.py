@@ -121,7 +121,8 @@ def _new_strand(name: str, daemon: bool) -> Strand:
     global _started
     _started += 1
     spins.progress()
-    world.show_line(user_line())
+    if (line := user_line()) and watcher.is_watched(line[0]):
+        world.show_line(line)
     life: Life | None = world.current.life
     return Strand(world.actor.child(world.step), f"{name} (thread {_started})", life, daemon=daemon)
 
