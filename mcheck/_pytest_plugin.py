@@ -82,6 +82,22 @@ def _options(config: pytest.Config) -> dict[str, Any]:
     }
 
 
+def _is_scenario(item: pytest.Item) -> bool:
+    return isinstance(item, pytest.Function) and hasattr(item.obj, "_mc_scenario")
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """A scenario runs its own event loop, so pytest-asyncio finds no coroutine under its mark, and warns."""
+    if "mcheck._harness" in sys.modules and item.get_closest_marker("asyncio") and _is_scenario(item):
+        item.add_marker(pytest.mark.filterwarnings("ignore:The test .* is marked with .@pytest.mark.asyncio"))
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("trio") and _is_scenario(item):
+        advice = "Run this test on asyncio, or take @scenario off it."
+        pytest.fail(f"{item.name} is marked to run on trio, which mcheck does not schedule. {advice}", False)
+
+
 def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     """Tell a `@scenario` function, under whatever other decorators, what pytest knows of its test."""
     harness = sys.modules.get("mcheck._harness")
@@ -92,13 +108,13 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     test.folder = str(fixtures["tmp_path"]) if "tmp_path" in fixtures else None
     test.finalizers = item.session._setupstate.stack[item][0]
     test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
-    is_scenario = hasattr(item.obj, "_mc_scenario")
+    is_scenario = _is_scenario(item)
     if is_scenario and "subtests" in fixtures:  # it would report a failure to a terminal that is not there
         with suppress(AttributeError):
             fixtures["subtests"].test = lambda *_, **__: nullcontext()
     harness.running.append(test)
     try:
-        return (yield)
+        yield
     except Exception as error:
         if is_scenario and _is_from_check(error):
             raise _expected_kind(item, str(error)) or pytest.fail.Exception(
@@ -107,6 +123,11 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
         raise
     finally:
         harness.running.pop()
+    caught = getattr(item, "_excinfo", None) or []  # by unittest, which does not let them out
+    for at, each in enumerate(caught):
+        if is_scenario and _is_from_check(each.value):
+            with pytest.raises(pytest.fail.Exception) as caught[at]:
+                pytest.fail(str(each.value), pytrace=False)
 
 
 def _disarm(finalizer: Any) -> None:

@@ -276,8 +276,8 @@ class Verification:
         elif not self._is_settled():
             is_sampled = isinstance(self.strategies[0], Sampling)
             stopped = (
-                self.stopped
-                or self._cut
+                self._cut
+                or self.stopped
                 or (f"{self.executions:,} random executions" if is_sampled else "the interpreter died")
             )
             notes = self._notes or ([] if is_sampled or self._cut else [self._advice()])

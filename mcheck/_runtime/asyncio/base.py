@@ -258,6 +258,9 @@ class BaseLoop(asyncio.AbstractEventLoop):
         for _ in range(len(self.ready)):
             self.run_handle(self.ready.popleft())
 
+    def number_of(self, task: Any) -> int:
+        return list(self.tasks).index(task) + 1
+
     def unfinished(self) -> list[asyncio.Task[Any]]:
         return [task for task in self.tasks if not task.done()]
 

@@ -71,9 +71,9 @@ def label(loop: BaseLoop, task: asyncio.Task[Any]) -> str:
     """`fetch (task 2)`, or the name that the user gave it."""
     frames, name = _user_frames(task), task.get_name()
     if not name.startswith("Task-"):
-        return f"{name} (task {list(loop.tasks).index(task) + 1})"
+        return f"{name} (task {loop.number_of(task)})"
     function = frames[0].f_code.co_name if frames else getattr(task.get_coro(), "__name__", "a task")
-    return f"{function} (task {list(loop.tasks).index(task) + 1})"
+    return f"{function} (task {loop.number_of(task)})"
 
 
 def _exiting(stack: list[Any]) -> Iterator[object]:

@@ -28,7 +28,7 @@ _MOST_COMPARED = 200  # values, of those that the locals hold
 class _Loop:
     """One run of a `while` statement."""
 
-    lane: Any
+    lane: int  # the id of its thread or task, which it must not keep alive
     rounds: int = 0
     locals: Hashable = None  # at the start of this round
     slept: bool = False  # in this round
@@ -53,7 +53,7 @@ class Spins:
         self._probing: list[_Loop] = []
 
     def begin(self, frame: FrameType, line: int) -> None:
-        self._loops[id(frame), line] = _Loop(world.current.lane)
+        self._loops[id(frame), line] = _Loop(id(world.current.lane))
 
     def go_round(self, frame: FrameType, line: int) -> None:
         loop = self._loops.get((id(frame), line))
@@ -70,7 +70,7 @@ class Spins:
         if loop.reads is not None and now == loop.locals and not loop.locks:
             self._wait(loop, loop.reads)
         loop.locals, loop.step, loop.callback = now, world.step, self.callbacks
-        loop.reads, loop.locks, loop.lane, loop.slept = {}, [], world.current.lane, False
+        loop.reads, loop.locks, loop.lane, loop.slept = {}, [], id(world.current.lane), False
         if loop not in self._probing:
             self._probing.append(loop)
             if self._observe not in world.observers:
@@ -91,15 +91,15 @@ class Spins:
             world.switch(Wait("sleep", ready=lambda: False, seconds=loop.nap))
             return
         wait = Wait("spin", watching=reads, reason=lambda: self.REASON)
-        if loop.callback == self.callbacks or loop.lane is world.current:
+        if loop.callback == self.callbacks or loop.lane == id(world.current):
             world.switch(wait)
         else:
-            self.dormant[id(loop.lane)] = wait
+            self.dormant[loop.lane] = wait
             world.watchers.append(wait)
 
     def _observe(self, location: Location, mode: int) -> None:
-        lane = world.current.lane
-        for loop in [loop for loop in self._probing if loop.lane is lane]:
+        lane = id(world.current.lane)
+        for loop in [loop for loop in self._probing if loop.lane == lane]:
             if mode & CHANGES or loop.reads is None:
                 self._drop(loop)
             else:
@@ -116,20 +116,20 @@ class Spins:
 
     def progress(self) -> None:
         """Note that the current thread or task did something that has no location."""
-        for loop in [loop for loop in self._probing if loop.lane is world.current.lane]:
+        for loop in [loop for loop in self._probing if loop.lane == id(world.current.lane)]:
             self._drop(loop)
 
     def sleeping(self) -> None:
         for loop in self._probing:
-            loop.slept = loop.slept or loop.lane is world.current.lane
+            loop.slept = loop.slept or loop.lane == id(world.current.lane)
 
     def locked(self, lock: Location) -> None:
         for loop in self._probing:
-            if loop.lane is world.current.lane:
+            if loop.lane == id(world.current.lane):
                 loop.locks.append(lock)
 
     def unlocked(self, lock: Location) -> None:
-        for loop in [loop for loop in self._probing if loop.lane is world.current.lane]:
+        for loop in [loop for loop in self._probing if loop.lane == id(world.current.lane)]:
             if lock in loop.locks:
                 loop.locks.remove(lock)
             else:

@@ -17,8 +17,10 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from multiprocessing.connection import Connection
 from types import MethodType
 from typing import Any, NamedTuple, NoReturn
@@ -62,6 +64,7 @@ from mcheck._runtime.references import reachable
 # Importing these adds their patches.
 _REDIRECTING = clocks, file_locks, locks, loop_methods, randomness, semaphores, signals
 _FREQUENT = {"builtins.id", "object.__getattr__", "sys._getframe"}  # thousands of each in an execution
+_MONITORING_TOOLS = 6  # that `sys.monitoring` has room for
 HEADER = 8  # bytes before an answer, which give its length
 
 
@@ -141,8 +144,7 @@ class ForkServer:
 
     def _prepare(self) -> None:
         gc.disable()  # when it ran would depend on mcheck's own allocations
-        sys.settrace(None)
-        sys.setprofile(None)
+        _stop_tracing()
         faulthandler.enable(self.stacks, all_threads=False)
         _native.note_faults(ctypes.addressof(self.board) + Board.fault.offset)
         signal.signal(DUMP_SIGNAL, signal.SIG_DFL)
@@ -238,6 +240,19 @@ _write, _exit = os.write, os._exit
 def _die_with_parent() -> None:
     with suppress(OSError):  # only Linux can
         _native.die_with_parent()
+
+
+def _stop_tracing() -> None:
+    """A tool such as coverage would take locks of its own in the midst of a step."""
+    for holder in (sys, threading):
+        holder.settrace(None)
+        holder.setprofile(None)
+    if sys.version_info >= (3, 12):
+        events = [event for event in vars(sys.monitoring.events).values() if event]
+        for tool, event in product(range(_MONITORING_TOOLS), events):
+            if sys.monitoring.get_tool(tool):
+                with suppress(ValueError):  # it is a group of events
+                    sys.monitoring.register_callback(tool, event, None)
 
 
 def _leave_the_callers_front_end() -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import sys
+import weakref
 from traceback import walk_tb
 from typing import Any
 
@@ -14,7 +16,7 @@ from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.kernel import world
 
 _FUTURE, _TASK = asyncio.Future.__new__(asyncio.Future), asyncio.Task.__new__(asyncio.Task)
-followed: list[Any] = []  # the tasks, and the futures that have failed
+failed: list[Any] = []  # the tasks and futures that have
 _CLOSURES = {"gather.<locals>._done_callback": "outer", "_wait.<locals>._on_completion": "waiter"}
 
 
@@ -33,7 +35,7 @@ def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
     future, name = original.__self__, original.__name__
     world.touch(world.place(future), WRITE)
     if name == "set_exception":
-        followed.append(future)
+        failed.append(future)
     elif (
         name == "cancel" and future._log_traceback and watcher.is_watched(sys._getframe(2).f_code.co_filename)
     ):
@@ -41,6 +43,18 @@ def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
     elif name == "add_done_callback":
         dismissed.pop(id(future), None)
     return original(*arguments, **keywords)
+
+
+@intercepts(gc, "collect")
+def _collect(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """A test that looks for leaks must not find what only mcheck refers to."""
+    weakly = [weakref.ref(future) for future in failed if id(future) not in dismissed]
+    failed[:] = [future for future in failed if id(future) in dismissed]
+    try:
+        with world.names.released():
+            return original(*arguments, **keywords)
+    finally:
+        failed.extend(future for reference in weakly if (future := reference()) is not None)
 
 
 def is_users_error(error: BaseException) -> bool:
@@ -54,7 +68,7 @@ def is_users_error(error: BaseException) -> bool:
 
 def unseen_error() -> BaseException | None:
     """An exception from watched code that a task ended with, and that nothing has asked for."""
-    errors = [future._exception for future in followed if future._log_traceback]
+    errors = [future._exception for future in failed if future._log_traceback]
     return next(filter(is_users_error, [*errors, *dismissed.values()]), None)
 
 

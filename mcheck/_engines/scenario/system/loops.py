@@ -14,6 +14,7 @@ from asyncio import Handle, TimerHandle
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.memory.calls import before_call
 from mcheck._engines.scenario.memory.spins import spins
@@ -60,7 +61,8 @@ class Loop:
         self.guard = world.place(loop, "turn")  # unavailable in the midst of a callback, and when not running
         self.ready: list[Entry] = []
         self.arrivals: list[Arrival] = []
-        self.tasks: dict[Any, None] = {}
+        self.tasks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # with the number of each
+        self.tasks_made = 0
         self.timers: dict[int, int] = {}  # by the id of the handle
         self.strand: Strand | None = None  # that is running it
         self.entry: Entry | None = None  # that it is running
@@ -75,6 +77,9 @@ class Loop:
         for handle in loop._ready:
             self.add(handle)
         loop._ready.clear()
+
+    def number_of(self, task: Any) -> int:
+        return self.tasks[task]
 
     def unfinished(self) -> list[Any]:
         return [task for task in self.tasks if task._state == "PENDING"]
@@ -268,10 +273,12 @@ class Loop:
         self._touch_task(task)
         handle._run()
         self._touch_task(task)
+        if task._exception is not None:
+            futures.failed.append(task)
 
     def follow(self, task: Any) -> None:
-        self.tasks[task] = None
-        futures.followed.append(task)
+        self.tasks_made += 1
+        self.tasks[task] = self.tasks_made
 
     @staticmethod
     def _touch_task(task: Any) -> None:

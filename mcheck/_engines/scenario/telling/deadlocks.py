@@ -54,7 +54,7 @@ def describe_endless() -> str:
     """Where the threads and tasks are, in an execution that is cut off."""
     seconds = world.timing.seconds()
     clock = f", after {seconds:,.0f} seconds on the clock" if seconds >= 1 else ""
-    lines = [f"an execution was cut off{clock}. It may never end, or it may only be long"]
+    lines = [f"an execution was cut off{clock}. It may never end. If it is only long, use fewer rounds"]
     for strand in world.strands:
         lines += [f"a task of {strand.name} was{_at(task_line(task))}" for _, task in _tasks(strand)]
         if strand.line and not _tasks(strand):

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from types import CodeType, FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -78,7 +79,7 @@ class Storyteller:
         self._described = 0
         self._moments: list[Moment] = []
         self._taken: list[tuple[int, str, bool, dict[int, str]]] = []  # for each step: see `begin`
-        self._lanes: dict[int, str] = {}  # by the id of a task
+        self._lanes: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # by task
         self._timers: dict[int, str] = {}  # who set each
         self._lane: Any = None  # of the step in progress, once its callback has ended
         self._written: Line | None = None  # the line of its last write
@@ -111,18 +112,18 @@ class Storyteller:
     def lane_name(self, lane: Any) -> str:
         if isinstance(lane, Strand):
             return lane.name
-        if id(lane) not in self._lanes:
+        if lane not in self._lanes:
             loop = next(loop for loop in all_loops() if lane in loop.tasks)
-            number, name = list(loop.tasks).index(lane) + 1, lane.get_name()
+            number, name = loop.number_of(lane), lane.get_name()
             thread = (loop.strand or loop.maker).name
             if number == 1:
-                self._lanes[id(lane)] = thread
+                self._lanes[lane] = thread
             else:
                 if re.fullmatch(r"Task-\d+|.*\..*", name):
                     name = self._function_of(lane)
-                owner = f" of {thread}" if sum(bool(each.tasks) for each in all_loops()) > 1 else ""
-                self._lanes[id(lane)] = f"{name} (task {number}{owner})"
-        return self._lanes[id(lane)]
+                owner = f" of {thread}" if sum(bool(each.tasks_made) for each in all_loops()) > 1 else ""
+                self._lanes[lane] = f"{name} (task {number}{owner})"
+        return self._lanes[lane]
 
     @staticmethod
     def _function_of(task: Any) -> str:
@@ -265,7 +266,7 @@ class Storyteller:
     def raised(self, error: BaseException, line: Line | None) -> None:
         self._note_changes(self._written)
         failed = [task for loop in all_loops() for task in loop.tasks if task._exception is error]
-        named = [self._lanes[id(task)] for task in failed[::-1] if id(task) in self._lanes]
+        named = [self._lanes[task] for task in failed[::-1] if task in self._lanes]
         del self._moments[_MOST_MOMENTS - 1 :]
         self._add(line, lane=named[0] if named else None, error=_without_machinery(user_traceback(error)))
 

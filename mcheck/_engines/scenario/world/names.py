@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -45,12 +48,30 @@ class Names:
             self._strong[key] = obj
         return number
 
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let go of all that the garbage collector tracks, and then take hold again of what has survived."""
+        self._let_go()
+        keys = {key for key, obj in self._strong.items() if gc.is_tracked(obj)}
+        numbers = {key: self.numbers.pop(key) for key in keys}
+        for key in keys:
+            del self._strong[key]
+        try:
+            yield
+        finally:
+            for obj in gc.get_objects():
+                if id(obj) in numbers:
+                    self.alias(obj, numbers[id(obj)])
+
     def sweep(self) -> None:
         """Let go of the objects that nothing else refers to, so that their finalizers run."""
-        strong, count = self._strong, sys.getrefcount
         self._sweeps += 1
-        if self._sweeps * 100 >= len(strong):
+        if self._sweeps * 100 >= len(self._strong):
             self._sweeps = 0
-            for key in [key for key in strong if count(strong[key]) == 2]:
-                if key in strong:
-                    del self.numbers[key], strong[key]
+            self._let_go()
+
+    def _let_go(self) -> None:
+        strong, count = self._strong, sys.getrefcount
+        for key in [key for key in strong if count(strong[key]) == 2]:
+            if key in strong:
+                del self.numbers[key], strong[key]

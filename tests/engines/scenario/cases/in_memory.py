@@ -4,14 +4,17 @@ import asyncio
 import contextvars
 import datetime
 import functools
+import gc
 import heapq
 import queue
 import random
 import threading
 import time
 import uuid
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest import mock
 
 from mcheck import (
     Scenario,
@@ -376,3 +379,24 @@ class TakingTurns(Overlap):
         wait_until(lambda: self.turn == me)
         super().worker(me)
         self.turn = 1
+
+
+@scenario
+async def mcheck_keeps_nothing_alive():
+    async def make(fails):
+        held = [Service()]
+        held.append(held)
+        made.append(weakref.ref(held[0]))
+        return 1 / (not fails), held
+
+    made = []
+    await asyncio.gather(make(False), make(True), return_exceptions=True)
+    await asyncio.sleep(0)
+    gc.collect()
+    assert [reference() for reference in made] == [None, None]
+
+
+@scenario
+def a_mock_is_a_context_manager():
+    with mock.MagicMock() as entered:
+        entered.use()
