@@ -6,10 +6,13 @@ there too. It still runs in the caller afterwards, to free what is real, and the
 
 from __future__ import annotations
 
+import ctypes
+import inspect
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,6 +20,8 @@ from typing import Any
 from mcheck._api import check
 from mcheck._runtime.errors import TeardownRefused
 from mcheck._spec.scenario import Harness, Scenario, Teardown
+
+_CHECKS = re.compile(r"\bassert|\.assert|\bfail\(|\braise\b")
 
 
 @dataclass
@@ -27,7 +32,6 @@ class Test:
     options: dict[str, Any] = field(default_factory=dict)  # for `check`
     folder: str | None = None
     finalizers: list[Callable[[], Any]] = field(default_factory=list)  # the runner's own. The last runs first
-    disarm: Callable[[Any], object] = bool  # keeps one of those from being run by another
     report: Callable[[], None] | None = None  # raises if a plugin has noted a failure without raising
     warn: Callable[[str], None] = warnings.warn
 
@@ -35,63 +39,104 @@ class Test:
 running: list[Test] = []
 
 
+def _fixture_of(finalizer: Any) -> Any:
+    """The definition of the pytest fixture that a finalizer tears down, if it is that of a fixture."""
+    fixture = getattr(getattr(finalizer, "func", None), "__self__", None)
+    return fixture if hasattr(fixture, "_finalizers") else None
+
+
+def _disarm(finalizer: Any) -> None:
+    """Keep a fixture's teardown from running, as it would when one that it depends on is torn down."""
+    if fixture := _fixture_of(finalizer):
+        # Freeing its generator would run the `finally` blocks in it, so that is kept alive for good.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(fixture._finalizers)))
+        fixture._finalizers.clear()
+
+
+def _makes_checks(teardown: Any) -> bool:
+    """Whether the source of a teardown has an assert or the like."""
+    with suppress(OSError, TypeError):
+        source = inspect.getsource(fixture.func if (fixture := _fixture_of(teardown)) else teardown)
+        return bool(_CHECKS.search(source.rpartition("yield")[2]))
+    return False
+
+
 class _Teardowns:
     """The teardowns of one test. Each is known by the id of its function, which a fork keeps."""
 
     def __init__(self, test: Test, case: Any) -> None:
         self._test, self._case = test, case
-        self.left_out: set[int] = set()  # those that no execution can run
+        self._methods = [getattr(case, name) for name in ("asyncTearDown", "tearDown") if hasattr(case, name)]
+        self._left_out: set[int] = set()  # those that no execution can run
+        self.harness = Harness(test.folder, self._in_execution)
 
-    def known(self) -> set[int]:
-        """Those that exist before the body runs."""
-        cleanups = [function for function, _, _ in self._case._cleanups] if self._case else []
-        return set(map(id, [self._case, *cleanups, self._test.report, *self._test.finalizers]))
+    def _in_execution(self, without: frozenset[int]) -> Iterator[Teardown]:
+        left_out = self._left_out | without
+        for finalizer in self._test.finalizers:
+            if id(finalizer) in left_out:
+                _disarm(finalizer)
+        return (teardown for teardown in self._all() if teardown[0] not in left_out)
 
     def _all(self) -> Iterator[Teardown]:
+        """In the order in which they run. The body, and each of them, may add more."""
         test, case = self._test, self._case
-        if case:
-            for name in ("asyncTearDown", "tearDown"):
-                if hasattr(case, name):
-                    yield id(case), getattr(case, name)
-            while case._cleanups:
-                function, arguments, keywords = case._cleanups.pop()
-                yield id(function), partial(function, *arguments, **keywords)
+        yield from ((id(case), method) for method in self._methods)
+        while case and case._cleanups:
+            function, arguments, keywords = case._cleanups.pop()
+            yield id(function), partial(function, *arguments, **keywords)
         if test.report:
             yield id(test.report), test.report
         while test.finalizers:
             yield id(test.finalizers[-1]), test.finalizers.pop()
 
-    def in_execution(self) -> Iterator[Teardown]:
-        for finalizer in self._test.finalizers:
-            if id(finalizer) in self.left_out:
-                self._test.disarm(finalizer)
-        return (teardown for teardown in self._all() if teardown[0] not in self.left_out)
+    def leave_out(self, refused: TeardownRefused) -> None:
+        """Leave to the caller alone a teardown that reaches the world, unless it also checks something."""
+        test, case, number = self._test, self._case, refused.teardown
+        cleanups = [function for function, _, _ in case._cleanups] if case else []
+        known = [each for each in (*cleanups, test.report, *test.finalizers) if id(each) == number]
+        known += self._methods if number == id(case) else []
+        if not known or number in self._left_out:
+            raise refused
+        if known != [test.report] and any(map(_makes_checks, known)):
+            advice = "This teardown also checks what the test did, so do the two in separate ones."
+            raise TeardownRefused(f"{refused} {advice}", number) from None
+        self._left_out.add(number)
+        test.warn(f"A teardown runs only once, and does not see what the test did: {refused}")
 
     def have_passed(self) -> None:
         """The executions have judged them. In the caller, an assert about what the body did would fail."""
+        finalizers, case, unsafe = self._test.finalizers, self._case, self.harness.unsafe
 
         def tidy(number: int, teardown: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
             try:
-                teardown(*arguments, **keywords)
+                if number not in unsafe or _fixture_of(teardown):
+                    teardown(*arguments, **keywords)
             except BaseException as error:
-                if number in self.left_out or isinstance(error, KeyboardInterrupt | SystemExit):
+                is_real = isinstance(error, OSError) and number in self.harness.removing
+                if is_real or number in self._left_out or isinstance(error, KeyboardInterrupt | SystemExit):
                     raise
 
-        finalizers, case = self._test.finalizers, self._case
+        for finalizer in finalizers:
+            if id(finalizer) in unsafe:
+                _disarm(finalizer)
+        if unsafe:
+            self._test.warn(
+                "A teardown ran only in the executions. Outside them, where the test's body has not run, it "
+                "would change something else. Make the settings that it depends on in a fixture."
+            )
         finalizers[:] = [partial(tidy, id(finalizer), finalizer) for finalizer in finalizers]
         if case:
             call = case._callCleanup
             case._callTearDown = partial(tidy, id(case), case._callTearDown)
-            case._callCleanup = lambda function, /, *rest, **named: tidy(
-                id(function), call, function, *rest, **named
-            )
+            case._callCleanup = lambda each, /, *rest, **named: tidy(id(each), call, each, *rest, **named)
 
 
 def _running_case(arguments: tuple[Any, ...], name: str) -> Any:
     """The `unittest.TestCase` that is running this method as its test, if there is one."""
     unittest, case = sys.modules.get("unittest"), next(iter(arguments), None)
-    is_case = unittest and isinstance(case, unittest.TestCase)
-    return case if is_case and case._outcome and case._testMethodName == name else None  # type: ignore[union-attr]
+    if unittest and isinstance(case, unittest.TestCase) and case._outcome and case._testMethodName == name:
+        return case
+    return None
 
 
 def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[Any, ...]) -> None:
@@ -101,7 +146,8 @@ def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[
     test = outer if outer.name == cls.__name__ else Test(options=outer.options)
     case = _running_case(arguments, cls.__name__)
     teardowns = _Teardowns(test, case)
-    cls._mc_harness = Harness(test.folder, teardowns.in_execution)
+    if case or test is outer:
+        cls._mc_harness = teardowns.harness
     with ExitStack() as stack:
         if case:  # so that `subTest` lets a failure out, and does not report it to a runner that is not there
             stack.callback(setattr, case, "_outcome", case._outcome)
@@ -111,9 +157,6 @@ def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[
                 result = check(cls, params, **test.options)
                 break
             except TeardownRefused as refused:
-                if refused.teardown not in teardowns.known() - teardowns.left_out:
-                    raise
-                teardowns.left_out.add(refused.teardown)
-                test.warn(f"A teardown runs only once, and does not see what the test did: {refused}")
+                teardowns.leave_out(refused)
     if result.verdict == "holds":
         teardowns.have_passed()

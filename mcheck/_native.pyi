@@ -44,7 +44,7 @@ def filter_calls(first: int, stop: int, channel: int, /) -> int:
     """
 
 def call_name(number: int, /) -> str:
-    """The name of a system call that the filter suspends, or "number N" if it has no rule of its own."""
+    """The name of a system call that the filter suspends, or "number N" for a rare one."""
 
 def signal_thread(process: int, thread: int, number: int, /) -> None:
     """Send a signal to one thread of another process."""

@@ -104,8 +104,8 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     if harness is None or not isinstance(item, pytest.Function):
         return (yield)
     fixtures: dict[str, Any] = item.funcargs
-    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item), disarm=_disarm)
-    test.folder = str(fixtures["tmp_path"]) if "tmp_path" in fixtures else None
+    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item))
+    test.folder = _own_folder(item)
     test.finalizers = item.session._setupstate.stack[item][0]
     test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
     is_scenario = _is_scenario(item)
@@ -130,10 +130,11 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
                 pytest.fail(str(each.value), pytrace=False)
 
 
-def _disarm(finalizer: Any) -> None:
-    """A fixture that is torn down first tears down those that depend on it."""
-    with suppress(AttributeError):
-        finalizer.func.__self__._finalizers.clear()
+def _own_folder(item: pytest.Function) -> str | None:
+    """`tmp_path`, unless a project has given that name to a folder that is not pytest's to throw away."""
+    folder, factory = item.funcargs.get("tmp_path"), getattr(item.config, "_tmp_path_factory", None)
+    is_scratch = isinstance(folder, Path) and factory and factory.getbasetemp() in folder.resolve().parents
+    return str(folder) if is_scratch else None
 
 
 def _warn(item: pytest.Item, text: str) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.options import Options, Progress, parse_size
@@ -19,6 +19,7 @@ from mcheck._runtime.execution import Run, current
 if TYPE_CHECKING:
     from mcheck._native import Core
 
+monotonic = partial(time.monotonic)  # freezegun stops every clock that it finds among a module's names
 INTERRUPTED, TERMINATED = "Ctrl-C", "SIGTERM"
 SIGNALLED = (INTERRUPTED, TERMINATED)
 _GRACE = 0.5  # seconds that the step in progress gets after a signal

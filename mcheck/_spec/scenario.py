@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import new_class
 from typing import Any, TypeAlias
 
@@ -29,7 +29,12 @@ class Harness:
     """What the test that a scenario stands for adds to each execution."""
 
     folder: str | None = None  # the test's own, which executions may change in place of an empty one
-    teardowns: Callable[[], Iterable[Teardown]] = tuple  # which its process runs last
+    teardowns: Callable[[frozenset[int]], Iterable[Teardown]] | None = (
+        None  # all but those with these numbers
+    )
+    # After a pass, the engine says which teardowns remove something real, and which must not run again.
+    removing: set[int] = field(default_factory=set)
+    unsafe: set[int] = field(default_factory=set)
 
 
 class Scenario(Host):

@@ -84,13 +84,15 @@ enum { NOTIFY = 0x7fc00000, NEW_LISTENER = 1 << 3, KEEP_SPECULATING = 1 << 2 };
 /* These are harmless if their first argument is 0, which stands for the caller. */
 #define ON_A_PROCESS(X) X(prlimit64) X(sched_setaffinity) X(sched_setscheduler) X(sched_setparam) X(sched_setattr)
 
-/* The supervisor knows these by name, and refuses all others. */
-#define JUDGED(X) \
+/* The supervisor is told the names of these, and only the numbers of all others. */
+#define NAMED(X) \
     ON_A_DESCRIPTOR(X) ON_A_PROCESS(X) X(mmap) X(copy_file_range) X(splice) X(ioctl) X(openat) X(truncate) X(mkdirat) \
     X(mknodat) X(unlinkat) X(renameat) X(renameat2) X(linkat) X(symlinkat) X(fchmod) X(fchmodat) X(fchown) X(fchownat) \
     X(utimensat) X(setxattr) X(lsetxattr) X(fsetxattr) X(removexattr) X(lremovexattr) X(fremovexattr) X(connect) \
     X(bind) X(listen) X(accept) X(accept4) X(sendto) X(sendmsg) X(sendmmsg) X(recvfrom) X(recvmsg) X(recvmmsg) \
     X(clone) X(execve) X(execveat) X(kill) X(tkill) X(tgkill) X(setpriority) X(ppoll) X(pselect6) X(epoll_pwait) \
+    X(shmget) X(shmat) X(semget) X(semop) X(msgget) X(mq_open) X(madvise) X(mount) X(chroot) X(unshare) X(setns) \
+    X(ptrace) X(setuid) X(setgid) X(setgroups) X(setsid) X(setpgid) X(clock_settime) X(perf_event_open) \
     ON_X86(X(open) X(creat) X(mkdir) X(mknod) X(unlink) X(rmdir) X(rename) X(link) X(symlink) X(chmod) X(chown) \
            X(lchown) X(utime) X(utimes) X(futimesat) X(fork) X(vfork) X(poll) X(select) X(epoll_wait))
 // clang-format on
@@ -228,7 +230,7 @@ PyObject *py_call_name(UNUSED PyObject *module, PyObject *args) {
 #define CASE(name)   \
     case SYS_##name: \
         return PyUnicode_FromString(#name);
-    switch (number) { JUDGED(CASE) }
+    switch (number) { NAMED(CASE) }
     return PyUnicode_FromFormat("number %d", number);
 }
 

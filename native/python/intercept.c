@@ -125,8 +125,8 @@ PyObject *py_defined_in(UNUSED PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-/* How many words of a type reach past tp_iter, and how many a slot's wrapper, such as `object.__hash__`, has. */
-enum { WORDS_OF_TYPE = 28, WORDS_OF_WRAPPER = 7 };
+/* How many words of a type reach past tp_init, and how many a slot's wrapper, such as `object.__hash__`, has. */
+enum { WORDS_OF_TYPE = 38, WORDS_OF_WRAPPER = 7 };
 
 /* The stable ABI can read a slot but not write one, so the slot is found by its value. */
 void replace_slot(PyObject *holders, void *old, void *new) {

@@ -10,6 +10,7 @@ static reprfunc show_table;
 
 typedef PyObject *(*VectorCall)(PyObject *, PyObject *const *, size_t, PyObject *);
 static VectorCall make_list;
+static initproc fill_list;
 
 static PyObject *iterate(PyObject *set) {
     PyObject *raw = iterate_table(set);
@@ -27,6 +28,15 @@ static PyObject *list_by_iterating(PyObject *type, PyObject *const *arguments, s
     PyObject *iterator = iterate(arguments[0]), *list = iterator ? PySequence_List(iterator) : NULL;
     Py_XDECREF(iterator);
     return list;
+}
+
+static int fill_by_iterating(PyObject *list, PyObject *args, PyObject *keywords) {
+    if (PyTuple_Size(args) != 1 || !PyAnySet_CheckExact(PyTuple_GetItem(args, 0)))
+        return fill_list(list, args, keywords);
+    PyObject *iterated = Py_BuildValue("(N)", iterate(PyTuple_GetItem(args, 0)));
+    int result = iterated ? fill_list(list, iterated, keywords) : -1;
+    Py_XDECREF(iterated);
+    return result;
 }
 
 static PyObject *show_by_iterating(PyObject *set) {
@@ -61,6 +71,8 @@ PyObject *py_arrange_sets(UNUSED PyObject *module, PyObject *args) {
     replace_slot(holders, (void *)iterate_table, (void *)iterate);
     if (Py_Version >= 0x030d0000) {
         replace_slot(holders, (void *)show_table, (void *)show_by_iterating);
+        fill_list = (initproc)PyType_GetSlot(&PyList_Type, Py_tp_init);
+        replace_slot(holders, (void *)fill_list, (void *)fill_by_iterating);
         make_list = (VectorCall)list_slots[VECTORCALL_SLOT];
         list_slots[VECTORCALL_SLOT] = (void *)list_by_iterating;
     }

@@ -24,7 +24,11 @@ class Board(ctypes.Structure):
         ("thread", ctypes.c_int64),  # the kernel's id of the thread whose turn it is
         ("importing", ctypes.c_bool),  # an installed package is being imported
         ("teardown", ctypes.c_int64),  # the number of the test's teardown that is running, or 0
-        ("pretended", ctypes.c_bool),  # the supervisor has pretended to remove something for that teardown
+        (
+            "removed",
+            ctypes.c_uint64,
+        ),  # a digest of the outside paths that the supervisor pretended it removed
+        ("changes", ctypes.c_int64),  # how many changes to the folder the supervisor has let through
         ("denied", ctypes.c_char * _LONGEST_TEXT),  # what the supervisor last denied to an import
         ("subject", ctypes.c_char * _LONGEST_TEXT),  # the program or the host that Python last named
         ("fault", ctypes.c_uint64),  # the address of a segmentation fault

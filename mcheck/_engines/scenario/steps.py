@@ -94,6 +94,7 @@ class Job:
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
     death: tuple[str, Line | None] = ("", None)  # and how, and where
+    rehearses_without: frozenset[int] | None = None  # run only a test's teardowns, and not these
     debugs: bool = False  # start the debugger where it fails
 
 
@@ -118,6 +119,7 @@ class Outcome:
     whereabouts: str = ""  # of its threads at that time
     halted: str | None = None  # the limit of the machine that it hit, which ends the search
     skip: Skip | None = None
+    removals: list[tuple[int, int]] = field(default_factory=list)  # by teardown: see `Board.removed`
     teardown: int = 0  # the number of the test's teardown that it ended in
     refusal: str | None = None
     failure: str | None = None  # a traceback of mcheck's own

@@ -23,6 +23,7 @@ from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
 from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.teardowns import rehearse
 from mcheck._engines.verdicts import is_settled, overall
 from mcheck._results.result import PropertyResult, Result, Skip
 from mcheck._runtime.errors import ModelError
@@ -109,6 +110,7 @@ class Verification:
         self._cut: str | None = None  # the limit that some execution hit
         self._skip: Skip | None = None
         self._notes: list[str] = []
+        self._removals: set[tuple[int, int]] = set()
         self._doubted: Counter[str] = Counter()  # properties that failed in a relaxed execution
         self._reserve: dict[str, Outcome] = {}  # real executions that followed one
         self._reserved_at = 0
@@ -185,6 +187,7 @@ class Verification:
         self.steps += len(outcome.steps)
         self.depth = max(self.depth, len(outcome.steps))
         self._assumed.update(outcome.assumed)
+        self._removals.update(outcome.removals)
         self._ended = self._ended or outcome.ended
         if not job.relaxed:
             if outcome.stopped and not self._cut and outcome.whereabouts:
@@ -255,13 +258,16 @@ class Verification:
     def result(self) -> Result:
         try:
             self._search()
+            if self.blueprint.harness.teardowns and self._proof() and not self._violated():
+                rehearse(self._run_now, self.blueprint.harness, self._removals)
         except Unfinished as limit:
             self.stopped = self._cut = str(limit)
             self._notes.append("an execution seemed to fail, but the limit came before its trace was made")
         blueprint, notes = self.blueprint, []
-        if self._skip and not self._cut:
-            self._cut = f"it calls {self._skip.how}: {self._skip.reason}"
-        is_proved = self._proof() is not None and not self._cut
+        skip = None if self._cut or self.stopped else self._skip
+        if skip:
+            self._cut = f"it calls {skip.how}: {skip.reason}"
+        is_proved = self._proof() is not None and not self._cut and not self._skip
         if is_proved and not self._ended and not self._violated():
             raise ModelError(
                 f"{blueprint.cls.__name__}.__init__ never returns: a require() fails, or a "
@@ -305,7 +311,7 @@ class Verification:
             notes=notes,
             executions=self.executions,
             preemptions=blueprint.bound,
-            skip=self._skip if verdict == "incomplete" else None,
+            skip=skip if verdict == "incomplete" else None,
         )
 
     def _advice(self) -> str:

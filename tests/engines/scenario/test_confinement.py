@@ -59,6 +59,7 @@ def real(tmp_path):
             stack.enter_context(open(data, "a")),
             stack.enter_context(mmap.mmap(file.fileno(), 0)),
         )
+        write_only = stack.enter_context(mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED, mmap.PROT_WRITE))
         directory = os.open(folder, os.O_RDONLY)
         stack.callback(os.close, directory)
         before = state_of(folder)
@@ -115,6 +116,7 @@ ACCIDENTS = {
     "older duplicate": (lambda real: libc.write(libc.dup(real.file.fileno()), b"x", 1), OLDER),
     "older, unflushed": (lambda real: real.appended.write("x"), OLDER),
     "older mapping": (lambda real: real.mapped.write(b"XXX"), f"mapping of .*data.txt', which {OLDER}"),
+    "older, write-only": (lambda real: real.write_only.write(b"XXX"), "mapping of"),
     "older socket": (lambda real: os.write(real.client.fileno(), b"x"), f"a socket, which {OLDER}"),
     "older socket's data": (lambda real: real.client.recv(9), f"a socket, which {OLDER}"),
     "older socket's end": (lambda real: real.client.shutdown(socket.SHUT_RDWR), OLDER),
@@ -125,7 +127,7 @@ ACCIDENTS = {
     "fork": (lambda real: libc.fork(), "starts a process"),
     "a thread in C": (lambda real: on_a_thread_in_c(libc.unlink, real.path), "removes .*data.txt"),
     "an executor": (lambda real: ThreadPoolExecutor().submit(os.unlink, real.path).result(), "removes"),
-    "an unknown call": (lambda real: libc.chroot(b"."), r"makes the system call number \d+"),
+    "an unknown call": (lambda real: libc.chroot(b"."), "makes the system call chroot"),
 }
 
 
@@ -190,6 +192,52 @@ def test_each_execution_has_its_own_copy_of_what_has_no_name():
         assert mcheck.verify(writes).verdict == "holds"
         assert (os.pread(duplicate, 9, 0), file.tell(), memory[0]) == (b"ab", 2, 0)
         os.close(duplicate)
+
+
+def test_a_temporary_file_and_its_mapping_stay_one():
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(b"ab")
+        with mmap.mmap(file.fileno(), 2) as memory:
+
+            @scenario
+            def writes():
+                assert memory[:] == b"ab"
+                memory[0] = choose(b"xy")
+                assert os.pread(file.fileno(), 1, 0) == memory[:1]
+
+            assert mcheck.verify(writes).verdict == "holds" and memory[:] == b"ab"
+
+
+def test_what_is_unflushed_is_neither_written_twice_nor_held_against_the_scenario(tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        log.write("once")
+        assert mcheck.verify(scenario(lambda: None)).verdict == "holds"
+    assert (tmp_path / "log").read_text() == "once"
+
+
+def test_the_fork_finalizes_nothing_of_another_threads(tmp_path):
+    local = threading.local()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: setattr(local, "folder", tempfile.TemporaryDirectory(dir=tmp_path))).result()
+        assert mcheck.verify(scenario(lambda: None)).verdict == "holds"
+        assert pool.submit(lambda: os.path.isdir(local.folder.name)).result()
+        pool.submit(lambda: local.folder.cleanup())
+
+
+def test_what_a_late_import_makes_is_made_in_each_execution(write, monkeypatch):
+    module = write(
+        "site-packages/makes.py", "import os, tempfile\nFOLDER, PIPE = tempfile.mkdtemp(), os.pipe()"
+    )
+    monkeypatch.syspath_prepend(module.parent.resolve())
+
+    @scenario
+    def uses():
+        import makes
+
+        os.write(makes.PIPE[1], byte := choose([b"a", b"b"]))
+        assert os.listdir(makes.FOLDER) == [] and os.read(makes.PIPE[0], 9) == byte
+
+    assert mcheck.verify(uses).verdict == "holds"
 
 
 def test_an_older_database_with_a_log_can_be_read_and_not_written(tmp_path):

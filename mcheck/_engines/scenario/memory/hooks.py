@@ -28,9 +28,9 @@ from mcheck._engines.scenario.memory.accesses import (
     pause_in_callback,
 )
 from mcheck._engines.scenario.memory.calls import After, before_call, walks_unordered
+from mcheck._engines.scenario.memory.hashes import seeded_hash
 from mcheck._engines.scenario.memory.objects import is_library_code, may_change, nature, reach
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.memory.string_hashes import seeded_hash
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
 from mcheck._native import announce

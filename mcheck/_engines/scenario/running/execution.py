@@ -17,7 +17,7 @@ from mcheck._engines.scenario.running import calling, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
-from mcheck._engines.scenario.system import futures, outsiders, threads
+from mcheck._engines.scenario.system import futures, interpreter, outsiders, threads
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
 from mcheck._engines.scenario.telling.storyteller import Storyteller
@@ -76,7 +76,7 @@ class Execution:
         if self.teller:
             self.teller.started(self.scenario)
         self.properties = Properties(self.blueprint, self.scenario, self._decided)
-        self.processes = Processes(self.blueprint, self.scenario)
+        self.processes = Processes(self.blueprint, self.scenario, self.job)
 
     def _needs(self, filename: str) -> None:
         world.outcome.files.append(filename)
@@ -163,7 +163,6 @@ class Execution:
         title = title or self.blueprint.cls.__name__ + (".__init__" if calling.run.setup else "")
         line = line or user_line() or world.board.last_line()
         world.outcome.refusal = self.blueprint.refusal(fact, line, library, title)
-        world.outcome.teardown = 0 if world.board.pretended else world.board.teardown
         self._finish()
 
     # Endings
@@ -183,7 +182,10 @@ class Execution:
                 "own. To read a file of your project, give its absolute path, as with Path(__file__).parent.",
                 line,
             )
-        if world.board.pretended:
+        if self.blueprint.options.unconfined and failures.is_denial(error):
+            self.refuse(f"changes something outside the execution's own folder, or may not: {error}.", line)
+        if world.board.removed:
+            world.board.teardown = 0  # leaving it out would hide what may be a real failure
             self.refuse(
                 f"raises {type(error).__name__} in a teardown that has removed something outside the "
                 "execution's own folder, which an execution only pretends to do. Use pytest's tmp_path.",
@@ -243,13 +245,14 @@ class Execution:
             world.steps[-1][FLAGS] |= world.flags if whole else CONTENDED
         if self.teller:
             self.teller.conclude(outcome)
+        outcome.teardown = world.board.teardown
         outcome.whole, outcome.stopped, outcome.kinds = whole, stopped, world.names.kinds
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
         outcome.irreducible |= outcome.is_timed
         outcome.killers = [each.killer.number for each in self.processes.all] if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
-        outcome.modules = list(sys.modules)[self._modules :]
+        outcome.modules = [] if interpreter.Imports.have_effects else list(sys.modules)[self._modules :]
         self._deliver(outcome)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import errno
 import os
+import shutil
 import sqlite3
 import sys
 import traceback
@@ -21,6 +22,7 @@ _MEMORY, _DISK = "the machine's limit on memory", "the machine's limit on disk s
 _DESCRIPTORS = "the machine's limit on open files"
 _LIMITS = {errno.ENOMEM: _MEMORY, errno.EMFILE: _DESCRIPTORS, errno.ENFILE: _DESCRIPTORS}
 _LIMITS |= dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _DISK)
+_LITTLE_SPACE = 1 << 28  # bytes. A failed write may have given some back by the time that they are counted
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _DEEP = 100  # frames. A recursion that is stopped sooner went on in C, where the hooks add nothing
 
@@ -60,9 +62,15 @@ def _limit(error: BaseException) -> str | None:
     return None
 
 
+def is_nearly_full(folder: str) -> bool:
+    return shutil.disk_usage(folder).free < _LITTLE_SPACE
+
+
 def _sqlite_limit(code: int) -> str | None:
     """SQLite keeps the errno to itself."""
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE):
+    if code in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE):
+        return _DISK
+    if code == sqlite3.SQLITE_FULL and is_nearly_full(os.curdir):  # or else it is the database's own limit
         return _DISK
     if code & 0xFF == sqlite3.SQLITE_CANTOPEN:
         try:
@@ -76,6 +84,11 @@ def _sqlite_limit(code: int) -> str | None:
 def limit_behind(error: BaseException) -> str | None:
     """The limit of the machine that an exception comes from, as a phrase."""
     return next(filter(None, (_limit(each) for each in _behind(error) if not _is_made_up(each))), None)
+
+
+def is_denial(error: BaseException) -> bool:
+    """Whether it may come from Landlock, which without a supervisor denies a change and says nothing."""
+    return any(isinstance(each, PermissionError) and not _is_made_up(each) for each in _behind(error))
 
 
 def outcome_of(error: BaseException) -> Outcome:

@@ -5,37 +5,32 @@ from __future__ import annotations
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint, instances
 from mcheck._engines.scenario.running.calling import replies
-from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Location
+from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Job, Location
 from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wait, number_for
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import new_epoch
 from mcheck._spec import process_rules
-from mcheck._spec.scenario import Harness
+from mcheck._spec.scenario import Teardown
 
 
 class Process:
     """One instance of a `@process`, through all its lives."""
 
     def __init__(
-        self,
-        number: int,
-        name: str,
-        body: Callable[[], Any],
-        crashes: int,
-        harness: Harness,
-        *,
-        is_alone: bool,
+        self, number: int, name: str, body: Callable[[], Any], crashes: int, *, is_alone: bool
     ) -> None:
-        self.number, self.name, self.body, self.harness, self.is_alone = number, name, body, harness, is_alone
+        self.number, self.name, self.body, self.is_alone = number, name, body, is_alone
+        self.teardowns: Callable[[], Iterable[Teardown]] = tuple  # of the test that it is
+        self.is_rehearsal = False  # only those are to run, and may fail
         self.first: Strand | None = None  # of its lives
         self.killer = Actor(number_for(number, -1), [])
         self.done = False
@@ -60,17 +55,24 @@ class Process:
         threads.launch(thread, strand)
 
     def run(self) -> None:
-        runner = asyncio.Runner(debug=False, loop_factory=_new_loop)
+        runner, board = asyncio.Runner(debug=False, loop_factory=_new_loop), world.board
 
         def finish(result: Any) -> None:
             if inspect.iscoroutine(result):
                 runner.run(result)
 
         with closing(runner):
-            finish(self.body())
-            for world.board.teardown, teardown in self.harness.teardowns():
-                finish(teardown())
-            world.board.teardown = 0
+            if not self.is_rehearsal:
+                finish(self.body())
+            for board.teardown, teardown in self.teardowns():
+                try:
+                    finish(teardown())
+                except BaseException:
+                    if not self.is_rehearsal:
+                        raise
+                if board.removed:
+                    world.outcome.removals.append((board.teardown, board.removed))
+                board.teardown = board.removed = 0
         if self.life.crashes:
             world.switch(Wait("return"))
         self.done = True
@@ -113,7 +115,7 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 class Processes:
     """All the processes of one execution."""
 
-    def __init__(self, blueprint: Blueprint, scenario: Any) -> None:
+    def __init__(self, blueprint: Blueprint, scenario: Any, job: Job) -> None:
         alone = sum(bool(declared.domains) for _, declared in blueprint.processes.values()) == 1
         bodies = [
             (
@@ -126,11 +128,15 @@ class Processes:
         ]
         world.main = None
         self.all = [
-            Process(number, name, body, crashes, blueprint.harness, is_alone=len(bodies) == 1)
+            Process(number, name, body, crashes, is_alone=len(bodies) == 1)
             for number, (name, body, crashes) in enumerate(bodies, 1)
         ]
         if not self.all:
             world.director.refuse("has no process to run, since each has a domain with no values.")
+        if teardowns := blueprint.harness.teardowns:
+            [test] = self.all
+            test.teardowns = partial(teardowns, job.rehearses_without or frozenset())
+            test.is_rehearsal = job.rehearses_without is not None
         self._mortal = [process for process in self.all if process.life.crashes]
         world.mortal = bool(self._mortal)
         world.outcome.irreducible |= world.mortal

@@ -5,17 +5,41 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-
-_OWNER_MAY_ALL = 0o700  # a scenario may take away a permission that tidying up needs
 
 
 class _Entry(NamedTuple):
     status: os.stat_result
+    attributes: dict[str, bytes]
     link: str  # another name for the same file
     copy: str  # of its contents
+
+
+def _open_up(path: str) -> None:
+    """A fixture or a scenario may have taken away a permission that is needed here."""
+    os.chmod(path, stat.S_IRWXU)
+
+
+def _walk(path: str) -> Iterator[tuple[str, os.stat_result]]:
+    """A path and all that is under it, parents first, each as it was before it was opened up."""
+    yield path, (status := os.lstat(path))
+    if stat.S_ISDIR(status.st_mode):
+        _open_up(path)
+        for name in os.listdir(path):
+            yield from _walk(os.path.join(path, name))
+
+
+def _attributes(path: str) -> dict[str, bytes]:
+    """The extended attributes that a program can give a file."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            return {name: os.getxattr(path, name) for name in os.listxattr(path) if name.startswith("user.")}
+    return {}
 
 
 class Snapshot:
@@ -28,22 +52,22 @@ class Snapshot:
 
     def __init__(self, folder: str, store: str) -> None:
         self.folder = folder
-        paths = [folder]
-        for parent, folders, files in os.walk(folder):
-            paths += [os.path.join(parent, name) for name in folders + files]
         self._entries: dict[str, _Entry] = {}
-        statuses = [os.lstat(path) for path in paths]
-        names = Counter(status.st_ino for status in statuses)
-        for number, (path, status) in enumerate(zip(paths, statuses, strict=True)):
+        found = dict(_walk(folder))
+        names = Counter(status.st_ino for status in found.values())
+        for number, (path, status) in enumerate(found.items()):
             link, copy = (os.path.join(store, f"{kind}{number}") for kind in ("link", "copy"))
             if stat.S_ISREG(status.st_mode):
-                shutil.copy2(path, copy)
                 if status.st_nlink > names[status.st_ino]:  # a write would reach its name outside the folder
-                    os.unlink(path)
-                    shutil.copy2(copy, path)
+                    os.replace(shutil.copy2(path, copy), path)
+                    status = os.lstat(path)
+                _open_up(path)
+                shutil.copyfile(path, copy)
             if not stat.S_ISDIR(status.st_mode):
                 os.link(path, link, follow_symlinks=False)
-            self._entries[path] = _Entry(os.lstat(path), link, copy)
+            attributes = {} if stat.S_ISLNK(status.st_mode) else _attributes(path)
+            self._entries[path] = _Entry(status, attributes, link, copy)
+        self._restore_details()
 
     def restore(self) -> None:
         self._prune(self.folder)
@@ -53,16 +77,27 @@ class Snapshot:
             elif not os.path.lexists(path):
                 os.link(entry.link, path, follow_symlinks=False)
             if stat.S_ISREG(entry.status.st_mode):
-                os.chmod(path, _OWNER_MAY_ALL)
+                _open_up(path)
                 shutil.copyfile(entry.copy, path)
-        for path, (status, _, _) in reversed(self._entries.items()):
-            if not stat.S_ISLNK(status.st_mode):
-                os.chmod(path, stat.S_IMODE(status.st_mode))
-                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        self._restore_details()
+
+    def _restore_details(self) -> None:
+        for path, (status, attributes, _, _) in reversed(self._entries.items()):
+            if stat.S_ISLNK(status.st_mode):
+                continue
+            if (now := _attributes(path)) != attributes:
+                for name in now:
+                    os.removexattr(path, name)
+                for name, value in attributes.items():
+                    os.setxattr(path, name, value)
+            with suppress(PermissionError):  # then no execution can have changed the owner either
+                os.chown(path, status.st_uid, status.st_gid)
+            os.chmod(path, stat.S_IMODE(status.st_mode))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _prune(self, folder: str) -> None:
         """Remove whatever is not in the snapshot. No symlink is followed."""
-        os.chmod(folder, _OWNER_MAY_ALL)
+        _open_up(folder)
         for found in list(os.scandir(folder)):
             known = self._entries.get(found.path)
             if found.is_dir(follow_symlinks=False):
@@ -75,8 +110,3 @@ class Snapshot:
                 or not os.path.samestat(known.status, found.stat(follow_symlinks=False))
             ):
                 os.unlink(found.path)
-
-
-def is_within(path: str, folder: str) -> bool:
-    """Whether a resolved path is the folder or something in it."""
-    return path == folder or path.startswith(folder + os.sep)

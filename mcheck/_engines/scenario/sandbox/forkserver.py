@@ -34,7 +34,6 @@ from mcheck._engines.scenario.running import calling
 from mcheck._engines.scenario.running.execution import Execution
 from mcheck._engines.scenario.running.failures import outcome_of
 from mcheck._engines.scenario.sandbox import mocks
-from mcheck._engines.scenario.sandbox.folder import is_within
 from mcheck._engines.scenario.sandbox.inheritance import STREAMS, Guards, Inheritance
 from mcheck._engines.scenario.sandbox.stacks import DUMP_SIGNAL
 from mcheck._engines.scenario.steps import Job, Outcome
@@ -103,8 +102,12 @@ class ForkServer:
 
     def serve(self) -> NoReturn:
         try:
-            self._confine()
-            self._prepare()
+            gc.disable()  # when it ran would depend on mcheck's own allocations
+            gc.unfreeze()
+            objects = gc.get_objects()
+            self._confine(objects)
+            self._prepare(objects)
+            del objects
             self.requests.send(None)
             while True:
                 request = self.requests.recv()
@@ -119,22 +122,25 @@ class ForkServer:
         finally:
             os._exit(0)
 
-    def _confine(self) -> None:
+    def _confine(self, objects: list[Any]) -> None:
         self.board.server = os.getpid()
         _die_with_parent()
         self._terminal = list(map(os.dup, STREAMS)) if self.blueprint.debugs else []
         own = {self.requests.fileno(), self.handover.fileno(), self.answers, self.stacks, *self._terminal}
         self._inheritance = Inheritance(self.folder, own, ctypes.addressof(self.board))
         guards, lacking, listeners = self._inheritance.guards, None, []
+        files.guard(set(guards.descriptors), objects)
         try:
             _native.restrict_files(os.fsencode(self.folder))
         except OSError as error:
             lacking = f"Landlock ({error.strerror})"
         guarded = sorted(guards.descriptors) or [-1]
         try:
-            listeners.append(
-                _native.filter_calls(max(guarded[0], 0), guarded[-1] + 1, self.handover.fileno())
-            )
+            if self.requests.recv():
+                first, stop = max(guarded[0], 0), guarded[-1] + 1
+                listeners.append(_native.filter_calls(first, stop, self.handover.fileno()))
+            else:
+                lacking = "the right to read a child's memory in /proc"
         except OSError as error:
             lacking = f"seccomp's notifications ({error.strerror})"
         socket.send_fds(self.handover, [b"."], listeners)
@@ -142,8 +148,7 @@ class ForkServer:
             os.close(listener)
         self.requests.send(Confinement(guards, lacking))
 
-    def _prepare(self) -> None:
-        gc.disable()  # when it ran would depend on mcheck's own allocations
+    def _prepare(self, objects: list[Any]) -> None:
         _stop_tracing()
         faulthandler.enable(self.stacks, all_threads=False)
         _native.note_faults(ctypes.addressof(self.board) + Board.fault.offset)
@@ -154,20 +159,16 @@ class ForkServer:
         sys.dont_write_bytecode = True
         files.Folder.path = tempfile.tempdir = os.environ["TMPDIR"] = self.folder
         home = self.blueprint.home
-        self._start = home if is_within(home, self.folder) else self.folder
+        self._start = home if files.is_within(home, self.folder) else self.folder
         os.chdir(self.folder)
         world.board, world.pid = self.board, self.caller
 
         undo_kept()  # an integration adapts its framework to protocols, and here it runs as it is
-        gc.unfreeze()
-        objects = gc.get_objects()
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
         databases.adopt(objects)
-        files.guard(set(self._inheritance.guards.descriptors), objects)
         outsiders.note_tasks(objects)
         outsiders.note_native_threads(self.caller)
-        del objects
         for code in filter(None, map(code_of, self.blueprint.functions())):
             if watcher.is_watched(code.co_filename):
                 watcher.rewrite(code.co_filename)
@@ -187,8 +188,6 @@ class ForkServer:
             with suppress(BaseException):
                 importlib.import_module(name)
         self.board.importing = False
-        self._inheritance.take_stock()
-        outsiders.note_threads()
 
     def _execute(self, job: Job) -> int:
         child = outsiders.fork()
@@ -219,11 +218,9 @@ class ForkServer:
             if job.debugs:
                 for descriptor, kept in enumerate(self._terminal):
                     os.dup2(kept, descriptor)
-            for opened in self._inheritance.files:
-                if is_within(opened.path, self.folder):
-                    files.adopt(opened.descriptors, os.path.relpath(opened.path, self.folder), opened.flags)
-                elif opened.contents is not None and opened.descriptors[0] not in STREAMS:
-                    files.adopt(opened.descriptors, f"temporary file {opened.descriptors[0]}", opened.flags)
+            for opening in self._inheritance.openings:
+                if opening.name:
+                    files.adopt(opening.descriptors, opening.name, opening.flags)
             threads.on_bug[:] = [lambda error: deliver(outcome_of(error))]
             mocks.put_back()
             _native.fresh_heap()

@@ -18,11 +18,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from mcheck._engines.scenario.sandbox.folder import is_within
+from mcheck._engines.scenario.system.files import is_within
 
 STREAMS = range(3)
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK
 _HARMLESS_DEVICES = (os.devnull, "/dev/zero", "/dev/random", "/dev/urandom")
+_KINDS = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a pipe"}
+_PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 _MAP_FIXED = 0x10
 
 
@@ -41,21 +43,30 @@ class Guards:
 
     descriptors: dict[int, Guarded] = field(default_factory=dict)
     mappings: dict[range, str] = field(default_factory=dict)  # by their addresses
+    writes_unseen: bool = (
+        False  # a file in the folder is open already, so changing it takes no call to open it
+    )
 
 
 @dataclass
-class OpenFile:
+class Opening:
     """One opening of a file, which duplicates of a descriptor share."""
 
     descriptors: list[int]
-    path: str
+    path: str  # that opens it anew
     flags: int
     offset: int
-    contents: bytes | None = None  # if each execution gets a new file with these, and not the one at `path`
+    name: str | None = None  # in traces, if what executions do with it are steps
+
+
+class _Copy(NamedTuple):
+    """In place of a file that is nobody's data. It is filled again for each execution."""
+
+    descriptor: int
+    contents: bytes
 
 
 def _link(descriptor: int) -> str:
-    """A path that opens a descriptor's file anew."""
     if sys.platform == "darwin":
         return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
     return f"/proc/self/fd/{descriptor}"
@@ -97,107 +108,123 @@ class Inheritance:
     def __init__(self, folder: str, own: set[int], board: int) -> None:
         """`own` has mcheck's descriptors, and `board` is the address of its mapping. Those are left alone."""
         self.guards = Guards()
-        self.files: list[OpenFile] = []
-        self._folder, self._known = folder, set(own)
-        self.take_stock()
+        self.openings: list[Opening] = []
+        self._folder = folder
+        self._copies: dict[tuple[str, int], _Copy] = {}  # by the path and the inode of the original
+        self._sort_descriptors(own)
         self.renew()
         if sys.platform == "linux":
             self._detach_mappings(board)
 
-    def take_stock(self) -> None:
-        """Sort the descriptors that have been opened since the last time."""
+    def renew(self) -> None:
+        """Give this process its own opening of each file, at the offset that the caller had."""
+        for descriptor, contents in self._copies.values():
+            os.ftruncate(descriptor, len(contents))
+            os.pwrite(descriptor, contents, 0)
+        for opening in self.openings:
+            descriptor = os.open(opening.path, opening.flags)
+            os.lseek(descriptor, opening.offset, os.SEEK_SET)
+            _put(descriptor, opening.descriptors)
+
+    def _sort_descriptors(self, own: set[int]) -> None:
         found: dict[int, os.stat_result] = {}
-        for descriptor in sorted(set(map(int, os.listdir("/dev/fd"))) - self._known):
+        for descriptor in sorted(set(map(int, os.listdir("/dev/fd"))) - own):
             with suppress(OSError):  # one of them was that of the listing
                 found[descriptor] = os.fstat(descriptor)
-        self._known |= set(found)
         streams = [found[descriptor] for descriptor in STREAMS if descriptor in found]
         devices = list(map(os.stat, _HARMLESS_DEVICES))
         for descriptor, status in found.items():
             is_file = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+            is_captured = is_file and not status.st_nlink  # as by pytest, whose `capfd` reads it back
             if any(os.path.samestat(status, device) for device in devices):
                 continue
-            if status.st_nlink + (not is_file) and any(os.path.samestat(status, each) for each in streams):
+            if not is_captured and any(os.path.samestat(status, stream) for stream in streams):
                 _put(os.open(os.devnull, os.O_RDWR), [descriptor])  # what an execution prints is dropped
-            elif is_file:
-                self._add_file(descriptor, status)
-            else:
-                kind = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a pipe"}.get(stat.S_IFMT(status.st_mode))
-                self._guard(descriptor, kind or "a device or a queue of events", is_readable=False)
+            elif not is_file:
+                self._guard(descriptor, _KINDS.get(stat.S_IFMT(status.st_mode), "a device or an event queue"))
+            elif not self._joins_a_duplicate(descriptor):
+                self._add_opening(descriptor, status)
 
-    def _add_file(self, descriptor: int, status: os.stat_result) -> None:
-        for known in self.files:
-            if _are_duplicates(known.descriptors[0], descriptor):
-                known.descriptors.append(descriptor)
-                if guarded := self.guards.descriptors.get(known.descriptors[0]):
+    def _joins_a_duplicate(self, descriptor: int) -> bool:
+        for opening in self.openings:
+            if _are_duplicates(opening.descriptors[0], descriptor):
+                opening.descriptors.append(descriptor)
+                if guarded := self.guards.descriptors.get(opening.descriptors[0]):
                     self.guards.descriptors[descriptor] = guarded
-                return
+                return True
+        return False
+
+    def _add_opening(self, descriptor: int, status: os.stat_result) -> None:
         link, flags = _link(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL) & _KEPT_FLAGS
         path, access = os.path.realpath(link), flags & os.O_ACCMODE
         try:
-            opened = OpenFile([descriptor], link, flags, os.lseek(descriptor, 0, os.SEEK_CUR))
+            opening = Opening([descriptor], link, flags, os.lseek(descriptor, 0, os.SEEK_CUR))
             if status.st_nlink and is_within(path, self._folder):
-                opened.path = path
+                os.close(os.open(path, flags))
+                opening.path, opening.name = path, os.path.relpath(path, self._folder)
+                self.guards.writes_unseen |= access != os.O_RDONLY
             elif stat.S_ISREG(status.st_mode) and _is_nobodys_data(path):
-                opened.contents = Path(link).read_bytes()
+                if (key := (path, status.st_ino)) not in self._copies:
+                    self._copies[key] = _Copy(_new_file(), Path(link).read_bytes())
+                opening.path = f"/dev/fd/{self._copies[key].descriptor}"
+                if descriptor not in STREAMS:
+                    opening.name = f"temporary file {list(self._copies).index(key) + 1}"
             elif access == os.O_WRONLY:
-                return self._guard(descriptor, repr(path), is_readable=False)
+                return self._guard(descriptor, repr(path))
             else:
                 os.close(os.open(link, os.O_RDONLY))
                 if access == os.O_RDWR:
-                    opened.flags = os.O_RDONLY
+                    opening.flags = os.O_RDONLY
                     self._guard(descriptor, repr(path), is_readable=True)
         except OSError:  # it cannot be opened again, so its offset would be shared
-            return self._guard(descriptor, repr(path), is_readable=False)
-        self.files.append(opened)
+            return self._guard(descriptor, repr(path))
+        self.openings.append(opening)
 
-    def _guard(self, descriptor: int, name: str, *, is_readable: bool) -> None:
+    def _guard(self, descriptor: int, name: str, *, is_readable: bool = False) -> None:
         if not is_readable:
             _put(_new_file(), [descriptor])
         status = os.fstat(descriptor)
         self.guards.descriptors[descriptor] = Guarded(name, status.st_dev, status.st_ino, is_readable)
 
-    def renew(self) -> None:
-        """Give this process its own opening of each file, at the offset that the caller had."""
-        for opened in self.files:
-            if opened.contents is None:
-                copy = os.open(opened.path, opened.flags)
-            else:
-                os.write(copy := _new_file(), opened.contents)
-                fcntl.fcntl(copy, fcntl.F_SETFL, opened.flags)
-            os.lseek(copy, opened.offset, os.SEEK_SET)
-            _put(copy, opened.descriptors)
-
     def _detach_mappings(self, board: int) -> None:
-        libc = ctypes.CDLL(None, use_errno=True)
-        libc.mmap.argtypes, libc.mmap.restype = [ctypes.c_long] * 6, ctypes.c_long
-        libc.mprotect.argtypes = [ctypes.c_long] * 3
-
-        def map_privately(addresses: range, protection: int, descriptor: int, offset: int) -> None:
-            flags = mmap.MAP_PRIVATE | _MAP_FIXED | (mmap.MAP_ANONYMOUS if descriptor < 0 else 0)
-            if libc.mmap(addresses.start, len(addresses), protection, flags, descriptor, offset) == -1:
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-
         for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
-            span, permissions, offset, _, _, *named = line.split(maxsplit=5)
-            addresses, path = range(*(int(end, 16) for end in span.split("-"))), "".join(named)
-            if permissions != "rw-s" or board in addresses:
-                continue
-            if os.path.exists(path) and is_within(path, self._folder):
-                continue
-            if _is_nobodys_data(path):
+            span, permissions, offset, _, inode, *named = line.split(maxsplit=5)
+            addresses = range(*(int(end, 16) for end in span.split("-")))
+            if permissions.endswith("s") and board not in addresses:
+                protection = sum(_PROTECTIONS.get(letter, 0) for letter in permissions)
+                self._detach(addresses, protection, "".join(named), int(inode), int(offset, 16))
+
+    def _detach(self, addresses: range, protection: int, path: str, inode: int, offset: int) -> None:
+        """Even one that is not writable is detached if it can be, since `mprotect` could make it so."""
+        is_writable, read_only = protection & mmap.PROT_WRITE, protection & ~mmap.PROT_WRITE | mmap.PROT_READ
+        if os.path.exists(path) and is_within(path, self._folder):
+            self.guards.writes_unseen = True
+        elif copy := self._copies.get((path, inode)):
+            _map(addresses, protection, mmap.MAP_SHARED, copy.descriptor, offset)
+        elif _is_nobodys_data(path):
+            if is_writable:
                 contents = _read_memory(addresses)
-                map_privately(addresses, mmap.PROT_READ | mmap.PROT_WRITE, -1, 0)
+                _map(addresses, protection, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
                 ctypes.memmove(addresses.start, contents, len(contents))
-                continue
-            self.guards.mappings[addresses] = repr(path)
-            if os.path.isfile(path):
-                map_privately(
-                    addresses, mmap.PROT_READ, source := os.open(path, os.O_RDONLY), int(offset, 16)
-                )
+        else:
+            if is_writable:
+                self.guards.mappings[addresses] = repr(path)
+            if os.path.isfile(path) and os.access(path, os.R_OK):
+                _map(addresses, read_only, mmap.MAP_PRIVATE, source := os.open(path, os.O_RDONLY), offset)
                 os.close(source)
             else:
-                libc.mprotect(addresses.start, len(addresses), mmap.PROT_READ)
+                _call("mprotect", addresses.start, len(addresses), read_only)
+
+
+def _call(name: str, *arguments: int) -> None:
+    function = getattr(ctypes.CDLL(None, use_errno=True), name)
+    function.restype = ctypes.c_long
+    if function(*map(ctypes.c_long, arguments)) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _map(addresses: range, protection: int, flags: int, descriptor: int, offset: int) -> None:
+    _call("mmap", addresses.start, len(addresses), protection, flags | _MAP_FIXED, descriptor, offset)
 
 
 def _read_memory(addresses: range) -> bytes:

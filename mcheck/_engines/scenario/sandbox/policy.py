@@ -16,10 +16,10 @@ import sys
 from typing import NamedTuple, TypeAlias
 
 from mcheck._engines.scenario.board import Board
-from mcheck._engines.scenario.sandbox.folder import is_within
 from mcheck._engines.scenario.sandbox.inheritance import STREAMS, Guards
 from mcheck._engines.scenario.sandbox.notifications import SystemCall
 from mcheck._engines.scenario.system import outsiders
+from mcheck._engines.scenario.system.files import is_within
 
 _NO_WORLD = "and nothing may reach the world from a scenario."
 _NETWORK = "Give the code a stand-in for the other side, such as a tool() or the client's mock transport."
@@ -33,6 +33,8 @@ _FOLDER = (
 _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW = -100, 0x100, 0x400
 _DNS_PORT = 53
 _OPEN_LOCKS = (37, 38)  # F_OFD_SETLK and F_OFD_SETLKW
+# The requests of ioctl that ask for an interface's name, list, flags, addresses, mask, MTU and number.
+_SOCKET_QUERIES = (0x8910, 0x8912, 0x8913, 0x8915, 0x8919, 0x891B, 0x8921, 0x8927, 0x8933)
 _OWN_DESCRIPTORS = re.compile(r"^/(?:proc/self/fd|proc/thread-self/fd|dev/fd)(?=/)|^/dev/std(in|out|err)$")
 _NAMELESS = re.compile(r"/memfd:|/proc/\d+/fd/\w+:")  # how the kernel shows what has no path
 _THREAD_NAME = re.compile(r"/proc/\d+/task/\d+/comm")
@@ -213,16 +215,19 @@ class Policy:
         verb, paths = _CHANGES[call.name]
         for path in (_resolve(call, each) for each in paths):
             is_moved = path == self._folder and verb in ("removes", "renames")
-            if (is_within(path, self._folder) and not is_moved) or _NAMELESS.match(path):
+            if is_within(path, self._folder) and not is_moved:
+                self._board.changes += 1
                 continue
-            if verb == "writes to" and path == os.devnull:
+            if call.name == "ioctl" and "socket:" in path and call.integer(1) not in _SOCKET_QUERIES:
+                return f"configures the network, {_NO_WORLD} {_PROGRAM}"
+            if _NAMELESS.match(path) or (verb == "writes to" and path == os.devnull):
                 continue
             if verb == "writes to" and _THREAD_NAME.fullmatch(path):
                 return errno.EACCES
             if verb == "makes the folder" and os.path.isdir(path):
                 return errno.EEXIST
             if verb == "removes" and self._board.teardown:  # the real teardown will, after all executions
-                self._board.pretended = True
+                self._board.removed += hash(path)
                 return 0 if os.path.lexists(path) else errno.ENOENT
             if is_moved:
                 return f"{verb} the execution's own folder, which has to stay. Work in a folder inside it."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import shutil
+import socket
 import sys
 import tempfile
 import threading
@@ -13,12 +14,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
-from time import monotonic
 from typing import Any, Self
 
 import psutil
 
-from mcheck._engines.limits import cores
+from mcheck._engines.limits import cores, monotonic
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.memory.hooks import TRACKING
@@ -86,6 +86,9 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         outsiders.forget()
         for link in self._links:
+            # Closing would not be noticed while another fork of this process has the socket too.
+            with suppress(OSError), socket.socket(fileno=os.dup(link.connection.fileno())) as ours:
+                ours.shutdown(socket.SHUT_RDWR)
             link.connection.close()
         for link in self._links:
             with suppress(ChildProcessError):
@@ -201,7 +204,7 @@ class Pool:
             for stream in (sys.stdout, sys.stderr):
                 with suppress(OSError, ValueError, AttributeError):
                     stream.flush()
-            pid = outsiders.fork(in_caller=True)
+            pid = outsiders.fork()
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise

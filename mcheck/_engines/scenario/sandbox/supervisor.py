@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import os
+import resource
 import select
 import shutil
 import signal
 import socket
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from time import monotonic
 from typing import Any, NoReturn
 
 import psutil
 
+from mcheck._engines.limits import monotonic
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
-from mcheck._engines.scenario.running.failures import outcome_of
+from mcheck._engines.scenario.running.failures import is_nearly_full, outcome_of
 from mcheck._engines.scenario.sandbox import stacks
 from mcheck._engines.scenario.sandbox.folder import Snapshot
 from mcheck._engines.scenario.sandbox.forkserver import HEADER, Confinement, ForkServer, Preparation
 from mcheck._engines.scenario.sandbox.inheritance import Guards
 from mcheck._engines.scenario.sandbox.notifications import Listener
 from mcheck._engines.scenario.sandbox.policy import Policy, inherited
-from mcheck._engines.scenario.sandbox.watch import INTERVAL, Watch
+from mcheck._engines.scenario.sandbox.watch import BETWEEN_LOOKS, Watch
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._engines.scenario.system import outsiders
 from mcheck._native import signal_thread
@@ -108,23 +109,24 @@ class Supervisor:
         self._poll.register(self._caller.fileno(), select.POLLHUP)  # its next job waits for this one to end
         for descriptor in (self._requests.fileno(), self._answers):
             self._poll.register(descriptor, select.POLLIN)
+        self._requests.send(self._can_read_server())
         for descriptor in socket.recv_fds(ours, 1, 1)[1]:
             self._listener = Listener(descriptor)
             self._poll.register(descriptor, select.POLLIN)
         self._accept(self._reply())
         self._reply()
 
+    def _can_read_server(self) -> bool:
+        """The paths that a system call is given are in the memory of the process that makes it."""
+        with suppress(OSError):
+            os.close(os.open(f"/proc/{self._server}/mem", os.O_RDONLY))
+            return True
+        return False
+
     def _accept(self, confinement: Confinement) -> None:
         self._guards.descriptors |= confinement.guards.descriptors
         self._guards.mappings |= confinement.guards.mappings
-        lacking = confinement.lacking
-        if self._listener:
-            try:
-                os.close(os.open(f"/proc/{self._server}/mem", os.O_RDONLY))
-            except OSError as error:
-                raise _Ended(
-                    Outcome(refusal=f"A scenario's supervisor has to read its memory, but cannot: {error}.")
-                ) from None
+        self._guards.writes_unseen, lacking = confinement.guards.writes_unseen, confinement.lacking
         if lacking and not self._blueprint.options.unconfined:
             raise _Ended(Outcome(refusal=f"{self._blueprint.cls.__name__} {_CANNOT_CONFINE.format(lacking)}"))
         self._caller.send(lacking)
@@ -133,7 +135,7 @@ class Supervisor:
         if preparation.modules or preparation.files:
             self._requests.send(preparation)
             self._reply()
-            self._snapshot.restore()
+            self._restore()
         self._board.clear()
         self._received, self._is_answered, self._ending = bytearray(), False, None
         self._requests.send(job)
@@ -143,12 +145,17 @@ class Supervisor:
         self._board.process = 0
         if outcome:
             self._caller.send(outcome)
-        self._snapshot.restore()
+        self._restore()
+
+    def _restore(self) -> None:
+        if self._board.changes or self._guards.writes_unseen or not self._listener:
+            self._snapshot.restore()
+        self._board.changes = 0
 
     def _reply(self, watch: Watch | None = None) -> Any:
         """Wait for the fork server's next message, and meanwhile see to all else."""
         while True:
-            ready = dict(self._poll.poll(INTERVAL * 1000))
+            ready = dict(self._poll.poll(BETWEEN_LOOKS * 1000))
             if self._listener and ready.get(self._listener.descriptor, 0) & select.POLLIN:
                 self._judge(self._listener)
             if self._answers in ready:
@@ -228,6 +235,10 @@ class Supervisor:
             pass
         elif mapped:
             outcome.refusal = inherited("writes to the mapping of", mapped[0])
+        elif death == signal.SIGBUS and is_nearly_full(self._snapshot.folder):
+            outcome.halted = "the machine's limit on disk space, in a mapped file"
+        elif death == signal.SIGABRT and resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            outcome.halted = "an abort under a limit on memory, which is how Rust and C++ meet one"
         elif death and death not in _CRASHES:
             outcome.halted = f"an execution was ended from outside by {death.name}, as when memory runs out"
         else:
@@ -256,5 +267,5 @@ class Supervisor:
                         select.select([], [], [], 0.001)
             os.kill(self._server, signal.SIGKILL)
             os.waitpid(self._server, 0)
-        self._snapshot.restore()
+        self._restore()
         shutil.rmtree(self._scratch, ignore_errors=True)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic
 
+from mcheck._engines.limits import monotonic
 from mcheck._engines.scenario.board import Board
 
-INTERVAL = 0.05  # seconds between looks
+BETWEEN_LOOKS = 0.05  # seconds
 _IDLE_LOOKS = 8  # in a row. A thread may sleep for an instant, but a wait for real lasts
 
 
@@ -27,7 +27,7 @@ class Watch:
 
     def is_blocked(self, *, was_busy: bool) -> bool:
         """Whether every thread has been asleep in the kernel, in one step, for several looks."""
-        if monotonic() - self._looked < INTERVAL:
+        if monotonic() - self._looked < BETWEEN_LOOKS:
             return False
         self._looked, length, self._length = monotonic(), self._length, self._board.length
         is_idle = not was_busy and length == self._length and not self._board.importing and self._is_asleep()
@@ -42,7 +42,7 @@ class Watch:
 
     def fills_the_disk(self) -> bool:
         """Whether half of the space that was free at the first look has gone. Others need the rest."""
-        if monotonic() - self._measured < INTERVAL:
+        if monotonic() - self._measured < BETWEEN_LOOKS:
             return False
         self._measured, free = monotonic(), shutil.disk_usage(self._folder).free
         self._free = self._free or free

@@ -402,11 +402,21 @@ def _file_of(database: Any, is_uri: bool) -> str | None:
     return None if text in ("", ":memory:") else text
 
 
+def _rows(connection: Any, sql: str) -> list[Any]:
+    """As tuples, whatever `row_factory` the connection has, and without taking a step."""
+    return sqlite3.Cursor(connection).execute(sql).fetchall()
+
+
 def _set_up(connection: Any) -> None:
     """Nothing here can lose power, and SQLite would put its temporary files outside the folder."""
-    for setting in ("busy_timeout = 0", "synchronous = OFF", "temp_store = MEMORY"):
-        with suppress(sqlite3.OperationalError):
-            sqlite3.Cursor(connection).execute(f"PRAGMA {setting}")
+    cursor = sqlite3.Cursor(connection)
+    cursor.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):
+        cursor.execute("PRAGMA synchronous = OFF")
+    with suppress(sqlite3.OperationalError):
+        # The change would drop the temporary tables that a fixture has made.
+        if not any(number == 1 for number, _, _ in _rows(connection, "PRAGMA database_list")):
+            cursor.execute("PRAGMA temp_store = MEMORY")
 
 
 @intercepts(_sqlite3, "connect")
@@ -464,9 +474,8 @@ def adopt(objects: list[Any]) -> None:
     for connection in connections:
         path, timeout = "", 0
         with suppress(sqlite3.Error):  # it is closed, or it belongs to another thread
-            cursor = sqlite3.Cursor(connection)
-            path = cursor.execute("PRAGMA database_list").fetchall()[0][2]
-            timeout = cursor.execute("PRAGMA busy_timeout").fetchall()[0][0]
+            _, _, path = _rows(connection, "PRAGMA database_list")[0]
+            [[timeout]] = _rows(connection, "PRAGMA busy_timeout")
             _set_up(connection)
             use_virtual_time(connection)
         name = path and (name_in_folder(path) or os.fsdecode(path))

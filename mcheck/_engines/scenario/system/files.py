@@ -64,6 +64,11 @@ class Folder:
     flushing: set[int] = set()  # descriptors whose buffers a paused thread is in the midst of writing
 
 
+def is_within(path: str, folder: str) -> bool:
+    """Whether a resolved path is the folder or something in it."""
+    return path == folder or path.startswith(folder + os.sep)
+
+
 def name_in_folder(path: Any, start: int | None = None) -> str | None:
     """A path from the folder, or None if it leads outside."""
     if isinstance(path, int):
@@ -76,9 +81,7 @@ def name_in_folder(path: Any, start: int | None = None) -> str | None:
     with world.aside():
         parent, last = os.path.split(os.path.abspath(text))
         whole = os.path.join(os.path.realpath(parent) if parent != Folder.path else parent, last)
-    if whole == Folder.path:
-        return "."
-    return whole[len(Folder.path) + 1 :] if Folder.path and whole.startswith(Folder.path + os.sep) else None
+    return (whole[len(Folder.path) + 1 :] or ".") if is_within(whole, Folder.path) else None
 
 
 def contents_of(name: str, *, new: bool = False) -> Location | None:

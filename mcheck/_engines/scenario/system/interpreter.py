@@ -19,7 +19,19 @@ from mcheck._runtime.origins import origin
 _NAMING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"}
 _NAMING |= {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
 _bootstrap: Any = importlib._bootstrap
+_list = os.listdir  # a test may mock it
 _load = _bootstrap._load_unlocked
+
+
+class Imports:
+    """A package that one execution imports is imported in the server for the rest, if it can be."""
+
+    have_effects = False  # one has left a file, a descriptor or a thread, which each execution needs anew
+
+
+def _effects() -> tuple[int, int, int]:
+    with world.aside():
+        return world.board.changes, len(_list("/dev/fd")), len(world.strands)
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -47,6 +59,7 @@ def _load_module(spec: Any) -> Any:
     """Tell the supervisor that an installed package is acting. Refuse one that needs what it is denied."""
     board, was_importing = world.board, world.board.importing
     board.importing = origin(str(spec.origin)) != "user" if spec.has_location else was_importing
+    before = _effects() if board.importing and not was_importing and world.is_live() else None
     try:
         return _load(spec)
     except Exception:
@@ -57,6 +70,7 @@ def _load_module(spec: Any) -> Any:
         raise
     finally:
         board.importing = was_importing
+        Imports.have_effects |= before is not None and before != _effects()
         if not was_importing:
             board.denied = board.subject = b""
 

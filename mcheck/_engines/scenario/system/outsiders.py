@@ -9,6 +9,7 @@ from __future__ import annotations
 import _thread
 import asyncio
 import concurrent.futures.thread
+import gc
 import os
 import queue
 import sys
@@ -41,7 +42,7 @@ _DEEPEST = (
 )
 _WIDEST = 500  # objects at each of those depths
 _ADVICE = "Start it inside the scenario, or put the library that starts it behind a tool()."
-_stat = os.stat  # a test may mock it
+_stat, _getpid = os.stat, os.getpid  # a test may mock them
 
 
 class Doubt(NamedTuple):
@@ -56,6 +57,7 @@ class Outside:
     shared: dict[int, tuple[Any, str]] = {}  # by id: what an absent thread or task could use, and its name
     python_threads = 1  # in the caller
     had_native_threads = False  # there
+    kept: list[list[Any]] = []
     own_threads = 1  # of this execution
 
 
@@ -109,17 +111,29 @@ def note_native_threads(caller: int) -> None:
     Outside.had_native_threads = _count_threads(caller) > Outside.python_threads
 
 
-def fork(*, in_caller: bool = False) -> int:
-    """A library may warn of a fork, or start its thread again in the child. That one is kept back too."""
+def fork() -> int:
+    """Fork without letting the user's code run in the child, which nothing has confined yet.
+
+    A library may start its thread again there, so that is kept back. And Python frees what other threads
+    held, whose finalizers could remove their temporary folders, so everything is kept alive.
+    """
+    start, pid, was_collecting = threading.Thread.start, _getpid(), gc.isenabled()
 
     def keep_back(thread: threading.Thread) -> None:
-        _note(f"the thread {thread.name!r}", [thread])
+        return start(thread) if _getpid() == pid else _note(f"the thread {thread.name!r}", [thread])
 
     patches = Patches()
-    if not in_caller:  # whose other threads may start some of their own meanwhile
-        patches.replace(threading.Thread, "start", keep_back)
-    with warnings.catch_warnings(action="ignore"), patches:
-        return os.fork()
+    patches.replace(threading.Thread, "start", keep_back)
+    gc.disable()
+    Outside.kept.append(gc.get_objects() if len(sys._current_frames()) > 1 else [])
+    try:
+        with warnings.catch_warnings(action="ignore"), patches:
+            return os.fork()
+    finally:
+        if _getpid() == pid:
+            Outside.kept.pop()
+            if was_collecting:
+                gc.enable()
 
 
 def forget() -> None:

@@ -7,32 +7,25 @@ pair of members holds in every set for the rest of the execution. Any other set 
 from __future__ import annotations
 
 import builtins
-import dataclasses
 import sys
-import uuid
-import weakref
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum
 from functools import cmp_to_key
 from operator import itemgetter
-from types import FrameType, FunctionType, MethodType
+from types import FrameType
 from typing import Any
 
+from mcheck._engines.scenario.memory.hashes import is_steady, spelling
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import HASH_SEED, READ, WRITE
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import arrange_sets, epoch_of
 from mcheck._runtime.asyncio.patches import EVERY_ORDER
-from mcheck._runtime.hosts import fields
-from mcheck._runtime.origins import is_forwarding, is_standard
-from mcheck._runtime.references import ATOMS
+from mcheck._runtime.origins import is_forwarding
 
 _MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
-_DEEPEST = 4  # levels of an object that its place in the order goes by
-_STEADY_HASHES = (int.__hash__, float.__hash__, uuid.UUID.__hash__)
 _TWO_ORDERS = (
     f"a set of over {EVERY_ORDER} strings, and any after the first {_MOST_PAIRS} pairs of them, was tried in "
     "two orders only"
@@ -44,51 +37,14 @@ class _Chosen:
     later: dict[int, set[int]] = defaultdict(set)  # by hash: all the members that come after each
     pairs = 0
     is_reversed: bool | None = None
-    keys: dict[int, str] = {}  # by hash, since an object may change while it is in a set
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
-
-
-def _is_steady(member: Any) -> bool:
-    """Whether its hash is the same in every run. A new object's is its age: see `native/python/heap.c`."""
-    kind: Any = type(member)
-    if kind.__hash__ is object.__hash__:
-        return epoch_of(member) > 0
-    if kind.__hash__ is tuple.__hash__:
-        return all(map(_is_steady, member))
-    if kind in (MethodType, weakref.ref):
-        return _is_steady(member.__self__ if kind is MethodType else member())
-    if dataclasses.is_dataclass(kind):
-        return all(map(_is_steady, fields(member).values()))
-    return kind.__hash__ in _STEADY_HASHES
-
-
-def _contents(member: Any, depth: int = _DEEPEST) -> str:
-    """Text that tells members apart, in which no address or hash has a part."""
-    kind: Any = type(member)
-    if kind in ATOMS or not depth:
-        return repr(member) if kind in ATOMS else kind.__name__
-    if isinstance(member, type | FunctionType | Enum):
-        return f"{member.__module__}.{member.name if isinstance(member, Enum) else member.__qualname__}"
-    if isinstance(member, tuple | list | set | frozenset):
-        parts = [_contents(part, depth - 1) for part in member]
-        return str(sorted(parts) if isinstance(member, set | frozenset) else parts)
-    if isinstance(member, weakref.ref):
-        return _contents(member(), depth)
-    if base := next((base for base in (str, bytes, int) if isinstance(member, base)), None):
-        return str(base.__repr__(member))
-    if is_standard(kind) and kind.__repr__ is not object.__repr__:
-        return repr(member).partition(" at 0x")[0]
-    held = [(name, _contents(part, depth - 1)) for name, part in fields(member).items() if "hash" not in name]
-    return f"{kind.__name__}{held}"
 
 
 def _key(member: Any) -> str:
     kind: Any = type(member)
     if kind.__hash__ is object.__hash__ and epoch_of(member):
         return f"{hash(member):10}"
-    if (known := hash(member)) not in _Chosen.keys:
-        _Chosen.keys[known] = _contents(member)
-    return _Chosen.keys[known]
+    return spelling(member)
 
 
 def _choose() -> bool:
@@ -134,7 +90,7 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
     role, strand = watcher.role(caller.f_code, caller.f_globals), world.current
     is_unordered, strand.unordered = strand.unordered is held, None
     with world.aside():
-        if role == "mcheck" or all(map(_is_steady, members)):
+        if role == "mcheck" or all(map(is_steady, members)):
             return None
         members.sort(key=None if all(type(member) is str for member in members) else _key)
         if is_unordered or role == "reporter" or world.board.importing:
@@ -162,7 +118,7 @@ def _walk(held: Any, table: Iterator[Any], caller: FrameType | None = None) -> I
 
 def take_over(classes: list[type]) -> None:
     wrappers = [vars(cls)[name] for cls in (set, frozenset) for name in ("__iter__", "__repr__")]
-    arrange_sets([*classes, *wrappers], _walk)
+    arrange_sets([*classes, *wrappers, vars(list)["__init__"]], _walk)
 
 
 @intercepts(set(), "pop")

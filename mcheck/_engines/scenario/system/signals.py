@@ -72,10 +72,12 @@ def _send(number: int) -> None:
         )
     world.mark(EVERYTHING, WRITE)
     world.outcome.irreducible = True
-    if world.is_live() and world.current is world.main:
+    # A main thread that has finished still runs handlers as it waits for the others. One of them stands in.
+    receiver = world.main if world.main in world.strands else world.strands[0]
+    if world.is_live() and world.current is receiver:
         _handle(number)
     else:
-        world.main.interruptions.append(partial(_handle, number))
+        receiver.interruptions.append(partial(_handle, number))
 
 
 @intercepts(_signal, "raise_signal")

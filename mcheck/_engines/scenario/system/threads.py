@@ -53,6 +53,8 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
     strand.baton.take()
     world.resume(strand)
     try:
+        while strand.interruptions:
+            call_user_code(strand.interruptions.pop(0), ())
         call_user_code(body, ())
     except SystemExit as error:
         if strand.is_process:

@@ -97,6 +97,16 @@ def two_keys_share_a_shard():
     assert hash("ann") % 2 != hash("bob") % 2
 
 
+@scenario(violates="no_exceptions")
+def a_hash_is_mixed_first():
+    assert (1 + hash(Job("a")) * 3) % 2 == 0
+
+
+@scenario(violates="no_exceptions")
+def a_set_fills_a_subclass_of_list():
+    assert type("Names", (list,), {})(NAMES) != ["bob", "cy", "ann"]
+
+
 @scenario(violates="no_deadlock")
 def two_keys_share_a_lock():
     locks = [threading.Lock(), threading.Lock()]
@@ -120,7 +130,7 @@ def numbers_keep_their_real_order():
 def a_hash_is_still_the_real_one():
     class Key:
         def __init__(self, name):
-            self.name, self.hashed = name, hash(name)
+            self.name, self.hashed = name, hash(name) ^ 0
 
         def __hash__(self):
             return self.hashed

@@ -55,6 +55,11 @@ def a_signal_may_come_before_its_handler():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
+@scenario(violates="no_exceptions")
+def a_signal_comes_after_the_last_line():
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGTERM)).start()
+
+
 @scenario
 def an_alarm_rings_on_the_virtual_clock():
     def give_up(*_):

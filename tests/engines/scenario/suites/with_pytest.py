@@ -61,6 +61,7 @@ def db(request, tmp_path):
     db = sqlite3.connect(":memory:" if request.param == ":memory:" else tmp_path / "app.db")
     db.execute(f"PRAGMA journal_mode = {request.param.strip(':')}")
     db.execute("CREATE TABLE t(a)")
+    db.execute("CREATE TEMP TABLE zero AS SELECT 0 AS a")
     db.execute("INSERT INTO t VALUES (0)")  # and is not committed
     yield db
     db.close()
@@ -70,7 +71,7 @@ def db(request, tmp_path):
 def test_passed_with_a_database_of_its_own(db):
     with db:
         db.execute("INSERT INTO t VALUES (?)", [number := choose([1, 2, 3])])
-    assert db.execute("SELECT a FROM t").fetchall() == [(0,), (number,)]
+    assert db.execute("SELECT t.a + zero.a FROM t, zero").fetchall() == [(0,), (number,)]
 
 
 @pytest.fixture
@@ -109,6 +110,14 @@ def test_failed_although_another_execution_skips():
     if choose([True, False]):
         pytest.skip("not this way")
     raise ValueError
+
+
+@scenario
+def test_incomplete_although_an_execution_skips():
+    if choose([True, False]):
+        pytest.skip("not this way")
+    for _ in range(20_000):
+        time.sleep(1)
 
 
 @scenario
@@ -226,6 +235,31 @@ def test_failed_in_the_teardown_after_such_a_one(stopped, opened):
 @scenario
 def test_failed_in_a_finalizer_of_its_own(request):
     request.addfinalizer(lambda: 1 / 0)
+
+
+@pytest.fixture
+def reported():
+    yield (leaks := [])
+    Path(__file__).with_name("leaks.txt").write_text(str(leaks))
+    assert not leaks
+
+
+@scenario
+def test_refused_for_a_teardown_that_reaches_out_before_it_checks(reported):
+    reported.append("file")
+
+
+@pytest.fixture
+def forgets_the_app(monkeypatch):
+    try:
+        yield
+    finally:
+        shutil.rmtree(Path(os.environ["APP_HOME"], ".app"), ignore_errors=True)
+
+
+@scenario
+def test_passed_having_pointed_its_teardown_elsewhere(forgets_the_app, monkeypatch, tmp_path):
+    monkeypatch.setenv("APP_HOME", str(tmp_path))
 
 
 class Case(unittest.TestCase):
