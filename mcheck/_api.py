@@ -115,7 +115,7 @@ def _pass_on(skip: Skip) -> None:
     __tracebackhide__ = True
     module, name = skip.how.split(".")
     how = getattr(import_module(module), name)
-    raise how(skip.reason)  # pytest's functions raise by themselves
+    raise how(*filter(None, [skip.reason]))  # the functions among these raise by themselves
 
 
 def replay(

@@ -6,21 +6,30 @@ there too. It still runs in the caller afterwards, to free what is real, and the
 
 from __future__ import annotations
 
+import _random
 import ctypes
 import inspect
+import math
+import random
 import re
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from mcheck._api import check
 from mcheck._runtime.errors import TeardownRefused
-from mcheck._spec.scenario import Harness, Scenario, Teardown
+from mcheck._runtime.origins import origin
+from mcheck._runtime.patching import Patches
+from mcheck._runtime.places import code_of
+from mcheck._spec.scenario import Harness, Prepared, Scenario, Teardown
 
+_SHARED_RANDOM = random.seed.__self__  # type: ignore[attr-defined]
+_CLOCKS = time.time, time.monotonic  # a test may mock them
 _CHECKS = re.compile(r"\bassert|\.assert|\bfail\(|\braise\b")
 
 
@@ -28,15 +37,43 @@ _CHECKS = re.compile(r"\bassert|\.assert|\bfail\(|\braise\b")
 class Test:
     """What a test runner knows of the test that it is calling. The pytest plugin fills it in."""
 
-    name: str = ""
     options: dict[str, Any] = field(default_factory=dict)  # for `check`
+    is_itself: bool = False  # the function is the test, and not one that the test calls
     folder: str | None = None
     finalizers: list[Callable[[], Any]] = field(default_factory=list)  # the runner's own. The last runs first
+    is_prepared: bool = False  # by a fixture of the user's, or by another decorator
+    loop: Any = None  # that async fixtures have run on
     report: Callable[[], None] | None = None  # raises if a plugin has noted a failure without raising
     warn: Callable[[str], None] = warnings.warn
 
 
-running: list[Test] = []
+running: list[Callable[[str], Test]] = []  # while pytest calls a test. It is given the function's name
+
+
+class Seeding:
+    """Notices whether a test's fixtures seed `random`. The plugin turns it on for them."""
+
+    patches, is_done = Patches(), False
+
+
+def _seed(original: Any, value: Any = None) -> None:
+    if original.__self__ is _SHARED_RANDOM:
+        Seeding.is_done = value is not None
+    original(value)
+
+
+Seeding.patches.intercept(_random.Random().seed, _seed)
+
+
+def _has_set_up(case: Any) -> bool:
+    methods = (getattr(case, name, None) for name in ("setUp", "asyncSetUp", "setUpClass"))
+    return any(code and origin(code.co_filename) != "standard" for code in map(code_of, methods))
+
+
+def _prepared() -> Prepared:
+    """The times are rounded up to a millisecond, so that sums of round durations stay round."""
+    now, uptime = (math.ceil(clock() * 1000) / 1000 for clock in _CLOCKS)
+    return Prepared(now, uptime, random.getstate() if Seeding.is_done else None)
 
 
 def _fixture_of(finalizer: Any) -> Any:
@@ -68,7 +105,9 @@ class _Teardowns:
         self._test, self._case = test, case
         self._methods = [getattr(case, name) for name in ("asyncTearDown", "tearDown") if hasattr(case, name)]
         self._left_out: set[int] = set()  # those that no execution can run
-        self.harness = Harness(test.folder, self._in_execution)
+        loop = case._asyncioRunner.get_loop() if getattr(case, "_asyncioRunner", None) else test.loop
+        prepared = _prepared() if test.is_prepared or (case and _has_set_up(case)) else None
+        self.harness = Harness(test.folder, self._in_execution, prepared, loop)
 
     def _in_execution(self, without: frozenset[int]) -> Iterator[Teardown]:
         left_out = self._left_out | without
@@ -131,6 +170,18 @@ class _Teardowns:
             case._callCleanup = lambda each, /, *rest, **named: tidy(id(each), call, each, *rest, **named)
 
 
+@contextmanager
+def subtest(*_: Any, **__: Any) -> Iterator[None]:
+    """It lets a failure out, where the real one would report it to a test runner that is not there."""
+    from mcheck._engines.scenario.running.failures import skip_behind
+
+    try:
+        yield
+    except BaseException as error:
+        if not skip_behind(error):
+            raise
+
+
 def _running_case(arguments: tuple[Any, ...], name: str) -> Any:
     """The `unittest.TestCase` that is running this method as its test, if there is one."""
     unittest, case = sys.modules.get("unittest"), next(iter(arguments), None)
@@ -142,21 +193,18 @@ def _running_case(arguments: tuple[Any, ...], name: str) -> Any:
 def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[Any, ...]) -> None:
     """Check one call of a `@scenario` function, whose class is made for that call."""
     __tracebackhide__ = True
-    outer = running[-1] if running else Test()
-    test = outer if outer.name == cls.__name__ else Test(options=outer.options)
+    test = running[-1](cls.__name__) if running else Test()
     case = _running_case(arguments, cls.__name__)
     teardowns = _Teardowns(test, case)
-    if case or test is outer:
+    if case or test.is_itself:
         cls._mc_harness = teardowns.harness
-    with ExitStack() as stack:
-        if case:  # so that `subTest` lets a failure out, and does not report it to a runner that is not there
-            stack.callback(setattr, case, "_outcome", case._outcome)
-            case._outcome = None
-        while True:
-            try:
-                result = check(cls, params, **test.options)
-                break
-            except TeardownRefused as refused:
-                teardowns.leave_out(refused)
+    if case:
+        case.subTest = subtest
+    while True:
+        try:
+            result = check(cls, params, **test.options)
+            break
+        except TeardownRefused as refused:
+            teardowns.leave_out(refused)
     if result.verdict == "holds":
         teardowns.have_passed()

@@ -6,7 +6,7 @@ import fnmatch
 import re
 import sys
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -17,8 +17,11 @@ from warnings import WarningMessage
 import pytest
 
 if TYPE_CHECKING:
+    from mcheck._harness import Test
     from mcheck._loader import Target
     from mcheck._spec.scenario import Checkable
+
+_during_test = ExitStack()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -92,10 +95,21 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(pytest.mark.filterwarnings("ignore:The test .* is marked with .@pytest.mark.asyncio"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("trio") and _is_scenario(item):
+    if not _is_scenario(item):
+        return
+    if item.get_closest_marker("trio"):
         advice = "Run this test on asyncio, or take @scenario off it."
         pytest.fail(f"{item.name} is marked to run on trio, which mcheck does not schedule. {advice}", False)
+    from mcheck._harness import Seeding
+
+    Seeding.is_done = False
+    _during_test.enter_context(Seeding.patches)
+
+
+def pytest_runtest_teardown() -> None:
+    _during_test.close()
 
 
 def _call_test(item: pytest.Item) -> Generator[None, None, None]:
@@ -103,38 +117,69 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     harness = sys.modules.get("mcheck._harness")
     if harness is None or not isinstance(item, pytest.Function):
         return (yield)
-    fixtures: dict[str, Any] = item.funcargs
-    test = harness.Test(item.originalname, _options(item.config), warn=partial(_warn, item))
-    test.folder = _own_folder(item)
-    test.finalizers = item.session._setupstate.stack[item][0]
-    test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
     is_scenario = _is_scenario(item)
-    if is_scenario and "subtests" in fixtures:  # it would report a failure to a terminal that is not there
+    if is_scenario and "subtests" in item.funcargs:
         with suppress(AttributeError):
-            fixtures["subtests"].test = lambda *_, **__: nullcontext()
-    harness.running.append(test)
+            item.funcargs["subtests"].test = harness.subtest  # type: ignore[attr-defined]
+    harness.running.append(partial(_describe, item))
     try:
         yield
     except Exception as error:
         if is_scenario and _is_from_check(error):
-            raise _expected_kind(item, str(error)) or pytest.fail.Exception(
-                str(error), pytrace=False
-            ) from None
+            raise _failure(item, error) from None
         raise
     finally:
         harness.running.pop()
     caught = getattr(item, "_excinfo", None) or []  # by unittest, which does not let them out
     for at, each in enumerate(caught):
         if is_scenario and _is_from_check(each.value):
-            with pytest.raises(pytest.fail.Exception) as caught[at]:
-                pytest.fail(str(each.value), pytrace=False)
+            with pytest.raises(BaseException) as caught[at]:
+                raise _failure(item, each.value)
 
 
-def _own_folder(item: pytest.Function) -> str | None:
-    """`tmp_path`, unless a project has given that name to a folder that is not pytest's to throw away."""
-    folder, factory = item.funcargs.get("tmp_path"), getattr(item.config, "_tmp_path_factory", None)
-    is_scratch = isinstance(folder, Path) and factory and factory.getbasetemp() in folder.resolve().parents
-    return str(folder) if is_scratch else None
+def _describe(item: pytest.Function, name: str) -> Test:
+    from mcheck._harness import Test
+    from mcheck._runtime.origins import origin
+    from mcheck._runtime.places import code_of
+
+    test = Test(_options(item.config), name == item.originalname, warn=partial(_warn, item))
+    if not test.is_itself:
+        return test
+    fixtures = item._request._fixture_defs  # unlike `funcargs`, it has those that others have asked for late
+    values: dict[str, Any] = {
+        key: each.cached_result[0] for key, each in fixtures.items() if each.cached_result
+    }
+    test.finalizers = item.session._setupstate.stack[item][0]
+    test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
+    # A project may have given that name to a folder that is not pytest's to throw away.
+    folder, factory = values.get("tmp_path"), getattr(item.config, "_tmp_path_factory", None)
+    if isinstance(folder, Path) and factory and factory.getbasetemp() in folder.resolve().parents:
+        test.folder = str(folder)
+    codes = [getattr(item.obj, "__code__", None), *(code_of(each.func) for each in fixtures.values())]
+    outermost, *others = (origin(code.co_filename) if code else None for code in codes)
+    test.is_prepared = outermost != "mcheck" or "user" in others
+    loops = (
+        value.get_loop() if type(value).__module__ == "asyncio.runners" else value
+        for value in values.values()
+    )
+    test.loop = next((loop for loop in loops if _is_idle_loop(loop)), None)
+    return test
+
+
+def _is_idle_loop(value: object) -> bool:
+    asyncio = sys.modules.get("asyncio")
+    is_loop = asyncio is not None and issubclass(type(value), asyncio.SelectorEventLoop)
+    return is_loop and not value.is_running() and not value.is_closed()  # type: ignore[attr-defined]
+
+
+def _failure(item: pytest.Item, error: Exception) -> BaseException:
+    """What pytest is to see of a check that was not as expected. Only a violation can satisfy `xfail`."""
+    report = str(error)
+    if not isinstance(error, AssertionError) or "  incomplete: " in report.partition("\n")[0]:
+        from _pytest.skipping import xfailed_key
+
+        item.stash[xfailed_key] = None
+    return _expected_kind(item, report) or pytest.fail.Exception(report, pytrace=False)
 
 
 def _warn(item: pytest.Item, text: str) -> None:

@@ -172,7 +172,7 @@ class Cost:
 class Skip:
     """A scenario left off by one of a test framework's exceptions, and so decided nothing."""
 
-    how: Literal["pytest.skip", "pytest.xfail", "unittest.SkipTest"]
+    how: Literal["pytest.skip", "pytest.xfail", "unittest.SkipTest", "hypothesis.reject"]
     reason: str
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 _PASSWORD = re.compile(r"\w*(PASSWORD|PASSWD|PASSPHRASE)S?|(DB|PG)?(PASS|PWD|PW)")
 _CREDENTIAL = re.compile(
     r"\w*(SECRETS?|TOKEN|CREDENTIALS?)|(\w*(API|ACCESS|SECRET|PRIVATE|AUTH|APP|MASTER))?KEYS?"
-    r"|AUTH|AUTHORIZATION|BEARER|COOKIE|CREDS|JWT|PAT|SALT"
+    r"|AUTH|AUTHORIZATION|BEARER|COOKIE|CREDS|JWT|PAT|SALT|SK|WEBHOOK"
 )
 # A name that ends in one of these holds a fact about a secret, and not the secret.
 _FACTS = re.compile(
@@ -32,6 +32,7 @@ _PASSWORDS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"""://[^\s:/"]*:(?!\d+[/?,])((?:[^\s/"']|'(?=\w))+|[^\s@"']+)@""",
+        r"""\bjdbc:[\w:]+/([^\s/@"']+)@""",
         r"""://([^\s:/@"']{20,})@""",  # a token in place of a user
         rf"""[?&;](?:{_NAMES})=([^\s&;#'"]+)""",
         r"""[?&](?:key|token|sig|signature)=([^\s&;#'"]{16,})""",
@@ -61,6 +62,8 @@ def is_secret(name: str, value: str) -> bool:
     """Whether a variable holds one. Where its name leaves doubt, the value has to look random."""
     words = re.findall(r"[A-Z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper())
     marked = [word for word in words if _PASSWORD.fullmatch(word) or _CREDENTIAL.fullmatch(word)]
+    if "WEBHOOK" in marked and "://" in value:  # whoever has its URL can post to it
+        return True
     if not marked or name == "PWD" or _FACTS.fullmatch(words[-1]) or _PATH.fullmatch(value):
         return False
     if words[-1] in marked and not _OTHER_KEYS.search("_".join(words)):
@@ -70,7 +73,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def passwords(text: str) -> Iterator[tuple[int, int]]:
     """Where a text has the password of a URL, a query string or a DSN."""
-    if "://" in text or "=" in text:
+    if "://" in text or "=" in text or "jdbc:" in text:
         for pattern in _PASSWORDS:
             yield from (
                 found.span(1) for found in pattern.finditer(text) if not _TEMPLATE.fullmatch(found[1])

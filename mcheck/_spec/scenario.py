@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from types import new_class
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.hosts import Host
@@ -24,6 +24,14 @@ Teardown: TypeAlias = tuple[int, Callable[[], Any]]  # with a number other than 
 on_definition: list[Callable[[], None]] = []
 
 
+class Prepared(NamedTuple):
+    """Where a test's fixtures have left off, for executions to go on from there."""
+
+    time: float
+    monotonic: float
+    random_state: Any  # if they have seeded `random`
+
+
 @dataclass(frozen=True)
 class Harness:
     """What the test that a scenario stands for adds to each execution."""
@@ -32,6 +40,8 @@ class Harness:
     teardowns: Callable[[frozenset[int]], Iterable[Teardown]] | None = (
         None  # all but those with these numbers
     )
+    prepared: Prepared | None = None  # if any code of the user's has run before its body
+    loop: Any = None  # the event loop that its async fixtures have run on
     # After a pass, the engine says which teardowns remove something real, and which must not run again.
     removing: set[int] = field(default_factory=set)
     unsafe: set[int] = field(default_factory=set)

@@ -43,10 +43,10 @@ PyObject *py_note_faults(UNUSED PyObject *module, PyObject *args) {
 
 #ifdef __x86_64__
 #define ARCHITECTURE AUDIT_ARCH_X86_64
-#define ON_X86(calls) calls
+#define ON_X86(...) __VA_ARGS__
 #else
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
-#define ON_X86(calls)
+#define ON_X86(...)
 #endif
 
 /* Wheels are built on headers that are older than these. From 424 on, every architecture has the same numbers. */
@@ -148,11 +148,18 @@ static void guard_descriptor(Filter *f, u32 number, size_t argument, u32 first, 
     end_call(f, start, SECCOMP_RET_ALLOW);
 }
 
+typedef struct {
+    u32 number;
+    size_t flags; /* the position of that argument */
+} Opening;
+#define OPEN {SYS_open, 1}
+
 static void build(Filter *f, u32 first, u32 stop, u32 channel) {
     static const u32 harmless[] = {HARMLESS(NUMBER) CLOSE_RANGE, FUTEX_WAITV};
     static const u32 on_a_descriptor[] = {ON_A_DESCRIPTOR(NUMBER)}, on_a_process[] = {ON_A_PROCESS(NUMBER)};
     static const u32 harmless_requests[] = {TCGETS, TIOCGWINSZ, TIOCGPGRP, FIOCLEX, FIONCLEX, FIONBIO, FIONREAD};
-    const u32 allow = SECCOMP_RET_ALLOW, writing = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
+    static const Opening openings[] = {{SYS_openat, 2}, ON_X86(OPEN)};
+    const u32 allow = SECCOMP_RET_ALLOW;
 
     load(f, offsetof(struct seccomp_data, arch));
     answer_unless(f, BPF_JEQ, ARCHITECTURE, SECCOMP_RET_ERRNO | ENOSYS);
@@ -162,8 +169,13 @@ static void build(Filter *f, u32 first, u32 stop, u32 channel) {
     guard_descriptor(f, SYS_mmap, 4, first, stop);
     guard_descriptor(f, SYS_copy_file_range, 2, first, stop);
     guard_descriptor(f, SYS_splice, 2, first, stop);
-    decide_by(f, SYS_openat, 2, BPF_JSET, writing, NOTIFY, allow);
-    ON_X86(decide_by(f, SYS_open, 1, BPF_JSET, writing, NOTIFY, allow));
+    /* Even an opening for reading is judged, since to read a named pipe or a device is to change it. */
+    for (size_t i = 0; i < COUNT(openings); i++) {
+        size_t opening = begin_call(f, openings[i].number, openings[i].flags);
+        answer_if(f, BPF_JSET, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, NOTIFY);
+        answer_if(f, BPF_JSET, O_DIRECTORY | O_PATH, allow);
+        end_call(f, opening, NOTIFY);
+    }
     decide_by(f, SYS_clone, 0, BPF_JSET, CLONE_THREAD, allow, NOTIFY);
     decide_by(f, SYS_madvise, 2, BPF_JEQ, MADV_REMOVE, NOTIFY, allow);
     decide_by(f, SYS_sendmsg, 0, BPF_JEQ, channel, allow, NOTIFY);

@@ -321,6 +321,9 @@ class Hooks:
             return _each(self._site(site), iter(iterable))
         return _resuming(self._site(site), announce(_calling, self._site(site), iter, iterable), iterable)
 
+    def hashing(self, function: Any) -> Any:
+        return partial(seeded_hash, function) if function is hash else function
+
     def iterate_unordered(self, site: str, iterable: Any) -> Any:
         """For a comprehension whose result does not depend on the order of its items."""
         if not world.active or type(iterable) not in (set, frozenset):

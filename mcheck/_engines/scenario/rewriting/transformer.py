@@ -330,7 +330,9 @@ class Transformer(ast.NodeTransformer):
         return node
 
     def visit_keyword(self, node: ast.keyword) -> Any:
+        is_hash = getattr(node.value, "id", None) == "hash"  # as in `key=hash`
         node.value = self.visit(node.value) if node.arg else self._looked_at(node.value)
+        node.value = _hook("hashing", node.value, node.value) if is_hash else node.value
         return node
 
     def visit_Dict(self, node: ast.Dict) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import traceback
@@ -18,6 +19,7 @@ from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
 from mcheck._engines.scenario.system import futures, interpreter, outsiders, threads
+from mcheck._engines.scenario.system.files import Folder
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
 from mcheck._engines.scenario.telling.storyteller import Storyteller
@@ -61,6 +63,7 @@ class Execution:
         threads.sleep_for_good()
 
     def _build(self) -> None:
+        self._doubt(outsiders.Outside.background_work)
         try:
             self.scenario = self.blueprint.cls(**self.blueprint.given)
         except Disabled:
@@ -117,6 +120,7 @@ class Execution:
             message = deadlocks.describe(stuck) if self.teller else ""
             self._debug(stuck[0])
             self._violate("no_deadlock", message, deadlocks.line_of(stuck[0]), whole=True)
+        self._doubt(outsiders.work_never_run())
         assert self.properties
         world.active = world.outcome.ended = True
         world.current.ident = get_ident()
@@ -160,7 +164,9 @@ class Execution:
         self, fact: str, line: Line | None = None, title: str = "", library: str | None = None
     ) -> NoReturn:
         world.active = False
-        title = title or self.blueprint.cls.__name__ + (".__init__" if calling.run.setup else "")
+        title = title or self.blueprint.cls.__name__ + (
+            ".__init__" if calling.run.setup and not self.blueprint.function else ""
+        )
         line = line or user_line() or world.board.last_line()
         world.outcome.refusal = self.blueprint.refusal(fact, line, library, title)
         self._finish()
@@ -174,15 +180,11 @@ class Execution:
         if skip := failures.skip_behind(error):
             world.outcome.skip = skip
             self._finish()
-        if (path := failures.missing_path(error)) and os.path.lexists(
-            os.path.join(self.blueprint.home, path)
-        ):
-            self.refuse(
-                f"looks for {path!r} in its working directory, but each execution starts in a folder of its "
-                "own. To read a file of your project, give its absolute path, as with Path(__file__).parent.",
-                line,
-            )
-        if self.blueprint.options.unconfined and failures.is_denial(error):
+        self._refuse_missing_files(line)
+        errnos = failures.errnos_behind(error)
+        if errno.EFAULT in errnos:  # the kernel, and not the code, met a mapping that is guarded
+            self.refuse("reads into a mapping from before the scenario began. Make it in the scenario.", line)
+        if errno.EACCES in errnos and self.blueprint.options.unconfined:  # Landlock alone says no more
             self.refuse(f"changes something outside the execution's own folder, or may not: {error}.", line)
         if world.board.removed:
             world.board.teardown = 0  # leaving it out would hide what may be a real failure
@@ -191,6 +193,17 @@ class Execution:
                 "execution's own folder, which an execution only pretends to do. Use pytest's tmp_path.",
                 line,
             )
+
+    def _refuse_missing_files(self, line: Line | None) -> None:
+        """For a failure after a test has looked in vain for something that the project's folder has."""
+        for name in Folder.missed if self.blueprint.function else ():
+            if not os.path.lexists(name) and os.path.lexists(os.path.join(self.blueprint.home, name)):
+                self.refuse(
+                    f"looks for {name!r} in its working directory, but each execution starts in a folder of "
+                    "its own. To read a file of your project, give its absolute path, as with "
+                    "Path(__file__).parent.",
+                    line,
+                )
 
     def _doubt(self, doubt: outsiders.Doubt | None) -> None:
         if doubt:
@@ -231,6 +244,7 @@ class Execution:
 
     def _violate(self, name: str, message: str, line: Line | None, *, whole: bool = False) -> NoReturn:
         world.active = False
+        self._doubt(outsiders.work_never_run())
         if world.timing.moves:
             self._doubt(outsiders.behind_failure(line))
         world.outcome.found.setdefault(name, len(world.steps))

@@ -6,6 +6,7 @@ import dis
 import errno
 import os
 import shutil
+import signal
 import sqlite3
 import sys
 import traceback
@@ -22,7 +23,7 @@ _MEMORY, _DISK = "the machine's limit on memory", "the machine's limit on disk s
 _DESCRIPTORS = "the machine's limit on open files"
 _LIMITS = {errno.ENOMEM: _MEMORY, errno.EMFILE: _DESCRIPTORS, errno.ENFILE: _DESCRIPTORS}
 _LIMITS |= dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _DISK)
-_LITTLE_SPACE = 1 << 28  # bytes. A failed write may have given some back by the time that they are counted
+_LITTLE_SPACE = 1 << 24  # bytes. A failed write may have given some back by the time that they are counted
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _DEEP = 100  # frames. A recursion that is stopped sooner went on in C, where the hooks add nothing
 
@@ -50,8 +51,8 @@ def _limit(error: BaseException) -> str | None:
     if isinstance(error, BlockingIOError):  # from `fork`, if it was mcheck's own call
         frames = traceback.extract_tb(error.__traceback__)
         return "the machine's limit on processes" if "fork" in str(frames[-1].line) else None
-    if isinstance(error, OSError):
-        return _LIMITS.get(error.errno or 0)
+    if isinstance(error, OSError) and error.errno:
+        return _LIMITS.get(error.errno)
     if isinstance(error, sqlite3.Error):
         return _sqlite_limit(getattr(error, "sqlite_errorcode", 0))
     if isinstance(error, RecursionError):
@@ -59,7 +60,11 @@ def _limit(error: BaseException) -> str | None:
         depth = sum(origin(frame.filename) != "mcheck" for frame in frames)
         if len(frames) > _DEEP and depth < sys.getrecursionlimit() * 3 // 4:
             return "Python's limit on recursion, of which mcheck's hooks use a part"
-    return None
+        return None
+    # An extension module may have an exception of its own, with no errno.
+    if signal.SIGXFSZ in signal.sigpending() or (isinstance(error, OSError) and is_nearly_full(os.curdir)):
+        return _DISK
+    return next((limit for number, limit in _LIMITS.items() if os.strerror(number) in str(error)), None)
 
 
 def is_nearly_full(folder: str) -> bool:
@@ -86,9 +91,9 @@ def limit_behind(error: BaseException) -> str | None:
     return next(filter(None, (_limit(each) for each in _behind(error) if not _is_made_up(each))), None)
 
 
-def is_denial(error: BaseException) -> bool:
-    """Whether it may come from Landlock, which without a supervisor denies a change and says nothing."""
-    return any(isinstance(each, PermissionError) and not _is_made_up(each) for each in _behind(error))
+def errnos_behind(error: BaseException) -> set[int | None]:
+    """Those with which the kernel has answered."""
+    return {each.errno for each in _behind(error) if isinstance(each, OSError) and not _is_made_up(each)}
 
 
 def outcome_of(error: BaseException) -> Outcome:
@@ -107,14 +112,11 @@ def skip_behind(error: BaseException) -> Skip | None:
             return Skip("pytest.skip", str(error.msg))
         if isinstance(error, pytest.XFailed):
             return Skip("pytest.xfail", str(error.msg))
+    if (hypothesis := sys.modules.get("hypothesis.errors")) and isinstance(
+        error, hypothesis.UnsatisfiedAssumption
+    ):
+        return Skip("hypothesis.reject", "")
     unittest = sys.modules.get("unittest.case")
     return (
         Skip("unittest.SkipTest", str(error)) if unittest and isinstance(error, unittest.SkipTest) else None
     )
-
-
-def missing_path(error: BaseException) -> str | None:
-    """The relative path that was not found, if that is what an exception comes from."""
-    missing = (each.filename for each in _behind(error) if isinstance(each, FileNotFoundError))
-    paths = (os.fsdecode(path) for path in missing if isinstance(path, str | bytes | os.PathLike))
-    return next((path for path in paths if path and not os.path.isabs(path)), None)

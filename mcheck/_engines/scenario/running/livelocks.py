@@ -145,4 +145,5 @@ def watch_main_thread() -> None:
             _trace(frame, takes_steps=False)
 
     unintercepted(_signal.signal)(signal.SIGPROF, look)
+    signal.siginterrupt(signal.SIGPROF, False)  # or a call that awaits its judgement could fail with EINTR
     unintercepted(_signal.setitimer)(signal.ITIMER_PROF, _PROCESSOR_SECONDS, _PROCESSOR_SECONDS)

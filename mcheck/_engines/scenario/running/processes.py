@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ class Process:
     ) -> None:
         self.number, self.name, self.body, self.is_alone = number, name, body, is_alone
         self.teardowns: Callable[[], Iterable[Teardown]] = tuple  # of the test that it is
+        self.loop: asyncio.AbstractEventLoop | None = None  # that its fixtures have run on
         self.is_rehearsal = False  # only those are to run, and may fail
         self.first: Strand | None = None  # of its lives
         self.killer = Actor(number_for(number, -1), [])
@@ -54,14 +55,19 @@ class Process:
             threading._main_thread = thread  # type: ignore[attr-defined]
         threads.launch(thread, strand)
 
+    def _make_loop(self) -> asyncio.AbstractEventLoop:
+        loop = self.loop or asyncio.SelectorEventLoop()
+        asyncio.set_event_loop(loop)
+        return loop
+
     def run(self) -> None:
-        runner, board = asyncio.Runner(debug=False, loop_factory=_new_loop), world.board
+        runner, board = asyncio.Runner(debug=False, loop_factory=self._make_loop), world.board
 
         def finish(result: Any) -> None:
             if inspect.iscoroutine(result):
                 runner.run(result)
 
-        with closing(runner):
+        with nullcontext() if self.loop else closing(runner):  # a test runner closes its own loop
             if not self.is_rehearsal:
                 finish(self.body())
             for board.teardown, teardown in self.teardowns():
@@ -106,12 +112,6 @@ class Process:
         world.threaded, self.changed = threaded, False
 
 
-def _new_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.SelectorEventLoop()
-    asyncio.set_event_loop(loop)
-    return loop
-
-
 class Processes:
     """All the processes of one execution."""
 
@@ -136,7 +136,7 @@ class Processes:
         if teardowns := blueprint.harness.teardowns:
             [test] = self.all
             test.teardowns = partial(teardowns, job.rehearses_without or frozenset())
-            test.is_rehearsal = job.rehearses_without is not None
+            test.is_rehearsal, test.loop = job.rehearses_without is not None, blueprint.harness.loop
         self._mortal = [process for process in self.all if process.life.crashes]
         world.mortal = bool(self._mortal)
         world.outcome.irreducible |= world.mortal

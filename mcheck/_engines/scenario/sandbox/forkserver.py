@@ -57,11 +57,11 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime import asyncio as modelled_asyncio
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.patching import undo_kept
-from mcheck._runtime.places import code_of
+from mcheck._runtime.places import call_user_code, code_of
 from mcheck._runtime.references import reachable
 
 # Importing these adds their patches.
-_REDIRECTING = clocks, file_locks, locks, loop_methods, randomness, semaphores, signals
+_REDIRECTING = locks, loop_methods, semaphores, signals
 _FREQUENT = {"builtins.id", "object.__getattr__", "sys._getframe"}  # thousands of each in an execution
 _MONITORING_TOOLS = 6  # that `sys.monitoring` has room for
 HEADER = 8  # bytes before an answer, which give its length
@@ -167,8 +167,11 @@ class ForkServer:
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
         databases.adopt(objects)
-        outsiders.note_tasks(objects)
-        outsiders.note_native_threads(self.caller)
+        outsiders.note_tasks(objects, self.blueprint.harness.loop)
+        if prepared := self.blueprint.harness.prepared:
+            clocks.Start.epoch, clocks.Start.uptime = prepared.time, prepared.monotonic
+            randomness.Seeded.state = prepared.random_state
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGXFSZ])  # so that it is left pending, as evidence
         for code in filter(None, map(code_of, self.blueprint.functions())):
             if watcher.is_watched(code.co_filename):
                 watcher.rewrite(code.co_filename)
@@ -195,7 +198,9 @@ class ForkServer:
             self._be_child(job)
         return os.waitpid(child, 0)[1]
 
-    def _be_child(self, job: Job) -> NoReturn:
+    def _be_child(self, job: Job) -> None:
+        """It never returns."""
+
         def deliver(outcome: Outcome) -> NoReturn:
             world.active = False
             outcome.modules = [
@@ -221,10 +226,14 @@ class ForkServer:
             for opening in self._inheritance.openings:
                 if opening.name:
                     files.adopt(opening.descriptors, opening.name, opening.flags)
+                if opening.flock:
+                    file_locks.inherit(opening.descriptors[0], exclusive=opening.flock == "WRITE")
             threads.on_bug[:] = [lambda error: deliver(outcome_of(error))]
+            randomness.carry_on()
             mocks.put_back()
             _native.fresh_heap()
-            Execution(self.blueprint, job, deliver).run()
+            # No stack is followed beyond this call, into the caller's frames.
+            call_user_code(Execution(self.blueprint, job, deliver).run, ())
         except BaseException as error:
             world.active = False
             deliver(outcome_of(error))

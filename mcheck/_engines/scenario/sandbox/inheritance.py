@@ -10,6 +10,7 @@ import ctypes
 import fcntl
 import mmap
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from mcheck._engines.scenario.system.files import is_within
 
 STREAMS = range(3)
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK
-_HARMLESS_DEVICES = (os.devnull, "/dev/zero", "/dev/random", "/dev/urandom")
+HARMLESS_DEVICES = (os.devnull, "/dev/zero", "/dev/random", "/dev/urandom")
 _KINDS = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a pipe"}
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 _MAP_FIXED = 0x10
@@ -43,9 +44,7 @@ class Guards:
 
     descriptors: dict[int, Guarded] = field(default_factory=dict)
     mappings: dict[range, str] = field(default_factory=dict)  # by their addresses
-    writes_unseen: bool = (
-        False  # a file in the folder is open already, so changing it takes no call to open it
-    )
+    open_files: set[str] = field(default_factory=set)  # in the folder. No call will announce a write to these
 
 
 @dataclass
@@ -57,6 +56,7 @@ class Opening:
     flags: int
     offset: int
     name: str | None = None  # in traces, if what executions do with it are steps
+    flock: str | None = None  # READ or WRITE, if the caller holds that lock through it
 
 
 class _Copy(NamedTuple):
@@ -75,7 +75,7 @@ def _link(descriptor: int) -> str:
 def _new_file() -> int:
     """An empty file that has no name."""
     if sys.platform == "linux":
-        return os.memfd_create("mcheck")
+        return int(ctypes.CDLL(None).memfd_create(b"mcheck", 0))  # some builds of Python lack it in `os`
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 
@@ -89,6 +89,13 @@ def _put(source: int, descriptors: list[int]) -> None:
 def _is_nobodys_data(path: str) -> bool:
     """Whether a file has no name any more, or is SQLite's index of a log, which even a reader writes."""
     return path.endswith((" (deleted)", "-shm"))
+
+
+def _flock_of(descriptor: int) -> str | None:
+    with suppress(OSError):
+        if found := re.search(r"FLOCK +ADVISORY +(\w+)", Path(f"/proc/self/fdinfo/{descriptor}").read_text()):
+            return found[1]
+    return None
 
 
 def _are_duplicates(one: int, other: int) -> bool:
@@ -132,7 +139,7 @@ class Inheritance:
             with suppress(OSError):  # one of them was that of the listing
                 found[descriptor] = os.fstat(descriptor)
         streams = [found[descriptor] for descriptor in STREAMS if descriptor in found]
-        devices = list(map(os.stat, _HARMLESS_DEVICES))
+        devices = list(map(os.stat, HARMLESS_DEVICES))
         for descriptor, status in found.items():
             is_file = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
             is_captured = is_file and not status.st_nlink  # as by pytest, whose `capfd` reads it back
@@ -162,7 +169,9 @@ class Inheritance:
             if status.st_nlink and is_within(path, self._folder):
                 os.close(os.open(path, flags))
                 opening.path, opening.name = path, os.path.relpath(path, self._folder)
-                self.guards.writes_unseen |= access != os.O_RDONLY
+                opening.flock = _flock_of(descriptor)
+                if access != os.O_RDONLY:
+                    self.guards.open_files.add(path)
             elif stat.S_ISREG(status.st_mode) and _is_nobodys_data(path):
                 if (key := (path, status.st_ino)) not in self._copies:
                     self._copies[key] = _Copy(_new_file(), Path(link).read_bytes())
@@ -198,7 +207,7 @@ class Inheritance:
         """Even one that is not writable is detached if it can be, since `mprotect` could make it so."""
         is_writable, read_only = protection & mmap.PROT_WRITE, protection & ~mmap.PROT_WRITE | mmap.PROT_READ
         if os.path.exists(path) and is_within(path, self._folder):
-            self.guards.writes_unseen = True
+            self.guards.open_files.add(path)
         elif copy := self._copies.get((path, inode)):
             _map(addresses, protection, mmap.MAP_SHARED, copy.descriptor, offset)
         elif _is_nobodys_data(path):

@@ -12,12 +12,15 @@ import mmap
 import os
 import re
 import socket
+import stat
 import sys
 from typing import NamedTuple, TypeAlias
 
 from mcheck._engines.scenario.board import Board
-from mcheck._engines.scenario.sandbox.inheritance import STREAMS, Guards
+from mcheck._engines.scenario.running.failures import limit_behind
+from mcheck._engines.scenario.sandbox.inheritance import HARMLESS_DEVICES, STREAMS, Guards
 from mcheck._engines.scenario.sandbox.notifications import SystemCall
+from mcheck._engines.scenario.sandbox.undo import UndoLog
 from mcheck._engines.scenario.system import outsiders
 from mcheck._engines.scenario.system.files import is_within
 
@@ -30,6 +33,13 @@ _FOLDER = (
     "pytest's tmp_path."
 )
 
+_READ_ONLY = (
+    " If you only read it, open it so: for SQLite that is 'file:PATH?mode=ro' with uri=True, and "
+    "'&immutable=1' after it in WAL mode."
+)
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_OPEN_FLAGS = {"open": 1, "openat": 2}  # their position
 _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW = -100, 0x100, 0x400
 _DNS_PORT = 53
 _OPEN_LOCKS = (37, 38)  # F_OFD_SETLK and F_OFD_SETLKW
@@ -130,13 +140,15 @@ def inherited(verb: str, name: str) -> str:
 class Policy:
     """The rules for the executions of one fork server."""
 
-    def __init__(self, folder: str, guards: Guards, board: Board) -> None:
-        self._folder, self._guards, self._board = folder, guards, board
+    def __init__(self, log: UndoLog, guards: Guards, board: Board) -> None:
+        self._log, self._folder, self._guards, self._board = log, log.folder, guards, board
 
     def judge(self, call: SystemCall) -> Ruling:
         try:
             ruling = self._judge(call)
-        except (OSError, OverflowError):  # it has a bad pointer, or its thread has been killed
+        except (OSError, OverflowError) as error:  # it has a bad pointer, or its thread has been killed
+            if limit_behind(error):  # or there is no room to save what it would change
+                raise
             return errno.EFAULT
         if isinstance(ruling, str) and self._board.importing:
             # Packages probe the network and fill caches as they are imported, and do without if they must.
@@ -150,6 +162,8 @@ class Policy:
             return self._use_of(call, call.integer(_DESCRIPTOR_AT[name]))
         if name == "ioctl" and call.integer(0) in STREAMS:  # a debugger sets up its terminal
             return None
+        if name in _OPEN_FLAGS and not call.integer(_OPEN_FLAGS[name]) & _WRITING:
+            return self._reading(call)
         if name in _CHANGES:
             return (name == "ioctl" and self._use_of(call, call.integer(0))) or self._change(call)
         if name in ("connect", "bind"):
@@ -211,11 +225,28 @@ class Policy:
             return inherited("takes the lock for writing to", name)
         return None
 
+    def _reading(self, call: SystemCall) -> Ruling:
+        """To read a file changes nothing, but to read a pipe or a device takes something from it."""
+        [named] = _CHANGES[call.name][1]
+        try:
+            mode = os.stat(_as_seen(call, named)).st_mode
+        except OSError:
+            return None
+        if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
+            return None
+        path = _resolve(call, named)
+        if is_within(path, self._folder) or path in HARMLESS_DEVICES or _NAMELESS.match(path):
+            return None
+        return f"opens the pipe or the device {path!r}, {_NO_WORLD} Put it behind a tool()."
+
     def _change(self, call: SystemCall) -> Ruling:
         verb, paths = _CHANGES[call.name]
         for path in (_resolve(call, each) for each in paths):
             is_moved = path == self._folder and verb in ("removes", "renames")
             if is_within(path, self._folder) and not is_moved:
+                if verb not in ("removes", "renames") and self._log.has_name_outside(path):
+                    return f"{verb} {path!r}, a hard link to a file {_FOLDER}"
+                self._log.save(path)
                 self._board.changes += 1
                 continue
             if call.name == "ioctl" and "socket:" in path and call.integer(1) not in _SOCKET_QUERIES:
@@ -231,7 +262,8 @@ class Policy:
                 return 0 if os.path.lexists(path) else errno.ENOENT
             if is_moved:
                 return f"{verb} the execution's own folder, which has to stay. Work in a folder inside it."
-            return f"{verb} {path!r}, {_FOLDER}"
+            may_only_read = call.name in _OPEN_FLAGS and call.integer(_OPEN_FLAGS[call.name]) & os.O_RDWR
+            return f"{verb} {path!r}, {_FOLDER}" + (_READ_ONLY if may_only_read else "")
         return None
 
     def _connection(self, call: SystemCall) -> Ruling:
@@ -252,19 +284,25 @@ class Policy:
         return f"connects to {target}, {_NO_WORLD} {_NETWORK}"
 
 
-def _resolve(call: SystemCall, path: _Path) -> str:
-    """The file that a call would change, as the thread that makes it sees the file system."""
+def _as_seen(call: SystemCall, path: _Path) -> str:
+    """A path by which the supervisor reaches the file that the thread which makes a call has named."""
     home = f"/proc/{call.thread}"
     descriptor = _AT_CWD if path.descriptor is None else call.integer(path.descriptor)
     start = f"{home}/cwd" if descriptor == _AT_CWD else f"{home}/fd/{descriptor}"
     name = "" if path.name is None else call.text(path.name)
-    name = _OWN_DESCRIPTORS.sub(
-        lambda found: f"{home}/fd" + (f"/{('in', 'out', 'err').index(found[1])}" if found[1] else ""), name
-    )
-    if not os.path.isabs(name):
-        name = os.path.join(os.readlink(start), name) if name else start
-    parent, last = os.path.split(name.rstrip(os.sep) if call.name in ("mkdir", "mkdirat", "rmdir") else name)
+    if own := _OWN_DESCRIPTORS.match(name):
+        rest = f"/{('in', 'out', 'err').index(own[1])}" if own[1] else name[own.end() :]
+        return f"{home}/fd{rest}"
+    return os.path.join(start, name) if name else start + os.sep
+
+
+def _resolve(call: SystemCall, path: _Path) -> str:
+    """The file that a call would change, with no symlink left in its path."""
+    name = _as_seen(call, path)
+    # These act on the last name itself, even if a slash follows it.
+    is_entry = call.name.startswith(("mkdir", "rmdir", "unlink", "rename", "symlink"))
+    parent, last = os.path.split(name.rstrip(os.sep) if is_entry else name)
     is_reversed = bool(path.unless and call.integer(path.unless[0]) & path.unless[1])
-    if path.follows != is_reversed or name == start or last in ("", os.curdir, os.pardir):
+    if path.follows != is_reversed or last in ("", os.curdir, os.pardir):
         return os.path.realpath(name)
     return os.path.join(os.path.realpath(parent), last)

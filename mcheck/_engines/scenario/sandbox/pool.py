@@ -25,11 +25,11 @@ from mcheck._engines.scenario.memory.hooks import TRACKING
 from mcheck._engines.scenario.rewriting.watching import tracked_code
 from mcheck._engines.scenario.running.failures import limit_behind
 from mcheck._engines.scenario.sandbox import mocks
-from mcheck._engines.scenario.sandbox.folder import Snapshot
 from mcheck._engines.scenario.sandbox.forkserver import Preparation
 from mcheck._engines.scenario.sandbox.supervisor import Supervisor
 from mcheck._engines.scenario.steps import Job, Line, Outcome, Step
 from mcheck._engines.scenario.system import outsiders, signals
+from mcheck._engines.scenario.system.files import is_within
 from mcheck._runtime.errors import ModelError, TeardownRefused
 from mcheck._runtime.origins import origin
 from mcheck._runtime.places import place, step_frames
@@ -199,7 +199,9 @@ class Pool:
         try:
             folder = lent or os.path.join(scratch, "cwd")
             os.makedirs(folder, exist_ok=True)
-            snapshot, board, caller = Snapshot(folder, scratch), Board.shared(), os.getpid()
+            if lent:
+                _free_record_locks(lent)
+            board, caller = Board.shared(), os.getpid()
             ours, theirs = Pipe()
             for stream in (sys.stdout, sys.stderr):
                 with suppress(OSError, ValueError, AttributeError):
@@ -211,10 +213,21 @@ class Pool:
         if not pid:
             for connection in (ours, *(link.connection for link in self._links)):
                 connection.close()
-            Supervisor(self._blueprint, theirs, board, snapshot, scratch).serve(caller)
+            Supervisor(self._blueprint, theirs, board, folder, scratch).serve(caller)
         theirs.close()
         self._links.append(_Link(pid, ours, board, scratch))
         return self._links[-1]
+
+
+def _free_record_locks(folder: str) -> None:
+    """No fork inherits them, so those of a fixture's SQLite would keep executions out of their own database.
+
+    POSIX frees a process's locks on a file when it closes any descriptor of that file.
+    """
+    for descriptor in os.listdir("/dev/fd"):
+        with suppress(OSError):
+            if is_within(os.path.realpath(f"/dev/fd/{descriptor}"), folder):
+                os.close(os.dup(int(descriptor)))
 
 
 def _refuse_running_threads(blueprint: Blueprint) -> None:

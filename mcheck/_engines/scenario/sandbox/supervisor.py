@@ -19,11 +19,11 @@ from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.running.failures import is_nearly_full, outcome_of
 from mcheck._engines.scenario.sandbox import stacks
-from mcheck._engines.scenario.sandbox.folder import Snapshot
 from mcheck._engines.scenario.sandbox.forkserver import HEADER, Confinement, ForkServer, Preparation
 from mcheck._engines.scenario.sandbox.inheritance import Guards
 from mcheck._engines.scenario.sandbox.notifications import Listener
 from mcheck._engines.scenario.sandbox.policy import Policy, inherited
+from mcheck._engines.scenario.sandbox.undo import UndoLog
 from mcheck._engines.scenario.sandbox.watch import BETWEEN_LOOKS, Watch
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._engines.scenario.system import outsiders
@@ -55,15 +55,15 @@ class Supervisor:
     """
 
     def __init__(
-        self, blueprint: Blueprint, caller: Connection, board: Board, snapshot: Snapshot, scratch: str
+        self, blueprint: Blueprint, caller: Connection, board: Board, folder: str, scratch: str
     ) -> None:
         self._blueprint, self._caller, self._board = blueprint, caller, board
-        self._snapshot, self._scratch = snapshot, scratch
+        self._log, self._scratch = UndoLog(folder, scratch), scratch
         self._server = 0
         self._poll = select.poll()
         self._listener: Listener | None = None
         self._guards = Guards()
-        self._policy = Policy(snapshot.folder, self._guards, board)
+        self._policy = Policy(self._log, self._guards, board)
         self._received = bytearray()
         self._is_answered = False
         self._ending: Outcome | None = None  # why the execution is being ended
@@ -87,18 +87,19 @@ class Supervisor:
 
     def _start(self, caller: int) -> None:
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             signal.signal(number, signal.SIG_IGN)  # it ends when its connection does
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         (self._requests, requests), (ours, handover) = Pipe(), socket.socketpair()
         self._answers, answers = os.pipe()
         self._stacks = os.open(os.path.join(self._scratch, "stacks"), os.O_RDWR | os.O_CREAT | os.O_APPEND)
+        outsiders.note_native_threads(caller)
         self._server = outsiders.fork()
         if not self._server:
             for connection in (self._caller, self._requests, ours):
                 connection.close()
             os.close(self._answers)
-            folder, board = self._snapshot.folder, self._board
+            folder, board = self._log.folder, self._board
             ForkServer(
                 self._blueprint, caller, folder, board, requests, handover, answers, self._stacks
             ).serve()
@@ -126,7 +127,10 @@ class Supervisor:
     def _accept(self, confinement: Confinement) -> None:
         self._guards.descriptors |= confinement.guards.descriptors
         self._guards.mappings |= confinement.guards.mappings
-        self._guards.writes_unseen, lacking = confinement.guards.writes_unseen, confinement.lacking
+        self._guards.open_files, lacking = confinement.guards.open_files, confinement.lacking
+        for path in filter(self._log.has_name_outside, self._guards.open_files):
+            fact = f"inherits {path!r} open for writing, and that is a hard link to a file outside tmp_path."
+            raise _Ended(Outcome(refusal=self._blueprint.refusal(f"{fact} Copy the file instead.", None)))
         if lacking and not self._blueprint.options.unconfined:
             raise _Ended(Outcome(refusal=f"{self._blueprint.cls.__name__} {_CANNOT_CONFINE.format(lacking)}"))
         self._caller.send(lacking)
@@ -135,22 +139,19 @@ class Supervisor:
         if preparation.modules or preparation.files:
             self._requests.send(preparation)
             self._reply()
-            self._restore()
+            self._log.undo()
+        for path in self._guards.open_files if self._listener else [self._log.folder]:
+            self._log.save(path)
         self._board.clear()
         self._received, self._is_answered, self._ending = bytearray(), False, None
         self._requests.send(job)
-        status = self._reply(None if job.debugs else Watch(self._board, self._snapshot.folder))
+        status = self._reply(None if job.debugs else Watch(self._board, self._log.folder))
         self._collect()
         outcome = None if self._is_answered else self._post_mortem(status)
         self._board.process = 0
         if outcome:
             self._caller.send(outcome)
-        self._restore()
-
-    def _restore(self) -> None:
-        if self._board.changes or self._guards.writes_unseen or not self._listener:
-            self._snapshot.restore()
-        self._board.changes = 0
+        self._log.undo()
 
     def _reply(self, watch: Watch | None = None) -> Any:
         """Wait for the fork server's next message, and meanwhile see to all else."""
@@ -235,10 +236,16 @@ class Supervisor:
             pass
         elif mapped:
             outcome.refusal = inherited("writes to the mapping of", mapped[0])
-        elif death == signal.SIGBUS and is_nearly_full(self._snapshot.folder):
+        elif death == signal.SIGBUS and is_nearly_full(self._log.folder):
             outcome.halted = "the machine's limit on disk space, in a mapped file"
         elif death == signal.SIGABRT and resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
             outcome.halted = "an abort under a limit on memory, which is how Rust and C++ meet one"
+        elif death in _CRASHES and outsiders.may_not_survive_fork(stack.library):
+            outcome.refusal = (
+                "crashes in an extension module whose own threads, started before the scenario began, are in "
+                "no execution. Open that library's objects inside the scenario, and not on import or in a "
+                "fixture."
+            )
         elif death and death not in _CRASHES:
             outcome.halted = f"an execution was ended from outside by {death.name}, as when memory runs out"
         else:
@@ -267,5 +274,5 @@ class Supervisor:
                         select.select([], [], [], 0.001)
             os.kill(self._server, signal.SIGKILL)
             os.waitpid(self._server, 0)
-        self._restore()
+        self._log.undo()
         shutil.rmtree(self._scratch, ignore_errors=True)

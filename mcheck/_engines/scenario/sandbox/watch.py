@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from contextlib import suppress
-from pathlib import Path
 
 from mcheck._engines.limits import monotonic
 from mcheck._engines.scenario.board import Board
+from mcheck._engines.scenario.system.outsiders import thread_states
 
 BETWEEN_LOOKS = 0.05  # seconds
 _IDLE_LOOKS = 8  # in a row. A thread may sleep for an instant, but a wait for real lasts
@@ -30,15 +29,14 @@ class Watch:
         if monotonic() - self._looked < BETWEEN_LOOKS:
             return False
         self._looked, length, self._length = monotonic(), self._length, self._board.length
-        is_idle = not was_busy and length == self._length and not self._board.importing and self._is_asleep()
+        is_idle = (
+            not was_busy
+            and length == self._length
+            and not self._board.importing
+            and set(thread_states(self._board.process)) == {b"S"}
+        )
         self._idle = self._idle + 1 if is_idle else 0
         return self._idle >= _IDLE_LOOKS
-
-    def _is_asleep(self) -> bool:
-        with suppress(OSError):
-            files = Path(f"/proc/{self._board.process}/task").glob("*/stat")
-            return {file.read_bytes().rpartition(b")")[2].split()[0] for file in files} == {b"S"}
-        return False
 
     def fills_the_disk(self) -> bool:
         """Whether half of the space that was free at the first look has gone. Others need the rest."""

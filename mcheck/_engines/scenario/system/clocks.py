@@ -6,7 +6,6 @@ import datetime
 import select
 import sys
 import time
-from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -18,9 +17,14 @@ from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.places import step_frames
 
-EPOCH = 1_893_456_000  # 1 January 2030, which is after whatever was stamped on import
-UPTIME = 100_000_000
 _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts until a timer, or for 30 days"
+
+
+class Start:
+    """What the clocks say when an execution begins. After a fixture, they go on from the real time."""
+
+    epoch: float = 1_893_456_000  # 1 January 2030, which is after whatever was stamped on import
+    uptime: float = 100_000_000
 
 
 def _only_relays(caller: FrameType) -> bool:
@@ -45,16 +49,14 @@ def elapsed() -> float:
     return world.timing.seconds()
 
 
-def _reading(start: int, original: Any, *arguments: Any) -> float:
-    if arguments and arguments[0] == time.CLOCK_REALTIME:
-        start = EPOCH
-    seconds = elapsed()
-    return start * 10**9 + round(seconds * 10**9) if original.__name__.endswith("_ns") else start + seconds
-
-
-intercepts(time, "time time_ns")(partial(_reading, EPOCH))
-intercepts(time, "monotonic monotonic_ns perf_counter perf_counter_ns")(partial(_reading, UPTIME))
-intercepts(time, "clock_gettime clock_gettime_ns")(partial(_reading, UPTIME))
+@intercepts(time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns")
+@intercepts(time, "clock_gettime clock_gettime_ns")
+def _reading(original: Any, *arguments: Any) -> float:
+    is_date = original.__name__.startswith("time") or arguments[:1] == (time.CLOCK_REALTIME,)
+    start, seconds = Start.epoch if is_date else Start.uptime, elapsed()
+    if original.__name__.endswith("_ns"):
+        return round(start * 10**6) * 10**3 + round(seconds * 10**9)
+    return start + seconds
 
 
 @intercepts(time, "process_time process_time_ns thread_time thread_time_ns")
@@ -64,7 +66,7 @@ def _processor_time(original: Any) -> float:
 
 @intercepts(time, "localtime gmtime ctime")
 def _broken_down(original: Any, seconds: float | None = None) -> Any:
-    return original(EPOCH + elapsed() if seconds is None else seconds)
+    return original(Start.epoch + elapsed() if seconds is None else seconds)
 
 
 @intercepts(time, "strftime asctime")
@@ -75,17 +77,17 @@ def _formatted(original: Any, *arguments: Any) -> Any:
 
 @intercepts(datetime.datetime, "now")
 def _now(original: Any, tz: Any = None) -> Any:
-    return original.__self__.fromtimestamp(EPOCH + elapsed(), tz)
+    return original.__self__.fromtimestamp(Start.epoch + elapsed(), tz)
 
 
 @intercepts(datetime.datetime, "utcnow")
 def _utc_now(original: Any) -> Any:
-    return original.__self__.fromtimestamp(EPOCH + elapsed(), datetime.UTC).replace(tzinfo=None)
+    return original.__self__.fromtimestamp(Start.epoch + elapsed(), datetime.UTC).replace(tzinfo=None)
 
 
 @intercepts(datetime.date, "today")
 def _today(original: Any) -> Any:
-    return original.__self__.fromtimestamp(EPOCH + elapsed())
+    return original.__self__.fromtimestamp(Start.epoch + elapsed())
 
 
 def _never() -> bool:

@@ -34,6 +34,13 @@ def _owner(kind: str, opened: OpenFile) -> object:
     return opened if kind == "flock" else opened.life
 
 
+def inherit(descriptor: int, *, exclusive: bool) -> None:
+    """Take over the `flock` that a fixture holds."""
+    opened = Folder.descriptors[descriptor]
+    held = _Lock(opened, "a file that was open before the scenario", 0, math.inf, exclusive)
+    _locks.setdefault(_location("flock", opened), []).append(held)
+
+
 def _unlock(location: Location, owner: object, start: float = 0, end: float = math.inf) -> bool:
     """Give up an owner's part of a range. False if it had none."""
     held = _locks.get(location, [])

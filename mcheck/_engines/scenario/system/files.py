@@ -16,7 +16,7 @@ from typing import Any
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
-from mcheck._engines.scenario.system.clocks import EPOCH
+from mcheck._engines.scenario.system.clocks import Start
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
@@ -59,6 +59,8 @@ class Folder:
     path = ""
     labels: dict[int, Location] = {}  # by inode
     descriptors: dict[int, OpenFile] = {}
+    dropped: set[str] = set()  # the logs outside, to which something was not written
+    missed: dict[str, None] = {}  # the names that were looked for in vain, and have not been made since
     guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
     on_close: list[Any] = []  # functions of a descriptor that is about to be closed
     flushing: set[int] = set()  # descriptors whose buffers a paused thread is in the midst of writing
@@ -137,7 +139,7 @@ def _step(operation: str, *, has_effect: bool = True) -> None:
 
 
 def _stamp(descriptor: int) -> None:
-    now = EPOCH + world.timing.seconds()
+    now = Start.epoch + world.timing.seconds()
     with world.aside(), suppress(OSError):
         os.utime(descriptor, (now, now))
 
@@ -151,7 +153,21 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
             _step("list", has_effect=False)
             world.touch((FILES, f"listing of {name}"), READ)
             touch_name(name, READ)
+            _note_sought(arguments[0] or ".", name)
             world.tell("file", f"lists {name}")
+
+
+def _real_path(path: Any) -> str:
+    with world.aside():
+        return os.path.realpath(os.fsdecode(path))
+
+
+def _note_sought(path: Any, name: str) -> None:
+    """A test that was written for the project's folder looks for its files by relative paths."""
+    if isinstance(path, int) or os.path.isabs(path) or contents_of(name):
+        Folder.missed.pop(name, None)
+    else:
+        Folder.missed[name] = None
 
 
 def _followed(path: Any) -> Any:
@@ -174,7 +190,13 @@ def _change(event: str, arguments: tuple[Any, ...]) -> None:
 def _open(original: Any, path: Any, flags: int, start: int | None, arguments: Any, keywords: Any) -> Any:
     name = name_in_folder(_followed(path) if start is None else path, start)
     if name is None:
+        if Folder.dropped and not flags & _WRITING and _real_path(path) in Folder.dropped:
+            world.director.refuse(
+                f"reads the log {os.fsdecode(path)!r}, but what an execution logs outside its own folder is "
+                "dropped. Log to a file in pytest's tmp_path, or use caplog."
+            )
         if flags & _WRITING and _is_reporting():  # a log is dropped
+            Folder.dropped.add(_real_path(path))
             return original(os.devnull, *arguments, **keywords)
         return original(path, *arguments, **keywords)
     _step("open", has_effect=bool(flags & _WRITING))
@@ -183,6 +205,7 @@ def _open(original: Any, path: Any, flags: int, start: int | None, arguments: An
     try:
         opened = original(path, *arguments, **keywords)
     except OSError as error:
+        _note_sought(path, name)
         world.tell("file", f"opens {name}", f"raises {type(error).__name__}")
         raise
     descriptor = opened if isinstance(opened, int) else opened.fileno()
@@ -246,6 +269,7 @@ def _look(original: Any, path: Any, *arguments: Any, **keywords: Any) -> Any:
             _step("stat", has_effect=False)
             touch_name(name, READ)
             _touch_contents(name, READ)
+            _note_sought(path, name)
             world.tell("file", f"looks for {name}", "found" if contents_of(name) else "not found")
     return original(path, *arguments, **keywords)
 
@@ -298,6 +322,8 @@ def _write(original: Any, *arguments: Any) -> Any:
     opened = Folder.descriptors.get(descriptor)
     if opened is None:
         if descriptor in Folder.guarded and _is_reporting():
+            if isinstance(name := getattr(original.__self__, "name", None), str):
+                Folder.dropped.add(_real_path(name))
             return len(arguments[-1])  # a log is dropped
         return original(*arguments)
     Folder.flushing.add(descriptor)

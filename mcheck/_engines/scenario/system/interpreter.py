@@ -7,6 +7,7 @@ import importlib._bootstrap
 import importlib._bootstrap_external
 import mmap
 import os
+import platform
 from typing import Any
 
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -76,6 +77,8 @@ def _load_module(spec: Any) -> Any:
 
 
 patches.replace(vars(importlib._bootstrap_external)["_LoaderBasics"], "exec_module", _run_module)
+# `platform.platform()`, as in a User-Agent, would run uname. It gives this answer where there is none.
+patches.replace(vars(platform)["_Processor"], "from_subprocess", str)
 patches.replace(_bootstrap, "_load_unlocked", _load_module)
 
 

@@ -13,7 +13,7 @@ from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CLOCK, READ, WRITE
 from mcheck._engines.scenario.system import futures, outsiders
-from mcheck._engines.scenario.system.clocks import UPTIME
+from mcheck._engines.scenario.system.clocks import Start
 from mcheck._engines.scenario.system.loops import known_loops, state_of
 from mcheck._engines.scenario.system.redirect import patches, replaces
 from mcheck._engines.scenario.world.actors import Wait
@@ -55,7 +55,7 @@ def _wake(loop: Any) -> None:
     """The model wakes a loop without this, so only a thread that it does not know comes here."""
     if hasattr(world, "director") and outsiders.is_outside():
         line, library = outsiders.waiting_place(state_of(loop).strand or world.current)
-        world.director.refuse(CALLED_FROM_OUTSIDE, line, library=library)
+        world.director.refuse(CALLED_FROM_OUTSIDE, line, library=outsiders.library_called() or library)
 
 
 @replaces(BaseEventLoop, "stop")
@@ -68,7 +68,7 @@ def _stop(original: Any, loop: Any) -> None:
 def _call_at(
     _: Any, loop: Any, when: float, callback: Any, *arguments: Any, context: Any = None
 ) -> TimerHandle:
-    seconds = when - UPTIME - world.timing.seconds()
+    seconds = when - Start.uptime - world.timing.seconds()
     loop._check_closed()
     state, handle = state_of(loop), TimerHandle(when, callback, arguments, loop, context)
     spins.progress()

@@ -63,6 +63,7 @@ class Loop:
         self.arrivals: list[Arrival] = []
         self.tasks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # with the number of each
         self.tasks_made = 0
+        self.has_run = False
         self.timers: dict[int, int] = {}  # by the id of the handle
         self.strand: Strand | None = None  # that is running it
         self.entry: Entry | None = None  # that it is running
@@ -179,6 +180,7 @@ class Loop:
     def run_once(self) -> None:
         """In place of `_run_once`: run turns until the loop is stopped."""
         strand = self.strand = world.current
+        self.has_run = True
         if self not in strand.loops:
             strand.loops.append(self)
         world.open(self.guard)

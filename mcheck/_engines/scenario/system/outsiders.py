@@ -14,19 +14,22 @@ import os
 import queue
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import islice
+from pathlib import Path
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from mcheck._engines.scenario.steps import Line
-from mcheck._engines.scenario.system.loops import task_line
+from mcheck._engines.scenario.system.loops import all_loops, task_line
 from mcheck._engines.scenario.world.actors import Strand
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import epoch_of, unintercepted
 from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.origins import library_among
 from mcheck._runtime.patching import Patches
@@ -42,7 +45,8 @@ _DEEPEST = (
 )
 _WIDEST = 500  # objects at each of those depths
 _ADVICE = "Start it inside the scenario, or put the library that starts it behind a tool()."
-_stat, _getpid = os.stat, os.getpid  # a test may mock them
+_CALM_LOOKS, _BETWEEN_LOOKS = 2, 0.0002  # seconds. One thread may be about to wake another at the first look
+_stat, _getpid, _sleep = os.stat, os.getpid, time.sleep  # a test may mock them
 
 
 class Doubt(NamedTuple):
@@ -57,6 +61,7 @@ class Outside:
     shared: dict[int, tuple[Any, str]] = {}  # by id: what an absent thread or task could use, and its name
     python_threads = 1  # in the caller
     had_native_threads = False  # there
+    background_work: Doubt | None = None
     kept: list[list[Any]] = []
     own_threads = 1  # of this execution
 
@@ -100,10 +105,20 @@ def note_threads() -> None:
             _note(f"the thread {thread.name!r}", _locals(step_frames(stacks.get(thread.ident or 0))))
 
 
-def note_tasks(objects: Iterable[Any]) -> None:
+def note_tasks(objects: Iterable[Any], own_loop: Any) -> None:
+    """`own_loop` is that of a test's fixtures. A notebook's loop is running, so its tasks are let be."""
     for task in objects:
         if issubclass(type(task), asyncio.Task) and getattr(task, "_coro", None) and not task.done():
             _note(f"the task {task.get_name()!r}", _locals(frame for _, frame in awaited(task)))
+            if not task.get_loop().is_running() and not task.get_loop().is_closed() and task_line(task):
+                Outside.background_work = _started_before("a task", task_line(task))
+    if own_loop and any(not timer.cancelled() for timer in own_loop._scheduled):
+        Outside.background_work = Outside.background_work or _started_before("a timer", None)
+
+
+def _started_before(what: str, line: Line | None) -> Doubt:
+    advice = "Start it inside the scenario, and not on import or in a fixture."
+    return Doubt(f"has {what} from before it began, which no execution would run. {advice}", line, None)
 
 
 def note_native_threads(caller: int) -> None:
@@ -136,6 +151,11 @@ def fork() -> int:
                 gc.enable()
 
 
+def may_not_survive_fork(library: str | None) -> bool:
+    """For a crash inside this library, or with None in a direct call into C."""
+    return Outside.had_native_threads and library not in sys.stdlib_module_names
+
+
 def forget() -> None:
     Outside.shared.clear()
 
@@ -151,7 +171,24 @@ def _count_threads(process: int | str) -> int:
 
 
 def _has_native_threads() -> bool:
-    return _count_threads("self") > Outside.own_threads
+    """If so, it first lets them finish what they are doing. One that then calls back is refused."""
+    if _count_threads("self") <= Outside.own_threads:
+        return False
+    with world.aside():
+        calm = 0
+        while calm < _CALM_LOOKS:
+            unintercepted(_sleep)(_BETWEEN_LOOKS)
+            calm = calm + 1 if sum(state != b"S" for state in thread_states("self")) == 1 else 0
+    return True
+
+
+def thread_states(process: int | str) -> list[bytes]:
+    """The kernel's letter for each thread of a process. S is for one that sleeps."""
+    states = []
+    for file in Path(f"/proc/{process}/task").glob("*/stat"):
+        with suppress(OSError):  # it has just ended
+            states.append(file.read_bytes().rpartition(b")")[2].split()[0])
+    return states
 
 
 def is_outside() -> bool:
@@ -211,6 +248,16 @@ def behind_failure(line: Line | None, library: str | None = None) -> Doubt | Non
     if partner := _absent_partner():
         fact = f"depends on {partner}, which was running before the scenario began, so no execution has it."
         return Doubt(f"{fact} {_ADVICE}", line, library)
+    return None
+
+
+def work_never_run() -> Doubt | None:
+    """For callbacks on a loop from before the scenario, which in a plain run would be run elsewhere."""
+    for loop in all_loops():
+        is_idle = not epoch_of(loop.loop) and not loop.has_run and not loop.loop.is_running()
+        if is_idle and (loop.ready or loop.arrivals or loop.timers):
+            fact = "gives work to an event loop from before the scenario began, which no execution runs."
+            return Doubt(f"{fact} Use asyncio.get_running_loop().", None, None)
     return None
 
 

@@ -26,6 +26,17 @@ _streams: dict[int, _random.Random] = {}
 _seeded: list[object] = []  # the shared generator, once the scenario has seeded it itself
 
 
+class Seeded:
+    state: Any = None  # of the shared generator, if a fixture has seeded it
+
+
+def carry_on() -> None:
+    """In an execution, since a fork seeds the generator anew."""
+    if Seeded.state:
+        _SHARED.setstate(Seeded.state)
+        _seeded.append(_SHARED)
+
+
 def _draw(method: str, *arguments: Any) -> Any:
     number = 0 if world.judging else world.actor.number
     if number not in _streams:

@@ -229,7 +229,8 @@ class World:
             elif role == "reporter":
                 return True
             elif role == "library" or role == "unreadable":
-                if role == "unreadable" and self.threaded:
+                # A fixture that has yielded goes on in the code that it began with, which has no hooks.
+                if role == "unreadable" and self.threaded and not self.board.teardown:
                     self.meet_unreadable(frame.f_code)
                 in_library = in_library or inner is None
                 callback = callback or inner
