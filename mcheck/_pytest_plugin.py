@@ -178,7 +178,7 @@ def _failure(item: pytest.Item, error: Exception) -> BaseException:
     if not isinstance(error, AssertionError) or "  incomplete: " in report.partition("\n")[0]:
         from _pytest.skipping import xfailed_key
 
-        item.stash[xfailed_key] = None
+        item.stash[xfailed_key] = False  # type: ignore[misc]  # None would have it worked out again
     return _expected_kind(item, report) or pytest.fail.Exception(report, pytrace=False)
 
 

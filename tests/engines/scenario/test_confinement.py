@@ -142,6 +142,15 @@ def test_an_accident_is_refused_at_its_line_and_changes_nothing(accident, messag
         mcheck.verify(careless)
 
 
+def test_a_named_pipe_is_not_drained(tmp_path):
+    os.mkfifo(path := tmp_path / "jobs")
+    with open(path, "r+b", buffering=0) as jobs:
+        jobs.write(b"job")
+        with pytest.raises(ModelError, match="opens the pipe or the device"):
+            mcheck.verify(scenario(lambda: os.read(os.open(path, os.O_RDONLY), 3)))
+        assert jobs.read(3) == b"job"
+
+
 def test_another_process_gets_no_signal():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
 

@@ -19,7 +19,9 @@ def outcome(case):
             return "failed"
         case [("failure", _, text)] if "incomplete: " in text:
             return "incomplete" if "--max-seconds 5" in text or "30,000 steps" in text else text
-        case [("failure", _, text)] if re.search("give its absolute path|in separate ones", text):
+        case [("failure", _, text)] if re.search(
+            "give its absolute path|in separate ones|hard link|a task from", text
+        ):
             return "refused"
     return problems
 

@@ -19,7 +19,7 @@ from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
 from mcheck._engines.scenario.system import futures, interpreter, outsiders, threads
-from mcheck._engines.scenario.system.files import Folder
+from mcheck._engines.scenario.system.files import Folder, contents_of
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
 from mcheck._engines.scenario.telling.storyteller import Storyteller
@@ -121,6 +121,7 @@ class Execution:
             self._debug(stuck[0])
             self._violate("no_deadlock", message, deadlocks.line_of(stuck[0]), whole=True)
         self._doubt(outsiders.work_never_run())
+        self._refuse_missing(os.path.isdir)  # or a loop over the files in it would pass for want of any
         assert self.properties
         world.active = world.outcome.ended = True
         world.current.ident = get_ident()
@@ -180,7 +181,7 @@ class Execution:
         if skip := failures.skip_behind(error):
             world.outcome.skip = skip
             self._finish()
-        self._refuse_missing_files(line)
+        self._refuse_missing(os.path.lexists)
         errnos = failures.errnos_behind(error)
         if errno.EFAULT in errnos:  # the kernel, and not the code, met a mapping that is guarded
             self.refuse("reads into a mapping from before the scenario began. Make it in the scenario.", line)
@@ -194,15 +195,15 @@ class Execution:
                 line,
             )
 
-    def _refuse_missing_files(self, line: Line | None) -> None:
-        """For a failure after a test has looked in vain for something that the project's folder has."""
-        for name in Folder.missed if self.blueprint.function else ():
-            if not os.path.lexists(name) and os.path.lexists(os.path.join(self.blueprint.home, name)):
+    def _refuse_missing(self, is_there: Callable[[str], bool]) -> None:
+        """Refuse a test that has looked in vain for something that the project's folder has."""
+        for name, sought_at in Folder.missed.items() if self.blueprint.function else ():
+            if not contents_of(name) and is_there(os.path.join(self.blueprint.home, name)):
                 self.refuse(
                     f"looks for {name!r} in its working directory, but each execution starts in a folder of "
                     "its own. To read a file of your project, give its absolute path, as with "
                     "Path(__file__).parent.",
-                    line,
+                    sought_at,
                 )
 
     def _doubt(self, doubt: outsiders.Doubt | None) -> None:

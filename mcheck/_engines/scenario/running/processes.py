@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext
 from functools import partial
+from threading import Thread
 from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint, instances
@@ -50,7 +51,7 @@ class Process:
             threads.stand_for(threading.main_thread(), strand)
             return
         with world.aside():
-            thread = threading.Thread(target=self.run, name=self.name, daemon=False)
+            thread = Thread(target=self.run, name=self.name, daemon=False)
         if self.is_alone:
             threading._main_thread = thread  # type: ignore[attr-defined]
         threads.launch(thread, strand)

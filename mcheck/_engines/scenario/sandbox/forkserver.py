@@ -167,6 +167,7 @@ class ForkServer:
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
         databases.adopt(objects)
+        databases.keep_temporary_files_in(self.folder)
         outsiders.note_tasks(objects, self.blueprint.harness.loop)
         if prepared := self.blueprint.harness.prepared:
             clocks.Start.epoch, clocks.Start.uptime = prepared.time, prepared.monotonic

@@ -26,6 +26,7 @@ _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK
 HARMLESS_DEVICES = (os.devnull, "/dev/zero", "/dev/random", "/dev/urandom")
 _KINDS = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a pipe"}
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
+_DELETED = " (deleted)"
 _MAP_FIXED = 0x10
 
 
@@ -86,9 +87,17 @@ def _put(source: int, descriptors: list[int]) -> None:
     os.close(source)
 
 
+def _current(path: str, inode: int) -> str:
+    """A file that an earlier check has removed and put back is still shown as deleted."""
+    with suppress(OSError):
+        if os.stat(restored := path.removesuffix(_DELETED)).st_ino == inode:
+            return restored
+    return path
+
+
 def _is_nobodys_data(path: str) -> bool:
     """Whether a file has no name any more, or is SQLite's index of a log, which even a reader writes."""
-    return path.endswith((" (deleted)", "-shm"))
+    return path.endswith((_DELETED, "-shm"))
 
 
 def _flock_of(descriptor: int) -> str | None:
@@ -163,7 +172,7 @@ class Inheritance:
 
     def _add_opening(self, descriptor: int, status: os.stat_result) -> None:
         link, flags = _link(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL) & _KEPT_FLAGS
-        path, access = os.path.realpath(link), flags & os.O_ACCMODE
+        path, access = _current(os.path.realpath(link), status.st_ino), flags & os.O_ACCMODE
         try:
             opening = Opening([descriptor], link, flags, os.lseek(descriptor, 0, os.SEEK_CUR))
             if status.st_nlink and is_within(path, self._folder):
@@ -201,7 +210,9 @@ class Inheritance:
             addresses = range(*(int(end, 16) for end in span.split("-")))
             if permissions.endswith("s") and board not in addresses:
                 protection = sum(_PROTECTIONS.get(letter, 0) for letter in permissions)
-                self._detach(addresses, protection, "".join(named), int(inode), int(offset, 16))
+                self._detach(
+                    addresses, protection, _current("".join(named), int(inode)), int(inode), int(offset, 16)
+                )
 
     def _detach(self, addresses: range, protection: int, path: str, inode: int, offset: int) -> None:
         """Even one that is not writable is detached if it can be, since `mprotect` could make it so."""

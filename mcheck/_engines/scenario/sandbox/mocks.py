@@ -13,6 +13,7 @@ import shutil
 import signal
 import socket
 import tempfile
+import threading
 import time
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType
@@ -22,7 +23,7 @@ from mcheck._runtime.origins import is_standard_module
 
 _REAL = [
     (holder, name, value)
-    for holder in (builtins, io, os, os.path, select, shutil, signal, socket, tempfile, time, Path)
+    for holder in (builtins, io, os, os.path, select, shutil, signal, socket, tempfile, threading, time, Path)
     for name, value in vars(holder).items()
     if isinstance(value, BuiltinFunctionType | FunctionType | type) and not name.startswith("_")
     if is_standard_module(str(value.__module__))

@@ -77,9 +77,9 @@ class Pool:
 
     def __enter__(self) -> Self:
         _refuse_running_threads(self._blueprint)
+        mocks.set_aside()
         outsiders.note_threads()
         signals.note_handlers()
-        mocks.set_aside()
         tracked_code(TRACKING)
         return self
 

@@ -12,7 +12,7 @@ import re
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -408,15 +408,16 @@ def _rows(connection: Any, sql: str) -> list[Any]:
 
 
 def _set_up(connection: Any) -> None:
-    """Nothing here can lose power, and SQLite would put its temporary files outside the folder."""
-    cursor = sqlite3.Cursor(connection)
-    cursor.execute("PRAGMA busy_timeout = 0")
+    """Waiting is done in the world, and nothing here can lose power."""
+    _rows(connection, "PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):
-        cursor.execute("PRAGMA synchronous = OFF")
-    with suppress(sqlite3.OperationalError):
-        # The change would drop the temporary tables that a fixture has made.
-        if not any(number == 1 for number, _, _ in _rows(connection, "PRAGMA database_list")):
-            cursor.execute("PRAGMA temp_store = MEMORY")
+        _rows(connection, "PRAGMA synchronous = OFF")
+
+
+def keep_temporary_files_in(folder: str) -> None:
+    """SQLite has read TMPDIR already. This setting is for all its connections."""
+    with closing(sqlite3.Connection(":memory:")) as connection:
+        connection.execute("PRAGMA temp_store_directory = '{}'".format(folder.replace("'", "''")))
 
 
 @intercepts(_sqlite3, "connect")

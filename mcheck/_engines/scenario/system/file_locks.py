@@ -6,6 +6,8 @@ import errno
 import fcntl
 import math
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcheck._engines.scenario.steps import FILES, READ, WRITE, Location
@@ -67,6 +69,8 @@ def _lock(original: Any, file: Any, operation: int, length: int = 0, start: int 
     wanted = _Lock(
         owner, world.current.name, start, start + (length or math.inf), bool(operation & fcntl.LOCK_EX)
     )
+    if kind == "flock" and location not in _locks and _is_held_outside(opened):
+        _locks[location] = [_Lock(None, "something from before the scenario", 0, math.inf, exclusive=True)]
     world.switch(Wait("lock"))
     if operation & fcntl.LOCK_UN:
         _unlock(location, owner, wanted.start, wanted.end)
@@ -87,6 +91,16 @@ def _lock(original: Any, file: Any, operation: int, length: int = 0, start: int 
     world.touch(location, WRITE)
     world.tell("file", f"locks {opened.name}")
     return None
+
+
+def _is_held_outside(opened: OpenFile) -> bool:
+    """As by a fixture's library that has given up its descriptor in the fork. Only the kernel knows."""
+    with world.aside(), suppress(FileNotFoundError), Path(Folder.path, opened.name).open("rb") as probe:
+        try:
+            fcntl.flock(probe, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def _rivals(location: Location, wanted: _Lock) -> list[str]:

@@ -15,14 +15,14 @@ from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
+from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Line, Location
 from mcheck._engines.scenario.system.clocks import Start
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import unintercepted
 from mcheck._results.data import clip
-from mcheck._runtime.places import step_frames
+from mcheck._runtime.places import step_frames, user_line
 
 _stat = os.stat  # a test may mock it
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -60,7 +60,7 @@ class Folder:
     labels: dict[int, Location] = {}  # by inode
     descriptors: dict[int, OpenFile] = {}
     dropped: set[str] = set()  # the logs outside, to which something was not written
-    missed: dict[str, None] = {}  # the names that were looked for in vain, and have not been made since
+    missed: dict[str, Line | None] = {}  # the names that were looked for in vain, and not made since
     guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
     on_close: list[Any] = []  # functions of a descriptor that is about to be closed
     flushing: set[int] = set()  # descriptors whose buffers a paused thread is in the midst of writing
@@ -100,6 +100,7 @@ def touch_name(name: str, mode: int) -> None:
     world.touch((FILES, name), mode)
     parent = os.path.dirname(name)
     if mode == WRITE:
+        Folder.missed.pop(name, None)
         world.touch((FILES, f"listing of {parent or '.'}"), PART)
     while parent:
         world.touch((FILES, parent), READ)
@@ -167,7 +168,7 @@ def _note_sought(path: Any, name: str) -> None:
     if isinstance(path, int) or os.path.isabs(path) or contents_of(name):
         Folder.missed.pop(name, None)
     else:
-        Folder.missed[name] = None
+        Folder.missed[name] = user_line()
 
 
 def _followed(path: Any) -> Any:

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
+from threading import Thread
 from typing import Any, NoReturn
 
 from mcheck._engines.scenario.memory.spins import spins
@@ -77,7 +78,7 @@ def enlist(strand: Strand) -> Strand:
     return strand
 
 
-def stand_for(thread: threading.Thread, strand: Strand) -> None:
+def stand_for(thread: Thread, strand: Strand) -> None:
     """Enlist the strand that `join` and `is_alive` of a thread are about."""
     _strands[world.names.of(thread)] = enlist(strand)
 
@@ -93,7 +94,7 @@ def _starting() -> Iterator[None]:
         world.director.halt("the machine's limit on threads")
 
 
-def launch(thread: threading.Thread, strand: Strand) -> None:
+def launch(thread: Thread, strand: Strand) -> None:
     """Start the real thread, and return once it is waiting for the baton."""
     body, arrived = thread.run, Baton()
 
@@ -110,7 +111,7 @@ def launch(thread: threading.Thread, strand: Strand) -> None:
     stand_for(thread, strand)
     with _starting():
         thread.run = enter  # type: ignore[method-assign]
-        threading.Thread.start(thread)
+        Thread.start(thread)
         arrived.take()
 
 
@@ -141,8 +142,8 @@ def _title(thread: Any) -> str:
     return str(getattr(target, "__name__", type(thread).__name__)).strip("<>")
 
 
-@replaces(threading.Thread, "start")
-def _start(original: Any, thread: threading.Thread) -> None:
+@replaces(Thread, "start")
+def _start(original: Any, thread: Thread) -> None:
     if not thread._initialized or thread.ident is not None:  # type: ignore[attr-defined]
         with world.aside():
             original(thread)  # which raises
@@ -163,13 +164,13 @@ def _start_bare(_: Any, function: Any, arguments: tuple[Any, ...], keywords: Any
     return launch_bare(strand, partial(function, *arguments, **keywords or {}))
 
 
-def _strand_of(thread: threading.Thread) -> Strand | None:
+def _strand_of(thread: Thread) -> Strand | None:
     world.touch(world.place(thread, "started"), READ)
     return _strands.get(world.names.of(thread))
 
 
-@replaces(threading.Thread, "join")
-def _join(original: Any, thread: threading.Thread, timeout: float | None = None) -> None:
+@replaces(Thread, "join")
+def _join(original: Any, thread: Thread, timeout: float | None = None) -> None:
     strand = _strand_of(thread)
     if strand is None or strand is world.current:
         with world.aside():
@@ -191,8 +192,8 @@ def _join(original: Any, thread: threading.Thread, timeout: float | None = None)
     world.touch(_alive(strand), READ)
 
 
-@replaces(threading.Thread, "is_alive")
-def _is_alive(original: Any, thread: threading.Thread) -> bool:
+@replaces(Thread, "is_alive")
+def _is_alive(original: Any, thread: Thread) -> bool:
     if world.threaded:
         world.switch(Wait("read", has_effect=False))
     strand = _strand_of(thread)

@@ -1,8 +1,10 @@
 """Ordinary tests under `@scenario`. The second word of each name is the outcome that pytest should give."""
 
 import asyncio
+import fcntl
 import functools
 import os
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -10,6 +12,7 @@ import tempfile
 import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -97,7 +100,90 @@ def test_refused_for_a_path_from_the_projects_folder():
     Path("test_suite.py").read_text()
 
 
+@scenario
+def test_refused_for_finding_no_files_in_a_folder_of_the_project():
+    assert all(path.read_text() for path in Path("home").glob("*.json"))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/file").write_text("text")
+    (tmp_path / "folder/file").chmod(0o400)
+    (tmp_path / "link").symlink_to("folder")
+    return tmp_path
+
+
+@scenario
+def test_passed_whatever_it_does_to_a_tree(tree):
+    file = tree / "link/file"
+    assert (file.read_text(), file.stat().st_mode & 0o777) == ("text", 0o400) and len(os.listdir(tree)) == 2
+    file.chmod(0o600)
+    file.write_text("other")
+    for _ in range(2):
+        if (tree / "folder").is_dir():
+            choose([shutil.rmtree, lambda path: path.rename(tempfile.mktemp()), os.listdir])(tree / "folder")
+        if not os.path.lexists(tree / "folder"):
+            choose([Path.mkdir, Path.touch, lambda path: path.symlink_to("nowhere")])(tree / "folder")
+
+
+@pytest.fixture
+def shared_file(tmp_path):
+    os.link(__file__, tmp_path / "mine")
+    return tmp_path / "mine"
+
+
+@scenario
+def test_refused_for_writing_through_a_hard_link(shared_file):
+    shared_file.write_text("")
+
+
+@pytest.fixture
+def locked(tmp_path):
+    with open(tmp_path / "lock", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
+
+
+@scenario
+def test_passed_with_a_fixtures_lock(locked):
+    with open(locked.name) as rival:
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        locked.close()
+        fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@pytest.fixture
+def issued():
+    random.seed(42)
+    return time.time(), time.monotonic()
+
+
+@scenario
+def test_passed_going_on_from_a_fixtures_time_and_seed(issued):
+    assert 0 <= time.time() - issued[0] < 600 and 0 <= time.monotonic() - issued[1] < 600
+    assert random.random() == random.Random(42).random()
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(1) as pool:
+        yield pool
+
+
+@scenario
+def test_passed_with_a_fixtures_executor(pool):
+    pool.submit(bool)
+
+
 # Skips
+
+
+@pytest.mark.xfail
+@scenario
+def test_refused_although_it_is_expected_to_fail():
+    Path("test_suite.py").read_text()
 
 
 @scenario
@@ -154,6 +240,13 @@ class TestInAClass:
     def test_passed_over_a_patch(self, sleep, tmp_path):
         time.sleep(1)
         assert sleep.called and tmp_path.is_absolute()
+
+
+@mock.patch("threading.Thread")
+@scenario
+def test_passed_while_threads_are_mocks(thread):
+    threading.Thread().start()
+    thread().start.assert_called_once()
 
 
 @mock.patch("builtins.open", mock.mock_open(read_data="text"))
@@ -297,11 +390,24 @@ class Unfinished(unittest.TestCase):
 
 class AsyncCase(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
-        self.queue = asyncio.Queue()
+        self.queue, self.loop = asyncio.Queue(), asyncio.get_running_loop()
 
     async def asyncTearDown(self):
         self.assertEqual(self.queue.get_nowait(), "done")
 
     @scenario
     async def test_passed_on_a_loop(self):
+        assert asyncio.get_running_loop() is self.loop
         await self.queue.put("done")
+
+
+class Sweeping(unittest.IsolatedAsyncioTestCase):
+    async def asyncSetUp(self):
+        async def sweep():
+            await asyncio.sleep(1000)
+
+        self.task = asyncio.create_task(sweep())
+
+    @scenario
+    async def test_refused_beside_a_task_from_its_set_up(self):
+        pass
