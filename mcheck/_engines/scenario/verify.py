@@ -46,7 +46,11 @@ def verify(
     progress: Callable[[Progress], None] | None = None,
 ) -> Result:
     blueprint = Blueprint(cls, params, options)
-    return _run(blueprint, progress, lambda: [BoundedSearch(blueprint.bound), OptimalSearch()])
+    return _run(
+        blueprint,
+        progress,
+        lambda limits: [BoundedSearch(blueprint.bound, should_stop=limits.poll), OptimalSearch()],
+    )
 
 
 def simulate(
@@ -59,7 +63,7 @@ def simulate(
 ) -> Result:
     depth = walks.depth or DEFAULT_DEPTH
     result = _run(
-        Blueprint(cls, params, options), progress, lambda: [Sampling(walks.seed, walks.runs, depth)]
+        Blueprint(cls, params, options), progress, lambda _: [Sampling(walks.seed, walks.runs, depth)]
     )
     notes = [f"simulated with --seed {walks.seed} --runs {walks.runs} --depth {depth}"]
     if result.verdict != "violated":
@@ -70,13 +74,13 @@ def simulate(
 def _run(
     blueprint: Blueprint,
     progress: Callable[[Progress], None] | None,
-    strategies: Callable[[], list[Strategy]],
+    strategies: Callable[[Limits], list[Strategy]],
 ) -> Result:
     pool = Pool(blueprint)
     limits = limits_for(pool, blueprint.options, progress)
     with pool, limits.interruptible():
         while True:
-            verification = Verification(blueprint, pool, limits, strategies())
+            verification = Verification(blueprint, pool, limits, strategies(limits))
             try:
                 return verification.result()
             except Diverged as diverged:
@@ -176,6 +180,7 @@ class Verification:
             elif outcome:
                 self._absorb(ticket.job, outcome)
                 strategy.absorb(token, outcome)
+                self.stopped = self.stopped or self.limits.stopped
             if self._reserve and self.executions > self._reserved_at + _GRACE:
                 self._use_reserve()
         self._use_reserve()

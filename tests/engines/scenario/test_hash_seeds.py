@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import mcheck
 
 CASES = Path(__file__).with_name("cases") / "hash_seeds.py"
@@ -16,6 +18,7 @@ for trace in pathlib.Path("mcheck-out").glob("*.json"):
 """
 
 
+@pytest.mark.slow
 def test_another_seed_gives_the_same_search_and_replays_its_traces(python):
     def searched(seed):
         done = python("-m", "mcheck", "verify", CASES, "--json", env={"PYTHONHASHSEED": seed})

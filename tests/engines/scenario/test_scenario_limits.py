@@ -239,6 +239,13 @@ def spin_without_steps(flags, _):
     while not flags:
         pass
 
+async def spin_in_a_coroutine(_, lock):
+    import asyncio
+    (event := asyncio.Event()).set()
+    while True:
+        with lock:
+            await event.wait()
+
 def count(_, lock):
     for _ in range(1500):
         with lock:
@@ -256,6 +263,7 @@ def count_without_steps(*_):
     [
         ("spin", "violated"),
         ("spin_without_steps", "violated"),
+        ("spin_in_a_coroutine", "violated"),
         ("count", "holds"),
         ("count_without_steps", "holds"),
     ],
@@ -267,6 +275,7 @@ def test_a_loop_in_a_library_is_a_deadlock_only_if_it_changes_nothing(loop, verd
     @scenario(preemptions=0)
     async def goes_round():
         await asyncio.to_thread(bool)
-        function(threading.Event() if loop == "spin" else [], threading.Lock())
+        if coroutine := function(threading.Event() if loop == "spin" else [], threading.Lock()):
+            await coroutine
 
     assert mcheck.verify(goes_round)["no_deadlock"].verdict == verdict

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
-from io import BytesIO, StringIO
+from io import IOBase
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any, Literal
 
@@ -70,7 +70,6 @@ _SHALLOW = {
     frozenset,
     dict,
 }
-_STREAMS = (StringIO, BytesIO)
 _ATTRIBUTES = {getattr: READ, hasattr: READ, setattr: WRITE, delattr: WRITE}
 _BUILT_INS = {
     id(function): kind for kind, group in (("blind", _BLIND), ("shallow", _SHALLOW)) for function in group
@@ -107,7 +106,7 @@ def before_call(
         )
     if kind is FunctionType:
         return _before_function(site, function, arguments, keywords, bound=False)
-    if function is print and keywords and isinstance(keywords.get("file"), _STREAMS):
+    if function is print and keywords and isinstance(keywords.get("file"), IOBase):
         return _reading(site, (*arguments, keywords["file"]), deep=True)
     if keywords:
         arguments = (*arguments, *keywords.values())
@@ -303,7 +302,7 @@ def _before_method(
 
 def _reading(site: str | None, values: tuple[Any, ...], *, deep: bool) -> After:
     """Whatever a function does with a stream moves it on."""
-    streams = [value for value in values if isinstance(value, _STREAMS)]
+    streams = [value for value in values if isinstance(value, IOBase)]
     after = _touching(site, values, READ, deep=deep)
     if streams:
         note_all(site, reach(streams, WRITE, deep=False))

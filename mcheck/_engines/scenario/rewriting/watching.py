@@ -55,6 +55,11 @@ def _with_ends(tree: ast.Module) -> ast.Module:
     return tree
 
 
+def _has_source(code: CodeType) -> bool:
+    """From 3.13 on, the text of `python -c` goes by the name that all code from `exec` has."""
+    return code.co_filename != "<string>" and bool(linecache.getlines(code.co_filename))
+
+
 def _hooked(source: SourceFile, trees: list[ast.Module], hooks: object) -> dict[CodeType, CodeType]:
     """Each function's code as these trees compile, and its code with hooks."""
     pairs: dict[CodeType, CodeType] = {}
@@ -127,7 +132,7 @@ class Watcher:
                 code = function.__code__
                 if code.co_filename in tracked:
                     function.__code__ = tracked[code.co_filename].get(code, code)
-                elif self.is_watched(code.co_filename) and linecache.getlines(code.co_filename):
+                elif self.is_watched(code.co_filename) and _has_source(code):
                     self._waiting[code.co_filename].append((function, code))
                     trip = (_Tripwire(code.co_filename),)
                     function.__code__ = code.replace(co_code=_TRIP, co_consts=trip, co_exceptiontable=b"")

@@ -128,6 +128,12 @@ class Execution:
         self.properties.at_end()
         self._finish(whole=True)
 
+    def freeze(self, function: str) -> NoReturn:
+        world.active = False
+        name = self.teller.lane_name(world.current.lane) if self.teller else ""
+        fact = "spins without ever awaiting, so that nothing else on its event loop can run"
+        self._violate("no_deadlock", f"{name} {fact}, inside {function}.", user_line())
+
     def pass_time(self) -> None:
         self._doubt(outsiders.behind_timeout())
 

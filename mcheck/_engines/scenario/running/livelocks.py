@@ -3,6 +3,7 @@
 `memory/spins.py` does that for watched code. Here a thread that has long been in a library is traced for a
 while. If it comes back to one place with the same locals, by instructions and calls that change nothing, then
 it would go round for ever. So it sleeps until another actor has taken a step. Anything else just runs on.
+If that loop is in a coroutine, it has stopped its whole event loop, and that is reported at once.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import _signal
 import _thread
 import asyncio
 import dis
+import inspect
 import signal
 import sys
 from collections.abc import Hashable
@@ -21,7 +23,8 @@ from typing import Any
 
 from mcheck._engines.scenario.memory.spins import locals_of, spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, EVERYTHING, OPTIONS, WRITE, Location
+from mcheck._engines.scenario.steps import CHANGES, EVERYTHING, WRITE, Location
+from mcheck._engines.scenario.system import locks
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import unintercepted
@@ -57,7 +60,8 @@ class _Trace:
     def __init__(self, frames: list[FrameType], *, takes_steps: bool) -> None:
         self._frames, self._takes_steps = frames, takes_steps
         self._seen: dict[tuple[int, int], Hashable] = {}  # the locals at each place, since the last change
-        self._lines, self._step, self._strand = 0, world.step, world.current
+        self._lines, self._step, self._actor = 0, world.step, world.actor.number
+        self._fewest_locks = sys.maxsize  # that the thread has held at any line
         for frame in frames:
             frame.f_trace = self._on_line
         world.observers.append(self._on_access)
@@ -98,13 +102,18 @@ class _Trace:
             self._frames.remove(frame)
         if not self._frames or self._lines > _MOST_LINES or not self._is_undisturbed():
             return self._stop()
+        held = locks.count_held(world.current)
+        self._fewest_locks = min(self._fewest_locks, held)
         if event == "line" and frame.f_lineno in _lines_that_change(frame.f_code):
             self._seen.clear()
         elif event == "line" and is_lasting:
             place, now = (id(frame), frame.f_lasti), locals_of(frame)
             is_repeated, self._seen[place] = self._seen.get(place) == now, now
+            is_repeated &= held == self._fewest_locks  # it must not sleep on a lock that the loop gives up
             if is_repeated:
                 self._stop()
+                if frame.f_code.co_flags & inspect.CO_COROUTINE:
+                    world.director.freeze(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}")
                 world.outcome.irreducible = True
                 world.switch(Wait("spin", watching={EVERYTHING: WRITE}, reason=lambda: spins.REASON))
             frame.f_locals  # noqa: B018  # before 3.13, Python copies this back into the frame, so renew it
@@ -113,10 +122,9 @@ class _Trace:
         return self._on_line
 
     def _is_undisturbed(self) -> bool:
-        """Whether no other actor has taken a step, or could have."""
+        """Whether no other actor has taken a step. A trace that the timer began must itself see none."""
         steps = world.steps[self._step + 1 :]
-        is_alone = all(len(step[OPTIONS]) == 1 and step[0] == self._strand.actor.number for step in steps)
-        return is_alone if self._takes_steps else not steps
+        return all(self._takes_steps and step[0] == self._actor for step in steps)
 
 
 def _trace(frame: FrameType | None, *, takes_steps: bool) -> None:

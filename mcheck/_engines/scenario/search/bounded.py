@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -75,8 +75,10 @@ class _Parked:
 class BoundedSearch:
     """Covers every execution with at most `bound` pre-emptions, or all of them, the cheapest first."""
 
-    def __init__(self, bound: int | None, *, reduce: bool = True) -> None:
-        self._bound, self._reduce = bound, reduce
+    def __init__(
+        self, bound: int | None, *, reduce: bool = True, should_stop: Callable[[], bool] = bool
+    ) -> None:
+        self._bound, self._reduce, self._should_stop = bound, reduce, should_stop
         self._serials = count()
         self._queue = [_Branch(0, 0, next(self._serials), None, 0, 0, ())]
         self._running: Counter[int] = Counter()  # by cost
@@ -144,6 +146,9 @@ class BoundedSearch:
         for depth in range(first, len(steps)):
             step = steps[depth]
             if len(step.options) > 1 or step.widths:
+                if self._should_stop():  # a long execution can take minutes here. It is left unfinished
+                    self._running[branch.cost] += 1
+                    return
                 key = hash((state, step.context, step.options))
                 if self._reduce and self._seen.get(key, branch.cost + 1) <= branch.cost:
                     return

@@ -148,6 +148,8 @@ def _stamp(descriptor: int) -> None:
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _CHANGES and world.is_live():
         _change(event, arguments)
+    elif event == "os.chdir" and world.is_live():
+        spins.progress()
     elif event in ("os.listdir", "os.scandir") and world.is_live():
         name = name_in_folder(arguments[0] if arguments[0] is not None else ".")
         if name:

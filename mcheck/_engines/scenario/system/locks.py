@@ -47,6 +47,10 @@ class _Hold:
 _holds: dict[int, _Hold] = {}  # by the number of the lock
 
 
+def count_held(strand: Strand) -> int:
+    return sum(hold.strand is strand for hold in _holds.values())
+
+
 def _caller() -> FrameType:
     frame = sys._getframe(2)
     while frame.f_back and watcher.role(frame.f_code, frame.f_globals) == "mcheck":

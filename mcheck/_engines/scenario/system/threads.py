@@ -207,6 +207,15 @@ def _is_alive(original: Any, thread: Thread) -> bool:
     return strand in world.strands
 
 
+@replaces(threading, "active_count")
+@replaces(threading, "enumerate")
+def _census(original: Any) -> Any:
+    """A loop that polls it has to be woken when a thread ends."""
+    for strand in world.strands:
+        world.touch(_alive(strand), READ)
+    return original()
+
+
 def revive_executors(objects: Iterable[Any]) -> None:
     """A fork has no threads but one, so an executor from before it has to start new workers."""
     for executor in objects:

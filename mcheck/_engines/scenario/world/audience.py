@@ -21,6 +21,9 @@ class Director(Protocol):
     def stand_still(self) -> NoReturn:
         """End the execution, in which nothing more can happen."""
 
+    def freeze(self, function: str) -> NoReturn:
+        """End the execution, in which this coroutine goes round for ever unless a thread steps in."""
+
     def pass_time(self) -> None:
         """Make sure that the clock may move, as it is about to."""
 

@@ -133,3 +133,18 @@ class KillRollsBack(Immediate):
     @process(crashes=1)
     def teller(self):
         super().teller("x")
+
+
+class LoopsThatGetOn(Scenario):
+    """None of these rounds changes a variable, and yet each loop ends."""
+
+    @process
+    def worker(self):
+        os.makedirs("a/b")
+        Path("data").write_text("# a\n# b\n1\n")
+        os.chdir("a/b")
+        while not os.path.exists("data"):
+            os.chdir("..")
+        with open("data") as file:
+            while next(file).startswith("#"):
+                pass
