@@ -184,7 +184,10 @@ class Core:
     def levels(self) -> list[int]:
         """The size of each sealed level. Indices run through them in order."""
     def stats(self) -> dict[str, int]:
-        """states (the open level's too), transitions, end_states, cut, memory (bytes), state_bits, nodes."""
+        """states (the open level's too), transitions, end_states, cut, memory (bytes), state_bits, nodes.
+
+        walked, reordered and rebuilt have a bit for each attribute, by its number modulo 64.
+        """
     def fired(self) -> list[bool]:
         """For each step, whether it was enabled in some expanded state."""
 
@@ -282,7 +285,7 @@ class Core:
         """Take the batch queued for a rank."""
 
     # The virtual machine runs translated steps in place of `learn`, on any thread.
-    def attach(self, oracle: _Oracle, records: bool, /) -> None:
+    def attach(self, oracle: _Oracle, records: bool, every_order: bool, /) -> None:
         """Start the machine. Unless it `records`, none of its runs becomes a path of a tree."""
     def constant(
         self,

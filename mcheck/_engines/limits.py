@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -67,7 +66,6 @@ class Limits:
         self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
         self._progress = progress
         self._enforced = True
-        self._is_spent: Callable[[], bool] = bool
         self._bounded: tuple[Core, int] | None = None
         self._outside = 0  # the bytes held outside that core, when last polled
 
@@ -116,7 +114,7 @@ class Limits:
                 self.stopped = self.stopped or self.out_of_memory
         if self._enforced and self.options.max_seconds and self.seconds > self.options.max_seconds:
             self.stopped = self.stopped or f"--max-seconds {self.options.max_seconds:g}"
-        return self._enforced and (self.stopped is not None or self._is_spent())
+        return self._enforced and self.stopped is not None
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -126,16 +124,6 @@ class Limits:
             yield
         finally:
             self._enforced = enforced
-
-    @contextmanager
-    def at_most(self, states: int, is_spent: Callable[[], bool]) -> Iterator[None]:
-        """For a further search inside the block, which goes on past violations, within its own budget."""
-        options, position, self._is_spent = self.options, self.position, is_spent
-        self.options = replace(options, max_states=states, max_depth=None, keep_going=True)
-        try:
-            yield
-        finally:
-            self.options, self.position, self._is_spent = options, position, bool
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

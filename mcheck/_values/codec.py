@@ -76,9 +76,12 @@ class Codec:
         self.hosts: dict[int, Term] = {}  # by id: ("host", key)
         self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
         self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen
+        self.ordered_classes: frozenset[str] = frozenset()  # whose terms have the order of their attributes
         self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
+        self.first_calls: dict[Any, Callable[..., Any]] = {}  # by cache: the first arguments for each key
         self.identity_sets: dict[str, int] = {}
         self.classes: dict[type, ClassInfo] = {}
+        self.ordinary: set[type] = set()  # those of them whose instances need no special kind of term
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self.numbered = 0  # how many terms have been given a place in some layout
         self.recent = Recent(self.known)  # what was made of large containers
@@ -89,6 +92,13 @@ class Codec:
     def start_over(self) -> None:
         """Let the classes that the next `__init__` defines take the names that the last one's had."""
         self._taken = {name for name in self._taken if "__init__.<locals>" not in name}
+
+    def forget_values(self) -> None:
+        """Have immutable values thawed afresh, from the very objects that their terms hold."""
+        for value in self.values.values():
+            self.known.pop(id(value), None)
+        self.values.clear()
+        self.sort_keys.clear()
 
     def constant(self, obj: Any, name: str | None = None) -> Term:
         """The term for an object that is referred to and never copied."""
@@ -158,6 +168,14 @@ def is_constant(obj: object) -> bool:
         or obj is NotImplemented
         or (logging is not None and isinstance(obj, logging.Logger))
     )
+
+
+def is_nan(obj: Any) -> bool:
+    """Such a number equals nothing, but a container finds it by its identity, which a term has to keep."""
+    kind = type(obj)
+    if kind is float or kind is complex:
+        return bool(obj != obj)
+    return kind.__name__ == "Decimal" and kind.__module__ == "decimal" and bool(obj.is_nan())
 
 
 def is_closure(function: Any) -> bool:

@@ -6,7 +6,8 @@ import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from itertools import repeat
+from itertools import filterfalse, repeat
+from math import nan
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -26,7 +27,7 @@ from mcheck._spec.formulas import Formula
 from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity, Symmetric
-from mcheck._values.codec import ClassInfo, Codec, Uncapturable, is_closure, is_constant
+from mcheck._values.codec import ClassInfo, Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE, is_large
 from mcheck._values.recipes import recipe_for
@@ -37,6 +38,7 @@ MAX_SIZE = 1_000_000  # members of the containers in one value
 _TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
 _TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
 _NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy, as dict(vars(...)) makes"
+ORDER = "<order>"  # among the attributes in an instance's term: their names, in order
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
@@ -72,7 +74,9 @@ class Freezer:
         "clashes",
         "codec",
         "kept",
-        "refers", "reordered",
+        "refers",
+        "reordered",
+        "reordered_classes",
         "seen",
     )  # fmt: skip
 
@@ -84,6 +88,7 @@ class Freezer:
         self.kept: dict[int, Any] | None = None  # when copying: the objects to refer to, by id
         self.alive: list[object] = []
         self.reordered: list[Any] = []  # owners of dicts whose keys were first seen in another order
+        self.reordered_classes: set[str] = set()  # the same for the attributes of instances
         self.caches = True  # whether cached properties are part of the term
         self._changing = 0  # how often a mutable object or a host has been met
         self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
@@ -221,7 +226,9 @@ class Freezer:
     def _other(self, obj: Any, kind: type) -> Term:
         codec = self.codec
         if kind is float:
-            return ("float", repr(obj))
+            return (
+                ("float", repr(obj)) if obj == obj or obj is nan else self._mutable(obj, lambda _: ("nan",))
+            )
         if kind is frozenset or kind is LooseFrozenset:
             return self._contents(obj)
         if kind is Identity:
@@ -246,11 +253,13 @@ class Freezer:
                 raise Uncapturable(f"a {kind.__name__} that __init__ did not make. Keep plain data instead")
         if is_captured(kind):
             return self._mutable(obj, self._saved)
-        if kind not in codec.classes and (term := self._special(obj, kind)):
-            return term
+        if kind not in codec.ordinary:
+            if term := self._special(obj, kind):
+                return term
+            codec.ordinary.add(kind)
         info = codec.info(kind)
         build = self._instance if info.base else self._reduced
-        return build(obj) if info.frozen else self._mutable(obj, build)
+        return build(obj) if info.frozen and not is_nan(obj) else self._mutable(obj, build)
 
     def _special(self, obj: Any, kind: type) -> Term:
         if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
@@ -367,7 +376,14 @@ class Freezer:
         # What an immutable value has cached can be worked out again. Elsewhere it may be out of date.
         if info.cached and self.caches and not (info.frozen and self._changing == changing):
             terms = {name: terms[name] if name in terms else self.term(held[name]) for name in held}
-        self.codec.orders.setdefault((info.term, frozenset(terms)), list(terms))
+        names = list(terms)
+        first = self.codec.orders.setdefault((info.term, frozenset(terms)), names)
+        if info.term[1] in self.codec.ordered_classes:
+            terms[ORDER] = ("tuple", *[name for name in names if name not in info.cached])
+        elif first != names and [*filterfalse(info.cached.__contains__, first)] != [
+            *filterfalse(info.cached.__contains__, names)
+        ]:
+            self.reordered_classes.add(info.term[1])
         return ("object", info.term, contents, frozenset([(":", *pair) for pair in terms.items()]))
 
     def _reduced(self, obj: Any) -> Term:

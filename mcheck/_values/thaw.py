@@ -16,8 +16,8 @@ from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Symmetric, identity
 from mcheck._values.closures import note_made
-from mcheck._values.codec import Codec
-from mcheck._values.freeze import Attributes, Freezer
+from mcheck._values.codec import Codec, is_nan
+from mcheck._values.freeze import ORDER, Attributes, Freezer
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
 from mcheck._values.terms import ABSENT, Term, order_key, tagged
@@ -166,6 +166,9 @@ class Thawer:
     def _float(self, term: Term, _: object) -> Any:
         return math.nan if term[1] == "nan" else float(term[1])  # `in` finds a NaN only by its identity
 
+    def _nan(self, term: Term, number: int | None) -> Any:
+        return self._new(float("nan"), number)
+
     def _id(self, term: Term, _: object) -> Any:
         return identity(*term[1:])
 
@@ -248,7 +251,10 @@ class Thawer:
         if not info.frozen:
             self._new(obj, number)
         held = {name: value for _, name, value in bag}
+        order = held.pop(ORDER, None)
         slots, names = slot_names(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
+        if order:
+            names = list(dict.fromkeys([*order[1:], *names]))
         if number is not None and cls.__hash__ not in (None, object.__hash__):
             # A set that one of its attributes leads to may hold it, and will ask for its hash.
             for name in names:
@@ -269,7 +275,7 @@ class Thawer:
 
     def _reduced(self, term: Term, number: int | None) -> Any:
         obj = self.thaw(term[1])(*self.thaw(term[2]))
-        if not self.codec.info(type(obj)).frozen:
+        if not self.codec.info(type(obj)).frozen or is_nan(obj):
             self._new(obj, number)
         state, items, pairs, *added = map(self.thaw, term[3:])
         if state is not None and hasattr(obj, "__setstate__"):

@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include "../search.h"
+#include "../vm/state.h"
 #include "../walk.h"
 
 /* Breadth-first search */
@@ -53,9 +54,13 @@ METHOD(levels, REENTRANT) {
 }
 
 METHOD(stats, REENTRANT) {
-    return Py_BuildValue("{snsnsnsnsnsnsn}", "states", (size_t)c->store.count, "transitions", (size_t)c->transitions,
-                         "end_states", (size_t)c->end_states, "cut", (size_t)c->cut, "memory", (size_t)c->budget.used,
-                         "state_bits", c->layout.bits.len, "nodes", c->forest.node_count);
+    unsigned long long orders[ORDER_NOTES] = {0};
+    for (int note = 0; c->machine && note < ORDER_NOTES; note++)
+        orders[note] = c->machine->orders[note];
+    return Py_BuildValue("{snsnsnsnsnsnsnsKsKsK}", "states", (size_t)c->store.count, "transitions",
+                         (size_t)c->transitions, "end_states", (size_t)c->end_states, "cut", (size_t)c->cut, "memory",
+                         (size_t)c->budget.used, "state_bits", c->layout.bits.len, "nodes", c->forest.node_count,
+                         "walked", orders[WALKED], "reordered", orders[REORDERED], "rebuilt", orders[REBUILT]);
 }
 
 METHOD(fired, REENTRANT) {

@@ -29,12 +29,14 @@ static bool has_machine(Core *c) { return check(c->machine, PyExc_RuntimeError, 
 
 METHOD(attach, REENTRANT) {
     PyObject *oracle;
-    int records;
-    REQUIRE(PARSE("Op", &oracle, &records) && check(!self->oracle, PyExc_RuntimeError, "an oracle is attached") &&
-            (self->handles = PyList_New(0)));
+    int records, every_order;
+    REQUIRE(PARSE("Opp", &oracle, &records, &every_order) &&
+            check(!self->oracle, PyExc_RuntimeError, "an oracle is attached") && (self->handles = PyList_New(0)));
     self->oracle = Py_NewRef(oracle);
     c->records = records;
-    return none_if(allocated((c->machine = machine_new(&c->layout, &c->forest, python_oracle(self)))));
+    REQUIRE(allocated((c->machine = machine_new(&c->layout, &c->forest, python_oracle(self)))));
+    c->machine->every_order = every_order;
+    return none_if(true);
 }
 
 /* Constants */

@@ -146,6 +146,8 @@ BUILTIN(copy) {
 
 /* Iterators */
 
+enum { MOST_BUILT = 256 };
+
 static Value held(Iterator *it) {
     it->object.flags |= HELD;
     return (Value)it;
@@ -168,6 +170,9 @@ BUILTIN(combinations) {
     Object *all = new_object(vm, T_LIST, 8);
     if (size < 0)
         raises(vm);
+    for (int64_t rows = 1, i = 0; i < MIN(size, pool->len - size); i++)
+        if ((rows = rows * (pool->len - i) / (i + 1)) > MOST_BUILT)
+            return V_NONE;
     if (size <= pool->len) {
         u32 *picks = allocate(vm, (size_t)size * sizeof *picks);
         Value *items = allocate(vm, (size_t)size * sizeof *items);
@@ -286,6 +291,14 @@ BUILTIN(setdefault) {
     return value;
 }
 
+BUILTIN(clear) {
+    Object *dict = to_change(vm, given[0], T_DICT);
+    const Object *keys = members(vm, given[0]);
+    for (u32 i = keys->len; i--;)
+        table_remove(vm, dict, keys->items[i]);
+    return V_NONE;
+}
+
 static Value view_of(Vm *vm, Value dict, u8 mode) {
     Object *view = new_object(vm, T_DICT_VIEW, 0);
     view->extra = (Value)expect(vm, dict, T_DICT);
@@ -296,6 +309,19 @@ static Value view_of(Vm *vm, Value dict, u8 mode) {
 BUILTIN(keys) { return view_of(vm, given[0], KEYS); }
 BUILTIN(values) { return view_of(vm, given[0], VALUES); }
 BUILTIN(items) { return view_of(vm, given[0], ITEMS); }
+
+/* The order of the second dict goes no further than the first, which is marked as a comprehension's result is. */
+BUILTIN(put_all) {
+    Object *dict = to_change(vm, given[0], T_DICT);
+    const Object *entries = members(vm, view_of(vm, given[1], ITEMS));
+    for (u32 i = 0; i < entries->len; i++) {
+        u32 len = dict->len;
+        table_put(vm, dict, object_of(entries->items[i])->items[0], object_of(entries->items[i])->items[1]);
+        if (dict->len > len && !(dict->flags & VIEW))
+            dict->flags |= entries->flags & SHUFFLED;
+    }
+    return given[0];
+}
 
 BUILTIN(as_set) {
     Value v = given[0];
@@ -326,7 +352,7 @@ BUILTIN(sum) {
 }
 
 INLINE bool is_before(Vm *vm, Operator op, Value a, Value b) {
-    return is_int(a & b) ? (op == O_lt ? (int64_t)a < (int64_t)b : (int64_t)a > (int64_t)b) : compare(vm, op, a, b);
+    return is_int(a & b) ? (op == O_lt ? (int64_t)a<(int64_t)b : (int64_t)a>(int64_t) b) : compare(vm, op, a, b);
 }
 
 /* Two members are tied unless the first one's key comes before the other's, or nothing tells them apart. */
@@ -334,6 +360,31 @@ static void check_tie(Vm *vm, Operator op, const Value *values, const Value *key
     if (values[first] != values[other] && !is_before(vm, op, keys[first], keys[other]) &&
         !(is_frozen(values[first]) && identical(vm, values[first], values[other], true)))
         vm->sensitive = true;
+}
+
+/* Whether comparing two values could not raise, since they have numbers or strings in the same places. */
+static bool are_alike(Value a, Value b) {
+    if (is_int(a | b))
+        return is_int(a & b);
+    const Object *x = object_of(a), *y = object_of(b);
+    if (x->type != y->type || x->cls != y->cls)
+        return false;
+    if (x->type != T_TUPLE)
+        return a == b || (x->type == T_ATOM && !(x->flags & SINGLETON));
+    bool alike = x->len == y->len;
+    for (u32 i = 0; alike && i < x->len; i++)
+        alike = (x->items[i] == y->items[i] && is_frozen(x->items[i])) || are_alike(x->items[i], y->items[i]);
+    return alike;
+}
+
+/* In another order other pairs would meet, and one of those could raise. */
+static void check_pairs(Vm *vm, Operator op, const Value *keys, u32 count) {
+    u32 alike = 1;
+    while (alike < count && are_alike(keys[0], keys[alike]))
+        alike++;
+    for (u32 i = alike; i < count; i++)
+        for (u32 k = 0; k < i; k++)
+            is_before(vm, op, keys[i], keys[k]);
 }
 
 static Value extreme(Vm *vm, Operator op, const Value *values, const Value *keys, u32 count, bool shuffled) {
@@ -345,6 +396,8 @@ static Value extreme(Vm *vm, Operator op, const Value *values, const Value *keys
             best = i;
     for (u32 i = 0; shuffled && i < count; i++)
         check_tie(vm, op, values, keys, best, i);
+    if (shuffled && count > 2)
+        check_pairs(vm, op, keys, count);
     return values[best];
 }
 
@@ -401,8 +454,7 @@ BUILTIN(sorted_by) {
 }
 
 #define ANY UINT32_MAX
-#define B(name, least, most) \
-    { #name, builtin_##name, least, most }
+#define B(name, least, most) {#name, builtin_##name, least, most}
 const Builtin builtins[] = {
     [B_CHOOSE] = B(choose, 1, 2),
     [B_APPLY] = {"apply", NULL, 3, 3},
@@ -443,6 +495,8 @@ const Builtin builtins[] = {
     B(discard_all, 2, 2),
     B(get, 2, 3),
     B(setdefault, 2, 3),
+    B(clear, 1, 1),
+    B(put_all, 2, 2),
     B(keys, 1, 1),
     B(values, 1, 1),
     B(items, 1, 1),

@@ -36,6 +36,7 @@
     X(SET_CELL, "rr")       /**/                                                                      \
     X(ITERATE, "wrco")      /* a = iter(b); see `start_loop` for the operands */                      \
     X(NEXT, "wrnj")         /* a = next(b), and jump unless it is exhausted */                        \
+    X(LOOK_ON, "rnnj")      /* any() is decided: jump if the loop a has to go on; see `looks_on` */   \
     X(ENTER, "w")           /* a comprehension begins, and keeps the barrier in a */                  \
     X(LEAVE, "r")           /**/                                                                      \
     X(SHUFFLE, "rr")        /* a loop has gathered into a; b is its barrier */                        \

@@ -188,12 +188,15 @@ static bool identical_entries(Vm *vm, Object *a, Object *b, bool ordered, u32 de
     for (u32 i = 0; i < count; i++) {
         Value key = a->items[width * i];
         if (a->type == T_INSTANCE) {
+            if (key != b->items[2 * i] && !(a->cls->mode & IMMUTABLE))
+                return false; /* so that Python is told of each order in which attributes are set */
             Value other = get_field(b, key);
             if (!other || !identical_at(vm, a->items[2 * i + 1], other, ordered, depth))
                 return false;
             continue;
         }
         u32 at = by_key && key != b->items[width * i] ? position_of(vm, b, key) : i;
+        vm->misordered |= at != i && a->type == T_DICT;
         for (u32 k = 0; k < width; k++)
             if (at == NONE || !identical_at(vm, a->items[width * i + k], b->items[width * at + k], ordered, depth))
                 return false;

@@ -8,6 +8,7 @@ static Object *shallow_copy(Vm *vm, const Object *o) {
     Object *copy = new_object(vm, o->type, o->len);
     memcpy(copy->items, o->items, value_count_of(o) * sizeof(Value));
     copy->len = o->len;
+    copy->mode = o->mode;
     copy->cls = o->cls;
     copy->extra = o->extra;
     copy->flags = o->flags & (UNORDERED | SHUFFLED);

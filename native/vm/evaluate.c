@@ -15,6 +15,7 @@ static void reset(Vm *vm, int variant, int64_t fuel) {
     vm->nesting = vm->widest = vm->arranged = vm->branches = 0;
     vm->choices.len = vm->saved.len = 0;
     vm->sensitive = false;
+    vm->dicts = 0;
     vm->fuel = fuel;
     if ((vm->variant = variant) < 0)
         memset(vm->collections, 0, sizeof vm->collections);
@@ -217,8 +218,10 @@ static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) 
     u32 widest = vm->widest, arranged = vm->arranged;
     if (!sensitive && !sampled)
         return FINISHED;
+    note_dicts(vm, WALKED, sensitive ? vm->dicts : 0);
     u32 others = widest == 2 ? 0 : widest == 3 ? 6 : SAMPLED_ORDERS, first = 0, count = others;
-    bool every = sensitive ? vm->unvouched || spent->orders < (eager ? EAGER_CREDIT : CREDIT) : widest <= 3;
+    bool affordable = vm->machine->every_order || spent->orders < (eager ? EAGER_CREDIT : CREDIT);
+    bool every = sensitive ? vm->unvouched || affordable : widest <= 3;
     bool in_turn = sampled || spent->runs % IN_TURN == 0;
     if (every)
         spent->orders += others + 1;
@@ -262,6 +265,8 @@ Exit evaluate(Vm *vm, u32 step, const u64 *now, const u64 *before, size_t width,
             u64 path = vm->path;
             exit = try_orders(vm, &entry, spent, eager);
             vm->path = path;
+        } else if (exit == BAILED) {
+            vm->reason.doubts_order = is_looking_on(vm);
         }
     } while (exit == AGAIN);
     vm->unvouched |= atomic_load_explicit(&m->due.at[entry.routine], memory_order_relaxed);

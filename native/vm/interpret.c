@@ -7,7 +7,7 @@ enum { MAX_DEPTH = 200, MAX_C_DEPTH = 48 };
 void require(Vm *vm, bool condition) {
     if (vm->purpose == AS_PROPERTY || vm->purpose == AS_FILTER)
         bail(vm, "calls require() in a property");
-    vm->sensitive |= vm->progress.barrier != NULL;
+    note_effect(vm);
     vm->effects++;
     if (!condition)
         leave(vm, DISABLED);
@@ -304,6 +304,10 @@ NEXT:
     if ((value = next_quickly(vm, (Iterator *)object_of(B))))
         A = value;
     JUMP_IF(value);
+LOOK_ON:
+    if (looks_on(vm, (Iterator *)object_of(A)))
+        GO(frame->code->instructions + at->d);
+    DONE;
 ENTER:
     A = (Value)vm->progress.barrier;
     DONE;

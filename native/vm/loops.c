@@ -92,6 +92,8 @@ static Iterator *directed(Vm *vm, Iterator *it, Value sink) {
         sort_as_python_does(vm, it, o);
     if (unordered)
         arrange(vm, it);
+    if (unordered && o->type == T_DICT)
+        vm->dicts |= (u64)1 << o->mode;
     it->unordered = true;
     if (sink == STRICT)
         vm->sensitive = true;
@@ -220,8 +222,17 @@ Iterator *start_loop(Vm *vm, Instruction *at, const Value *registers) {
         it = iterate(vm, copied ? builtin_list(vm, &source, 1) : source, sink);
     }
     if (sink != STRICT && it->object.type == T_ITERATOR && it->unordered)
-        vm->progress.barrier = vm->progress.top;
+        vm->progress.barrier = vm->progress.top - is_looking_on(vm);
     return it;
+}
+
+/* The members after the one that decides `any` or `all` come first in another order. They cannot change the
+ * answer, but they could raise, so the loop goes through them too. Python would not, so they may have no effect. */
+bool looks_on(Vm *vm, const Iterator *it) {
+    if (it->object.type != T_ITERATOR || it->object.flags & HELD || !it->unordered || !vm->progress.barrier)
+        return false;
+    vm->progress.barrier -= !is_looking_on(vm);
+    return true;
 }
 
 /* The members that were left out matter after all if what the filter saw has changed. */

@@ -54,7 +54,7 @@ void note_change(Vm *vm, const Object *o) {
     if (o->flags & (PERMANENT | OF_STATE) && (vm->purpose == AS_PROPERTY || vm->purpose == AS_FILTER))
         bail(vm, "changes the state");
     vm->progress.writes += (o->flags & OF_STATE) != 0;
-    vm->sensitive |= vm->progress.barrier != NULL;
+    note_effect(vm);
 }
 
 /* Permanent memory */

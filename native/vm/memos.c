@@ -17,7 +17,7 @@ typedef struct {
 /* What a call adds to its run, besides its result. What it says of order may be due to the caller, which
  * only makes for needless tries of other orders. */
 typedef struct {
-    u64 path;
+    u64 path, dicts;
     u32 widest, arranged, sides;
     bool sensitive;
 } Traces;
@@ -42,13 +42,16 @@ static bool is_lasting(Value v) {
 
 static void add_traces(Vm *vm, Traces outer, Traces inner) {
     vm->path = (outer.path + inner.path) * 0x9e3779b97f4a7c15u;
+    vm->dicts = outer.dicts | inner.dicts;
     vm->widest = MAX(outer.widest, inner.widest);
     vm->arranged = outer.arranged + inner.arranged;
     vm->sides = outer.sides | inner.sides;
     vm->sensitive = outer.sensitive || inner.sensitive;
 }
 
-static Traces traces_of(const Vm *vm) { return (Traces){vm->path, vm->widest, vm->arranged, vm->sides, vm->sensitive}; }
+static Traces traces_of(const Vm *vm) {
+    return (Traces){vm->path, vm->dicts, vm->widest, vm->arranged, vm->sides, vm->sensitive};
+}
 
 static bool make_key(const Vm *vm, const Object *function, const Value *arguments, u32 count, Key *key, u64 *hash) {
     if (vm->may_ask || vm->variant || vm->progress.writes || !(function->flags & PERMANENT) || !count ||

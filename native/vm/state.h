@@ -8,13 +8,12 @@
 
 /* The oracle's questions. translating/oracle/oracle.py says what each means. Q_scan is the
  * machine's own. */
-#define QUESTIONS(X)                                                                                            \
-    X(member)                                                                                                   \
-    X(setter)                                                                                                   \
-    X(attribute)                                                                                                \
-    X(callable)                                                                                                 \
-    X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) X(ordered_number) \
-        X(scan)
+#define QUESTIONS(X) \
+    X(member)        \
+    X(setter)        \
+    X(attribute)     \
+    X(callable)      \
+    X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) X(ordered_number) X(scan)
 #define AS_QUESTION(name) Q_##name,
 typedef enum { QUESTIONS(AS_QUESTION) } Question;
 
@@ -102,7 +101,10 @@ typedef struct {
     u64 due;        /* the run that Python has to vouch for next */
 } Spending;
 
-/* What all threads share. Only the calling thread changes it, while no other runs. */
+/* What runs have done with the dicts whose order the state does not keep. search/hidden_orders.py explains. */
+typedef enum { WALKED, REORDERED, REBUILT, ORDER_NOTES } OrderNote;
+
+/* What all threads share. But for its atomics, only the calling thread changes it, while no other runs. */
 struct Machine {
     Budget *budget;
     Layout *layout;
@@ -115,11 +117,13 @@ struct Machine {
     Object *classes[TYPE_COUNT];
     VEC(Attribute *) attributes;
     VEC(SlotValues) slots;
-    VEC(Entry) entries;   /* by step */
-    size_t facts;         /* how many of the layout's the scans allow for */
-    bool grown;           /* an attribute has gained a slot since then */
-    u64 version;          /* grows when the candidates of a scan change */
-    VEC(atomic_bool) due; /* by routine: whether Python has to vouch for its next run */
+    VEC(Entry) entries;              /* by step */
+    size_t facts;                    /* how many of the layout's the scans allow for */
+    bool grown;                      /* an attribute has gained a slot since then */
+    u64 version;                     /* grows when the candidates of a scan change */
+    VEC(atomic_bool) due;            /* by routine: whether Python has to vouch for its next run */
+    bool every_order;                /* whether other orders are always tried, whatever they cost */
+    _Atomic u64 orders[ORDER_NOTES]; /* for each note, the marks of the attributes that it is true of */
     Vm *main, *prober;
 };
 
@@ -191,7 +195,9 @@ struct Vm {
     /* Order. Variant 0 takes collections as they come, 1 reverses them, and one below 0 reverses some. */
     int variant;
     u32 widest, arranged;
-    bool sensitive; /* an order has gone somewhere that it could matter */
+    bool sensitive;  /* an order has gone somewhere that it could matter */
+    u64 dicts;       /* a bit for the mark of each UNORDERED dict that was put in an order */
+    bool misordered; /* `identical` has met two dicts whose keys are in different orders */
     u64 collections[TOLD_APART];
 
     Memo *memos;

@@ -109,6 +109,7 @@ Object *table_copy(Vm *vm, Object *o) {
     }
     memcpy(copy->items, o->items, values * sizeof(Value));
     copy->len = o->len;
+    copy->mode = o->mode;
     copy->cls = o->cls;
     copy->extra = o->extra;
     copy->flags = o->flags & (VIEW | UNORDERED | SHUFFLED | FROZEN);

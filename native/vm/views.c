@@ -18,6 +18,17 @@ void record_read(Vm *vm, u32 slot, u32 side) {
     }
 }
 
+Value as_template(Vm *vm, u32 slot, Value v) {
+    Object *o = object_of(v);
+    if (is_frozen(v) || o->handle || o->type < T_TUPLE || o->type > T_INSTANCE)
+        return v;
+    if (o->type == T_DICT)
+        o->mode = slot_mark(vm, slot);
+    for (size_t i = 0, count = (size_t)o->len * stride(o); i < count; i++)
+        as_template(vm, slot, o->items[i]);
+    return v;
+}
+
 Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
     Machine *m = vm->machine;
     Value value;
@@ -25,7 +36,7 @@ Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
     if ((vm->status = m->oracle.ask(m->oracle.self, Q_load, from_int(2 * slot + side), from_int(number), &value)) != OK)
         leave(vm, FAILED);
     must(vm, RESERVE(m->budget, m->slots.at[slot].loads[side], number + 1));
-    return m->slots.at[slot].loads[side].at[number] = value;
+    return m->slots.at[slot].loads[side].at[number] = as_template(vm, slot, value);
 }
 
 INLINE Value read_template(Vm *vm, u32 slot, u32 side) {
@@ -58,6 +69,7 @@ static Value open_view(Vm *vm, Held *held, const Object *header) {
     held->length = is_list ? (u32)int_of(header->extra) : 0;
     Object *view = new_object(vm, header->type, is_list ? held->length + 1 : 0);
     view->flags = VIEW | OF_STATE | (header->type == T_DICT ? UNORDERED : 0);
+    view->mode = header->type == T_DICT ? mark_of(held->attribute) : 0;
     view->cls = header->cls;
     view->extra = is_list ? 0 : header->extra;
     view->held = held;
@@ -134,6 +146,8 @@ void view_put(Vm *vm, Object *view, u32 slot, Value value) {
     if (view->flags & ITERATED && (view_get(vm, view, slot) == V_ABSENT) != (value == V_ABSENT))
         view->shape++;
     Value *written = view_override(view, slot);
+    if (written && *written == V_ABSENT && value != V_ABSENT && view->type == T_DICT)
+        note_dicts(vm, REORDERED, (u64)1 << view->mode); /* the key has gone to the end */
     if (!written) {
         if (view->len == view->cap)
             grow(vm, view, view->len + 1);
@@ -147,12 +161,14 @@ void view_put(Vm *vm, Object *view, u32 slot, Value value) {
 
 INLINE bool is_there(Vm *vm, const Object *view, Candidate candidate) {
     u32 slot = candidate.slot, side = view->held->side;
-    if (view->len && view_override(view, slot))
-        return false;
+    const Value *written = view->len ? view_override(view, slot) : NULL;
+    if (written)
+        return *written != V_ABSENT;
     return candidate.certain || slot_template(vm, slot, side, read_slot(vm, slot, side)) != V_ABSENT;
 }
 
-/* The slots of the keys that are there, among a scan's candidates and all that were written. */
+/* The slots of the keys that are there, among a scan's candidates and all that were written. A key whose value
+ * was written keeps its place. */
 u32 *view_slots(Vm *vm, Object *view, const Scan *scan, u32 *count) {
     size_t most = scan->candidates.len;
     u32 *slots = allocate(vm, (most + view->len + 1) * sizeof *slots), found = 0;
@@ -169,9 +185,13 @@ u32 *view_slots(Vm *vm, Object *view, const Scan *scan, u32 *count) {
         present = 3 * present + there;
     }
     vm->path = mix(vm->path + present);
-    for (u32 i = 0; i < view->len; i++)
-        if (view->items[2 * i + 1] != V_ABSENT)
-            slots[found++] = (u32)int_of(view->items[2 * i]);
+    for (u32 i = 0, old = found; i < view->len; i++) {
+        u32 slot = (u32)int_of(view->items[2 * i]), at = 0;
+        while (at < old && slots[at] != slot)
+            at++;
+        if (at == old && view->items[2 * i + 1] != V_ABSENT)
+            slots[found++] = slot;
+    }
     *count = found;
     return slots;
 }
@@ -205,6 +225,7 @@ Object *load_view(Vm *vm, Object *view) {
     copy->len = count;
     copy->cls = view->cls;
     copy->extra = view->extra;
+    copy->mode = view->mode;
     copy->flags = view->flags & UNORDERED;
     return copy;
 }

@@ -56,8 +56,28 @@ INLINE void changing(Vm *vm, const Object *o) {
         note_change(vm, o);
 }
 
+/* The barrier is one less while a loop looks on, so that leaving the loop ends both. */
+INLINE bool is_looking_on(const Vm *vm) { return (uintptr_t)vm->progress.barrier & 1; }
+
+/* Something has been done that outlasts a turn of the loop in progress. */
+INLINE void note_effect(Vm *vm) {
+    if (UNLIKELY(is_looking_on(vm)))
+        bail(vm, "has an effect inside any() or all()");
+    vm->sensitive |= vm->progress.barrier != NULL;
+}
+
 /* The order of something unordered has had an effect. */
 INLINE void note_order(Vm *vm) { vm->sensitive |= vm->widest > 1; }
+
+/* An UNORDERED dict has its attribute's mark as its `mode`. Attributes that share one are suspected together. */
+INLINE u8 mark_of(u32 attribute) { return (u8)(attribute % 64); }
+
+INLINE void note_dicts(Vm *vm, OrderNote note, u64 marks) {
+    if (marks & ~atomic_load_explicit(&vm->machine->orders[note], memory_order_relaxed))
+        atomic_fetch_or_explicit(&vm->machine->orders[note], marks, memory_order_relaxed);
+}
+
+INLINE u8 slot_mark(const Vm *vm, u32 slot) { return mark_of(vm->machine->slots.at[slot].attribute - 1); }
 
 /* compare.c */
 
@@ -162,6 +182,7 @@ typedef struct {
 
 Iterator *iterate(Vm *, Value, Value sink);
 Iterator *start_loop(Vm *, Instruction *, const Value *registers);
+bool looks_on(Vm *, const Iterator *);
 Value next(Vm *, Iterator *); /* 0 at the end */
 Object *members(Vm *, Value); /* a sequence to look at, which may be SHUFFLED */
 Object *in_order(Vm *, Value);
@@ -169,6 +190,7 @@ Object *in_order(Vm *, Value);
 /* views.c: reading the state */
 
 void record_read(Vm *, u32 slot, u32 side);
+Value as_template(Vm *, u32 slot, Value); /* gives its dicts the slot's mark */
 Value ask_for_template(Vm *, u32 slot, u32 side, u32 number);
 
 INLINE u32 peek_slot(const Vm *vm, u32 number, u32 side) {

@@ -10,7 +10,13 @@ static void claim(Vm *vm, Object *o) {
     o->flags |= VISITED;
 }
 
-static void inspect(Vm *vm, Value v, bool ordered, u32 depth) {
+/* A dict may have taken its order from a set, or from a dict in another attribute. */
+static void note_origin(Vm *vm, u8 mark, const Object *o) {
+    if (o->type == T_DICT && o->len > 1 && (o->flags & SHUFFLED || (o->flags & UNORDERED && o->mode != mark)))
+        note_dicts(vm, REBUILT, (u64)1 << mark);
+}
+
+static void inspect(Vm *vm, u32 slot, Value v, bool ordered, u32 depth) {
     if (is_frozen(v) || object_of(v)->flags & PERMANENT)
         return;
     Object *o = object_of(v);
@@ -23,8 +29,9 @@ static void inspect(Vm *vm, Value v, bool ordered, u32 depth) {
         bail(vm, "moves a dict to where its order is kept");
     if (o->type == T_LIST || ordered)
         use_order(vm, o);
+    note_origin(vm, slot_mark(vm, slot), o);
     for (size_t i = 0, count = (size_t)o->len * stride(o); i < count; i++)
-        inspect(vm, o->items[i], ordered, depth + 1);
+        inspect(vm, slot, o->items[i], ordered, depth + 1);
 }
 
 static void write_number(Vm *vm, u32 slot, u32 number) {
@@ -37,13 +44,14 @@ static void write_number(Vm *vm, u32 slot, u32 number) {
 
 /* The value that was asked about serves as the template for its number, which saves asking for that. */
 static u32 number_for(Vm *vm, u32 slot, Value value, bool ordered) {
+    vm->misordered = false;
     const Answer *answer = consult(vm, ordered ? Q_ordered_number : Q_number, from_int(slot), value);
     u32 number = (u32)int_of(accepted(vm, answer->result));
     if (vm->may_ask) {
         SlotValues *values = &vm->machine->slots.at[slot];
         must(vm, RESERVE(vm->machine->budget, values->loads[0], number + 1));
         if (!values->loads[0].at[number] && (is_frozen(value) || !(object_of(value)->flags & PERMANENT)))
-            values->loads[0].at[number] = answer->b;
+            values->loads[0].at[number] = as_template(vm, slot, answer->b);
     }
     return number;
 }
@@ -52,10 +60,13 @@ static void write_value(Vm *vm, u32 slot, Value value, bool ordered) {
     const SlotValues *values = &vm->machine->slots.at[slot];
     u32 number = peek_slot(vm, slot, 0);
     Value old = number < values->loads[0].cap ? values->loads[0].at[number] : 0;
-    inspect(vm, value, ordered, 0);
+    inspect(vm, slot, value, ordered, 0);
+    vm->misordered = false;
     if (value != old &&
         (!old || is_frozen(value) || object_of(value)->flags & VIEW || !identical(vm, value, old, ordered)))
         number = number_for(vm, slot, value, ordered);
+    if (vm->misordered && !vm->variant)
+        note_dicts(vm, REORDERED, (u64)1 << slot_mark(vm, slot));
     write_number(vm, slot, number);
 }
 
@@ -103,11 +114,14 @@ static void write_replacement(Vm *vm, u32 number, Value value) {
         if (o->type == T_LIST)
             use_order(vm, o);
         write_header(vm, attribute, o);
+        note_origin(vm, mark_of(number), o);
         used = allocate(vm, o->len * sizeof *used);
         for (; count < o->len; count++) {
             Value key = o->type == T_LIST ? from_int(count) : o->items[stride(o) * count];
             Value held = o->type == T_SET ? V_NONE : o->items[stride(o) * (count + 1) - 1];
             write_value(vm, used[count] = slot_for(vm, number, key, true), held, false);
+            if (o->type == T_DICT && count && used[count] < used[count - 1] && !vm->variant)
+                note_dicts(vm, REORDERED, (u64)1 << mark_of(number));
         }
     } else {
         write_value(vm, attribute->header, value, attribute->ordered);

@@ -92,14 +92,14 @@ class FirstOfTwoLater(Protocol):
 class OrderMattersInLateCode(Protocol):
     def __init__(self):
         self.count = 0
-        self.divisors = {0, 1}
+        self.divisors = {"", "1"}
 
     @action
     def step(self):
         require(self.count < 110)
         self.count += 1
         if self.count == 100:
-            self.found = any(1 // divisor for divisor in self.divisors)
+            self.found = any(1 // len(divisor) for divisor in self.divisors)
 
 
 class MemberLeavesDomain(Protocol):

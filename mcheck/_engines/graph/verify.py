@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.examining.comparing import Comparer, Difference
 from mcheck._engines.graph.examining.examination import Examination
-from mcheck._engines.graph.layout.shape import Attribute, Reshape
+from mcheck._engines.graph.layout.shape import Reshape, Shape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
 from mcheck._engines.graph.liveness.judging import judge, needs_real_names
 from mcheck._engines.graph.search import paths, schedules
-from mcheck._engines.graph.search.dict_order import MORE_WORK, MOST_STATES, doubtful_dicts, python_work
+from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, titles
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
 from mcheck._engines.graph.search.summary import summarise
 from mcheck._engines.graph.search.traces import counterexample
+from mcheck._engines.graph.tracking.trials import SetOrderError
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
@@ -38,6 +39,8 @@ from mcheck._spec.rules import Rule
 if TYPE_CHECKING:
     from mcheck._engines.graph.checkpoints.checkpoint import Checkpoints
     from mcheck._engines.graph.cluster.pool import WorkerPool
+
+_WORTH_A_NOTE = 50_000  # states of a repeated search
 
 
 def verify(
@@ -92,13 +95,22 @@ class _Verification:
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled.catalogue)
         self.assumed: list[str] = []
-        self._doubtful: dict[Attribute, str] = {}  # the dicts that a search without symmetry walked
+        self._doubted: list[Doubt] = []  # by a search without symmetry
 
-    def result(self, real: ForkedServer) -> Result:
-        search = self.search
+    def judge(self) -> None:
         with self.limits.lifted():
             self.properties = {name: self._safety(blank) for name, blank in self.properties.items()}
         self.judge_liveness()
+
+    def result(self, real: ForkedServer) -> Result:
+        search = self.search
+        try:
+            self.judge()
+        except ModelError:
+            # Real objects will not follow a counterexample that needs an order which they never have there.
+            if doubted := self._doubts():
+                raise Reshape(kept(self.compiled, doubted)) from None
+            raise
         count = self._count_schedules()
         usage = search.usage()
         usage.assumed.extend(self.assumed)
@@ -114,7 +126,7 @@ class _Verification:
                 f"state{'s' if search.cut != 1 else ''}; what lies beyond is unchecked"
             )
         if search.complete:
-            usage.assumed.extend([*self._keep_order_of_dicts(), *self._cross_examine(real)])
+            usage.assumed.extend([*self._settle_orders(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
             self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
@@ -133,37 +145,67 @@ class _Verification:
             usage=usage,
         )
 
-    def _keep_order_of_dicts(self) -> list[str]:
-        """Search again with that order in the state, and start over so if it changes a verdict."""
-        session, doubtful = self.session, doubtful_dicts(self.compiled) | self._doubtful
-        if not doubtful:
-            return []
-        ordered = copy(session)
-        ordered.shape = replace(session.shape, ordered=session.shape.ordered | set(doubtful))
-        calls, most = session.runner.calls, 2 * python_work(session.runner) + MORE_WORK
-        failed, is_decided = set[str](), False
-        if self.search.states <= MOST_STATES:
-            # A dict that is filled in the order of a set cannot be kept in order, which refuses that search.
-            with (
-                suppress(ModelError),
-                self.limits.at_most(MOST_STATES, lambda: python_work(session.runner) > most),
-            ):
-                again = ordered.persist(lambda: _Verification(ordered))
-                again.judge_liveness()
-                failed = {
-                    *again.search.violated(),
-                    *(name for name, one in again.properties.items() if one.trace),
-                }
-                is_decided = again.search.complete and not again.stopped
-        session.runner.calls = calls
-        if any(self.properties[name].trace is None for name in failed):
-            raise Reshape(ordered.shape)
-        names = ", ".join(sorted(set(doubtful.values())))
-        return (
-            []
-            if is_decided
-            else [f"the order of the dicts in {names} does not matter: only a sample was tried"]
-        )
+    def _doubts(self) -> list[Doubt]:
+        if doubts(self.compiled, self.search.usage().orders) and self.search.store.is_local:
+            self.compiled.repeat_early_runs()
+        return sorted({*doubts(self.compiled, self.search.usage().orders), *self._doubted})
+
+    def _settle_orders(self) -> list[str]:
+        """Search again with each order in doubt in the state, and start over so if a verdict changes."""
+        session, latest, doubted = self.session, self, set[Doubt]()
+        calls, position = session.runner.calls, self.limits.position
+        try:
+            while latest.search.complete and not latest.stopped and (more := latest._doubts()):
+                doubted.update(more)
+                latest = latest._with_orders(more)
+        finally:
+            session.runner.calls, self.limits.position = calls, position
+            session.runner.codec.ordered_classes = session.shape.ordered_classes
+        others = latest.properties
+        if latest.stopped and latest._doubts():  # a limit came before those could be looked into
+            blanks = blank_properties(self.compiled.catalogue)
+            others = {name: one if one.trace else blanks[name] for name, one in others.items()}
+        for name, ours in self.properties.items():
+            theirs = others[name]
+            if "incomplete" not in (ours.verdict, theirs.verdict):
+                if (ours.verdict, ours.worst_case) != (theirs.verdict, theirs.worst_case):
+                    raise Reshape(latest.session.shape)
+            elif theirs.verdict == "incomplete" and ours.trace is None:
+                self.properties[name] = theirs
+        self.stopped = self.stopped or latest.stopped
+        if latest is not self and (latest.stopped or latest.search.states > _WORTH_A_NOTE):
+            ending = "and did not finish" if latest.stopped else f"on {latest.search.states:,} states"
+            self.notes.append(
+                f"steps may see the order of {titles(self.compiled, sorted(doubted))}, so the search was "
+                f"repeated with that order in the state, {ending}. A loop over sorted(...) avoids that"
+            )
+        loose = titles(self.compiled, [Doubt(*one) for one in sorted(latest.session.shape.loose)])
+        assumed = f"the order of {loose} comes from a set, so other orders were tried as for a set"
+        return [assumed] if loose else []
+
+    def _with_orders(self, doubted: list[Doubt]) -> _Verification:
+        shape = self.session.shape
+        try:
+            return self._again(kept(self.compiled, doubted))
+        except SetOrderError:
+            # A dict that is filled in the order of a set has no order to keep. Each of its orders is tried
+            # in its place, which refuses again if one of them matters.
+            if len(doubted) > 1:
+                return self._with_orders(doubted[:1])
+            if not doubted[0].kind:
+                raise
+            return self._again(replace(shape, loose=shape.loose | {(doubted[0].kind, doubted[0].name)}))
+
+    def _again(self, shape: Shape) -> _Verification:
+        session = copy(self.session)
+        session.shape = shape
+
+        def search() -> _Verification:
+            again = _Verification(session)
+            again.judge()
+            return again
+
+        return session.persist(search)
 
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
@@ -176,7 +218,9 @@ class _Verification:
         names = [name for name in self.properties if name not in self.search.found and name not in renamed]
         comparer, calls = Comparer(self.compiled, real, names), runner.calls
         try:
-            return [Examination(self.search, comparer).run()]
+            covered = Examination(self.search, comparer).run()
+            self.compiled.repeat_samples()
+            return [covered]
         except Difference as difference:
             both_sides, found = comparer.report(difference), None
             with suppress(ModelError):  # real objects that cannot repeat a schedule confirm nothing
@@ -258,7 +302,7 @@ class _Verification:
             self.stopped = full.stopped
             self.notes += full.notes
             self.assumed += full.assumed
-            self._doubtful = doubtful_dicts(full.compiled)
+            self._doubted = full._doubts()
             self.notes.append(
                 f"{', '.join(deferred)}: checked without symmetry, on "
                 f"{full.search.states - full.search.cut:,} states, because it matters there which "

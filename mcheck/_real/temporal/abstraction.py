@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from numbers import Number
 from typing import Any, NamedTuple, TypeVar
 
 from mcheck._real.executor import Executor, model_error, raised
@@ -18,14 +20,13 @@ from mcheck._runtime.hosts import fields
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 from mcheck._spec.rules import LEDGER, PROTOCOL, Rule
-from mcheck._values.codec import Uncapturable
+from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer
-from mcheck._values.terms import Term, tagged, unshared
+from mcheck._values.terms import Term, tagged, unshared, without_order
 from mcheck._values.thaw import Thawer
 
 T = TypeVar("T")
 
-_ALIKE = ((list, tuple), (set, frozenset))  # a mapping may give either for an attribute
 _SHOWN_STEPS = 8
 _WIDTH = 300  # of a state in a message
 
@@ -56,7 +57,10 @@ class _Ordering(ValueRun):
 
 
 class Abstraction:
-    """An abstract state is the term for a dict of the abstract protocol's attributes."""
+    """An abstract state is the term for a dict of the contents of the abstract protocol's attributes.
+
+    Its steps run on the values that it made itself, so they are known only in states that it has reached.
+    """
 
     def __init__(self, executor: Executor, rule: Rule) -> None:
         assert rule.declared.abstract
@@ -66,7 +70,7 @@ class Abstraction:
         self.model = model = model_of(executor, self.cls, params, only=())
         self._stepper = model.first_objects()
         self._host = self._stepper.world.hosts[PROTOCOL]
-        self._kinds = {name: type(value) for name, value in fields(self._host).items()}
+        self._names = dict.fromkeys(fields(self._host))
         self._actions = model.rules(Kind.ACTION)
         hidden = any(action.process or action.declared.budget is not None for action in self._actions)
         if hidden or self._stepper.world.hosts.keys() != {PROTOCOL, LEDGER}:
@@ -75,18 +79,22 @@ class Abstraction:
                 "cannot give their state. Write the abstract protocol with plain actions on its attributes."
             )
         self._steps: dict[Term, Steps] = {}
-        self._orders: dict[Term, set[Term]] = defaultdict(set)  # of a state's dicts, besides the usual one
+        self._spellings: dict[Term, dict[Term, None]] = {}  # each state as the abstract protocol has held it
+        self._given: dict[Term, Term] = {}  # and as the mapping first gave it
         self._untried: list[tuple[Term, Term]] = []  # of those, in states whose steps are known
         starts = []
         for run in branches(lambda script: RecordingRun("init", script, model.describer)):
             if stepper := model.start(run):
                 with stepper:
                     starts.append(self._terms(fields(stepper.world.hosts[PROTOCOL])))
-        self.initial = {_state(start) for start in starts}
+        self._keep_order = {
+            name for start in starts for name in start if any(tagged(start[name], "OrderedDict"))
+        }
+        self.initial = {self._own(start) for start in starts}
         self._constants = {
             name: term
             for name, term in starts[0].items()
-            if all(start.get(name, term) == term for start in starts)
+            if all(without_order(start.get(name, term)) == without_order(term) for start in starts)
         }
         self._left_out: set[str] = set()
 
@@ -96,18 +104,11 @@ class Abstraction:
     def _terms(self, attributes: dict[str, Any], own: bool = True) -> dict[str, Term]:
         """`own` attributes are the abstract protocol's, and not what a mapping gave."""
 
-        def usual(name: str, value: Any) -> Any:
-            kind: Any = self._kinds.get(name)
-            is_other = type(value) is not kind and any(
-                kind in pair and type(value) in pair for pair in _ALIKE
-            )
-            return kind(value) if is_other else value
-
-        freezer, values = Freezer(self._codec), {name: usual(name, held) for name, held in attributes.items()}
+        freezer = Freezer(self._codec)
         try:
             if not own:
-                return {name: unshared(Freezer(self._codec).freeze(value)) for name, value in values.items()}
-            terms = {name: freezer.freeze(value, name) for name, value in values.items()}
+                return {name: unshared(Freezer(self._codec).freeze(one)) for name, one in attributes.items()}
+            terms = {name: freezer.freeze(value, name, ordered=True) for name, value in attributes.items()}
         except RecursionError:
             raise self._error("gives a value that holds itself. Return plain values.") from None
         except Uncapturable as error:
@@ -122,15 +123,22 @@ class Abstraction:
                 f"refines {self.cls.__name__}, in whose {name} two places share an object. A mapping cannot "
                 "say that. Give each a copy."
             )
-        if freezer.reordered:
-            ordered = {name: Freezer(self._codec).freeze(held, ordered=True) for name, held in values.items()}
-            self._note_order(_state(terms), _state(ordered))
         return terms
 
-    def _note_order(self, state: Term, ordered: Term) -> None:
-        if ordered not in self._orders[state]:
-            self._orders[state].add(ordered)
-            self._untried += [(state, ordered)] * (state in self._steps)
+    def _contents(self, terms: dict[str, Term]) -> Term:
+        return _state({name: _content(self._codec, terms[name], name in self._keep_order) for name in terms})
+
+    def _own(self, terms: dict[str, Term]) -> Term:
+        """The state for attributes that the abstract protocol has made."""
+        state, spelling = self._contents(terms), _state(terms)
+        spellings = self._spellings.setdefault(state, {})
+        if spelling not in spellings:
+            spellings[spelling] = None
+            self._untried += [(state, spelling)] * (len(spellings) > 1 and state in self._steps)
+        return state
+
+    def _spelling(self, state: Term) -> Term:
+        return next(iter(self._spellings[state])) if state in self._spellings else self._given[state]
 
     def state(self, image: Term) -> Term:
         """The abstract state for what the mapping gave."""
@@ -140,50 +148,58 @@ class Abstraction:
         given = Thawer(self._codec, {}).thaw(image)
         if not isinstance(given, dict):
             raise self._error(f"returns {clip(repr(given), 60)}. Return a dict of {name}'s attributes.")
-        if strays := [key for key in given if key not in self._kinds]:
+        if strays := [key for key in given if key not in self._names]:
             raise self._error(
-                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._kinds)}. Each "
+                f"gives {strays[0]!r}, but the attributes of {name} are: {', '.join(self._names)}. Each "
                 "has to be set in its __init__."
             )
-        for missing in self._kinds.keys() - given.keys() - self._constants.keys():
+        for missing in self._names.keys() - given.keys() - self._constants.keys():
             raise self._error(
                 f"leaves out {missing}, which differs among the initial states of {name}. Give it."
             )
-        if not self._left_out.issuperset(self._kinds.keys() - given.keys()):
-            self._left_out |= self._kinds.keys() - given.keys()
+        if not self._left_out.issuperset(self._names.keys() - given.keys()):
+            self._left_out |= self._names.keys() - given.keys()
             self._steps.clear()
-        return _state(self._constants | self._terms(given, own=False))
+        terms = self._constants | self._terms(given, own=False)
+        state = self._contents(terms)
+        self._given.setdefault(state, _state(terms))
+        return state
 
     def _enter(self, state: Term) -> None:
         thaw = Thawer(self._codec, {}).thaw
         self._host._mc_reset({name: thaw(term) for _, name, term in state[1]}, ())
 
     def steps(self, state: Term) -> Steps:
-        """A mapping cannot give the order of a dict, so all that the abstract steps make have to agree."""
+        """A mapping gives only contents, so all the forms that the abstract steps give them must agree."""
         if state not in self._steps:
-            self._steps[state] = self._steps_from(state)
-            self._untried += [(state, ordered) for ordered in self._orders.get(state, ())]
+            self._steps[state] = self._steps_from(state, self._spelling(state))
+            self._untried += [(state, other) for other in list(self._spellings.get(state, ()))[1:]]
             while self._untried:
-                self._compare_order(*self._untried.pop())
+                self._compare_spelling(*self._untried.pop())
         return self._steps[state]
 
-    def _compare_order(self, state: Term, ordered: Term) -> None:
-        usual, other = self._steps[state].targets, self._steps_from(state, ordered).targets
+    def _compare_spelling(self, state: Term, spelling: Term) -> None:
+        usual, other = self._steps[state].targets, self._steps_from(state, spelling).targets
         for step in usual | other:
-            if usual.get(step) != other.get(step):
+            if usual.get(step) == other.get(step):
+                continue
+            if without_order(spelling) == without_order(self._spelling(state)):
                 raise step.error(
                     f"depends on the order of a dict, which the mapping {self.rule.title} cannot give. Keep "
-                    "that order in a list or an OrderedDict."
+                    "that order in a list, or in an OrderedDict from __init__ on."
                 )
+            raise step.error(
+                f"tells apart values that differ only in their class, such as 1 and True, which the mapping "
+                f"{self.rule.title} cannot do. Keep to one class in each place."
+            )
 
-    def _steps_from(self, state: Term, ordered: Term = None) -> Steps:
-        held = ordered or state
+    def _steps_from(self, state: Term, held: Term) -> Steps:
         self._enter(held)
         targets: dict[RuleInstance, dict[Term, None]] = {}
         failure = None
         for step in list(self.model.instances(self._actions, self._stepper)):
-            found, error, used_order = self._targets(held, step, False)
-            if used_order and self._targets(held, step, True)[0].keys() != found.keys():
+            found, error, used_order = self._targets(state, held, step, False)
+            if used_order and self._targets(state, held, step, True)[0].keys() != found.keys():
                 raise step.error(
                     "depends on the order of a set, which Python does not promise. Use choose()."
                 )
@@ -196,13 +212,13 @@ class Abstraction:
         return Steps(enabled, failure)
 
     def _targets(
-        self, state: Term, step: RuleInstance, backwards: bool
+        self, state: Term, held: Term, step: RuleInstance, backwards: bool
     ) -> tuple[dict[Term, None], ModelError | None, bool]:
         """Where a step leads, how it raises, and whether it used the order of a set."""
         found: dict[Term, None] = {}
         failure, used_order = None, False
         for run in branches(partial(_Ordering, "step", codec=self._codec)):
-            self._enter(state)
+            self._enter(held)
             run.backwards = backwards
             error = self._stepper.perform(run, step)
             used_order = used_order or run.used_order
@@ -222,20 +238,21 @@ class Abstraction:
 
     def _arrival(self, step: RuleInstance) -> Term:
         terms = self._terms(fields(self._host))
-        for name in sorted(terms.keys() ^ self._kinds.keys()):
+        for name in sorted(terms.keys() ^ self._names.keys()):
             raise step.error(
                 f"adds or deletes the attribute {name}. To be refined, keep it from __init__ on."
             )
         for name in sorted(self._left_out):
-            if terms.get(name) != self._constants[name]:
+            if without_order(terms[name]) != without_order(self._constants[name]):
                 raise self._error(f"leaves out {name}, which {step.rule.title} changes. Give it.")
-        return _state(terms)
+        return self._own(terms)
 
     # Messages.
 
     def _described(self, state: Term) -> dict[str, Data]:
-        thaw, terms = Thawer(self._codec, {}).thaw, {name: term for _, name, term in state[1]}
-        names = [name for name in {**self._kinds, **terms} if name in terms and name not in self._left_out]
+        spelling = self._spelling(state)
+        thaw, terms = Thawer(self._codec, {}).thaw, {name: term for _, name, term in spelling[1]}
+        names = [name for name in {**self._names, **terms} if name in terms and name not in self._left_out]
         return {name: self.model.describer.value(thaw(terms[name])) for name in names}
 
     def show(self, state: Term, unlike: Term = None) -> str:
@@ -260,3 +277,44 @@ class Abstraction:
 
 def _state(terms: dict[str, Term]) -> Term:
     return ("dict", frozenset((":", name, term) for name, term in terms.items()))
+
+
+def _content(codec: Codec, term: Term, keeps_order: bool) -> Term:
+    """One term for all the sequences, sets, dicts or numbers that hold the same, at any depth."""
+    if type(term) is frozenset:
+        return frozenset([_content(codec, part, keeps_order) for part in term])
+    if type(term) is not tuple:
+        return term
+    match term:
+        case ("list", *members) | ("deque", _, *members):
+            term = ("tuple", *members)
+        case ("frozenset", members):
+            term = ("set", members)
+        case ("ordered" | "OrderedDict" as tag, *entries) if not (tag == "OrderedDict" and keeps_order):
+            term = ("dict", frozenset(entries))
+        case ("defaultdict", _, held) | ("proxy", held):
+            return _content(codec, held, keeps_order)
+        case ("object", (_, name), held, attributes) if held is not None and not attributes:
+            equality = codec.constants[name].__eq__
+            if equality is Counter.__eq__ or not hasattr(equality, "__code__"):
+                return _content(codec, held, keeps_order)
+        case ("bool", number):
+            return number
+    if _is_scalar(codec, term):
+        value = Thawer(codec, {}).thaw(term)
+        if isinstance(value, str):
+            return str.__str__(value)
+        with suppress(AttributeError, ValueError, OverflowError):  # it is no finite number
+            above, below = value.as_integer_ratio()
+            return above if below == 1 else ("ratio", above, below)
+    return tuple([_content(codec, part, keeps_order) for part in term])
+
+
+def _is_scalar(codec: Codec, term: Term) -> bool:
+    """Whether it is a number of any class, or a member of an Enum that is also a number or a string."""
+    if term[0] == "const":
+        return isinstance(codec.constants[term[1]], int | float | str)
+    maker = (
+        codec.constants[term[1][1]] if term[0] in ("object", "reduced") and term[1][0] == "const" else None
+    )
+    return term[0] == "float" or (isinstance(maker, type) and issubclass(maker, Number))

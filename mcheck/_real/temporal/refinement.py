@@ -16,6 +16,7 @@ def images_along(model: Model, abstraction: Abstraction, route: Route) -> list[T
         images = [abstraction.state(stepper.image(abstraction.rule))]
         for move in route.moves:
             stepper.take(move)
+            abstraction.steps(images[-1])  # so that it has made the next state itself, if it can
             images.append(abstraction.state(stepper.image(abstraction.rule)))
     return images
 

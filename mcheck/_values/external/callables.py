@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dis
 import gc
+import inspect
 from collections.abc import Iterator
+from itertools import pairwise
 from types import CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any
 
 from mcheck._runtime.hosts import Host
-from mcheck._runtime.origins import is_generated
+from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.places import code_of
 from mcheck._runtime.references import cell_contents
 from mcheck._values.external.ownership import Ownership
@@ -17,6 +20,25 @@ from mcheck._values.external.snapshot import Variable
 
 def is_cache(obj: object) -> bool:
     return type(obj).__name__ == "_lru_cache_wrapper"
+
+
+def is_users_cache(obj: Any) -> bool:
+    code = code_of(obj) if is_cache(obj) else None
+    return code is not None and origin(code.co_filename) == "user"
+
+
+def is_procedure(function: FunctionType) -> bool:
+    """Whether it never returns a value, or is named as a setter, which may return anything."""
+    steps = list(dis.get_instructions(function))
+    returned = [
+        step if step.opname == "RETURN_CONST" else before
+        for before, step in pairwise(steps)
+        if step.opname in ("RETURN_VALUE", "RETURN_CONST")
+    ]
+    is_none = all("CONST" in step.opname and step.argval is None for step in returned)
+    return function.__name__.startswith(("set", "add", "register")) or (
+        is_none and not inspect.isgeneratorfunction(function)
+    )
 
 
 def title_of(function: Any) -> str:

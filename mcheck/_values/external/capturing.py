@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from _thread import _local
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Flag
 from functools import cached_property, partial
@@ -86,9 +87,63 @@ def of_attributes(obj: Any, variable: Variable, own: bool) -> Snapshot | None:
 def of_decimal_context() -> Snapshot:
     from decimal import getcontext
 
-    settings = attrgetter("prec", "rounding", "Emin", "Emax")
+    settings = attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
     variable = Variable("the settings of", "decimal.getcontext()", "getcontext")
-    return Snapshot(None, variable, lambda: list(settings(getcontext())))
+    return Snapshot(None, variable, lambda: [*settings(getcontext()), *getcontext().traps.values()])
+
+
+def of_setting(function: Any) -> Snapshot | None:
+    """What a function of the standard library sets, where no global shows it."""
+    module, name = str(function.__module__).lstrip("_").removeprefix("py_"), function.__name__
+    read = _SETTINGS.get((module, name))
+    if read is None:
+        return None
+    variable = Variable("the setting behind", f"{module}.{name}()", name)
+    return Snapshot(None, variable, partial(read, sys.modules[function.__module__]))
+
+
+def _errors(warnings: Any) -> list[Any]:
+    """Any other filter of warnings changes only what is printed."""
+    return [one for one in sys.modules["warnings"].filters if one[0] == "error"]
+
+
+_SETTINGS: dict[tuple[str, str], Callable[[Any], list[Any]]] = {
+    ("csv", "field_size_limit"): lambda csv: [csv.field_size_limit()],
+    ("csv", "register_dialect"): lambda csv: csv.list_dialects(),
+    ("csv", "unregister_dialect"): lambda csv: csv.list_dialects(),
+    ("locale", "setlocale"): lambda locale: [locale.setlocale(locale.LC_ALL)],
+    ("socket", "setdefaulttimeout"): lambda socket: [socket.getdefaulttimeout()],
+    ("sys", "set_int_max_str_digits"): lambda sys: [sys.get_int_max_str_digits()],
+    ("sys", "setrecursionlimit"): lambda sys: [sys.getrecursionlimit()],
+    ("warnings", "filterwarnings"): _errors,
+    ("warnings", "simplefilter"): _errors,
+}
+
+
+def of_defaults(function: Any) -> Snapshot:
+    variable = Variable("the default arguments of", function.__name__, "__defaults__")
+    return Snapshot(
+        None, variable, lambda: [function.__defaults__, *(function.__kwdefaults__ or {}).values()]
+    )
+
+
+def of_logger(obj: Any, variable: Variable) -> Snapshot | None:
+    """The attributes that the user's code has put on a logger."""
+    logging = sys.modules.get("logging")
+    if logging is None or not issubclass(type(obj), logging.Logger):
+        return None
+    usual = {*vars(logging.Logger("")), "manager"}
+    return Snapshot(obj, variable, lambda: [held for name, held in vars(obj).items() if name not in usual])
+
+
+def of_log_levels() -> Snapshot:
+    import logging
+
+    def levels() -> list[Any]:
+        loggers = {"": logging.root, **logging.root.manager.loggerDict}
+        return [(name, level) for name, one in loggers.items() if (level := getattr(one, "level", 0))]
+
+    return Snapshot(None, Variable("the level of", "a logger", "setLevel"), levels)
 
 
 class _Some:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import gc
 import io
+import math
 import opcode
 import sys
 import weakref
@@ -32,7 +33,7 @@ from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity
-from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
+from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.external import callables, capturing
 from mcheck._values.external.capturing import cached_result, global_in
 from mcheck._values.external.ownership import Ownership, is_machinery, is_shared_generator
@@ -51,6 +52,23 @@ _IMPORT = opcode.opmap["IMPORT_NAME"]
 _BY_ANY_NAME = frozenset({"globals", "vars", "eval", "exec", "__dict__", "modules"})
 _BUSY = frozenset({"modules", "path_importer_cache", "stdin", "stdout", "stderr"})  # in `sys`
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
+_DEFAULTS = frozenset({"__defaults__", "__kwdefaults__"})
+_LEVELS = frozenset({"level", "isEnabledFor", "getEffectiveLevel"})
+# The parts of the standard library that read files or the environment, or keep settings in C.
+_SEE_OUTSIDE = frozenset(
+    {"open()", "os", "pathlib", "glob", "shutil", "configparser", "mimetypes", "zoneinfo", "platform"}
+    | {"csv", "locale", "codecs", "ctypes", "socket"}
+)
+
+
+def _are_inert(parts: Collection[Any]) -> bool:
+    """Whether they hold nothing, and have no identity that matters."""
+    kinds = set(map(type, parts))
+    return kinds <= ATOMS and (kinds.isdisjoint((float, complex)) or not any(map(is_nan, parts)))
+
+
+def _is_code(obj: object) -> bool:
+    return isinstance(obj, type | ModuleType | FunctionType | BuiltinFunctionType)
 
 
 class AsWritten:
@@ -85,6 +103,8 @@ class ExternalState:
         self.identities: list[object] = []  # that were found
         self.shared: list[object] = []  # parts of the state that were found
         self.functions: set[tuple[str, int, str]] = set()  # the places of those that were found
+        self.libraries: set[str] = set()  # that the user's code names, and that cannot be seen into
+        self._own_functions: list[FunctionType] = []
         self.links = 0  # grows with `_holders`
         self._holders: dict[int, list[int | Variable]] = {}  # by id: the ids and variables that lead there
         self._seen: dict[int, object] = {}
@@ -193,12 +213,12 @@ class ExternalState:
     def _reach(
         self, parts: Collection[Any], variable: Variable, holder: object = None, depth: int = 0
     ) -> None:
-        if ATOMS.issuperset(map(type, parts)):
+        if _are_inert(parts):
             return
         source = variable if holder is None else id(holder)
         for part in parts:
             kind = type(part)
-            if kind not in ATOMS and not (kind is tuple and ATOMS.issuperset(map(type, part))):
+            if not _are_inert(part if kind is tuple else (part,)):
                 self._holders.setdefault(id(part), []).append(source)
                 self.links += 1
                 if id(part) not in self._seen:
@@ -218,6 +238,9 @@ class ExternalState:
             self._function(obj, variable)
         elif kind is tuple or kind is frozenset:
             self._reach(obj, variable, obj, depth)
+        elif is_nan(obj):
+            if obj is not math.nan and not self._in_state(obj) and not self._copied:
+                self._codec.constant(obj, f"outside:{variable.title}")
         elif kind is Identity:
             self.identities.append(obj)
         elif issubclass(kind, type):
@@ -230,9 +253,13 @@ class ExternalState:
             self.shared.append(obj)
         elif kind is Declaration:
             self._reach([part for part in (obj.after, *obj.domains.values()) if callable(part)], variable)
+            given = [part for part in obj.domains.values() if type(part) in (tuple, list, set, frozenset)]
+            self._reach([value for part in given for value in part if is_nan(value)], variable)
         elif kind is BuiltinFunctionType:
             if not isinstance(obj.__self__, ModuleType):
                 self._reach([obj.__self__], variable, obj, depth)
+            else:
+                self._library_function(obj)
         elif kind is CellType:
             self._cell(obj, variable)
         elif kind is MappingProxyType or kind.__name__ in ("dict_keys", "dict_values", "dict_items"):
@@ -248,6 +275,8 @@ class ExternalState:
         elif issubclass(kind, enum.Enum):
             self._reach([kind, obj._value_], variable, obj)
             self._attributes(obj, variable, depth)
+        elif snapshot := capturing.of_logger(obj, variable):
+            self._snapshot(snapshot, depth)
         elif not (is_constant(obj) or self.ownership.is_inert(obj)):
             self._instance(obj, variable, depth)
 
@@ -288,11 +317,40 @@ class ExternalState:
             names |= {name for module in modules if module_origin(module) == "user" for name in vars(module)}
         if fresh := names - self._names:
             self._names |= fresh
+            self._watch_what_is_named(fresh)
             for namespace in self._modules:
                 self._globals(namespace, fresh)
         for part in code.co_consts:
             if type(part) is CodeType:
                 self._code(part, scope)
+
+    def _watch_what_is_named(self, fresh: set[str]) -> None:
+        """Some things cost too much to watch, or change too innocently, unless code names them."""
+        if fresh & _DEFAULTS:
+            for function in self._own_functions:
+                self.watched.add(capturing.of_defaults(function))
+        if fresh & {"setLevel", *_LEVELS} and "setLevel" in self._names and self._names & _LEVELS:
+            self.watched.add(capturing.of_log_levels())
+
+    def _note_library(self, name: object) -> None:
+        package = str(name).partition(".")[0]
+        package = {"posix": "os", "_io": "open()", "io": "open()"}.get(package, package.lstrip("_"))
+        is_installed = package in sys.modules and module_origin(sys.modules[package]) == "installed"
+        if package in _SEE_OUTSIDE or (
+            is_installed and package not in REPORTERS | {"mcheck", "typing_extensions"}
+        ):
+            self.libraries.add(package)
+
+    def _library_function(self, function: Any) -> None:
+        """One that gives no answer is there to change something, so the globals that it names are watched."""
+        self._note_library(function.__module__)
+        module = sys.modules.get(getattr(function, "__globals__", {}).get("__name__", ""))
+        if snapshot := capturing.of_setting(function):
+            self.watched.add(snapshot)
+        elif module and module_origin(module) != "mcheck" and callables.is_procedure(function):
+            names = {name for name in function.__code__.co_names if "cache" not in name.lower()}
+            data = {name for name in names if name in vars(module) and not _is_code(vars(module)[name])}
+            self._library(module, data, 0)
 
     def _globals(self, scope: dict[str, Any], names: Iterable[str]) -> None:
         if (id(scope), "") not in self._followed:
@@ -310,6 +368,9 @@ class ExternalState:
     def _library(self, module: ModuleType, names: set[str], levels: int) -> None:
         """Watch the attributes of a library's module that the user's code spells out."""
         scope = vars(module)
+        self._note_library(module.__name__)
+        if module.__name__ == "warnings" and names & {"simplefilter", "filterwarnings"}:
+            self._reach([module.simplefilter], global_in(scope, "filters"))
         if module.__name__.partition(".")[0] in REPORTERS | trusted_packages:
             return
         for name in sorted(names & scope.keys()):
@@ -331,12 +392,16 @@ class ExternalState:
             self._note_cache(function)
         if not self.ownership.owns(code, function.__globals__):
             self._reach(callables.decorated_by(function, self.ownership), variable)
+            self._library_function(function)
             return
         self.functions.add((code.co_filename, code.co_firstlineno, code.co_name))
         for value, name in callables.variables_of(function, variable):
             self._reach([value], name)
         if not is_generated(code):
             self._offer(function)
+            self._own_functions.append(function)
+            if self._names & _DEFAULTS:
+                self.watched.add(capturing.of_defaults(function))
             self._code(code, function.__globals__)
             self._namespace(function, "the function attribute", title)
 
@@ -351,6 +416,8 @@ class ExternalState:
             self._namespace(cls, "the class attribute", cls.__name__)
         elif cls is Protocol or cls is Agent:
             self.watched.add(capturing.of_members(cls, "the class attribute", cls.__name__))
+        else:
+            self._note_library(cls.__module__)
 
     def _namespace(self, holder: Any, kind: str, title: str) -> None:
         self.watched.add(snapshot := capturing.of_members(holder, kind, title))

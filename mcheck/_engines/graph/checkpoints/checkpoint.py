@@ -28,6 +28,7 @@ from mcheck._engines.graph.checkpoints.provenance import (
     read,
     sha256,
 )
+from mcheck._engines.graph.search.hidden_orders import UNKNOWN
 from mcheck._engines.graph.search.search import Mark, Search, Witness
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -259,7 +260,8 @@ class CheckpointWriter:
         assumed = [*saved.assumed, _ASSUMED]
         if (version := saved.versions["mcheck"]) != VERSIONS["mcheck"]:
             assumed.append(f"mcheck {version} was right about the states that it saved")
-        search.restore(mark, saved.levels, Usage(saved.fired, assumed))
+        orders = frozenset([UNKNOWN] if saved.orders is None else saved.orders)
+        search.restore(mark, saved.levels, Usage(saved.fired, assumed, orders))
         return None
 
     def _refusal_of_version(self, saved: Manifest, why: str) -> UsageError:
@@ -334,6 +336,7 @@ class CheckpointWriter:
             fired=usage.fired,
             assumed=usage.assumed,
             finished=finished,
+            orders=sorted(usage.orders),
         )
 
     def _tidy(self) -> None:

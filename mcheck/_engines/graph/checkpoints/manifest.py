@@ -42,6 +42,7 @@ class Manifest:
     assumed: list[str]
     finished: bool
     cut: tuple[int, int] = (0, 0)  # states that fail a constraint: in all, and in the last level
+    orders: list[tuple[str, str, str]] | None = None  # the notes of search/hidden_orders.py
 
 
 def _checksum(body: object) -> str:

@@ -118,6 +118,7 @@ class Shard:
         compiled = session.compile(self.limits.options.symmetry)
         compiled.core.partition(self.rank, self.count)
         self._store, self._addresses = Store(compiled, self.limits), session.addresses()
+        self._store.is_alone = False
         self._exporter = Exporter(compiled, self._addresses)
         self._importers = [Importer(compiled, self._addresses) for _ in range(self.count)]
         self._live, self._sent = set(compiled.groups), 0

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from mcheck import _native
 from mcheck._engines.graph.audit.runner import Runner
@@ -20,7 +20,7 @@ from mcheck._engines.graph.steps.evaluator import Branch, Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Family, Instance, Probe, RuleStats
 from mcheck._engines.graph.steps.orders import OrderAuditor
 from mcheck._engines.graph.tracking.tracked import ProxySet
-from mcheck._engines.graph.tracking.trials import RECORDED
+from mcheck._engines.graph.tracking.trials import RECORDED, Record
 from mcheck._native import Core
 from mcheck._real.executor import model_error
 from mcheck._real.model import Model
@@ -50,7 +50,28 @@ _CORE_FLAGS = {When.PATH_EDGE: _native.ASKED, When.IMAGE: _native.ASKED, When.LI
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
 _WARM_UP = 12  # calls of a rule in Python before it is worth translating
 _VALUES_LOOKED_AT = 200  # of one slot, for new kinds
+_MOST_SAMPLES = 100
 _FEW_VALUES = 3  # while no key of its domain has taken more, a bound cannot be near
+
+
+class Use(NamedTuple):
+    """A run in Python whose answer the search took."""
+
+    state: bytes
+    before: bytes | None
+    record: Record
+
+
+class Uses(NamedTuple):
+    """What such runs have done."""
+
+    walked: set[tuple[str, Cell]]  # notes on the cells whose dicts they may have seen the order of
+    read: set[int]  # slots
+
+    def add(self, use: Use) -> None:
+        self.walked.update(("walked", cell) for cell, _ in use.record.walked)
+        self.walked.update(("walked inside", cell) for cell in use.record.inner)
+        self.read.update(use.record.reads)
 
 
 class Compiled:
@@ -75,6 +96,9 @@ class Compiled:
         """`only` names the properties to check, in place of those that the protocol asks for."""
         self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
         runner.purity.symmetric = False
+        runner.codec.ordered_classes = shape.ordered_classes
+        if shape.identity:
+            runner.codec.forget_values()
         initialiser = InitRunner(runner, cls, params)
         self.hosts, first = initialiser.first(shape)
         self.catalogue = Catalogue(cls, self.hosts.world, only)
@@ -95,13 +119,20 @@ class Compiled:
         self.auditor = OrderAuditor(self.evaluator)
         self._lay_out(first)
         self.initial = InitialStates(
-            initialiser, self.proxy_set, None if shape.in_python else lambda: self.machine
+            initialiser, self.proxy_set, None if shape.is_in_python else lambda: self.machine
         )
         self._doubts_order = False  # whether the machine found that order matters to the next miss
+
+        self._uses = Uses(set(), set())
+        self._early_uses: dict[Instance, list[Use]] = {}  # of rules that may yet be translated
+        self._doubted: list[tuple[Instance, Use]] = []  # of those that have been
 
         self.steps: list[Instance] = []
         # Each state in which an instance reached new code or wrote a new kind of value, with that instance.
         self.firsts: list[tuple[bytes, Instance]] = []
+        self._samples: list[
+            tuple[Instance, bytes, bytes | None, Any]
+        ] = []  # of those runs, with their effects
         self._kinds_held: set[tuple[Attribute, Term]] = set()
         self.groups = {"no_exceptions": _native.RAISED}
         self.when = {"no_exceptions": When.STEP}  # for each group
@@ -119,11 +150,13 @@ class Compiled:
     def machine(self) -> Machine:
         from mcheck._engines.graph.translating.machine import Machine
 
-        return Machine(self.proxy_set, self.runner.instruments)
+        return Machine(self.proxy_set, self.runner)
 
     def _lay_out(self, first: dict[Term, Term]) -> None:
         """Value 0 of a slot is what the first initial state holds, if every renaming of that state does."""
         layout = self.layout
+        if layout.twins:
+            layout.twins.store(*first, *first.values())
         defaults = layout.defaults = dict(first)
         moving = {key: term for key, term in first.items() if any(tagged(("tuple", key, term), "id"))}
         swaps = self._swaps()
@@ -200,7 +233,35 @@ class Compiled:
         if instance.rule.host is None or is_constant_probe or not self.machine.translate(instance):
             return False
         self.core.forget(instance.step)
+        self._doubted += [(instance, use) for use in self._early_uses.pop(instance, ())]
         return True
+
+    def _note_use(self, instance: Instance, use: Use) -> None:
+        """The machine sees what code does with an order and Python cannot, so its word is waited for."""
+        if (
+            instance.family.stats.translated
+            or self.layout.shape.is_in_python
+            or instance.kind is Kind.REFINES
+        ):
+            self._uses.add(use)
+        else:
+            self._early_uses.setdefault(instance, []).append(use)
+
+    def uses(self) -> Uses:
+        """All that Python's runs may have seen the order of."""
+        uses = Uses(set(self._uses.walked), set(self._uses.read))
+        for use in chain(*self._early_uses.values(), (use for _, use in self._doubted)):
+            uses.add(use)
+        return uses
+
+    def repeat_early_runs(self) -> None:
+        """Have the machine do what Python did before a rule was translated, or hand it back."""
+        while self._doubted:
+            instance, use = self._doubted.pop()
+            if instance.rule.kind is Kind.ACTION and not (instance.kind is None and instance.family.fixed):
+                self.core.successors(use.state)
+            else:
+                self.core.holds(instance.step, use.state, use.before)
 
     def wake_bounds(self) -> None:
         """Begin to check the bounds that could be near. Until then they cost nothing."""
@@ -220,13 +281,24 @@ class Compiled:
         self.evaluator.enter(state, before)
         seen = Probes.marked
         outcome = run(instance)
-        for cell in outcome.record.dicts if outcome.record.sensitive else ():
-            cell.walked = True
         if self._writes_a_new_kind(outcome) or Probes.marked > seen:
             self.firsts.append((before or state, instance))
+            if self.runner.outside.libraries and len(self._samples) < _MOST_SAMPLES:
+                self._samples.append((instance, state, before, self.evaluator.effect(outcome)))
         instance.family.stats.calls += self.runner.calls - calls
         instance.family.stats.seconds += perf_counter() - started
         return outcome
+
+    def repeat_samples(self) -> None:
+        """Refuse if a step does something else now that all the others have run."""
+        for instance, state, before, effect in self._samples:
+            self.evaluator.enter(state, before)
+            if self.evaluator.effect(self.auditor.one_run(instance)) != effect:
+                raise instance.error(
+                    "gave two different results in one state, before and after other steps had run. Does a "
+                    f"step change something that {' or '.join(sorted(self.runner.outside.libraries))} keeps "
+                    "for itself? Keep that in the state, or check the code as a Scenario."
+                )
 
     def _writes_a_new_kind(self, outcome: Outcome) -> bool:
         """Whether an attribute gets a value of a class that it has not had before."""
@@ -245,7 +317,8 @@ class Compiled:
         outcome = self._run(step, state, before, partial(self.auditor.outcome, suspected=suspected))
         result, record, stats = self._result(instance, outcome), outcome.record, instance.family.stats
         stats.reads.update(record.reads)
-        if stats.calls > _WARM_UP and not (stats.translated or self.layout.shape.in_python):
+        self._note_use(instance, Use(state, before, record))
+        if stats.calls > _WARM_UP and not (stats.translated or self.layout.shape.is_in_python):
             stats.translated = True
             if sum([self._translate(other) for other in self.steps if other.family.stats is stats]):
                 return None, result, ()

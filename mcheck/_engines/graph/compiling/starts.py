@@ -20,7 +20,15 @@ from mcheck._engines.graph.layout.shape import Shape
 from mcheck._engines.graph.layout.slots import Layout
 from mcheck._engines.graph.steps.instances import RuleStats
 from mcheck._engines.graph.tracking.tracked import ProxySet
-from mcheck._engines.graph.tracking.trials import Execution, NewCode, Record, Trial, orders, splits
+from mcheck._engines.graph.tracking.trials import (
+    Execution,
+    NewCode,
+    Record,
+    SetOrderError,
+    Trial,
+    orders,
+    splits,
+)
 from mcheck._native import Core
 from mcheck._real.building import NO_INITIAL_STATE, Hosts, construct, init_error
 from mcheck._runtime.errors import ModelError, Refusal
@@ -92,6 +100,8 @@ class InitRunner:
                     "same ones on each, or turn the choice into a parameter and use --sweep."
                 )
             facts = facts_of(layout, hosts)
+            if layout.twins and run.script:  # with no choices it is the first state again, in new objects
+                layout.twins.store(*facts, *facts.values())
         except Refusal as refusal:
             raise self.error(refusal.fact, refusal.line) from None
         for host in hosts.world.hosts.values():
@@ -293,23 +303,23 @@ class InitialStates:
         return len(effects) == 1 and None not in effects
 
     def _check_order(self) -> None:
-        expected = set(map(_key, self))
-
-        def differs(trial: Trial, seen: Record) -> bool:
+        def differs(trial: Trial, seen: Record, key: Callable[[bytes], Any] = _key) -> bool:
             states = set()
             script: Script | None = []
             while script is not None:
                 run, state = self._initialiser.branch(self._proxy_set, script, trial, seen)
-                states.add(_key(state))
+                states.add(state and key(state))
                 script = run.next_script()
-            return states - {None} != expected
+            return states - {None} != set(map(key, self))
 
         for variant in self._variants():
             seen = Record()
             if differs(Trial(variant, "sets"), seen):
                 line = next((at for at in list(seen.lines) if differs(Trial(variant, at), Record())), None)
-                raise self._initialiser.error(
+                fact = (
                     "depends on the order of a set, which Python does not promise. Sort it, keep it as a "
-                    "set, or use choose() to try every member.",
-                    line,
+                    "set, or use choose() to try every member."
                 )
+                error = self._initialiser.error(fact, line)
+                matters = differs(Trial(variant, "sets"), Record(), self._proxy_set.layout.contents)
+                raise error if matters else SetOrderError(*error.args)

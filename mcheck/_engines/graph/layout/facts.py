@@ -32,4 +32,5 @@ def facts_of(layout: Layout, hosts: Hosts) -> Facts:
     except Uncapturable as error:
         raise uncapturable(Uncapturable(name, *error.args)) from None
     layout.settle(freezer)
+    layout.note_orders(freezer)
     return facts

@@ -20,11 +20,20 @@ class Shape:
 
     whole: frozenset[Attribute] = frozenset()  # one slot, not one for each key
     ordered: frozenset[Attribute] = frozenset()  # the order of its dicts is part of the state
+    loose: frozenset[Attribute] = (
+        frozenset()
+    )  # its dicts are filled in a set's order, so all orders are tried
+    ordered_classes: frozenset[str] = frozenset()  # the order of their instances' attributes matters
     shared: frozenset[frozenset[Attribute]] = frozenset()  # groups in one slot, since they share objects
     shadowed: frozenset[Attribute] = frozenset()  # has the name of a method
     identities: frozenset[tuple[str, int]] = frozenset()  # sets that no initial state mentions
     full_graph: str | None = None  # why symmetry is not used
     in_python: str | None = None  # why no step is translated
+    identity: str | None = None  # where `is` compares equal strings or integers, which only Python can follow
+
+    @property
+    def is_in_python(self) -> bool:
+        return bool(self.in_python or self.identity)
 
     def sharing(self, attributes: set[Attribute]) -> Shape:
         joined = [group for group in self.shared if group & attributes]

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck._engines.graph.layout.shape import Attribute, Reshape, Shape
+from mcheck._engines.graph.layout.twins import Twins
 from mcheck._real.building import Hosts
 from mcheck._runtime.execution import current
 from mcheck._runtime.hosts import Host
@@ -20,7 +21,7 @@ from mcheck._spec.worlds import attribute_title
 from mcheck._values.codec import Codec
 from mcheck._values.freeze import Freezer, check_size, immutable_term
 from mcheck._values.loose import LooseSet
-from mcheck._values.terms import ABSENT, Term, digest, rename, role, tagged
+from mcheck._values.terms import ABSENT, Term, digest, rename, role, tagged, without_order
 from mcheck._values.thaw import Thawer
 
 if TYPE_CHECKING:
@@ -70,8 +71,8 @@ class Cell:
     """One attribute of one host."""
 
     __slots__ = (
-        "attribute", "by_identity", "everything", "header", "host", "items", "listeners", "name", "ordered",
-        "reordered", "scans", "shared", "sparse", "splits", "title", "walked", "writers",
+        "attribute", "by_identity", "everything", "header", "host", "inner_keys", "items", "listeners",
+        "mark", "name", "notes", "ordered", "scans", "shared", "sparse", "splits", "title", "writers",
     )  # fmt: skip
 
     def __init__(
@@ -94,14 +95,26 @@ class Cell:
         )
         self.splits = not (self.shared or self.ordered or attribute in shape.whole)
         self.by_identity = False  # whether `__init__` keyed a dict in it by identities
-        self.walked = False  # whether a dict in it has been used in a way that could show its order
-        self.reordered = False  # whether a step may have left a dict's keys in another order
+        self.notes: set[str] = set()  # on the order of its dicts, as search/hidden_orders.py explains
+        self.mark = 0  # its bit in the machine's own such notes
+        self.inner_keys: dict[
+            Slot, tuple[int, set[Any]]
+        ] = {}  # what it has found in so many of a slot's values
         self.header: Slot
         self.items: dict[Any, Slot] = {}  # by Python's own equality
         self.everything = everything
         self.scans: dict[Any, Scan] = {}
         self.listeners: list[Callable[[Slot], None]] = []  # told of each key that appears
         self.writers: set[int] = set()  # steps that replaced it while it had no items
+
+    def is_reordered(self) -> bool:
+        """Whether it is a split dict that has been seen in two orders, or whose keys come and go."""
+        items = self.everything.slots
+        if "reordered" not in self.notes and len(items) > 1:
+            kinds = {term[1] for term in self.header.terms if type(term) is tuple and term[0] == "split"}
+            if kinds - {"list", "set"} and any(len(one.terms) > 1 and ABSENT in one.numbers for one in items):
+                self.notes.add("reordered")
+        return "reordered" in self.notes
 
 
 class Layout:
@@ -127,6 +140,8 @@ class Layout:
         self.vectors: tuple[array[int], ...] = ()  # in use, and so kept as long as `slots`
         self.defaults: dict[Term, Term] = {}  # value 0 of slots yet to be made
         self.users: defaultdict[int, set[int]] = defaultdict(set)  # the steps whose paths carry each tag
+        self.reordered_classes: set[str] = set()  # whose instances have had their attributes in two orders
+        self.twins = Twins() if shape.identity else None
         self._tags = 0
         self._positions = {identity: position for position, identity in enumerate(self.identities)}
         self.attributes = {host: self.new_scan() for host in kinds}
@@ -149,6 +164,13 @@ class Layout:
                 shape = shape.sharing({one.cell.attribute, other.cell.attribute})
         if freezer.clashes:
             self.reshape(shape)
+
+    def note_orders(self, freezer: Freezer) -> None:
+        """Note where the values just frozen will be thawed in another order."""
+        for owner in freezer.reordered:
+            cell, note = (owner, "reordered") if type(owner) is Cell else (owner.cell, "reordered inside")
+            cell.notes.add(note)
+        self.reordered_classes |= freezer.reordered_classes
 
     def new_scan(self, keep: Callable[[Any], bool] | None = None) -> Scan:
         self._tags += 2
@@ -191,6 +213,8 @@ class Layout:
         slot = self.item(cell, member)
         if slot is None or (slot.member is not member and immutable_term(self.codec, member) != slot.key[3:]):
             self.keep_whole(cell)
+        if self.twins and getattr(current.get(), "mode", "") == "step":
+            self.twins.store(slot.key, *immutable_term(self.codec, member) or ())
         return slot
 
     def slot(self, key: Term) -> Slot:
@@ -221,6 +245,8 @@ class Layout:
         number = slot.numbers.get(term)
         if number is None:
             check_size(slot.cell.name, term)
+            if self.twins:
+                self.twins.store(slot.key, term)
             fact = ("fact", slot.key, term)
             content = _fact_hash(slot.key, term) - _fact_hash(slot.key, slot.terms[0])
             mentioned = set(tagged(fact, "id")) if self.renames else ()
@@ -275,8 +301,12 @@ class Layout:
                 yield self.exact_item(cell, member), None
             return
         yield header, ("split", kind, len(obj) if kind == "list" else extra)
+        last = header
         for key, value in enumerate(obj) if kind == "list" else obj.items():
             slot = self.exact_item(cell, key)
+            if slot.index < last.index and kind != "list":
+                freezer.reordered.append(cell)
+            last = slot
             yield slot, freezer.freeze(value, slot)
 
     def factory(self, cell: Cell, obj: defaultdict[Any, Any], freezer: Freezer) -> Term:
@@ -302,6 +332,10 @@ class Layout:
         numbers = self.unpack(state)
         held = ((slot.key, slot.terms[number]) for slot, number in zip(self.slots, numbers, strict=True))
         return {key: term for key, term in held if term is not ABSENT}
+
+    def contents(self, state: bytes) -> Term:
+        """Equal for states that differ only in the order of their dicts."""
+        return frozenset((key, without_order(term)) for key, term in self.facts(state).items())
 
     def unpack(self, state: bytes) -> array[int]:
         return array("I", state + bytes(4 * len(self.slots) - len(state)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from mcheck._engines.graph.liveness.automata import MOST_ATOMS, TooLarge, normal_form
 from mcheck._engines.graph.liveness.fair_paths import FairPaths
@@ -62,37 +64,70 @@ class FormulaCheck:
 
     def _vacuity(self) -> str:
         """Why a formula that holds says little, if it does."""
-        parts = [
-            part
-            for lowering in self._paths.compiled.catalogue.formulas[self._rule.name]
-            for part in lowering.claim.conjuncts(("and",))
-        ]
-        groups: dict[str, list[Claim]] = {}
-        for part in parts:
-            if not part.conjuncts():
-                return "only because its domain is empty"
-            for conjunct in part.conjuncts():
-                groups.setdefault(str(conjunct), []).append(conjunct)
-        for group in groups.values():
-            premises = list(map(_premise, group))
-            if all(premise and not self._can_be(*premise) for premise in premises) and premises[0]:
-                where = "is never true" if premises[0][1] else "is never true at the start"
-                whole = "only because" if len(groups) == 1 else "in part only because"
-                return f"{whole} its premise `{premises[0][0]}` {where}"
+        claims = [lowering.claim for lowering in self._paths.compiled.catalogue.formulas[self._rule.name]]
+        groups: dict[tuple[_Place, str], list[_Premise]] = {}  # a quantifier has a premise for each value
+        for claim in claims:
+            for premise in _premises(claim, (), lambda wanted: wanted):
+                groups.setdefault((premise.place, str(premise.claim)), []).append(premise)
+        for (place, _), group in groups.items():
+            if not any(one.claim and self._can_be(one.reached) for one in group):
+                is_whole = not any(operator == "and" for operator, _ in place)
+                whole, first = "only because" if is_whole else "in part only because", group[0]
+                if first.claim is None:
+                    return f"{whole} its domain is empty"
+                if first.reached is first.claim:
+                    return f"{whole} its premise `{first.claim}` is never true at the start"
+                is_ever = any(one.claim and self._can_be(_later(one.claim)) for one in group)
+                return f"{whole} its premise `{first.claim}` is never true{' where it counts' * is_ever}"
         return ""
 
-    def _can_be(self, premise: Claim, later: bool) -> bool:
-        if premise.operator == "now" and premise.atom:
-            label = self._label(self._steps[premise.atom])
+    def _can_be(self, claim: Claim) -> bool:
+        later = claim.operator == "eventually"
+        inner = claim.operands[0] if later else claim
+        if inner.operator == "now" and inner.atom:
+            label = self._label(self._steps[inner.atom])
             return 1 in (label if later else label[: self._paths.search.levels[0]])
         try:
-            return self._find(Claim("eventually", (premise,)) if later else premise, True) is not None
+            return self._find(claim, True) is not None
         except ModelError:  # it is too large, which takes nothing from the verdict
             return True
 
 
-def _premise(claim: Claim) -> tuple[Claim, bool] | None:
-    """What has to be true for a claim to say anything, and whether that may come after the start."""
-    later = claim.operator in ("always", "leads_to")
-    inner = claim.operands[0] if claim.operator == "always" else claim
-    return (inner.operands[0], later) if inner.operator in ("implies", "leads_to") else None
+_Place = tuple[tuple[str, int], ...]  # each operator on the way into a formula, with the operand taken
+
+
+class _Premise(NamedTuple):
+    """What has to be true for part of a formula to say anything."""
+
+    place: _Place
+    claim: Claim | None  # None for a quantifier with no values
+    reached: Claim  # true of a path on which it is true where it stands
+
+
+def _later(claim: Claim) -> Claim:
+    return claim if claim.operator == "eventually" else Claim("eventually", (claim,))
+
+
+def _premises(claim: Claim, place: _Place, reach: Callable[[Claim], Claim]) -> Iterator[_Premise]:
+    """Outermost first. `reach` turns a claim about the point where this one stands into one about a path."""
+    operator, operands = claim.operator, list(claim.operands)
+    if operator == "or" and operands[0].operator != "not" and operands[1].operator == "not":
+        operands.reverse()
+    if operator == "or" and operands[0].operator == "not":  # an implication, spelt out
+        operator, operands = "implies", [operands[0].operands[0], operands[1]]
+    is_temporal = operator in ("always", "eventually", "until", "leads_to")
+    premise = operands[0] if operator in ("implies", "leads_to") else None
+
+    def inside(wanted: Claim) -> Claim:
+        if premise and wanted is not premise:
+            wanted = Claim("and", (premise, _later(wanted) if is_temporal else wanted))
+        return reach(_later(wanted) if is_temporal else wanted)
+
+    if premise:
+        yield _Premise(place, premise, inside(premise))
+    if operator == "forall" and not operands:
+        yield _Premise(place, None, claim)
+    for position, operand in enumerate(operands):
+        if operator != "not" and operand is not premise:
+            step = operator, 0 if operator in ("forall", "exists") else position
+            yield from _premises(operand, (*place, step), inside)

@@ -116,7 +116,7 @@ class _Refinement:
         starts = np.flatnonzero(~is_initial[self._images[: self._search.levels[0]]])
         if len(starts):
             return _path_to(self._fair, starts)[0], ""
-        allowed = [a == b or self._steps(a, reached=False).allows(self._states[b]) for a, b in self._pairs]
+        allowed = self._allowed(np.unique(self._images[: self._search.levels[0]]).tolist())
         if all(allowed):
             return None
         bad = self._edges[~np.array(allowed)[self._pair_of_edge]]
@@ -124,6 +124,21 @@ class _Refinement:
         target = min(map(self._core.state, bad[bad[:, 0] == source, 1].tolist()), key=self._core.content_hash)
         paths.extend(self._fair.compiled, path, target)
         return path, ""
+
+    def _allowed(self, starts: list[int]) -> list[bool]:
+        """For each pair. One that only a bad step leads to is not judged, since that step is nearer."""
+        leaving: list[list[tuple[int, int]]] = [[] for _ in self._states]
+        for position, (a, b) in enumerate(self._pairs):
+            if a != b:
+                leaving[a].append((position, b))
+        allowed, reached = [True] * len(self._pairs), set(starts)
+        for a in (pending := list(starts)):
+            for position, b in leaving[a]:
+                allowed[position] = self._steps(a, reached=False).allows(self._states[b])
+                if allowed[position] and b not in reached:
+                    reached.add(b)
+                    pending.append(b)
+        return allowed
 
     def bad_end(self) -> tuple[StatePath, Ending] | None:
         ends = np.flatnonzero(self._is_end)

@@ -9,9 +9,16 @@ from operator import ior, isub
 from types import FunctionType, ModuleType
 from typing import Any
 
+from mcheck._engines.graph.layout.twins import SCALARS
 from mcheck._engines.graph.rewriting import narrow
 from mcheck._engines.graph.rewriting.filters import Filter
-from mcheck._engines.graph.rewriting.standins import BORROWING, ORDER_INSENSITIVE_CONSUMERS, callee, type_of
+from mcheck._engines.graph.rewriting.standins import (
+    BORROWING,
+    ORDER_INSENSITIVE_CONSUMERS,
+    callee,
+    decider,
+    type_of,
+)
 from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._engines.graph.tracking.views import VIEWS, DictView, SetView
 from mcheck._runtime import execution as runtime
@@ -21,11 +28,19 @@ from mcheck._runtime.origins import forwards_calls, is_users_module
 from mcheck._spec.symmetric import Symmetric
 from mcheck._values import loose
 from mcheck._values.closures import note_made
+from mcheck._values.external.callables import is_cache
 from mcheck._values.loose import ordered_copy, shown
 
 forwards_calls(__file__)
 
-__all__ = ["callee", "note_made", "ordered_copy", "shown", "type_of"]  # the hooks that other modules define
+__all__ = [
+    "callee",
+    "decider",
+    "note_made",
+    "ordered_copy",
+    "shown",
+    "type_of",
+]  # the hooks that other modules define
 
 
 def unwind() -> None:
@@ -75,7 +90,9 @@ def given(held: Any, receiver: object = None) -> Any:
     """An argument of `receiver` or of one of its methods. A library's code may loop over a set unseen."""
     if type(held) not in loose.SETS or len(held) < 2 or not isinstance(run := current.get(), Execution):
         return held
-    named = receiver if isinstance(receiver, type | FunctionType) else type(receiver)
+    named: Any = (
+        receiver if isinstance(receiver, type | FunctionType) or is_cache(receiver) else type(receiver)
+    )
     module = receiver.__name__ if isinstance(receiver, ModuleType) else str(named.__module__)
     if issubclass(type(receiver), Host) or is_users_module(module) or module.startswith("mcheck"):
         return held
@@ -139,6 +156,13 @@ def is_same(left: Any, right: Any, wanted: bool) -> bool:
     if type(left) is type(right) and (run := current.get()):
         run.compare_identity(left, right)
     return (left is right) is wanted
+
+
+def identified(value: Any) -> Any:
+    """The left side of an `is` that `is_same` does not take, which may have a string or an integer there."""
+    if type(value) in SCALARS and (run := current.get()):
+        run.compare_identity(value, value)
+    return value
 
 
 def select(function: Callable[..., Any], held: Any, keep: Any, test: Filter | None) -> Any:

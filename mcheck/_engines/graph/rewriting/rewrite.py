@@ -12,9 +12,13 @@ from copy import copy
 from types import CodeType
 from typing import Any
 
+from mcheck._engines.graph.layout.twins import SCALARS
 from mcheck._engines.graph.rewriting.filters import Filter
 from mcheck._engines.graph.rewriting.loops import (
+    called_name,
+    cannot_raise,
     comprehension_filter,
+    has_no_effects,
     lambda_filter,
     loop_filter,
     note_steadiness,
@@ -29,29 +33,13 @@ _NARROW = {  # the methods that views have, with the most arguments that they ta
     **dict.fromkeys(["add", "discard", "remove", "update", "isdisjoint", "issuperset"], 1),
     **dict.fromkeys(["get", "pop", "setdefault"], 2),
 }
+_AS_THEY_ARE = ("len", "isinstance", "range", "super")
 _DICT_VIEWS = ("keys", "values", "items")
 _NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
-_HARMLESS_CALLS = frozenset(
-    {*ORDER_INSENSITIVE, *_DICT_VIEWS, "get", "isinstance", "abs", "bool", "int", "range", "count"}
-    - {"choose"}
-)
-
-
-def _has_no_effects(node: ast.AST) -> bool:
-    for part in ast.walk(node):
-        if isinstance(part, ast.NamedExpr | ast.Await):
-            return False
-        if type(part) is ast.Call and _called_name(part) not in _HARMLESS_CALLS:
-            return False
-    return True
 
 
 def _assigns(node: ast.AST) -> bool:
     return any(type(part) is ast.NamedExpr for part in ast.walk(node))
-
-
-def _called_name(call: ast.Call) -> str | None:
-    return getattr(call.func, "id", None) or getattr(call.func, "attr", None)
 
 
 def _pattern(target: ast.expr) -> tuple[Any, ...] | None:
@@ -124,7 +112,7 @@ class Rewriter(Walker):
             case ast.Compare(ast.Set() | ast.SetComp() as part, [ast.LtE()], [ast.Attribute() as whole]):
                 return self._hook("is_subset", node, self.visit(part), self._peeked(whole))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as sign], [right]) if not (
-                ast.Constant in (type(left), type(right))
+                any(type(side) is ast.Constant and type(side.value) not in SCALARS for side in (left, right))
                 or getattr(self._function, "name", "") in ("__eq__", "__ne__")
             ):
                 return self._hook("is_same", node, self.visit(left), self.visit(right), type(sign) is ast.Is)
@@ -135,6 +123,11 @@ class Rewriter(Walker):
         else:
             last = self.visit(last)
         node.comparators.append(last)
+        if {ast.Is, ast.IsNot} & {*map(type, node.ops)} and ast.Constant not in map(
+            type, [node.left, *node.comparators]
+        ):
+            lefts = [self._hook("identified", one, one) for one in (node.left, *node.comparators[:-1])]
+            node.left, *node.comparators[:-1] = lefts
         node.comparators[1:] = map(self._probed, node.comparators[1:])
         return node
 
@@ -220,7 +213,7 @@ class Rewriter(Walker):
         if self._function is None or (by and by.id in self._locals):
             by = None  # the name could mean something else inside the comprehension
         order_insensitive: ast.Name | bool = type(node) is ast.SetComp or by or False
-        order_insensitive = order_insensitive if order_insensitive and _has_no_effects(node) else False
+        order_insensitive = order_insensitive if order_insensitive and has_no_effects(node) else False
         found = [
             comprehension_filter(node, position, by.id if by else None) if self._function else None
             for position in range(len(node.generators))
@@ -286,10 +279,12 @@ class Rewriter(Walker):
     # Calls.
 
     def _on_Call(self, node: ast.Call) -> ast.AST:
-        function, arguments, name = node.func, node.args, _called_name(node)
+        function, arguments, name = node.func, node.args, called_name(node)
         simple = not node.keywords and ast.Starred not in map(type, arguments)
         count = len(arguments) if simple else -1
         by = function if type(function) is ast.Name else None
+        first = arguments[0] if count == 1 else None
+        may_skip = name in ("any", "all") and type(first) is ast.GeneratorExp and not cannot_raise(first)
         if name == "select" and count == 2 and type(arguments[0]) is ast.Attribute:
             found = lambda_filter(arguments[1]) if self._function else None
             parts = self.visit(function), self._peeked(arguments[0]), self.visit(arguments[1])
@@ -299,7 +294,8 @@ class Rewriter(Walker):
             if found is not None:
                 parts = function, self.visit(arguments[0]), self._peeked(arguments[1])
                 return self._hook("filtered", node, *parts, self._stand_for(found))
-        if type(function) is ast.Attribute and 0 < count <= _NARROW.get(function.attr, 0):
+        is_narrow = 0 < count <= _NARROW.get(name or "", 0) or (name, count) == ("clear", 0)
+        if type(function) is ast.Attribute and is_narrow:
             through_class = getattr(function.value, "id", "") == "set"
             function.value = self._peeked(function.value)
             self._parts(node, "func")
@@ -318,7 +314,11 @@ class Rewriter(Walker):
             self._note_sets_given(node, function)
         if name == "type" and count == 1:
             node.func = self._hook("type_of", function, node.func)
-        elif name in CALLED or (by and name not in ("len", "isinstance", "range", "super") and arguments):
+        elif may_skip:
+            node.func = self._hook("decider", function, node.func)
+        elif name in CALLED or (
+            name not in (_AS_THEY_ARE if by else _CONTAINER_METHODS) and (arguments or node.keywords)
+        ):
             node.func = self._hook("callee", function, node.func)
             if type(function) is ast.Attribute and function.lineno != function.end_lineno:
                 node.lineno, node.col_offset = function.end_lineno or 0, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import heapq
 import itertools
@@ -9,16 +10,22 @@ import math
 import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
+from numbers import Number, Rational
+from operator import is_, is_not
 from types import BuiltinFunctionType, FrameType, MethodType, MethodWrapperType
 from typing import Any, NoReturn
 
+from mcheck._engines.graph.rewriting.probes import Probes
+from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.execution import choose, current, refuse
 from mcheck._runtime.hosts import Host
-from mcheck._runtime.origins import forwards_calls
+from mcheck._runtime.origins import forwards_calls, is_generated
 from mcheck._runtime.places import step_frames
 from mcheck._spec.capture import capture
 from mcheck._values import loose
+from mcheck._values.external.callables import is_users_cache
+from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.loose import LooseFrozenset, LooseSet
 
 forwards_calls(__file__)
@@ -61,6 +68,9 @@ _ITERATING: list[tuple[slice, tuple[Any, ...]]] = [
 ]
 _ITERATING_METHODS = frozenset({"join", "extend", "extendleft", "fromkeys", "update"})
 _SET_METHODS: dict[str, _Call] = {"pop": loose.pop, "__iter__": loose.iterate}
+_NUMERIC = ("builtins", "fractions", "decimal")
+_CACHE = type(functools.cache(len))
+_MOST_SKIPPED = 100_000  # members that are looked at after `any` is decided, since an inner loop may not end
 _TIED = frozenset({float, complex, *loose.SETS})  # their sum or their sorted order depends on the given one
 
 
@@ -89,11 +99,16 @@ def _reducing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
             loose.ordered(held, order_insensitive and _TIED.isdisjoint(map(type, loose.raw(held)))),
             *arguments[1:],
         )
-    if len(arguments) == 1 and function is not sum and keywords.get("key") is None:
+    if len(arguments) == 1 and keywords.get("key") is None:
         arguments = (list(arguments[0]),)
-        if _has_ties(arguments[0]) and (run := current.get()):
+        if (_is_inexact if function is sum else _has_ties)(arguments[0]) and (run := current.get()):
             run.note_tie()
     return function(*arguments, **keywords)
+
+
+def _is_inexact(terms: list[Any]) -> bool:
+    """Whether their sum could depend on their order, as that of floats does by rounding."""
+    return len(terms) > 1 and not all(issubclass(kind, Rational) for kind in set(map(type, terms)))
 
 
 def _has_ties(listed: list[Any]) -> bool:
@@ -107,6 +122,66 @@ def _has_ties(listed: list[Any]) -> bool:
         return True
 
 
+def decider(function: Any) -> Any:
+    """What to call in place of a function that is given a generator, and looks like `any` or `all`."""
+    run = current.get()
+    if not (isinstance(run, Execution) and (function is any or function is all)):
+        return callee(function)
+    run.deciding.append(run.arranged)  # before the generator is made, which is when a set is put in order
+    return _any if function is any else _all
+
+
+def _decide(function: _Call, members: Any) -> Any:
+    """A member after the one that decides would come first in another order, and could raise there."""
+    try:
+        answer = function(members)
+    finally:
+        run: Any = current.get()
+        is_unordered = bool(getattr(run, "deciding", None)) and run.deciding.pop() < run.arranged
+    if is_unordered and answer is (function is any):
+        if run.process:  # going on could make tool calls that never happen
+            run.note_tie()
+        elif run.trial.looks_on:
+            deque(map(bool, itertools.islice(members, _MOST_SKIPPED)), maxlen=0)
+        run.record.skipped = True
+    return answer
+
+
+def _any(members: Any) -> Any:
+    return _decide(any, members)
+
+
+def _all(members: Any) -> Any:
+    return _decide(all, members)
+
+
+def _first_call(*arguments: Any, **keywords: Any) -> Any:
+    return arguments, keywords
+
+
+def _remembering(cache: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """A cache that takes 1 and 1.0 for one key gives whichever answer came first, which no state records."""
+    answer, run = cache(*arguments, **keywords), current.get()
+    if isinstance(run, Execution):
+        codec = run.codec
+        if cache not in codec.first_calls:  # a cache of the same kind says which keys Python takes for one
+            codec.first_calls[cache] = functools.lru_cache(None, cache.cache_parameters()["typed"])(
+                _first_call
+            )
+        first, named = codec.first_calls[cache](*arguments, **keywords)
+        ours, theirs = (*arguments, *keywords.values()), (*first, *named.values())
+        if not all(map(is_, ours, theirs)) and immutable_term(codec, ours) != immutable_term(codec, theirs):
+            answers = cache.__wrapped__(*arguments, **keywords), cache.__wrapped__(*first, **named)
+            if len({Freezer(codec).freeze(one, ordered=True) for one in answers}) > 1:
+                calls = [f"{cache.__name__}({', '.join(map(repr, given))})" for given in (ours, theirs)]
+                refuse(
+                    f"calls {calls[0]}, which its cache takes for {calls[1]} though their answers differ. "
+                    "Whichever came first is given for both, so the answer may be stale. Remove the cache, "
+                    "or give it typed=True if the arguments themselves differ in type."
+                )
+    return answer
+
+
 def _chaining(function: _Call, /, *arguments: Any) -> Any:
     return function(*[map(loose.ordered, loose.ordered(argument)) for argument in arguments])
 
@@ -115,6 +190,12 @@ def _showing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     return function(
         *map(loose.shown, arguments), **{name: loose.shown(held) for name, held in keywords.items()}
     )
+
+
+def _identifying(function: _Call, one: Any, other: Any, /) -> Any:
+    if type(one) is type(other) and (run := current.get()):
+        run.compare_identity(one, other)
+    return function(one, other)
 
 
 def _on_set(function: Any, /, *arguments: Any) -> Any:
@@ -128,6 +209,7 @@ class Accident:
     """The result of `id()`, or of a `hash()` that differs between processes. It can only be compared."""
 
     __slots__ = ("_call", "_value")
+    let_through = 0  # how many such results were left as they are, for a `__hash__` or a `__repr__`
 
     def __init__(self, call: str, value: int) -> None:
         self._call, self._value = call, value
@@ -177,9 +259,21 @@ capture(Accident, save=_never_saved, restore=_never_saved)
 
 
 def _hash_is_fixed(value: Any) -> bool:
-    if type(value) is tuple or type(value) is frozenset:
+    """Whether it is made of numbers alone, whose hashes are the same in every run."""
+    method: Any = type(value).__hash__
+    if method is tuple.__hash__ or method is frozenset.__hash__:
         return all(map(_hash_is_fixed, value))
-    return type(value) in (int, bool, float) and value == value
+    if isinstance(value, Number) and getattr(method, "__objclass__", type(value)).__module__ in _NUMERIC:
+        return bool(value == value)
+    if dataclasses.is_dataclass(value) and hasattr(method, "__code__") and is_generated(method.__code__):
+        hashed = [one for one in dataclasses.fields(value) if (one.compare if one.hash is None else one.hash)]
+        return all(_hash_is_fixed(getattr(value, one.name)) for one in hashed)
+    code = getattr(method, "__code__", None)
+    if code and "__hash__" not in code.co_names and Probes in map(type, code.co_consts):
+        before = Accident.let_through  # the user's own method is rewritten, so what it hashes is seen
+        hash(value)
+        return Accident.let_through == before
+    return False
 
 
 def _may_use_addresses(start: FrameType) -> bool:
@@ -197,7 +291,10 @@ def _may_use_addresses(start: FrameType) -> bool:
 
 def _accidental(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     value = function(*arguments, **keywords)
-    if (function is hash and _hash_is_fixed(arguments[0])) or _may_use_addresses(sys._getframe(1)):
+    if function is hash and _hash_is_fixed(arguments[0]):
+        return value
+    if _may_use_addresses(sys._getframe(1)):
+        Accident.let_through += 1
         return value
     return Accident(function.__name__, value)
 
@@ -223,6 +320,7 @@ _STAND_INS = {
     **_stand_in(_reducing, sorted, sum, min, max),
     **_stand_in(_showing, str, repr, ascii, format, str.format),
     **_stand_in(_accidental, hash, id),
+    **_stand_in(_identifying, is_, is_not),
     **_stand_in(_on_set, set.pop, set.__iter__, frozenset.__iter__),
 }
 for _positions, _functions in _ITERATING:
@@ -263,6 +361,10 @@ def callee(function: Any) -> Any:
     if stand_in := _STAND_INS.get(id(function)):
         return stand_in
     kind = type(function)
+    if kind is _CACHE:
+        return functools.partial(_remembering, function) if is_users_cache(function) else function
+    if kind is MethodType and is_users_cache(function.__func__):
+        return functools.partial(_remembering, function.__func__, function.__self__)
     if kind is BuiltinFunctionType or kind is MethodWrapperType:
         return _method(function)
     if isinstance(function, type) and _inherits_a_loop(function):

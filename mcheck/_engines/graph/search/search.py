@@ -104,6 +104,7 @@ class Search:
         self.found, self.overflow = mark.found, mark.overflow or None
         self._earlier = Counts(0, mark.transitions, mark.end_states, mark.cut[0]), usage
         self.cut, self._cut_last = mark.cut
+        self.store.is_alone = False
         self.growth.restore(mark.growth)
         self.compiled.auditor.note_size(self.states)
         for name in self.found:
@@ -119,6 +120,8 @@ class Search:
         else:
             self.stopped = self.limits.stopped or self.limits.out_of_memory
             self.states = self.store.counts().states
+        if self.compiled.model.rules(Kind.CONSTRAINT):
+            self.states = sum(self.levels)  # a state of an unchecked level may lie beyond the constraint
 
     def _check(self, size: int) -> bool:
         """Judge the states of the new level. False if the search ends here."""

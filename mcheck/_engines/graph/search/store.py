@@ -36,6 +36,7 @@ class Store:
 
     def __init__(self, compiled: Compiled, limits: Limits) -> None:
         self.compiled, self.core, self.limits = compiled, compiled.core, limits
+        self.is_alone = True  # whether this process has found all of the search's states
         self._saving: tuple[archive.Writer, Exporter] | None = None
         self._saved = 0  # levels
         self._gave_up = False
@@ -91,7 +92,7 @@ class Store:
         return Counts(stats["states"], stats["transitions"], stats["end_states"], stats["cut"])
 
     def usage(self) -> Usage:
-        return usage_of(self.compiled)
+        return usage_of(self.compiled, self.is_alone and self.is_local)
 
     def value_counts(self) -> dict[str, int]:
         return value_counts(self.compiled.layout)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.processes.resume import is_position
 from mcheck._engines.graph.search import profile
+from mcheck._engines.graph.search.hidden_orders import Note, notes_of
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.verdicts import overall
 from mcheck._results.result import PropertyResult, Result
@@ -23,13 +24,14 @@ class Usage(NamedTuple):
 
     fired: dict[str, bool]
     assumed: list[str]
+    orders: frozenset[Note] = frozenset()
 
     def join(self, other: Usage) -> Usage:
         fired = {name: did or other.fired.get(name, False) for name, did in self.fired.items()}
-        return Usage(fired, list(dict.fromkeys([*self.assumed, *other.assumed])))
+        return Usage(fired, list(dict.fromkeys([*self.assumed, *other.assumed])), self.orders | other.orders)
 
 
-def usage_of(compiled: Compiled) -> Usage:
+def usage_of(compiled: Compiled, is_alone: bool = True) -> Usage:
     uninstrumented = sorted(
         {title for (title, _), stats in compiled.rule_stats.items() if stats.uninstrumented}
     )
@@ -41,8 +43,18 @@ def usage_of(compiled: Compiled) -> Usage:
             *_one_step_processes(compiled),
             *compiled.auditor.assumed(uninstrumented),
             *sorted(compiled.proxy_set.assumed),
+            *_libraries(compiled),
         ],
+        frozenset(notes_of(compiled, is_alone)),
     )
+
+
+def _libraries(compiled: Compiled) -> Iterator[str]:
+    if names := ", ".join(sorted(compiled.runner.outside.libraries)):
+        yield (
+            f"nothing changes that is kept or read outside the state by {names}, and no set made there is "
+            "used in an order: mcheck cannot see all of that"
+        )
 
 
 def _one_step_processes(compiled: Compiled) -> Iterator[str]:
@@ -64,7 +76,7 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
     """`rest` has the counts, and any other fields that the caller knows better."""
     expected = compiled.catalogue.violates
     verdict, as_expected = overall(properties, expected, rest.get("stopped"))
-    fired, assumed = rest.pop("usage", None) or usage_of(compiled)
+    fired, assumed, _ = rest.pop("usage", None) or usage_of(compiled)
     notes = [*rest.pop("notes", []), *profile.slow_steps(compiled, rest["states"])]
     if session.shape.full_graph and session.limits.options.symmetry:
         notes.append(f"symmetry was not used, because {session.shape.full_graph}")
@@ -73,6 +85,11 @@ def summarise(session: Session, compiled: Compiled, properties: list[PropertyRes
             "every step ran in Python, which is slow, because the core's translation of "
             f"{session.shape.in_python} did not agree with it. This is a bug in mcheck; the verdict does not "
             "rest on the translation"
+        )
+    if session.shape.identity:
+        notes.append(
+            f"every step ran in Python, which is slow, because of the `is` between equal values at "
+            f"{session.shape.identity}. With == there, they would run in the core"
         )
     known: dict[str, Any] = {
         "protocol": session.cls.__name__,

@@ -8,14 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice, permutations, product
+from math import factorial, prod
 from typing import Any, NoReturn
 
-from mcheck._engines.graph.layout.slots import Cell
 from mcheck._engines.graph.steps.evaluator import Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Instance, RuleStats
-from mcheck._engines.graph.tracking.trials import EVERY_ORDER, RECORDED, Record, Trial, orders, splits
-from mcheck._values.terms import tagged
+from mcheck._engines.graph.tracking.trials import (
+    ATTRIBUTES,
+    EVERY_ORDER,
+    RECORDED,
+    Record,
+    SetOrderError,
+    Trial,
+    orders,
+    splits,
+)
+from mcheck._runtime.errors import ModelError
+from mcheck._values.terms import Term, tagged
 
 _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
 _FIRST_MISSES = 24  # of a rule, which always are
@@ -25,6 +35,7 @@ _CREDIT = 800  # executions that a rule may spend on trying every order
 _SMALL_STATES, _SMALL_CREDIT = 2_000, 12_000  # it may spend more while the search is small
 _IN_TURN = 8  # after that, one miss in so many tries a further order
 _LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
+_MOST_JOINT_ORDERS = 120  # of the dicts that one run walks
 _WATCHED = Trial(audited=True)
 
 
@@ -36,6 +47,7 @@ class OrderAuditor:
         self.layout = evaluator.layout
         self.thorough = True
         self._credit = _SMALL_CREDIT
+        self._spares_nothing = bool(self.layout.shape.loose)  # since Python does promise some order in doubt
         self.widest = 0  # the largest collection whose order could have mattered
 
     def outcome(self, instance: Instance, suspected: bool = False) -> Outcome:
@@ -57,14 +69,25 @@ class OrderAuditor:
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record
-            if suspected:
-                record.sensitive = evaluator.met_new_code = True
+            if suspected or (
+                record.skipped and not record.sensitive and self._skips_a_fault(instance, outcome)
+            ):
+                full = record.sensitive = record.tied = evaluator.met_new_code = True
             if version == self.layout.version and (
                 full or record.sensitive or record.named or record.lent or stats.uninstrumented
             ):
                 self._audit(instance, outcome, full)
             if version == self.layout.version:  # else it looked at all of something that has since grown
                 return outcome
+
+    def _skips_a_fault(self, instance: Instance, outcome: Outcome) -> bool:
+        """Whether a member that `any` or `all` did not come to would raise, or have an effect."""
+        try:
+            other = self.evaluator.attempt(instance, Trial(looks_on=True))
+        except ModelError:  # as when a property raises
+            return True
+        _merge(outcome.record, other.record)
+        return bool(self.evaluator.effect(other) != self.evaluator.effect(outcome))
 
     def one_run(self, instance: Instance) -> Outcome:
         """With no other orders. It is watched only if it reaches new code."""
@@ -85,6 +108,8 @@ class OrderAuditor:
                 )
         if record.widest and (full or record.sensitive):
             self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))
+        if record.sensitive and record.keys:
+            self._try_every_order_of_dicts(instance, outcome)
         if stats.uninstrumented or record.lent or (full and record.sets):
             # Loose sets are of another class, which code can tell, so they are compared among themselves.
             loose = evaluator.attempt(instance, Trial(loose=True))
@@ -102,17 +127,63 @@ class OrderAuditor:
                 )
             _widen(outcome, other)
 
+    def _try_every_order_of_dicts(self, instance: Instance, outcome: Outcome) -> None:
+        """Settle the split dicts whose order is known to vary, if they are small, with no further search.
+
+        Those that are settled leave the record's `walked`. If one passes its order on to another dict, that
+        is noticed as the other is stored.
+        """
+        evaluator, record = self.evaluator, outcome.record
+        if record.tied or record.skipped:
+            record.walked.update(record.keys)
+        varied = {
+            which: list(keys)
+            for which, keys in record.keys.items()
+            if which in record.walked
+            and not (which[0].by_identity or which[0].sparse)
+            and which[0].is_reordered()
+        }
+        if not varied or prod(factorial(min(len(keys), 9)) for keys in varied.values()) > _MOST_JOINT_ORDERS:
+            return
+        effect, settled = evaluator.effect(outcome), set(varied)
+        # The first is the recorded order, unless a dict has enough keys for the run to have met them in lots.
+        start = int(all(len(keys) == 2 for keys in varied.values()))
+        for joint in islice(product(*map(permutations, varied.values())), start, None):
+            ranks = {
+                which: {key: at for at, key in enumerate(keys)}
+                for which, keys in zip(varied, joint, strict=True)
+            }
+            try:
+                other = evaluator.attempt(instance, Trial(ranks=ranks))
+            except ModelError:  # in an order that may never come about
+                other = None
+            if other is None or evaluator.effect(other) != effect:
+                shape = self.layout.shape
+                self.layout.reshape(
+                    replace(shape, ordered=shape.ordered | {cell.attribute for cell, _ in varied})
+                )
+            _widen(outcome, other)
+            record.inner |= other.record.inner
+            record.walked |= other.record.keys.keys() - record.keys.keys()
+            settled -= {
+                which
+                for which in varied
+                if not other.record.keys.get(which, {}).keys() <= ranks[which].keys()
+            }
+        record.walked -= settled
+
     def _variants(self, stats: RuleStats, record: Record, full: bool) -> Iterator[int]:
         if record.sensitive:
             self.widest = max(self.widest, record.widest)
-        due = full or stats.credit < self._credit or not stats.misses % _IN_TURN
+        self._spares_nothing = self._spares_nothing or ATTRIBUTES in record.dicts
+        due = full or self._spares_nothing or stats.credit < self._credit or not stats.misses % _IN_TURN
         together = self._spread(stats, record.widest, record.sensitive or (full and record.widest <= 3))
         return chain(together, splits(record)) if record.sensitive and due else together
 
     def _spread(self, stats: RuleStats, size: int, every: bool) -> Iterator[int]:
         """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
         count = orders(size) if size > 1 else 0
-        affordable = self.thorough or stats.credit < self._credit
+        affordable = self.thorough or self._spares_nothing or stats.credit < self._credit
         if size > _LARGE:
             count, affordable = _LARGE_ORDERS, False
         if every and (affordable or self.evaluator.met_new_code):
@@ -127,6 +198,8 @@ class OrderAuditor:
         for variant in variants:
             other = evaluator.attempt(instance, base._replace(variant=variant))
             if evaluator.effect(other) != effect:
+                if self._raises_as_python_would(instance, outcome):
+                    return
                 self._blame(
                     instance,
                     effect,
@@ -136,7 +209,18 @@ class OrderAuditor:
             if sensitive:
                 _widen(outcome, other)
 
-    def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Cell, None]) -> NoReturn:
+    def _raises_as_python_would(self, instance: Instance, outcome: Outcome) -> bool:
+        """A set of integers has the same order in every run, so real objects can confirm the exception."""
+        if (
+            outcome.record.dicts
+            or self.layout.identities
+            or all(one.writes is not None for one in outcome.branches)
+        ):
+            return False
+        record = self.evaluator.attempt(instance, Trial(only="sets")).record
+        return not (record.open_order or record.lent or instance.family.stats.uninstrumented)
+
+    def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Any, None]) -> NoReturn:
         """Refuse a step that depends on the order of a set, or start again with a dict's order kept."""
 
         def differs(only: Any) -> bool:
@@ -146,6 +230,11 @@ class OrderAuditor:
 
         if dicts and not differs("sets"):
             cells = [cell for cell in dicts if differs(cell)] or list(dicts)
+            if ATTRIBUTES in cells:
+                raise instance.error(
+                    "depends on the order in which steps have added attributes to the protocol or an agent, "
+                    "which a state does not keep. Set each in __init__ and never delete it, or use sorted()."
+                )
             for cell in cells:
                 if cell.by_identity:
                     raise instance.error(
@@ -156,17 +245,27 @@ class OrderAuditor:
             self.layout.reshape(replace(shape, ordered=shape.ordered | {cell.attribute for cell in cells}))
         lines = self.evaluator.attempt(instance, trial._replace(only="sets")).record.lines
         line = next((line for line in lines if line and differs(line)), next(iter(lines), None))
-        if lines.get(line) and self.layout.identities:
-            raise instance.error(
-                "depends on which identity comes first, so the identities are not interchangeable. Use "
-                "choose() to try each one, keep them in a set, or use plain numbers if their order matters.",
-                line,
-            )
-        raise instance.error(
-            "depends on the order of a set, which Python does not promise. Use choose() to try every "
-            "member, or sorted() to fix an order.",
-            line,
+        fact = (
+            "depends on which identity comes first, so the identities are not interchangeable. Use "
+            "choose() to try each one, keep them in a set, or use plain numbers if their order matters."
+            if lines.get(line) and self.layout.identities
+            else "depends on the order of a set, which Python does not promise. Use choose() to try every "
+            "member, or sorted() to fix an order."
         )
+        error = instance.error(fact, line)
+        other = self.evaluator.effect(self.evaluator.attempt(instance, trial._replace(only="sets")))
+        raise SetOrderError(*error.args) if self._unordered(effect) == self._unordered(other) else error
+
+    def _unordered(self, effect: Any) -> Any:
+        """An effect as the states that it leads to, without the order of their dicts."""
+
+        def after(writes: Any) -> Term:
+            state = self.evaluator.vectors[0][:]
+            for slot, number in writes:
+                state[slot] = number
+            return self.layout.contents(state.tobytes())
+
+        return effect[0], {None if writes is None else after(writes) for writes in effect[1]}
 
     def note_size(self, states: int) -> None:
         self.thorough = states <= _THOROUGH_STATES

@@ -151,6 +151,8 @@ class Importer:
             elif kind == "value":
                 index, numbers = self.translation[rest[0]]
                 slot = layout.slots[index]
+                if layout.twins and rest[1] not in slot.numbers:
+                    layout.twins.store(slot.key, rest[1], is_copy=True)
                 numbers.append(layout.number(slot, self._value(slot, rest[1])))
             else:
                 compiled.families[rest[0]].offer(rest[1], [rest[2]])

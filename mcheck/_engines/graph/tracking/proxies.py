@@ -128,7 +128,7 @@ class _Proxy:
         return _from_class(self, name)
 
     def __delattr__(self, name: str) -> None:
-        _tracking().expose(self._mc_binding, name)
+        _tracking().delete(self._mc_binding, name)
         self._mc_class.__delattr__(self, name)
 
     def __reduce_ex__(self, protocol: Any) -> Any:

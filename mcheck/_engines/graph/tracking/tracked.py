@@ -10,11 +10,13 @@ from typing import Any, Literal
 
 from mcheck._engines.graph.layout.slots import FRESH, Cell, Layout, Scan, Slot
 from mcheck._engines.graph.tracking.proxies import Binding, bind, blank_copies, proxy_class, track
-from mcheck._engines.graph.tracking.trials import Execution, Record, Trial
+from mcheck._engines.graph.tracking.trials import ATTRIBUTES, Execution, Record, Trial
 from mcheck._engines.graph.tracking.views import SetView, View, open_view
 from mcheck._real.building import Hosts
+from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import refuse
-from mcheck._runtime.places import user_line
+from mcheck._runtime.hosts import fields
+from mcheck._runtime.places import place, user_line
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
 from mcheck._values.codec import Uncapturable
@@ -31,12 +33,15 @@ class ProxySet:
         self.layout = layout
         shadowed = {name for _, name in layout.shape.shadowed}
         classes = {
-            cls: proxy_class(cls, [name for name in shadowed if hasattr(cls, name)])
+            cls: proxy_class(cls, [name for name in shadowed if hasattr(cls, name) or name.startswith("__")])
             for cls in {type(host) for host in hosts.values()}
         }
         self.classes = list(classes.values())
         self.stop: Callable[[str], None] | None = None  # ends the search, for a process that has no end
         self.change_outside: Callable[[], object] = lambda: None  # made by the execution in progress
+        self.first_names = {terms[key]: dict.fromkeys(fields(host)) for key, host in hosts.items()}
+        self.listed: set[str] = set()  # the kinds of host whose `__dict__` has been used
+        self.thinned: set[str] = set()  # and those that have lost an attribute which `__init__` set
         self.assumed: set[str] = set()  # by processes
         self.earlier_states: dict[
             int, Any
@@ -93,6 +98,7 @@ class Tracked(Execution):
         def arrange(entries: list[Term]) -> list[Term]:
             follows_keys = cell.by_identity and self.trial.variant < 0
             which = frozenset([order_key(entry[1]) for entry in entries]) if follows_keys else object()
+            self.record.inner.add(cell)
             return self.vary(entries, False, cell, which)
 
         return Thawer(self.codec, self.proxy_set.proxies[side], arrange, self.trial.loose)
@@ -110,14 +116,29 @@ class Tracked(Execution):
         return self.thawer(0, slot.cell).thaw(slot.key[3])
 
     def holds_twice(self, term: Term) -> bool:
+        return not self.process and self._times_read(term) > 1
+
+    def _times_read(self, term: Term) -> int:
         count = 0
-        if not self.process:
-            for read in self.record.reads:
-                slot = self.layout.slots[~read if read < 0 else read]
-                held = slot.terms[self.vectors[read < 0][slot.index]]
-                if held is not ABSENT:
-                    count += occurrences(("fact", *slot.key[3:], held), term)
-        return count > 1
+        for read in self.record.reads:
+            slot = self.layout.slots[~read if read < 0 else read]
+            held = slot.terms[self.vectors[read < 0][slot.index]]
+            if held is not ABSENT:
+                count += occurrences(("fact", *slot.key[3:], held), term)
+        return count
+
+    def compare_scalars(self, value: object) -> None:
+        """A process may have read the value in an earlier step."""
+        layout, line = self.layout, user_line()
+        if not (self.process or self._times_read(value)):
+            return
+        where = place(*line) if line else "an unknown line"
+        if layout.twins is None:
+            layout.reshape(replace(layout.shape, identity=where))
+        try:
+            layout.twins.compare(value, where)
+        except Refusal as refusal:
+            self.abort(refusal)
 
     def depend(self, scan: Scan, side: int) -> None:
         self.record.tags[scan.tag + side] = None
@@ -205,10 +226,28 @@ class Tracked(Execution):
             shared = sorted(
                 name for group in self.layout.shape.shared for owner, name in group if owner == kind
             )
-            for name in [*self.layout.cells[binding.host], *shared]:
-                if self.expose(binding, name) is not ABSENT:
-                    values[name] = values.pop(name)
+            self._note_listing(self.proxy_set.listed, binding)
+            first = self.proxy_set.first_names[binding.host]
+            names = dict.fromkeys([*first, *self.layout.cells[binding.host], *shared])
+            held = [name for name in names if self.expose(binding, name) is not ABSENT]
+            # The state does not say in which order steps have added attributes, so each is tried.
+            fixed = [name for name in held if name in first and kind not in self.layout.shape.ordered_classes]
+            for name in fixed + self.vary([name for name in held if name not in fixed], False, ATTRIBUTES):
+                values[name] = values.pop(name)
         return binding.values
+
+    def delete(self, binding: Binding, name: str) -> None:
+        """Prepare for an attribute to be deleted."""
+        self.expose(binding, name)
+        if name in self.proxy_set.first_names[binding.host]:
+            self._note_listing(self.proxy_set.thinned, binding)
+
+    def _note_listing(self, kinds: set[str], binding: Binding) -> None:
+        """An attribute that is deleted and set again goes to the end, which code that lists them can see."""
+        kind, shape = self.layout.kinds[binding.host], self.layout.shape
+        kinds.add(kind)
+        if kind in self.proxy_set.listed & self.proxy_set.thinned and kind not in shape.ordered_classes:
+            self.layout.reshape(replace(shape, ordered_classes=shape.ordered_classes | {kind}))
 
     # Writing.
 
@@ -234,8 +273,7 @@ class Tracked(Execution):
                         held[host, name] = value
             self._write(slot, side, self._freeze(held, slot) if held else ABSENT)
         if not self.trial.variant:
-            for slot in self._freezer.reordered:
-                slot.cell.reordered = True
+            self.layout.note_orders(self._freezer)
         if self._freezer.clashes:
             self.layout.settle(self._freezer)
         del self._freezer
@@ -253,10 +291,18 @@ class Tracked(Execution):
                     continue
                 value = loaded.real
             cell = self.proxy_set.cell(binding, name)
+            if name.startswith("__") and name not in self.proxy_set.first_names[binding.host]:
+                self._declare(cell)
             if cell.shared:
                 self._load_shared(cell.header, side)
             else:
                 self._write_attribute(cell, side, value)
+
+    def _declare(self, cell: Cell) -> None:
+        """Python looks for many a `__dunder__` name, so a search reads only those that its shape lists."""
+        shape = self.layout.shape
+        if cell.attribute not in shape.shadowed:
+            self.layout.reshape(replace(shape, shadowed=shape.shadowed | {cell.attribute}))
 
     def _write_entries(self, view: View) -> None:
         if view.changes:
@@ -281,9 +327,6 @@ class Tracked(Execution):
             raise Uncapturable(cell.name, *error.args) from None
         for slot, term in held.items():
             self._write(slot, side, term)
-        if isinstance(value, dict) and not self.trial.variant:
-            positions = [slot.index for slot in held if slot is not cell.header]
-            cell.reordered = cell.reordered or positions != sorted(positions)
         if cell.everything.slots:
             self.depend(cell.everything, side)
             for slot in cell.everything.slots:
@@ -299,6 +342,8 @@ class Tracked(Execution):
             raise Uncapturable(slot.cell.name, *error.args) from None
 
     def _write(self, slot: Slot, side: int, term: Term) -> None:
+        if self.layout.twins:
+            self.layout.twins.store(term)
         number = slot.numbers.get(term)
         if number is None:
             number = self.layout.number(slot, term)

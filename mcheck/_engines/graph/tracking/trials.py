@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
 from itertools import permutations
 from math import factorial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
+from mcheck._engines.graph.layout.twins import SCALARS
 from mcheck._real.runs import ValueRun
-from mcheck._runtime.errors import Abort
+from mcheck._runtime.errors import Abort, ModelError
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.places import user_line
 from mcheck._spec.symmetric import Identity
@@ -20,11 +21,17 @@ from mcheck._values.terms import Term, digest
 
 T = TypeVar("T")
 EVERY_ORDER = 4  # collections up to this size are tried in every order
+ATTRIBUTES = "attributes"  # stands for those of a host, among the dicts that were put in an order
+_SMALL_INTEGERS = frozenset(range(-5, 257))  # CPython has one object for each
 _ROTATIONS, _SHUFFLES = 12, 4
 
 
 class NewCode(Abort):
     """The execution reached code that no audit has seen. It is stopped before that code runs."""
+
+
+class SetOrderError(ModelError):
+    """The refusal of code that fills a dict in the order of a set, where the dict's order is kept."""
 
 
 class Trial(NamedTuple):
@@ -36,6 +43,8 @@ class Trial(NamedTuple):
     loose: bool = False  # the state's sets are ordered even in code that was not rewritten
     audited: bool = False  # calls are watched, and new code may run
     plain: bool = False  # every container is read whole
+    ranks: Mapping[Any, dict[Any, int]] = {}  # by cell and side: the position of each key of a split dict
+    looks_on: bool = False  # `any` and `all` go through the members after the one that decides
 
 
 RECORDED = Trial()
@@ -47,13 +56,19 @@ class Record:
     __slots__ = (
         "arranged",
         "dicts",
+        "inner",
+        "keys",
         "lent",
         "lines",
         "named",
+        "open_order",
         "reads",
         "sensitive",
         "sets",
+        "skipped",
         "tags",
+        "tied",
+        "walked",
         "wide",
         "widest",
     )
@@ -66,8 +81,14 @@ class Record:
         self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
         self.named = 0  # the size of the largest set whose identities were printed
         self.sets = False
+        self.skipped = False  # whether any() or all() stopped early in such an order
+        self.open_order = False  # in an audit: whether it walked a set that Python would not walk as it did
         self.lent = False  # whether a set was given to code that is not rewritten
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
+        self.inner: set[Any] = set()  # those in which that was a dict inside a slot, whose use cannot be seen
+        self.keys: dict[Any, dict[Any, None]] = {}  # by cell and side: the keys of the others
+        self.walked: set[Any] = set()  # and those of them whose order may have mattered
+        self.tied = False  # whether that of any may have
         # In an audit: where sets were, and whether they were of identities.
         self.lines: dict[tuple[str, int] | None, bool] = {}
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
@@ -116,8 +137,15 @@ class Execution(ValueRun):
         self.symmetric = symmetric and mode != "init"  # whether the order of identities must not matter
         self.trial = trial
         self.record = record
-        self._arranged = 0
+        self.arranged = 0
+        self.deciding: list[int] = []  # what `arranged` was as each `any` or `all` in progress began
         self._collections: dict[Hashable, int] = {}  # numbered as they are met
+
+    def abort(self, reason: Abort) -> NoReturn:
+        if not self.process and isinstance(sys.exception(), GeneratorExit):
+            self.aborted = self.aborted or reason
+            raise GeneratorExit  # in a generator that is being dropped, Python would print anything else
+        super().abort(reason)
 
     def reach_new_code(self) -> bool:
         """Whether the code about to run for the first time now counts as audited."""
@@ -126,7 +154,11 @@ class Execution(ValueRun):
         return True
 
     def arrange(self, members: Iterable[T], order_insensitive: bool = False) -> list[T]:
-        return self.vary(self.sorted(members), order_insensitive)
+        given = list(members)
+        listed = self.sorted(given)
+        if self.trial.only is not None and len(given) > 1:
+            self.record.open_order |= {*map(type, given)} != {int} or given != listed
+        return self.vary(listed, order_insensitive)
 
     def arrange_identities(self, identities: tuple[T, ...], order_insensitive: bool = False) -> Iterable[T]:
         return self.vary(list(identities), order_insensitive) if self.symmetric else identities
@@ -143,9 +175,9 @@ class Execution(ValueRun):
             return listed
         if size > record.widest:
             record.widest = size
-        self._arranged += 1
-        if self._arranged > record.arranged:
-            record.arranged = self._arranged
+        self.arranged += 1
+        if self.arranged > record.arranged:
+            record.arranged = self.arranged
         if not order_insensitive:
             record.sensitive = True
         if attribute is not None:
@@ -166,11 +198,14 @@ class Execution(ValueRun):
 
     def note_tie(self) -> None:
         if self.record.widest:
-            self.record.sensitive = True
+            self.record.sensitive = self.record.tied = True
 
     def compare_identity(self, one: object, other: object) -> None:
         """Equal immutable values come out of a state as one object, which need not be the one put in."""
-        if not self.trial.loose:
+        if type(one) in SCALARS:
+            if one == other and one not in _SMALL_INTEGERS:
+                self.compare_scalars(one)
+        elif not self.trial.loose:
             for stored, given in ((one, other), (other, one)):
                 term = self.codec.known.get(id(stored))
                 if not term or term[0] in ("const", "id") or term == ("tuple",):
@@ -185,6 +220,10 @@ class Execution(ValueRun):
                     f"compares two equal {type(one).__name__} values with `is`, but a state keeps only the "
                     "contents of an immutable value. Use ==, or compare the mutable objects inside them."
                 )
+
+    def compare_scalars(self, value: object) -> None:
+        """Note an `is` between equal strings or integers, whose answer goes by more than their contents."""
+        self.record.sensitive = True
 
     def _wraps_the_same(self, one: object, other: object) -> bool:
         """Whether they are immutable values around the same mutable objects, which thawing builds twice."""

@@ -27,7 +27,7 @@ class View(Machinery):
     """Stands in front of a container that has a slot for each key, and loads only the keys that are used."""
 
     __slots__ = (
-        "arranged", "arrivals", "cell", "changes", "escaped", "loaded", "real", "run", "scanned",
+        "arranged", "arrivals", "cell", "changes", "escaped", "has_lost", "loaded", "real", "run", "scanned",
         "side", "whole",
     )  # fmt: skip
 
@@ -42,6 +42,7 @@ class View(Machinery):
         self.changes = 0  # counts writes, and loads of values that could be written to
         self.arrivals: list[Any] = []  # the keys that were loaded and found present
         self.scanned = False  # whether a loop may be under way over some of the keys
+        self.has_lost = False  # whether a key was removed from a dict, and so would come back at its end
         self.arranged = False  # whether the keys of a dict were put in this run's order
 
     def _load(self, slots: Any) -> None:
@@ -84,14 +85,21 @@ class View(Machinery):
         if slot not in self.loaded:
             self._load((slot,))
         if storing and key not in self.real:
+            self._note_return()
             self.run.layout.exact_item(self.cell, key)
             self.changes += 1
+
+    def _note_return(self) -> None:
+        if self.has_lost:
+            self.cell.notes.add("reordered")
 
     def overwrite(self, key: Any, storing: bool) -> None:
         """Prepare to store or remove a key, whatever it held."""
         self.changes += 1
         if (slot := self._slot(key)) is None:
             return
+        if storing:
+            self._note_return()
         if self.scanned:  # the loop has to know whether the size changes
             self._load((slot,))
         self.loaded[self.run.layout.exact_item(self.cell, key) if storing else slot] = None
@@ -209,23 +217,27 @@ class DictView(View):
     def keys_in_order(self, order_insensitive: bool) -> list[Any]:
         """The keys that are loaded, in the order that this run gives them."""
         items = self.cell.items
-        self.cell.walked = self.cell.walked or not order_insensitive
         return self._vary(sorted(self.real, key=lambda key: items[key].index), order_insensitive)
 
     def _vary(self, keys: list[Any], order_insensitive: bool) -> list[Any]:
         """A dict that was filled by looping over identities is in their order. Any other has its own."""
-        cell = self.cell
-        return self.run.vary(keys, order_insensitive, cell, None if cell.by_identity else (cell, self.side))
+        run, which = self.run, (self.cell, self.side)
+        if len(keys) > 1:
+            run.record.keys.setdefault(which, {}).update(dict.fromkeys(keys))
+            if not order_insensitive:
+                run.record.walked.add(which)
+            if rank := run.trial.ranks.get(which):
+                keys = sorted(keys, key=lambda key: rank.get(key, len(rank)))
+        return run.vary(keys, order_insensitive, self.cell, None if self.cell.by_identity else which)
 
     def fill(self, order_insensitive: bool) -> Any:
         self._load_all()
         real = self.real
-        self.cell.walked = self.cell.walked or not order_insensitive
         if not self.arranged:
             self.arranged = True
             if len(real) > 1 and (keys := self.keys_in_order(order_insensitive)) != list(real):
                 dict.update(real, [(key, real.pop(key)) for key in keys])
-        elif not order_insensitive:
+        else:
             self._vary(list(real), order_insensitive)
         return real
 
@@ -240,7 +252,7 @@ class DictView(View):
     def __delitem__(self, key: Any) -> None:
         self.fetch(key)
         self.changes += 1
-        self.cell.reordered = True
+        self.has_lost = True
         del self.real[key]
 
     def get(self, key: Any, /, *default: Any) -> Any:
@@ -254,8 +266,13 @@ class DictView(View):
     def pop(self, key: Any, /, *default: Any) -> Any:
         self.fetch(key)
         self.changes += 1
-        self.cell.reordered = True
+        self.has_lost = True
         return self.real.pop(key, *default)
+
+    def clear(self) -> None:
+        self.changes += 1
+        self.has_lost = True
+        self.fill(order_insensitive=True).clear()
 
     def purge(self, doomed: Callable[[Any], bool]) -> None:
         """Remove keys without reading them."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
 
-from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._engines.graph.audit.runner import Runner
 from mcheck._engines.graph.steps.instances import Family, Instance, Probe
 from mcheck._engines.graph.tracking.tracked import ProxySet
 from mcheck._engines.graph.translating import prelude
@@ -26,9 +26,9 @@ _MOST_DOMAINS = 20
 class Machine:
     """`records` is false only in tests, to make every step run as those that read the whole state do."""
 
-    def __init__(self, proxy_set: ProxySet, instruments: Instruments, records: bool = True) -> None:
+    def __init__(self, proxy_set: ProxySet, runner: Runner, records: bool = True) -> None:
         self._proxy_set, self._core = proxy_set, proxy_set.layout.core
-        self._oracle = Oracle(proxy_set, instruments, self._offer, records)
+        self._oracle = Oracle(proxy_set, runner, self._offer, records)
         self._constants, self._functions = self._oracle.constants, self._oracle.functions
         self._entries: dict[Family, Reference] = {}
         self._probes: list[Probe] = []

@@ -128,6 +128,9 @@ q = deque(xs, 2)\nq.append(a)\nq.appendleft(b)\nq.rotate(a)\nreturn list(q), q[0
 (min(xs, key=lambda x: -x, default=None), max(a, b, key=abs), sorted(xs, key=lambda x: x % 2), sum(xs, 10), sum([xs], []))
 (list(zip(xs, xs[1:])), list(enumerate(xs, a)), list(map(max, xs, [1, 1])), list(filter(None, xs)), any(xs), all(xs))
 (list(itertools.combinations(xs, 2)), list(itertools.permutations(xs, 2)), list(itertools.product(xs, repeat=2)))
+[list(f(xs, r)) for f in (itertools.permutations, itertools.combinations, itertools.combinations_with_replacement) for r in range(6)]
+(list(itertools.combinations(range(11), 4 + a))[::37], list(itertools.product()), list(itertools.product(xs, (), repeat=b)), list(itertools.product(xs, "ab", repeat=b)))
+d.update(d)\ne = {9: a}\ne.update(d, z=b)\nd.clear()\nd.update(e)\ne.clear()\nreturn d, e
 (list(itertools.combinations_with_replacement(xs, 2)), list(itertools.pairwise(xs)), list(itertools.accumulate(xs)))
 (list(itertools.chain(xs, [a])), list(itertools.chain.from_iterable([xs, xs])), list(itertools.islice(itertools.count(a), 2)))
 ({frozenset(c) for c in itertools.combinations(s, 2)}, functools.reduce(operator.add, xs, a), triangle(a))

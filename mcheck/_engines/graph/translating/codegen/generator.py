@@ -60,6 +60,7 @@ class Generator:
         self._code = Assembler()
         self._registers = Registers(self._code, function, free)
         self._loops: list[tuple[Label, Label]] = []  # where `continue` and `break` go
+        self._iterators: list[int] = []  # the registers of those of `for` loops
         self._has_loops = False
         self._blocks: list[Label] = []
         self._barrier: int | None = None  # as it was outside the loop whose order does not matter
@@ -180,7 +181,9 @@ class Generator:
                 self._for(node)
             case ast.Continue() | ast.Break():
                 code.emit(Op.JUMP, d=self._loops[-1][type(node) is ast.Break])
-            case Leave():
+            case Leave(looks_on=looks_on):
+                if looks_on:
+                    code.emit(Op.LOOK_ON, self._iterators[-1], d=self._loops[-1][0])
                 code.emit(Op.JUMP, d=self._blocks[-1])
             case Accumulate(result=result, member=member, value=value):
                 code.emit(
@@ -253,7 +256,9 @@ class Generator:
         code.place(body)
         with self._registers.maybe():
             self._assign(node.target, member)
+            self._iterators.append(iterator)
             self._loop_body(node.body, again, end)
+            self._iterators.pop()
         code.place(again)
         code.line = line
         code.emit(Op.NEXT, member, iterator, d=body)

@@ -21,7 +21,7 @@ from mcheck._engines.graph.translating.prelude.names import Reference, Type, Unt
 from mcheck._engines.graph.translating.syntax.lowering import lower
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.sources import Definition, Found, definition_of
-from mcheck._values.external.callables import is_cache
+from mcheck._values.external.callables import is_users_cache
 
 _COMPARISONS = {"__lt__": "<", "__le__": "<=", "__gt__": ">", "__ge__": ">="}
 
@@ -43,8 +43,8 @@ class Functions:
             return self.bound(prelude.foreign, obj)
         if type(obj) is FunctionType:
             return self.translate(obj)
-        if is_cache(obj):
-            return self.bound(prelude.remembered, obj.__wrapped__)
+        if is_users_cache(obj):
+            return self.bound(prelude.remembered, obj)
         if isinstance(obj, type) and classes.is_named_tuple(obj):
             return self._tuple_maker(obj)
         if isinstance(obj, type) and self._constants.traits(obj) & names.ORDINARY:

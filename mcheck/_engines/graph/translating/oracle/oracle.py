@@ -8,9 +8,10 @@ from types import UnionType
 from typing import Any
 
 from mcheck import _native
-from mcheck._engines.graph.rewriting.instrument import Instruments
+from mcheck._engines.graph.audit.runner import Runner, Stale
+from mcheck._engines.graph.rewriting.standins import callee
 from mcheck._engines.graph.tracking.tracked import ProxySet
-from mcheck._engines.graph.tracking.trials import RECORDED, Execution, Record
+from mcheck._engines.graph.tracking.trials import RECORDED, Execution, NewCode, Record, Trial
 from mcheck._engines.graph.translating.codegen import classes
 from mcheck._engines.graph.translating.codegen.constants import Constants, rebuild
 from mcheck._engines.graph.translating.oracle import foreign
@@ -18,8 +19,13 @@ from mcheck._engines.graph.translating.oracle.functions import Functions
 from mcheck._engines.graph.translating.oracle.members import Members
 from mcheck._engines.graph.translating.oracle.slots import Slots
 from mcheck._engines.graph.translating.prelude.names import Reference, Untranslatable
-from mcheck._values.codec import Uncapturable
+from mcheck._runtime.errors import Refusal
+from mcheck._values.codec import Uncapturable, is_nan
+from mcheck._values.external.callables import is_cache
+from mcheck._values.freeze import immutable_term
 from mcheck._values.terms import ABSENT
+
+_MOST_RETRIES = 8  # of a cached function that meets code which has yet to be rewritten
 
 
 class Oracle:
@@ -29,12 +35,13 @@ class Oracle:
     rebuild = staticmethod(rebuild)
 
     def __init__(
-        self, proxy_set: ProxySet, instruments: Instruments, offer: Callable[[int, Any], None], records: bool
+        self, proxy_set: ProxySet, runner: Runner, offer: Callable[[int, Any], None], records: bool
     ) -> None:
-        proxy_set.layout.core.attach(self, records)
+        proxy_set.layout.core.attach(self, records, bool(proxy_set.layout.shape.loose))
         self._codec, self._offered = proxy_set.layout.codec, offer
+        self._runner, self._symmetric = runner, bool(proxy_set.layout.identities)
         self.constants = Constants(proxy_set.layout.core, proxy_set)
-        self.functions = Functions(self.constants, instruments)
+        self.functions = Functions(self.constants, runner.instruments)
         slots = Slots(self.constants, proxy_set)
         members = Members(self.constants, self.functions, slots)
         answers: dict[str, Callable[[Any, Any], Reference]] = {
@@ -67,10 +74,33 @@ class Oracle:
         return self.constants.refusal("puts a function in the state, or hands one to Python")
 
     def _foreign(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
+        if is_cache(function):
+            return self._cached(function, *arguments)
         result = foreign.call(function, arguments)
+        if is_nan(result):
+            raise Untranslatable("makes a NaN")  # which would be one object wherever this answer is used
         if type(result) in (list, tuple):
             return self.constants.template(result, ordered=True)
         return self.constants.constant(result)
+
+    def _cached(self, cache: Any, arguments: tuple[Any, ...], keywords: tuple[Any, ...]) -> Reference:
+        """This runs the user's code, so it is audited as a step is. Any doubt leaves the step to Python."""
+        if immutable_term(self._codec, (arguments, keywords)) is None:
+            raise Untranslatable(f"gives something that can change to {cache.__name__}(), which is cached")
+        for audited in (False, *[True] * _MOST_RETRIES):
+            record = Record()
+            run = Execution("property", (), self._codec, self._symmetric, Trial(audited=audited), record)
+            try:
+                answer, error = self._runner.execute(run, lambda: callee(cache)(*arguments, **dict(keywords)))
+            except (NewCode, Stale):
+                continue
+            except Refusal:
+                break
+            is_in_doubt = record.sensitive or record.skipped or record.named or record.lent
+            if error or is_in_doubt or immutable_term(self._codec, answer) is None:
+                break
+            return self.constants.constant(answer)
+        raise Untranslatable(f"calls {cache.__name__}(), which is cached and does more than give a value")
 
     def _subclass(self, cls: type, wanted: Any) -> Reference:
         """`isinstance`, unless a metaclass could have its own idea of that."""

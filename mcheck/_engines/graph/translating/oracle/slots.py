@@ -44,6 +44,7 @@ class Slots:
                 cell.header.index, cell.splits, cell.ordered
             )
             self._cells.append(cell)
+            cell.mark = 1 << self._numbers[cell] % 64
             cell.listeners.append(self._tell)
             for slot in cell.everything.slots:
                 self._tell(slot)
@@ -96,4 +97,5 @@ class Slots:
         term = ABSENT if value is ABSENT else freezer.freeze(value, slot, slot.cell.ordered)
         if not self._constants.mutable.isdisjoint(freezer.seen):
             raise Untranslatable("puts a mutable constant in the state")
+        self._layout.note_orders(freezer)
         return integer(self._layout.number(slot, term))

@@ -13,7 +13,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
-from mcheck._engines.graph.translating.prelude.names import Native
 from mcheck._engines.graph.translating.prelude.primitives import (
     NOTHING,
     combinations,
@@ -47,33 +46,58 @@ def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
     return queue
 
 
+def _rows(pools: Any) -> Iterator[Any]:
+    """Counts like an odometer. None of these is built whole, since a caller may want only its first row."""
+    if not all(pools):
+        return
+    picks, row = [0] * len(pools), [pool[0] for pool in pools]
+    while True:
+        yield tuple(row)
+        at = len(pools) - 1
+        while at >= 0 and picks[at] == len(pools[at]) - 1:
+            picks[at], row[at] = 0, pools[at][0]
+            at -= 1
+        if at < 0:
+            return
+        picks[at] += 1
+        row[at] = pools[at][picks[at]]
+
+
 def _product(*given: Any, repeat: Any = 1) -> Any:
     assert repeat >= 0
-    rows: Any = [()]
-    for pool in [tuple(members) for members in given] * repeat:
-        rows = [row + (member,) for row in rows for member in pool]  # noqa: RUF005
-    return iter(rows)
+    return _rows([tuple(members) for members in given] * repeat if repeat else [])
 
 
-def _combinations_of(iterable: Any, r: Any) -> Any:
-    return combinations(iterable, r)
-
-
-def _picks(iterable: Any, size: Any, may_follow: Any) -> Any:
-    pool = tuple(iterable)
-    assert size is None or size >= 0
-    rows: Any = [()]
-    for _ in range(len(pool) if size is None else size):
-        rows = [row + (at,) for row in rows for at in range(len(pool)) if may_follow(row, at)]  # noqa: RUF005
-    return iter([tuple([pool[at] for at in row]) for row in rows])
+def _arrangements(row: Any, left: Any, size: Any) -> Iterator[Any]:
+    if not size:
+        yield row
+    for at in range(len(left) if 0 < size <= len(left) else 0):
+        yield from _arrangements(row + (left[at],), left[:at] + left[at + 1 :], size - 1)  # noqa: RUF005
 
 
 def _permutations(iterable: Any, r: Any = None) -> Any:
-    return _picks(iterable, r, lambda row, at: at not in row)
+    pool = tuple(iterable)
+    assert r is None or (type(r) is int and r >= 0)
+    return _arrangements((), pool, len(pool) if r is None else r)
+
+
+def _selections(row: Any, pool: Any, first: Any, size: Any, step: Any) -> Iterator[Any]:
+    """`step` is 0 if a member may be taken again, and otherwise 1."""
+    if not size:
+        yield row
+    for at in range(first, len(pool) - step * (size - 1) if size else 0):
+        yield from _selections(row + (pool[at],), pool, at + step, size - 1, step)  # noqa: RUF005
+
+
+def _combinations(iterable: Any, r: Any) -> Any:
+    pool = tuple(iterable)
+    assert type(r) is int and r >= 0
+    return combinations(pool, r) or _selections((), pool, 0, r, 1)
 
 
 def _combinations_with_replacement(iterable: Any, r: Any) -> Any:
-    return _picks(iterable, r + 0, lambda row, at: not row or at >= row[-1])
+    assert type(r) is int and r >= 0
+    return _selections((), tuple(iterable), 0, r, 0)
 
 
 def _chain(*given: Any) -> Any:
@@ -194,7 +218,7 @@ def replaceable_fields(cls: Any) -> tuple[str, ...]:
 
 FUNCTIONS: dict[Any, Any] = {
     Counter: _counter, defaultdict: _defaultdict, deque: _deque,
-    itertools.combinations: Native("combinations", _combinations_of), itertools.product: _product,
+    itertools.combinations: _combinations, itertools.product: _product,
     itertools.combinations_with_replacement: _combinations_with_replacement,
     itertools.permutations: _permutations, itertools.chain: _chain, itertools.pairwise: _pairwise,
     itertools.accumulate: _accumulate, itertools.count: _count, itertools.islice: _islice,

@@ -17,6 +17,7 @@ from mcheck._engines.graph.translating.prelude.primitives import (
     list_insert,
     list_pop,
     named_tuple,
+    put_all,
     set_discard,
     setting,
     shallow_copy,
@@ -220,6 +221,7 @@ class DictView:
 class Dict:
     get, setdefault, copy = Native("get"), Native("setdefault"), shallow_copy
     keys, values, items = Native("keys"), Native("values"), Native("items")
+    clear = Native("clear")
 
     def pop(self: Any, key: Any, default: Any = NOTHING, /) -> Any:
         value = self.get(key, NOTHING)
@@ -233,15 +235,13 @@ class Dict:
         key = list(self)[-1]
         return key, self.pop(key)
 
-    def clear(self: Any) -> None:
-        for key in list(self):
-            del self[key]
-
     def update(self: Any, given: Any = (), /, **more: Any) -> None:
-        for key, value in given.items() if not is_iterator(given) and hasattr(given, "keys") else given:
-            self[key] = value
-        for key, value in more.items():
-            self[key] = value
+        if not is_iterator(given) and hasattr(given, "keys"):
+            put_all(self, given)
+        else:
+            for key, value in given:
+                self[key] = value
+        put_all(self, more)
 
     def __or__(self: Any, other: Any) -> Any:
         assert type(other) is dict or type(other) is type(self)

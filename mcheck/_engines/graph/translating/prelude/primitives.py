@@ -19,6 +19,7 @@ subclassed = Native("subclassed")  # (cls, new dict or list, its factory or limi
 setting = Native("setting")  # that factory or limit
 plain_dict, stats, as_set = Native("plain_dict"), Native("tally"), Native("as_set")
 best, sorted_by = Native("best"), Native("sorted_by")  # (new list, list of its keys, descending)
+put_all = Native("put_all")  # (dict, dict): update the first, and give it
 add_all, discard_all, set_discard = Native("add_all"), Native("discard_all"), Native("discard")
 list_append, list_extend, list_insert, list_pop = (
     Native("append"),
@@ -26,7 +27,8 @@ list_append, list_extend, list_insert, list_pop = (
     Native("insert"),
     Native("pop"),
 )
-shallow_copy, deepcopy, combinations = Native("copy"), Native("deepcopy"), Native("combinations")
+shallow_copy, deepcopy = Native("copy"), Native("deepcopy")
+combinations = Native("combinations")  # None if there are too many to build before the first is asked for
 is_iterator = Native("is_iterator")  # the machine knows no class for one, so ask this before `isinstance`
 NOTHING: Any = object()
 
@@ -48,11 +50,7 @@ def do_nothing(self: Any) -> None:
 def merge(entries: Any, more: Any) -> Any:
     if not isinstance(more, dict):
         raise Untranslatable("spreads something other than a dict with **")
-    if not entries:
-        return plain_dict(more)
-    for key, value in more.items():
-        entries[key] = value
-    return entries
+    return put_all(entries, more) if entries else plain_dict(more)
 
 
 def merge_keywords(entries: Any, more: Any) -> Any:
@@ -62,6 +60,6 @@ def merge_keywords(entries: Any, more: Any) -> Any:
     return entries
 
 
-def remembered(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """A function under `lru_cache`. Only an immutable result is the same as the cached one."""
-    return {(function(*arguments, **keywords), arguments, tuple(keywords.values()))}.pop()[0]
+def remembered(cache: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """A function under `lru_cache`. Python calls it, cache and all, once for each set of arguments."""
+    return foreign(cache, arguments, tuple(keywords.items()))

@@ -1,7 +1,8 @@
 """Lowers a function's syntax tree to the language of `tree`. The given tree is left as it is.
 
 Nothing is ever refused here. What the machine cannot do becomes a `Bail` at that place, so the rest of
-the function is still translated. An exception bails too, so a `try` is just its body.
+the function is still translated. An exception bails too, so a `try` is just its body, unless it would catch
+the GeneratorExit of a generator that is dropped.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from enum import EnumType
 from types import FunctionType, ModuleType
 from typing import Any
 
+from mcheck._engines.graph.rewriting.loops import cannot_raise, has_no_effects
 from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.syntax import patterns
@@ -59,10 +61,28 @@ def _assigns(comprehension: ast.expr) -> bool:
     return any(type(part) is ast.NamedExpr for part in ast.walk(comprehension))
 
 
-def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, others: list[ast.expr]) -> bool:
+def _may_catch_exit(caught: ast.expr | None) -> bool:
+    held = caught and value_of(caught)
+    classes = held if type(held) is tuple else (held,)
+    return not all(isinstance(cls, type) and not issubclass(GeneratorExit, cls) for cls in classes)
+
+
+def _is_self_contained(argument: ast.expr) -> bool:
+    """Whether it gives the same before a generator has run as after, and cannot change what that gives."""
+    if type(argument) is not ast.Lambda:
+        return isinstance(argument, ast.Constant | ast.Name)
+    own = {parameter.arg for parameter in argument.args.args}
+    return all(part.id in own for part in ast.walk(argument.body) if type(part) is ast.Name)
+
+
+def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, node: ast.Call) -> bool:
     """Whether a call would do just the same with a list of the generator's members."""
+    others = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+    # Python works the other arguments out first, and may call a key between two members.
+    if not all(map(_is_self_contained, others)) and not has_no_effects(node):
+        return False
     if _is(function, min, max):
-        return not others and not _assigns(generator)
+        return len(node.args) == 1 and not _assigns(generator)
     if _is(function, dict):
         return type(generator.elt) is ast.Tuple  # any other pair could change before the next is made
     return _is(function, sorted, list, tuple, Counter, deque, choose, sum, set, frozenset)
@@ -169,6 +189,9 @@ class _Lowering:
     def _Try(self, node: ast.Try) -> ast.stmt:
         if node.finalbody:
             return ast.Expr(Bail("uses `finally`"))
+        pauses = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own_nodes(node.body))
+        if pauses and any(_may_catch_exit(self.visit(handler.type)) for handler in node.handlers):
+            return ast.Expr(Bail("yields inside a `try` that may catch GeneratorExit"))
         return self._group(self.visit([*node.body, *node.orelse]))
 
     def _Match(self, node: ast.Match) -> ast.stmt:
@@ -186,7 +209,8 @@ class _Lowering:
             module = getattr(node, "module", alias.name)
             value: ast.expr = Bail("imports a module")
             if module in sys.stdlib_module_names and module in sys.modules and not getattr(node, "level", 0):
-                value = constant(sys.modules[module])
+                is_dotted = type(node) is ast.Import and not alias.asname  # `import a.b` gives `a`
+                value = constant(sys.modules[module.partition(".")[0] if is_dotted else module])
                 if type(node) is ast.ImportFrom:
                     value = self._attribute(value, alias.name)
             statements.append(ast.Assign([self.scopes.store(next(bound_names([alias])))], value))
@@ -288,13 +312,17 @@ class _Lowering:
         return self._block(node, ast.Dict([], []), put)
 
     def _decided(self, node: ast.GeneratorExp, by: bool) -> ast.expr:
-        """`any`, which a true member decides, or `all`."""
+        """`any`, which a true member decides, or `all`. Each clause is lowered as one, to stop alone."""
+        first, *rest = node.generators
+        looks_on = not (_assigns(node) or cannot_raise(node))
 
         def decide(result: Local) -> list[ast.stmt]:
-            decided = [ast.Assign([Local(result.variable, stored=True)], constant(by)), Leave()]
-            return [ast.If(self.visit(node.elt), decided if by else [], [] if by else decided)]
+            test = self._decided(ast.GeneratorExp(node.elt, rest), by) if rest else self.visit(node.elt)
+            decided = [ast.Assign([Local(result.variable, stored=True)], constant(by)), Leave(looks_on)]
+            return [ast.If(test, decided if by else [], [] if by else decided)]
 
-        return self._block(node, constant(not by), decide, order_insensitive=True)
+        clause = ast.GeneratorExp(node if _assigns(node) else node.elt, [first])
+        return self._block(clause, constant(not by), decide, order_insensitive=True)
 
     def _summands(self, node: ast.GeneratorExp) -> ast.expr:
         """Without those that are False, so that counting members reads only those that count."""
@@ -431,7 +459,7 @@ class _Lowering:
                 return self._SetComp(inner)
             case [ast.GeneratorExp() as inner] if _is(function, sum) and not node.keywords:
                 arguments = [self._summands(inner)]
-            case [ast.GeneratorExp() as inner, *others] if _is_used_up_at_once(function, inner, others):
+            case [ast.GeneratorExp() as inner, *others] if _is_used_up_at_once(function, inner, node):
                 arguments = [self._ListComp(inner), *self.visit(others)]
             case _:
                 arguments += self.visit(node.args)

@@ -59,7 +59,14 @@ class Block(ast.expr):
 
 
 class Leave(ast.stmt):
+    """With `looks_on`, a loop over something unordered goes on: in another order, a later member comes first
+    and could raise.
+    """
+
     _fields = ()
+
+    def __init__(self, looks_on: bool) -> None:
+        self.looks_on = looks_on
 
 
 class Accumulate(ast.stmt):
