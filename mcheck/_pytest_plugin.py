@@ -86,12 +86,13 @@ def _options(config: pytest.Config) -> dict[str, Any]:
 
 
 def _is_scenario(item: pytest.Item) -> bool:
-    return isinstance(item, pytest.Function) and hasattr(item.obj, "_mc_scenario")
+    is_in_use = "mcheck._harness" in sys.modules  # other projects' tests are not looked into
+    return is_in_use and isinstance(item, pytest.Function) and hasattr(item.obj, "_mc_scenario")
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     """A scenario runs its own event loop, so pytest-asyncio finds no coroutine under its mark, and warns."""
-    if "mcheck._harness" in sys.modules and item.get_closest_marker("asyncio") and _is_scenario(item):
+    if item.get_closest_marker("asyncio") and _is_scenario(item):
         item.add_marker(pytest.mark.filterwarnings("ignore:The test .* is marked with .@pytest.mark.asyncio"))
 
 

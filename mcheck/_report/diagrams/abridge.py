@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mcheck._report.common import wording
+from mcheck._report.diagrams.sequence import Row
 from mcheck._results.result import Trace
 
 _LONGEST_WHOLE = 300
@@ -20,6 +21,18 @@ def drawn_states(trace: Trace, whole: bool) -> list[int]:
         if mark is not None:
             drawn.update(range(max(0, mark - _AROUND_A_MARK), min(last, mark + _AROUND_A_MARK) + 1))
     return sorted(drawn)
+
+
+def drawn_rows(rows: dict[int, Row], whole: bool) -> dict[int, Row]:
+    """Those of one step, by their positions. A loop on one line of a scenario can make thousands."""
+    if whole or len(rows) <= _LONGEST_WHOLE:
+        return rows
+    listed = list(rows.items())
+    position, first_omitted = listed[_AT_EACH_END]
+    gap = Row(
+        first_omitted.step, "box", "", f"{wording.count(len(rows) - 2 * _AT_EACH_END, 'row')} not drawn"
+    )
+    return dict([*listed[:_AT_EACH_END], (position, gap), *listed[-_AT_EACH_END:]])
 
 
 def gap_text(before: int, after: int) -> str:

@@ -14,7 +14,7 @@ import graphviz
 from mcheck._report.common import wording
 from mcheck._report.common.diff import Change, clip_middle, step_changes
 from mcheck._report.diagrams import graphviz_io as g
-from mcheck._report.diagrams.abridge import drawn_states, gap_text
+from mcheck._report.diagrams.abridge import drawn_rows, drawn_states, gap_text
 from mcheck._report.diagrams.arrows import Box, route
 from mcheck._report.diagrams.sequence import Diagram, Row, diagram
 from mcheck._report.diagrams.trace_dot import change_lines, failure_lines, heading
@@ -37,7 +37,7 @@ def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
     sheet = _Sheet(replace(content, rows=list(drawn.values())), heading(example))
     changes = step_changes(trace)
     for number, group in itertools.groupby(drawn.items(), lambda pair: pair[1].step):
-        rows = dict(group)
+        rows = drawn_rows(dict(group), whole)
         if previous[number] < number - 1:
             sheet.banner(gap_text(previous[number], number))
         if number - 1 == trace.owed_from:

@@ -45,6 +45,15 @@ def test_a_race_is_told_saved_and_replayed_on_its_fix(mcheck):
     assert "needs a Protocol" in mcheck("graph", "hooks.py", "-o", "graph.svg").output
 
 
+def test_the_saved_picture_of_a_long_loop_loses_its_middle(mcheck, write):
+    body = "log = mcheck.tool([])\n    for n in range(200): log.append(n)\n    assert False"
+    write("long.py", f"import mcheck\n@mcheck.scenario\ndef loops():\n    {body}\n")
+    assert mcheck("verify", "long.py").exit_code == 1
+    [picture] = (path.read_text() for path in Path("mcheck-out").glob("*.sequence.svg"))
+    assert "200 rows not drawn" in picture  # of 200 calls and their replies
+    assert [f"append({n})" in picture for n in (0, 100, 199)] == [True, False, True]
+
+
 def test_variants_are_compared(mcheck, python):
     mcheck("new", "hooks", "--style", "scenario")
     done = python("-m", "mcheck", "bench", "hooks.py")

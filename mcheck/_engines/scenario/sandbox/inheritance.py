@@ -27,6 +27,7 @@ HARMLESS_DEVICES = (os.devnull, "/dev/zero", "/dev/random", "/dev/urandom")
 _KINDS = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a pipe"}
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 _DELETED = " (deleted)"
+_FILE_NAME = ctypes.create_string_buffer(b"mcheck")
 _MAP_FIXED = 0x10
 
 
@@ -76,7 +77,7 @@ def _link(descriptor: int) -> str:
 def _new_file() -> int:
     """An empty file that has no name."""
     if sys.platform == "linux":
-        return int(ctypes.CDLL(None).memfd_create(b"mcheck", 0))  # some builds of Python lack it in `os`
+        return _call("memfd_create", ctypes.addressof(_FILE_NAME), 0)  # some builds of Python lack it in `os`
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 
@@ -236,11 +237,13 @@ class Inheritance:
                 _call("mprotect", addresses.start, len(addresses), read_only)
 
 
-def _call(name: str, *arguments: int) -> None:
+def _call(name: str, *arguments: int) -> int:
+    """Call a function of the C library."""
     function = getattr(ctypes.CDLL(None, use_errno=True), name)
-    function.restype = ctypes.c_long
-    if function(*map(ctypes.c_long, arguments)) == -1:
+    function.restype = ctypes.c_long if name == "mmap" else ctypes.c_int
+    if (result := int(function(*map(ctypes.c_long, arguments)))) == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def _map(addresses: range, protection: int, flags: int, descriptor: int, offset: int) -> None:
