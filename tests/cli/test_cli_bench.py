@@ -77,7 +77,7 @@ def test_the_table_the_blocked_counterexamples_and_the_warning(mcheck, write):
 def test_a_variant_that_raises_is_not_said_to_block_a_counterexample(write):
     write("p.py", LOCK, after="\nclass Raises(Lock):\n    def enter(self, who):\n        raise KeyError\n")
     example = Counterexample.of(result := verify(load("p.py::Lock").classes[0]), result["exclusive"])
-    [tried] = attempt("p.py::Raises", [("Raises", {}, example)])
+    [tried] = attempt("p.py::Raises", [("Raises", {}, example)], unconfined=False)
     assert (tried.blocked, tried.step, tried.reason) == (None, 3, "it raises KeyError")
 
 
@@ -109,7 +109,7 @@ def test_lacking_a_step_is_told_from_blocking_it(mcheck, write):
     outcomes = {
         name: (tried.blocked, tried.lacks_step)
         for name in ("Renamed", "Alone", "Guarded", "Shut")
-        for tried in attempt(f"p.py::{name}", [(name, {}, example)])
+        for tried in attempt(f"p.py::{name}", [(name, {}, example)], unconfined=False)
     }
     assert outcomes == {
         "Renamed": (None, True),

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import errno
+import fcntl
 import itertools
 import multiprocessing
 import os
@@ -87,6 +88,23 @@ def test_a_limit_is_incomplete(limit):
 
     result = mcheck.verify(greedy)
     assert result.verdict == "incomplete" and limit in result.stopped
+
+
+def test_a_descriptor_above_the_limit_on_open_files_is_incomplete():
+    @scenario
+    def harmless():
+        pass
+
+    limits, ends = resource.getrlimit(resource.RLIMIT_NOFILE), os.pipe()
+    high = fcntl.fcntl(ends[0], fcntl.F_DUPFD, 900)
+    lower(resource.RLIMIT_NOFILE, high)
+    try:
+        result = mcheck.verify(harmless)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for descriptor in (high, *ends):
+            os.close(descriptor)
+    assert result.verdict == "incomplete" and "open files" in result.stopped
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), MemoryError()], ids=repr)

@@ -97,8 +97,8 @@ def errnos_behind(error: BaseException) -> set[int | None]:
 
 
 def outcome_of(error: BaseException) -> Outcome:
-    """For an exception in mcheck's own code."""
-    limit = limit_behind(error)
+    """For an exception in mcheck's own code, which makes none up."""
+    limit = next(filter(None, map(_limit, _behind(error))), None)
     return Outcome(halted=limit, failure=None if limit else mask("".join(traceback.format_exception(error))))
 
 

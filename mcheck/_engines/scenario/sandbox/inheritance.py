@@ -7,6 +7,7 @@ replaced by something harmless, and the supervisor refuses its use by the name o
 from __future__ import annotations
 
 import ctypes
+import errno
 import fcntl
 import mmap
 import os
@@ -83,6 +84,8 @@ def _new_file() -> int:
 
 
 def _put(source: int, descriptors: list[int]) -> None:
+    if max(descriptors) >= os.sysconf("SC_OPEN_MAX"):  # it was opened before the limit was lowered
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
     for descriptor in descriptors:
         os.dup2(source, descriptor)
     os.close(source)
