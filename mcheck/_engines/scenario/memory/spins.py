@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from types import FrameType
+from inspect import CO_OPTIMIZED
+from types import CodeType, FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.objects import nature
@@ -140,9 +141,14 @@ def locals_of(frame: FrameType) -> Hashable:
     held = frame.f_locals
     budget = [_MOST_COMPARED]
     frozen = tuple((name, _frozen(value, budget)) for name, value in held.items())
-    if type(held) is dict:  # a snapshot, which would keep its values alive
+    if type(held) is dict and _is_only_a_snapshot(frame.f_code):  # which would keep its values alive
         held.clear()
     return frozen
+
+
+def _is_only_a_snapshot(code: CodeType) -> bool:
+    """In a module or a class body, `f_locals` is the real namespace. And `locals()` gives the same dict."""
+    return bool(code.co_flags & CO_OPTIMIZED) and {"locals", "vars"}.isdisjoint(code.co_names)
 
 
 def _frozen(value: Any, budget: list[int]) -> Any:
