@@ -16,6 +16,7 @@ from mcheck._runtime.places import place_of
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.decorators import declarations
 from mcheck._spec.kinds import Kind
+from mcheck._spec.network_runtime import listed_ids
 
 if TYPE_CHECKING:
     from mcheck._spec.network import Network
@@ -40,6 +41,10 @@ def _read_only(name: str) -> Callable[[Any, Any], NoReturn]:
     return lambda agent, value: refuse(
         f"assigns {name}, which mcheck sets for every agent. Use another name."
     )
+
+
+def _is_stopped(agent: Agent) -> bool:
+    return agent._mc_net._is_stopped(agent._mc_id)
 
 
 @stored_as("mcheck._model.agent:Agent")
@@ -70,7 +75,7 @@ class Agent(Host):
         index = _NoIndex()
         id = property(lambda self: self._mc_id, _read_only("id"), doc="This agent's address.")
         peers = property(lambda self: self._mc_peers, _read_only("peers"), doc="The others of its group.")
-        stopped = property(lambda self: self._mc_net._is_stopped(self._mc_id), _read_only("stopped"))
+        stopped = property(_is_stopped, _read_only("stopped"))
 
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         if args or keywords or current.get():
@@ -89,11 +94,8 @@ class Agent(Host):
 
     def broadcast(self, message: object, to: Iterable[Any] | None = None) -> None:
         """Send a message to each of `to`, or to every peer."""
-        if isinstance(to, str) or not (to is None or isinstance(to, Iterable)):
-            refuse(f"broadcasts to {to!r}. Give a collection of ids, or use send().")
-        recipients = self._mc_peers if to is None else to
-        run = current.get()
-        for recipient in run.listed(recipients) if run else recipients:
+        mistake = "broadcasts to {!r}. Give a collection of ids, or use send()."
+        for recipient in listed_ids(self._mc_peers if to is None else to, mistake):
             self.send(recipient, message)
 
     def set_timer(self, name: str, ticks: int) -> None:

@@ -13,6 +13,7 @@ from mcheck._runtime.places import place, user_line
 from mcheck._runtime.references import parts
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.agent import Agent, Behaviour, behaviour_of
+from mcheck._spec.network_runtime import fixed, listed_ids, unordered_items, unordered_tuple
 from mcheck._spec.symmetric import Symmetric
 
 A = TypeVar("A", bound=Agent)
@@ -94,7 +95,7 @@ class Network(Host):
         self._behaviours: dict[Any, Behaviour] = {}
         # For errors found after __init__: where it was made, and where each (recipient, class) was sent to.
         self._lines: dict[object, tuple[str, int] | None] = {"made": user_line()}
-        self._spawned: dict[Any, Agent] = {}  # only for finding them after __init__
+        self._spawned: dict[Any, Agent] = {}
         # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
         self._flight: dict[tuple[Any, ...], Any] = {}
         self._used: dict[str, int] = {}
@@ -176,25 +177,25 @@ class Network(Host):
                 shared = [value for value in (*given, *added.values()) if _overlap(run, value, others)]
                 self._fresh[id_] = (run.copy(volatile | added, shared), shared, timers)
         for entry, held in self._flight.items():  # by now every recipient has been spawned
-            for message in held if self._settings.order == "fifo" else [entry[2].message]:
-                self._check_address(entry[1], message)
+            for _, recipient, message in self._envelopes(entry, held):
+                self._check_address(recipient, message)
 
     @property
     def in_flight(self) -> tuple[Envelope, ...]:
         """Each (sender, recipient, message) in flight. Only those of one FIFO queue are in order."""
-        run = current.get()
-        flight = dict(self._mc_view("_flight").items())
-        keys = run.arrange(flight) if run else list(flight)
+        entries = unordered_items(self._mc_view("_flight"))
+        return unordered_tuple([one for entry, held in entries for one in self._envelopes(entry, held)])
+
+    @fixed
+    def _envelopes(self, entry: tuple[Any, ...], held: Any) -> tuple[Envelope, ...]:
+        """What an item of `_flight` stands for."""
         if self._settings.order == "fifo":
-            return tuple(Envelope(pair[0], pair[1], message) for pair in keys for message in flight[pair])
-        return tuple(Envelope(key[0], key[1], key[2].message) for key in keys for _ in range(flight[key]))
+            return tuple([Envelope(entry[0], entry[1], message) for message in held])
+        return (Envelope(entry[0], entry[1], entry[2].message),) * int(held)
 
     def partition(self, ids: Iterable[Any]) -> None:
         """Hold back messages between these agents and the rest, in place of any earlier cut."""
-        if isinstance(ids, str) or not isinstance(ids, Iterable):
-            refuse(f"partitions {ids!r}. Give a collection of ids, as in partition([{ids!r}]).")
-        run = current.get()
-        cut = list(run.listed(ids) if run else ids)
+        cut = list(listed_ids(ids, "partitions {0!r}. Give a collection of ids, as in partition([{0!r}])."))
         for id_ in cut:
             if fact := self._unknown(id_):
                 refuse(f"partitions {fact}")
@@ -222,17 +223,25 @@ class Network(Host):
             else:
                 self._advance(id_)
 
+    @fixed
+    def _timer_names(self, id_: Any) -> tuple[str, ...]:
+        return tuple(self._behaviours[id_].timers)
+
+    @fixed
+    def _handler_name(self, recipient: Any, message: object) -> str | None:
+        return self._behaviours[recipient].handler(message)
+
     def _advance(self, id_: Any) -> None:
         timers = self._mc_view("_timers")
-        for name in self._behaviours[id_].timers:
+        for name in self._timer_names(id_):
             left = timers.get((id_, name))
             if left is not None:
                 require(left > 0)
                 timers[id_, name] = left - 1
 
     def _set_timer(self, id_: Any, name: str, ticks: int | None) -> None:
-        behaviour = self._behaviours[id_]
-        if name not in behaviour.timers:
+        if name not in self._timer_names(id_):
+            behaviour = self._behaviours[id_]
             known = ", ".join(behaviour.timers) or "none"
             refuse(
                 f"names the timer {name!r}, but the @timer methods of {behaviour.cls.__name__} are: {known}."
@@ -242,6 +251,7 @@ class Network(Host):
         else:
             self._mc_view("_timers")[id_, name] = ticks
 
+    @fixed
     def _unknown(self, id_: Any) -> str | None:
         """Why this is no agent's id, if it is not."""
         if isinstance(id_, Agent):
@@ -271,7 +281,9 @@ class Network(Host):
             run.abort(Refusal(fact, self._lines.get((recipient, type(message))) or user_line()))
         refuse(fact)
 
-    def _send(self, sender: Any, recipient: Any, message: object) -> None:
+    @fixed
+    def _sealed(self, recipient: Any, message: object) -> Parcel:
+        """The parcel for a message, which is refused if it could change or could not be delivered."""
         run = current.get()
         parcel = Parcel(message, run.contents(message) if run else (type(message), message))
         if parcel.contents is None:
@@ -284,12 +296,16 @@ class Network(Host):
             self._lines.setdefault((recipient, type(message)), user_line())
         else:
             self._check_address(recipient, message)
+        return parcel
+
+    def _send(self, sender: Any, recipient: Any, message: object) -> None:
+        parcel = self._sealed(recipient, message)
         emit("send", sender, recipient, message)
         if self._is_stopped(recipient):
             return
         flight = self._mc_view("_flight")
         if self._settings.order == "fifo":
-            flight[sender, recipient] = (*flight.get((sender, recipient), ()), message)
+            flight[sender, recipient] = flight.get((sender, recipient), ()) + (message,)  # noqa: RUF005
         else:
             key = (sender, recipient, parcel)
             flight[key] = flight.get(key, 0) + 1

@@ -1,19 +1,24 @@
-"""Lowers agents, their network and their clocks to rules."""
+"""Lowers agents, their network and their clocks to rules.
+
+The bodies of the rules are plain Python, so that the core can run them. `network_runtime` has what is not.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import partial
 from typing import Any
 
 from mcheck._runtime.errors import ModelError
-from mcheck._runtime.execution import choose, current, emit, require
+from mcheck._runtime.execution import choose, emit, require
 from mcheck._runtime.places import place
+from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.kinds import Kind
-from mcheck._spec.network import Network
+from mcheck._spec.network import Network, Parcel
+from mcheck._spec.network_runtime import confine_to, fixed, reset
 from mcheck._spec.process_rules import declared_rules
-from mcheck._spec.rules import Keys, Rule, World, spend
+from mcheck._spec.rules import Call, Keys, Rule, World, spend
 
 _FAIR = Declaration(Kind.ACTION, fair="weak")
 _FAULT = Declaration(Kind.ACTION, optional=True, fault=True)
@@ -41,42 +46,46 @@ class NetworkRules:
     def __iter__(self) -> Iterator[Rule]:
         for id_ in self.behaviours:
             yield from self._agent_rules(id_)
-        entries = {"entry": Keys(self.key, "_flight")}
+        net, entries = (self.key,), {"entry": Keys(self.key, "_flight")}
         for behaviour in dict.fromkeys(self.behaviours.values()):
             for name in dict.fromkeys(behaviour.handlers.values()):
                 method, title = behaviour.declared[name][0], f"{behaviour.cls.__name__}.{name}"
                 mine = {"entry": Keys(self.key, "_flight", partial(self._is_for, behaviour, name))}
-                deliver = partial(self._deliver, name, False)
+                deliver = Call(_deliver, net, (name, method, False))
                 yield Rule(name, _FAIR, deliver, mine, method, None, title, self._shown)
                 if self.settings.duplicates != 0:
-                    duplicate = partial(self._deliver, name, True)
+                    duplicate = Call(_deliver, net, (name, method, True))
                     yield Rule("duplicate", _FAULT, duplicate, mine, method, None, title, self._shown)
-                stuck, explain = partial(self._accepts, name), partial(self._refused, title)
+                stuck, explain = Call(_accepts, net, (name, method)), partial(self._refused, title)
                 yield Rule(
                     "no_deadlock", Declaration(Kind.STUCK), stuck, mine, method, None, title, None, explain
                 )
         if self.settings.drops != 0:
-            yield Rule("drop", _FAULT, self._drop, entries, title="drop", shown=self._shown)
+            yield Rule("drop", _FAULT, Call(_drop, net), entries, title="drop", shown=self._shown)
         for name, most in (("suspicious", _SUSPICIOUS), ("capacity", self.settings.capacity)):
-            fits = partial(self._fits, most)
+            fits = Call(_fits, net, (most,))
             yield Rule(name, Declaration(Kind.BOUND), fits, entries, title=name, explain=self._filling)
 
     def _agent_rules(self, id_: Any) -> Iterator[Rule]:
-        behaviour = self.behaviours[id_]
+        behaviour, hosts = self.behaviours[id_], (self.key, agent_key(id_))
         for name, (method, declared) in behaviour.declared.items():
             if declared.kind is Kind.TIMER:
                 title = f"{behaviour.cls.__name__}.{name}"
-                yield Rule(name, _FAIR, partial(self._fire, id_, name), {}, method, id_, title)
+                yield Rule(name, _FAIR, Call(_fire, hosts, (name, method)), {}, method, id_, title)
             elif declared.kind is not Kind.HANDLER:
                 yield from declared_rules(behaviour.cls, name, method, declared, agent_key(id_), id_)
-        faults: list[tuple[str, Any, Callable[..., None]]] = [
-            ("crash", self.settings.crashes, self._crash),
-            ("stop", self.settings.stops, self._stop),
-            ("run_ahead", self.settings.skew if behaviour.timers else 0, self._run_ahead),
+        faults = [
+            ("crash", self.settings.crashes, Call(_crash, hosts, resets=agent_key(id_))),
+            ("stop", self.settings.stops, Call(_stop, (self.key,), (id_,))),
+            (
+                "run_ahead",
+                self.settings.skew if behaviour.timers else 0,
+                Call(_run_ahead, (self.key,), (id_,)),
+            ),
         ]
         for name, allowed, body in faults:
             if allowed != 0:
-                yield Rule(name, _FAULT, partial(body, id_), owner=id_, title=name)
+                yield Rule(name, _FAULT, body, owner=id_, title=name)
 
     def _is_for(self, behaviour: Any, name: str, entry: Any) -> bool:
         if self.behaviours[entry[1]] is not behaviour:
@@ -86,105 +95,119 @@ class NetworkRules:
     def _shown(self, entry: Any) -> tuple[Any, dict[str, Any]]:
         return entry[1], {"sender": entry[0]} | ({} if self.fifo else {"message": entry[2].message})
 
-    def _next(self, net: Network, entry: Any) -> Any:
-        return net._mc_view("_flight")[entry][0] if self.fifo else entry[2].message
-
-    def _remove(self, net: Network, entry: Any, position: int = 0) -> None:
-        flight = net._mc_view("_flight")
-        held = flight[entry]
-        rest = held[:position] + held[position + 1 :] if self.fifo else held - 1
-        if rest:
-            flight[entry] = rest
-        else:
-            del flight[entry]
-
-    def _reaches(self, net: Network, name: str, entry: Any) -> bool:
-        if (entry[0] in net._cut) != (entry[1] in net._cut):
-            return False
-        return not self.fifo or self.behaviours[entry[1]].handler(self._next(net, entry)) == name
-
-    def _deliver(self, name: str, duplicate: bool, world: World, entry: Any) -> None:
-        net = world.hosts[self.key]
-        if duplicate:
-            spend(net._mc_view("_used"), "duplicates", self.settings.duplicates)
-        require(self._reaches(net, name, entry))
-        sender, recipient, message = entry[0], entry[1], self._next(net, entry)
-        if not duplicate:
-            self._remove(net, entry)
-        emit("duplicate" if duplicate else "deliver", sender, recipient, message)
-        agent, run = world.hosts[agent_key(recipient)], current.get()
-        assert run
-        run.handling = agent
-        self.behaviours[recipient].declared[name][0](agent, message, sender)
-
-    def _accepts(self, name: str, world: World, entry: Any) -> None:
-        if self._reaches(world.hosts[self.key], name, entry):
-            self._deliver(name, False, world, entry)
-
     def _refused(self, title: str, world: World, entry: Any) -> str:
-        message = self._next(world.hosts[self.key], entry)
+        message = _next(world.hosts[self.key], entry)
         return f"{message!r} from {entry[0]} to {entry[1]} is stuck in flight: {title} keeps refusing it."
 
-    def _drop(self, world: World, entry: Any) -> None:
-        net = world.hosts[self.key]
-        spend(net._mc_view("_used"), "drops", self.settings.drops)
-        queue = net._mc_view("_flight")[entry] if self.fifo else (entry[2].message,)
-        position = choose(range(len(queue)), "position") if len(queue) > 1 else 0
-        emit("drop", entry[0], entry[1], queue[position])
-        self._remove(net, entry, position)
-
-    def _size(self, world: World, entry: Any) -> int:
-        held = world.hosts[self.key]._mc_view("_flight")[entry]
-        return len(held) if self.fifo else int(held)
-
-    def _fits(self, most: int, world: World, entry: Any) -> bool:
-        return self._size(world, entry) <= most
-
     def _filling(self, world: World, entry: Any) -> str:
-        message = world.hosts[self.key]._flight[entry][-1] if self.fifo else entry[2].message
+        net = world.hosts[self.key]
+        message = net._flight[entry][-1] if self.fifo else entry[2].message
         return (
             f"The network fills without bound: {entry[0]} keeps sending {message!r} to {entry[1]}, and "
-            f"{self._size(world, entry)} can be in flight. Give the sending action a budget= or idle=True, "
+            f"{_size(net, entry)} can be in flight. Give the sending action a budget= or idle=True, "
             "or raise Network(capacity=) if the number is bounded after all."
         )
 
-    def _running(self, world: World, id_: Any) -> Network:
-        net: Network = world.hosts[self.key]
-        require(not net._is_stopped(id_))
-        return net
 
-    def _clear_timers(self, net: Network, id_: Any) -> None:
-        for name in self.behaviours[id_].timers:
-            net._set_timer(id_, name, None)
+# Messages.
 
-    def _crash(self, id_: Any, world: World) -> None:
-        net, agent, run = self._running(world, id_), world.hosts[agent_key(id_)], current.get()
-        assert run
-        spend(net._mc_view("_used"), "crashes", self.settings.crashes)
-        emit("crash", id_)
-        volatile, given, timers = net._mc_view("_fresh")[id_]
-        agent._mc_reset(run.copy(volatile, given), agent.durable)
-        for name, ticks in zip(self.behaviours[id_].timers, timers, strict=True):
-            net._set_timer(id_, name, ticks)
 
-    def _stop(self, id_: Any, world: World) -> None:
-        net = self._running(world, id_)
-        spend(net._mc_view("_used"), "stops", self.settings.stops)
-        emit("stop", id_)
-        net._mc_view("_stopped").add(id_)
-        net._mc_purge("_flight", lambda entry: entry[1] == id_)
-        net._mc_view("_ahead").pop(id_, None)
-        self._clear_timers(net, id_)
+@fixed
+def _message_in(parcel: Parcel) -> Any:
+    return parcel.message
 
-    def _run_ahead(self, id_: Any, world: World) -> None:
-        net = self._running(world, id_)
-        spend(net._mc_view("_ahead"), id_, self.settings.skew)
-        emit("timer", id_, "", "clock runs ahead")
-        net._advance(id_)
 
-    def _fire(self, id_: Any, name: str, world: World) -> None:
-        net = world.hosts[self.key]
-        require(net._mc_view("_timers").get((id_, name)) == 0)
+def _next(net: Network, entry: Any) -> Any:
+    return net._mc_view("_flight")[entry][0] if net._settings.order == "fifo" else _message_in(entry[2])
+
+
+def _remove(net: Network, entry: Any, position: int) -> None:
+    flight = net._mc_view("_flight")
+    held = flight[entry]
+    rest = held[:position] + held[position + 1 :] if net._settings.order == "fifo" else held - 1
+    if rest:
+        flight[entry] = rest
+    else:
+        del flight[entry]
+
+
+def _reaches(net: Network, name: str, entry: Any) -> bool:
+    if (entry[0] in net._cut) != (entry[1] in net._cut):
+        return False
+    return net._settings.order != "fifo" or net._handler_name(entry[1], _next(net, entry)) == name
+
+
+def _deliver(net: Network, name: str, handler: Callable[..., Any], duplicate: bool, entry: Any) -> None:
+    if duplicate:
+        spend(net._mc_view("_used"), "duplicates", net._settings.duplicates)
+    require(_reaches(net, name, entry))
+    sender, recipient, message = entry[0], entry[1], _next(net, entry)
+    if not duplicate:
+        _remove(net, entry, 0)
+    emit("duplicate" if duplicate else "deliver", sender, recipient, message)
+    agent = net._spawned[recipient]
+    confine_to(agent)
+    handler(agent, message, sender)
+
+
+def _accepts(net: Network, name: str, handler: Callable[..., Any], entry: Any) -> bool:
+    if _reaches(net, name, entry):
+        _deliver(net, name, handler, False, entry)
+    return True
+
+
+def _drop(net: Network, entry: Any) -> None:
+    spend(net._mc_view("_used"), "drops", net._settings.drops)
+    queue = net._mc_view("_flight")[entry] if net._settings.order == "fifo" else (_message_in(entry[2]),)
+    position = choose(range(len(queue)), "position") if len(queue) > 1 else 0
+    emit("drop", entry[0], entry[1], queue[position])
+    _remove(net, entry, position)
+
+
+def _size(net: Network, entry: Any) -> Any:
+    held = net._mc_view("_flight")[entry]
+    return len(held) if net._settings.order == "fifo" else held
+
+
+def _fits(net: Network, most: int, entry: Any) -> Any:
+    return _size(net, entry) <= most
+
+
+# Agents and their clocks.
+
+
+def _crash(net: Network, agent: Agent, names: Collection[str] = ()) -> None:
+    id_ = agent._mc_id
+    require(not net._is_stopped(id_))
+    spend(net._mc_view("_used"), "crashes", net._settings.crashes)
+    emit("crash", id_)
+    volatile, given, timers = net._mc_view("_fresh")[id_]
+    reset(agent, volatile, given, names)
+    for name, ticks in zip(net._timer_names(id_), timers, strict=True):
+        net._set_timer(id_, name, ticks)
+
+
+def _stop(net: Network, id_: Any) -> None:
+    require(not net._is_stopped(id_))
+    spend(net._mc_view("_used"), "stops", net._settings.stops)
+    emit("stop", id_)
+    net._mc_purge("_flight", lambda entry: entry[1] == id_)
+    net._mc_view("_stopped").add(id_)
+    net._mc_view("_ahead").pop(id_, None)
+    for name in net._timer_names(id_):
         net._set_timer(id_, name, None)
-        emit("timer", id_, "", name)
-        self.behaviours[id_].declared[name][0](world.hosts[agent_key(id_)])
+
+
+def _run_ahead(net: Network, id_: Any) -> None:
+    require(not net._is_stopped(id_))
+    spend(net._mc_view("_ahead"), id_, net._settings.skew)
+    emit("timer", id_, "", "clock runs ahead")
+    net._advance(id_)
+
+
+def _fire(net: Network, agent: Agent, name: str, method: Callable[..., Any]) -> None:
+    id_ = agent._mc_id
+    require(net._mc_view("_timers").get((id_, name)) == 0)
+    net._set_timer(id_, name, None)
+    emit("timer", id_, "", name)
+    method(agent)

@@ -70,6 +70,19 @@ class Computed(NamedTuple):
     function: Callable[[Any], Iterable[Any]]
 
 
+@dataclass(frozen=True)
+class Call:
+    """A rule's body that the core can run: a function of hosts, constants and the domains' values."""
+
+    function: Callable[..., Any]
+    hosts: tuple[Hashable, ...]
+    constants: tuple[Any, ...] = ()
+    resets: Hashable = None  # a host. The core also gives the function the names of its attributes.
+
+    def __call__(self, world: World, *values: Any) -> Any:
+        return self.function(*[world.hosts[key] for key in self.hosts], *self.constants, *values)
+
+
 @dataclass(eq=False)
 class Rule:
     """A family of steps or predicates: one instance for each combination of its domains' values.

@@ -174,10 +174,12 @@ METHOD(code, REENTRANT) {
 /* The state and the steps */
 
 METHOD(add_attribute, REENTRANT) {
-    long long header;
+    long long header, reference;
     int splits, ordered;
-    REQUIRE(PARSE("Lpp", &header, &splits, &ordered) && has_machine(c) && is_slot(c, header));
-    u32 number = machine_add_attribute(c->machine, (u32)header, splits, ordered);
+    Value agent;
+    REQUIRE(PARSE("LppL", &header, &splits, &ordered, &reference) && has_machine(c) && is_slot(c, header) &&
+            read_value(c, reference, &agent));
+    u32 number = machine_add_attribute(c->machine, (u32)header, splits, ordered, agent);
     return allocated(number != NONE) ? optional(number) : NULL;
 }
 

@@ -67,6 +67,31 @@ BUILTIN(holds_exactly) {
     return V_FALSE;
 }
 
+/* The network */
+
+/* It counts as a write, so that nothing is taken from a helper or a filter that ran with no such limit. */
+BUILTIN(confine_to) {
+    note_change(vm, &(Object){.flags = OF_STATE});
+    vm->progress.handling = given[0];
+    return V_NONE;
+}
+
+BUILTIN(listed) {
+    if (type_of(given[0]) == T_ATOM)
+        raises(vm);
+    return is_set(given[0]) ? ask(vm, Q_sorted, V_NONE, given[0]) : given[0];
+}
+
+BUILTIN(unordered_tuple) {
+    const Object *list = expect(vm, given[0], T_LIST);
+    Object *tuple = sequence_of(vm, T_TUPLE, list->items, list->len);
+    if (list->flags & SHUFFLED && list->len > 1)
+        tuple->flags = SHUFFLED; /* and not FROZEN, since what is frozen is hashed and kept with no look at its order */
+    return (Value)tuple;
+}
+
+BUILTIN(renewed) { return fresh(vm, given[0], 0); }
+
 /* Python's own */
 
 BUILTIN(foreign) {
@@ -463,6 +488,10 @@ const Builtin builtins[] = {
     B(identical, 2, 2),
     B(erase, 2, 2),
     B(holds_exactly, 2, 2),
+    B(confine_to, 1, 1),
+    B(listed, 2, 2),
+    B(unordered_tuple, 1, 1),
+    B(renewed, 1, 1),
     B(foreign, 1, ANY),
     B(type, 1, 1),
     B(isinstance, 2, 2),

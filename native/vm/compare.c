@@ -183,7 +183,7 @@ static bool identical_at(Vm *vm, Value x, Value y, bool ordered, u32 depth);
 static bool identical_entries(Vm *vm, Object *a, Object *b, bool ordered, u32 depth) {
     bool by_key = is_set((Value)a) || (a->type == T_DICT && !ordered);
     u32 width = stride(a), count = a->type == T_RANGE ? 3 : a->len;
-    if (a->type == T_LIST || (a->type == T_DICT && ordered))
+    if (a->type == T_LIST || a->type == T_TUPLE || (a->type == T_DICT && ordered))
         use_order(vm, a), use_order(vm, b);
     for (u32 i = 0; i < count; i++) {
         Value key = a->items[width * i];

@@ -65,7 +65,7 @@ static Value permanent_at(Vm *vm, Value v, bool ordered, u32 depth) {
     size_t count = value_count_of(o);
     Object *copy = permanent_bytes(vm->machine, sizeof *copy + count * sizeof(Value));
     must(vm, copy);
-    if (o->type == T_LIST)
+    if (o->type == T_LIST || o->type == T_TUPLE)
         use_order(vm, o);
     *copy = (Object){o->type, .flags = o->flags & FROZEN, .len = o->len, .items = (Value *)(copy + 1), .cls = o->cls};
     copy->extra = o->type == T_FUNCTION ? o->extra : permanent_at(vm, o->extra, ordered, depth + 1);

@@ -142,7 +142,7 @@ Value repeat(Vm *vm, Object *a, int64_t times) {
     for (; o->len < o->cap; o->len++)
         o->items[o->len] = a->items[o->len % a->len];
     o->flags = a->flags & SHUFFLED;
-    return finished(o);
+    return o->flags ? (Value)o : finished(o);
 }
 
 /* Its items are its start, stop and step, and `len` is its length. */

@@ -72,6 +72,7 @@ typedef struct {
 typedef struct {
     u32 header;
     bool splits, ordered;
+    Value agent;  /* the host, if it is one */
     bool grown;   /* since its scans were updated */
     bool assumed; /* a filter went over all its members */
     Numbers items;
@@ -149,6 +150,7 @@ typedef struct {
     char *top;
     char *barrier; /* changing an object below it could make the order of a loop matter */
     Held *held;
+    Value handling; /* the agent whose handler is running */
     u32 writes;
 } Progress;
 

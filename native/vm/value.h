@@ -28,7 +28,7 @@ enum {
     OF_STATE = 4,    /* loaded from the state: changing it is a write */
     VIEW = 8,        /* a container whose members are in slots of their own, and are loaded on demand */
     UNORDERED = 16,  /* a dict whose order the state does not keep, or identities that are interchangeable */
-    SHUFFLED = 32,   /* a list or dict that was filled in the order of something unordered */
+    SHUFFLED = 32,   /* a list, tuple or dict that was filled in the order of something unordered */
     FALSY = 64,      /* of an atom */
     SINGLETON = 128, /* an atom for which `is` means something */
     VISITED = 256,   /* by the search for objects that two slots would share */

@@ -78,7 +78,14 @@ static Value open_view(Vm *vm, Held *held, const Object *header) {
     return (Value)view;
 }
 
+INLINE void check_reach(Vm *vm, u32 attribute) {
+    Value agent = vm->progress.handling ? vm->machine->attributes.at[attribute]->agent : 0;
+    if (UNLIKELY(agent && agent != vm->progress.handling))
+        bail(vm, "reaches into another agent");
+}
+
 Value read_attribute(Vm *vm, u32 attribute, u32 side) {
+    check_reach(vm, attribute);
     vm->sides |= 1u << side;
     Held *held = find_held(vm, attribute, side);
     if (held)
@@ -93,6 +100,7 @@ Value read_attribute(Vm *vm, u32 attribute, u32 side) {
 }
 
 void write_attribute(Vm *vm, u32 attribute, Value value) {
+    check_reach(vm, attribute);
     note_change(vm, &(Object){.flags = OF_STATE});
     Held *held = find_held(vm, attribute, 0);
     held = held ? held : new_held(vm, attribute, 0);

@@ -152,7 +152,7 @@ INLINE void append(Vm *vm, Object *o, Value v) {
     o->items[o->len++] = v;
 }
 
-/* Call this before using the order of a list. */
+/* Call this before using the order of a list or a tuple. */
 INLINE void use_order(Vm *vm, const Object *o) { vm->sensitive |= o->flags & SHUFFLED && o->len > 1; }
 
 /* copies.c */

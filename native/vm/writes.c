@@ -27,7 +27,7 @@ static void inspect(Vm *vm, u32 slot, Value v, bool ordered, u32 depth) {
     o = solid(vm, o);
     if (o->type == T_DICT && ordered && o->flags & UNORDERED && o->len > 1)
         bail(vm, "moves a dict to where its order is kept");
-    if (o->type == T_LIST || ordered)
+    if (o->type == T_LIST || o->type == T_TUPLE || ordered)
         use_order(vm, o);
     note_origin(vm, slot_mark(vm, slot), o);
     for (size_t i = 0, count = (size_t)o->len * stride(o); i < count; i++)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from random_systems import system
-from reference import AgentModel, TooBig, assert_agrees, judge, load, load_plain
+from reference import MACHINES, AgentModel, TooBig, assert_agrees, judge, load, load_plain, running_on
 
 import mcheck
 
@@ -53,3 +53,6 @@ def test_verdicts_counts_and_traces_are_those_of_a_plain_network(setting, order,
     )
     for symmetry in (True, False) if expected.orbits < expected.states else (True,):
         assert_agrees(model, expected, mcheck.verify(load(path).System, keep_going=True, symmetry=symmetry))
+    for engine in MACHINES:
+        with running_on(engine):
+            assert_agrees(model, expected, mcheck.verify(load(path).System, keep_going=True))

@@ -28,7 +28,7 @@ from mcheck._runtime.hosts import fields
 from mcheck._spec.catalogue import Catalogue
 from mcheck._spec.decorators import MAX_INSTANCES
 from mcheck._spec.kinds import Kind, When
-from mcheck._spec.rules import BUILT_IN, Keys, Rule
+from mcheck._spec.rules import BUILT_IN, Call, Keys, Rule
 from mcheck._values.terms import ABSENT, Term, kinds_in, rename, tagged
 
 if TYPE_CHECKING:
@@ -230,7 +230,12 @@ class Compiled:
     def _translate(self, instance: Instance) -> bool:
         """Python's paths are dropped, since the machine's read less and cost little."""
         is_constant_probe = instance.kind is None and instance.family.fixed
-        if instance.rule.host is None or is_constant_probe or not self.machine.translate(instance):
+        is_call = type(instance.rule.body) is Call and instance.kind is not None
+        if (
+            (instance.rule.host is None and not is_call)
+            or is_constant_probe
+            or not self.machine.translate(instance)
+        ):
             return False
         self.core.forget(instance.step)
         self._doubted += [(instance, use) for use in self._early_uses.pop(instance, ())]

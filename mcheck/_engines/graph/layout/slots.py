@@ -145,6 +145,8 @@ class Layout:
         self._tags = 0
         self._positions = {identity: position for position, identity in enumerate(self.identities)}
         self.attributes = {host: self.new_scan() for host in kinds}
+        # By host: what to call, once, when it next gains an attribute.
+        self.watchers: defaultdict[Term, list[Callable[[], None]]] = defaultdict(list)
 
     def reshape(self, shape: Shape) -> NoReturn:
         if run := current.get():
@@ -283,6 +285,15 @@ class Layout:
         if is_item:
             for listener in cell.listeners:
                 listener(slot)
+        else:
+            for watcher in self.watchers.pop(cell.host, ()):
+                watcher()
+
+    def attribute_names(self, host: Term) -> tuple[str, ...]:
+        """Those that a host may have in the states so far."""
+        kind = self.kinds[host]
+        shared = sorted(name for group in self.shape.shared for owner, name in group if owner == kind)
+        return (*[slot.cell.name for slot in self.attributes[host].slots], *shared)
 
     def encode(self, cell: Cell, obj: Any, freezer: Freezer) -> Iterator[tuple[Slot, Term]]:
         """The slots that hold an attribute's value, with their terms. Other items are absent."""

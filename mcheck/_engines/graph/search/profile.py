@@ -56,8 +56,8 @@ def _in_python(compiled: Compiled, rule: Rule, stats: RuleStats) -> str:
     varied = (
         f"Python runs it once for each combination of what it reads, which includes {reads}." if reads else ""
     )
-    if rule.host is None:
-        return f"{varied} Processes and handlers always run in Python, so give those fewer values.".lstrip()
+    if rule.process:
+        return f"{varied} Processes always run in Python, so give those fewer values.".lstrip()
     return f"{_why_in_python(stats)} {varied}".rstrip() if stats.fallbacks else varied
 
 

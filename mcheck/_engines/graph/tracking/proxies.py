@@ -206,6 +206,8 @@ def blank_copies(hosts: dict[Hashable, Any], class_for: Callable[[Any], type]) -
     for host in hosts.values():
         for name in host._mc_fixed:
             value = getattr(host, name)
+            if type(value) is dict:
+                value = {key: blanks.get(id(held), held) for key, held in value.items()}
             object.__setattr__(blanks[id(host)], name, blanks.get(id(value), value))
     return {key: blanks[id(host)] for key, host in hosts.items()}
 

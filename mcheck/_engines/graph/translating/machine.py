@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +17,7 @@ from mcheck._real.instances import may_assert
 from mcheck._runtime.execution import require
 from mcheck._runtime.sources import Definition
 from mcheck._spec.kinds import Kind, When
-from mcheck._spec.rules import IMAGE, LEDGER, PROTOCOL
+from mcheck._spec.rules import IMAGE, LEDGER, PROTOCOL, Call
 from mcheck._values.freeze import immutable_term
 
 _MOST_DOMAINS = 20
@@ -35,16 +35,21 @@ class Machine:
 
     def translate(self, instance: Instance) -> bool:
         """False if no run of it could get anywhere."""
-        family = instance.family
+        family, body = instance.family, instance.rule.body
+        values = instance.values
+        if type(body) is Call and body.resets:
+            values = (self._attribute_names(body.resets, instance),)
         try:
             if isinstance(instance, Probe):
                 function = self._probe(instance)
             elif (function := self._entries.get(family, 0)) == 0:
-                function = self._entries[family] = self._entry(family)
+                function = self._entries[family] = (
+                    self._call(family, body) if type(body) is Call else self._entry(family)
+                )
         except Untranslatable as why:
             family.stats.fallbacks[str(why), None] += 1
             return False
-        arguments = self._constants.tuple_of(*map(self._constants.constant, instance.values))
+        arguments = self._constants.tuple_of(*map(self._constants.constant, values))
         self._core.translate(instance.step, family.stats.routine, function, arguments)
         return True
 
@@ -90,6 +95,30 @@ class Machine:
             raise Untranslatable("has a mutable value in a domain")
         self._probes[number].family.offer(self._probes[number].position, term)
 
+    def _attribute_names(self, key: Hashable, instance: Instance) -> tuple[str, ...]:
+        """Those of a host, for an instance that is translated anew when the host gains one."""
+
+        def again() -> None:
+            self.translate(instance)
+            self._core.forget(instance.step)
+
+        layout, host = self._proxy_set.layout, self._proxy_set.world.hosts[key]._mc_binding.host
+        layout.watchers[host].append(again)
+        return layout.attribute_names(host)
+
+    def _call(self, family: Family, body: Call) -> Reference:
+        """One of the network's rules. Its domains are the keys of attributes."""
+        hosts = self._proxy_set.world.hosts
+        given = [*(hosts[key] for key in body.hosts), *body.constants]
+        scope = {f"given{position}": value for position, value in enumerate(given)}
+        parameters = ["names"] if body.resets else [f"value{at}" for at in range(len(family.domains))]
+        lines = [f"return function({', '.join([*scope, *parameters])})"]
+        for position, keys in enumerate(family.domains):
+            scope[f"host{position}"] = hosts[keys.host]
+            lines.insert(0, _guard(family, f"holds_exactly(host{position}.{keys.name}, value{position})"))
+        scope |= {"function": body.function, "holds_exactly": prelude.holds_exactly}
+        return self._define(parameters, lines, scope)
+
     def _entry(self, family: Family) -> Reference:
         rule, world = family.rule, self._proxy_set.world
         assert world.before
@@ -104,8 +133,7 @@ class Machine:
         lines = []
         for position in family.guarded:
             scope[f"has{position}"] = self._domain(family, position, domains.membership)
-            test = f"has{position}(host, value{position})"
-            lines.append(f"require({test})" if rule.kind is Kind.ACTION else f"if not {test}: return True")
+            lines.append(_guard(family, f"has{position}(host, value{position})"))
         call = f"method({', '.join(_arguments(family, parameters))})"
         if rule.kind is Kind.ACTION:
             if rule.owner is not None:
@@ -131,6 +159,11 @@ class Machine:
             ]
             lines += [f"assert answer is None and {may_assert(rule)}", f"return {true}"]
         return self._define(parameters, lines, scope)
+
+
+def _guard(family: Family, test: str) -> str:
+    """The line that ends a run whose value is not in its domain."""
+    return f"require({test})" if family.rule.kind is Kind.ACTION else f"if not {test}: return True"
 
 
 def _arguments(family: Family, values: list[str]) -> list[str]:

@@ -21,6 +21,7 @@ from mcheck._engines.graph.translating.prelude.names import (
     Untranslatable,
 )
 from mcheck._runtime.hosts import fields, own_dict, slot_names
+from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
 from mcheck._values.external.callables import is_cache
@@ -124,7 +125,7 @@ class Constants:
             return names.integer(obj)
         if kind is bool or obj is None:
             return names.NONE if obj is None else names.TRUE if obj else names.FALSE
-        if kind is Symmetric or (kind in _SCALARS and obj == obj):
+        if kind is Symmetric or kind is Parcel or (kind in _SCALARS and obj == obj):
             spelling = (kind, repr(obj) if kind is float else obj)
             if spelling not in self._by_value:
                 self._by_value[spelling] = self._symmetric(obj) if kind is Symmetric else self._atom(obj, 0)

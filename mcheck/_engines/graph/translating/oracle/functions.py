@@ -21,6 +21,7 @@ from mcheck._engines.graph.translating.prelude.names import Reference, Type, Unt
 from mcheck._engines.graph.translating.syntax.lowering import lower
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.sources import Definition, Found, definition_of
+from mcheck._spec.network_runtime import FIXED
 from mcheck._values.external.callables import is_users_cache
 
 _COMPARISONS = {"__lt__": "<", "__le__": "<=", "__gt__": ">", "__ge__": ">="}
@@ -39,7 +40,7 @@ class Functions:
         """What the machine calls in place of an object. For an ordinary class that is its `__init__`."""
         if obj in prelude.FUNCTIONS:
             return self._constants.constant(prelude.FUNCTIONS[obj])
-        if foreign.is_pure(obj):
+        if foreign.is_pure(obj) or obj in FIXED:
             return self.bound(prelude.foreign, obj)
         if type(obj) is FunctionType:
             return self.translate(obj)

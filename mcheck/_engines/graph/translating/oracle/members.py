@@ -77,15 +77,8 @@ class Members:
         cls = proxy.__class__
         if name == "__init__":
             return self._in_class(cls, name)
-        if classes.owner_of(cls, name) is Agent and name in ("id", "peers", "_mc_net"):
+        if name in cls._mc_fixed or (classes.owner_of(cls, name) is Agent and name in ("id", "peers")):
             return self._answer(Lookup.SHARED, getattr(proxy, name))
-        if classes.owner_of(cls, name) is Agent and name == "stopped":
-            can_stop = proxy._mc_net._settings.stops != 0
-            return (
-                self._answer(Lookup.GETTER, prelude.is_stopped)
-                if can_stop
-                else self._answer(Lookup.SHARED, False)
-            )
         if self._is_stored(proxy, name):
             return (
                 integer(Lookup.STORED),

@@ -19,7 +19,9 @@ from mcheck._engines.graph.translating.oracle.functions import Functions
 from mcheck._engines.graph.translating.oracle.members import Members
 from mcheck._engines.graph.translating.oracle.slots import Slots
 from mcheck._engines.graph.translating.prelude.names import Reference, Untranslatable
-from mcheck._runtime.errors import Refusal
+from mcheck._runtime.errors import Abort, Refusal
+from mcheck._runtime.execution import enter
+from mcheck._spec.network_runtime import FIXED
 from mcheck._values.codec import Uncapturable, is_nan
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import immutable_term
@@ -76,12 +78,24 @@ class Oracle:
     def _foreign(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
         if is_cache(function):
             return self._cached(function, *arguments)
+        if function in FIXED:
+            return self._fixed(function, arguments)
         result = foreign.call(function, arguments)
         if is_nan(result):
             raise Untranslatable("makes a NaN")  # which would be one object wherever this answer is used
         if type(result) in (list, tuple):
             return self.constants.template(result, ordered=True)
         return self.constants.constant(result)
+
+    def _fixed(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
+        """One of the network's. If it refuses, the step runs in Python, which can name the line."""
+        outer = enter(Execution("property", (), self._codec, False, RECORDED, Record()))
+        try:
+            return self.constants.constant(function(*arguments))
+        except (Abort, Exception):
+            raise Untranslatable("makes a mistake in its use of the network") from None
+        finally:
+            enter(outer)
 
     def _cached(self, cache: Any, arguments: tuple[Any, ...], keywords: tuple[Any, ...]) -> Reference:
         """This runs the user's code, so it is audited as a step is. Any doubt leaves the step to Python."""

@@ -40,8 +40,10 @@ class Slots:
         if cell.shared:
             raise Untranslatable(f"uses {name}, which shares an object with another attribute")
         if cell not in self._numbers:
+            own = self._proxy_set.bindings[0][cell.host]
+            agent = self._constants.constant(own.proxy) if own.is_agent else names.UNBOUND
             self._numbers[cell] = self._layout.core.add_attribute(
-                cell.header.index, cell.splits, cell.ordered
+                cell.header.index, cell.splits, cell.ordered, agent
             )
             self._cells.append(cell)
             cell.mark = 1 << self._numbers[cell] % 64

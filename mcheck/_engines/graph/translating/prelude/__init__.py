@@ -7,10 +7,10 @@ the order of a set need not matter, where a `for` statement says that it may.
 
 from types import FunctionType
 
-from mcheck._engines.graph.translating.prelude import builtins, library
+from mcheck._engines.graph.translating.prelude import builtins, library, network
 from mcheck._engines.graph.translating.prelude.builtins import by_own_truth, iterate_atom
 from mcheck._engines.graph.translating.prelude.library import replaceable_fields
-from mcheck._engines.graph.translating.prelude.methods import METHODS, NamedTuple, is_stopped, through_class
+from mcheck._engines.graph.translating.prelude.methods import METHODS, NamedTuple, through_class
 from mcheck._engines.graph.translating.prelude.primitives import (
     NOTHING,
     apply,
@@ -46,7 +46,6 @@ __all__ = [
     "holds_exactly",
     "identical",
     "inherited",
-    "is_stopped",
     "iterate_atom",
     "merge",
     "merge_keywords",
@@ -57,10 +56,10 @@ __all__ = [
     "through_class",
 ]
 
-FUNCTIONS = builtins.FUNCTIONS | library.FUNCTIONS
+FUNCTIONS = builtins.FUNCTIONS | library.FUNCTIONS | network.FUNCTIONS
 CLASS_METHODS = builtins.CLASS_METHODS | library.CLASS_METHODS
 
 
 def has(function: FunctionType) -> bool:
-    """Whether a function is one of these."""
-    return function.__globals__.get("__package__") == __name__
+    """Whether a function is one of these, or part of the network."""
+    return function.__globals__.get("__package__") == __name__ or network.is_plain(function)

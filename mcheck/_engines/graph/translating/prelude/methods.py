@@ -341,10 +341,6 @@ def _keeping_positive(counts: Any) -> Any:
     return counts
 
 
-def is_stopped(agent: Any) -> Any:
-    return agent.id in agent._mc_net._stopped
-
-
 def through_class(cls: Any, name: Any, first: Any, /, *others: Any) -> Any:
     """A method that is called as `set.union(a, b)`."""
     assert type(first) is cls
