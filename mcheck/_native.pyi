@@ -348,8 +348,8 @@ class Core:
         /,
     ) -> _Reference:
         """Make the code of a function. The arguments are the fields of `Code` in native/vm/code.h."""
-    def add_attribute(self, header: int, splits: bool, ordered: bool, agent: _Reference, /) -> int:
-        """Number an attribute of a host, given its first slot, and the host if that is an agent."""
+    def add_attribute(self, header: int, splits: bool, ordered: bool, mark: int, agent: _Reference, /) -> int:
+        """Number an attribute, given its first slot, its bit in notes on order, and its agent if any."""
     def add_item(self, attribute: int, slot: int, key: _Reference, /) -> None:
         """Say which slot holds a key of an attribute that splits."""
     def translate(self, step: int, routine: int, function: _Reference, arguments: _Reference, /) -> None:

@@ -174,12 +174,12 @@ METHOD(code, REENTRANT) {
 /* The state and the steps */
 
 METHOD(add_attribute, REENTRANT) {
-    long long header, reference;
+    long long header, mark, reference;
     int splits, ordered;
     Value agent;
-    REQUIRE(PARSE("LppL", &header, &splits, &ordered, &reference) && has_machine(c) && is_slot(c, header) &&
-            read_value(c, reference, &agent));
-    u32 number = machine_add_attribute(c->machine, (u32)header, splits, ordered, agent);
+    REQUIRE(PARSE("LppLL", &header, &splits, &ordered, &mark, &reference) && has_machine(c) && is_slot(c, header) &&
+            below(mark, NETWORK_MARK + 1, "mark") && read_value(c, reference, &agent));
+    u32 number = machine_add_attribute(c->machine, (u32)header, splits, ordered, (u8)mark, agent);
     return allocated(number != NONE) ? optional(number) : NULL;
 }
 

@@ -166,6 +166,7 @@ Exit enumerate(Vm *vm, Value function, const u64 *base, size_t width, int varian
 /* Orders. The rates follow those of Python's own audits, in mcheck/_engines/graph/steps/orders.py. */
 
 enum { FIRST_RUNS = 24, THINNED = 256, IN_TURN = 8, CREDIT = 800, EAGER_CREDIT = 12000, SAMPLED_ORDERS = 26 };
+enum { MOST_JOINT_ORDERS = 720, JOINT_CREDIT = 1 << 18 };
 
 static u64 hash_branches(const Vm *vm, const u32 *code, u32 branches, bool only_changes) {
     u64 all = 0;
@@ -209,7 +210,28 @@ static Exit try_order(Vm *vm, const Entry *entry, int variant) {
     vm->reason.doubts_order = exit == BAILED;
     vm->code.len = length;
     vm->branches = branches;
+    vm->truth = truth;
     return exit;
+}
+
+/* A run has walked some dicts. Noting that of one whose order varies costs a second search, so if they are small,
+ * every order of those is tried in its place. That is complete if each try finds as many orders as the first. */
+static Exit settle_dicts(Vm *vm, const Entry *entry, Spending *spent) {
+    u64 walked = vm->dicts, unsettled = 0, orders = 1;
+    u64 noted = atomic_load_explicit(&vm->machine->orders[WALKED], memory_order_relaxed);
+    for (u64 i = 0; walked & ~(noted | unsettled) && i < orders; i++) {
+        vm->joint = 1, vm->digits = i;
+        Exit exit = try_order(vm, entry, 0);
+        u64 found = vm->joint;
+        vm->joint = 0;
+        if (exit != FINISHED && exit != BAILED)
+            return exit;
+        orders = i ? orders : found;
+        bool affordable = orders <= MOST_JOINT_ORDERS && spent->joint_orders++ < JOINT_CREDIT + 2 * spent->runs;
+        unsettled |= vm->dicts | (exit == FINISHED && found == orders && affordable ? 0 : walked);
+    }
+    note_dicts(vm, WALKED, unsettled);
+    return FINISHED;
 }
 
 static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) {
@@ -218,7 +240,9 @@ static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) 
     u32 widest = vm->widest, arranged = vm->arranged;
     if (!sensitive && !sampled)
         return FINISHED;
-    note_dicts(vm, WALKED, sensitive ? vm->dicts : 0);
+    Exit exit = sensitive ? settle_dicts(vm, entry, spent) : FINISHED;
+    if (exit != FINISHED)
+        return exit;
     u32 others = widest == 2 ? 0 : widest == 3 ? 6 : SAMPLED_ORDERS, first = 0, count = others;
     bool affordable = vm->machine->every_order || spent->orders < (eager ? EAGER_CREDIT : CREDIT);
     bool every = sensitive ? vm->unvouched || affordable : widest <= 3;
@@ -229,7 +253,7 @@ static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) 
         first = (u32)(spent->runs / IN_TURN % others);
     bool recording = vm->recording;
     vm->recording &= sensitive;
-    Exit exit = try_order(vm, entry, 1);
+    exit = try_order(vm, entry, 1);
     for (u32 i = first; exit == FINISHED && i < first + count; i++)
         exit = try_order(vm, entry, (int)i + 2);
     for (int bit = 0; exit == FINISHED && sensitive && (every || in_turn) && MIN(arranged, TOLD_APART) > 1u << bit;

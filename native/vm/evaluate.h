@@ -5,8 +5,9 @@
 
 Vm *vm_new(Machine *, bool may_ask);
 
-Machine *machine_new(Layout *, Forest *, Oracle);                                         /* NULL without memory */
-u32 machine_add_attribute(Machine *, u32 header, bool splits, bool ordered, Value agent); /* NONE without memory */
+Machine *machine_new(Layout *, Forest *, Oracle); /* NULL without memory */
+/* NONE without memory. */
+u32 machine_add_attribute(Machine *, u32 header, bool splits, bool ordered, u8 mark, Value agent);
 bool machine_add_item(Machine *, u32 attribute, u32 slot, Value key);
 bool machine_translate(Machine *, u32 step, Entry);
 

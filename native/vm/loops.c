@@ -67,6 +67,22 @@ static void arrange(Vm *vm, Iterator *it) {
         reverse(it->order, count);
 }
 
+/* Whether this is a split dict that is known to have several orders. */
+static bool is_reordered(const Vm *vm, const Object *dict) {
+    u64 noted = atomic_load_explicit(&vm->machine->orders[REORDERED], memory_order_relaxed);
+    return dict->flags & VIEW && dict->mode != NETWORK_MARK &&
+           (noted >> dict->mode & 1 || keys_come_and_go(vm->machine->attributes.at[dict->held->attribute]));
+}
+
+/* Each loop has digits of its own, so the loops of a run go through every combination of their orders. */
+static void take_joint_order(Vm *vm, Iterator *it) {
+    for (u32 left = it->object.len; left > 1; left--) {
+        swap(it->order, left - 1, left - 1 - (u32)(vm->digits % left));
+        vm->digits /= left;
+        vm->joint = MIN(vm->joint * left, UINT32_MAX);
+    }
+}
+
 /* Starting */
 
 /* The choices of `__init__` are named by their positions, so its sets have to come in Python's order. */
@@ -92,7 +108,9 @@ static Iterator *directed(Vm *vm, Iterator *it, Value sink) {
         sort_as_python_does(vm, it, o);
     if (unordered)
         arrange(vm, it);
-    if (unordered && o->type == T_DICT)
+    if (unordered && o->type == T_DICT && vm->joint && is_reordered(vm, o))
+        take_joint_order(vm, it);
+    else if (unordered && o->type == T_DICT)
         vm->dicts |= (u64)1 << o->mode;
     it->unordered = true;
     if (sink == STRICT)

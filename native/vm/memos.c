@@ -54,7 +54,7 @@ static Traces traces_of(const Vm *vm) {
 }
 
 static bool make_key(const Vm *vm, const Object *function, const Value *arguments, u32 count, Key *key, u64 *hash) {
-    if (vm->may_ask || vm->variant || vm->progress.writes || !(function->flags & PERMANENT) || !count ||
+    if (vm->may_ask || vm->variant || vm->joint || vm->progress.writes || !(function->flags & PERMANENT) || !count ||
         count > MEMO_ARGUMENTS || vm->width > MEMO_WORDS || type_of(arguments[0]) != T_HOST)
         return false;
     *key = (Key){.code = function->code};

@@ -116,6 +116,14 @@ Scan *whole_scan(Vm *vm, u32 number) {
     return scan;
 }
 
+bool keys_come_and_go(const Attribute *attribute) {
+    const Scan *scan = attribute->scans.at[0];
+    for (size_t i = 0; i < scan->candidates.len; i++)
+        if (!scan->candidates.at[i].certain)
+            return true;
+    return false;
+}
+
 Scan *filtered_scan(Vm *vm, u32 number, u32 mode, Value filter) {
     const Attribute *attribute = vm->machine->attributes.at[number];
     Value key = from_int(4 * number + mode);

@@ -75,11 +75,11 @@ void machine_free(Machine *m) {
     memory_free(b, m, sizeof *m);
 }
 
-u32 machine_add_attribute(Machine *m, u32 header, bool splits, bool ordered, Value agent) {
+u32 machine_add_attribute(Machine *m, u32 header, bool splits, bool ordered, u8 mark, Value agent) {
     Attribute *attribute = permanent_bytes(m, sizeof *attribute);
     if (!attribute || !RESERVE(m->budget, m->slots, header + 1) || !PUSH(m->budget, m->attributes, attribute))
         return NONE;
-    *attribute = (Attribute){.header = header, .splits = splits, .ordered = ordered, .agent = agent};
+    *attribute = (Attribute){.header = header, .splits = splits, .ordered = ordered, .mark = mark, .agent = agent};
     return (m->slots.at[header].attribute = (u32)m->attributes.len) - 1;
 }
 

@@ -72,6 +72,7 @@ typedef struct {
 typedef struct {
     u32 header;
     bool splits, ordered;
+    u8 mark;      /* for notes on the order of its dicts */
     Value agent;  /* the host, if it is one */
     bool grown;   /* since its scans were updated */
     bool assumed; /* a filter went over all its members */
@@ -96,7 +97,7 @@ typedef struct {
 
 /* What one thread has spent on a routine. */
 typedef struct {
-    u64 runs, paths, orders;
+    u64 runs, paths, orders, joint_orders;
     double seconds; /* estimated from a sample, of the runs that record nothing */
     VEC(u8) read;   /* by slot: whether a recorded run has */
     u64 due;        /* the run that Python has to vouch for next */
@@ -201,6 +202,8 @@ struct Vm {
     u64 dicts;       /* a bit for the mark of each UNORDERED dict that was put in an order */
     bool misordered; /* `identical` has met two dicts whose keys are in different orders */
     u64 collections[TOLD_APART];
+    /* While every order of some dicts is tried: how many those met so far have together, and which to take next. */
+    u64 joint, digits;
 
     Memo *memos;
     u32 sides;   /* a bit for each of the two states that a helper has read */

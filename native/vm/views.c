@@ -69,7 +69,7 @@ static Value open_view(Vm *vm, Held *held, const Object *header) {
     held->length = is_list ? (u32)int_of(header->extra) : 0;
     Object *view = new_object(vm, header->type, is_list ? held->length + 1 : 0);
     view->flags = VIEW | OF_STATE | (header->type == T_DICT ? UNORDERED : 0);
-    view->mode = header->type == T_DICT ? mark_of(held->attribute) : 0;
+    view->mode = header->type == T_DICT ? mark_of(vm, held->attribute) : 0;
     view->cls = header->cls;
     view->extra = is_list ? 0 : header->extra;
     view->held = held;

@@ -69,15 +69,17 @@ INLINE void note_effect(Vm *vm) {
 /* The order of something unordered has had an effect. */
 INLINE void note_order(Vm *vm) { vm->sensitive |= vm->widest > 1; }
 
-/* An UNORDERED dict has its attribute's mark as its `mode`. Attributes that share one are suspected together. */
-INLINE u8 mark_of(u32 attribute) { return (u8)(attribute % 64); }
+/* An UNORDERED dict has its attribute's mark as its `mode`. Attributes that share one are suspected together.
+ * The last is that of a network's attributes, whose order is never in doubt. */
+enum { NETWORK_MARK = 63 };
+INLINE u8 mark_of(const Vm *vm, u32 attribute) { return vm->machine->attributes.at[attribute]->mark; }
 
 INLINE void note_dicts(Vm *vm, OrderNote note, u64 marks) {
     if (marks & ~atomic_load_explicit(&vm->machine->orders[note], memory_order_relaxed))
         atomic_fetch_or_explicit(&vm->machine->orders[note], marks, memory_order_relaxed);
 }
 
-INLINE u8 slot_mark(const Vm *vm, u32 slot) { return mark_of(vm->machine->slots.at[slot].attribute - 1); }
+INLINE u8 slot_mark(const Vm *vm, u32 slot) { return mark_of(vm, vm->machine->slots.at[slot].attribute - 1); }
 
 /* compare.c */
 
@@ -237,6 +239,7 @@ INLINE Object *solid(Vm *vm, Object *o) { return o->flags & VIEW ? load_view(vm,
 /* scans.c */
 
 Scan *whole_scan(Vm *, u32 attribute);
+bool keys_come_and_go(const Attribute *);
 Scan *filtered_scan(Vm *, u32 attribute, u32 mode, Value filter); /* NULL if there are too many */
 void rely_on(Vm *, Scan *);
 void scan_free(Machine *, Scan *);

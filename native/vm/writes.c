@@ -10,9 +10,11 @@ static void claim(Vm *vm, Object *o) {
     o->flags |= VISITED;
 }
 
-/* A dict may have taken its order from a set, or from a dict in another attribute. */
+/* A dict may have taken its order from a set, or from a dict in another attribute. One that a crash takes from the
+ * network has the order that it began with. */
 static void note_origin(Vm *vm, u8 mark, const Object *o) {
-    if (o->type == T_DICT && o->len > 1 && (o->flags & SHUFFLED || (o->flags & UNORDERED && o->mode != mark)))
+    bool has_moved = o->flags & UNORDERED && o->mode != mark && o->mode != NETWORK_MARK;
+    if (o->type == T_DICT && o->len > 1 && (o->flags & SHUFFLED || has_moved))
         note_dicts(vm, REBUILT, (u64)1 << mark);
 }
 
@@ -114,14 +116,14 @@ static void write_replacement(Vm *vm, u32 number, Value value) {
         if (o->type == T_LIST)
             use_order(vm, o);
         write_header(vm, attribute, o);
-        note_origin(vm, mark_of(number), o);
+        note_origin(vm, attribute->mark, o);
         used = allocate(vm, o->len * sizeof *used);
         for (; count < o->len; count++) {
             Value key = o->type == T_LIST ? from_int(count) : o->items[stride(o) * count];
             Value held = o->type == T_SET ? V_NONE : o->items[stride(o) * (count + 1) - 1];
             write_value(vm, used[count] = slot_for(vm, number, key, true), held, false);
             if (o->type == T_DICT && count && used[count] < used[count - 1] && !vm->variant)
-                note_dicts(vm, REORDERED, (u64)1 << mark_of(number));
+                note_dicts(vm, REORDERED, (u64)1 << attribute->mark);
         }
     } else {
         write_value(vm, attribute->header, value, attribute->ordered);

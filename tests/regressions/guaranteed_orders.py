@@ -25,6 +25,9 @@ EXPECTED = {
     "CutShort": {"verdict": "incomplete", "fine": "incomplete", "options": {"max_states": STATES + 100}},
     "NeverLooks": {"verdict": "holds", "states": STATES, "options": {"max_states": STATES + 100}},
     "FewInPython": {"verdict": "holds", "states": 8, "options": {"max_states": 8}},
+    "FewInTheCore": {"verdict": "holds", "states": 3**5, "options": {"max_states": 3**5}},
+    "TwoInOneOrder": violated(END + 4),
+    "PassedOnInTheCore": violated(END + 4),
     "MergedAndCleared": {"verdict": "holds", "states": 64, "options": {"max_states": 64}},
     "PassedOnInPython": violated(END + 4),
     "RaisesInOneOrder": {"refused": ["ZeroDivisionError"]},
@@ -164,6 +167,64 @@ class FewInPython(Protocol):
     @invariant
     def fine(self):
         return len(str(self.open)) < 100
+
+
+class FewInTheCore(Protocol):
+    """Each of five keys is absent, open or told. A loop with effects that commute needs no second search."""
+
+    def __init__(self):
+        self.open, self.told = {}, set()
+
+    @action(key="abcde")
+    def begin(self, key):
+        self.open[key] = 1
+
+    @action
+    def tell(self):
+        for key in self.open:
+            self.told.add(key)
+
+
+class TwoInOneOrder(Far):
+    """Only one of the twelve orders that the dicts have together is wrong."""
+
+    def __init__(self):
+        super().__init__()
+        self.one, self.other = {"a": 1}, {}
+
+    @action(key="bc")
+    def put_one(self, key):
+        self.one[key] = 1
+
+    @action(key="ab")
+    def put_other(self, key):
+        self.other[key] = 1
+
+    @invariant
+    def fine(self):
+        return (list(self.one), list(self.other), self.far) != (list("acb"), list("ab"), 1)
+
+
+class PassedOnInTheCore(Far):
+    """`save` has the same effect in every order, but for the order of a dict inside another value."""
+
+    def __init__(self):
+        super().__init__()
+        self.open, self.copy = {}, [dict.fromkeys("abc", 1)]
+
+    @action(key="abc")
+    def begin(self, key):
+        self.open[key] = 1
+
+    @action
+    def save(self):
+        require(len(self.open) == 3 and self.a > 5)
+        for key in self.open:
+            self.copy[0][key] = self.copy[0].pop(key)
+
+    @invariant
+    def fine(self):
+        return (list(self.copy[0]), self.far) != (list("bac"), 1)
 
 
 class MergedAndCleared(Protocol):

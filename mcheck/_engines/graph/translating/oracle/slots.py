@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
+from mcheck._engines.graph.layout.shape import Attribute
 from mcheck._engines.graph.layout.slots import SPLIT, Cell, Slot
 from mcheck._engines.graph.tracking.tracked import ProxySet
 from mcheck._engines.graph.translating.codegen.constants import Constants
@@ -14,6 +15,7 @@ from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.terms import ABSENT, Term, tagged
 from mcheck._values.thaw import Thawer
 
+_NETWORK_MARK = 63  # as in native/vm/vm.h
 _VIEWS = {
     "set": (Type.SET, None),
     "list": (Type.LIST, None),
@@ -30,6 +32,7 @@ class Slots:
         self._constants, self._proxy_set, self._layout = constants, proxy_set, proxy_set.layout
         self._cells: list[Cell] = []  # by the machine's number for each attribute
         self._numbers: dict[Cell, int] = {}
+        self._marks: dict[Attribute, int] = {}  # the agents of a group share theirs
         self._told: set[Slot] = set()
 
     def is_shadowed(self, name: str) -> bool:
@@ -42,11 +45,13 @@ class Slots:
         if cell not in self._numbers:
             own = self._proxy_set.bindings[0][cell.host]
             agent = self._constants.constant(own.proxy) if own.is_agent else names.UNBOUND
+            mark = self._marks.setdefault(cell.attribute, len(self._marks) % _NETWORK_MARK)
+            mark = _NETWORK_MARK if cell.sparse else mark
             self._numbers[cell] = self._layout.core.add_attribute(
-                cell.header.index, cell.splits, cell.ordered, agent
+                cell.header.index, cell.splits, cell.ordered, mark, agent
             )
             self._cells.append(cell)
-            cell.mark = 1 << self._numbers[cell] % 64
+            cell.mark = 1 << mark
             cell.listeners.append(self._tell)
             for slot in cell.everything.slots:
                 self._tell(slot)
