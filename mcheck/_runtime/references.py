@@ -92,4 +92,7 @@ def parts(value: Any) -> dict[int, Any]:
 
 def cell_contents(cell: CellType) -> list[Any]:
     """Its one value, or none if it is empty."""
-    return [reference.target for reference in references(cell)]
+    try:
+        return [cell.cell_contents]
+    except ValueError:
+        return []
