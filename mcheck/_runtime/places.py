@@ -10,7 +10,7 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from mcheck._runtime.masking import mask
-from mcheck._runtime.origins import origin
+from mcheck._runtime.origins import is_users, origin
 
 
 def call_user_code(body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -66,9 +66,11 @@ def _best(lines: list[tuple[str, int]]) -> tuple[str, int] | None:
 
 def user_line(frame: FrameType | None = None) -> tuple[str, int] | None:
     """The innermost line of the user's code in the step that is running."""
-    return _best(
-        [(each.f_code.co_filename, each.f_lineno) for each in step_frames(frame or sys._getframe(1))]
-    )
+    frame = frame or sys._getframe(1)
+    for each in step_frames(frame):
+        if is_users(each.f_code.co_filename):
+            return each.f_code.co_filename, each.f_lineno
+    return _best([(each.f_code.co_filename, each.f_lineno) for each in step_frames(frame)])
 
 
 def raising_line(traceback: TracebackType | None) -> tuple[str, int] | None:

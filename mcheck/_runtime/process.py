@@ -12,6 +12,7 @@ from mcheck._runtime.execution import Run, require
 from mcheck._runtime.places import place
 
 T = TypeVar("T")
+UNKNOWN: Any = object()
 
 
 class Request(Protocol):
@@ -53,6 +54,8 @@ class Task(NamedTuple):
 class Process:
     """A task in progress. A subclass says how it is suspended: on a thread, or by replay."""
 
+    recalls = False  # whether `recall` is worth asking
+
     def __init__(self, task: Task, run: Run) -> None:
         self.task = task
         self.run = run  # of the step in progress
@@ -84,8 +87,12 @@ class Process:
         """Do something on the thread that made the tools, to which some of them are tied."""
         return work()
 
-    def note(self, call: Request, reply: object) -> None:
-        """Take note of what a tool gave."""
+    def note(self, call: Request, outcome: tuple[str, object]) -> None:
+        """Take note of what a tool "gave" or "raised"."""
+
+    def recall(self, name: str) -> Any:
+        """Pause at a call of this method and give its reply, if that is known. Otherwise give UNKNOWN."""
+        return UNKNOWN
 
     def pause(
         self, pending: Request | Wait | None = None, frame: FrameType | None = None, operands: object = None
@@ -104,6 +111,11 @@ class Process:
             if not self._touched_state() and not (type(pending) is Wait and self._has_chosen()):
                 return
         self._suspend(frame if self.loop is None or self.loop.simple else None, operands)
+
+    def make_call(self, call: Request, frame: FrameType) -> Any:
+        """End the step, and begin the next one with this call."""
+        self.pause(call, frame)
+        return call.perform()
 
     def stuck(self, reason: str) -> NoReturn:
         """End the step, with no step to follow it."""

@@ -27,6 +27,7 @@ ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
     "takes effect, then fails",
 )
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, Identity})
+_EXITS = ("__exit__", "__aexit__")
 _LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
 _SPELLINGS = {
     GET: "{0}",
@@ -41,17 +42,29 @@ _SPELLINGS = {
 class Call:
     """A request that has been made but not yet carried out. It has its own copy of the arguments."""
 
-    __slots__ = ("arguments", "keywords", "line", "name", "tool")
+    __slots__ = ("arguments", "keywords", "line", "name", "rebuild", "tool")
 
     def __init__(self, run: Run, tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]):
         self.tool = tool
         self.name = name
         self.line = user_line()
-        if name in ("__exit__", "__aexit__") and len(arguments) == 3:
+        self.rebuild: Callable[[Any], Any] = _same  # makes the caller's value of the reply, once there is one
+        if name in _EXITS and len(arguments) == 3:
             arguments = (*arguments[:2], None)  # a traceback cannot cross
-        elif not (_is_plain(arguments) and _is_plain(tuple(keywords.values()))):
+        elif not (is_plain(arguments) and is_plain(tuple(keywords.values()))):
             arguments, keywords = run.copy((arguments, keywords), [], f"passes to {name}()")
         self.arguments, self.keywords = arguments, keywords
+
+    @property
+    def lends(self) -> bool:
+        """Whether the tool gets one of the caller's own objects: the exception that ends a `with`."""
+        return self.name in _EXITS and not is_plain(self.arguments)
+
+    def copy(self, run: Run) -> Call:
+        """The same request, to be carried out once more."""
+        call = Call(run, self.tool, self.name, self.arguments, self.keywords)
+        call.line = self.line
+        return call
 
     def spelling(self, spell: Callable[[Any], str] = repr) -> str:
         """The call as it was written, without the tool."""
@@ -88,7 +101,8 @@ class Call:
         try:
             fate = self._fate(run)
             if fate is not REQUEST_LOST:
-                reply, rebuild = process.at_home(partial(self._reply, run)) if process else self._reply(run)
+                work = partial(self._reply, run)
+                reply, self.rebuild = process.at_home(work) if process else work()
         except (Abort, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as raised:
@@ -113,7 +127,7 @@ class Call:
                 raise error
         finally:
             error = None  # or its traceback would keep this frame, and so the caller's, alive
-        return rebuild(reply)
+        return self.rebuild(reply)
 
     def _fate(self, run: Run) -> str:
         tool = self.tool
@@ -135,7 +149,7 @@ class Call:
 
             reply = at_once(reply)
             rebuild = _same if self.tool._mc_is_async(self.name) else _ready
-        if _is_plain(reply) or issubclass(type(reply), Host):
+        if is_plain(reply) or issubclass(type(reply), Host):
             return reply, rebuild
         if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
             refuse(
@@ -173,12 +187,12 @@ def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, 
     return getattr(held, *arguments) if name == GET else getattr(held, name)(*arguments, **keywords)
 
 
-def _is_plain(value: Any, levels: int = 4) -> bool:
+def is_plain(value: Any, levels: int = 4) -> bool:
     """Whether it is an atom or a tuple of plain values, and so needs no copy."""
     if type(value) is not tuple:
         return type(value) in _ATOMS
     return _ATOMS.issuperset(map(type, value)) or (
-        levels > 0 and all(_is_plain(item, levels - 1) for item in value)
+        levels > 0 and all(is_plain(item, levels - 1) for item in value)
     )
 
 

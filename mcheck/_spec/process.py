@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
 from mcheck._runtime.execution import refuse, require, running
@@ -67,15 +68,19 @@ def is_met(process: Process, condition: Callable[[], object]) -> bool:
         process.run.mode = mode
 
 
+def asyncio_patches() -> AbstractContextManager[object]:
+    """They send a synchronous process's `asyncio.run` to `drive`."""
+    if "asyncio" not in sys.modules:
+        return nullcontext()
+    from mcheck._runtime.asyncio import patches
+
+    return patches
+
+
 def run_task(process: Process) -> None:
     """Run a process from its first line."""
     task = process.task
-    if "asyncio" in sys.modules and not inspect.iscoroutinefunction(task.function):
-        from mcheck._runtime.asyncio import patches
-
-        with patches:  # they send its `asyncio.run` to `drive`
-            result = task.function(task.host, **task.keywords)
-    else:
+    with nullcontext() if inspect.iscoroutinefunction(task.function) else asyncio_patches():
         result = task.function(task.host, **task.keywords)
     if inspect.iscoroutine(result):
         from mcheck._runtime.asyncio import drive

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from mcheck._runtime.execution import Run, current, refuse
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.origins import is_forwarding, origin
+from mcheck._runtime.process import UNKNOWN
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.calls import DELETE, GET, SET, Call, apply
 
@@ -164,6 +165,8 @@ def _use(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, 
         return _use_directly(tool, name, arguments, keywords)
     if run.aborted:
         run.abort(run.aborted)
+    if run.process and run.process.recalls and (reply := run.process.recall(name)) is not UNKNOWN:
+        return reply
     return _when_due(run, Call(run, tool, name, arguments, keywords), sys._getframe(1))
 
 
@@ -183,7 +186,7 @@ def _when_due(run: Run, call: Call, frame: FrameType) -> Any:
     if process and not process.atomic:
         if process.loop and not process.loop.simple:
             return process.loop.blocking(call)
-        process.pause(call, frame)
+        return process.make_call(call, frame)
     return call.perform()
 
 
@@ -198,7 +201,10 @@ def _method(name: str, awaited: bool) -> Callable[..., Any]:
             return await _use_directly(tool, name, arguments, keywords)
         if run.aborted:
             run.abort(run.aborted)
-        call, process = Call(run, tool, name, arguments, keywords), run.process
+        process = run.process
+        if process and process.recalls and (reply := process.recall(name)) is not UNKNOWN:
+            return reply
+        call = Call(run, tool, name, arguments, keywords)
         if process and process.loop and not process.loop.simple and not process.atomic:
             return await process.loop.pending(call)
         return _when_due(run, call, sys._getframe())

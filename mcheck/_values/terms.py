@@ -124,6 +124,7 @@ def role(fact: Term, identity: Term) -> int:
     return digest(fact, lambda other: "*" if other == identity else other[1])
 
 
+@lru_cache(maxsize=1024)
 def normalise(graph: Term) -> Term:
     """Number the shared objects of ("graph", root, object, ...) in an order that follows from contents."""
     nodes = graph[2:]

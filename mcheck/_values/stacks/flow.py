@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _ENDS = frozenset({"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"})
 _GOTOS = frozenset({"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"})
@@ -25,6 +25,7 @@ class Point(NamedTuple):
     arg: int
     depth: int  # of the stack, as the instruction begins
     live: tuple[int, ...]  # the locals that may be read after it, before they are next assigned
+    result: Literal["dropped", "returned", "used"]  # what becomes of the value of a call or an `await`
 
 
 def count_locals(code: CodeType) -> int:
@@ -74,6 +75,15 @@ def _settle_liveness(
     return after
 
 
+def _fate(instruction: dis.Instruction, live: int) -> Literal["dropped", "returned", "used"]:
+    """Of the value on top of the stack, given the next instruction and the locals that are live after it."""
+    if instruction.opname == "POP_TOP" or (
+        instruction.opname == "STORE_FAST" and not live >> (instruction.arg or 0) & 1
+    ):
+        return "dropped"
+    return "returned" if instruction.opname == "RETURN_VALUE" else "used"
+
+
 @lru_cache(maxsize=4096)
 def points(code: CodeType) -> dict[int, Point]:
     """The point for each value that `f_lasti` can have. Empty if the bytecode is not understood."""
@@ -118,6 +128,11 @@ def points(code: CodeType) -> dict[int, Point]:
         name = f"{code.co_qualname}:{span}:{instruction.offset}"
         is_subscript = instruction.opname == "BINARY_OP" and instruction.argrepr == "[]"
         opname = "BINARY_SUBSCR" if is_subscript else instruction.opname
-        point = Point(name, opname, instruction.arg or 0, depths[acting], live)
+        following = position[instruction.argval] if opname == "SEND" else acting + 1
+        following += following < len(listed) and listed[following].opname == "END_SEND"
+        result = (
+            "used" if reflective or following == len(listed) else _fate(listed[following], after[following])
+        )
+        point = Point(name, opname, instruction.arg or 0, depths[acting], live, result)
         found |= dict.fromkeys(range(listed[at].offset, end, 2), point)
     return found

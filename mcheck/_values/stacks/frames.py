@@ -12,6 +12,8 @@ from __future__ import annotations
 import ctypes
 import sys
 from functools import partial
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from itertools import pairwise
 from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
@@ -59,6 +61,7 @@ _OPERATORS: dict[str, tuple[int, tuple[str, ...]]] = {
         for truth in ("TRUE", "FALSE")
     },
 }
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _BUILT_INS = {id(len): ("__len__",), id(bool): _TRUTH[1], id(getattr): ("__getattribute__",)}
 
 
@@ -191,7 +194,7 @@ def _calling(caller: FrameType, point: Point, callee: FrameType) -> list[Any]:
 def waiting(caller: FrameType, callee: FrameType) -> tuple[Any, ...]:
     """The place, live locals and stack of a frame that is waiting for another to return."""
     point = _point(caller)
-    if point.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"):
+    if point.opname in _CALLS:
         stack = _calling(caller, point, callee)
     elif point.opname in ("SEND", "FOR_ITER"):
         stack = _stack(caller, 0, point.depth - (point.opname == "SEND"))
@@ -206,3 +209,16 @@ def waiting(caller: FrameType, callee: FrameType) -> tuple[Any, ...]:
     else:
         raise Hidden
     return _contents(caller, point, stack)
+
+
+def is_result_dropped(frames: list[FrameType]) -> bool:
+    """Whether nothing will look at what the first frame returns. `waiting` has to see into each caller."""
+    for callee, caller in pairwise(frames):
+        code, point = callee.f_code, _point(caller)
+        is_resumable = code.co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)
+        # Python itself looks at what a special method returns, as `len` does.
+        if code.co_name.startswith("__") or point.opname not in (("SEND",) if is_resumable else _CALLS):
+            return False
+        if point.result != "returned":
+            return point.result == "dropped"
+    return False

@@ -28,6 +28,12 @@ class Store:
     def __enter__(self): self.value = (self.value + 1) % 3
     def __exit__(self, *error): self.value = self.value * 2 % 3
     def __getitem__(self, key): return self.value + key
+    def listed(self): return [self.value]
+    def each(self): return iter([self.value, 1])
+    def eat(self, items):
+        self.value = (self.value + items.pop() + len(items)) % 3
+    def checked(self):
+        if self.value == 1: raise TimeoutError
 
 def passed_on(function):
     @functools.wraps(function)
@@ -41,6 +47,8 @@ class Client:
     def bump(self):
         self.calls.append(self.store.add(1))
         return len(self.calls)
+    def add(self): return self.store.add(1)
+    def twice(self): return 2 * self.store.add(1)
     @property
     def value(self): return self.store.get()
 
@@ -96,6 +104,33 @@ STATEMENTS = [
     "wait_until(lambda: self.s.get() != 1)",
     "assert x != 2",
 ]
+# Each is repeated in a loop, so that replays grow long and the same places are reached with other replies.
+REPEATED = [
+    "self.s.add(1)",
+    "y = self.s.add(1)",
+    "x = self.s.add(1)",
+    "x = (x + self.s.add(1)) % 3",
+    "self.client.add()",
+    "x = self.client.add()",
+    "self.client.twice()",
+    "x = self.client.bump()",
+    "self.s.add(1)\nx = self.total",
+    "self.s.add(1)\nx += len(self.items)",
+    "self.s.add(1)\nx += self.rows['a'][-1]",
+    "self.s.add(1)\nself.total += 1\nx += self.total",
+    "self.s.add(1)\nself.rows['a'] = [x]\nx += 1",
+    "self.s.add(1)\nx = (x + choose([0, 1])) % 2 if turn == 2 else x",
+    "got = self.s.listed()\ngot.append(1)\nx += sum(got)",
+    "x += sum(list(self.s.each()))",
+    "self.s.eat([1, 1])",
+    "mine = self.items\nself.s.add(1)\nx += len(mine)",
+    "try:\n    self.s.checked()\nexcept TimeoutError:\n    x += 1",
+    "x += sum(self.s.add(1) for _ in range(1))",
+]
+RIVALS = [
+    "self.s.add(1)\nself.total += 1\nself.s.add(1)\nself.items.append(5)",
+    "self.s.add(2)\nself.rows['a'].append(2)\nself.s.put(0)\nself.client.calls.append(0)",
+]
 BLOCKS = [
     "for _ in range(2):\n{0}",
     "for y in stream(self.s):\n    x += y\n{0}",
@@ -147,8 +182,27 @@ def random_statement(rng):
     return rng.choice(BLOCKS).format(textwrap.indent(random_statement(rng), "    "))
 
 
+@pytest.mark.parametrize(
+    "number", [pytest.param(n, marks=[pytest.mark.slow] if n % 4 else []) for n in range(len(REPEATED))]
+)
+def test_a_long_process_ends_as_it_does_under_brute_force(tmp_path, few_audits, number):
+    loop = "for turn in range(5):\n" + textwrap.indent(REPEATED[number], "    ")
+    for rival in RIVALS:
+        source = source_of([[loop], [rival]], 0)
+        compare(tmp_path, source, endings(source, 1000))
+
+
+@pytest.mark.parametrize("statement", ["self.s.add(1)", "x = (x + self.s.add(1)) % 3"])
+def test_a_long_process_whose_call_fails_ends_as_it_does_under_brute_force(tmp_path, few_audits, statement):
+    loop = f"for _ in range(4):\n    try:\n        {statement}\n    except TimeoutError:\n        x += 1"
+    source = source_of([[loop], ["with contextlib.suppress(TimeoutError):\n    self.s.add(1)"]], 1)
+    compare(tmp_path, source, endings(source, 1000))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, monkeypatch, seed):
+def test_random_scripts_end_as_they_do_under_brute_force(tmp_path, monkeypatch, request, seed):
+    if seed % 2 == 0:
+        request.getfixturevalue("few_audits")
     rng, found = random.Random(seed), None
     while found is None:
         bodies = [

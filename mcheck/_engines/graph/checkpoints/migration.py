@@ -16,7 +16,8 @@ from typing import Any
 
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.slots import Slot
-from mcheck._engines.graph.processes.resume import Segment, is_position, reached
+from mcheck._engines.graph.processes.history import Segment
+from mcheck._engines.graph.processes.resume import is_position, reached
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.steps.instances import Instance
 from mcheck._engines.graph.storage.addresses import Addresses

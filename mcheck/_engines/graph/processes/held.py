@@ -201,10 +201,17 @@ class Changes:
 captures[Changes] = Capture(Changes.saved, lambda saved: Changes(*saved))
 
 
-def entry(label: Carried, obj: object, may_iterate: bool) -> tuple[Any, ...]:
-    """What the ledger keeps. Naming the object twice gives it a number in the slot's term."""
-    is_watched = may_iterate and issubclass(type(obj), deque | OrderedDict)
-    return label, obj, obj, *([Changes(obj)] if is_watched else [])
+def hold(run: Tracked, objects: dict[Carried, Any], may_iterate: bool) -> None:
+    """Put objects in the ledger. Naming one twice gives it a number in the slot's term."""
+    ledger = run.proxy_set.world.hosts[LEDGER]
+    for label, obj in objects.items():
+        is_watched = may_iterate and issubclass(type(obj), deque | OrderedDict)
+        ledger.held[label] = label, obj, obj, *([Changes(obj)] if is_watched else [])
+    # They go in one order, or the search would be repeated to see whether another one matters. Where the
+    # state keeps orders that cannot be done, since renaming identities would not sort them again.
+    if objects and not run.layout.cell(LEDGER, "held").ordered:
+        for label in sorted(ledger.held, key=order_key):
+            ledger.held[label] = ledger.held.pop(label)
 
 
 def without_held(slot: Slot, term: Term, thawer: Thawer) -> Term:

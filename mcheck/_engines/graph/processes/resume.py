@@ -9,24 +9,29 @@ will do, so the payload is no part of the state's identity, and no step depends 
 from __future__ import annotations
 
 import sys
-from contextvars import ContextVar, copy_context
+from collections.abc import Hashable
+from contextvars import Context, ContextVar, copy_context
+from inspect import CO_COROUTINE
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from mcheck._engines.graph.layout.slots import Layout, Slot
-from mcheck._engines.graph.processes.held import Refill, Survey, entry, follow, share, share_views
-from mcheck._engines.graph.tracking.trials import RECORDED, Record
+from mcheck._engines.graph.layout.slots import Slot
+from mcheck._engines.graph.processes.held import Refill, Survey, follow, hold, share, share_views
+from mcheck._engines.graph.processes.history import Answer, EarlierStep, is_same, steps_of, used_only_tools
+from mcheck._engines.graph.processes.sequels import Sequels
+from mcheck._engines.graph.tracking.trials import RECORDED, Record, Trial
 from mcheck._engines.graph.tracking.views import SetView, View
 from mcheck._runtime.errors import Abandoned, Disabled
 from mcheck._runtime.execution import refuse
-from mcheck._runtime.process import Process, Request, Task
-from mcheck._spec.calls import Call
+from mcheck._runtime.process import UNKNOWN, Process, Request, Task
+from mcheck._spec.calls import Call, is_plain
 from mcheck._spec.process import DONE, is_method, run_task
 from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer, uncapturable
 from mcheck._values.recipes import DEQUE_ITERATORS, ORDERED_ITERATOR
+from mcheck._values.stacks.frames import is_result_dropped
 from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
 from mcheck._values.terms import ABSENT, Carried, Term, tagged
 
@@ -44,28 +49,16 @@ def is_position(term: Term) -> bool:
     return type(term) is Carried and term.payload is not None
 
 
-class Segment(NamedTuple):
-    """An earlier step of a process, with all that is needed to take it again. A term holds it as a tuple."""
+class Standing:
+    """What is known of one position of one process."""
 
-    tag: str
-    facts: Term  # the state that it began in
-    choices: Term
-    labels: Term  # of the state's objects that it ended up referring to
-    call: Term  # that it stopped at
-
-
-class EarlierState(dict[int, int]):
-    """The vector of an earlier state, in which slots that were made since hold nothing."""
-
-    def __init__(self, layout: Layout, facts: Term) -> None:
-        self.layout, self.facts = layout, facts
-        for _, key, term in facts[1:]:
-            slot = layout.slot(key)
-            self[slot.index] = layout.number(slot, term)
-
-    def __missing__(self, index: int) -> int:
-        number = self[index] = self.layout.number(self.layout.slots[index], ABSENT)
-        return number
+    def __init__(self, position: Carried | None, steps: list[EarlierStep]) -> None:
+        self.position = position  # so that its id stays its own
+        self.steps = steps
+        key = position and position[1]
+        # Those from this one on came after the last pause at which the frames could be read.
+        self.first_hidden = len(steps) - (len(key) - 2 if key and key[0] == "after" else 0)
+        self.sequels: Sequels | None = None
 
 
 class Replayed(Process):
@@ -78,7 +71,12 @@ class Replayed(Process):
         self._ledger = run.proxy_set.world.hosts[LEDGER]
         stands = self._ledger._mc_view("processes").get(task.key)
         self._key: Term = stands and stands[1]
-        self._history: tuple[Term, ...] = stands.payload[1:] if stands else ()
+        self._standing = _standing(run, task, stands)
+        self._steps = self._standing.steps
+        self._is_recorded = run.trial is RECORDED and reached.get(None) is None and not run.layout.twins
+
+    def _prepare(self) -> None:
+        run = self.run
         self._now = run.vectors, run.record, run.trial._replace(plain=False)
         self._outer, self._context = sys.exception(), copy_context()
         self._turn = 0  # the number of the step in progress
@@ -89,18 +87,33 @@ class Replayed(Process):
         self._held: dict[Carried, Any] = {}
         self._over: Abandoned | None = None
         self._diverged = False
+        # An audit repeats every call, and is compared with a run that does not.
+        self.recalls = not (run.trial.audited or run.trial.loose)
+        self._before_call: Context | None = None  # in a step that is to be noted, until its call returns
+        self._answer: Answer | None = None  # to the call that such a step began with
+        self._reply_key: Hashable = None  # of that call, in the live step
 
     @property
     def _is_live(self) -> bool:
-        return self._turn == len(self._history)
+        return self._turn == len(self._steps)
 
     def step(self) -> None:
         run = self.run
-        if len(self._history) >= MAX_STEPS:
+        if len(self._steps) >= MAX_STEPS:
             self._stop_search(
                 f"took {MAX_STEPS} steps without coming back to an earlier state. Bound its loop, or keep "
                 "counters and growing lists out of it"
             )
+        sequels = self._standing.sequels
+        if sequels and self._is_recorded and (halves := sequels.take(run, self.task)):
+            run.sealed = halves[0].writes | halves[1].writes
+            for half in halves:
+                run.record.reads |= half.reads
+                run.replaced += half.replaced
+                if half.record:  # so that the step is tried in other orders all the same
+                    run.record.add_orders(half.record)
+            return
+        self._prepare()
         run.process = self
         try:
             self._begin()
@@ -127,14 +140,13 @@ class Replayed(Process):
         run, (vectors, _, trial) = self.run, self._now
         run.release()
         run.record, run.vectors, run.trial = Record(), vectors, trial
+        if self._turn <= self._standing.first_hidden:
+            run.arranged = 0  # the steps before this one are not varied
         if not self._is_live:
-            segment = Segment(*self._history[self._turn])
-            earlier_states = run.proxy_set.earlier_states
-            if id(segment.facts) not in earlier_states:
-                earlier_states[id(segment.facts)] = EarlierState(run.layout, segment.facts)
-            run.vectors, self._script = (earlier_states[id(segment.facts)],), list(segment.choices[:0:-1])
+            step = self._steps[self._turn]
+            run.vectors, self._script = (step.state,), list(step.segment.choices[:0:-1])  # type: ignore[assignment]
             if not self._is_hidden_now():
-                run.trial = RECORDED._replace(audited=trial.audited, loose=trial.loose)
+                run.trial = RECORDED if self.recalls else Trial(audited=trial.audited, loose=trial.loose)
         if self._held:
             slot = run.layout.cell(LEDGER, "held").header
             term = slot.terms[run.vectors[0][slot.index]]
@@ -150,7 +162,7 @@ class Replayed(Process):
         The position then records what such a step was given, and not what it made of that. If the order of
         a set changed its locals, no audit has seen the difference yet, so the order is varied here too.
         """
-        return bool(self._key[0] == "after" and len(self._history) - self._turn <= len(self._key) - 2)
+        return self._turn >= self._standing.first_hidden
 
     def _account(self) -> None:
         """Pass on what the step that is ending depended on."""
@@ -159,13 +171,7 @@ class Replayed(Process):
             theirs.reads |= ours.reads
             theirs.tags |= ours.tags
         if self._is_live or self._is_hidden_now():
-            theirs.widest, theirs.named = max(theirs.widest, ours.widest), max(theirs.named, ours.named)
-            theirs.sensitive |= ours.sensitive
-            theirs.sets |= ours.sets
-            theirs.lent |= ours.lent
-            theirs.dicts |= ours.dicts
-            theirs.lines |= ours.lines
-            theirs.wide = max(theirs.wide, ours.wide, key=lambda wide: wide[0])
+            theirs.add_orders(ours)
 
     def _finish(self) -> None:
         run = self.run
@@ -175,7 +181,7 @@ class Replayed(Process):
                     "went another way when mcheck ran it again from its first line. Does it depend on the "
                     "order of a set, a counter, a cache or something else outside the state?"
                 )
-            self._turn, self._held, self._over = len(self._history), {}, None
+            self._turn, self._held, self._over = len(self._steps), {}, None
             self._begin()
             self._diverged = True
         run.sealed = None
@@ -214,6 +220,8 @@ class Replayed(Process):
                 if self._option(option) == wanted and (skipped := skipped - 1) < 0:
                     return position
             self._abandon(diverged=True)
+        if self._before_call is None:
+            self._reply_key = None  # the sequel has branches
         position = self.run.pick(options, label)
         term = self._option(options[position])
         is_atom = type(term) in (int, str) or term is None
@@ -231,10 +239,42 @@ class Replayed(Process):
         except Uncapturable:
             return ABSENT
 
-    def note(self, call: Request, reply: object) -> None:
+    def recall(self, name: str) -> Any:
+        turn = self._turn + 1
+        if turn >= self._standing.first_hidden or self.atomic or self._opening or self._script:
+            return UNKNOWN
+        step = self._steps[turn]
+        answer = step.answer
+        if answer is None or answer.name != name or (self.loop and not self.loop.simple):
+            return UNKNOWN
+        if step.goes_on:
+            self._turn = turn
+        else:
+            self._advance()
+        self._script = list(answer.script)
+        return answer.rebuild(answer.reply if answer.is_plain else self.run.copy(answer.reply, []))
+
+    def _note_answer(self, call: Request, outcome: tuple[str, object]) -> None:
+        """Keep the reply to the call that a step began with, if that is all there is to the call."""
+        run, before, reply = self.run, self._before_call, outcome[1]
+        self._before_call = self._answer = self._reply_key = None
+        if before is None or call is not self.pending or outcome[0] != "gave":
+            return
+        assert type(call) is Call
+        if not (used_only_tools(run) and is_same(before, copy_context())) or not self._is_simple():
+            return
+        if not self._is_live:
+            kept = reply if is_plain(reply) else run.copy(reply, [])
+            self._answer = Answer(call.name, kept, kept is reply, call.rebuild, tuple(self._script))
+        elif self._standing.sequels:
+            self._reply_key = self._standing.sequels.reply_key(run, call, reply)
+
+    def note(self, call: Request, outcome: tuple[str, object]) -> None:
+        if not (self.atomic and self._before_call is not None):
+            self._note_answer(call, outcome)
         if self._is_live:
             self._calls.append(call)
-            term = self._term(reply)
+            term = self._term(outcome)
             if term is ABSENT:
                 refuse(
                     "gets a reply from a tool that mcheck cannot capture. Have the tool return plain data."
@@ -280,16 +320,20 @@ class Replayed(Process):
                 self._commit(frame, operands)
                 self._abandon()
             self._advance()
+            self._watch_call(frame)
         finally:
             if watcher:
                 sys.setprofile(watcher)
 
     def _advance(self) -> None:
         """Go from one replayed step to the next."""
-        segment = Segment(*self._history[self._turn])
-        is_last = self._turn + 1 == len(self._history)
+        step = self._steps[self._turn]
+        segment = step.segment
+        is_last = self._turn + 1 == len(self._steps)
         if self._script or ((is_last or self._is_hidden_now()) and self._call() != segment.call):
             self._abandon(diverged=True)
+        if self.recalls and not step.is_settled and not self._is_hidden_now():
+            self._settle(step)
         try:
             self._held = {
                 label: self._held[label] if label in self._held else follow(self.run, label[1][2])
@@ -299,7 +343,39 @@ class Replayed(Process):
             self._abandon(diverged=True)
         self._account()
         self._turn, self._choices = self._turn + 1, []
+        self._before_call = self._answer = None
         self._begin()
+
+    def _settle(self, step: EarlierStep) -> None:
+        answer = self._answer if self._is_simple() else None
+        held = self._held if answer else {}
+        hold(self.run, held, False)
+        step.settle(self.run, self._steps[self._turn - 1] if self._turn else None, answer)
+        for label in held:
+            del self._ledger.held[label]
+
+    def _is_simple(self) -> bool:
+        return self.loop is None or bool(self.loop.simple)
+
+    def _watch_call(self, frame: FrameType | None) -> None:
+        """Prepare to note what comes of the call that the next step begins with, if that could be of use."""
+        call, standing = self.pending, self._standing
+        if frame is None or type(call) is not Call or call.lends or not self.recalls:
+            return
+        context = copy_context()
+        if not self._is_live:
+            self._before_call = None if self._steps[self._turn].is_settled else context
+        elif (
+            self._is_recorded
+            and standing.first_hidden == len(self._steps)
+            # Alone, the call would be made outside any handler and event loop, in the search's own context.
+            and sys.exception() is self._outer
+            and (self.loop is None or frame.f_code.co_flags & CO_COROUTINE)
+            and is_same(self._context, context)
+        ):
+            if standing.sequels is None and (stack := stack_of(self, frame, None, self._context)):
+                standing.sequels = Sequels(self.run, call, is_result_dropped(stack.frames))
+            self._before_call = context
 
     def _call(self) -> Term:
         return self._term(self.pending) if type(self.pending) is Call else None
@@ -344,18 +420,26 @@ class Replayed(Process):
                 label(survey.objects[number])
             since = self._key[1:] if self._key and self._key[0] == "after" else (self._key,)
             key = ("after", *since, ("step", *self._learned, self._reads(), call, frozenset(labels.values())))
-        for number, name in labels.items():
+        for name in labels.values():
             share(run, run.layout.cell(*name[1][2][1][1:]))
-            self._ledger.held[name] = entry(name, survey.objects[number], iterates)
+        hold(self.run, {name: survey.objects[number] for number, name in labels.items()}, iterates)
         segment = ("step", self._facts(), ("choices", *self._choices), ("labels", *labels.values()), call)
-        position = Carried.of(key, ("history", *self._history, segment))
+        position = Carried.of(key, (*self._history(), segment))
         self._ledger._mc_view("processes")[self.task.key] = position
         reached.get([]).append(position)
+        run.sealed = self._written()
+        if self._standing.sequels and self._reply_key is not None and key[0] == "at":
+            self._standing.sequels.add(run, self._reply_key, run.sealed)
+
+    def _history(self) -> Term:
+        return self._standing.position.payload if self._standing.position else ("history",)
+
+    def _written(self) -> dict[int, int]:
         try:
-            run.sealed = run.written()
+            return self.run.written()
         except Uncapturable as error:
             named = ["a tool" if part == "_mc_object" else part for part in error.args]
-            run.abort(uncapturable(Uncapturable(*named)))
+            self.run.abort(uncapturable(Uncapturable(*named)))
 
     def _new_label(self, path: Term, taken: Any) -> Carried:
         owner, serial = self._term(self.task.key), 0
@@ -393,6 +477,15 @@ class Replayed(Process):
         if given is not ABSENT and all(is_tool(host[1]) for host in hosts):
             return frozenset(facts([slot for slot in slots if slot not in inside]))
         return ("tuple", frozenset(facts(slots)), *self._choices)  # a tool can reach the rest of the state
+
+
+def _standing(run: Tracked, task: Task, position: Carried | None) -> Standing:
+    standings, firsts = run.proxy_set.processes.setdefault(task.key, ({}, {}))
+    standing: Standing | None = standings.get(id(position))
+    if standing is None:
+        steps = steps_of(run.layout, firsts, position.payload[1:] if position else ())
+        standing = standings[id(position)] = Standing(position, steps)
+    return standing
 
 
 def resume(world: World, task: Task, run: Tracked) -> Process:

@@ -44,7 +44,7 @@ class Doubt(NamedTuple):
 def _cells(compiled: Compiled) -> list[Cell]:
     """All but mcheck's own, where no order means anything."""
     every = [cell for of_host in compiled.layout.cells.values() for cell in of_host.values()]
-    return [cell for cell in every if cell.host != LEDGER and not cell.sparse]
+    return [cell for cell in every if (cell.host != LEDGER or cell.shared) and not cell.sparse]
 
 
 def notes_of(compiled: Compiled, is_alone: bool) -> Iterator[Note]:

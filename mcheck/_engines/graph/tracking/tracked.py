@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Attributes, Freezer
-from mcheck._values.terms import ABSENT, Term, occurrences, order_key
+from mcheck._values.terms import ABSENT, Carried, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
 
 
@@ -43,9 +43,8 @@ class ProxySet:
         self.listed: set[str] = set()  # the kinds of host whose `__dict__` has been used
         self.thinned: set[str] = set()  # and those that have lost an attribute which `__init__` set
         self.assumed: set[str] = set()  # by processes
-        self.earlier_states: dict[
-            int, Any
-        ] = {}  # the vectors of states that processes replay, by their facts' id
+        self.processes: dict[Hashable, Any] = {}  # what replaying each has shown
+        self.calls: dict[Hashable, Any] = {}  # and what came of each call of a tool
         sides = [blank_copies(hosts, lambda host: classes[type(host)]) for _ in range(2)]
         self.world = World(sides[0], resume, World(sides[1], resume))
         self.proxies = [{terms[key]: proxy for key, proxy in side.items()} for side in sides]
@@ -90,12 +89,14 @@ class Tracked(Execution):
         # Each slot of several attributes that is loaded, with those of them that are yet to be used.
         self.shared: dict[tuple[Slot, int], Attributes] = {}
         self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
-        self._replaced: list[Cell] = []
+        self.replaced: list[Cell] = []  # attributes that it assigned while they had no items
 
     # Reading.
 
     def thawer(self, side: int, cell: Cell) -> Thawer:
         def arrange(entries: list[Term]) -> list[Term]:
+            if type(entries[0][1]) is Carried:  # what processes hold, which the ledger only looks up
+                return entries
             follows_keys = cell.by_identity and self.trial.variant < 0
             which = frozenset([order_key(entry[1]) for entry in entries]) if follows_keys else object()
             self.record.inner.add(cell)
@@ -254,7 +255,7 @@ class Tracked(Execution):
     def writes(self, step: int) -> dict[int, int]:
         """What the execution wrote, as slot to value; `~slot` in the state before a step."""
         writes = self.written() if self.sealed is None else self.sealed
-        for cell in self._replaced:
+        for cell in self.replaced:
             cell.writers.add(step)
         return writes
 
@@ -333,7 +334,7 @@ class Tracked(Execution):
                 if slot not in held:
                     self._write(slot, side, ABSENT)
         elif cell.splits:
-            self._replaced.append(cell)
+            self.replaced.append(cell)
 
     def _freeze(self, value: Any, slot: Slot) -> Term:
         try:

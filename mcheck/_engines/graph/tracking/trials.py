@@ -24,6 +24,7 @@ EVERY_ORDER = 4  # collections up to this size are tried in every order
 ATTRIBUTES = "attributes"  # stands for those of a host, among the dicts that were put in an order
 _SMALL_INTEGERS = frozenset(range(-5, 257))  # CPython has one object for each
 _ROTATIONS, _SHUFFLES = 12, 4
+_GROWING = ("widest", "arranged", "named", "sensitive", "sets", "skipped", "open_order", "lent", "tied")
 
 
 class NewCode(Abort):
@@ -92,6 +93,18 @@ class Record:
         # In an audit: where sets were, and whether they were of identities.
         self.lines: dict[tuple[str, int] | None, bool] = {}
         self.wide: tuple[int, str, tuple[str, int] | None] = (0, "", None)  # the widest read, in an audit
+
+    def add_orders(self, other: Record) -> None:
+        """Take in all that another record says, but for its reads and tags."""
+        for name in _GROWING:
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        self.dicts |= other.dicts
+        self.inner |= other.inner
+        self.walked |= other.walked
+        self.lines |= other.lines
+        for which, keys in other.keys.items():
+            self.keys.setdefault(which, {}).update(keys)
+        self.wide = max(self.wide, other.wide, key=lambda wide: wide[0])
 
 
 def orders(size: int) -> int:

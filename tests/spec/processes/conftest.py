@@ -1,0 +1,10 @@
+import pytest
+
+from mcheck._engines.graph.steps import orders
+
+
+@pytest.fixture
+def few_audits(monkeypatch):
+    """An audit replays a process in full, and in so small a search every run would be one."""
+    monkeypatch.setattr(orders, "_THOROUGH_STATES", 0)
+    monkeypatch.setattr(orders, "_FIRST_MISSES", 0)
