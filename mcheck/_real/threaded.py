@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from contextvars import copy_context
 from copy import copy
+from functools import cache, lru_cache, partial
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from mcheck._real.runs import RecordingRun, ValueRun
 from mcheck._runtime.errors import Abandoned, Disabled
@@ -14,7 +15,7 @@ from mcheck._runtime.execution import Run, current
 from mcheck._runtime.handoff import Handoff
 from mcheck._runtime.hosts import fields
 from mcheck._runtime.places import call_user_code
-from mcheck._runtime.process import Process, Task
+from mcheck._runtime.process import Process, Request, Task
 from mcheck._spec.process import DONE, is_method, run_task
 from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
@@ -40,43 +41,76 @@ class _StepInProgress:
 class _Watch:
     """Notices the use of any state but tools, by giving the hosts a watching class for a while."""
 
+    of: ClassVar[dict[int, _Watch]] = {}  # by the id of a host
+
     def __init__(self, hosts: dict[Hashable, Any]) -> None:
-        self._touched = False
-        self._containers: list[tuple[Any, Any]] = []  # of tools, each with what it held when it was read
+        self.touched = False
+        self.containers: list[tuple[Any, Any]] = []  # of tools, each with what it held when it was read
         watched = [host for key, host in hosts.items() if key != LEDGER and not issubclass(type(host), Tool)]
-        self._classes = [(host, type(host)) for host in watched]
-        watching = {cls: self._watching(cls) for _, cls in self._classes}
+        self._classes: list[tuple[Any, Any]] = [(host, type(host)) for host in watched]
         for host, cls in self._classes:
-            object.__setattr__(host, "__class__", watching[cls])
-
-    def _watching(self, cls: Any) -> type:
-        def get(host: Any, name: str) -> Any:
-            if name == "__dict__":
-                self._touched = True
-            elif not is_method(cls, name) and name not in cls._mc_fixed:
-                value = fields(host).get(name)
-                self._touched = self._touched or not only_tools(value)
-                if type(value) in (dict, list):
-                    self._containers.append((value, copy(value)))
-            return cls if name == "__class__" else cls.__getattribute__(host, name)
-
-        def put(host: Any, name: str, value: Any) -> None:
-            self._touched = self._touched or not is_method(cls, name)
-            cls.__setattr__(host, name, value)
-
-        def delete(host: Any, name: str) -> None:
-            self._touched = True
-            cls.__delattr__(host, name)
-
-        members = {"__getattribute__": get, "__setattr__": put, "__delattr__": delete, "__slots__": ()}
-        return type(cls)(cls.__name__, (cls,), members | {"__module__": cls.__module__})  # type: ignore[no-any-return]
+            self.of[id(host)] = self
+            object.__setattr__(host, "__class__", _watching(cls))
 
     def stop(self) -> bool:
         """Whether any state but tools was used."""
         while self._classes:
             host, cls = self._classes.pop()
             object.__setattr__(host, "__class__", cls)
-        return self._touched or any(now != then for now, then in self._containers)
+            del self.of[id(host)]
+        return self.touched or any(now != then for now, then in self.containers)
+
+
+@lru_cache(maxsize=64)
+def _watching(cls: Any) -> type:
+    is_code = cache(partial(is_method, cls))
+
+    def note(host: Any, touched: bool) -> None:
+        if touched and (watch := _Watch.of.get(id(host))):
+            watch.touched = True
+
+    def get(host: Any, name: str) -> Any:
+        if name == "__dict__":
+            note(host, True)
+        elif not is_code(name) and name not in cls._mc_fixed:
+            value = fields(host).get(name)
+            note(host, not only_tools(value))
+            if type(value) in (dict, list) and (watch := _Watch.of.get(id(host))):
+                watch.containers.append((value, copy(value)))
+        return cls if name == "__class__" else cls.__getattribute__(host, name)
+
+    def put(host: Any, name: str, value: Any) -> None:
+        note(host, not is_code(name))
+        cls.__setattr__(host, name, value)
+
+    def delete(host: Any, name: str) -> None:
+        note(host, True)
+        cls.__delattr__(host, name)
+
+    members = {"__getattribute__": get, "__setattr__": put, "__delattr__": delete, "__slots__": ()}
+    return type(cls)(cls.__name__, (cls,), members | {"__module__": cls.__module__})  # type: ignore[no-any-return]
+
+
+class _Errand:
+    """Work that one thread has another do, in a copy of its own context."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._work, self._context = work, copy_context()
+        self.is_done = False
+        self._value: Any = None
+        self._errors: list[BaseException] = []
+
+    def run(self) -> None:
+        try:
+            self._value = self._context.run(self._work)
+        except BaseException as error:
+            self._errors.append(error)
+        self.is_done = True
+
+    def result(self) -> Any:
+        if self._errors:
+            raise self._errors.pop()
+        return self._value
 
 
 class Threaded(Process):
@@ -87,7 +121,8 @@ class Threaded(Process):
         self._hosts, self._codec = world.hosts, run.codec
         self._thread = Handoff(self._live)
         self._watch: _Watch | None = None
-        self._errand: Callable[[], None] | None = None  # for the waiting thread to run
+        self._errand: _Errand | None = None  # for the waiting thread to run
+        self._next_errand: _Errand | None = None  # and for it to begin the next step with
         self._context = copy_context()  # as it was when the process began
         self._stack: Stack | None = None  # while it is paused where its frames can be read
         self._last_seen: Term = None  # the latest position that could be read
@@ -99,10 +134,14 @@ class Threaded(Process):
             self.run.abort(Disabled())
         self.run.process = self
         self._watch = self._watch or _Watch(self._hosts)
-        thread.resume()
-        while self._errand:
-            self._errand()
+        self._errand = self._next_errand
+        while True:
+            if self._errand:
+                self._errand.run()
+                self._errand = None
             thread.resume()
+            if not self._errand:
+                break
         error, thread.error, self.run.process = thread.error, None, None
         if error:
             raise error
@@ -128,24 +167,22 @@ class Threaded(Process):
             self._touched_state()
 
     def at_home(self, work: Callable[[], T]) -> T:
-        if self._errand:
-            return work()
-        context = copy_context()
-        results: list[T] = []
-        errors: list[BaseException] = []
+        return work() if self._errand else self._result_of(_Errand(work))
 
-        def errand() -> None:
-            try:
-                results.append(context.run(work))
-            except BaseException as error:
-                errors.append(error)
+    def make_call(self, call: Request, frame: FrameType) -> Any:
+        """The next step carries the call out before it wakes this thread, which saves two switches."""
+        errand = self._next_errand = _Errand(call.perform)
+        try:
+            self.pause(call, frame)
+        finally:
+            self._next_errand = None
+        return self._result_of(errand)
 
-        self._errand = errand
-        self._thread.park()
-        self._errand = None
-        if errors:
-            raise errors.pop()
-        return results.pop()
+    def _result_of(self, errand: _Errand) -> Any:
+        if not errand.is_done:
+            self._errand = errand
+            self._thread.park()
+        return errand.result()
 
     def _touched_state(self) -> bool:
         return self._watch is not None and self._watch.stop()
@@ -153,7 +190,7 @@ class Threaded(Process):
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
         if frame and isinstance(self.run, RecordingRun):  # only those runs are ever asked where they stand
             self._stack = stack_of(self, frame, operands, self._context)
-        if here := position_of(StackFreezer(self._codec, None), self._stack):
+        if here := self._stack and position_of(StackFreezer(self._codec, None), self._stack):
             self._last_seen, self._steps_since = here, 0
         else:
             self._steps_since += 1
