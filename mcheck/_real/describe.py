@@ -7,10 +7,10 @@ import enum
 import linecache
 import math
 import re
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from types import MappingProxyType, SimpleNamespace
+from types import FunctionType, MappingProxyType, SimpleNamespace
 from typing import Any
 
 from mcheck._results.data import Data, MapData, Name, ObjectData, SetData, TupleData, show
@@ -25,12 +25,16 @@ from mcheck._spec.protocol import Protocol
 from mcheck._spec.rules import LEDGER, PROTOCOL, World
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._values.codec import Codec, Uncapturable, is_constant
-from mcheck._values.freeze import Freezer, immutable_term, is_captured
+from mcheck._values.freeze import LOCKS, Freezer, immutable_term, is_captured
 from mcheck._values.recent import Recent, is_large
 from mcheck._values.recipes import recipe_for
 from mcheck._values.terms import order_key
 
 CONSTANT = Name("<constant>")
+_PLAIN = frozenset(
+    {tuple, list, dict, set, frozenset, deque, defaultdict, Counter, OrderedDict, SimpleNamespace}
+    | {bytes, float, range, Identity, Symmetric, Parcel, *LOCKS}
+)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{11,}")
 
 
@@ -199,6 +203,25 @@ class Describer:
 
 class Inspector(Describer):
     """Describes values to compare them. A `repr` may show an order that is no part of a state."""
+
+    # Whether all that it has met shows the whole of its contents, and runs no code when it is read.
+    is_plain = True
+
+    def _compound(self, obj: Any, kind: type) -> Data:
+        if kind not in _PLAIN and self.is_plain:
+            self.is_plain = self._is_plain(obj, kind)
+        return super()._compound(obj, kind)
+
+    def _is_plain(self, obj: Any, kind: type) -> bool:
+        if isinstance(obj, enum.Enum | type) or kind is FunctionType:
+            return not getattr(obj, "__closure__", None)
+        if is_captured(kind) or is_constant(obj) or hasattr(kind, "__getattr__"):
+            return False
+        info = self.codec.info(kind)
+        if info.cached or type(kind.__getattribute__) is FunctionType:
+            return False
+        is_record = info.base is object or (info.base is tuple and kind.__iter__ is tuple.__iter__)  # type: ignore[attr-defined]
+        return is_record or (info.frozen and is_standard(kind))
 
     def _opaque(self, obj: Any) -> Data:
         kind = type(obj)

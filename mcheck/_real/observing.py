@@ -1,15 +1,15 @@
 """Reports what real objects do, for an engine to compare with its graph. It runs in a process of its own.
 
-Every observation is made on fresh objects that have taken a schedule from `__init__` on, so nothing is ever
-copied or restored. States are reported as a trace would show them, and steps by names that mean the same in
-any process.
+Every observation is made on objects that have taken a schedule from `__init__` on, so nothing is ever copied
+or restored. The latest objects go on to serve a longer schedule, unless looking at them may have changed
+them. States are reported as a trace would show them, and steps by names that mean the same in any process.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
@@ -23,16 +23,18 @@ from mcheck._real.routes import Move, Route
 from mcheck._real.runs import RecordingRun, ValueRun
 from mcheck._real.stepper import Stepper
 from mcheck._real.violations import Breach, blank_properties, violation
-from mcheck._results.data import Data, canonical
+from mcheck._results.data import Data, canonical, same
 from mcheck._results.result import PropertyResult
 from mcheck._runtime.errors import Disabled
 from mcheck._runtime.execution import SKIPPED_A_CHOICE, branches
+from mcheck._runtime.handoff import keep_to_one_core
 from mcheck._spec.kinds import Kind, When
 from mcheck._spec.rules import Rule
 
 _MOST_SEARCHED = 300  # states, in looking for a violation near a difference
 
 StepName: TypeAlias = tuple[str, ...]  # of an instance
+Listed: TypeAlias = tuple[int, StepName]  # an instance's number and name
 Shown: TypeAlias = dict[str, Data]  # a state
 Script: TypeAlias = tuple[int, ...]
 
@@ -57,7 +59,7 @@ class Arrival(NamedTuple):
 class Question(NamedTuple):
     """What to find out in one state."""
 
-    steps: Collection[StepName]  # to take, along every branch
+    steps: Sequence[StepName]  # to take in this order, along every branch
     others: int  # how many of the other steps to try too
     claims: int  # how many instances of each property to judge
     properties: Collection[str] = ()
@@ -83,16 +85,21 @@ class Observer:
     def __init__(self, model: Model) -> None:
         self._model, self._codec = model, model.executor.codec
         self._instances: list[RuleInstance] = []
-        self._known: dict[RuleInstance, tuple[int, StepName]] = {}
+        self._known: dict[RuleInstance, Listed] = {}
         self._random = Random(0)
+        self._latest: Stepper | None = None  # no others have taken a step since these were made
+        self._spare: Schedule | None = None  # that they have taken, if they are free to go on
+        self._plain: dict[Schedule, Shown] = {}  # the states that hold nothing but what they show
 
     @classmethod
     @contextmanager
     def of(cls, protocol: type, params: Mapping[str, Any]) -> Iterator[Observer]:
         with as_written(protocol, params) as model:
+            if model.catalogue.has_processes:
+                keep_to_one_core()
             yield cls(model)
 
-    def _listed(self, rules: Iterable[Rule], stepper: Stepper) -> list[tuple[int, StepName]]:
+    def _listed(self, rules: Iterable[Rule], stepper: Stepper) -> list[Listed]:
         """The number and name of each instance that these rules have in the stepper's state."""
         found = list(self._model.instances(rules, stepper))
         for instance in found:
@@ -101,21 +108,49 @@ class Observer:
                 self._instances.append(instance)
         return [self._known[instance] for instance in found]
 
-    def _after(self, schedule: Schedule) -> Stepper:
-        stepper = self._model.start(RecordingRun("init", schedule.start, self._model.describer))
-        if stepper is None:
-            raise init_error(self._model.cls, "does not do the same each time.")
-        for number, script in schedule.steps:
-            stepper.perform(ValueRun("step", script, self._codec), self._instances[number])
-        return stepper
+    @contextmanager
+    def _after(self, schedule: Schedule) -> Iterator[Stepper]:
+        stepper = self._latest
+        if self._spare == schedule and stepper:
+            self._spare = None
+        else:
+            stepper = self._start(schedule.start)
+            if stepper is None:
+                raise init_error(self._model.cls, "does not do the same each time.")
+            for number, script in schedule.steps:
+                stepper.perform(ValueRun("step", script, self._codec), self._instances[number])
+        try:
+            yield stepper
+        finally:
+            if self._spare is None or stepper is not self._latest:
+                stepper.close()
 
-    def _shown(self, stepper: Stepper) -> Shown:
-        shown, error = self._model.executor.execute(
-            ValueRun("property", (), self._codec), Inspector(self._codec, stepper.world).state
-        )
+    def _start(self, script: Script) -> Stepper | None:
+        self._drop_spare()
+        self._latest = self._model.start(RecordingRun("init", script, self._model.describer))
+        return self._latest
+
+    def _drop_spare(self) -> None:
+        if self._spare and self._latest:
+            self._latest.close()
+        self._spare = None
+
+    def _shown(self, stepper: Stepper, arrived_by: Schedule | None = None) -> Shown:
+        inspector = Inspector(self._codec, stepper.world)
+        shown, error = self._model.executor.execute(ValueRun("property", (), self._codec), inspector.state)
         if error:
             raise error
+        if arrived_by and inspector.is_plain:
+            self._plain[arrived_by] = shown
         return dict(shown)
+
+    def _leave(self, stepper: Stepper, schedule: Schedule, *, was_used: bool) -> None:
+        """Let objects go on later. `was_used` says that the user's code has looked at them."""
+        plain = self._plain.get(schedule)
+        if plain is None or stepper is not self._latest:
+            return
+        if not was_used or same(self._shown(stepper), plain):
+            self._spare = schedule
 
     def _branches(self, schedule: Schedule, number: int) -> Iterator[tuple[Schedule, Stepper | None]]:
         """Each branch of a step that no guard stops, with the objects after it unless it raises."""
@@ -138,9 +173,9 @@ class Observer:
             ]
         found = []
         for script in scripts:
-            if stepper := self._model.start(RecordingRun("init", script, self._model.describer)):
+            if stepper := self._start(script):
                 with stepper:
-                    found.append(Arrival(Schedule(script), self._shown(stepper)))
+                    found.append(Arrival(Schedule(script), self._shown(stepper, Schedule(script))))
         return found
 
     def follow(self, schedule: Schedule, names: Iterable[StepName]) -> Arrival | None:
@@ -155,12 +190,18 @@ class Observer:
                 ):
                     return None
                 steps.append((number, ()))
-            return Arrival(Schedule(schedule.start, tuple(steps)), self._shown(stepper))
+            schedule = Schedule(schedule.start, tuple(steps))
+            state = self._shown(stepper, schedule)
+            self._leave(stepper, schedule, was_used=False)
+            return Arrival(schedule, state)
 
     def look(self, schedule: Schedule, question: Question) -> Observation:
         found = Observation({}, {})
         rules = [rule for rule in self._model.catalogue.rules if rule.name in question.properties]
-        with self._after(schedule) as here:
+        edges = [rule for rule in rules if rule.kind.when is When.EDGE]
+        with ExitStack() as stack:
+            here = stack.enter_context(self._after(schedule))
+            calls = self._model.executor.calls
             for rule in rules:
                 if rule.kind.when in (When.STATE, When.PATH) or (
                     rule.kind.when is When.END and question.is_end
@@ -169,55 +210,68 @@ class Observer:
                         found.truths[name] = found.truths.get(name, True) and self._is_true(
                             schedule, here, number
                         )
-            edges = [rule for rule in rules if rule.kind.when is When.EDGE]
-            for number, name in self._steps_to_take(schedule, here, question):
+            wanted, others = self._steps_to_take(here, question)
+            state = self._shown(here) if any(not self._is_process(step) for step in others) else None
+            if not edges:
+                self._leave(here, schedule, was_used=self._model.executor.calls > calls)
+                stack.close()
+            if state is not None:
+                others = self._doubtful(schedule, state, others)
+            for number, name in others + wanted:
                 for longer, stepper in self._branches(schedule, number):
-                    state = self._shown(stepper) if stepper else None
+                    state = self._shown(stepper, longer) if stepper else None
                     found.branches.setdefault(name, []).append(Arrival(longer, state))
-                    if stepper and name in question.steps:
+                    if stepper and not edges:
+                        self._leave(stepper, longer, was_used=False)
+                    elif stepper and name in question.steps:
                         for edge, claim in self._some(self._listed(edges, stepper), question.claims):
                             if stepper.judge(self._instances[edge], here):
                                 found.truths[claim] = False
         return found
 
-    def _some(self, listed: list[tuple[int, StepName]], most: int) -> list[tuple[int, StepName]]:
+    def _some(self, listed: list[Listed], most: int) -> list[Listed]:
         return listed if len(listed) <= most else self._random.sample(listed, most)
 
     def _is_true(self, schedule: Schedule, here: Stepper, number: int) -> bool:
-        if self._instances[number].rule.kind is Kind.STUCK:
-            return any(True for _ in self._branches(schedule, number))
-        return here.judge(self._instances[number]) is None
+        instance = self._instances[number]
+        if instance.rule.kind is not Kind.STUCK:
+            return here.judge(instance) is None
+        if instance.rule.fixed:  # that a process has finished, which changes nothing to ask
+            return not isinstance(here.perform(ValueRun("step", (), self._codec), instance), Disabled)
+        return any(True for _ in self._branches(schedule, number))
 
-    def _steps_to_take(
-        self, schedule: Schedule, here: Stepper, question: Question
-    ) -> list[tuple[int, StepName]]:
-        """Those asked for, and the others that a guard does not plainly stop.
-
-        Most steps are disabled in most states, so the others are first tried in turn on one set of objects.
-        """
-        asked = {name[0] for name in question.steps}
+    def _steps_to_take(self, here: Stepper, question: Question) -> tuple[list[Listed], list[Listed]]:
+        """Those asked for, and the others but for processes that have returned."""
+        asked, order = (
+            {name[0] for name in question.steps},
+            {name: at for at, name in enumerate(question.steps)},
+        )
         rules = [rule for rule in self._model.rules(Kind.ACTION) if question.others or rule.name in asked]
         listed = self._listed([rule for rule in rules if question.idle or not rule.declared.idle], here)
-        others = self._some([step for step in listed if step[1] not in question.steps], question.others)
-        wanted = [step for step in listed if step[1] in question.steps]
-        if not others:
-            return wanted
-        with self._after(schedule) as stepper:
-            doubtful = [step for step in others if not self._is_stopped(stepper, step[0])]
-            # One of them may have changed the objects, and so misled those that came after it.
-            is_spoiled = canonical(self._shown(stepper)) != canonical(self._shown(here))
-        return wanted + (others if is_spoiled else doubtful)
+        others = self._some([step for step in listed if step[1] not in order], question.others)
+        wanted = sorted([step for step in listed if step[1] in order], key=lambda step: order[step[1]])
+        return wanted, [step for step in others if not here.has_returned(self._instances[step[0]])]
 
-    def _is_stopped(self, stepper: Stepper, number: int) -> bool:
-        instance, run = self._instances[number], ValueRun("step", (), self._codec)
-        return (
-            not instance.rule.process
-            and isinstance(stepper.perform(run, instance), Disabled)
-            and not run.widths
-        )
+    def _is_process(self, step: Listed) -> bool:
+        return self._instances[step[0]].rule.process
+
+    def _doubtful(self, schedule: Schedule, state: Shown, steps: list[Listed]) -> list[Listed]:
+        """Those that a guard does not plainly stop. Most are stopped, so one set of objects tries all."""
+        with self._after(schedule) as stepper:
+            doubtful = [
+                step for step in steps if self._is_process(step) or not self._is_stopped(stepper, step)
+            ]
+            # One of them may have changed the objects, and so misled those that came after it.
+            is_spoiled = canonical(self._shown(stepper)) != canonical(state)
+        return steps if is_spoiled else doubtful
+
+    def _is_stopped(self, stepper: Stepper, step: Listed) -> bool:
+        run = ValueRun("step", (), self._codec)
+        return isinstance(stepper.perform(run, self._instances[step[0]]), Disabled) and not run.widths
 
     def steady_hashes(self) -> bool:
         """Make sets of objects repeat their order from now on. False if nothing changes."""
+        self._drop_spare()
         hashes = steady_hashes(self._codec)
         if hashes:
             hashes.keep()

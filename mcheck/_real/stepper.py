@@ -19,7 +19,8 @@ from mcheck._runtime.execution import Run
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._runtime.places import raising_line
 from mcheck._spec.network import Network
-from mcheck._spec.rules import Computed, Keys, Ledger, Rule, World
+from mcheck._spec.process import DONE
+from mcheck._spec.rules import LEDGER, Computed, Keys, Ledger, Rule, World
 from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.terms import Term, without_order
 from mcheck._values.thaw import Thawer
@@ -83,6 +84,11 @@ class Stepper:
     def take(self, move: Move) -> tuple[RecordingRun, BaseException | None]:
         run = RepeatingRun("step", (), self.describer, move.choices)
         return run, self.perform(run, move.instance)
+
+    def has_returned(self, instance: RuleInstance) -> bool:
+        """Whether this is a process that has come to its end."""
+        rule, ledger = instance.rule, self.world.hosts[LEDGER]
+        return rule.process and ledger.processes.get((rule.owner, rule.name, *instance.values)) == DONE
 
     def state(self) -> State:
         """Raises Uncapturable if the objects hold something that no state can."""

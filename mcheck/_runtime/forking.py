@@ -30,7 +30,7 @@ class ForkedServer:
         if not self._pid:
             try:
                 os.close(ask)
-                self._answer(os.fdopen(asked, "rb"), os.fdopen(answer, "wb"))
+                self._serve_calls(os.fdopen(asked, "rb"), os.fdopen(answer, "wb"))
             finally:
                 os._exit(0)
         os.close(asked)
@@ -48,11 +48,19 @@ class ForkedServer:
 
     def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call a method of the served object's class, on that object."""
-        try:
+        self.ask(method, *arguments)
+        return self.answer()
+
+    def ask(self, method: Callable[..., Any], *arguments: Any) -> None:
+        """Begin such a call. `answer` waits for it."""
+        with suppress(BrokenPipeError):
             pickle.dump((method, arguments), self._questions)
             self._questions.flush()
+
+    def answer(self) -> Any:
+        try:
             result, error = pickle.load(self._answers)
-        except (EOFError, BrokenPipeError):
+        except EOFError:
             raise ModelError(
                 "The process that runs the protocol on real objects ended suddenly. Does a step exit, or "
                 "use an extension module that does not survive os.fork()?"
@@ -61,7 +69,7 @@ class ForkedServer:
             raise error
         return result
 
-    def _answer(self, questions: BinaryIO, answers: BinaryIO) -> None:
+    def _serve_calls(self, questions: BinaryIO, answers: BinaryIO) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):

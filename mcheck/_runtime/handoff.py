@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import copy_context
 from types import FrameType
 from typing import Any
@@ -13,6 +15,17 @@ from mcheck._runtime.unwinding import stop_forcing
 
 _PATIENCE = 1.0  # seconds between looks at a thread that has not come back
 _LOOKS = 5
+
+
+def keep_to_one_core() -> None:
+    """Threads that take turns wake each other faster on one core. This is for good, so call it in a fork."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(OSError, ValueError, AttributeError):
+            os.sched_setaffinity(0, {ctypes.CDLL(None).sched_getcpu()})
+            # Otherwise a woken thread would run at once, only to wait for the interpreter's lock.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class Handoff:

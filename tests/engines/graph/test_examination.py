@@ -12,6 +12,7 @@ from mcheck import Protocol, action, choose, invariant, process, require, tool
 from mcheck._engines.graph.audit import patches
 from mcheck._engines.graph.search import search
 from mcheck._engines.graph.steps import evaluator
+from mcheck._real import model
 from mcheck._values import freeze, recipes, sqlite
 
 REGRESSIONS = Path(__file__).parents[2] / "regressions"
@@ -205,3 +206,53 @@ def test_unwinding_a_process_logs_and_prints_nothing(caplog, capsys):
 
     assert mcheck.verify(Noisy)
     assert (caplog.records, capsys.readouterr().out) == ([], "")
+
+
+def test_objects_that_were_changed_by_being_described_take_no_further_step():
+    class Buffered:
+        def __init__(self, flushed=0):
+            self.flushed, self.buffered = flushed, 0
+
+        def flush(self):
+            self.flushed, self.buffered = self.flushed + self.buffered, 0
+            return self.flushed
+
+    mcheck.capture(Buffered, save=Buffered.flush, restore=Buffered)
+
+    class Writes(Protocol):
+        def __init__(self):
+            self.file, self.turn, self.seen = Buffered(), 0, 0
+
+        @action
+        def write(self):
+            require(self.turn < 2)
+            self.turn, self.seen = self.turn + 1, self.file.buffered
+            self.file.buffered += 1
+
+    assert "on real objects: seen is 1" in what_the_examination_says(Writes)
+
+
+def test_one_set_of_objects_serves_a_whole_path(tmp_path, monkeypatch):
+    log, start = tmp_path / "starts", model.Model.start
+
+    def noted(self, run):
+        with log.open("a") as file:  # the observer is another process
+            file.write(".")
+        return start(self, run)
+
+    class Line(Protocol):
+        def __init__(self):
+            self.log = tool([])
+
+        @process
+        def work(self):
+            for turn in range(20):
+                self.log.append(turn)
+
+        @invariant
+        def short(self):
+            return len(self.log) <= 20
+
+    monkeypatch.setattr(model.Model, "start", noted)
+    assert "every transition" in mcheck.verify(Line).assumed[-1]
+    assert len(log.read_text()) < 5

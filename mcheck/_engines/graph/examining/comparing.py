@@ -100,26 +100,38 @@ class Comparer:
             found.setdefault(self.name(self.compiled.steps[step]), []).append(successor)
         return dict(sorted(found.items()))
 
-    def expand(self, place: Place, others: int, only: StepName | None = None) -> list[Place]:
-        """Compare all that can happen at a place, or one step. Its candidates shrink to those that agree."""
+    def expand(
+        self, place: Place, others: int, only: StepName | None = None, last: StepName | None = None
+    ) -> list[Place]:
+        """Compare all that can happen at a place, or one step. Its candidates shrink to those that agree.
+
+        The objects that take the `last` step can go on from there, which saves running a schedule again.
+        """
         if is_cut := any(map(self.compiled.unmet_constraint, place.candidates)):
             only = NO_STEP
         successors = {state: self.compiled.core.successors(state) for state in place.candidates}
         moves = {state: self.moves(state) for state in place.candidates}
         declared = [self.compiled.steps[move[0]].rule.declared for move in successors[place.candidates[0]]]
+        names = dict.fromkeys([only] if only else [name for found in moves.values() for name in found])
         question = Question(
-            {only} if only else {name for found in moves.values() for name in found},
+            sorted(names, key=lambda name: name == last),
             0 if only else others,
             others if only in (None, NO_STEP) else 0,
             self.properties,
             is_end=not is_cut and len(moves) == 1 and all(each.optional for each in declared),
             idle=any(each.idle for each in declared) or all(each.optional for each in declared),
         )
-        observation = self.real.call(Observer.look, place.schedule, question)
+        self.real.ask(Observer.look, place.schedule, question)
+        try:
+            for name in names:  # while the observer is busy
+                for end in filter(None, moves[place.candidates[0]].get(name, ())):
+                    self.shown(end)
+        finally:
+            observation = self.real.answer()
         following: dict[Schedule, Place] = {}
         agreeing, differences = [], []
         for state in place.candidates:
-            expected = {name: ends for name, ends in moves[state].items() if name in question.steps}
+            expected = {name: ends for name, ends in moves[state].items() if name in names}
             try:
                 self._compare_properties(place, state, observation)
                 found = self._compare_steps(place, state, expected, observation)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import heapq
 import sys
+from bisect import bisect_right
 from collections import Counter, deque
 from functools import cached_property
 from inspect import isroutine
@@ -24,7 +25,7 @@ from mcheck._engines.graph.examining.comparing import NO_STEP, Comparer, Differe
 from mcheck._engines.graph.search.paths import StatePath
 from mcheck._engines.graph.search.search import Search, Witness
 from mcheck._engines.graph.steps.instances import Instance
-from mcheck._real.observing import Observer
+from mcheck._real.observing import Observer, StepName
 from mcheck._results.data import canonical
 from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.places import code_of
@@ -53,6 +54,7 @@ class Examination:
         self._visited: set[bytes] = set()  # orbits whose every step has been compared
         self._covered = 0  # their transitions
         self._scanned = 0
+        self._level_ends = list(accumulate(search.levels))
         self._calls = search.compiled.runner.calls
         self._random = Random(0)
 
@@ -98,11 +100,15 @@ class Examination:
         orbit = self._core.canonical(state)
         return orbit[: -(-len(orbit.rstrip(b"\0")) // 4) * 4]
 
+    def _level(self, orbit: bytes) -> int | None:
+        index = self._core.find(orbit) if self._search.store.is_local else None
+        return None if index is None else bisect_right(self._level_ends, index)
+
     def _is_new(self, place: Place) -> bool:
         return any(self._orbit(state) not in self._visited for state in place.candidates)
 
-    def _visit(self, place: Place, others: int) -> list[Place]:
-        following = self._comparer.expand(place, others)
+    def _visit(self, place: Place, others: int, last: StepName | None = None) -> list[Place]:
+        following = self._comparer.expand(place, others, last=last)
         state = next((one for one in place.candidates if self._orbit(one) not in self._visited), None)
         if state is not None:
             self._visited.add(self._orbit(state))
@@ -140,17 +146,34 @@ class Examination:
     # A small graph.
 
     def _cover(self, starts: list[Place]) -> None:
-        """Visit every state. Then visit some again by other ways, which the search took to be the same."""
+        """Visit every state. Then visit some again by other ways, which the search took to be the same.
+
+        It goes depth first along shortest paths, so that one set of objects serves several states.
+        """
         pending, again = deque(starts), deque[Place]()
         while pending and not self._search.limits.poll():
             place = pending.popleft()
             if self._is_new(place) and not place.stutters:
-                pending += self._visit(place, sys.maxsize)
+                depth = len(place.schedule.steps) + 1
+                moves = self._comparer.moves(place.candidates[0]).items()
+                last = next((name for name, ends in moves if self._is_next(ends[-1], depth)), None)
+                for child in sorted(
+                    self._visit(place, sys.maxsize, last), key=lambda child: child.by == last
+                ):
+                    if self._is_next(child.candidates[0], depth):
+                        pending.appendleft(child)
+                    else:
+                        pending.append(child)
             elif place.stutters:
                 again.appendleft(place)
             else:
                 again.append(place)
         self._look_again(again)
+
+    def _is_next(self, state: bytes | None, depth: int) -> bool:
+        """Whether a state is yet to be visited, and no path to it is shorter than this."""
+        orbit = state and self._orbit(state)
+        return orbit is not None and orbit not in self._visited and self._level(orbit) == depth
 
     def _look_again(self, places: deque[Place]) -> None:
         """Each step that seemed to change nothing comes first, and each step once before any twice."""
@@ -217,14 +240,12 @@ class Examination:
                 self._comparer.expand(place, _OTHERS, NO_STEP)
 
     def _path_to(self, orbit: bytes) -> StatePath | None:
-        search = self._search
-        index = self._core.find(orbit) if search.store.is_local else None
-        if index is None:
+        search, level = self._search, self._level(orbit)
+        if level is None:
             return None
-        ends = list(accumulate(search.levels))
-        level = next(level for level, end in enumerate(ends) if index < end)
-        if self._scanned + ends[level] - search.levels[level] <= _SCANNED + search.states // 50:
-            self._scanned += ends[level] - search.levels[level]
+        earlier = self._level_ends[level] - search.levels[level]
+        if self._scanned + earlier <= _SCANNED + search.states // 50:
+            self._scanned += earlier
             return search.path_to(Witness(level, orbit))
         return self._guess_path(orbit)
 
