@@ -1,7 +1,6 @@
 """Single-decree Paxos: acceptors choose at most one value, however many ballots compete.
 
-Messages are never taken out of `msgs`, so each may arrive late, twice or not at all. Steps look at
-them through `in` and `select`, and so depend only on the messages that they are about.
+Messages are never taken out of `msgs`, so each may arrive late, twice or not at all.
 """
 
 from collections import Counter

@@ -207,9 +207,6 @@ def choose(options: Iterable[T], label: str | None = None) -> T:
 
 @stored_as("mcheck._model.runtime:select")
 def select(members: Iterable[T], keep: Callable[[T], object]) -> list[T]:
-    """The members for which `keep` is true, in no stated order. The step depends on those alone.
-
-    `keep` must be pure: it may be shown members that the set has in other states.
-    """
+    """The members for which `keep` is true, in no stated order. `keep` must be pure."""
     run = current.get()
     return [member for member in (run.arrange(members) if run else members) if keep(member)]

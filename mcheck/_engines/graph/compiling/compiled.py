@@ -331,8 +331,6 @@ class Compiled:
         if instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]:
             return None, result, ()
         stats.paths += 1
-        for tag in record.tags:
-            self.layout.users[tag].add(step)
         return list(record.reads), result, list(record.tags)
 
     def vouch(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:

@@ -58,11 +58,10 @@ class Slot:
 class Scan:
     """The slots that a look at all of something has to read. Paths that did carry its tag."""
 
-    __slots__ = ("keep", "slots", "tag", "used_before")
+    __slots__ = ("slots", "tag", "used_before")
 
-    def __init__(self, tag: int, keep: Callable[[Any], bool] | None) -> None:
+    def __init__(self, tag: int) -> None:
         self.tag = tag  # plus one for the state before a step
-        self.keep = keep
         self.slots: list[Slot] = []
         self.used_before = False
 
@@ -72,7 +71,7 @@ class Cell:
 
     __slots__ = (
         "attribute", "by_identity", "everything", "header", "host", "inner_keys", "items", "listeners",
-        "mark", "name", "notes", "ordered", "scans", "shared", "sparse", "splits", "title", "writers",
+        "mark", "name", "notes", "ordered", "shared", "sparse", "splits", "title", "writers",
     )  # fmt: skip
 
     def __init__(
@@ -103,7 +102,6 @@ class Cell:
         self.header: Slot
         self.items: dict[Any, Slot] = {}  # by Python's own equality
         self.everything = everything
-        self.scans: dict[Any, Scan] = {}
         self.listeners: list[Callable[[Slot], None]] = []  # told of each key that appears
         self.writers: set[int] = set()  # steps that replaced it while it had no items
 
@@ -139,7 +137,6 @@ class Layout:
         self.version = 0  # grows when a scan gains a slot
         self.vectors: tuple[array[int], ...] = ()  # in use, and so kept as long as `slots`
         self.defaults: dict[Term, Term] = {}  # value 0 of slots yet to be made
-        self.users: defaultdict[int, set[int]] = defaultdict(set)  # the steps whose paths carry each tag
         self.reordered_classes: set[str] = set()  # whose instances have had their attributes in two orders
         self.twins = Twins() if shape.identity else None
         self._tags = 0
@@ -174,14 +171,9 @@ class Layout:
             cell.notes.add(note)
         self.reordered_classes |= freezer.reordered_classes
 
-    def new_scan(self, keep: Callable[[Any], bool] | None = None) -> Scan:
+    def new_scan(self) -> Scan:
         self._tags += 2
-        return Scan(self._tags - 2, keep)
-
-    def narrowed(self, scan: Scan) -> None:
-        """A scan has lost slots. Their tests would stay near the roots of trees, and multiply every path."""
-        for step in self.users.pop(scan.tag, set()) | self.users.pop(scan.tag + 1, set()):
-            self.core.forget(step)
+        return Scan(self._tags - 2)
 
     def cell(self, host: Term, name: str) -> Cell:
         cell = self.cells[host].get(name)
@@ -267,16 +259,10 @@ class Layout:
     def _appeared(self, slot: Slot) -> None:
         """A slot can now hold something, which the paths that looked at everything did not allow for."""
         cell, is_item = slot.cell, slot.key[0] == "item"
-        if is_item:
-            scans = [
-                cell.everything,
-                *(scan for scan in cell.scans.values() if scan.keep and scan.keep(slot.member)),
-            ]
-            while cell.writers:
-                self.core.forget(cell.writers.pop())
-        else:
-            scans = [] if cell.shared else [self.attributes[cell.host]]
-        for scan in scans:
+        while is_item and cell.writers:
+            self.core.forget(cell.writers.pop())
+        if not cell.shared:
+            scan = cell.everything if is_item else self.attributes[cell.host]
             scan.slots.append(slot)
             self.core.refine(scan.tag, slot.index)
             if scan.used_before:

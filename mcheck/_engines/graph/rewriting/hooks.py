@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from operator import ior, isub
 from types import FunctionType, ModuleType
 from typing import Any
 
 from mcheck._engines.graph.layout.twins import SCALARS
-from mcheck._engines.graph.rewriting import narrow
-from mcheck._engines.graph.rewriting.filters import Filter
 from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
     ORDER_INSENSITIVE_CONSUMERS,
@@ -20,7 +17,7 @@ from mcheck._engines.graph.rewriting.standins import (
     type_of,
 )
 from mcheck._engines.graph.tracking.trials import Execution
-from mcheck._engines.graph.tracking.views import VIEWS, DictView, SetView
+from mcheck._engines.graph.tracking.views import VIEWS, SetView
 from mcheck._runtime import execution as runtime
 from mcheck._runtime.execution import current
 from mcheck._runtime.hosts import Host
@@ -127,26 +124,6 @@ def each_unpacked(held: Any, pattern: tuple[Any, ...]) -> Any:
     return map(partial(unpacked, pattern), held)
 
 
-def scan(copier: Any, held: Any, test: Filter, order_insensitive: bool) -> Any:
-    """What a loop iterates over, less members that are sure to fail its test."""
-    if test.copied and copier is not list and copier is not tuple:
-        held = _real(held)
-    if type(held) is DictView or (type(held) is SetView and not test.method):
-        found = narrow.scan(held, test, sys._getframe(1), order_insensitive)
-        if found is not None:
-            return found
-    held = look(held, order_insensitive)
-    if test.method:
-        held = getattr(held, test.method)()
-    return each(callee(copier)(held) if test.copied else held, order_insensitive)
-
-
-def filtered(function: Any, keep: Any, held: Any, test: Filter) -> Any:
-    if function is filter and type(held) in (SetView, DictView):
-        return filter(keep, narrow.scan(held, test, sys._getframe(1), False) or each(held, False))
-    return callee(function)(keep, _real(held))
-
-
 def is_subset(part: set[Any], held: Any) -> Any:
     return held.issuperset(part) if type(held) is SetView else part <= _real(held)
 
@@ -165,10 +142,11 @@ def identified(value: Any) -> Any:
     return value
 
 
-def select(function: Callable[..., Any], held: Any, keep: Any, test: Filter | None) -> Any:
-    if function is runtime.select and type(held) in (SetView, DictView):
-        return function(narrow.candidates(held, keep, test, sys._getframe(1)), keep)
-    return function(_real(held), keep)
+def select(function: Any, held: Any, keep: Any) -> Any:
+    """`select` with a test that has no effects, so that only the members which pass need an order."""
+    if function is runtime.select and type(held) is SetView and isinstance(run := current.get(), Execution):
+        return run.arrange(filter(keep, run.sorted(loose.raw(held.fill(True)))))
+    return callee(function)(_real(held), keep)
 
 
 def _is_plainly_set(obj: Any, name: str, held: Any, operand: Any) -> bool:

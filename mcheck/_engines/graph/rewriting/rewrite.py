@@ -13,16 +13,7 @@ from types import CodeType
 from typing import Any
 
 from mcheck._engines.graph.layout.twins import SCALARS
-from mcheck._engines.graph.rewriting.filters import Filter
-from mcheck._engines.graph.rewriting.loops import (
-    called_name,
-    cannot_raise,
-    comprehension_filter,
-    has_no_effects,
-    lambda_filter,
-    loop_filter,
-    note_steadiness,
-)
+from mcheck._engines.graph.rewriting.effects import called_name, cannot_raise, has_no_effects
 from mcheck._engines.graph.rewriting.standins import BORROWERS, CALLED, ORDER_INSENSITIVE
 from mcheck._engines.graph.rewriting.walker import Walker
 
@@ -183,30 +174,13 @@ class Rewriter(Walker):
             held = self._peeked(node)
         return self._hook("each", node, held, self._order_insensitivity(order_insensitive, node))
 
-    def _scanned(
-        self, node: Any, found: Filter | None, order_insensitive: ast.Name | bool, target: ast.expr
-    ) -> ast.expr:
-        """What a loop iterates over, given the test that its members have to pass."""
-        if found is None:
-            held = self._iterated(node, order_insensitive)
-        else:
-            note_steadiness(found, self._function)
-            copier, inner = (node.func, node.args[0]) if found.copied else (None, node)
-            source = self._peeked(inner.func.value if found.method else inner)
-            held = self._hook(
-                "scan",
-                node,
-                copier,
-                source,
-                self._stand_for(found),
-                self._order_insensitivity(order_insensitive, node),
-            )
+    def _looped_over(self, node: ast.expr, order_insensitive: ast.Name | bool, target: ast.expr) -> ast.expr:
+        held = self._iterated(node, order_insensitive)
         pattern = _pattern(target)
         return held if pattern is None else self._hook("each_unpacked", node, held, pattern)
 
     def _on_For(self, node: ast.For) -> ast.AST:
-        found = loop_filter(node, self._function) if self._function else None
-        node.iter = self._scanned(node.iter, found, False, node.target)
+        node.iter = self._looped_over(node.iter, False, node.target)
         return self._parts(node, "iter")
 
     def _on_ListComp(self, node: Comprehension, by: ast.Name | None = None) -> ast.expr:
@@ -214,15 +188,11 @@ class Rewriter(Walker):
             by = None  # the name could mean something else inside the comprehension
         order_insensitive: ast.Name | bool = type(node) is ast.SetComp or by or False
         order_insensitive = order_insensitive if order_insensitive and has_no_effects(node) else False
-        found = [
-            comprehension_filter(node, position, by.id if by else None) if self._function else None
-            for position in range(len(node.generators))
-        ]
-        for clause, test in zip(node.generators, found, strict=True):
+        for clause in node.generators:
             if clause.is_async:
                 clause.iter = self.visit(clause.iter)
             else:
-                clause.iter = self._scanned(clause.iter, test, order_insensitive, clause.target)
+                clause.iter = self._looped_over(clause.iter, order_insensitive, clause.target)
             clause.target = self.visit(clause.target)
             clause.ifs = [self._probed(self._tested(condition)) for condition in clause.ifs]
         for clause in node.generators[1:]:
@@ -285,15 +255,15 @@ class Rewriter(Walker):
         by = function if type(function) is ast.Name else None
         first = arguments[0] if count == 1 else None
         may_skip = name in ("any", "all") and type(first) is ast.GeneratorExp and not cannot_raise(first)
-        if name == "select" and count == 2 and type(arguments[0]) is ast.Attribute:
-            found = lambda_filter(arguments[1]) if self._function else None
-            parts = self.visit(function), self._peeked(arguments[0]), self.visit(arguments[1])
-            return self._hook("select", node, *parts, found and self._stand_for(found))
-        if by and name == "filter" and count == 2 and type(arguments[1]) is ast.Attribute:
-            found = lambda_filter(arguments[0]) if self._function else None
-            if found is not None:
-                parts = function, self.visit(arguments[0]), self._peeked(arguments[1])
-                return self._hook("filtered", node, *parts, self._stand_for(found))
+        if (
+            name == "select"
+            and count == 2
+            and type(arguments[1]) is ast.Lambda
+            and has_no_effects(arguments[1])
+        ):
+            return self._hook(
+                "select", node, self.visit(function), self._peeked(arguments[0]), self.visit(arguments[1])
+            )
         is_narrow = 0 < count <= _NARROW.get(name or "", 0) or (name, count) == ("clear", 0)
         if type(function) is ast.Attribute and is_narrow:
             through_class = getattr(function.value, "id", "") == "set"

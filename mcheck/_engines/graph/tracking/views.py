@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from mcheck._engines.graph.layout.slots import FRESH, Cell, Scan, Slot
+from mcheck._engines.graph.layout.slots import FRESH, Cell, Slot
 from mcheck._runtime.origins import forwards_calls
 from mcheck._values.external.ownership import Machinery
 from mcheck._values.loose import SETS, LooseSet, ordered
@@ -27,8 +27,7 @@ class View(Machinery):
     """Stands in front of a container that has a slot for each key, and loads only the keys that are used."""
 
     __slots__ = (
-        "arranged", "arrivals", "cell", "changes", "escaped", "has_lost", "loaded", "real", "run", "scanned",
-        "side", "whole",
+        "arranged", "cell", "changes", "escaped", "has_lost", "loaded", "real", "run", "side", "whole",
     )  # fmt: skip
 
     def __init__(self, run: Tracked, side: int, cell: Cell, real: Any) -> None:
@@ -40,8 +39,6 @@ class View(Machinery):
         self.whole = False
         self.escaped = False  # whether the user's code has the real container
         self.changes = 0  # counts writes, and loads of values that could be written to
-        self.arrivals: list[Any] = []  # the keys that were loaded and found present
-        self.scanned = False  # whether a loop may be under way over some of the keys
         self.has_lost = False  # whether a key was removed from a dict, and so would come back at its end
         self.arranged = False  # whether the keys of a dict were put in this run's order
 
@@ -55,7 +52,6 @@ class View(Machinery):
                 number = vector[slot.index]
                 if slot.terms[number] is ABSENT:
                     continue
-                self.arrivals.append(slot.member)
                 if type(self) is SetView:
                     real.add(run.member(slot) if run.trial.loose else slot.member)
                     continue
@@ -100,18 +96,13 @@ class View(Machinery):
             return
         if storing:
             self._note_return()
-        if self.scanned:  # the loop has to know whether the size changes
-            self._load((slot,))
         self.loaded[self.run.layout.exact_item(self.cell, key) if storing else slot] = None
-
-    def scan(self, scan: Scan) -> None:
-        self.run.depend(scan, self.side)
-        self._load(scan.slots)
 
     def _load_all(self) -> None:
         if not self.whole:
             self.whole = True
-            self.scan(self.cell.everything)
+            self.run.depend(self.cell.everything, self.side)
+            self._load(self.cell.everything.slots)
             self.run.note_wide(self.cell, len(self.loaded))
 
     def fill(self, order_insensitive: bool) -> Any:
@@ -214,11 +205,6 @@ class DictView(View):
 
     __slots__ = ()
 
-    def keys_in_order(self, order_insensitive: bool) -> list[Any]:
-        """The keys that are loaded, in the order that this run gives them."""
-        items = self.cell.items
-        return self._vary(sorted(self.real, key=lambda key: items[key].index), order_insensitive)
-
     def _vary(self, keys: list[Any], order_insensitive: bool) -> list[Any]:
         """A dict that was filled by looping over identities is in their order. Any other has its own."""
         run, which = self.run, (self.cell, self.side)
@@ -235,7 +221,8 @@ class DictView(View):
         real = self.real
         if not self.arranged:
             self.arranged = True
-            if len(real) > 1 and (keys := self.keys_in_order(order_insensitive)) != list(real):
+            by_slot = sorted(real, key=lambda key: self.cell.items[key].index) if len(real) > 1 else []
+            if by_slot and (keys := self._vary(by_slot, order_insensitive)) != list(real):
                 dict.update(real, [(key, real.pop(key)) for key in keys])
         else:
             self._vary(list(real), order_insensitive)

@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from reference import PROTOCOLS, cost_of, load, load_source, running_on
+from reference import cost_of, load_source, running_on
 
 import mcheck
 
@@ -52,10 +52,15 @@ class Board(Protocol):
         self.__own.add(n)
 """
 
-GUARDS = r"""
+LOOK_UPS = r"""
 require(Note(Kind.NOTE, n) not in self.notes and n not in self.__own)
 require(self.marks.get(("a", n)) is None and not self.flags[n] and len(self.flags) > n and self.flags)
 require(not self.notes or not self.flags[n])
+require(not {("a", n)} <= self.pairs and self.pairs.isdisjoint([("a", n)]))
+self.pairs = self.pairs | {("a", n)}
+""".strip().splitlines()
+
+LOOPS = r"""
 require(not select(self.notes, lambda m: m.n == n))
 require(not mcheck.select(self.notes, lambda m: m.is_about(n)))
 require(not select(self.notes, lambda m: self.matches(m, n)))
@@ -64,12 +69,9 @@ def keep(m): return abs(m.n) == n\nrequire(not select(self.notes, keep))
 require(not [m for m in self.notes if m.kind is Kind.NOTE and m.n == n and m.is_about(n)])
 require(not {m.n for m in self.notes if isinstance(m, Note | int) if m.n in (n, -1)})
 require(not any(m.n == self.names[n] for m in self.notes))
-require(not any([m.n == n or m.n < 0 for m in self.notes]))
 require(all(m.n != n for m in self.notes))
 require(all(m != Note(Kind.NOTE, n=n) for m in list(self.notes)))
 require(not list(filter(lambda m: m.n == n, self.notes)))
-require(not {("a", n)} <= self.pairs and self.pairs.isdisjoint([("a", n)]))
-self.pairs = self.pairs | {("a", n)}
 require(not any(m.is_about(n) for m in self.notes))
 require(not [m for m in self.notes if self.matches(m, n)])
 require(not [m for m in self.notes if m.kind in KINDS and m.label == ("note", self.names.get(n))])
@@ -95,26 +97,22 @@ def verified(guard, directory, engine="python"):
     return result
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", LOOK_UPS)
 def test_a_guard_about_one_member_reads_one_member(guard, tmp_path):
     assert verified(guard, tmp_path).python_calls < 2**SIZE
 
 
-@pytest.mark.parametrize("guard", [guard for guard in GUARDS if "any([" not in guard])  # it builds the list
+@pytest.mark.parametrize("guard", LOOK_UPS + LOOPS)
 def test_the_machine_runs_such_a_guard_for_few_of_its_instances(guard, tmp_path):
     cost = cost_of(verified(guard, tmp_path, "machine"), "post")
     assert cost.calls + cost.native_runs < 2**SIZE * SIZE / 2
-
-
-def test_a_guard_that_indexes_every_member_reads_them_all(tmp_path):
-    assert verified("require(n not in {m.n for m in self.notes})", tmp_path).python_calls > 2**SIZE
 
 
 @pytest.mark.parametrize("look", ["select(self.notes, late)", "[m for m in self.notes if late(m)]"])
 def test_a_filter_that_rules_every_member_out_is_audited_all_the_same(look, tmp_path):
     guard = rf"def late(m): return m.n == 8 and __import__('time').time() < 0\n{look}"
     with pytest.raises(mcheck.ModelError, match="clock"):
-        verified(guard, tmp_path)
+        verified(guard, tmp_path, "machine")
 
 
 ORDERED = """
@@ -159,14 +157,12 @@ def test_an_address_or_a_salted_hash_cannot_enter_the_state(keep, tmp_path):
         mcheck.verify(module.First)
 
 
-def test_paxos_needs_no_more_python_for_comprehensions_than_for_select():
-    paxos = load(PROTOCOLS / "paxos.py").Paxos
-
-    class Comprehensions(paxos):
-        def sent(self, kind, ballot):
-            return [m for m in self.msgs if m.kind == kind and m.ballot == ballot]
-
-    with running_on("python"):
-        explicit, automatic = (mcheck.verify(cls, symmetry=False) for cls in (paxos, Comprehensions))
-    assert automatic.states == explicit.states
-    assert automatic.python_calls <= 1.1 * explicit.python_calls < explicit.states
+@pytest.mark.parametrize("keep", ["n > 0", "not seen.append(n)"])
+def test_the_order_of_a_selection_and_of_the_calls_of_its_test_is_open(keep, tmp_path):
+    source = ORDERED.format(start="{1, 2}", put="pass").replace("import Protocol", "import select, Protocol")
+    look = f"seen = []; kept = select(self.held, lambda n: {keep}); self.first = (seen or kept)[0]"
+    module = load_source(
+        source.replace("self.first = next((n for n in self.held if n > 0), None)", look), tmp_path
+    )
+    with pytest.raises(mcheck.ModelError, match=r"(?s)\.py:14.*order of a set"):
+        mcheck.verify(module.First, keep_going=True)

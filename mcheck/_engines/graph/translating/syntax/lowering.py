@@ -15,7 +15,7 @@ from enum import EnumType
 from types import FunctionType, ModuleType
 from typing import Any
 
-from mcheck._engines.graph.rewriting.loops import cannot_raise, has_no_effects
+from mcheck._engines.graph.rewriting.effects import cannot_raise, has_no_effects
 from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.syntax import patterns
