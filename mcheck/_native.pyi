@@ -247,29 +247,34 @@ class Core:
     def label(self, step: int, /) -> bytes:
         """A byte for each state of the graph: 1 where the predicate is true."""
     def edge_ends(self) -> tuple[bytes, bytes]:
-        """Each edge's source and target (uint32) as they now lie, and a byte for each state: 1 if an end.
+        """Each edge's source and target (uint32) in no order, and a byte for each state: 1 if an end.
 
-        `edges` and `eventually` may reorder the edges. One that leaves the graph leads to 2**32 - 1.
+        An edge that leaves the graph leads to 2**32 - 1.
         """
     def edge_label(self, step: int, /) -> bytes:
-        """A byte for each edge as they now lie: 1 if it changes the state and satisfies the predicate."""
+        """A byte for each edge of `edge_ends`: 1 if it changes the state and satisfies the predicate."""
     def image(self, step: int, slot: int, /) -> bytes:
         """The value (uint32) that an action gives a slot in each state; 2**32 - 1 if it does more."""
     def accepts(
         self,
-        transitions: bytes,
-        accepts: bytes,
-        sets: int,
-        ends_anywhere: bool,
-        state_atoms: int,
-        state_labels: bytes,
-        edge_atoms: int,
-        edge_labels: bytes,
+        formulas: tuple[tuple[int, int, int, bytes | None, bool], ...],
+        rest: int,
+        cases: Sequence[int],
+        anywhere: bool,
+        finite: bool,
+        shown: bool,
         fairness: bytes,
         leaders: bytes | None,
         /,
     ) -> _Liveness:
-        """Whether an automaton (native/product.h) accepts a fair path. The answer is like `eventually`'s."""
+        """Whether a fair path satisfies `rest` and one of some cases. The answer is like `eventually`'s.
+
+        Each formula is (connective, left, right, label, truth), as in native/formula.h, and is known by its
+        position. A case is three of them: p or eventually(p), for the state from which the path stays in
+        the second for ever, and a condition (native/liveness.h). With `anywhere`, `rest` may begin in any
+        state. With `finite`, a beginning that satisfies them is enough. The path is empty unless `shown`.
+        Raises OverflowError if `rest` is too large for an automaton.
+        """
     def eventually(
         self,
         goal: bytes,

@@ -49,9 +49,13 @@ typedef struct {
     Block first, degree, ends; /* u64, u32 and u8 for each state */
     Block edges;               /* each state's are together, but states are in no order */
     atomic_size_t edge_count;
-    Numbers rank;          /* of each step */
-    size_t initial;        /* so many of the first states are */
-    Numbers origin, phase; /* in a product: each state's stored state, and its automaton's state */
+    Numbers rank;   /* of each step */
+    size_t initial; /* so many of the first states are */
+
+    /* Only in a product. */
+    Numbers origin; /* each state's stored state */
+    Words owed;     /* and its automaton's phase */
+    Words along;    /* each edge's stored edge, if edges have labels */
 } Graph;
 
 typedef struct Worker Worker;

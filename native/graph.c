@@ -104,38 +104,39 @@ void graph_free(Core *c, Graph *g) {
     block_free(&c->budget, &g->edges);
     RELEASE(&c->budget, g->rank);
     RELEASE(&c->budget, g->origin);
-    RELEASE(&c->budget, g->phase);
+    RELEASE(&c->budget, g->owed);
+    RELEASE(&c->budget, g->along);
     g->built = false;
     g->edge_count = 0;
 }
 
-typedef struct {
-    u32 rank;
-    u64 hash;
-    Edge edge;
-} Ranked;
+u64 graph_hash(Core *c, const Graph *g, size_t state) {
+    core_load(c, &c->spare, stored_state(g, state));
+    return state_hash(&c->layout, &c->spare) + (g->owed.len ? g->owed.at[state] : 0);
+}
 
 static int by_rank(const void *one, const void *other) {
     const Ranked *a = one, *b = other;
     return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank) : (a->hash > b->hash) - (a->hash < b->hash);
 }
 
-Status graph_sort_state(Core *c, Graph *g, size_t state) {
-    Edge *edges = edges_of(g, state);
-    size_t count = degree_of(g, state);
-    Ranked *ranked = state_fit(&c->layout, &c->spare) ? memory_new(&c->budget, count * sizeof *ranked) : NULL;
-    NEED(ranked);
-    for (size_t i = 0; i < count; i++) {
-        ranked[i] = (Ranked){c->graph.rank.at[edges[i].step], 0, edges[i]};
-        if (edges[i].target != NONE) {
-            core_load(c, &c->spare, stored_state(g, edges[i].target));
-            ranked[i].hash = state_hash(&c->layout, &c->spare) + (g->phase.len ? g->phase.at[edges[i].target] : 0);
-        }
+Status graph_rank_edges(Core *c, const Graph *g, size_t state, Ranking *ranking) {
+    NEED(state_fit(&c->layout, &c->spare) && RESERVE(&c->budget, *ranking, (size_t)degree_of(g, state) + 1));
+    Ranked *ranked = ranking->at;
+    size_t count = 0;
+    FOR_EDGES(edge, g, state)
+        if (edge->target != NONE)
+            ranked[count++] = (Ranked){c->graph.rank.at[edge->step], 0, edge};
+    qsort(ranked, ranking->len = count, sizeof *ranked, by_rank);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && ranked[end].rank == ranked[first].rank)
+            end++;
+        if (end - first == 1)
+            continue;
+        for (size_t i = first; i < end; i++)
+            ranked[i].hash = graph_hash(c, g, ranked[i].edge->target);
+        qsort(ranked + first, end - first, sizeof *ranked, by_rank);
     }
-    qsort(ranked, count, sizeof *ranked, by_rank);
-    for (size_t i = 0; i < count; i++)
-        edges[i] = ranked[i].edge;
-    memory_free(&c->budget, ranked, count * sizeof *ranked);
     return OK;
 }
 
@@ -148,17 +149,18 @@ size_t graph_inner_edges(const Graph *g) {
 }
 
 Status graph_export(Core *c, u64 *offsets, u32 *targets, u32 *steps) {
-    Graph *g = &c->graph;
+    Ranking ranking = {0};
+    Status status = OK;
     size_t count = offsets[0] = 0;
-    for (size_t state = 0; state < g->states; offsets[++state] = count) {
-        TRY(graph_sort_state(c, g, state));
-        FOR_EDGES(edge, g, state)
-            if (edge->target != NONE) {
-                targets[count] = edge->target;
-                steps[count++] = edge->step;
-            }
-        if (state % 4096 == 0)
-            TRY(core_poll(c));
+    for (size_t state = 0; state < c->graph.states && status == OK; offsets[++state] = count) {
+        status = graph_rank_edges(c, &c->graph, state, &ranking);
+        for (size_t i = 0; i < ranking.len && status == OK; i++) {
+            targets[count] = ranking.at[i].edge->target;
+            steps[count++] = ranking.at[i].edge->step;
+        }
+        if (state % 4096 == 0 && status == OK)
+            status = core_poll(c);
     }
-    return OK;
+    RELEASE(&c->budget, ranking);
+    return status;
 }

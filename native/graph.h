@@ -6,15 +6,29 @@
 Status graph_build(Core *, size_t levels, const u32 *order, size_t count);
 void graph_free(Core *, Graph *);
 
-/* Put a state's edges in the order asked for, and those of one step in that of their targets' content hashes.
- * Only what shows a choice of edge needs this. It spoils any labels of edges that were taken before. */
-Status graph_sort_state(Core *, Graph *, size_t state);
+typedef struct {
+    u32 rank;
+    u64 hash;
+    const Edge *edge;
+} Ranked;
+typedef VEC(Ranked) Ranking;
+
+/* List a state's edges in the order asked for, and those of one step in that of their targets' content hashes.
+ * Only what shows a choice of edge needs this. */
+Status graph_rank_edges(Core *, const Graph *, size_t state, Ranking *);
+
+/* A hash of a state's contents. It needs room in the core's spare state. */
+u64 graph_hash(Core *, const Graph *, size_t state);
 
 /* Write the edges that stay in the graph as compressed rows. */
 size_t graph_inner_edges(const Graph *);
 Status graph_export(Core *, u64 *offsets, u32 *targets, u32 *steps);
 
 static inline size_t stored_state(const Graph *g, size_t state) { return g->origin.len ? g->origin.at[state] : state; }
+static inline size_t stored_edge(const Graph *g, const Edge *edge) {
+    size_t index = (size_t)(edge - (const Edge *)g->edges.at);
+    return g->along.len ? g->along.at[index] : index;
+}
 
 static inline Edge *edges_of(const Graph *g, size_t state) {
     return (Edge *)g->edges.at + ((const u64 *)g->first.at)[state];

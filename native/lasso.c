@@ -8,7 +8,7 @@
 /* A search's queue is also its tree. */
 typedef struct {
     u32 state, step, parent;
-    bool owing;
+    bool owing, shows_wanted;
 } Visit;
 
 /* What a cycle has yet to do about a fair action. */
@@ -25,9 +25,11 @@ typedef struct {
     VEC(u8) duties;
     VEC(u8) noticed; /* scratch, for each action */
     size_t weak_wanted, strong_wanted;
-    u64 missing;   /* the acceptance sets that the cycle has yet to meet */
-    u32 home;      /* where the cycle began */
-    u64 remaining; /* counted steps that a late path lacks */
+    Ranking ranking;
+    Numbers wanted, banned; /* leaves that the cycle has yet to show, and leaves about steps that it must not */
+    u64 owed;               /* the `untils` that all of the cycle so far owes */
+    u32 home;               /* where the cycle began */
+    u64 remaining;          /* counted steps that a late path lacks */
 } Finder;
 
 typedef enum { AVOID, PASS, ARRIVE } Verdict;
@@ -70,18 +72,28 @@ static bool enqueue(Finder *f, Visit visit) {
     return PUSH(&f->core->budget, f->visits, visit);
 }
 
+/* Whether an edge shows a leaf about steps, or its target one about states. */
+static bool arrival_shows(const Question *q, u32 leaf, u32 from, const Edge *edge) {
+    return q->formulas[leaf].has_step ? shows(q, leaf, from, edge) : shows(q, leaf, edge->target, NULL);
+}
+
 /* Search from the visits so far, or from the end of the path, and extend the path by at least a step. */
 static Status search(Finder *f, Rule *rule) {
     const Question *q = f->question;
-    NEED(f->visits.len || enqueue(f, (Visit){last_state(f), 0, NONE, true}));
+    NEED(f->visits.len || enqueue(f, (Visit){last_state(f), 0, NONE, true, false}));
     for (u32 head = 0; head < f->visits.len; head++) {
         Visit from = f->visits.at[head];
-        TRY(graph_sort_state(f->core, f->graph, from.state));
-        FOR_EDGES(edge, f->graph, from.state) {
-            u32 to = edge->target;
-            if (to == NONE)
+        TRY(graph_rank_edges(f->core, f->graph, from.state, &f->ranking));
+        for (size_t i = 0; i < f->ranking.len; i++) {
+            const Edge *edge = f->ranking.at[i].edge;
+            if (shows_any(q, &f->banned, from.state, edge))
                 continue;
-            Visit visit = {to, edge->step, head, !is_goal(q, to) && (from.owing || (q->after && q->after[to]))};
+            u32 to = edge->target;
+            bool still_owing = from.owing && !(stays_by_steps(q) && shows(q, q->stay, from.state, edge));
+            bool owing = !is_goal(q, to) && (still_owing || (q->after && q->after[to]));
+            Visit visit = {to, edge->step, head, owing, false};
+            for (size_t k = 0; k < f->wanted.len && !visit.shows_wanted; k++)
+                visit.shows_wanted = arrival_shows(q, f->wanted.at[k], from.state, edge);
             Verdict verdict = rule(f, visit);
             if (verdict == ARRIVE || (verdict == PASS && !(f->seen.at[to] >> visit.owing & 1)))
                 NEED(enqueue(f, visit));
@@ -100,7 +112,7 @@ static Status search(Finder *f, Rule *rule) {
 
 static Verdict to_trouble(Finder *f, Visit visit) {
     Why why = f->findings->why;
-    bool trouble = why == ENDS   ? is_end_state(f->graph, visit.state)
+    bool trouble = why == ENDS   ? may_end(f->question, visit.state)
                    : why == LATE ? longest_from(f, visit.state) > f->question->within
                                  : ((const u8 *)f->findings->flaw.at)[visit.state] == why;
     return visit.owing && trouble ? ARRIVE : PASS;
@@ -116,17 +128,15 @@ static Status find_stem(Finder *f) {
     Core *c = f->core;
     const Question *q = f->question;
     size_t count = f->graph->initial;
-    Witness *initial = memory_new(&c->budget, count * sizeof *initial);
+    Witness *initial = state_fit(&c->layout, &c->spare) ? memory_new(&c->budget, count * sizeof *initial) : NULL;
     NEED(initial);
-    for (u32 i = 0; i < count; i++) {
-        core_load(c, &c->now, i);
-        initial[i] = (Witness){true, i, state_hash(&c->layout, &c->now)};
-    }
+    for (u32 i = 0; i < count; i++)
+        initial[i] = (Witness){true, i, graph_hash(c, f->graph, i)};
     qsort(initial, count, sizeof *initial, by_hash);
     bool fitted = true, arrived = false;
     for (size_t i = 0; i < count && fitted && !arrived; i++) {
         u32 state = initial[i].index;
-        Visit visit = {state, 0, NONE, !is_goal(q, state) && (!q->after || q->after[state])};
+        Visit visit = {state, 0, NONE, !is_goal(q, state) && (!q->after || q->after[state]), false};
         fitted = enqueue(f, visit);
         arrived = to_trouble(f, visit) == ARRIVE;
     }
@@ -170,10 +180,27 @@ static bool disables_wanted(Finder *f, u32 state) {
 static Verdict to_duty(Finder *f, Visit visit) {
     if (!in_component(f, visit.state))
         return AVOID;
-    bool helps = f->duties.at[leader_of(f->question, visit.step)] == WANTED ||
-                 sets_met(f->question, visit.state) & f->missing ||
+    bool helps = f->duties.at[leader_of(f->question, visit.step)] == WANTED || visit.shows_wanted ||
+                 f->owed & ~untils_owed(f->question, visit.state) ||
                  (!f->seen.at[visit.state] && disables_wanted(f, visit.state));
     return helps ? ARRIVE : PASS;
+}
+
+/* Strike out the wanted leaves that the path shows as it comes to a position. */
+static void note_shown(Finder *f, size_t position) {
+    const Question *q = f->question;
+    const u32 *at = f->lasso->path.at + position;
+    const Edge *arrival = NULL;
+    if (position > 2 * (size_t)f->lasso->loop)
+        FOR_EDGES(edge, f->graph, at[-2])
+            arrival = edge->step == at[-1] && edge->target == *at ? edge : arrival;
+    size_t kept = 0;
+    for (size_t i = 0; i < f->wanted.len; i++) {
+        u32 leaf = f->wanted.at[i];
+        if (!(q->formulas[leaf].has_step ? arrival && shows(q, leaf, at[-2], arrival) : shows(q, leaf, *at, NULL)))
+            f->wanted.at[kept++] = leaf;
+    }
+    f->wanted.len = kept;
 }
 
 /* Bring the duties up to date with the path from this position on. */
@@ -184,7 +211,8 @@ static void note_duties(Finder *f, size_t from) {
     for (size_t i = from; i < path->len; i += 2) {
         if (i > 2 * (size_t)f->lasso->loop)
             duties[leader_of(f->question, path->at[i - 1])] = SATISFIED;
-        f->missing &= ~sets_met(f->question, path->at[i]);
+        f->owed &= untils_owed(f->question, path->at[i]);
+        note_shown(f, i);
         for (size_t step = 0; step < f->graph->actions; step++)
             if (fairness[step] == WEAK && duties[step] == WANTED)
                 duties[step] = NOTHING_YET;
@@ -207,11 +235,20 @@ static Status find_fair_cycle(Finder *f) {
     const Numbers *path = &f->lasso->path;
     NEED(RESERVE(&f->core->budget, f->duties, f->graph->actions) &&
          RESERVE(&f->core->budget, f->noticed, f->graph->actions));
-    f->missing = f->question->sets;
+    const Question *q = f->question;
+    const Numbers *leaves = &f->findings->leaves;
+    for (size_t i = 0; i < leaves->len; i += 2) {
+        u32 leaf = leaves->at[i + 1];
+        Numbers *list = is_recurrence(q, leaf) ? &f->wanted : q->formulas[leaf].has_step ? &f->banned : NULL;
+        if (list && leaves->at[i] == ((const u32 *)f->findings->component.at)[f->home])
+            NEED(PUSH(&f->core->budget, *list, leaf));
+    }
+    NEED(!stays_by_steps(q) || PUSH(&f->core->budget, f->banned, q->stay));
+    f->owed = q->untils;
     for (size_t stem = path->len, noted = stem - 1;;) {
         note_duties(f, noted);
         noted = path->len + 1;
-        bool fair = !f->weak_wanted && !f->strong_wanted && !f->missing;
+        bool fair = !f->weak_wanted && !f->strong_wanted && !f->owed && !f->wanted.len;
         if (fair && path->len > stem && last_state(f) == f->home)
             return OK;
         TRY(search(f, fair ? to_home : to_duty));
@@ -242,5 +279,8 @@ Status lasso_find(Core *c, const Question *question, const Findings *findings, L
     RELEASE(&c->budget, f.seen);
     RELEASE(&c->budget, f.duties);
     RELEASE(&c->budget, f.noticed);
+    RELEASE(&c->budget, f.ranking);
+    RELEASE(&c->budget, f.wanted);
+    RELEASE(&c->budget, f.banned);
     return status;
 }

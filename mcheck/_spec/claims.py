@@ -40,12 +40,6 @@ class Claim:
         for operand in self.operands:
             yield from operand.walk()
 
-    def conjuncts(self, operators: tuple[Operator, ...] = ("and", "forall")) -> list[Claim]:
-        """The claims that all have to hold, each of which can be checked alone."""
-        if self.operator not in operators:
-            return [self]
-        return [conjunct for operand in self.operands for conjunct in operand.conjuncts(operators)]
-
 
 def _has_identity(value: object) -> bool:
     return any(type(part) is Identity for part in parts(value).values())

@@ -88,18 +88,20 @@ static bool is_fairness(Core *c, const Question *q, size_t fair, size_t leaders)
     return ok;
 }
 
-static PyObject *answer(Self *self, Core *c, const Question *q) {
+/* Without `shown`, the path is left empty. */
+static PyObject *answer(Self *self, Core *c, const Question *q, bool shown, Why *why) {
     static const char *const whys[] = {"holds", "ends", "loops", "repeats", "late"};
     Findings found = {0};
     Lasso lasso = {.loop = NONE};
     bool ok = succeeded(WITHOUT_GIL(liveness_decide(c, q, &found))) &&
-              (found.why == HOLDS || succeeded(WITHOUT_GIL(lasso_find(c, q, &found, &lasso))));
+              (found.why == HOLDS || !shown || succeeded(WITHOUT_GIL(lasso_find(c, q, &found, &lasso))));
     PyObject *path = ok ? PyList_New(0) : NULL;
     for (size_t i = 0; path && i < lasso.path.len; i++)
         path = appended(path, PyLong_FromSize_t(i % 2 ? lasso.path.at[i] : stored_state(q->graph, lasso.path.at[i])));
     findings_free(c, &found);
     RELEASE(&c->budget, lasso.path);
     u32 worst = q->counted && (found.why == HOLDS || found.why == LATE) ? found.worst : NONE;
+    *why = found.why;
     return path ? Py_BuildValue("sNNNI", whys[found.why], optional(worst), path, optional(lasso.loop), lasso.start)
                 : NULL;
 }
@@ -115,27 +117,94 @@ METHOD(eventually, EXCLUSIVE) {
             valid(!q.counted || counted >= c->graph.actions, "counted has a byte a step") &&
             valid(!q.counted || within >= 0, "a bound cannot be negative"));
     q.within = (u64)within;
-    return answer(self, c, &q);
+    return answer(self, c, &q, true, &(Why){HOLDS});
+}
+
+typedef VEC(Formula) Formulas;
+
+/* The table points into the labels, which the caller's tuple keeps alive. */
+static bool read_formula(Core *c, PyObject *item, void *into) {
+    Formulas *table = into;
+    Formula f = {0};
+    int connective, truth = false;
+    PyObject *label;
+    if (!valid(PyTuple_Check(item), "a formula is a tuple") ||
+        !PyArg_ParseTuple(item, "iIIOp", &connective, &f.left, &f.right, &label, &truth) ||
+        !below(connective, RELEASES + 1, "connective"))
+        return false;
+    f.connective = (Connective)connective, f.truth = truth;
+    if (connective == STATE_ATOM || connective == STEP_ATOM) {
+        size_t size = (f.has_step = connective == STEP_ATOM) ? c->graph.edge_count : c->graph.states;
+        if (!valid(PyBytes_Check(label) && (size_t)PyBytes_Size(label) == size,
+                   "a label has a byte a state, or a byte an edge"))
+            return false;
+        f.label = inside(label);
+    } else if (connective != CONSTANT) {
+        if (!below(f.left, table->len, "formula") || !below(f.right, table->len, "formula"))
+            return false;
+        const Formula *left = &table->at[f.left], *right = &table->at[f.right];
+        f.is_temporal = connective >= UNTIL || left->is_temporal || right->is_temporal;
+        f.has_step = left->has_step || right->has_step;
+    }
+    return allocated(PUSH(&c->budget, *table, f));
+}
+
+static bool is_condition(const Formula *table, u32 number) {
+    const Formula *f = &table[number];
+    if (f->connective == CONJUNCTION || f->connective == DISJUNCTION)
+        return is_condition(table, f->left) && is_condition(table, f->right);
+    if (f->connective != UNTIL && f->connective != RELEASES)
+        return f->connective == CONSTANT;
+    const Formula *inner = &table[f->right];
+    return inner->connective == (f->connective == UNTIL ? RELEASES : UNTIL) && !table[inner->right].is_temporal;
+}
+
+/* A case is three formulas: `after`, `stay` and the condition. */
+static PyObject *answer_case(Self *self, Core *c, Question q, const u32 *formulas, bool shown, Why *why) {
+    size_t states = q.graph->states, starts = q.formulas[formulas[0]].is_temporal ? states : q.graph->initial;
+    Block labels = {0};
+    REQUIRE(allocated(block_grow(&c->budget, &labels, 2 * states)));
+    u8 *after = labels.at, *goal = after + states;
+    q.after = after, q.goal = goal, q.stay = formulas[1], q.condition = formulas[2];
+    for (size_t i = 0; i < states; i++) {
+        after[i] = i < starts && formula_holds(q.formulas, formulas[0], stored_state(q.graph, i), STAYS);
+        goal[i] = !stays_by_steps(&q) && !formula_holds(q.formulas, q.stay, stored_state(q.graph, i), STAYS);
+    }
+    PyObject *found = answer(self, c, &q, shown, why);
+    block_free(&c->budget, &labels);
+    return found;
 }
 
 METHOD(accepts, EXCLUSIVE) {
+    Question q = {.graph = &c->graph};
     Graph product = {0};
-    Question q = {.graph = &product};
-    Automaton a;
-    size_t table, accepts, state_bytes, edge_bytes, fair, leaders;
-    int anywhere;
-    REQUIRE(PARSE("y#y#Kpny#ny#y#z#", &a.transitions, &table, &q.accepts, &accepts, &q.sets, &anywhere, &a.state_atoms,
-                  &a.state_labels, &state_bytes, &a.edge_atoms, &a.edge_labels, &edge_bytes, &q.fairness, &fair,
-                  &q.leaders, &leaders) &&
-            has_graph(c) && is_fairness(c, &q, fair, leaders) && valid(accepts >= 8, "an automaton has a state") &&
-            valid(a.state_atoms < 64 && a.edge_atoms < 64 - a.state_atoms, "a letter has fewer than 64 bits") &&
-            valid(state_bytes == a.state_atoms * c->graph.states && edge_bytes == a.edge_atoms * c->graph.edge_count,
-                  "a label has a byte a state, or a byte an edge"));
-    a.count = table / sizeof(Transition), a.phases = accepts / 8, a.ends_anywhere = anywhere;
-    for (size_t i = 0; i < a.count; i++)
-        REQUIRE(
-            valid(a.transitions[i].target < a.phases || a.transitions[i].target == NONE, "a transition leads nowhere"));
-    PyObject *found = succeeded(WITHOUT_GIL(product_build(c, &a, q.fairness, &product))) ? answer(self, c, &q) : NULL;
+    Formulas table = {0};
+    Numbers cases = {0};
+    PyObject *formulas, *given, *found = NULL;
+    size_t fair, leaders;
+    int rest, anywhere, finite, shown;
+    bool ok = PARSE("O!iOpppy#z#", &PyTuple_Type, &formulas, &rest, &given, &anywhere, &finite, &shown, &q.fairness,
+                    &fair, &q.leaders, &leaders) &&
+              has_graph(c) && is_fairness(c, &q, fair, leaders) && read_each(c, formulas, read_formula, &table) &&
+              below(rest, table.len, "formula") && read_each(c, given, read_number, &cases) &&
+              valid(cases.len && cases.len % 3 == 0, "a case is three formulas") &&
+              valid(!(anywhere && shown), "a path that begins anywhere cannot be shown");
+    for (size_t i = 0; ok && i < cases.len; i++)
+        ok = below(cases.at[i], table.len, "formula") &&
+             valid(i % 3 != 1 || !table.at[cases.at[i]].is_temporal, "what stays true is not temporal") &&
+             valid(i % 3 != 2 || is_condition(table.at, cases.at[i]), "a condition is about the long run");
+    q.formulas = table.at, q.formula_count = table.len, q.finite = ok && finite;
+    if (ok && !(table.at[rest].connective == CONSTANT && table.at[rest].truth)) {
+        Status status = WITHOUT_GIL(product_build(c, &q, (u32)rest, anywhere, &product));
+        ok = check(status != STOP_STATES, PyExc_OverflowError, "the formula is too large") && succeeded(status);
+    }
+    Why why = HOLDS;
+    for (size_t i = 0; ok && why == HOLDS && i < cases.len; i += 3) {
+        Py_XDECREF(found);
+        ok = (found = answer_case(self, c, q, cases.at + i, shown, &why));
+    }
     graph_free(c, &product);
+    RELEASE(&c->budget, table);
+    RELEASE(&c->budget, cases);
     return found;
 }

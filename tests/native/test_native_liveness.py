@@ -208,3 +208,25 @@ def test_the_worst_case_is_the_longest_path():
 def test_a_bad_question_is_refused(args):
     with pytest.raises(ValueError, match=r"\w"):
         graph_host(counters(1, 1)).core.eventually(*args)
+
+
+TRUE, FIRST = (0, 0, 0, None, True), (1, 0, 0, b"\1\0", True)
+
+
+@pytest.mark.parametrize(
+    ("formulas", "rest", "cases"),
+    [
+        ((TRUE,), 1, [0, 0, 0]),
+        ((TRUE,), 0, [0, 0]),
+        ((TRUE,), 0, [0, 0, 1]),
+        ((TRUE, (7, 0, 0, None, True)), 0, [0, 0, 0]),
+        ((TRUE, (3, 0, 1, None, True)), 0, [0, 0, 0]),
+        ((TRUE, (1, 0, 0, b"\1", True)), 0, [0, 0, 0]),
+        ((TRUE, (2, 0, 0, b"\1\0", True)), 0, [0, 0, 0]),
+        ((TRUE, FIRST), 0, [0, 0, 1]),
+        ((TRUE, FIRST, (5, 0, 1, None, False)), 0, [0, 2, 0]),
+    ],
+)
+def test_a_bad_formula_is_refused(formulas, rest, cases):
+    with pytest.raises(ValueError, match=r"\w"):
+        graph_host(counters(1, 1)).core.accepts(formulas, rest, cases, False, False, True, b"\0", None)

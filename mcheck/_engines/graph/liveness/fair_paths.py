@@ -9,10 +9,12 @@ the full graph.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import dropwhile
 
-from mcheck._engines.graph.liveness.automata import Node, automaton_for
+from mcheck._engines.graph.liveness.cases import Case, Table, cases_of, implied_condition
+from mcheck._engines.graph.liveness.normal_form import TRUE, Node, join
 from mcheck._engines.graph.search import paths
 from mcheck._engines.graph.search.paths import StatePath
 from mcheck._engines.graph.search.search import Search
@@ -66,19 +68,21 @@ class FairPaths:
         return None
 
     def find(
-        self, node: Node, states: Sequence[bytes] = (), edges: Sequence[bytes] = (), finite: bool = False
+        self, node: Node, label: Callable[[int], bytes], finite: bool = False
     ) -> tuple[StatePath, Ending] | None:
-        """A fair path on which a formula is true. Its atoms are numbered through the labels, states first."""
-        automaton = automaton_for(node, (2 ** len(edges) - 1) << len(states), finite)
-        labels = len(states), b"".join(states), len(edges), b"".join(edges)
-        why, _, lasso, loop, _ = self.core.accepts(*automaton, *labels, *self.fairness())
-        if why == "holds":
-            return None
-        while loop and lasso[2 * loop - 2 : 2 * loop] == lasso[-3:-1]:  # the automaton came to the loop late
-            lasso, loop = lasso[:-2], loop - 1
-        path = self.lift(why, lasso, loop)
-        ending: Ending = "" if finite else "ends" if loop is None else "loops"
-        return None if path is None else (path, ending)
+        """A fair path on which a formula is true, or with `finite` a beginning that makes it true."""
+        for why, lasso, loop in _Inquiry(self, label, finite).answers(node, shown=True):
+            while loop and lasso[2 * loop - 2 : 2 * loop] == lasso[-3:-1]:  # the loop could begin earlier
+                lasso, loop = lasso[:-2], loop - 1
+            if path := self.lift(why, lasso, loop):
+                return path, "" if finite else "ends" if loop is None else "loops"
+        return None
+
+    def allow(self, node: Node, label: Callable[[int], bytes], finite: bool = False) -> bool:
+        """Whether `find` would give a path. Under symmetry, only the path shows whether its loop is fair."""
+        if self.compiled.symmetric and not finite:
+            return self.find(node, label) is not None
+        return any(_Inquiry(self, label, finite).answers(node, shown=False))
 
     @cached_property
     def exist(self) -> bool:
@@ -102,3 +106,44 @@ class FairPaths:
                     "dict? If not, this is a bug in mcheck."
                 )
             return violation(self.compiled.model, blank, breach, enabled_along(self.compiled, path))
+
+
+_Answer = tuple[
+    str, Sequence[int], int | None
+]  # why a path was accepted, the path, and where its loop begins
+
+
+class _Inquiry:
+    """Puts the cases of a formula to the core. OverflowError means that it is too large for an automaton."""
+
+    def __init__(self, fair: FairPaths, label: Callable[[int], bytes], finite: bool) -> None:
+        self._core, self._fairness, self._label, self._finite = fair.core, fair.fairness(), label, finite
+        self._held: dict[int, bytes] = {}  # the labels of the last question, which the next may share
+
+    def answers(self, node: Node, shown: bool) -> Iterator[_Answer]:
+        for rest, cases in cases_of(node).items():
+            if rest == TRUE:  # one at a time, so that few labels are held
+                yield from filter(None, (self._ask(rest, [case], shown) for case in cases))
+                continue
+            cases = list(dropwhile(partial(self._is_ruled_out, rest), cases))
+            if cases and (answer := self._ask(rest, cases, shown)):
+                yield answer
+
+    def _is_ruled_out(self, rest: Node, case: Case) -> bool:
+        """Whether even a weaker question, which needs less of a product or none, has no path."""
+        weaker = case._replace(condition=join("and", [case.condition, implied_condition(rest)]))
+        if weaker != Case() and not self._ask(TRUE, [weaker]):
+            return True
+        is_only_later = rest[0] == "eventually" and case.after == case.stay == TRUE
+        return is_only_later and not self._ask(rest[1], [case], anywhere=True)
+
+    def _ask(
+        self, rest: Node, cases: list[Case], shown: bool = False, anywhere: bool = False
+    ) -> _Answer | None:
+        table = Table(lambda number: self._held.get(number) or self._label(number))
+        first, *others = map(table.number, [rest, *(part for case in cases for part in case)])
+        self._held = table.labels
+        why, _, lasso, loop, _ = self._core.accepts(
+            tuple(table.entries), first, others, anywhere, self._finite, shown, *self._fairness
+        )
+        return None if why == "holds" else (why, lasso, loop)

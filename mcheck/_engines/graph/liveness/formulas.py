@@ -1,19 +1,16 @@
-"""Decides a formula: is there a fair path on which one of its conjuncts is false?"""
+"""Decides a formula: is there a fair path on which it is false?"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
-from mcheck._engines.graph.liveness.automata import MOST_ATOMS, TooLarge, normal_form
 from mcheck._engines.graph.liveness.fair_paths import FairPaths
-from mcheck._engines.graph.search.paths import StatePath
+from mcheck._engines.graph.liveness.normal_form import is_propositional, normal_form
 from mcheck._real.executor import model_error
-from mcheck._real.monitor import Ending, FormulaMonitor
+from mcheck._real.monitor import FormulaMonitor
 from mcheck._results.result import PropertyResult
-from mcheck._runtime.errors import ModelError
 from mcheck._spec.claims import Claim
 from mcheck._spec.kinds import Kind
 from mcheck._spec.rules import Rule
@@ -26,41 +23,34 @@ class FormulaCheck:
         self._paths, self._rule, compiled = paths, rule, paths.compiled
         self._claim = compiled.catalogue.claim(rule.name)
         self._steps = {step.rule: step.step for step in compiled.instances(rule.name, b"")}
-        self._label = cache(paths.core.label)
+        self._unasked = set(self._steps.values())
+
+    def _label(self, step: int) -> bytes:
+        self._unasked.discard(step)
+        core, kind = self._paths.core, self._paths.compiled.steps[step].kind
+        return core.edge_label(step) if kind is Kind.STEP_ATOM else core.label(step)
 
     def verdict(self, blank: PropertyResult) -> PropertyResult:
         """On part of the graph only a violation can be found."""
         paths, search = self._paths, self._paths.search
         # A path that leaves the graph has no fair end here, but its beginning may be bad enough.
         for finite in [False] + [True] * (bool(search.cut) or not search.complete):
-            for conjunct in self._claim.conjuncts():
-                if found := self._find(conjunct, False, finite):
-                    return paths.violation(FormulaMonitor(paths.compiled.model, blank.name), blank, *found)
-        return replace(blank, verdict="holds", message=self._vacuity()) if search.complete else blank
-
-    def _find(self, claim: Claim, truth: bool, finite: bool = False) -> tuple[StatePath, Ending] | None:
-        atoms = list(dict.fromkeys(part.atom for part in claim.walk() if part.atom))
-        atoms.sort(key=lambda atom: atom.kind is Kind.STEP_ATOM)
-        try:
-            if len(atoms) > MOST_ATOMS:
-                raise TooLarge
-            return self._paths.find(
-                normal_form(claim, truth, {atom: bit for bit, atom in enumerate(atoms)}),
-                [self._label(self._steps[atom]) for atom in atoms if atom.kind is Kind.ATOM],
-                [
-                    self._paths.core.edge_label(self._steps[atom])
-                    for atom in atoms
-                    if atom.kind is Kind.STEP_ATOM
-                ],
-                finite,
-            )
-        except TooLarge:
-            raise model_error(
-                self._rule.title,
-                self._rule.function,
-                "is too large to turn into an automaton. Put ltl.forall outermost, use all() and any() "
-                "inside one function of the state, and state fairness with fair=, not as a premise.",
-            ) from None
+            try:
+                found = paths.find(normal_form(self._claim, False, self._steps, finite), self._label, finite)
+            except OverflowError:
+                raise model_error(
+                    self._rule.title,
+                    self._rule.function,
+                    "is too large to turn into an automaton. Put ltl.forall outermost, and use all() and "
+                    "any() inside one function of the state.",
+                ) from None
+            if found:
+                return paths.violation(FormulaMonitor(paths.compiled.model, blank.name), blank, *found)
+        if not search.complete:
+            return blank
+        for step in sorted(self._unasked):  # a function that the verdict did not need may still raise
+            self._label(step)
+        return replace(blank, verdict="holds", message=self._vacuity())
 
     def _vacuity(self) -> str:
         """Why a formula that holds says little, if it does."""
@@ -82,14 +72,11 @@ class FormulaCheck:
         return ""
 
     def _can_be(self, claim: Claim) -> bool:
-        later = claim.operator == "eventually"
-        inner = claim.operands[0] if later else claim
-        if inner.operator == "now" and inner.atom:
-            label = self._label(self._steps[inner.atom])
-            return 1 in (label if later else label[: self._paths.search.levels[0]])
+        node = normal_form(claim, True, self._steps)
+        is_one_state = is_propositional(node[1] if node[0] == "eventually" else node, ("now",))
         try:
-            return self._find(claim, True) is not None
-        except ModelError:  # it is too large, which takes nothing from the verdict
+            return self._paths.allow(node, self._label, finite=is_one_state)
+        except OverflowError:  # it is too large, which takes nothing from the verdict
             return True
 
 

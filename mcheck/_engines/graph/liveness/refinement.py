@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mcheck._engines.graph.liveness.automata import always, eventually
 from mcheck._engines.graph.liveness.fair_paths import FairPaths
+from mcheck._engines.graph.liveness.normal_form import modal
 from mcheck._engines.graph.search import paths
 from mcheck._engines.graph.search.paths import StatePath
 from mcheck._engines.graph.search.search import Witness
@@ -165,12 +165,10 @@ class _Refinement:
                 np.bool_,
             )
             is_strong = next(iter(group)).rule.declared.strength == "strong"
-            wanted = eventually(("atom", 0, True)) if is_strong else ("atom", 0, True)
-            starved = eventually(always(("and", wanted, ("atom", 1, False))))
-            found = self._fair.find(
-                starved, [enabled[self._images].tobytes()], [taken[self._pair_of_edge].tobytes()]
-            )
-            if found:
+            wanted = ("eventually", ("now", 0, True)) if is_strong else ("now", 0, True)
+            starved = modal("eventually", ("always", ("and", wanted, ("step", 1, False))))
+            labels = [enabled[self._images].tobytes(), taken[self._pair_of_edge].tobytes()]
+            if found := self._fair.find(starved, labels.__getitem__):
                 return found
         return None
 

@@ -86,6 +86,17 @@ def draw(rng, states, depth):
     return operator, *(draw(rng, states, depth - 1) for _ in range(ARITY[operator]))
 
 
+def draw_pattern(rng, states, depth):
+    """Formulas as people write them, which the engine decides with a small automaton or none."""
+    if depth:
+        operator = rng.choice(["and", "and", "or", "implies", "implies"])
+        return operator, *(draw_pattern(rng, states, rng.randrange(depth)) for _ in range(2))
+    p, q = (draw(rng, states, int(rng.random() < 0.25)) for _ in range(2))
+    often, stays = ("always", ("eventually", p)), ("eventually", ("always", p))
+    responses = [("leads_to", q, goal) for goal in (p, p, often, ("always", p), ("until", q, p))]
+    return rng.choice([often, often, often, stays, stays, p, ("always", p), ("eventually", p), *responses])
+
+
 def spell(formula):
     operator, *operands = formula
     if operator == "now":
@@ -126,11 +137,12 @@ def is_true(formula, states, loop, at=0):
     return next((holds(g, point) for point in onwards if holds(g, point) or not holds(f, point)), False)
 
 
+@pytest.mark.parametrize("drawn", [draw, draw_pattern])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_formula_is_violated_exactly_when_a_fair_path_breaks_it(seed, tmp_path):
+def test_a_formula_is_violated_exactly_when_a_fair_path_breaks_it(seed, drawn, tmp_path):
     rng = random.Random(seed)
     graph = Graph(rng)
-    formulas = [draw(rng, graph.states, rng.randint(1, 3)) for _ in range(FORMULAS)]
+    formulas = [drawn(rng, graph.states, rng.randint(1, 3)) for _ in range(FORMULAS)]
     result = mcheck.verify(load_source(graph.source(formulas), tmp_path).Random)
     words = set(graph.words())
     for number, formula in enumerate(formulas):

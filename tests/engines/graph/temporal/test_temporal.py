@@ -288,7 +288,7 @@ def halves(mapping, last=4, idles=False):
             "tick is no step of Steps\nbefore: n = 0\nafter:  n = 2\nSteps could have done:\n  up: n = 1",
         ),
         (halves(lambda self: {"n": self.k // 2}, last=3), 3, "Steps is not at an end"),
-        (halves(lambda self: {"n": self.k // 2}, idles=True), 3, "up is enabled all the time"),
+        (halves(lambda self: {"n": self.k // 2}, idles=True), 2, "up is enabled all the time"),
     ],
 )
 def test_a_refinement_fails_at_the_start_a_step_an_end_or_a_loop(cls, steps, words):
@@ -449,3 +449,25 @@ def test_a_formula_does_not_quietly_keep_a_method_that_was_overridden():
 
     with pytest.raises(mcheck.ModelError, match=r"lambda s: s\.settled\(\)"):
         mcheck.verify(Unsettled)
+
+
+def test_a_function_that_the_verdict_does_not_need_still_has_to_give_an_answer():
+    class Wide(Protocol):
+        def __init__(self):
+            self.x = self.y = 0
+
+        @action
+        def right(self):
+            self.x = (self.x + 1) % 200
+
+        @action
+        def up(self):
+            self.y = (self.y + 1) % 200
+
+        idle = ltl.implies(
+            ltl.always(ltl.eventually(lambda s: s.x < 0)),
+            ltl.until(lambda s: 1 // (abs(s.x - 150) + abs(s.y - 77)) >= 0, lambda s: s.x == 1),
+        )
+
+    with pytest.raises(mcheck.ModelError, match="raised ZeroDivisionError"):
+        mcheck.verify(Wide)
