@@ -129,13 +129,13 @@ class _Verification:
             usage.assumed.extend([*self._settle_orders(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
-            self.notes += search.growth.notes(search.levels, violated or bool(search.violated()))
+            self.notes += search.growth_notes(violated)
         self.notes += search.store.notes() + (self.writer.notes(bool(self.stopped)) if self.writer else [])
         return summarise(
             self.session,
             self.compiled,
             list(self.properties.values()),
-            states=max(0, search.states - search.cut),
+            states=search.counted_states,
             transitions=search.transitions,
             depth=search.counted_depth,
             cut=search.cut,
@@ -174,7 +174,7 @@ class _Verification:
                 self.properties[name] = theirs
         self.stopped = self.stopped or latest.stopped
         if latest is not self and (latest.stopped or latest.search.states > _WORTH_A_NOTE):
-            ending = "and did not finish" if latest.stopped else f"on {latest.search.states:,} states"
+            ending = "and did not finish" if latest.stopped else f"on {latest.search.counted_states:,} states"
             self.notes.append(
                 f"steps may see the order of {titles(self.compiled, sorted(doubted))}, so the search was "
                 f"repeated with that order in the state, {ending}. A loop over sorted(...) avoids that"
@@ -305,7 +305,7 @@ class _Verification:
             self._doubted = full._doubts()
             self.notes.append(
                 f"{', '.join(deferred)}: checked without symmetry, on "
-                f"{full.search.states - full.search.cut:,} states, because it matters there which "
+                f"{full.search.counted_states:,} states, because it matters there which "
                 "identity is which"
             )
 

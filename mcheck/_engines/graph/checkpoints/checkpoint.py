@@ -224,7 +224,7 @@ class CheckpointWriter:
                 return True
         if folder.samefile(self._folder) if self._folder.exists() else False:
             self._committed = saved
-        self._resumed = f"resumed from {search.states:,} states at depth {depth}"
+        self._resumed = f"resumed from {search.counted_states:,} states at depth {depth}"
         return True
 
     def _restore(self, folder: Path, saved: Manifest) -> str | None:

@@ -51,7 +51,8 @@ class Growth:
                 return f"{name} has {count:,} values"
         return ""
 
-    def notes(self, levels: list[int], violated: bool) -> list[str]:
+    def notes(self, levels: list[int], cut: int, violated: bool) -> list[str]:
+        """`cut` counts the states of the last level that fail a constraint."""
         notes = []
         if levels and not violated:
             steps = len(levels) - 1
@@ -59,10 +60,8 @@ class Growth:
                 f"no violation within {steps:,} step{'s' if steps != 1 else ''}; longer paths are unchecked"
             )
         if len(levels) > 3:
-            factor = (levels[-1] / levels[-4]) ** (1 / 3)
-            notes.append(
-                f"the last level had {levels[-1]:,} states; levels were growing {factor:.2f} times a step"
-            )
+            last, factor = levels[-1] - cut, (levels[-1] / levels[-4]) ** (1 / 3)
+            notes.append(f"the last level had {last:,} states; levels were growing {factor:.2f} times a step")
         parts = []
         for name, count in list(self._counts.items())[:3]:
             gaining = ", still gaining" if count > self._earlier.get(name, 0) else ""

@@ -63,13 +63,18 @@ class Search:
         return max(0, len(self.levels) - 1)
 
     @property
+    def counted_states(self) -> int:
+        """Those within the constraints."""
+        return max(0, self.states - self.cut)
+
+    @property
     def counted_depth(self) -> int:
         """That of the last state within the constraints."""
         return max(0, self.depth - (bool(self.levels) and self._cut_last == self.levels[-1]))
 
     def run(self, resume: Callable[[], bool] = bool, between_levels: Callable[[], object] = bool) -> None:
         """`resume` gives True if it has called `restore` or `halt`."""
-        self.limits.position = lambda: (self.store.counts().states, self.depth, self.growth.leader())
+        self.limits.position = lambda: (self._states_so_far() - self.cut, self.depth, self.growth.leader())
         try:
             going = resume() or self._begin()
             while going and not self.stopped:
@@ -115,13 +120,20 @@ class Search:
 
     def halt(self, reason: str) -> None:
         if reason == "states":
-            assert self.options.max_states
-            self.stopped, self.states = f"--max-states {self.options.max_states}", self.options.max_states
+            self.stopped = f"--max-states {self.options.max_states}"
+            self.states = self._states_so_far(self.options.max_states)
         else:
             self.stopped = self.limits.stopped or self.limits.out_of_memory
-            self.states = self.store.counts().states
+            self.states = self._states_so_far()
+
+    def _states_so_far(self, stored: int | None = None) -> int:
+        """A state of an unchecked level may lie beyond a constraint, so with one it is left out."""
         if self.compiled.model.rules(Kind.CONSTRAINT):
-            self.states = sum(self.levels)  # a state of an unchecked level may lie beyond the constraint
+            return sum(self.levels)
+        return stored or self.store.counts().states
+
+    def growth_notes(self, violated: bool) -> list[str]:
+        return self.growth.notes(self.levels, self._cut_last, violated or bool(self.violated()))
 
     def _check(self, size: int) -> bool:
         """Judge the states of the new level. False if the search ends here."""
