@@ -58,7 +58,7 @@ class _Simulation:
     def __init__(self, session: Session, walks: Walks) -> None:
         self.session, self.limits, self.walks = session, session.limits, walks
         self.depth = walks.depth or DEPTH
-        self.compiled = session.compile(symmetry=False)
+        self.compiled = session.compile(symmetry=False, paths=False)
         self.compiled.proxy_set.stop = self._give_up
         self.properties = blank_properties(self.compiled.catalogue)
         self.violated: list[str] = []

@@ -47,6 +47,7 @@ _CORE_KINDS = {
     When.LIMIT: _native.STATE,
 }
 _CORE_FLAGS = {When.PATH_EDGE: _native.ASKED, When.IMAGE: _native.ASKED, When.LIMIT: _native.LIMITING}
+_FOR_PATHS = (When.PATH, When.PATH_EDGE, When.IMAGE)
 _PATIENCE = 16_384  # paths that an instance may learn before it has to show that they are reused
 _WARM_UP = 12  # calls of a rule in Python before it is worth translating
 _VALUES_LOOKED_AT = 200  # of one slot, for new kinds
@@ -91,9 +92,13 @@ class Compiled:
         symmetry: bool,
         threads: int = 1,
         only: Collection[str] | None = None,
+        paths: bool = True,
         poll: Callable[[], bool] = bool,
     ) -> None:
-        """`only` names the properties to check, in place of those that the protocol asks for."""
+        """`only` names the properties to check, in place of those that the protocol asks for.
+
+        Without `paths`, properties of whole paths get no steps, so not even their domains are evaluated.
+        """
         self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
         runner.purity.symmetric = False
         runner.codec.ordered_classes = shape.ordered_classes
@@ -142,6 +147,8 @@ class Compiled:
         # A formula that follows one identity is left to a search without symmetry.
         lowerings = [each for of_name in self.catalogue.formulas.values() for each in of_name]
         left = {rule for each in lowerings if self.symmetric and each.names_identities for rule in each.rules}
+        if not paths:
+            left.update(rule for rule in self.catalogue.rules if rule.kind.when in _FOR_PATHS)
         for family in self.families:
             if family.rule.kind is not Kind.BOUND and family.rule not in left:
                 self._open(family)

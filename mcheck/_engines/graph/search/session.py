@@ -29,7 +29,7 @@ class Session:
         self._addresses = self._addresses or Addresses(self.runner, self.cls.__module__)
         return self._addresses
 
-    def compile(self, symmetry: bool, only: Collection[str] | None = None) -> Compiled:
+    def compile(self, symmetry: bool, only: Collection[str] | None = None, paths: bool = True) -> Compiled:
         threads, poll = self.limits.options.threads or cores(), self.limits.poll
         return Compiled(
             self.runner,
@@ -39,6 +39,7 @@ class Session:
             symmetry=symmetry,
             threads=threads,
             only=only,
+            paths=paths,
             poll=poll,
         )
 
