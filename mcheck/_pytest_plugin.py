@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from copy import copy
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -142,6 +143,7 @@ def _describe(item: pytest.Function, name: str) -> Test:
     from mcheck._harness import Test
     from mcheck._runtime.origins import origin
     from mcheck._runtime.places import code_of
+    from mcheck._spec.scenario import Fixture
 
     test = Test(_options(item.config), name == item.originalname, warn=partial(_warn, item))
     if not test.is_itself:
@@ -159,12 +161,31 @@ def _describe(item: pytest.Function, name: str) -> Test:
     codes = [getattr(item.obj, "__code__", None), *(code_of(each.func) for each in fixtures.values())]
     outermost, *others = (origin(code.co_filename) if code else None for code in codes)
     test.is_prepared = outermost != "mcheck" or "user" in others
+    test.values = values
+    test.fixtures = [
+        Fixture(
+            key, each.func, partial(_repeat_fixture, item, each), each.scope != "function" and not each.params
+        )
+        for (key, each), whose in zip(fixtures.items(), others, strict=True)
+        if whose == "user" and key in values
+    ]
     loops = (
         value.get_loop() if type(value).__module__ == "asyncio.runners" else value
         for value in values.values()
     )
     test.loop = next((loop for loop in loops if _is_idle_loop(loop)), None)
     return test
+
+
+def _repeat_fixture(item: pytest.Function, fixture: Any, values: dict[str, Any]) -> Any:
+    from _pytest.fixtures import resolve_fixture_function
+
+    from mcheck._harness import first_value
+
+    request: Any = copy(item._request)
+    request.param = getattr(item, "callspec", None) and item.callspec.params.get(fixture.argname)
+    given = {name: request if name == "request" else values[name] for name in fixture.argnames}
+    return first_value(resolve_fixture_function(fixture, request)(**given))
 
 
 def _is_idle_loop(value: object) -> bool:

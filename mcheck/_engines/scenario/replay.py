@@ -11,6 +11,7 @@ from typing import Any
 from mcheck._engines.limits import Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._engines.scenario.blueprint import Blueprint
+from mcheck._engines.scenario.preamble.comparing import inherited_orders
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._results.result import Replay
@@ -39,6 +40,13 @@ def run_now(pool: Pool, job: Job, limits: Limits, should_stop: Callable[[], bool
     if outcome is None or outcome.halted:
         raise Unfinished(outcome.halted if outcome else limits.stopped)
     return outcome
+
+
+def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list[str]:
+    """Do this before any other job. The result is what has to be assumed."""
+    run = partial(run_now, pool, limits=limits, should_stop=limits.poll)
+    pool.inherited, assumed = inherited_orders(blueprint, run, lambda: not pool.lacking)
+    return assumed
 
 
 def told_by(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Outcome:
@@ -95,6 +103,7 @@ def replay(
         limits = limits_for(pool, blueprint.options)
         try:
             run = partial(run_now, pool, limits=limits, should_stop=limits.poll)
+            look_into_preamble(pool, blueprint, limits)
             job, outcome = _under_each_seed(run, Job(turns=schedule, tell=name), blueprint)
             if not outcome.found and (outcome.stopped or outcome.skip):
                 raise Unfinished(outcome.stopped or "it skips itself")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -80,6 +80,27 @@ def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
     return [actor, *(~choice for choice in choices)]
 
 
+# Where a value from before the scenario is kept: a module's name, a variable's, and perhaps an attribute's.
+Holder: TypeAlias = tuple[str, ...]
+FIXTURES = ""  # in place of a module's name
+Route: TypeAlias = tuple[str, ...]  # from a value to one of its parts
+# The values that follow the hash seed, with their parts that are in a set's order. None if that is not all.
+Inherited: TypeAlias = dict[Holder, list[Route] | None]
+
+
+class Preamble(NamedTuple):
+    """What ran before a scenario began, by name."""
+
+    modules: Sequence[str] = ()
+    imports: Sequence[str] = ()  # those of the modules that are to be run again
+    fixtures: Sequence[str] = ()
+
+
+class Fingerprint(NamedTuple):
+    digest: bytes  # of all of a value but the following
+    orders: dict[Route, tuple[list[str], bool]]  # the parts with a set's members, and whether in its order
+
+
 @dataclass
 class Job:
     """One execution to run. Past the end of its plan, it takes the first option everywhere."""
@@ -95,6 +116,8 @@ class Job:
     dies_at: int | None = None  # the step that is known to end the interpreter
     death: tuple[str, Line | None] = ("", None)  # and how, and where
     rehearses_without: frozenset[int] | None = None  # run only a test's teardowns, and not these
+    repeats: Preamble | None = None  # run this again in place of the scenario
+    inherited: Inherited = field(default_factory=dict)  # what that has shown
     debugs: bool = False  # start the debugger where it fails
 
 
@@ -128,5 +151,7 @@ class Outcome:
     plan: list[int] | None = None  # all that is known of an execution whose interpreter died
     death: str = ""
     line: Line | None = None  # where it died or was ended
+    fingerprints: dict[Holder, Fingerprint] = field(default_factory=dict)  # after a job that `repeats`
+    unrepeated: dict[str, list[str]] = field(default_factory=dict)  # where each module or fixture failed
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why

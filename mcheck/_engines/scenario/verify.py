@@ -16,7 +16,7 @@ from typing import Any
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress, Walks
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.replay import Unfinished, limits_for, run_now, told_by
+from mcheck._engines.scenario.replay import Unfinished, limits_for, look_into_preamble, run_now, told_by
 from mcheck._engines.scenario.sandbox.pool import Pool, Ticket
 from mcheck._engines.scenario.search.bounded import BoundedSearch
 from mcheck._engines.scenario.search.optimal import OptimalSearch
@@ -262,12 +262,16 @@ class Verification:
 
     def result(self) -> Result:
         try:
+            self._assumed.update(look_into_preamble(self.pool, self.blueprint, self.limits))
             self._search()
             if self.blueprint.harness.teardowns and self._proof() and not self._violated():
                 rehearse(self._run_now, self.blueprint.harness, self._removals)
         except Unfinished as limit:
             self.stopped = self._cut = str(limit)
-            self._notes.append("an execution seemed to fail, but the limit came before its trace was made")
+            if self.executions:
+                self._notes.append(
+                    "an execution seemed to fail, but the limit came before its trace was made"
+                )
         blueprint, notes = self.blueprint, []
         skip = None if self._cut or self.stopped else self._skip
         if skip:

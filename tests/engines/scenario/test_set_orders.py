@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 import mcheck
 
 CASES = Path(__file__).with_name("cases") / "hash_seeds.py"
+INHERITED = CASES.with_name("inherited_orders.py")
 REPLAY_ALL = """
 import pathlib, mcheck
 for trace in pathlib.Path("mcheck-out").glob("*.json"):
@@ -19,9 +21,10 @@ for trace in pathlib.Path("mcheck-out").glob("*.json"):
 
 
 @pytest.mark.slow
-def test_another_seed_gives_the_same_search_and_replays_its_traces(python):
+@pytest.mark.parametrize("cases", [CASES, INHERITED], ids=lambda path: path.stem)
+def test_another_seed_gives_the_same_search_and_replays_its_traces(python, cases):
     def searched(seed):
-        done = python("-m", "mcheck", "verify", CASES, "--json", env={"PYTHONHASHSEED": seed})
+        done = python("-m", "mcheck", "verify", cases, "--json", env={"PYTHONHASHSEED": seed})
         assert done.returncode == 0, done.stderr
         return [(each["verdict"], each["states"]) for each in json.loads(done.stdout)["results"]]
 
@@ -39,3 +42,124 @@ def test_a_use_that_shows_no_order_costs_no_executions():
         assert sorted(names) == list(sizes) and max(names) == "cy" and all(sizes[name] for name in names)
 
     assert mcheck.check(sums).executions == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("_uses_a_member", "FIRST"),
+        ("_uses_a_longer_list", "HEADED"),
+        ("_uses_a_text", "PATTERN"),
+        ("_uses_a_hash", "SHARD"),
+        ("_uses_an_enum", "Name"),
+        ("_HasADefault", "_HasADefault.work"),
+    ],
+)
+def test_a_value_from_an_import_that_cannot_be_reordered_is_refused(python, name, value):
+    done = python("-m", "mcheck", "verify", f"{INHERITED}::{name}")
+    assert f"uses {value} in inherited_orders" in done.stderr and "sorted(...)" in done.stderr
+
+
+FIXTURES = """
+import sqlite3, unittest, pytest, mcheck
+
+NAMES = {"ann", "bob"}
+
+@pytest.fixture(scope="module", params=[1])
+def order(request):
+    yield list(NAMES) * request.param
+
+@pytest.fixture
+def first(order):
+    return order[0]
+
+@pytest.fixture
+def table():
+    db = sqlite3.connect(":memory:")
+    db.execute("create table t(name)")
+    db.executemany("insert into t values (?)", [[name] for name in NAMES])
+    return db
+
+@pytest.fixture
+def listing(tmp_path):
+    (tmp_path / "names").write_text(" ".join(NAMES))
+
+@pytest.fixture
+def steady(tmp_path):
+    (tmp_path / "folder").mkdir()
+    return sorted(NAMES)
+
+@mcheck.scenario
+def test_violated_ann(order):
+    assert order[0] == "ann"
+
+@mcheck.scenario
+def test_violated_bob(order):
+    assert order[0] == "bob"
+
+@mcheck.scenario
+def test_refused_member(first):
+    assert first
+
+@mcheck.scenario
+def test_refused_rows(table):
+    assert table.execute("select name from t").fetchone()
+
+@mcheck.scenario
+def test_refused_file(listing, tmp_path):
+    assert (tmp_path / "names").read_text()
+
+@mcheck.scenario
+def test_passed(steady, tmp_path):
+    assert steady[0] == "ann" and [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+class TestCase(unittest.TestCase):
+    def setUp(self):
+        self.order = list(NAMES)
+
+    @mcheck.scenario
+    def test_violated_ann_in_a_case(self):
+        assert self.order[0] == "ann"
+
+    @mcheck.scenario
+    def test_violated_bob_in_a_case(self):
+        assert self.order[0] == "bob"
+"""
+
+
+def test_an_order_that_a_fixture_took_is_a_choice_or_refused(python):
+    Path("test_orders.py").write_text(FIXTURES)
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    python("-m", "pytest", "-p", "mcheck._pytest_plugin", "--junitxml=report.xml", env=environment)
+    marks = {"violated": "violated: no_exceptions", "refused": "another PYTHONHASHSEED"}
+    cases = list(ElementTree.parse("report.xml").iter("testcase"))
+    for case in cases:
+        mark, problems = marks.get(case.get("name").split("_")[1]), [part.text for part in case]
+        assert mark in problems[0] if mark else not problems, (case.get("name"), problems)
+    assert len(cases) == FIXTURES.count("def test_")
+
+
+SCRIPT = """
+import mcheck
+
+with open("log", "a") as log:
+    log.write("imported")
+ORDER = list({"ann", "bob"})
+
+@mcheck.scenario
+def anything():
+    assert ORDER
+
+def first_is(name):
+    assert ORDER[0] == name
+
+print(mcheck.verify(anything).verdict)
+for name in ("ann", "bob"):
+    print(mcheck.verify(mcheck.scenario(first_is), {"name": name}).verdict)
+"""
+
+
+def test_repeating_a_script_changes_nothing_real(python):
+    Path("script.py").write_text(SCRIPT.replace('"log"', repr(str(Path("log").resolve()))))
+    assert python("script.py").stdout.split() == ["holds", "violated", "violated"]
+    assert Path("log").read_text() == "imported"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import threading
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import cached_property
@@ -38,6 +39,9 @@ _ORDER = "order"  # of a dict's keys
 MISSING: Any = object()
 
 _routes: dict[tuple[int, str], tuple[Route, type | None]] = {}
+guarded: dict[
+    str, dict[int, Callable[[], None]]
+] = {}  # what to do before a read, by name and id of the value
 _READING, _WRITING = Wait("read", has_effect=False), Wait("write")
 
 
@@ -124,7 +128,14 @@ def _is_library(function: Any) -> bool:
     )
 
 
+def _check_guard(name: str, value: Any) -> None:
+    if on_read := guarded[name].get(id(value)):
+        on_read()
+
+
 def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
+    if name in guarded and mode == READ:
+        _check_guard(name, inspect.getattr_static(obj, name, MISSING))
     cls = type(obj)
     known = _routes.get((id(cls), name))
     route, owner = known or _routes.setdefault((id(cls), name), _route(cls, name))
@@ -182,6 +193,8 @@ def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
 
 
 def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int) -> None:
+    if name in guarded and mode == READ:
+        _check_guard(name, scope.get(name, MISSING))
     if mode == READ and isinstance(scope.get(name), _CODE) and name not in reassigned:
         site = None
     pause(site, mode)

@@ -170,6 +170,17 @@ class Watcher:
             self.rewrite(code.co_filename)
         return self._pairs[code.co_filename].get(code, code)
 
+    def put_back(self) -> None:
+        """Let the functions that have not been rewritten run as they are."""
+        for waiting in self._waiting.values():
+            for function, code in waiting:
+                function.__code__ = code
+                self.leave_plain(code)
+
+    def leave_plain(self, code: CodeType) -> None:
+        """Take some code for the user's, though it has no hooks."""
+        self._register({code: code}, "watched")
+
     def _register(self, pairs: dict[CodeType, CodeType], role: Role) -> None:
         for old, new in pairs.items():
             self.originals[id(new)] = old

@@ -17,8 +17,9 @@ from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running import calling, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
+from mcheck._engines.scenario.running.skips import skip_behind
 from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
-from mcheck._engines.scenario.system import futures, interpreter, outsiders, threads
+from mcheck._engines.scenario.system import futures, inherited_orders, interpreter, outsiders, threads
 from mcheck._engines.scenario.system.files import Folder, contents_of
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
@@ -64,6 +65,7 @@ class Execution:
 
     def _build(self) -> None:
         self._doubt(outsiders.Outside.background_work)
+        inherited_orders.guard(self.job.inherited, self.blueprint)
         try:
             self.scenario = self.blueprint.cls(**self.blueprint.given)
         except Disabled:
@@ -184,7 +186,7 @@ class Execution:
         """End the execution in another way, if this exception is no fault of the program's."""
         self.check_limits(error)
         line = raising_line(error.__traceback__)
-        if skip := failures.skip_behind(error):
+        if skip := skip_behind(error):
             world.outcome.skip = skip
             self._finish()
         self._refuse_missing(os.path.lexists)

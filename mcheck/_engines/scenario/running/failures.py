@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Iterator
 
 from mcheck._engines.scenario.steps import Outcome
-from mcheck._results.result import Skip
 from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import origin
 from mcheck._runtime.references import reachable
@@ -100,23 +99,3 @@ def outcome_of(error: BaseException) -> Outcome:
     """For an exception in mcheck's own code, which makes none up."""
     limit = next(filter(None, map(_limit, _behind(error))), None)
     return Outcome(halted=limit, failure=None if limit else mask("".join(traceback.format_exception(error))))
-
-
-def skip_behind(error: BaseException) -> Skip | None:
-    """What a test framework would take an exception for, if it is one of those that skip a test."""
-    if members := _members(error):  # as from a task group
-        skips = list(map(skip_behind, members))
-        return skips[0] if all(skips) else None
-    if pytest := sys.modules.get("_pytest.outcomes"):
-        if isinstance(error, pytest.Skipped):
-            return Skip("pytest.skip", str(error.msg))
-        if isinstance(error, pytest.XFailed):
-            return Skip("pytest.xfail", str(error.msg))
-    if (hypothesis := sys.modules.get("hypothesis.errors")) and isinstance(
-        error, hypothesis.UnsatisfiedAssumption
-    ):
-        return Skip("hypothesis.reject", "")
-    unittest = sys.modules.get("unittest.case")
-    return (
-        Skip("unittest.SkipTest", str(error)) if unittest and isinstance(error, unittest.SkipTest) else None
-    )

@@ -29,6 +29,7 @@ from mcheck import _native
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.memory.hooks import TRACKING, WATCHING
+from mcheck._engines.scenario.preamble.repeating import Repetition
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running import calling
 from mcheck._engines.scenario.running.execution import Execution
@@ -45,6 +46,7 @@ from mcheck._engines.scenario.system import (
     interpreter,
     locks,
     loop_methods,
+    older_databases,
     outsiders,
     randomness,
     semaphores,
@@ -166,7 +168,7 @@ class ForkServer:
         undo_kept()  # an integration adapts its framework to protocols, and here it runs as it is
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
-        databases.adopt(objects)
+        older_databases.adopt(objects)
         databases.keep_temporary_files_in(self.folder)
         outsiders.note_tasks(objects, self.blueprint.harness.loop)
         if prepared := self.blueprint.harness.prepared:
@@ -234,7 +236,7 @@ class ForkServer:
             mocks.put_back()
             _native.fresh_heap()
             # No stack is followed beyond this call, into the caller's frames.
-            call_user_code(Execution(self.blueprint, job, deliver).run, ())
+            call_user_code((Repetition if job.repeats else Execution)(self.blueprint, job, deliver).run, ())
         except BaseException as error:
             world.active = False
             deliver(outcome_of(error))

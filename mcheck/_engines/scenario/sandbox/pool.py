@@ -27,7 +27,7 @@ from mcheck._engines.scenario.running.failures import limit_behind
 from mcheck._engines.scenario.sandbox import mocks
 from mcheck._engines.scenario.sandbox.forkserver import Preparation
 from mcheck._engines.scenario.sandbox.supervisor import Supervisor
-from mcheck._engines.scenario.steps import Job, Line, Outcome, Step
+from mcheck._engines.scenario.steps import Inherited, Job, Line, Outcome, Step
 from mcheck._engines.scenario.system import outsiders, signals
 from mcheck._engines.scenario.system.files import is_within
 from mcheck._runtime.errors import ModelError, TeardownRefused
@@ -73,6 +73,7 @@ class Pool:
         self._modules: list[str] = []
         self._files: list[str] = []
         self._jobs = 0
+        self.inherited: Inherited = {}  # every job is told of it
         self.lacking: str | None = None  # what the kernel could not do to confine the executions
 
     def __enter__(self) -> Self:
@@ -116,6 +117,7 @@ class Pool:
     def submit(self, job: Job, *, first: bool = False) -> Ticket:
         """With `first`, it runs ahead of all that are waiting."""
         self._jobs += not first
+        job.inherited = self.inherited
         ticket = Ticket(job)
         self._waiting.insert(0 if first else len(self._waiting), ticket)
         self._dispatch()

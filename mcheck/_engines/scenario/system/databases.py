@@ -24,7 +24,6 @@ from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.system.sql_functions import use_virtual_time
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import change_class
 from mcheck._results.data import clip
 
 _FIRST_WORD = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*(\w*)", re.DOTALL)
@@ -45,7 +44,7 @@ _PARAMETERS = (
 )
 
 
-class _Session:
+class Session:
     """What the world knows of one connection."""
 
     def __init__(self, connection: Callable[[], Any], name: str, key: str, timeout: float) -> None:
@@ -64,13 +63,13 @@ class _Session:
         world.mark(self.readers, WRITE if writes else PART)
 
 
-_in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
+is_in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
 _rowcount = vars(sqlite3.Cursor)["rowcount"].__get__
 
 
 def _use(connection: Any, part: object, mode: int) -> None:
     """Use a connection, or one of its cursors, outside a statement. Threads may share either."""
-    session: _Session = connection._mc_session
+    session: Session = connection._mc_session
     if world.is_live() and not session.inside and session.owner is None:
         if world.threaded:
             world.switch(Wait("sql", has_effect=False))
@@ -113,7 +112,7 @@ def _is_reading(connection: Any) -> bool:
 
 def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()) -> Any:
     """Take the step of one statement."""
-    session: _Session = connection._mc_session
+    session: Session = connection._mc_session
     if session.inside or not world.is_live():
         return work()
     strand = world.current
@@ -172,9 +171,9 @@ def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()
     return result
 
 
-def _account(connection: Any, session: _Session, word: str, sql: str, writes: bool) -> None:
+def _account(connection: Any, session: Session, word: str, sql: str, writes: bool) -> None:
     session.touch(writes=writes)
-    is_open = _in_transaction(connection)
+    is_open = is_in_transaction(connection)
     reads_table = word not in _NO_READING and (writes or bool(re.search(r"(?i)\bfrom\b", sql)))
     session.has_read = is_open and (session.has_read or (reads_table and word != "PRAGMA"))
     session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
@@ -194,7 +193,7 @@ def _roll_back(reference: Any, life: Any) -> str | None:
     with suppress(sqlite3.ProgrammingError):  # it is closed already
         for cursor in list(connection._mc_cursors):
             sqlite3.Cursor.close(cursor)
-        if _in_transaction(connection):
+        if is_in_transaction(connection):
             sqlite3.Connection.rollback(connection)
             lost = f"its transaction on {session.name} is rolled back"
     session.has_read = session.has_written = False
@@ -213,7 +212,7 @@ def _statements(script: str) -> Iterator[str]:
     yield statement[:-1]
 
 
-class _Cursor(sqlite3.Cursor):
+class Cursor(sqlite3.Cursor):
     __slots__ = ()  # so that an older cursor can become one
     _mc_open = False  # it has rows left, and so holds a shared lock
     _mc_round = 0  # of loops, in which it ran its statement
@@ -268,7 +267,7 @@ class _Cursor(sqlite3.Cursor):
         connection: Any = self.connection
         listed, mode = list(rows), getattr(connection, "autocommit", -1)
         commits_each = connection.isolation_level is None if mode == -1 else mode
-        if not listed or not commits_each or _in_transaction(connection):
+        if not listed or not commits_each or is_in_transaction(connection):
             return self._mc_begin(sql, partial(super().executemany, sql, listed), ())
         earlier = 0
         for row in listed:
@@ -327,48 +326,48 @@ class _Cursor(sqlite3.Cursor):
         self._mc_finish()
 
 
-class _Connection(sqlite3.Connection):
+class Connection(sqlite3.Connection):
     __slots__ = ()
-    _mc_session: _Session
+    _mc_session: Session
     _mc_cursors: weakref.WeakSet[Any]
     in_transaction: Any = _shared(sqlite3.Connection, "in_transaction")
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
-        return super().cursor(_mixed(_Cursor, factory))
+        return super().cursor(_mixed(Cursor, factory))
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return _Connection.cursor(self).execute(sql, parameters)
+        return Connection.cursor(self).execute(sql, parameters)
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
-        return _Connection.cursor(self).executemany(sql, rows)
+        return Connection.cursor(self).executemany(sql, rows)
 
     def executescript(self, script: str, /) -> Any:
-        return _Connection.cursor(self).executescript(script)
+        return Connection.cursor(self).executescript(script)
 
     def backup(self, target: Any, **options: Any) -> None:
         """SQLite would retry for ever while the source is locked, so wait until it can be read."""
-        _Connection.execute(self, "SELECT count(*) FROM sqlite_master").fetchall()
+        Connection.execute(self, "SELECT count(*) FROM sqlite_master").fetchall()
         super().backup(target, **options)
-        if world.is_live() and isinstance(target, _Connection):
+        if world.is_live() and isinstance(target, Connection):
             target._mc_session.touch(writes=True)
 
     def commit(self) -> None:
         _use(self, self, READ)
-        if _in_transaction(self):
+        if is_in_transaction(self):
             _perform(self, "COMMIT", super().commit)
 
     def rollback(self) -> None:
         _use(self, self, READ)
-        if _in_transaction(self):
+        if is_in_transaction(self):
             _perform(self, "ROLLBACK", super().rollback)
 
     def __exit__(self, kind: Any, *_: Any) -> Any:
         try:
             if kind is None:
-                _Connection.commit(self)
+                Connection.commit(self)
         finally:
             if getattr(self, "autocommit", None) is not False or kind is not None:
-                _Connection.rollback(self)
+                Connection.rollback(self)
         return False
 
     def close(self) -> None:
@@ -383,14 +382,14 @@ class _Connection(sqlite3.Connection):
             session.has_read = session.has_written = False
 
 
-def _bases(ours: type, theirs: type) -> tuple[type, ...]:
+def bases_for(ours: type, theirs: type) -> tuple[type, ...]:
     """For a class with their methods on top of ours."""
     return (ours,) if theirs is ours.__base__ else (theirs, ours)
 
 
 @cache
 def _mixed(ours: type, theirs: type) -> type:
-    return theirs if issubclass(theirs, ours) else type(theirs.__name__, _bases(ours, theirs), {})
+    return theirs if issubclass(theirs, ours) else type(theirs.__name__, bases_for(ours, theirs), {})
 
 
 def _file_of(database: Any, is_uri: bool) -> str | None:
@@ -402,16 +401,16 @@ def _file_of(database: Any, is_uri: bool) -> str | None:
     return None if text in ("", ":memory:") else text
 
 
-def _rows(connection: Any, sql: str) -> list[Any]:
+def rows_of(connection: Any, sql: str) -> list[Any]:
     """As tuples, whatever `row_factory` the connection has, and without taking a step."""
     return sqlite3.Cursor(connection).execute(sql).fetchall()
 
 
-def _set_up(connection: Any) -> None:
+def set_up(connection: Any) -> None:
     """Waiting is done in the world, and nothing here can lose power."""
-    _rows(connection, "PRAGMA busy_timeout = 0")
+    rows_of(connection, "PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):
-        _rows(connection, "PRAGMA synchronous = OFF")
+        rows_of(connection, "PRAGMA synchronous = OFF")
 
 
 def keep_temporary_files_in(folder: str) -> None:
@@ -427,67 +426,24 @@ def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
     name = path and name_in_folder(path)
     if name:
         touch_name(name, READ if contents_of(name) else WRITE)
-    factory: Any = _mixed(_Connection, given.get("factory", sqlite3.Connection))
+    factory: Any = _mixed(Connection, given.get("factory", sqlite3.Connection))
     timeout, checks_thread = given.get("timeout", 5.0), given.get("check_same_thread", True)
     connection = factory.__new__(factory)
     is_shared = path is None and "cache=shared" in os.fsdecode(given["database"])
     key = (
         name or path or (given["database"] if is_shared else f"memory {world.actor.child(world.step).number}")
     )
-    session = connection._mc_session = _Session(
+    session = connection._mc_session = Session(
         weakref.ref(connection), name or path or "the database", key, timeout
     )
     session.user = world.current.life
     session.owner = world.current if checks_thread and world.current.life else None
     connection._mc_cursors = weakref.WeakSet()
     given |= {"timeout": 0, "check_same_thread": False}
-    try:
-        connection.__init__(
-            given.pop("database"), **{key: value for key, value in given.items() if key != "factory"}
-        )
-    except sqlite3.Error as error:
-        world.director.check_limits(error)
-        raise
-    _set_up(connection)
+    given.pop("factory", None)
+    connection.__init__(given.pop("database"), **given)
+    set_up(connection)
     use_virtual_time(connection)
     if life := world.current.life:
         life.on_kill.append(partial(_roll_back, session.connection, life))
     return connection
-
-
-def _convert(older: Any, ours: type, **members: Any) -> None:
-    """Give an object our methods. It may have no room for our fields, so a class of its own holds them."""
-
-    def set_field(self: Any, name: str, value: Any) -> None:
-        if name.startswith("_mc_"):
-            setattr(cls, name, value)
-        else:
-            theirs.__setattr__(self, name, value)
-
-    theirs: Any = type(older)
-    cls = type(theirs.__name__, _bases(ours, theirs), {"__slots__": (), "__setattr__": set_field, **members})
-    change_class(older, cls)
-
-
-def adopt(objects: list[Any]) -> None:
-    """Make steps of the statements on the connections from before the execution, as those of a fixture."""
-    connections = [each for each in objects if issubclass(type(each), sqlite3.Connection)]
-    for connection in connections:
-        path, timeout = "", 0
-        with suppress(sqlite3.Error):  # it is closed, or it belongs to another thread
-            _, _, path = _rows(connection, "PRAGMA database_list")[0]
-            [[timeout]] = _rows(connection, "PRAGMA busy_timeout")
-            _set_up(connection)
-            use_virtual_time(connection)
-        name = path and (name_in_folder(path) or os.fsdecode(path))
-        key = name or "the older databases in memory"  # which may be one, if they share a cache
-        session = _Session(
-            partial(lambda kept: kept, connection), name or "the database", key, timeout / 1000
-        )
-        session.is_adopted = True
-        with suppress(sqlite3.Error):
-            session.has_read = session.has_written = _in_transaction(connection)
-        _convert(connection, _Connection, _mc_session=session, _mc_cursors=weakref.WeakSet())
-    for cursor in objects:
-        if issubclass(type(cursor), sqlite3.Cursor) and isinstance(cursor.connection, _Connection):
-            _convert(cursor, _Cursor)

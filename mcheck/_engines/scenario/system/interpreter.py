@@ -63,10 +63,11 @@ def _load_module(spec: Any) -> Any:
     before = _effects() if board.importing and not was_importing and world.is_live() else None
     try:
         return _load(spec)
-    except Exception:
+    except Exception as error:
         if board.denied and world.is_live() and board.importing and not was_importing:
             world.director.refuse(
-                f"imports {spec.name}, which {board.read('denied')} Or import it at the top of the file."
+                f"imports {spec.name}, which raised {mask(repr(error))}. That may be because it "
+                f"{board.read('denied')} Or import it at the top of the file."
             )
         raise
     finally:

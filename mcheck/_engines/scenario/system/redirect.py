@@ -22,7 +22,7 @@ def _when_live(handler: Callable[..., Any], original: Any, /, *arguments: Any, *
         return original(*arguments, **keywords)
     try:
         return handler(original, *arguments, **keywords)
-    except (OSError, MemoryError) as error:  # the code may catch it, and then fail or pass for that reason
+    except Exception as error:  # the code may catch it, and then fail or pass for that reason
         world.director.check_limits(error)
         raise
 

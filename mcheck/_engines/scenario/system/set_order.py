@@ -7,6 +7,8 @@ pair of members holds in every set for the rest of the execution. Any other set 
 from __future__ import annotations
 
 import builtins
+import gc
+import inspect
 import sys
 from bisect import bisect
 from collections import defaultdict
@@ -26,17 +28,21 @@ from mcheck._runtime.asyncio.patches import EVERY_ORDER
 from mcheck._runtime.origins import is_forwarding
 
 _MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
-_TWO_ORDERS = (
+MOST_CHOICES = _MOST_PAIRS + 3  # with those for the later pairs, for large sets and for hash()
+_MOST_TURNS = 8  # ways to start a large set. Each repeats the search
+_SOME_ORDERS = (
     f"a set of over {EVERY_ORDER} strings, and any after the first {_MOST_PAIRS} pairs of them, was tried in "
-    "two orders only"
+    "some orders only"
 )
 _ONE_ORDER = "the order of the sets that a library keeps for itself does not matter"
 
 
-class _Chosen:
+class Chosen:
     later: dict[int, set[int]] = defaultdict(set)  # by hash: all the members that come after each
     pairs = 0
-    is_reversed: bool | None = None
+    is_reversed: bool | None = None  # for the pairs after those
+    start: float | None = None  # how far into its sorted members a large set begins
+    walks: list[list[Any]] | None = None  # each order that was given out, while the preamble is repeated
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
 
 
@@ -47,24 +53,24 @@ def _key(member: Any) -> str:
     return spelling(member)
 
 
-def _choose() -> bool:
+def _choose(width: int = 2) -> int:
     world.mark(HASH_SEED, WRITE)
-    return bool(world.choose(2, for_seed=True))
+    return world.choose(width, for_seed=True)
 
 
 def _is_reversed() -> bool:
-    world.assumed.add(_TWO_ORDERS)
-    if _Chosen.is_reversed is None:
-        _Chosen.is_reversed = _choose()
-    return _Chosen.is_reversed
+    world.assumed.add(_SOME_ORDERS)
+    if Chosen.is_reversed is None:
+        Chosen.is_reversed = bool(_choose())
+    return Chosen.is_reversed
 
 
 def _compare(new: int, old: int) -> int:
     """Of the hashes of two members. By their contents, `new` would be the later."""
-    later = _Chosen.later
+    later = Chosen.later
     if new != old and new not in later[old] and old not in later[new]:
-        _Chosen.pairs += 1
-        is_swapped = _choose() if _Chosen.pairs <= _MOST_PAIRS else _is_reversed()
+        Chosen.pairs += 1
+        is_swapped = _choose() if Chosen.pairs <= _MOST_PAIRS else _is_reversed()
         first, second = (new, old) if is_swapped else (old, new)
         for member, following in later.items():
             if member == first or first in following:
@@ -72,15 +78,47 @@ def _compare(new: int, old: int) -> int:
     return -1 if old in later[new] else 1
 
 
-def _in_chosen_order(members: list[Any]) -> list[Any]:
+def _turned(members: list[Any]) -> list[Any]:
+    """With a turn for each member, each comes first once and last once, and each pair comes both ways."""
+    world.assumed.add(_SOME_ORDERS)
+    if Chosen.start is None:
+        turns = min(len(members), _MOST_TURNS)
+        Chosen.start = (_choose(turns) + 0.5) / turns
+    start = int(Chosen.start * len(members))
+    return members[start:] + members[:start]
+
+
+def _chosen_order(members: list[Any]) -> list[Any]:
     world.mark(HASH_SEED, READ)
     if len(members) > EVERY_ORDER:
-        return members[::-1] if _is_reversed() else members
+        return _turned(members)
     ordered: list[Any] = []
     rank = cmp_to_key(lambda new, old: _compare(hash(new), hash(old)))
     for member in members:
         ordered.insert(bisect(ordered, rank(member), key=rank), member)
     return ordered
+
+
+def in_chosen_order(members: list[Any]) -> list[Any]:
+    """They are given in the order of their contents."""
+    chosen = len(world.outcome.orders)
+    with world.aside():
+        members = _chosen_order(members)
+    if Chosen.walks is not None:
+        Chosen.walks.append(members)
+    if world.narrator and len(world.outcome.orders) > chosen:
+        world.narrator.chose("the order of a set", [members], 0)
+    return members
+
+
+def _is_argument(held: Any, frame: FrameType) -> bool:
+    """Whether the user's code, which has no hooks to say so, gave this set to the library that walks it."""
+    while frame.f_back and watcher.role(frame.f_back.f_code, frame.f_back.f_globals) != "watched":
+        frame = frame.f_back
+    named, rest, keywords, values = inspect.getargvalues(frame)
+    given = [values.get(name) for name in (*named, rest, keywords) if name]
+    inner = gc.get_referents(*(each for each in given if type(each) in (tuple, list, dict)))
+    return any(each is held for each in (*given, *inner))
 
 
 def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None:
@@ -93,16 +131,13 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
         if role == "mcheck" or all(map(is_steady, members)):
             return None
         members.sort(key=None if all(type(member) is str for member in members) else _key)
-        if is_unordered or role == "reporter" or world.board.importing:
+        if is_unordered or role == "reporter" or (world.board.importing and Chosen.walks is None):
             return members
-        if role != "watched" and id(held) not in world.names.numbers:
+        is_users = role == "watched" or id(held) in world.names.numbers
+        if not is_users and not (Chosen.walks is not None and _is_argument(held, caller)):
             world.assumed.add(_ONE_ORDER)
             return members
-        chosen = len(world.outcome.orders)
-        members = _in_chosen_order(members)
-    if world.narrator and len(world.outcome.orders) > chosen:
-        world.narrator.chose("the order of a set", [members], 0)
-    return members
+    return in_chosen_order(members)
 
 
 def _table(held: Any) -> Iterator[Any]:
@@ -125,7 +160,7 @@ def take_over(classes: list[type]) -> None:
 def _pop(original: Any) -> Any:
     """A large set is put in order once for many pops, which would otherwise take quadratic time."""
     held = original.__self__
-    owner, waiting = _Chosen.popping
+    owner, waiting = Chosen.popping
     while owner == id(held) and waiting and len(held) > EVERY_ORDER:
         if (member := waiting.pop()) in held:
             set.remove(held, member)
@@ -133,7 +168,7 @@ def _pop(original: Any) -> Any:
     members = _order(held, list(_table(held)), sys._getframe(2)) if len(held) > 1 else None
     if members is None:
         return original()
-    _Chosen.popping = id(held), members[:0:-1] if len(members) > EVERY_ORDER else []
+    Chosen.popping = id(held), members[:0:-1] if len(members) > EVERY_ORDER else []
     set.remove(held, members[0])
     return members[0]
 

@@ -86,6 +86,11 @@ def a_large_set_is_not_sorted():
 
 
 @scenario(violates="no_exceptions")
+def any_member_of_a_large_set_can_be_first():
+    assert next(iter(set("abcde"))) != "c"
+
+
+@scenario(violates="no_exceptions")
 def a_set_changes_while_it_is_walked():
     names = set(NAMES)
     for name in names:

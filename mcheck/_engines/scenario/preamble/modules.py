@@ -1,0 +1,76 @@
+"""The user's modules that a scenario rests on, and their statements."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import linecache
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from importlib.util import resolve_name
+from itertools import accumulate, chain
+from types import CodeType, ModuleType
+
+from mcheck._runtime.origins import module_origin
+from mcheck._runtime.references import reachable
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> list[ast.stmt]:
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(text).body
+    return []
+
+
+def _statements(module: ModuleType) -> list[ast.stmt]:
+    """Those that have been run. A script that checks itself is still in the middle of one."""
+    scope = vars(module)
+    body = _parsed("".join(linecache.getlines(scope.get("__file__") or "")))
+    running = [
+        line
+        for frame, line in traceback.walk_stack(sys._getframe())
+        if frame.f_globals is scope and frame.f_code.co_name == "<module>"
+    ]
+    return [statement for statement in body if not running or (statement.end_lineno or 0) < running[-1]]
+
+
+@lru_cache(maxsize=1 << 15)
+def _imports_in(statement: ast.stmt) -> list[ast.AST]:
+    return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _imported_names(module: ModuleType) -> Iterator[str]:
+    for node in chain.from_iterable(map(_imports_in, _statements(module))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                base = resolve_name("." * node.level + (node.module or ""), module.__package__)
+                yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def _users_among(names: Iterable[str]) -> list[ModuleType]:
+    """The modules of these names, and the packages around them."""
+    found = (sys.modules.get(each) for name in names for each in accumulate(name.split("."), "{}.{}".format))
+    return [module for module in found if isinstance(module, ModuleType) and module_origin(module) == "user"]
+
+
+def behind(names: Iterable[str]) -> list[ModuleType]:
+    """These modules and all that they import, if they are the user's, in the order in which they were run."""
+    roots = _users_among(names)
+    needed = set(map(id, reachable(roots, lambda module: _users_among(_imported_names(module)))))
+    modules = {id(module): module for module in list(sys.modules.values()) if id(module) in needed}
+    return sorted(modules.values(), key=lambda module: module.__name__ == "__main__")
+
+
+def compiled_statements(module: ModuleType) -> Iterator[tuple[CodeType, int]]:
+    """Each statement by itself, with its line, so that one that fails does not stop the rest."""
+    is_lazy = vars(module).get("annotations") is __future__.annotations
+    flags = __future__.annotations.compiler_flag if is_lazy else 0
+    for statement in _statements(module):
+        tree = ast.Module([statement], [])
+        yield compile(tree, str(module.__file__), "exec", flags, dont_inherit=True), statement.lineno
