@@ -56,6 +56,7 @@ class _Link:
     board: Board
     scratch: str
     ticket: Ticket | None = None
+    has_begun: bool = False  # its fork server is confined and ready
     since: float = 0  # when it was given that
     modules: int = 0  # how many of the pool's it has been told of
     files: int = 0
@@ -73,6 +74,7 @@ class Pool:
         self._modules: list[str] = []
         self._files: list[str] = []
         self._jobs = 0
+        self._refusal: Outcome | None = None
         self.inherited: Inherited = {}  # every job is told of it
         self.lacking: str | None = None  # what the kernel could not do to confine the executions
 
@@ -118,9 +120,10 @@ class Pool:
         """With `first`, it runs ahead of all that are waiting."""
         self._jobs += not first
         job.inherited = self.inherited
-        ticket = Ticket(job)
-        self._waiting.insert(0 if first else len(self._waiting), ticket)
-        self._dispatch()
+        ticket = Ticket(job, self._refusal)
+        if not ticket.outcome:
+            self._waiting.insert(0 if first else len(self._waiting), ticket)
+            self._dispatch()
         return ticket
 
     def outcome(self, ticket: Ticket, should_stop: Callable[[], bool] = bool) -> Outcome | None:
@@ -177,8 +180,10 @@ class Pool:
         except (EOFError, ConnectionError):
             outcome = Outcome(halted="a process that runs executions was killed")
         if not isinstance(outcome, Outcome):  # it has begun
-            self.lacking = outcome
+            self.lacking, link.has_begun = outcome, True
             return
+        if not link.has_begun and outcome.refusal:  # it concerns every job, and that supervisor has ended
+            self._refusal = outcome
         ticket, link.ticket = link.ticket, None
         assert ticket
         # An execution that had to import or rewrite something is run again, like those that will not have to.
