@@ -160,15 +160,15 @@ def _describe(item: pytest.Function, name: str) -> Test:
         test.folder = str(folder)
     codes = [getattr(item.obj, "__code__", None), *(code_of(each.func) for each in fixtures.values())]
     outermost, *others = (origin(code.co_filename) if code else None for code in codes)
-    test.is_prepared = outermost != "mcheck" or "user" in others
-    test.values = values
+    test.values = values | ({"self": item.instance} if item.instance else {})
     test.fixtures = [
         Fixture(
             key, each.func, partial(_repeat_fixture, item, each), each.scope != "function" and not each.params
         )
         for (key, each), whose in zip(fixtures.items(), others, strict=True)
-        if whose == "user" and key in values
+        if (whose == "user" or key.startswith("_xunit_")) and key in values  # those call setup_method
     ]
+    test.is_prepared = outermost != "mcheck" or "user" in others or bool(test.fixtures)
     loops = (
         value.get_loop() if type(value).__module__ == "asyncio.runners" else value
         for value in values.values()
@@ -185,6 +185,9 @@ def _repeat_fixture(item: pytest.Function, fixture: Any, values: dict[str, Any])
     request: Any = copy(item._request)
     request.param = getattr(item, "callspec", None) and item.callspec.params.get(fixture.argname)
     given = {name: request if name == "request" else values[name] for name in fixture.argnames}
+    if "tmp_path_factory" in given:
+        given["tmp_path_factory"] = factory = copy(given["tmp_path_factory"])
+        factory._basetemp = values["tmp_path"]
     return first_value(resolve_fixture_function(fixture, request)(**given))
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from mcheck._engines.limits import Limits
@@ -13,7 +15,7 @@ from mcheck._engines.options import Options, Progress
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.comparing import inherited_orders
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
-from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.steps import Job, Outcome, Preamble, other_orders
 from mcheck._results.result import Replay
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError, UsageError
@@ -21,6 +23,8 @@ from mcheck._spec.kinds import Kind
 from mcheck._spec.scenario import Scenario
 
 DEFAULT_SECONDS = 60
+# Of the time limit. Code that waits for a thread of its own may never end when it is repeated.
+_PREAMBLES_SHARE = 0.25
 
 
 def limits_for(pool: Pool, options: Options, progress: Callable[[Progress], None] | None = None) -> Limits:
@@ -44,8 +48,26 @@ def run_now(pool: Pool, job: Job, limits: Limits, should_stop: Callable[[], bool
 
 def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list[str]:
     """Do this before any other job. The result is what has to be assumed."""
-    run = partial(run_now, pool, limits=limits, should_stop=limits.poll)
-    pool.inherited, assumed = inherited_orders(blueprint, run, lambda: not pool.lacking)
+    deadline = monotonic() + (blueprint.options.max_seconds or DEFAULT_SECONDS) * _PREAMBLES_SHARE
+
+    def run(job: Job) -> Outcome | None:
+        if monotonic() > deadline:
+            return None
+        with suppress(ModelError):
+            outcome = pool.outcome(
+                pool.submit(job, first=True), lambda: limits.poll() or monotonic() > deadline
+            )
+            if outcome is None and limits.stopped:
+                raise Unfinished(limits.stopped)
+            if outcome is None:
+                pool.cancel(0)
+            return outcome
+        return None
+
+    if blueprint.options.unconfined:  # only a job tells whether the kernel confines all the same
+        run(Job(turns=[], repeats=Preamble()))
+    # Where it does not, real effects would be repeated.
+    pool.inherited, assumed = inherited_orders(blueprint, (lambda _: None) if pool.lacking else run)
     return assumed
 
 
@@ -69,9 +91,7 @@ def _under_each_seed(run: Callable[[Job], Outcome], job: Job, blueprint: Bluepri
         if job.tell in outcome.found:
             return job, outcome
         tried.append((job, outcome))
-        taken = [option for option, _ in outcome.orders]
-        for at in range(len(job.orders), len(taken)):
-            jobs += [replace(job, orders=(*taken[:at], other)) for other in range(1, outcome.orders[at][1])]
+        jobs += other_orders(job, outcome)
     return max(tried, key=lambda each: (bool(each[1].found), bool(each[1].stopped)))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from mcheck._results.result import PropertyResult, Skip, Turn
@@ -83,6 +83,7 @@ def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
 # Where a value from before the scenario is kept: a module's name, a variable's, and perhaps an attribute's.
 Holder: TypeAlias = tuple[str, ...]
 FIXTURES = ""  # in place of a module's name
+ENVIRONMENT: Holder = ("os", "environ")
 Route: TypeAlias = tuple[str, ...]  # from a value to one of its parts
 # The values that follow the hash seed, with their parts that are in a set's order. None if that is not all.
 Inherited: TypeAlias = dict[Holder, list[Route] | None]
@@ -155,3 +156,10 @@ class Outcome:
     unrepeated: dict[str, list[str]] = field(default_factory=dict)  # where each module or fixture failed
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why
+
+
+def other_orders(job: Job, outcome: Outcome) -> Iterator[Job]:
+    """The jobs that take another option at one of the choices for sets that this job left open."""
+    taken = [option for option, _ in outcome.orders]
+    for at in range(len(job.orders), len(taken)):
+        yield from (replace(job, orders=(*taken[:at], other)) for other in range(1, outcome.orders[at][1]))

@@ -294,7 +294,7 @@ def test_a_package_that_is_imported_late_does_without_or_is_refused(tmp_path, mo
         __import__(name)
 
     assert mcheck.verify(imports, {"name": "copes"}).verdict == "holds"
-    with pytest.raises(ModelError, match="imports insists, which raised PermissionError.* it writes to"):
+    with pytest.raises(ModelError, match=r"imports insists, which raised PermissionError.* it writes to"):
         mcheck.verify(imports, {"name": "insists"})
     assert not (tmp_path / "cache").exists()
 

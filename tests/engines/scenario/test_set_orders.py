@@ -52,6 +52,9 @@ def test_a_use_that_shows_no_order_costs_no_executions():
         ("_uses_a_text", "PATTERN"),
         ("_uses_a_hash", "SHARD"),
         ("_uses_an_enum", "Name"),
+        ("_uses_an_iterator", "TURNS"),
+        ("_uses_the_middle", "HAS_BOB_IN_THE_MIDDLE"),
+        ("_uses_a_function", "chosen"),
         ("_HasADefault", "_HasADefault.work"),
     ],
 )
@@ -88,6 +91,54 @@ def listing(tmp_path):
 def steady(tmp_path):
     (tmp_path / "folder").mkdir()
     return sorted(NAMES)
+
+@pytest.fixture
+def located(tmp_path, tmp_path_factory):
+    return tmp_path / "store", tmp_path_factory.mktemp("more"), sorted(NAMES)
+
+@pytest.fixture
+def exported(monkeypatch):
+    monkeypatch.setenv("NAMES", ",".join(NAMES))
+
+@pytest.fixture(scope="module")
+def shared():
+    return []
+
+@pytest.fixture
+def filled(shared):
+    shared[:] = NAMES
+
+@mcheck.scenario
+def test_passed_with_paths(located):
+    assert located
+
+@mcheck.scenario
+def test_refused_variable(exported):
+    pass
+
+@mcheck.scenario
+def test_passed_before_it_is_filled(shared):
+    assert not shared
+
+@mcheck.scenario
+def test_violated_ann_in_a_shared_list(shared, filled):
+    assert shared[0] == "ann"
+
+@mcheck.scenario
+def test_violated_bob_in_a_shared_list(shared, filled):
+    assert shared[0] == "bob"
+
+class TestPlain:
+    def setup_method(self):
+        self.order = list(NAMES)
+
+    @mcheck.scenario
+    def test_violated_ann_in_a_class(self):
+        assert self.order[0] == "ann"
+
+    @mcheck.scenario
+    def test_violated_bob_in_a_class(self):
+        assert self.order[0] == "bob"
 
 @mcheck.scenario
 def test_violated_ann(order):
@@ -163,3 +214,46 @@ def test_repeating_a_script_changes_nothing_real(python):
     Path("script.py").write_text(SCRIPT.replace('"log"', repr(str(Path("log").resolve()))))
     assert python("script.py").stdout.split() == ["holds", "violated", "violated"]
     assert Path("log").read_text() == "imported"
+
+
+FIRST_IS_EACH = """
+import mcheck
+
+def first_is(name):
+    assert ORDER[0] == name
+
+def check():
+    for name in ("ann", "bob"):
+        result = mcheck.verify(mcheck.scenario(first_is), {"name": name}, max_seconds=8)
+        print(result.verdict, *[each for each in result.assumed if "run again" in each])
+"""
+WAYS_TO_AN_ORDER = {
+    "under a main guard": 'if __name__ == "__main__":\n    ORDER = list({"ann", "bob"})\n    check()',
+    "in main": 'def main():\n    global ORDER\n    ORDER = list({"ann", "bob"})\n    check()\nmain()',
+    "from a relative path": 'ORDER = list(set(open("names").read().split()))\ncheck()',
+    "by a plugin": 'import importlib\nORDER = importlib.import_module("plug" + "in").ORDER\ncheck()',
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_AN_ORDER)
+def test_a_script_gets_each_order(python, way):
+    Path("names").write_text("ann bob")
+    Path("plugin.py").write_text('ORDER = list({"ann", "bob"})')
+    Path("script.py").write_text(FIRST_IS_EACH + WAYS_TO_AN_ORDER[way])
+    assert python("script.py").stdout.split() == ["violated", "violated"]
+
+
+def test_a_denial_that_the_code_catches_is_named(python):
+    hidden = 'ORDER = ["ann"]\ntry:\n    open("log", "w").close()\nexcept OSError:\n    pass\ncheck()'
+    Path("script.py").write_text(FIRST_IS_EACH + hidden)
+    line = (FIRST_IS_EACH + hidden).splitlines().index("try:") + 1
+    assert f"holds no value follows the order of a set in script.py:{line}," in python("script.py").stdout
+
+
+@pytest.mark.slow
+def test_an_import_that_never_ends_when_repeated_leaves_time_for_the_search(python):
+    endless = (
+        'import os\nORDER = ["ann"]\nwhile os.environ.get("SEEN"):\n    pass\nos.environ["SEEN"] = "1"\n'
+    )
+    Path("script.py").write_text(FIRST_IS_EACH + endless + "check()")
+    assert [line.split()[0] for line in python("script.py").stdout.splitlines()] == ["holds", "violated"]

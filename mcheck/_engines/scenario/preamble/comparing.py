@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.modules import behind
-from mcheck._engines.scenario.steps import Fingerprint, Inherited, Job, Outcome, Preamble, Route
-from mcheck._engines.scenario.system.set_order import MOST_CHOICES
-from mcheck._runtime.errors import ModelError
+from mcheck._engines.scenario.steps import Fingerprint, Inherited, Job, Outcome, Preamble, Route, other_orders
 
-_ASSUMED = "no value follows the order of a set in {}, which could not be run again"
-# The modules and shared fixtures that made no difference, each with the places at which it failed. A suite
-# pays for them once.
-_steady: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
+# Enough for every order of four members, and for each single change to the choices of one execution.
+_MOST_REPETITIONS = 32
+_UNREPEATED = "no value follows the order of a set in {}, which could not be run again"
+_SOME_ORDERS = "the sets that imports and fixtures walk were tried in some orders only"
+
+Run = Callable[[Job], Outcome | None]  # None if the job was cut short
+
+
+class _Findings(NamedTuple):
+    walks_a_set: bool
+    inherited: Inherited
+    unrepeated: dict[str, list[str]]  # the places at which each module or fixture failed
+    is_partial: bool = False  # some orders were left out
+
+
+# A suite pays once for the imports of each test module, and for each shared fixture that walks no set.
+_of_imports: WeakKeyDictionary[object, dict[Hashable, _Findings]] = WeakKeyDictionary()
+_of_shared_fixtures: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
 
 
 def _reordered(prints: list[Fingerprint | None]) -> list[Route] | None:
@@ -39,44 +52,58 @@ def _differences(outcomes: list[Outcome]) -> Inherited:
     return {holder: routes for holder, routes in found.items() if routes != []}
 
 
-def _repeated(run: Callable[[Job], Outcome], preamble: Preamble) -> list[Outcome] | None:
-    """Once, or if that walks a set, once for each option of the widest choice. None if any is cut short."""
+def _repeated(run: Run, preamble: Preamble, most: int = _MOST_REPETITIONS) -> _Findings:
+    jobs, outcomes = [Job(turns=[], repeats=preamble)], []
+    for job in jobs:
+        if (outcome := run(job)) and outcome.whole:
+            outcomes.append(outcome)
+            jobs += other_orders(job, outcome)
+        if job is jobs[min(most, len(jobs)) - 1]:
+            break
+    if not outcomes:
+        return _Findings(False, {}, {"": ["the imports and fixtures"]})
+    unrepeated = {owner: places for each in outcomes for owner, places in each.unrepeated.items()}
+    return _Findings(bool(outcomes[0].orders), _differences(outcomes), unrepeated, len(outcomes) < len(jobs))
 
-    def repeat(option: int) -> Outcome:
-        return run(Job(turns=[], orders=(option,) * MOST_CHOICES, repeats=preamble))
 
-    with suppress(ModelError):
-        first = repeat(0)
-        outcomes = [first, *map(repeat, range(1, max((width for _, width in first.orders), default=1)))]
-        return outcomes if all(outcome.whole for outcome in outcomes) else None
-    return None
+def _of_modules(blueprint: Blueprint, run: Run, modules: tuple[str, ...]) -> _Findings:
+    home = sys.modules.get(blueprint.cls.__module__)
+    if not modules or home is None or "__main__" in modules:  # a script goes on, and may make more
+        return _repeated(run, Preamble(modules, modules)) if modules else _Findings(False, {}, {})
+    known = _of_imports.setdefault(home, {})
+    key = modules, blueprint.options.max_seconds, blueprint.options.unconfined
+    if key not in known:
+        known[key] = _repeated(run, Preamble(modules, modules))
+    return known[key]
 
 
-def inherited_orders(
-    blueprint: Blueprint, run: Callable[[Job], Outcome], is_confined: Callable[[], bool]
-) -> tuple[Inherited, list[str]]:
-    """The names whose values follow the hash seed, and what has to be assumed of the rest."""
+def _findings(blueprint: Blueprint, run: Run) -> _Findings:
     fixtures = blueprint.harness.fixtures
     functions = [*blueprint.functions(), *(fixture.function for fixture in fixtures)]
-    modules = behind({blueprint.cls.__module__, *(function.__module__ for function in functions)})
-    parts: dict[str, object] = {module.__name__: module for module in modules}
-    names = list(parts)
-    parts |= {f"fixture {each.name}": each.function for each in fixtures if each.is_shared}
-    failed = {name: _steady[part] for name, part in parts.items() if part in _steady}
-    preamble = Preamble(
-        names,
-        [name for name in names if name not in failed],
-        [each.name for each in fixtures if f"fixture {each.name}" not in failed],
-    )
-    inherited: Inherited = {}
-    if preamble.imports or preamble.fixtures:
-        # Only a job tells whether the kernel confines. If not, real effects would be repeated.
-        is_safe = not blueprint.options.unconfined or (_repeated(run, Preamble()) and is_confined())
-        if not (outcomes := is_safe and _repeated(run, preamble)):
-            return {}, [_ASSUMED.format("the imports and fixtures")]
-        inherited = _differences(outcomes)
-        failed |= outcomes[0].unrepeated
-    if not inherited:  # a script goes on, and may make more
-        _steady.update({part: failed.get(name, []) for name, part in parts.items() if name != "__main__"})
-    places = ", ".join(place for each in failed.values() for place in each)
-    return inherited, [_ASSUMED.format(places.replace(blueprint.home + os.sep, ""))] if places else []
+    roots = {blueprint.cls.__module__, *(function.__module__ for function in functions)}
+    modules = tuple(module.__name__ for module in behind(roots))
+    found = _of_modules(blueprint, run, modules)
+    if not fixtures:
+        return found
+    if not found.inherited:
+        # Fixtures seldom walk a set, and that can be seen without the imports.
+        shared = {f"fixture {each.name}": each.function for each in fixtures if each.is_shared}
+        failed = {
+            name: _of_shared_fixtures[key] for name, key in shared.items() if key in _of_shared_fixtures
+        }
+        names = [each.name for each in fixtures if f"fixture {each.name}" not in failed]
+        alone = _repeated(run, Preamble(modules, (), names), 1) if names else _Findings(False, {}, {})
+        if not alone.walks_a_set:
+            failed |= alone.unrepeated
+            if "" not in failed:
+                _of_shared_fixtures.update({key: failed.get(name, []) for name, key in shared.items()})
+            return found._replace(unrepeated=found.unrepeated | failed)
+    return _repeated(run, Preamble(modules, modules, [each.name for each in fixtures]))
+
+
+def inherited_orders(blueprint: Blueprint, run: Run) -> tuple[Inherited, list[str]]:
+    """The names whose values follow the hash seed, and what has to be assumed of the rest."""
+    found = _findings(blueprint, run)
+    places = ", ".join(place for each in found.unrepeated.values() for place in each)
+    assumed = [_UNREPEATED.format(places.replace(blueprint.home + os.sep, ""))] if places else []
+    return found.inherited, assumed + [_SOME_ORDERS] * found.is_partial

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from mcheck._engines.scenario.memory.hashes import contents
@@ -36,12 +37,23 @@ def _text(value: Any, has_parts: bool) -> str:
         return "an address"
     if issubclass(kind, set | frozenset):
         return contents(value)
+    if kind is FunctionType:
+        return f"{value.__code__.co_qualname} {value.__code__.co_firstlineno}"
     with suppress(Exception):
         if issubclass(kind, sqlite3.Connection):
             return "".join(value.iterdump())
         if issubclass(kind, str | bytes | int | float) or not (has_parts or issubclass(kind, type)):
             return _ADDRESS.sub("", getattr(value, "pattern", "") if kind is re.Pattern else repr(value))
     return kind.__name__
+
+
+def _parts(value: Any) -> list[tuple[str, Any]]:
+    """An iterator, or another object written in C, shows what it holds only to the garbage collector."""
+    parts = list(parts_by_step(value))
+    if parts or isinstance(value, type | ModuleType | set | frozenset) or type(value) is FunctionType:
+        return parts
+    hidden = (each for each in gc.get_referents(value) if not isinstance(each, type))
+    return [(f"hidden {at}", each) for at, each in enumerate(hidden)]
 
 
 def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
@@ -59,8 +71,9 @@ def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
             continue
         numbers[id(value)] = len(numbers), value
         is_open = type(value) not in ATOMS and _is_looked_into(value)
-        parts = list(parts_by_step(value)) if is_open else []
-        text = _text(value, bool(parts)) if is_open or type(value) in ATOMS else type(value).__name__
+        parts = _parts(value) if is_open else []
+        has_parts = any(not step.startswith("hidden") for step, _ in parts)
+        text = _text(value, has_parts) if is_open or type(value) in ATOMS else type(value).__name__
         if is_open and type(value) is not tuple and isinstance(value, list | dict) and len(value) in sizes:
             order = list(map(contents, value))
             if tuple(sorted(order)) in walked:  # its order is kept apart, since an execution can change it

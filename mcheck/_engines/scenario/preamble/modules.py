@@ -26,8 +26,17 @@ def _parsed(text: str) -> list[ast.stmt]:
     return []
 
 
+def _up_to(line: int, body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.If) and statement.lineno < line <= (statement.end_lineno or 0):
+            is_else = statement.orelse and statement.orelse[0].lineno <= line
+            yield from _up_to(line, statement.orelse if is_else else statement.body)
+        elif statement.lineno <= line:
+            yield statement
+
+
 def _statements(module: ModuleType) -> list[ast.stmt]:
-    """Those that have been run. A script that checks itself is still in the middle of one."""
+    """Those that have been begun. A script that checks itself is still in the middle of the last."""
     scope = vars(module)
     body = _parsed("".join(linecache.getlines(scope.get("__file__") or "")))
     running = [
@@ -35,7 +44,7 @@ def _statements(module: ModuleType) -> list[ast.stmt]:
         for frame, line in traceback.walk_stack(sys._getframe())
         if frame.f_globals is scope and frame.f_code.co_name == "<module>"
     ]
-    return [statement for statement in body if not running or (statement.end_lineno or 0) < running[-1]]
+    return list(_up_to(running[-1], body)) if running else body
 
 
 @lru_cache(maxsize=1 << 15)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory.accesses import guarded
 from mcheck._engines.scenario.memory.hashes import contents
-from mcheck._engines.scenario.steps import FIXTURES, HASH_SEED, READ, Holder, Inherited, Route
+from mcheck._engines.scenario.steps import ENVIRONMENT, FIXTURES, HASH_SEED, READ, Holder, Inherited, Route
 from mcheck._engines.scenario.system.set_order import in_chosen_order
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.references import references
@@ -32,7 +32,7 @@ def parts_by_step(value: Any) -> Iterator[tuple[str, Any]]:
 
 def _reorder(held: Any) -> None:
     world.mark(HASH_SEED, READ)
-    if id(held) not in _reordered and isinstance(held, list | dict) and len(held) > 1:
+    if id(held) not in _reordered and len(held) > 1:
         _reordered.add(id(held))
         members = in_chosen_order(sorted(held, key=contents))
         with world.aside():
@@ -44,7 +44,12 @@ def _reorder(held: Any) -> None:
 
 
 def _on_read(holder: Holder, value: Any, routes: list[Route] | None) -> None:
-    if routes is None:
+    with world.aside():
+        parts = [
+            reduce(lambda held, step: dict(parts_by_step(held)).get(step), route, value)
+            for route in routes or ()
+        ]
+    if routes is None or not all(isinstance(part, list | dict) for part in parts):
         what = (
             f"the fixture {holder[1]}" if holder[0] == FIXTURES else f"{'.'.join(holder[1:])} in {holder[0]}"
         )
@@ -53,12 +58,8 @@ def _on_read(holder: Holder, value: Any, routes: list[Route] | None) -> None:
             "It is different under another PYTHONHASHSEED, and only this one could be checked. Walk "
             "sorted(...) where it is made, or make it inside the scenario."
         )
-    for route in routes:
-        held = value
-        with world.aside():
-            for step in route:
-                held = dict(parts_by_step(held)).get(step)
-        _reorder(held)
+    for part in parts:
+        _reorder(part)
 
 
 def guard(inherited: Inherited, blueprint: Blueprint) -> None:
@@ -68,7 +69,7 @@ def guard(inherited: Inherited, blueprint: Blueprint) -> None:
         value: Any = blueprint.harness.values if holder[0] == FIXTURES else sys.modules[holder[0]]
         for name in holder[1:]:
             value = (value if type(value) is dict else getattr(value, "__dict__", {})).get(name)
-        if holder[0] == FIXTURES or any(value is method for method in methods):
+        if holder[0] == FIXTURES or holder == ENVIRONMENT or any(value is method for method in methods):
             _on_read(holder, value, routes)
         else:
             guarded.setdefault(holder[-1], {})[id(value)] = partial(_on_read, holder, value, routes)

@@ -28,7 +28,6 @@ from mcheck._runtime.asyncio.patches import EVERY_ORDER
 from mcheck._runtime.origins import is_forwarding
 
 _MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
-MOST_CHOICES = _MOST_PAIRS + 3  # with those for the later pairs, for large sets and for hash()
 _MOST_TURNS = 8  # ways to start a large set. Each repeats the search
 _SOME_ORDERS = (
     f"a set of over {EVERY_ORDER} strings, and any after the first {_MOST_PAIRS} pairs of them, was tried in "

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import itertools
 import pickle
 import re
 import time
@@ -21,6 +22,17 @@ PATTERN = re.compile("|".join(NAMES))
 SHARD = hash("ann") % 4
 Name = enum.Enum("Name", list(NAMES))
 STARTED, TOKEN, ADDRESS = time.time(), uuid.uuid4(), id(ORDER)
+TURNS = itertools.cycle(NAMES)
+HAS_BOB_IN_THE_MIDDLE = ORDER[1] == "bob"
+
+if ORDER[0] == "ann":
+
+    def chosen():
+        return 1
+else:
+
+    def chosen():
+        return 2
 
 
 class Desk:
@@ -110,6 +122,21 @@ def _uses_a_hash():
 @scenario
 def _uses_an_enum():
     assert Name.ann.value == 1
+
+
+@scenario
+def _uses_an_iterator():
+    assert next(TURNS)
+
+
+@scenario
+def _uses_the_middle():
+    assert HAS_BOB_IN_THE_MIDDLE in (True, False)
+
+
+@scenario
+def _uses_a_function():
+    assert chosen()
 
 
 class _HasADefault(Scenario):
