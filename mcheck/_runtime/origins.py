@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from itertools import takewhile
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, Literal
 
 Origin = Literal["mcheck", "standard", "installed", "user"]
@@ -66,6 +66,16 @@ def author(code: CodeType, scope: dict[str, Any]) -> Origin:
     if whose == "user" and code.co_filename.startswith("<") and type(file := scope.get("__file__")) is str:
         return origin(file)
     return whose
+
+
+def is_compiled_by_a_library(function: FunctionType) -> bool:
+    """Whether it was made from a string, and is a global of a library's module under its own name."""
+    return function.__code__.co_filename.startswith("<") and any(
+        type(module) is ModuleType
+        and vars(module).get(function.__name__) is function
+        and module_origin(module) != "user"
+        for module in list(sys.modules.values())
+    )
 
 
 def library_among(filenames: Iterable[str]) -> str | None:

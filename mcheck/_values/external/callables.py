@@ -41,6 +41,19 @@ def is_procedure(function: FunctionType) -> bool:
     )
 
 
+def loads_global(code: CodeType, name: str) -> bool:
+    return any(step.opname == "LOAD_GLOBAL" and step.argval == name for step in dis.get_instructions(code))
+
+
+def may_raise(code: CodeType) -> bool:
+    """Whether it asserts, or raises an exception of its own."""
+    return any(step.opname == "RAISE_VARARGS" and step.arg for step in dis.get_instructions(code))
+
+
+def takes_arguments(code: CodeType) -> bool:
+    return any(inspect.getargs(code))
+
+
 def title_of(function: Any) -> str:
     return str(function.__qualname__).rpartition("<locals>.")[2]
 

@@ -136,6 +136,22 @@ def of_logger(obj: Any, variable: Variable) -> Snapshot | None:
     return Snapshot(obj, variable, lambda: [held for name, held in vars(obj).items() if name not in usual])
 
 
+def log_handlers() -> list[Any]:
+    """The handlers of every logger, but for those with which pytest captures a test's log."""
+    logging = sys.modules.get("logging")
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()] if logging else []
+    handlers = [handler for logger in loggers for handler in getattr(logger, "handlers", ())]
+    return [handler for handler in handlers if type(handler).__module__ != "_pytest.logging"]
+
+
+def handler_of_caplog(obj: Any) -> Any:
+    """The handler whose records pytest's `caplog` shows, if this is that fixture."""
+    kind = type(obj)
+    return (
+        obj.handler if (kind.__module__, kind.__name__) == ("_pytest.logging", "LogCaptureFixture") else None
+    )
+
+
 def of_log_levels() -> Snapshot:
     import logging
 

@@ -75,6 +75,8 @@ class Ownership:
         """Whether an object is mcheck's own, or serves to print, to log or to annotate."""
         kind = type(obj)
         packages = [str(base.__module__).partition(".")[0] for base in kind.__mro__]
+        if "logging" in packages and issubclass(kind, sys.modules["logging"].Handler):
+            return False  # Code that names a handler can read what it has collected.
         if not self.owns_class(kind) and packages[0] in _INERT:
             return True
         if any(issubclass(kind, integration.machinery) for integration in registered):

@@ -36,6 +36,7 @@ from mcheck._spec.symmetric import Identity
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.external import callables, capturing
 from mcheck._values.external.capturing import cached_result, global_in
+from mcheck._values.external.libraries import unseen_library
 from mcheck._values.external.ownership import Ownership, is_machinery, is_shared_generator
 from mcheck._values.external.snapshot import (
     MISSING,
@@ -53,12 +54,8 @@ _BY_ANY_NAME = frozenset({"globals", "vars", "eval", "exec", "__dict__", "module
 _BUSY = frozenset({"modules", "path_importer_cache", "stdin", "stdout", "stderr"})  # in `sys`
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
 _DEFAULTS = frozenset({"__defaults__", "__kwdefaults__"})
+_HANDLERS = frozenset({"handlers", "getHandlerByName"})
 _LEVELS = frozenset({"level", "isEnabledFor", "getEffectiveLevel"})
-# The parts of the standard library that read files or the environment, or keep settings in C.
-_SEE_OUTSIDE = frozenset(
-    {"open()", "os", "pathlib", "glob", "shutil", "configparser", "mimetypes", "zoneinfo", "platform"}
-    | {"csv", "locale", "codecs", "ctypes", "socket"}
-)
 
 
 def _are_inert(parts: Collection[Any]) -> bool:
@@ -100,6 +97,7 @@ class ExternalState:
         self.watched = SnapshotSet()
         self.codes: dict[CodeType, dict[str, Any]] = {}  # the code whose names were followed, and its globals
         self.caches: dict[tuple[str, int, str], Any] = {}  # by the place of the function that they wrap
+        self.keyed_caches: list[Any] = []  # those of `functools` among them that take arguments
         self.identities: list[object] = []  # that were found
         self.shared: list[object] = []  # parts of the state that were found
         self.functions: set[tuple[str, int, str]] = set()  # the places of those that were found
@@ -246,6 +244,7 @@ class ExternalState:
         elif issubclass(kind, type):
             self._class(obj)
         elif issubclass(kind, ModuleType):
+            self._note_library(obj.__name__)
             if module_origin(obj) == "user":
                 self._modules.append(vars(obj))
                 self._globals(vars(obj), self._names)
@@ -277,6 +276,8 @@ class ExternalState:
             self._attributes(obj, variable, depth)
         elif snapshot := capturing.of_logger(obj, variable):
             self._snapshot(snapshot, depth)
+        elif handler := capturing.handler_of_caplog(obj):
+            self._reach([handler], variable, obj, depth)
         elif not (is_constant(obj) or self.ownership.is_inert(obj)):
             self._instance(obj, variable, depth)
 
@@ -311,6 +312,8 @@ class ExternalState:
         for module in modules:
             if module_origin(module) in ("standard", "installed"):
                 self._library(module, names, 2)
+        if "open" in code.co_names and "open" not in scope and callables.loads_global(code, "open"):
+            self.libraries.add("open()")
         if names & {"getcontext", "setcontext"} and "decimal" in sys.modules:
             self.watched.add(capturing.of_decimal_context())
         if "getattr" in code.co_names:
@@ -329,17 +332,14 @@ class ExternalState:
         if fresh & _DEFAULTS:
             for function in self._own_functions:
                 self.watched.add(capturing.of_defaults(function))
+        if fresh & _HANDLERS:
+            self._reach(capturing.log_handlers(), Variable("a handler of", "a logger", "handlers"))
         if fresh & {"setLevel", *_LEVELS} and "setLevel" in self._names and self._names & _LEVELS:
             self.watched.add(capturing.of_log_levels())
 
     def _note_library(self, name: object) -> None:
-        package = str(name).partition(".")[0]
-        package = {"posix": "os", "_io": "open()", "io": "open()"}.get(package, package.lstrip("_"))
-        is_installed = package in sys.modules and module_origin(sys.modules[package]) == "installed"
-        if package in _SEE_OUTSIDE or (
-            is_installed and package not in REPORTERS | {"mcheck", "typing_extensions"}
-        ):
-            self.libraries.add(package)
+        if library := unseen_library(name):
+            self.libraries.add(library)
 
     def _library_function(self, function: Any) -> None:
         """One that gives no answer is there to change something, so the globals that it names are watched."""
@@ -406,6 +406,7 @@ class ExternalState:
             self._namespace(function, "the function attribute", title)
 
     def _class(self, cls: type) -> None:
+        self._note_library(cls.__module__)
         if self.ownership.owns_class(cls):
             variable = Variable("the class", cls.__name__, cls.__name__)
             self._reach([*cls.__mro__[1:-1], type(cls)], variable)
@@ -416,8 +417,6 @@ class ExternalState:
             self._namespace(cls, "the class attribute", cls.__name__)
         elif cls is Protocol or cls is Agent:
             self.watched.add(capturing.of_members(cls, "the class attribute", cls.__name__))
-        else:
-            self._note_library(cls.__module__)
 
     def _namespace(self, holder: Any, kind: str, title: str) -> None:
         self.watched.add(snapshot := capturing.of_members(holder, kind, title))
@@ -443,6 +442,8 @@ class ExternalState:
         code = code_of(cache)
         if code and self.ownership.owns(code, {}):
             self._note_cache(cache)
+            if callables.takes_arguments(code):
+                self.keyed_caches.append(cache)
             self._reach([cache.__wrapped__], variable)
             self._reach(callables.held_by_cache(cache), cached_result(cache.__name__), cache)
         elif code is None:  # no call will be seen when it misses

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import islice
-from types import CodeType
+from types import CodeType, FunctionType
 
 from mcheck._engines.graph.audit.calls import CallMonitor, CallReport
 from mcheck._engines.graph.audit.mutations import (
@@ -16,11 +18,13 @@ from mcheck._engines.graph.audit.mutations import (
     may_assign,
 )
 from mcheck._engines.graph.audit.patches import PATCHED
+from mcheck._engines.graph.rewriting.caches import uncompared_calls
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import NewCode
-from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
+from mcheck._runtime.errors import AS_A_SCENARIO, Disabled, ModelError, Refusal
 from mcheck._runtime.execution import Run
+from mcheck._runtime.origins import is_compiled_by_a_library, is_generated
 from mcheck._runtime.places import place
 from mcheck._spec.worlds import hosts_made
 from mcheck._values.codec import Codec, Uncapturable
@@ -62,12 +66,48 @@ class PurityAuditor:
         self._at_risk: list[SnapshotGroup] = []
         self._locator: MutationLocator | None = None
         self._cleared: dict[int, tuple[int, bool]] = {}  # by the id of code: when it named nothing forbidden
+        self._uncompared: dict[object, int] = {}  # by cache, as the execution in progress began
+        self._modules = 0  # how many were loaded then
+        self._unprobed = (0, False)  # the same at the last look for code without probes, and its answer
+
+    def is_wary(self) -> bool:
+        """Whether the user's code could be called with no probe or hook to say so, in any execution."""
+        if self._monitor.lent:
+            return True
+        if self._outside.libraries and self._unprobed[0] != len(sys.modules):
+            self._unprobed = len(sys.modules), self._unprobed[1] or self._has_code_without_probes()
+        return self._unprobed[1]
+
+    def _has_code_without_probes(self) -> bool:
+        """A library may hold any function in the process. The collector does not list frozen objects."""
+        owns, is_plain = self._outside.ownership.owns, self._instruments.is_uninstrumented
+        return gc.get_freeze_count() > 0 or any(
+            type(one) is FunctionType
+            and owns(one.__code__, one.__globals__)
+            and is_plain(one.__code__)
+            and not (is_generated(one.__code__) or is_compiled_by_a_library(one))
+            for one in gc.get_objects()
+        )
+
+    def _lends_a_cache(self) -> bool:
+        """Whether the last execution was the first to call some cache with no hook, as a library does."""
+        monitor = self._monitor
+        lent = [one for one, count in self._uncompared.items() if uncompared_calls(self._codec, one) != count]
+        monitor.lent += lent
+        monitor.volatile += lent
+        return bool(lent)
 
     def before(self, run: Run) -> None:
         """Call this before each execution, audited or not."""
         self._watched = False
         for cache in self._monitor.volatile:
             cache.cache_clear()
+        self._modules = len(sys.modules)
+        self._uncompared = {
+            cache: uncompared_calls(self._codec, cache)
+            for cache in self._outside.keyed_caches
+            if cache not in self._monitor.lent
+        }
         if run.mode == "init" and self._stepped and not self._locator:
             snapshot = self._outside.change(thorough=True)
             self._locator = MutationLocator(snapshot) if snapshot else None
@@ -76,8 +116,12 @@ class PurityAuditor:
         """Call this after each execution that was not audited."""
         if run.mode == "init":
             self._outside.rebase(follow=False)
-        elif self._at_risk and type(run) is Tracked and not self._locator:
-            self._glance(run)
+        elif type(run) is Tracked:
+            # A module that was imported just now may have brought more of the user's code.
+            if (self._lends_a_cache() or len(sys.modules) > self._modules) and not _is_ended(run):
+                run.aborted = NewCode()
+            elif self._at_risk and not self._locator:
+                self._glance(run)
 
     def _glance(self, run: Run) -> None:
         """A change that a later step takes back would escape audits, so some things are always compared."""
@@ -123,6 +167,7 @@ class PurityAuditor:
             self._outside.rebase(made_by_init=True)
             return
         self._note_steps(report)
+        report.stale |= self._lends_a_cache()
         if locator:
             run.aborted = self._blame(locator, report)
         elif isinstance(run.aborted, Refusal):
@@ -231,6 +276,11 @@ class PurityAuditor:
                         return Refusal(f"runs in a state that refers to {name}, {reason}")
         self._cleared |= dict.fromkeys(report.codes, version)
         return None
+
+
+def _is_ended(run: Run) -> bool:
+    """Whether its outcome is being thrown away already."""
+    return run.aborted is not None and type(run.aborted) is not Disabled
 
 
 def _may_force(code: CodeType) -> bool:

@@ -20,6 +20,7 @@ from mcheck._engines.graph.audit.purity import (
     built_in_impurity,
     judge,
 )
+from mcheck._engines.graph.rewriting.caches import Arguments, compare_key
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.trials import Record
 from mcheck._runtime.errors import Refusal
@@ -29,6 +30,7 @@ from mcheck._runtime.origins import REPORTERS, is_generated, origin, package_of
 from mcheck._runtime.places import user_line
 from mcheck._values.closures import was_made
 from mcheck._values.codec import Codec
+from mcheck._values.external.callables import is_cache, may_raise
 from mcheck._values.external.capturing import cached_result
 from mcheck._values.external.ownership import is_shared_generator
 from mcheck._values.external.snapshot import Variable
@@ -67,6 +69,7 @@ class CallMonitor:
         self._outside, self._ownership = outside, outside.ownership
         self._handlers: dict[int, Handler | None] = {}  # by the id of code
         self.volatile: list[Any] = []  # caches whose hits would hide from an audit that an order was used
+        self.lent: list[Any] = []  # caches that are called with no hook, so that only a miss shows its key
         self._alive: list[CodeType] = []
         self._has_run: set[tuple[str, str]] = set()
         self._strangers: dict[tuple[str, int, str], set[FunctionType]] = {}  # by place: that no name led to
@@ -154,14 +157,17 @@ class CallMonitor:
         code, outside, report = frame.f_code, self._outside, self._now
         if is_generated(code):
             return None
-        known, place = len(self._codec.outside), _place(code)
+        known, place = len(self._codec.outside) + len(outside.caches), _place(code)
         if self._instruments.cover(code, frame.f_globals):
             report.stale = True
         # What a dict given to eval() holds came from the state, or from a variable that is watched.
         has_own_globals = code.co_filename.startswith("<") and "__name__" not in frame.f_globals
-        if not has_own_globals and not (
-            frame.f_back and package_of(frame.f_back) in REPORTERS and code.co_name not in _SHOWING
-        ):
+        is_reporting = frame.f_back and package_of(frame.f_back) in REPORTERS and code.co_name not in _SHOWING
+        # What a logging handler keeps is its own business, unless that can make it raise in the step.
+        if not has_own_globals and not (is_reporting and not may_raise(code)):
+            if is_reporting and code.co_argcount > 1:
+                name = code.co_qualname.partition(".")[0]
+                outside.add(frame.f_locals[code.co_varnames[0]], Variable("the attributes of", name, name))
             outside.add_code(code, frame.f_globals)
             if place not in outside.functions and self._predates_the_run(code):
                 self._strangers[place] = set()
@@ -173,7 +179,7 @@ class CallMonitor:
             self._take_in(function)
             report.stale = report.stale or function.__code__ is not code
         self._has_run.add((code.co_filename, code.co_qualname))
-        if len(self._codec.outside) > known:
+        if len(self._codec.outside) + len(outside.caches) > known:
             report.stale = True
         return partial(self._user_call, self._instruments.is_uninstrumented(code), place)
 
@@ -186,7 +192,14 @@ class CallMonitor:
             return
         if self._predates_the_run(code):
             watched.add(function)
-            self._outside.add(function, Variable("the function", code.co_name, code.co_name))
+            for held in (function, *self._caches_around(function)):
+                self._outside.add(held, Variable("the function", code.co_name, code.co_name))
+
+    def _caches_around(self, function: FunctionType) -> list[object]:
+        """Only the collector knows of a cache that no name leads to, and only a library could call one."""
+        if not self._outside.libraries:
+            return []
+        return [holder for holder in gc.get_referrers(function) if is_cache(holder)]
 
     def _predates_the_run(self, code: CodeType) -> bool:
         maker = code.co_qualname.rpartition(".<locals>.")[0]
@@ -206,9 +219,8 @@ class CallMonitor:
     def _cache_miss(self, cache: Any, frame: FrameType) -> None:
         report, codec, name = self._now, self._codec, frame.f_code.co_name
         run = report.run
-        given = inspect.getargvalues(frame)
-        keys = [given.locals.get(key) for key in given.args] + [*given.locals.get(given.varargs or "", ())]
-        keys += given.locals.get(given.keywords or "", {}).values()
+        arguments = _arguments_of(frame)
+        keys = [*arguments[0], *arguments[1].values()]
         line = frame.f_code.co_filename, frame.f_code.co_firstlineno
         by_attribute = isinstance(cache, cached_property)
         if by_attribute and id(keys[0]) not in codec.outside and not self._is_frozen(keys[0]):
@@ -232,6 +244,8 @@ class CallMonitor:
             record.widest, record.named = max(widest, record.widest), max(named, record.named)
             if len(run.widths) > choices:
                 run.abort(Refusal(f"calls choose() inside {name}, which is cached. Remove the cache.", line))
+            if cache in self.lent and run.mode != "init":
+                compare_key(codec, cache, *arguments)
             if ordered and not by_attribute and cache not in self.volatile:
                 self.volatile.append(cache)
             if immutable_term(codec, answer) is None:  # one that is made afresh each time is no constant
@@ -310,6 +324,17 @@ _NATIVE_PRIMITIVES = (*LOCKS, SimpleQueue)
 _LOCKING = frozenset({"acquire", "release", "__exit__", "put", "put_nowait", "get_nowait"})
 _SHOWING = ("__repr__", "__str__", "__format__")
 _RESEED = RANDOM._replace(deed="reseeds the generator that the whole program shares")
+
+
+def _arguments_of(frame: FrameType) -> Arguments:
+    """Those of a call that is just beginning."""
+    given, count = inspect.getargvalues(frame), frame.f_code.co_argcount
+    values = [given.locals.get(name) for name in given.args]
+    keywords = dict(zip(given.args[count:], values[count:], strict=True))
+    return (
+        (*values[:count], *given.locals.get(given.varargs or "", ())),
+        keywords | given.locals.get(given.keywords or "", {}),
+    )
 
 
 def _place(code: CodeType) -> tuple[str, int, str]:

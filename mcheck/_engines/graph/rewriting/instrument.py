@@ -3,8 +3,9 @@
 Functions belong to the whole process, so runs in different threads take turns, and runs that nest
 share what has been swapped until the last of them ends.
 
-The heap is never searched, so a large application costs nothing. A function is found in its module, or
-is offered by the guard, which follows all that the user's code names and sees each call of an audit.
+Only the files that a run uses are rewritten, so a large application costs little. A function is found in its
+module, or is offered by the guard, which follows all that the user's code names and sees each call of an
+audit.
 """
 
 from __future__ import annotations

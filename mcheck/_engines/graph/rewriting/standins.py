@@ -15,6 +15,7 @@ from operator import is_, is_not
 from types import BuiltinFunctionType, FrameType, MethodType, MethodWrapperType
 from typing import Any, NoReturn
 
+from mcheck._engines.graph.rewriting.caches import remembering
 from mcheck._engines.graph.rewriting.probes import Probes
 from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._runtime.errors import ModelError
@@ -25,7 +26,6 @@ from mcheck._runtime.places import step_frames
 from mcheck._spec.capture import capture
 from mcheck._values import loose
 from mcheck._values.external.callables import is_users_cache
-from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.loose import LooseFrozenset, LooseSet
 
 forwards_calls(__file__)
@@ -153,33 +153,6 @@ def _any(members: Any) -> Any:
 
 def _all(members: Any) -> Any:
     return _decide(all, members)
-
-
-def _first_call(*arguments: Any, **keywords: Any) -> Any:
-    return arguments, keywords
-
-
-def _remembering(cache: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """A cache that takes 1 and 1.0 for one key gives whichever answer came first, which no state records."""
-    answer, run = cache(*arguments, **keywords), current.get()
-    if isinstance(run, Execution):
-        codec = run.codec
-        if cache not in codec.first_calls:  # a cache of the same kind says which keys Python takes for one
-            codec.first_calls[cache] = functools.lru_cache(None, cache.cache_parameters()["typed"])(
-                _first_call
-            )
-        first, named = codec.first_calls[cache](*arguments, **keywords)
-        ours, theirs = (*arguments, *keywords.values()), (*first, *named.values())
-        if not all(map(is_, ours, theirs)) and immutable_term(codec, ours) != immutable_term(codec, theirs):
-            answers = cache.__wrapped__(*arguments, **keywords), cache.__wrapped__(*first, **named)
-            if len({Freezer(codec).freeze(one, ordered=True) for one in answers}) > 1:
-                calls = [f"{cache.__name__}({', '.join(map(repr, given))})" for given in (ours, theirs)]
-                refuse(
-                    f"calls {calls[0]}, which its cache takes for {calls[1]} though their answers differ. "
-                    "Whichever came first is given for both, so the answer may be stale. Remove the cache, "
-                    "or give it typed=True if the arguments themselves differ in type."
-                )
-    return answer
 
 
 def _chaining(function: _Call, /, *arguments: Any) -> Any:
@@ -362,9 +335,9 @@ def callee(function: Any) -> Any:
         return stand_in
     kind = type(function)
     if kind is _CACHE:
-        return functools.partial(_remembering, function) if is_users_cache(function) else function
+        return functools.partial(remembering, function) if is_users_cache(function) else function
     if kind is MethodType and is_users_cache(function.__func__):
-        return functools.partial(_remembering, function.__func__, function.__self__)
+        return functools.partial(remembering, function.__func__, function.__self__)
     if kind is BuiltinFunctionType or kind is MethodWrapperType:
         return _method(function)
     if isinstance(function, type) and _inherits_a_loop(function):

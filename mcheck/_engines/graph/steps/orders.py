@@ -65,7 +65,8 @@ class OrderAuditor:
         while True:
             version = self.layout.version
             evaluator.met_new_code = evaluator.runner.uninstrumented = False
-            outcome = evaluator.attempt(instance, _WATCHED if full else RECORDED)
+            is_watched = full or evaluator.runner.purity.is_wary()
+            outcome = evaluator.attempt(instance, _WATCHED if is_watched else RECORDED)
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record

@@ -196,7 +196,8 @@ def test_a_library_that_imported_sleep_by_name_does_not_wait(library):
 
 
 def test_code_that_a_library_compiled_is_not_taken_for_the_users(library):
-    assert mcheck.verify(doing(lambda: library.compute())).assumed[:-1] == []  # the last is the examination
+    unseen, _examination = mcheck.verify(doing(lambda: library.compute())).assumed
+    assert "outside the state by stamping" in unseen
 
 
 def test_a_tool_from_a_library_may_not_read_the_clock(library):
