@@ -43,13 +43,14 @@ _MAX_ITEMS_AT_ONCE = 1_024
 class Slot:
     """One position in a state's vector, with the terms that it has held, by their numbers."""
 
-    __slots__ = ("cell", "index", "key", "member", "numbers", "terms", "values")
+    __slots__ = ("cell", "default_hash", "index", "key", "member", "numbers", "terms", "values")
 
     def __init__(self, index: int, key: Term, cell: Cell, member: Any, default: Term) -> None:
         self.index = index
         self.key = key  # ("attribute", host, name), ("item", host, name, key) or ("shared", name)
         self.cell = cell
         self.member = member  # an item's real key
+        self.default_hash: int | None = None  # worked out when the slot gains a second value
         self.terms = [default]
         self.numbers = {default: 0}
         self.values = [FRESH]
@@ -242,7 +243,9 @@ class Layout:
             if self.twins:
                 self.twins.store(slot.key, term)
             fact = ("fact", slot.key, term)
-            content = _fact_hash(slot.key, term) - _fact_hash(slot.key, slot.terms[0])
+            if slot.default_hash is None:
+                slot.default_hash = _fact_hash(slot.key, slot.terms[0])
+            content = _fact_hash(slot.key, term) - slot.default_hash
             mentioned = set(tagged(fact, "id")) if self.renames else ()
             if late := {(name, size) for _, name, size, _ in set(mentioned).difference(self._positions)}:
                 self.reshape(replace(self.shape, identities=self.shape.identities | late))
