@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from mcheck._engines.graph.audit.runner import Runner
@@ -27,6 +26,7 @@ from mcheck._spec.protocol import all_params
 DEPTH = 100
 _MOST_AT_ONCE = 4_096  # walks in one call to the core
 _MOST_STARTS = 1_000_000
+_STARTS_A_WALK = 16  # in a sample, so that few walks share one
 _UNUSED = ("threads", "max_states", "max_depth", "checkpoint", "resume", "workers", "scheduler")
 
 
@@ -75,11 +75,18 @@ class _Simulation:
             self.compiled.catalogue.violates, self.violated
         )
 
+    def _starts(self, seeds: random.Random) -> Sequence[int]:
+        """The initial states that the core draws from. Of very many, a fair sample serves as well."""
+        initial, enough = self.compiled.initial, _STARTS_A_WALK * self.walks.runs
+        if initial.has(_MOST_STARTS):
+            self.notes.append(f"walks began only in the first {_MOST_STARTS:,} initial states")
+        numbers = range(min(initial.found, _MOST_STARTS))
+        return sorted(seeds.sample(numbers, enough)) if len(numbers) > enough else numbers
+
     def _walk(self) -> None:
         compiled, walks, seeds = self.compiled, self.walks, random.Random(self.walks.seed)
-        starts = list(islice(compiled.initial, _MOST_STARTS))
-        if compiled.initial.has(_MOST_STARTS):
-            self.notes.append(f"walks began only in the first {_MOST_STARTS:,} initial states")
+        numbers = self._starts(seeds)
+        starts = [compiled.initial[number] for number in numbers]
         names = {group: name for name, group in compiled.groups.items()}
         self.limits.position = lambda: (self.runs + self.steps, self.depth, "")
         for rule in compiled.model.rules(Kind.BOUND):  # a walk's depth is bound enough
@@ -92,9 +99,10 @@ class _Simulation:
             self.runs, self.steps = self.runs + runs, self.steps + steps
             compiled.auditor.note_size(self.steps)
             if finding:
+                group, start, taken = finding
                 with self.limits.lifted():
-                    self._judge(names[finding[0]], *finding[1:])
-                compiled.core.retire(finding[0])
+                    self._judge(names[group], numbers[start], taken)
+                compiled.core.retire(group)
 
     def _judge(self, name: str, start: int, taken: list[tuple[int, int]]) -> None:
         if not self.compiled.is_safety(name):

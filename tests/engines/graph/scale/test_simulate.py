@@ -3,7 +3,7 @@ import scale_models
 from reference import PROTOCOLS, Model, assert_traces_replay, judge
 from scale_support import TWO_PHASE, example, finish, start
 
-from mcheck import ModelError
+from mcheck import ModelError, Protocol, action, choose, eventually, invariant
 from mcheck._api import simulate
 
 
@@ -46,6 +46,37 @@ def test_liveness_is_left_undecided_and_the_result_says_so():
     result = walk(scale_models.EarlyInstances, runs=10)
     assert result["arrives"].verdict == "incomplete"
     assert "arrives: a simulation does not check @eventually, formulas or refinements" in result.notes
+
+
+def test_the_domain_of_a_property_that_is_not_checked_is_never_evaluated():
+    class Unasked(scale_models.Grid):
+        @eventually(part=lambda s: 1 // 0)
+        def arrives(self, part):
+            return True
+
+    assert walk(Unasked, runs=10)["arrives"].verdict == "incomplete"
+
+
+class ManyStarts(Protocol):
+    def __init__(self):
+        self.start, self.moved = choose(range(3_000)), False
+
+    @action
+    def move(self):
+        self.moved = True
+
+    @invariant
+    def began_early(self):
+        return not self.moved or self.start < 2_000
+
+
+def test_a_few_walks_begin_anywhere_among_many_initial_states():
+    starts = set()
+    for seed in range(4):
+        trace = walk(ManyStarts, seed=seed, runs=40)["began_early"].trace
+        assert len(trace.steps) == 1
+        starts.add(trace.initial["start"])
+    assert len(starts) > 1 and min(starts) >= 2_000
 
 
 @pytest.mark.parametrize("name", ["split_brain::LastWriteWins", "lossy_vote_agents::ForgetfulVoter"])
