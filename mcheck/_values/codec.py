@@ -6,8 +6,9 @@ import copyreg
 import enum
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import filterfalse
 from struct import calcsize
 from types import CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mcheck._runtime.hosts import slot_names
 from mcheck._runtime.origins import is_standard, is_users_module, origin
 from mcheck._runtime.stored import stored_name
 from mcheck._spec.decorators import declarations
+from mcheck._values.assigned import Forgetting
 from mcheck._values.recent import Recent
 from mcheck._values.terms import Term
 
@@ -35,6 +37,10 @@ class ClassInfo(NamedTuple):
     is_users: bool
     declares: tuple[str, ...]  # the steps and properties that are marked in it
     finalised: bool  # whether the user's code gives it a `__del__`
+
+    def uncached(self, names: Iterable[str]) -> list[str]:
+        """The names of attributes, in their order, less those of cached properties."""
+        return [*filterfalse(self.cached.__contains__, names)]
 
 
 def _python_base(cls: type) -> type | None:
@@ -77,6 +83,7 @@ class Codec:
         self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
         self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen
         self.ordered_classes: frozenset[str] = frozenset()  # whose terms have the order of their attributes
+        self.forgetting: Forgetting | None = None  # set while terms leave out pydantic's assigned fields
         self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
         self.first_calls: dict[Any, Callable[..., Any]] = {}  # by cache: the first arguments for each key
         self.identity_sets: dict[str, int] = {}
@@ -99,6 +106,7 @@ class Codec:
             self.known.pop(id(value), None)
         self.values.clear()
         self.sort_keys.clear()
+        self.recent = Recent(self.known)
 
     def constant(self, obj: Any, name: str | None = None) -> Term:
         """The term for an object that is referred to and never copied."""

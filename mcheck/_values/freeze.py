@@ -6,7 +6,7 @@ import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from itertools import filterfalse, repeat
+from itertools import repeat
 from math import nan
 from types import (
     BuiltinFunctionType,
@@ -27,6 +27,7 @@ from mcheck._spec.formulas import Formula
 from mcheck._spec.network import Parcel
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity, Symmetric
+from mcheck._values.assigned import ASSIGNED, Forgotten
 from mcheck._values.codec import ClassInfo, Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE, is_large
@@ -361,11 +362,15 @@ class Freezer:
             if id(own) in self.seen:
                 raise Uncapturable(_NAMESPACE)
             self._namespaces.add(id(own))
-        if "__pydantic_fields_set__" in held:
-            held["__pydantic_fields_set__"] = frozenset(held["__pydantic_fields_set__"])
+        if ASSIGNED in held:
+            # A copy that is made for the user's code keeps the record, if that is still known.
+            if self.codec.forgetting and (self.kept is None or isinstance(held[ASSIGNED], Forgotten)):
+                del held[ASSIGNED]
+            else:
+                held[ASSIGNED] = frozenset(held[ASSIGNED])
         changing = self._changing
         contents = self._contents(obj, info.base) if info.base not in (object, SimpleNamespace) else None
-        terms = {name: self.term(value) for name, value in held.items() if name not in info.cached}
+        terms = {name: self.term(held[name]) for name in info.uncached(held)}
         if (info.finalised and self._changing > changing) or (
             getweakrefcount(obj) and info.is_users and _has_finalizer(obj)
         ):
@@ -379,10 +384,8 @@ class Freezer:
         names = list(terms)
         first = self.codec.orders.setdefault((info.term, frozenset(terms)), names)
         if info.term[1] in self.codec.ordered_classes:
-            terms[ORDER] = ("tuple", *[name for name in names if name not in info.cached])
-        elif first != names and [*filterfalse(info.cached.__contains__, first)] != [
-            *filterfalse(info.cached.__contains__, names)
-        ]:
+            terms[ORDER] = ("tuple", *info.uncached(names))
+        elif first != names and info.uncached(first) != info.uncached(names):
             self.reordered_classes.add(info.term[1])
         return ("object", info.term, contents, frozenset([(":", *pair) for pair in terms.items()]))
 

@@ -15,6 +15,7 @@ from mcheck._runtime.hosts import own_dict, slot_names
 from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Symmetric, identity
+from mcheck._values.assigned import ASSIGNED
 from mcheck._values.closures import note_made
 from mcheck._values.codec import Codec, is_nan
 from mcheck._values.freeze import ORDER, Attributes, Freezer
@@ -253,6 +254,8 @@ class Thawer:
         held = {name: value for _, name, value in bag}
         order = held.pop(ORDER, None)
         slots, names = slot_names(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
+        if ASSIGNED in slots and ASSIGNED not in held and self.codec.forgetting:
+            object.__setattr__(obj, ASSIGNED, self.codec.forgetting.record_for(cls))
         if order:
             names = list(dict.fromkeys([*order[1:], *names]))
         if number is not None and cls.__hash__ not in (None, object.__hash__):
@@ -266,7 +269,7 @@ class Thawer:
             if name == "__dict__":
                 object.__setattr__(obj, name, obj)
             elif name in slots:
-                object.__setattr__(obj, name, set(value) if name == "__pydantic_fields_set__" else value)
+                object.__setattr__(obj, name, set(value) if name == ASSIGNED else value)
             else:
                 attributes = object.__getattribute__(obj, "__dict__")
                 attributes.pop(name, None)

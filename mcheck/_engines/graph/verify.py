@@ -160,7 +160,7 @@ class _Verification:
                 latest = latest._with_orders(more)
         finally:
             session.runner.calls, self.limits.position = calls, position
-            session.runner.codec.ordered_classes = session.shape.ordered_classes
+            session.runner.keep_to(session.shape)
         others = latest.properties
         if latest.stopped and latest._doubts():  # a limit came before those could be looked into
             blanks = blank_properties(self.compiled.catalogue)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from mcheck._engines.graph.audit.auditor import PurityAuditor
 from mcheck._engines.graph.audit.patches import patches
+from mcheck._engines.graph.layout.shape import Shape, reshape
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._real.executor import Executor
 from mcheck._runtime.errors import Abort, Disabled
 from mcheck._runtime.execution import Run
+from mcheck._values.assigned import Forgetting
 
 
 class Stale(Abort):
@@ -27,9 +30,26 @@ class Runner(Executor):
         super().__init__(self.instruments)
         self.purity = PurityAuditor(self.codec, self.instruments, self.outside)
         self.uninstrumented = False  # set by an audited execution that ran code without hooks
+        self._shape = Shape()
+        self._forgetting = self.codec.forgetting = Forgetting(self._keep_assigned)
+
+    def keep_to(self, shape: Shape) -> None:
+        """Have terms hold what this shape needs them to."""
+        codec = self.codec
+        codec.ordered_classes = shape.ordered_classes
+        if shape.assigned != self._shape.assigned:
+            # These hold models that were frozen or thawed the other way.
+            codec.forget_values()
+            for cache in self.outside.keyed_caches:
+                cache.cache_clear()
+        self._shape = shape
+        codec.forgetting = None if shape.assigned else self._forgetting
+
+    def _keep_assigned(self) -> None:
+        reshape(replace(self._shape, assigned=True))
 
     def _in_force(self) -> list[AbstractContextManager[object]]:
-        return [self.instruments, patches, *super()._in_force()]
+        return [self.instruments, patches, self._forgetting, *super()._in_force()]
 
     def _call(
         self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]

@@ -101,7 +101,7 @@ class Compiled:
         """
         self.runner, self.cls, self.params, self.poll = runner, cls, params, poll
         runner.purity.symmetric = False
-        runner.codec.ordered_classes = shape.ordered_classes
+        runner.keep_to(shape)
         if shape.identity:
             runner.codec.forget_values()
         initialiser = InitRunner(runner, cls, params)

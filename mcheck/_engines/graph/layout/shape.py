@@ -6,9 +6,10 @@ When one is, the search starts again under a shape that honours what the code do
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 from mcheck._runtime.errors import Abort
+from mcheck._runtime.execution import current
 
 # An attribute of a kind of host: ("protocol", "phase"), or ("agent voter", "log") for a whole group.
 Attribute: TypeAlias = tuple[str, str]
@@ -30,6 +31,7 @@ class Shape:
     full_graph: str | None = None  # why symmetry is not used
     in_python: str | None = None  # why no step is translated
     identity: str | None = None  # where `is` compares equal strings or integers, which only Python can follow
+    assigned: bool = False  # something reads which fields of a pydantic model were assigned
 
     @property
     def is_in_python(self) -> bool:
@@ -46,3 +48,10 @@ class Reshape(Abort):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
+
+
+def reshape(shape: Shape) -> NoReturn:
+    """Start again, whatever the user's code catches on the way out."""
+    if run := current.get():
+        run.abort(Reshape(shape))
+    raise Reshape(shape)

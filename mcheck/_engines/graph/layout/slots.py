@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from mcheck._engines.graph.layout.shape import Attribute, Reshape, Shape
+from mcheck._engines.graph.layout.shape import Attribute, Shape, reshape
 from mcheck._engines.graph.layout.twins import Twins
 from mcheck._real.building import Hosts
 from mcheck._runtime.execution import current
@@ -147,9 +147,7 @@ class Layout:
         self.watchers: defaultdict[Term, list[Callable[[], None]]] = defaultdict(list)
 
     def reshape(self, shape: Shape) -> NoReturn:
-        if run := current.get():
-            run.abort(Reshape(shape))
-        raise Reshape(shape)
+        reshape(shape)
 
     def keep_whole(self, cell: Cell) -> NoReturn:
         self.reshape(replace(self.shape, whole=self.shape.whole | {cell.attribute}))

@@ -82,7 +82,9 @@ def shape_data(shape: Shape) -> dict[str, Any]:
 
 
 def shape_from(data: dict[str, Any]) -> Shape:
-    return Shape(**{name: _decode(value) for name, value in data.items()})
+    """A shape that is silent about assigned fields is from a version whose states always kept them."""
+    decisions: dict[str, Any] = {"assigned": True} | {name: _decode(value) for name, value in data.items()}
+    return Shape(**decisions)
 
 
 def state_data(compiled: Compiled, addresses: Addresses, state: bytes) -> dict[str, Any]:
