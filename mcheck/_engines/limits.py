@@ -27,6 +27,8 @@ _CGROUPS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.lim
 
 def resident() -> int:
     """The bytes of memory that this process holds now."""
+    with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:  # psutil is slow to import
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     import psutil
 
     return int(psutil.Process().memory_info().rss)
