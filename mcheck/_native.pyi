@@ -201,12 +201,16 @@ class Core:
         """`add` each of some vectors of `size` bytes that are joined together."""
     def seal(self) -> int:
         """Close the open level, make it the current one, and give its size."""
-    def check(self) -> _Stop | None:
-        """Evaluate STATE predicates over the current level."""
-    def expand(self) -> _Stop | None:
-        """Put the new successors of the current level in the open level.
+    def check(self, start: int = 0, stop: int = ..., /) -> _Stop | None:
+        """Evaluate STATE predicates over the current level.
 
-        "states" means that more states exist than the limit. A call that stops records no witness,
+        A level may be done in pieces, by their positions in it and in any order. They must not overlap, and
+        what they find is recorded when all are done.
+        """
+    def expand(self, start: int = 0, stop: int = ..., /) -> _Stop | None:
+        """Put the new successors of the current level in the open level. Pieces are as for `check`.
+
+        "states" means that more states exist than the limit. A level that stops records no witness,
         transition, end state or fired action, and the search cannot go on.
         """
     def witness(self, group: int, /) -> int | None:

@@ -64,9 +64,14 @@ static void commit(Core *c, const Tally *tally) {
         }
 }
 
-static Status sweep_level(Core *c, const Job *job) {
-    size_t levels = c->level_ends.len;
-    TRY(sweep(c, job, level_start(c, levels - 1), level_start(c, levels)));
+static Status sweep_level(Core *c, const Job *job, size_t start, size_t stop) {
+    size_t first = level_start(c, c->level_ends.len - 1), swept = c->swept;
+    c->swept = 0;
+    TRY((swept ? sweep_on : sweep)(c, job, first + start, first + stop));
+    if (first + swept + stop - start < level_start(c, c->level_ends.len)) {
+        c->swept = swept + stop - start;
+        return OK;
+    }
     for (size_t i = 0; i < c->threads && c->workers[i]; i++)
         commit(c, &c->workers[i]->tally);
     return OK;
@@ -91,10 +96,10 @@ static Status check_single(Core *c, u32 index, void *context) {
     return judge_single(c, STATE_TESTS, index);
 }
 
-Status search_check(Core *c) {
+Status search_check(Core *c, size_t start, size_t stop) {
     if (!c->forest.family[STATE_TESTS].len && !c->forest.family[CONSTRAINTS].len)
         return OK;
-    return sweep_level(c, &(Job){check_lanes, check_single, NULL, true});
+    return sweep_level(c, &(Job){check_lanes, check_single, NULL, true}, start, stop);
 }
 
 /* Expanding */
@@ -178,10 +183,10 @@ static Status expand_single(Core *c, u32 index, void *context) {
     return OK;
 }
 
-Status search_expand(Core *c) {
+Status search_expand(Core *c, size_t start, size_t stop) {
     if (c->store.limit && c->store.count > c->store.limit)
         return STOP_STATES;
-    return sweep_level(c, &(Job){expand_lanes, expand_single, NULL, true});
+    return sweep_level(c, &(Job){expand_lanes, expand_single, NULL, true}, start, stop);
 }
 
 /* Parents. The context is the child, packed; the model may widen meanwhile. */

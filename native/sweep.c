@@ -111,10 +111,8 @@ static Status serve_all(Core *c, const Job *job, size_t threads) {
     return OK;
 }
 
-static void reset(Worker *w) {
-    Tally *tally = &w->tally;
-    w->deferred.len = w->recent.len = tally->transitions = tally->end_states = tally->cut = 0;
-    w->share = (Claim){0};
+static void reset(Tally *tally) {
+    tally->transitions = tally->end_states = tally->cut = 0;
     tally->parent.found = false;
     for (size_t i = 0; i < tally->fired.cap; i++)
         tally->fired.at[i] = false;
@@ -132,9 +130,19 @@ static Claim *unfinished(Round *round) {
 }
 
 Status sweep(Core *c, const Job *job, size_t start, size_t stop) {
-    NEED(worker_fit(c, 0));
+    c->swept = 0;
     for (size_t i = 0; i < c->threads && c->workers[i]; i++)
-        reset(c->workers[i]);
+        reset(&c->workers[i]->tally);
+    return sweep_on(c, job, start, stop);
+}
+
+Status sweep_on(Core *c, const Job *job, size_t start, size_t stop) {
+    NEED(worker_fit(c, 0));
+    for (size_t i = 0; i < c->threads && c->workers[i]; i++) {
+        Worker *w = c->workers[i];
+        w->deferred.len = w->recent.len = 0;
+        w->share = (Claim){0};
+    }
     size_t threads = stop - start < PARALLEL ? 1 : MIN(c->threads, (stop - start) / LEAST_SHARE);
     Round round = {.core = c, .job = job, .stop = stop, .threads = threads, .cursor = start};
     for (Claim *share; (share = unfinished(&round));) {

@@ -16,3 +16,5 @@ typedef struct {
 
 /* The workers' tallies start empty. */
 Status sweep(Core *, const Job *, size_t start, size_t stop);
+/* This one adds to the tallies of the last. */
+Status sweep_on(Core *, const Job *, size_t start, size_t stop);

@@ -32,11 +32,25 @@ METHOD(seal, EXCLUSIVE) {
     return PyLong_FromSize_t(c->store.count - level_start(c, c->level_ends.len - 1));
 }
 
-METHOD(check, EXCLUSIVE) { return PARSE("") && has_level(c) ? stop_reason(c, WITHOUT_GIL(search_check(c))) : NULL; }
+static bool parse_piece(Core *c, PyObject *args, Py_ssize_t *start, Py_ssize_t *stop) {
+    if (!has_level(c))
+        return false;
+    Py_ssize_t size = (Py_ssize_t)(level_start(c, c->level_ends.len) - level_start(c, c->level_ends.len - 1));
+    *start = 0, *stop = size;
+    return PARSE("|nn", start, stop) && valid(0 <= *start && *start <= *stop && *stop <= size, "no such piece");
+}
+
+METHOD(check, EXCLUSIVE) {
+    Py_ssize_t start, stop;
+    REQUIRE(parse_piece(c, args, &start, &stop));
+    return stop_reason(c, WITHOUT_GIL(search_check(c, (size_t)start, (size_t)stop)));
+}
 
 METHOD(expand, EXCLUSIVE) {
-    REQUIRE(PARSE("") && has_level(c) && check(!c->stopped, PyExc_RuntimeError, "a search that stopped cannot go on"));
-    return stop_reason(c, WITHOUT_GIL(search_expand(c)));
+    Py_ssize_t start, stop;
+    REQUIRE(parse_piece(c, args, &start, &stop) &&
+            check(!c->stopped, PyExc_RuntimeError, "a search that stopped cannot go on"));
+    return stop_reason(c, WITHOUT_GIL(search_expand(c, (size_t)start, (size_t)stop)));
 }
 
 METHOD(witness, REENTRANT) {

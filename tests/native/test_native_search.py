@@ -26,6 +26,20 @@ def test_random_models_agree_with_the_plain_search(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
+def test_a_level_may_be_done_in_pieces_and_in_any_order(seed):
+    toy = random_toy(seed)
+    host = Host(toy)
+    for state in toy.initial:
+        host.core.add(host.encode(state))
+    while size := host.core.seal():
+        for job in (host.core.check, host.core.expand):
+            assert not any(job(start, min(size, start + 2)) for start in range(0, size, 2)[::-1])
+    assert host.summary() == plain_search(toy)
+    with pytest.raises(ValueError, match="no such piece"):
+        host.core.check(0, 1)
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_single_states_and_parents_agree_with_the_plain_search(seed):
     toy = random_toy(seed)
     host = Host(toy, unruly=seed)
