@@ -26,7 +26,12 @@ class ForkedServer:
     def __enter__(self) -> ForkedServer:
         (asked, ask), (answered, answer) = os.pipe(), os.pipe()
         with warnings.catch_warnings(action="ignore"):  # about other threads, which the copy does without
-            self._pid = os.fork()
+            try:
+                self._pid = os.fork()
+            except OSError:
+                for end in (asked, ask, answered, answer):
+                    os.close(end)
+                raise
         if not self._pid:
             try:
                 os.close(ask)
@@ -57,10 +62,18 @@ class ForkedServer:
             pickle.dump((method, arguments), self._questions)
             self._questions.flush()
 
+    def has_answered(self, seconds: float) -> bool:
+        """Wait at most so long for `answer` to have something to read, or to find the copy gone."""
+        import select
+
+        waiting = select.poll()
+        waiting.register(self._answers, select.POLLIN)
+        return bool(waiting.poll(seconds * 1000))
+
     def answer(self) -> Any:
         try:
             result, error = pickle.load(self._answers)
-        except EOFError:
+        except (EOFError, pickle.UnpicklingError):
             raise ModelError(
                 "The process that runs the protocol on real objects ended suddenly. Does a step exit, or "
                 "use an extension module that does not survive os.fork()?"

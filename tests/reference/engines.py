@@ -6,6 +6,7 @@ import math
 from unittest import mock
 
 from mcheck._engines.graph.compiling import compiled, starts
+from mcheck._engines.graph.search import helpers
 from mcheck._engines.graph.translating import machine
 
 MACHINES = ["machine", "machine without paths"]
@@ -13,7 +14,11 @@ MACHINES = ["machine", "machine without paths"]
 
 @contextlib.contextmanager
 def running_on(engine):
-    """`engine` is "python" or one of MACHINES, which take over after a step's first run."""
+    """`engine` is "python", "helpers" or one of MACHINES, which take over after a step's first run."""
+    if engine == "helpers":
+        with left_to_helpers():
+            yield
+        return
     recording = functools.partial(machine.Machine, records=engine == "machine")
     with (
         mock.patch.object(compiled, "_WARM_UP", math.inf if engine == "python" else 0),
@@ -21,6 +26,24 @@ def running_on(engine):
         mock.patch.object(starts.InitialStates, "_translated", lambda _: None)
         if engine == "python"
         else contextlib.nullcontext(),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def left_to_helpers():
+    """With several threads, steps run in Python, and forks take all but the end of every level."""
+    claims = helpers._claims
+
+    def claiming(queue, first=None, last=None):
+        return claims(queue, first) if last is None else [last]
+
+    with (
+        mock.patch.object(compiled, "_WARM_UP", 0),
+        mock.patch.object(compiled.Compiled, "_translate", lambda *_: False),
+        mock.patch.object(helpers.Pace, "cost", property(lambda _: 1e-2, lambda *_: None), create=True),
+        mock.patch.object(helpers.Helpers, "_wanted", lambda self, _: self._most),
+        mock.patch.object(helpers, "_claims", claiming),
     ):
         yield
 

@@ -13,14 +13,16 @@ are options, or `"reference": False`, the whole result is also compared with the
 """
 
 import inspect
+from functools import partial
 from pathlib import Path
 
 import pytest
-from reference import Model, assert_agrees, judge, load, protocols_in
+from reference import Model, assert_agrees, judge, load, protocols_in, running_on
 
 import mcheck
 
 FILES = sorted(path for path in Path(__file__).parent.glob("[!_]*.py") if not path.name.startswith("test_"))
+SHALLOW = [path for path in FILES if "_far" not in path.read_text()]  # helpers are forked for each level
 
 
 def assert_refused(cls, path, options, words):
@@ -60,3 +62,11 @@ def test_the_outcome_is_the_one_that_the_file_states(path):
         if compared:
             model = Model(cls, options.get("params"))
             assert_agrees(model, judge(model), result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", SHALLOW, ids=lambda path: path.stem)
+def test_the_outcome_is_the_same_when_helpers_run_the_steps(path, monkeypatch):
+    monkeypatch.setattr(mcheck, "verify", partial(mcheck.verify, threads=2))
+    with running_on("helpers"):
+        test_the_outcome_is_the_one_that_the_file_states(path)

@@ -117,7 +117,8 @@ class Shard:
         session.runner.codec.identity_sets |= identities
         compiled = session.compile(self.limits.options.symmetry)
         compiled.core.partition(self.rank, self.count)
-        self._store, self._addresses = Store(compiled, self.limits), session.addresses()
+        self._store = Store(compiled, self.limits, may_fork=False)  # Dask's own threads are busy here
+        self._addresses = session.addresses()
         self._store.is_alone = False
         self._exporter = Exporter(compiled, self._addresses)
         self._importers = [Importer(compiled, self._addresses) for _ in range(self.count)]

@@ -128,7 +128,10 @@ class Compiled:
         )
         self._doubts_order = False  # whether the machine found that order matters to the next miss
 
-        self._uses = Uses(set(), set())
+        self.teach = self.work_out  # or what takes its place while helpers share a level
+        self.sharable_seconds = 0.0  # spent on misses that they could have answered
+
+        self.late_uses = Uses(set(), set())  # of rules that are past being translated
         self._early_uses: dict[Instance, list[Use]] = {}  # of rules that may yet be translated
         self._doubted: list[tuple[Instance, Use]] = []  # of those that have been
 
@@ -255,13 +258,13 @@ class Compiled:
             or self.layout.shape.is_in_python
             or instance.kind is Kind.REFINES
         ):
-            self._uses.add(use)
+            self.late_uses.add(use)
         else:
             self._early_uses.setdefault(instance, []).append(use)
 
     def uses(self) -> Uses:
         """All that Python's runs may have seen the order of."""
-        uses = Uses(set(self._uses.walked), set(self._uses.read))
+        uses = Uses(set(self.late_uses.walked), set(self.late_uses.read))
         for use in chain(*self._early_uses.values(), (use for _, use in self._doubted)):
             uses.add(use)
         return uses
@@ -326,19 +329,43 @@ class Compiled:
 
     def learn(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
         instance, suspected, self._doubts_order = self.steps[step], self._doubts_order, False
-        outcome = self._run(step, state, before, partial(self.auditor.outcome, suspected=suspected))
-        result, record, stats = self._result(instance, outcome), outcome.record, instance.family.stats
-        stats.reads.update(record.reads)
-        self._note_use(instance, Use(state, before, record))
+        reads, result, tags = self.teach(instance, state, before, suspected)
+        stats = instance.family.stats
         if stats.calls > _WARM_UP and not (stats.translated or self.layout.shape.is_in_python):
             stats.translated = True
             if sum([self._translate(other) for other in self.steps if other.family.stats is stats]):
                 return None, result, ()
         instance.paths += 1
-        if instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]:
+        if reads is None or (
+            instance.paths >= _PATIENCE and instance.paths * 8 >= self.core.stats()["states"]
+        ):
             return None, result, ()
         stats.paths += 1
+        return reads, result, tags
+
+    def work_out(self, instance: Instance, state: bytes, before: bytes | None, suspected: bool) -> Lesson:
+        """Run an instance under its audits."""
+        stats = instance.family.stats
+        seconds = stats.seconds
+        outcome = self._run(instance.step, state, before, partial(self.auditor.outcome, suspected=suspected))
+        result, record = self._result(instance, outcome), outcome.record
+        stats.reads.update(record.reads)
+        self._note_use(instance, Use(state, before, record))
+        if self.is_sharable(instance, before):
+            self.sharable_seconds += stats.seconds - seconds
         return list(record.reads), result, list(record.tags)
+
+    def is_sharable(self, instance: Instance, before: bytes | None) -> bool:
+        """Whether a helper may answer this miss. Probes make instances, and an edge's state may be new."""
+        return before is None and instance.kind is not None and instance.family.stats.translated
+
+    def take_credit(self, instance: Instance, reads: Sequence[int], calls: int) -> None:
+        """Count a miss that a helper has answered as one of our own."""
+        stats = instance.family.stats
+        stats.reads.update(reads)
+        self.late_uses.read.update(reads)
+        stats.calls += calls
+        self.runner.calls += calls
 
     def vouch(self, step: int, state: bytes, before: bytes | None, /) -> Lesson:
         """The machine has tried other orders itself, and what it runs is pure, so one run is enough."""

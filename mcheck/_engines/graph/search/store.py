@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.search.growth import value_counts
+from mcheck._engines.graph.search.helpers import Helpers
 from mcheck._engines.graph.search.summary import Usage, usage_of
 from mcheck._engines.graph.storage import archive
 from mcheck._engines.graph.storage.addresses import Addresses
@@ -34,11 +35,13 @@ class Store:
 
     is_local = True
 
-    def __init__(self, compiled: Compiled, limits: Limits) -> None:
+    def __init__(self, compiled: Compiled, limits: Limits, may_fork: bool = True) -> None:
         self.compiled, self.core, self.limits = compiled, compiled.core, limits
         self.is_alone = True  # whether this process has found all of the search's states
         self._saving: tuple[archive.Writer, Exporter] | None = None
         self._saved = 0  # levels
+        self._size = 0  # of the current level
+        self._helpers = Helpers(compiled, limits, may_fork)
         self._gave_up = False
         compiled.proxy_set.stop = self._give_up
 
@@ -58,18 +61,19 @@ class Store:
         return None
 
     def seal(self) -> int:
-        return self.core.seal()
+        self._size = self.core.seal()
+        return self._size
 
     def check(self, states: int) -> str | None:
         """`states` counts those of the whole search, the current level's too."""
         self.compiled.wake_bounds()
-        stop = self.core.check()
+        stop = self._helpers.sweep(self.core.check, self._size)
         self.compiled.auditor.note_size(states)
         return "poll" if self._gave_up else stop
 
     def expand(self) -> str | None:
         self.limits.bound(self.core, self.limits.options.max_states or 0)
-        stop = "poll" if self.limits.poll() else self.core.expand()
+        stop = "poll" if self.limits.poll() else self._helpers.sweep(self.core.expand, self._size)
         return "poll" if self._gave_up else stop
 
     def witness(self, name: str) -> bytes | None:
@@ -143,7 +147,7 @@ class Store:
                         importer.hear(contents)
                     elif stop := importer.absorb(contents):
                         return stop
-            self.core.seal()
+            self._size = self.core.seal()
         return None
 
     def levels(self) -> list[int]:

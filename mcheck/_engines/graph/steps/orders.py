@@ -47,7 +47,7 @@ class OrderAuditor:
         self.layout = evaluator.layout
         self.thorough = True
         self._credit = _SMALL_CREDIT
-        self._spares_nothing = bool(self.layout.shape.loose)  # since Python does promise some order in doubt
+        self.spares_nothing = bool(self.layout.shape.loose)  # since Python does promise some order in doubt
         self.widest = 0  # the largest collection whose order could have mattered
 
     def outcome(self, instance: Instance, suspected: bool = False) -> Outcome:
@@ -176,15 +176,15 @@ class OrderAuditor:
     def _variants(self, stats: RuleStats, record: Record, full: bool) -> Iterator[int]:
         if record.sensitive:
             self.widest = max(self.widest, record.widest)
-        self._spares_nothing = self._spares_nothing or ATTRIBUTES in record.dicts
-        due = full or self._spares_nothing or stats.credit < self._credit or not stats.misses % _IN_TURN
+        self.spares_nothing = self.spares_nothing or ATTRIBUTES in record.dicts
+        due = full or self.spares_nothing or stats.credit < self._credit or not stats.misses % _IN_TURN
         together = self._spread(stats, record.widest, record.sensitive or (full and record.widest <= 3))
         return chain(together, splits(record)) if record.sensitive and due else together
 
     def _spread(self, stats: RuleStats, size: int, every: bool) -> Iterator[int]:
         """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
         count = orders(size) if size > 1 else 0
-        affordable = self.thorough or self._spares_nothing or stats.credit < self._credit
+        affordable = self.thorough or self.spares_nothing or stats.credit < self._credit
         if size > _LARGE:
             count, affordable = _LARGE_ORDERS, False
         if every and (affordable or self.evaluator.met_new_code):

@@ -46,6 +46,7 @@ WAYS = [
     ("python", 1, contextlib.nullcontext),
     ("machine", 3, constant_hash),
     ("machine without paths", 1, contextlib.nullcontext),
+    ("helpers", 3, contextlib.nullcontext),
 ]
 
 
