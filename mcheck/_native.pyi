@@ -19,6 +19,27 @@ def intercept(function: Callable[..., Any], handler: Callable[..., Any] | None, 
     result is the handler that this one replaces.
     """
 
+def is_in_sample(runs: int, /) -> bool:
+    """Whether a rule's run with this number is tested even though nothing in it is in doubt."""
+
+def other_orders(
+    runs: int,
+    spent: int,
+    states: int,
+    orders: int,
+    widest: int,
+    is_sensitive: bool,
+    is_sampled: bool,
+    is_new: bool,
+    is_dear: bool,
+    spares_nothing: bool,
+    /,
+) -> tuple[int, int, int, bool]:
+    """The orders to try after the reverse, by the policy in `native/sampling.h`, which explains each term.
+
+    Gives the two ends of their range, what to add to `spent`, and whether to reverse only some collections.
+    """
+
 def unintercepted(function: Callable[..., Any], /) -> Callable[..., Any]:
     """A built-in function or bound method as it is without any handler."""
 

@@ -1,5 +1,7 @@
 #include "translated.h"
 
+#include "sampling.h"
+
 #include "single.h"
 #include "vm/evaluate.h"
 
@@ -9,7 +11,6 @@ enum {
     LATELY = 1 << 16,     /* the paths that a thread keeps count of */
     FREE_NODES = 1 << 18, /* in all trees, */
     STATES_A_NODE = 8,    /* and one more for so many states, which keeps them small beside the store */
-    FEW_STATES = 2000,    /* up to which other orders are tried more often */
     TIMED = 256,          /* one run in so many is, for the profile */
 };
 

@@ -2,9 +2,12 @@
  * copied, so that each option goes on from there and not from the step's first line. */
 #include "evaluate.h"
 
+#include "../sampling.h"
+
 /* The first two are Python's limits, which it reports. */
 enum { MOST_BRANCHES = 100000, MOST_CHOICES = 1000, MOST_SAVED = 1 << 28 };
 enum { THREAD_FUEL = 1 << 20, MAIN_FUEL = 1 << 26, FILTER_FUEL = 1 << 14 };
+enum { FIRST_VOUCHED = 24 }; /* After so many runs of a rule, Python vouches for one, and then ever more rarely. */
 
 /* Branches */
 
@@ -163,9 +166,10 @@ Exit enumerate(Vm *vm, Value function, const u64 *base, size_t width, int varian
     return FINISHED;
 }
 
-/* Orders. The rates follow those of Python's own audits, in mcheck/_engines/graph/steps/orders.py. */
+/* Orders. sampling.h says which are tried. */
 
-enum { FIRST_RUNS = 24, THINNED = 256, IN_TURN = 8, CREDIT = 800, EAGER_CREDIT = 12000, SAMPLED_ORDERS = 26 };
+/* How many variants it takes to go through every order of three members, and of four, with a sample for more. */
+enum { ORDERS_OF_THREE = 8, ORDERS_OF_MORE = 28 };
 enum { MOST_JOINT_ORDERS = 720, JOINT_CREDIT = 1 << 18 };
 
 static u64 hash_branches(const Vm *vm, const u32 *code, u32 branches, bool only_changes) {
@@ -235,29 +239,33 @@ static Exit settle_dicts(Vm *vm, const Entry *entry, Spending *spent) {
 }
 
 static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) {
-    bool sensitive = vm->sensitive,
-         sampled = vm->unvouched || eager || spent->runs <= FIRST_RUNS || spent->runs % THINNED == 0;
+    bool sensitive = vm->sensitive, sampled = vm->unvouched || eager || is_in_sample(spent->runs);
     u32 widest = vm->widest, arranged = vm->arranged;
     if (!sensitive && !sampled)
         return FINISHED;
     Exit exit = sensitive ? settle_dicts(vm, entry, spent) : FINISHED;
     if (exit != FINISHED)
         return exit;
-    u32 others = widest == 2 ? 0 : widest == 3 ? 6 : SAMPLED_ORDERS, first = 0, count = others;
-    bool affordable = vm->machine->every_order || spent->orders < (eager ? EAGER_CREDIT : CREDIT);
-    bool every = sensitive ? vm->unvouched || affordable : widest <= 3;
-    bool in_turn = sampled || spent->runs % IN_TURN == 0;
-    if (every)
-        spent->orders += others + 1;
-    else if ((count = others && in_turn))
-        first = (u32)(spent->runs / IN_TURN % others);
+    OtherOrders next = other_orders((OrderedRun){
+        .runs = spent->runs,
+        .spent = spent->orders,
+        .orders = widest == 2   ? 2
+                  : widest == 3 ? ORDERS_OF_THREE
+                                : ORDERS_OF_MORE,
+        .widest = widest,
+        .is_sensitive = sensitive,
+        .is_sampled = sampled,
+        .is_new = vm->unvouched,
+        .is_small = eager,
+        .spares_nothing = vm->machine->every_order,
+    });
+    spent->orders += next.charge;
     bool recording = vm->recording;
     vm->recording &= sensitive;
     exit = try_order(vm, entry, 1);
-    for (u32 i = first; exit == FINISHED && i < first + count; i++)
-        exit = try_order(vm, entry, (int)i + 2);
-    for (int bit = 0; exit == FINISHED && sensitive && (every || in_turn) && MIN(arranged, TOLD_APART) > 1u << bit;
-         bit++)
+    for (u32 i = 0; exit == FINISHED && i < next.count; i++)
+        exit = try_order(vm, entry, (int)(next.first + i));
+    for (int bit = 0; exit == FINISHED && next.splits && MIN(arranged, TOLD_APART) > 1u << bit; bit++)
         exit = try_order(vm, entry, ~bit);
     vm->recording = recording;
     return exit;
@@ -276,7 +284,7 @@ Exit evaluate(Vm *vm, u32 step, const u64 *now, const u64 *before, size_t width,
     vm->states[1] = before;
     vm->width = width;
     vm->unvouched = false;
-    if (++spent->runs > FIRST_RUNS + spent->due) {
+    if (++spent->runs > FIRST_VOUCHED + spent->due) {
         spent->due = 4 * spent->runs;
         atomic_store_explicit(&m->due.at[entry.routine], true, memory_order_relaxed);
     }

@@ -24,16 +24,12 @@ from mcheck._engines.graph.tracking.trials import (
     orders,
     splits,
 )
+from mcheck._native import is_in_sample, other_orders
 from mcheck._runtime.errors import ModelError
 from mcheck._values.terms import Term, tagged
 
 _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
-_FIRST_MISSES = 24  # of a rule, which always are
-_UNINSTRUMENTED_MISSES = 4_000  # the same, for code without hooks to say when it reaches a new line
-_THINNED = 256
-_CREDIT = 800  # executions that a rule may spend on trying every order
-_SMALL_STATES, _SMALL_CREDIT = 2_000, 12_000  # it may spend more while the search is small
-_IN_TURN = 8  # after that, one miss in so many tries a further order
+_UNINSTRUMENTED_MISSES = 4_000  # and so many of a rule with no probes to say when it reaches a new line
 _LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
 _MOST_JOINT_ORDERS = 120  # of the dicts that one run walks
 _WATCHED = Trial(audited=True)
@@ -46,7 +42,7 @@ class OrderAuditor:
         self.evaluator = evaluator
         self.layout = evaluator.layout
         self.thorough = True
-        self._credit = _SMALL_CREDIT
+        self._states = 0
         self.spares_nothing = bool(self.layout.shape.loose)  # since Python does promise some order in doubt
         self.widest = 0  # the largest collection whose order could have mattered
 
@@ -54,13 +50,11 @@ class OrderAuditor:
         """An instance's audited outcome in the explorer's state. If `suspected`, no order is left out."""
         evaluator, stats = self.evaluator, instance.family.stats
         stats.misses += 1
-        misses = stats.misses
         full = (
             self.thorough
             or suspected
-            or misses <= (_UNINSTRUMENTED_MISSES if stats.uninstrumented else _FIRST_MISSES)
-            or not misses % _THINNED
-            or not misses & (misses - 1)
+            or is_in_sample(stats.misses)
+            or (stats.uninstrumented and stats.misses <= _UNINSTRUMENTED_MISSES)
         )
         while True:
             version = self.layout.version
@@ -117,7 +111,7 @@ class OrderAuditor:
             self._compare(instance, loose, Trial(loose=True), self._variants(stats, loose.record, full))
             if stats.uninstrumented or record.lent:
                 _merge(record, loose.record)
-        for naming in self._spread(stats, record.named, True):
+        for naming in self._spread(stats, record.named, True, full)[0]:
             other = evaluator.attempt(instance, Trial(naming=naming))
             if evaluator.effect(other) != evaluator.effect(outcome):
                 raise instance.error(
@@ -177,21 +171,20 @@ class OrderAuditor:
         if record.sensitive:
             self.widest = max(self.widest, record.widest)
         self.spares_nothing = self.spares_nothing or ATTRIBUTES in record.dicts
-        due = full or self.spares_nothing or stats.credit < self._credit or not stats.misses % _IN_TURN
-        together = self._spread(stats, record.widest, record.sensitive or (full and record.widest <= 3))
-        return chain(together, splits(record)) if record.sensitive and due else together
+        together, is_split = self._spread(stats, record.widest, record.sensitive, full)
+        return chain(together, splits(record) if is_split else ())
 
-    def _spread(self, stats: RuleStats, size: int, every: bool) -> Iterator[int]:
-        """Every other order while credit lasts, and on new code; else the reversal, and others in turn."""
-        count = orders(size) if size > 1 else 0
-        affordable = self.thorough or self.spares_nothing or stats.credit < self._credit
-        if size > _LARGE:
-            count, affordable = _LARGE_ORDERS, False
-        if every and (affordable or self.evaluator.met_new_code):
-            stats.credit += count
-            return iter(range(1, count))
-        turn, due = divmod(stats.misses, _IN_TURN)
-        return iter([1, 2 + turn % (count - 2)] if count > 2 and not due else range(1, min(count, 2)))
+    def _spread(self, stats: RuleStats, size: int, sensitive: bool, full: bool) -> tuple[list[int], bool]:
+        """The variants that the core's policy asks for, and whether it asks for the splits as well."""
+        if size < 2:
+            return [], False
+        is_dear = size > _LARGE
+        run = (_LARGE_ORDERS if is_dear else orders(size)), size, sensitive, full, self.evaluator.met_new_code
+        first, stop, charge, is_split = other_orders(
+            stats.misses, stats.credit, self._states, *run, is_dear, self.thorough or self.spares_nothing
+        )
+        stats.credit += charge
+        return [1, *range(first, stop)], is_split
 
     def _compare(self, instance: Instance, outcome: Outcome, base: Trial, variants: Iterator[int]) -> None:
         evaluator = self.evaluator
@@ -270,7 +263,7 @@ class OrderAuditor:
 
     def note_size(self, states: int) -> None:
         self.thorough = states <= _THOROUGH_STATES
-        self._credit = _SMALL_CREDIT if states <= _SMALL_STATES else _CREDIT
+        self._states = states
 
     def note_initial(self, facts: dict[Any, Any]) -> None:
         if self.layout.identities:
