@@ -24,7 +24,7 @@ def taken(monkeypatch):
     lessons, take_credit = [], Compiled.take_credit
     monkeypatch.setattr(Compiled, "take_credit", lambda *given: lessons.append(take_credit(*given)))
     monkeypatch.setattr(orders, "_THOROUGH_STATES", 0)
-    monkeypatch.setattr(orders, "_FIRST_MISSES", 0)
+    monkeypatch.setattr(orders, "is_in_sample", lambda runs: not runs % 256 or not runs & (runs - 1))
     children = set(psutil.Process().children())
     with running_on("helpers"):
         yield lessons
