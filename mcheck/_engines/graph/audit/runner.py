@@ -11,7 +11,8 @@ from mcheck._engines.graph.audit.auditor import PurityAuditor
 from mcheck._engines.graph.audit.patches import patches
 from mcheck._engines.graph.layout.shape import Shape, reshape
 from mcheck._engines.graph.rewriting.instrument import Instruments
-from mcheck._engines.graph.tracking.trials import Execution
+from mcheck._engines.graph.tracking.tracked import Tracked
+from mcheck._engines.graph.tracking.trials import RECORDED, Execution
 from mcheck._real.executor import Executor
 from mcheck._runtime.errors import Abort, Disabled
 from mcheck._runtime.execution import Run
@@ -55,7 +56,10 @@ class Runner(Executor):
         self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]
     ) -> tuple[Any, BaseException | None]:
         self.purity.before(run)
-        if not (isinstance(run, Execution) and run.trial.audited):
+        if isinstance(run, Execution):
+            is_recorded = type(run) is Tracked and run.trial is RECORDED
+            run.is_watched = run.trial.audited or (is_recorded and self.purity.is_wary())
+        if not (isinstance(run, Execution) and run.is_watched):
             answer, error = super()._call(run, body, arguments)
             self.purity.after(run)
             return answer, error

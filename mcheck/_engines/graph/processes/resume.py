@@ -312,7 +312,7 @@ class Replayed(Process):
     # Between steps.
 
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
-        watcher = sys.getprofile() if self.run.trial.audited else None
+        watcher = sys.getprofile() if self.run.is_watched else None
         if watcher:
             sys.setprofile(None)  # an audit has nothing to find in what follows, and would slow it down
         try:

@@ -59,8 +59,7 @@ class OrderAuditor:
         while True:
             version = self.layout.version
             evaluator.met_new_code = evaluator.runner.uninstrumented = False
-            is_watched = full or evaluator.runner.purity.is_wary()
-            outcome = evaluator.attempt(instance, _WATCHED if is_watched else RECORDED)
+            outcome = evaluator.attempt(instance, _WATCHED if full else RECORDED)
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record

@@ -150,9 +150,11 @@ class Execution(ValueRun):
         self.symmetric = symmetric and mode != "init"  # whether the order of identities must not matter
         self.trial = trial
         self.record = record
+        self.is_watched = False  # whether its calls are followed, as those of every audit are
         self.arranged = 0
         self.deciding: list[int] = []  # what `arranged` was as each `any` or `all` in progress began
         self._collections: dict[Hashable, int] = {}  # numbered as they are met
+        self._members: dict[object, object] = {}  # of the sets that it has built: the first of each value
 
     def abort(self, reason: Abort) -> NoReturn:
         if not self.process and isinstance(sys.exception(), GeneratorExit):
