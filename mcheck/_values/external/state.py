@@ -1,4 +1,7 @@
-"""Finds all that the user's code can reach without going through the state, and watches it."""
+"""Finds all that the user's code can reach without going through the state, and watches it.
+
+This module goes from object to object. `names` goes from code to the objects that it names.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,6 @@ import enum
 import gc
 import io
 import math
-import opcode
-import sys
 import weakref
 from _thread import _local
 from collections import OrderedDict, defaultdict, deque
@@ -26,7 +27,7 @@ from types import (
 from typing import Any
 
 from mcheck._runtime.hosts import Host, fields
-from mcheck._runtime.origins import REPORTERS, is_generated, module_origin, origin, trusted_packages
+from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.places import code_of
 from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents
 from mcheck._spec.agent import Agent
@@ -35,8 +36,8 @@ from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.external import callables, capturing
-from mcheck._values.external.capturing import cached_result, global_in
-from mcheck._values.external.libraries import unseen_library
+from mcheck._values.external.capturing import cached_result
+from mcheck._values.external.names import Names
 from mcheck._values.external.ownership import Ownership, is_machinery, is_shared_generator
 from mcheck._values.external.snapshot import (
     MISSING,
@@ -49,23 +50,13 @@ from mcheck._values.external.snapshot import (
 from mcheck._values.freeze import LOCKS, Freezer
 
 _LIBRARY_DEPTH = 4  # how many objects of libraries are followed, one inside another
-_IMPORT = opcode.opmap["IMPORT_NAME"]
-_BY_ANY_NAME = frozenset({"globals", "vars", "eval", "exec", "__dict__", "modules"})
-_BUSY = frozenset({"modules", "path_importer_cache", "stdin", "stdout", "stderr"})  # in `sys`
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
-_DEFAULTS = frozenset({"__defaults__", "__kwdefaults__"})
-_HANDLERS = frozenset({"handlers", "getHandlerByName"})
-_LEVELS = frozenset({"level", "isEnabledFor", "getEffectiveLevel"})
 
 
 def _are_inert(parts: Collection[Any]) -> bool:
     """Whether they hold nothing, and have no identity that matters."""
     kinds = set(map(type, parts))
     return kinds <= ATOMS and (kinds.isdisjoint((float, complex)) or not any(map(is_nan, parts)))
-
-
-def _is_code(obj: object) -> bool:
-    return isinstance(obj, type | ModuleType | FunctionType | BuiltinFunctionType)
 
 
 class AsWritten:
@@ -95,14 +86,13 @@ class ExternalState:
         self._cover, self._original, self._offer = code.cover, code.original, code.offer
         self.ownership = Ownership()
         self.watched = SnapshotSet()
-        self.codes: dict[CodeType, dict[str, Any]] = {}  # the code whose names were followed, and its globals
+        self._names = Names(self.watched, self._reach, code.original)
+        self.codes, self.libraries = self._names.codes, self._names.libraries
         self.caches: dict[tuple[str, int, str], Any] = {}  # by the place of the function that they wrap
         self.keyed_caches: list[Any] = []  # those of `functools` among them that take arguments
         self.identities: list[object] = []  # that were found
         self.shared: list[object] = []  # parts of the state that were found
         self.functions: set[tuple[str, int, str]] = set()  # the places of those that were found
-        self.libraries: set[str] = set()  # that the user's code names, and that cannot be seen into
-        self._own_functions: list[FunctionType] = []
         self.links = 0  # grows with `_holders`
         self._holders: dict[int, list[int | Variable]] = {}  # by id: the ids and variables that lead there
         self._seen: dict[int, object] = {}
@@ -110,9 +100,6 @@ class ExternalState:
         self._hosts: list[Any] = []  # that the last `__init__` made
         self._state: Freezer | None = None  # has seen their objects
         self._pending: list[tuple[Any, Variable, int]] = []
-        self._names: set[str] = set()
-        self._followed: set[tuple[int, str]] = set()
-        self._modules: list[dict[str, Any]] = []  # the user's that code holds as objects
         self._copied = False  # whether a state would hold a copy of what is being found
 
     # Ways in.
@@ -152,7 +139,7 @@ class ExternalState:
     def add_code(self, code: CodeType, scope: dict[str, Any], again: bool = False) -> None:
         if again:
             self.codes.pop(self._original(code), None)
-        self._code(code, scope)
+        self._names.follow(code, scope)
         self._drain(False)
 
     def change(self, thorough: bool = False, among: list[SnapshotGroup] | None = None) -> Snapshot | None:
@@ -202,7 +189,7 @@ class ExternalState:
                     continue
                 if not snapshot.naming:
                     self._reach([value], snapshot.variable, holder)
-                elif isinstance(holder, type) or (id(holder), name) in self._followed:
+                elif isinstance(holder, type) or self._names.is_followed(holder, name):
                     self._reach([value], snapshot.naming(name))
         self._drain(made_by_init)
 
@@ -244,10 +231,7 @@ class ExternalState:
         elif issubclass(kind, type):
             self._class(obj)
         elif issubclass(kind, ModuleType):
-            self._note_library(obj.__name__)
-            if module_origin(obj) == "user":
-                self._modules.append(vars(obj))
-                self._globals(vars(obj), self._names)
+            self._names.module(obj)
         elif issubclass(kind, Host):
             self.shared.append(obj)
         elif kind is Declaration:
@@ -258,7 +242,7 @@ class ExternalState:
             if not isinstance(obj.__self__, ModuleType):
                 self._reach([obj.__self__], variable, obj, depth)
             else:
-                self._library_function(obj)
+                self._names.library_function(obj)
         elif kind is CellType:
             self._cell(obj, variable)
         elif kind is MappingProxyType or kind.__name__ in ("dict_keys", "dict_values", "dict_items"):
@@ -290,99 +274,7 @@ class ExternalState:
             self._codec.outside.setdefault(id(obj), f"outside:{variable.title}")
         return True
 
-    # Code, and the namespaces that it names.
-
-    def _code(self, code: CodeType, scope: dict[str, Any]) -> None:
-        code = self._original(code)
-        if self.codes.get(code) is scope:
-            return
-        self.codes[code] = scope
-        names = {
-            *code.co_names,
-            *[part for part in code.co_consts if type(part) is str and part.isidentifier()],
-        }
-        self._globals(scope, names if _BY_ANY_NAME.isdisjoint(code.co_names) else list(scope))
-        modules = [scope[name] for name in code.co_names if issubclass(type(scope.get(name)), ModuleType)]
-        if _IMPORT in code.co_code[::2]:
-            package = scope.get("__package__") or ""
-            spellings = [full for name in code.co_names for full in (name, f"{package}.{name}".rstrip("."))]
-            imported = [sys.modules[name] for name in spellings if name in sys.modules]
-            self._reach(imported, Variable("the module", "", ""))
-            modules += imported
-        for module in modules:
-            if module_origin(module) in ("standard", "installed"):
-                self._library(module, names, 2)
-        if "open" in code.co_names and "open" not in scope and callables.loads_global(code, "open"):
-            self.libraries.add("open()")
-        if names & {"getcontext", "setcontext"} and "decimal" in sys.modules:
-            self.watched.add(capturing.of_decimal_context())
-        if "getattr" in code.co_names:
-            names |= {name for module in modules if module_origin(module) == "user" for name in vars(module)}
-        if fresh := names - self._names:
-            self._names |= fresh
-            self._watch_what_is_named(fresh)
-            for namespace in self._modules:
-                self._globals(namespace, fresh)
-        for part in code.co_consts:
-            if type(part) is CodeType:
-                self._code(part, scope)
-
-    def _watch_what_is_named(self, fresh: set[str]) -> None:
-        """Some things cost too much to watch, or change too innocently, unless code names them."""
-        if fresh & _DEFAULTS:
-            for function in self._own_functions:
-                self.watched.add(capturing.of_defaults(function))
-        if fresh & _HANDLERS:
-            self._reach(capturing.log_handlers(), Variable("a handler of", "a logger", "handlers"))
-        if fresh & {"setLevel", *_LEVELS} and "setLevel" in self._names and self._names & _LEVELS:
-            self.watched.add(capturing.of_log_levels())
-
-    def _note_library(self, name: object) -> None:
-        if library := unseen_library(name):
-            self.libraries.add(library)
-
-    def _library_function(self, function: Any) -> None:
-        """One that gives no answer is there to change something, so the globals that it names are watched."""
-        self._note_library(function.__module__)
-        module = sys.modules.get(getattr(function, "__globals__", {}).get("__name__", ""))
-        if snapshot := capturing.of_setting(function):
-            self.watched.add(snapshot)
-        elif module and module_origin(module) != "mcheck" and callables.is_procedure(function):
-            names = {name for name in function.__code__.co_names if "cache" not in name.lower()}
-            data = {name for name in names if name in vars(module) and not _is_code(vars(module)[name])}
-            self._library(module, data, 0)
-
-    def _globals(self, scope: dict[str, Any], names: Iterable[str]) -> None:
-        if (id(scope), "") not in self._followed:
-            self._followed.add((id(scope), ""))
-            self.watched.add(capturing.of_globals(scope))
-        for name in self._unfollowed(scope, names):
-            if name in scope and not is_machinery(name, scope[name]):
-                self._reach([scope[name]], global_in(scope, name))
-
-    def _unfollowed(self, scope: dict[str, Any], names: Iterable[str]) -> list[str]:
-        fresh = sorted(name for name in names if (id(scope), name) not in self._followed)
-        self._followed.update((id(scope), name) for name in fresh)
-        return fresh
-
-    def _library(self, module: ModuleType, names: set[str], levels: int) -> None:
-        """Watch the attributes of a library's module that the user's code spells out."""
-        scope = vars(module)
-        self._note_library(module.__name__)
-        if module.__name__ == "warnings" and names & {"simplefilter", "filterwarnings"}:
-            self._reach([module.simplefilter], global_in(scope, "filters"))
-        if module.__name__.partition(".")[0] in REPORTERS | trusted_packages:
-            return
-        for name in sorted(names & scope.keys()):
-            if levels and issubclass(type(scope[name]), ModuleType):
-                self._library(scope[name], names, levels - 1)
-        watched = [
-            name for name in names if not (is_machinery(name, None) or (module is sys and name in _BUSY))
-        ]
-        if fresh := self._unfollowed(scope, watched):
-            self.watched.add(snapshot := capturing.of_library(module, fresh))
-            for name, value in snapshot.before.items():
-                self._reach([value], global_in(scope, name, f"{module.__name__}."), depth=1)
+    # Functions and classes.
 
     def _function(self, function: Any, variable: Variable) -> None:
         code, title = function.__code__, callables.title_of(function)
@@ -392,21 +284,18 @@ class ExternalState:
             self._note_cache(function)
         if not self.ownership.owns(code, function.__globals__):
             self._reach(callables.decorated_by(function, self.ownership), variable)
-            self._library_function(function)
+            self._names.library_function(function)
             return
         self.functions.add((code.co_filename, code.co_firstlineno, code.co_name))
         for value, name in callables.variables_of(function, variable):
             self._reach([value], name)
         if not is_generated(code):
             self._offer(function)
-            self._own_functions.append(function)
-            if self._names & _DEFAULTS:
-                self.watched.add(capturing.of_defaults(function))
-            self._code(code, function.__globals__)
+            self._names.own_function(function)
             self._namespace(function, "the function attribute", title)
 
     def _class(self, cls: type) -> None:
-        self._note_library(cls.__module__)
+        self._names.note_library(cls.__module__)
         if self.ownership.owns_class(cls):
             variable = Variable("the class", cls.__name__, cls.__name__)
             self._reach([*cls.__mro__[1:-1], type(cls)], variable)
