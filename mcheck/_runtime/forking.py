@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import select
 import signal
 import sys
 import warnings
@@ -64,8 +65,6 @@ class ForkedServer:
 
     def has_answered(self, seconds: float) -> bool:
         """Wait at most so long for `answer` to have something to read, or to find the copy gone."""
-        import select
-
         waiting = select.poll()
         waiting.register(self._answers, select.POLLIN)
         return bool(waiting.poll(seconds * 1000))

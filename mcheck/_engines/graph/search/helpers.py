@@ -275,7 +275,7 @@ class Helper:
         constants = len(layout.codec.constants)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(_LIFETIME)  # no watchdog ends a step here, and the other process may be killed
-        gc.freeze()  # a collection would write to every page, and so copy it
+        gc.set_threshold(*gc.get_threshold()[:2], 2**30)  # a full collection would copy every page
         compiled.teach, compiled.poll = self._teach, lambda: getppid() != fork.process
         if any(self._job(self._pieces[number].start, self._pieces[number].stop) for number in self._claims):
             return None
