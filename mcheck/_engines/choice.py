@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from mcheck._results.tracefile import Counterexample
 
 Reporter = Callable[[Progress], None] | None
+_PYTHONS_THRESHOLDS = (700, 2_000)  # of the garbage collector, by version
 
 
 def _load_scenario_engine() -> None:
@@ -26,15 +29,30 @@ def _load_scenario_engine() -> None:
 on_definition.append(_load_scenario_engine)
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A search makes many objects and few cycles. A threshold that the application has chosen is kept."""
+    earlier = gc.get_threshold()[0]
+    if earlier not in _PYTHONS_THRESHOLDS:
+        yield
+        return
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(earlier)
+
+
 @discreet
 def verify(cls: type, params: Mapping[str, Any], options: Options, progress: Reporter = None) -> Result:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import verify as scenarios
 
         return scenarios.verify(cls, params, options, progress)
-    from mcheck._engines.graph import verify as protocols
+    with _rare_collections():
+        from mcheck._engines.graph import verify as protocols
 
-    return protocols.verify(cls, params, options, progress)
+        return protocols.verify(cls, params, options, progress)
 
 
 @discreet
