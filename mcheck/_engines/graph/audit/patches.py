@@ -42,11 +42,12 @@ def _descriptor_writes(path: Any = None, flags: Any = 0, *_: Any, **__: Any) -> 
 
 
 def _check(impurity: Impurity, name: str, applies: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
-    run, receiver = current.get(), original.__self__
-    is_own_generator = isinstance(receiver, random.Random) and not is_shared_generator(receiver)
-    is_impure = run is not None and not is_own_generator and applies(*args, **keywords)
-    if run and is_impure and (refusal := judge(run, impurity, name, sys._getframe().f_back)):
-        run.abort(refusal)
+    if run := current.get():
+        receiver = original.__self__
+        is_own_generator = isinstance(receiver, random.Random) and not is_shared_generator(receiver)
+        is_impure = not is_own_generator and applies(*args, **keywords)
+        if is_impure and (refusal := judge(run, impurity, name, sys._getframe().f_back)):
+            run.abort(refusal)
     return original(*args, **keywords)
 
 

@@ -142,6 +142,7 @@ class Compiled:
             tuple[Instance, bytes, bytes | None, Any]
         ] = []  # of those runs, with their effects
         self._kinds_held: set[tuple[Attribute, Term]] = set()
+        self._looked_at: dict[int, int] = {}  # by slot: the last value whose kinds are among those
         self.groups = {"no_exceptions": _native.RAISED}
         self.when = {"no_exceptions": When.STEP}  # for each group
         self.rule_stats: dict[tuple[str, str], RuleStats] = {}
@@ -321,7 +322,8 @@ class Compiled:
         for writes, _ in outcome.branches:
             for index, number in (writes or {}).items():
                 slot = self.layout.slots[index]
-                if number == len(slot.terms) - 1 and number < _VALUES_LOOKED_AT:
+                if self._looked_at.get(index, -1) < number == len(slot.terms) - 1 < _VALUES_LOOKED_AT:
+                    self._looked_at[index] = number
                     self._kinds_held.update(
                         (slot.cell.attribute, kind) for kind in kinds_in(slot.terms[number])
                     )
