@@ -220,38 +220,66 @@ INLINE bool add_state(size_t width, Store *s, Claim *claim, bool shared, const u
     }
 }
 
-/* The index that a state's home bucket suggests, or else 0, with what the next look needs on its way. */
-INLINE u32 guess(size_t width, const Store *s, u64 hash) {
-    const u32 *bucket = home(s, hash);
+/* Looking up many states. Each look misses the cache twice, and its outcome cannot be predicted. So one stage is done
+ * for all of them before the next begins, and outcomes sort them into lists in place of branching. */
+
+enum { AT_ONCE = 256 };
+
+/* A state on its way along the buckets. */
+typedef struct {
+    u32 *bucket;
+    u32 position, guess;
+} Seeker;
+
+/* Guess the index that the bucket suggests, or else 0. Go on to the next bucket, or to NULL if this has room. */
+INLINE void guess(size_t width, const Store *s, u64 hash, Seeker *seeker) {
+    u32 *bucket = seeker->bucket;
     Scan seen = scan(s, bucket, tag_of(s, hash));
     u32 entry = read_entry(bucket + lowest_bit(seen.tagged | 1 << (BUCKET - 1)));
-    u32 index = ((entry & s->index_mask) - 1) & -(u32)(seen.tagged != 0);
-    __builtin_prefetch(state_at(s, index, width));
+    seeker->guess = ((entry & s->index_mask) - 1) & -(u32)(seen.tagged != 0);
+    seeker->bucket = (u32 *)((uintptr_t)next_bucket(s, bucket) & -(uintptr_t)!seen.empty);
+    __builtin_prefetch(state_at(s, seeker->guess, width));
     __builtin_prefetch(bucket + BUCKET * !(seen.empty | seen.tagged));
-    return index;
 }
 
-/* Each state passes three stages, LEAD states apart, so that its two cache misses overlap the work on others.
- * It is added if there is a claim, and otherwise its index is written. */
+/* Write the index of each state that is guessed right, and NONE for the others, which are nearly all new. */
+INLINE void guess_all(size_t width, const Store *s, const u64 *states, u32 count, u64 *hashes, u32 *indices) {
+    Seeker seekers[AT_ONCE];
+    for (u32 i = 0; i < count; i++) {
+        seekers[i] = (Seeker){home(s, hashes[i] = hash_state(s, states + i * width, width)), i, 0};
+        __builtin_prefetch(seekers[i].bucket);
+    }
+    for (u32 left; count; count = left) {
+        for (u32 i = 0; i < count; i++)
+            guess(width, s, hashes[seekers[i].position], &seekers[i]);
+        for (u32 i = left = 0; i < count; i++) {
+            Seeker seeker = seekers[i];
+            bool wrong = !same_words(state_at(s, seeker.guess, width), states + seeker.position * width, width);
+            indices[seeker.position] = seeker.guess | -(u32)wrong;
+            seekers[left] = seeker;
+            left += wrong & (seeker.bucket != NULL);
+        }
+    }
+}
+
+/* The states are added in order if there is a claim, and otherwise their indices are written. */
 INLINE bool look_up_all(size_t width, Store *s, const u64 *states, size_t count, Claim *claim, bool shared,
                         u32 *indices) {
-    enum { LEAD = 16, RING = 4 * LEAD };
-    u64 hashes[RING];
-    u32 guesses[RING];
-    for (size_t i = 0; i < count + 2 * LEAD; i++) {
-        size_t second = i - LEAD, third = i - 2 * LEAD; /* these wrap at first */
-        if (i < count)
-            __builtin_prefetch(home(s, hashes[i % RING] = hash_state(s, states + i * width, width)));
-        if (second < count)
-            guesses[second % RING] = guess(width, s, hashes[second % RING]);
-        if (third >= count)
-            continue;
-        const u64 *state = states + third * width;
-        bool right = same_words(state_at(s, guesses[third % RING], width), state, width);
-        if (claim && !right && !add_state(width, s, claim, shared, state, hashes[third % RING]))
-            return false;
-        if (!claim && (indices[third] = guesses[third % RING], !right))
-            probe(s, state, width, hashes[third % RING], &indices[third]);
+    u64 hashes[AT_ONCE];
+    u32 unwanted[AT_ONCE], others[AT_ONCE];
+    for (size_t first = 0; first < count; first += AT_ONCE) {
+        const u64 *some = states + first * width;
+        u32 length = (u32)MIN(AT_ONCE, count - first), listed = 0, *found = claim ? unwanted : indices + first;
+        guess_all(width, s, some, length, hashes, found);
+        for (u32 i = 0; i < length; i++) {
+            others[listed] = i;
+            listed += found[i] == NONE;
+        }
+        for (const u32 *i = others; i < others + listed; i++)
+            if (!claim)
+                probe(s, some + *i * width, width, hashes[*i], &found[*i]);
+            else if (!add_state(width, s, claim, shared, some + *i * width, hashes[*i]))
+                return false;
     }
     return true;
 }

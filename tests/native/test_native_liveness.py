@@ -40,6 +40,25 @@ def test_edges_and_labels_agree_with_the_plain_search(seed):
     assert host.core.label(len(toy.steps) - 1) == expected
 
 
+@pytest.mark.parametrize("constant_hash", [False, True])
+@pytest.mark.parametrize("values", [2, 3, 4, 5, 8, 9, 17])
+def test_full_lanes_with_hundreds_of_successors_lose_no_state_and_no_edge(values, constant_hash):
+    """Each step's branches depend on two slots, and some of them change nothing."""
+    sizes = (values, 4, 136 // values)
+
+    def step(k, s):
+        return [{k: (s[k] + s[(k + 1) % 3] + more) % sizes[k]} for more in range(5)]
+
+    toy = Toy([Step(functools.partial(step, k)) for k in range(3)])
+    host = graph_host(toy, constant_hash=constant_hash)
+    assert host.summary() == plain_search(toy)
+    offsets, targets, steps, _ = (array(*p) for p in zip("QIIB", host.core.edges(), strict=True))
+    states = [host.state(i) for i in range(len(offsets) - 1)]
+    for i, state in enumerate(states):
+        edges = Counter((steps[k], states[targets[k]]) for k in range(offsets[i], offsets[i + 1]))
+        assert edges == Counter((step, to) for step, _, to in toy.moves(state))
+
+
 class Question:
     def __init__(self, seed):
         rng = random.Random(seed)
