@@ -1,6 +1,6 @@
 #include "successors.h"
 
-/* Append the successors by a patch, and give the lanes that it changes. */
+/* Write the successors of the lanes that a patch changes, and give those lanes. */
 INLINE LaneSet patch_lanes(size_t width, Worker *w, const u64 *restrict keep, const u64 *restrict set, LaneSet lanes) {
     const u64 *restrict words = w->words.at;
     u64 *restrict to = w->successors.at + w->successors.len * width;
@@ -11,7 +11,7 @@ INLINE LaneSet patch_lanes(size_t width, Worker *w, const u64 *restrict keep, co
             to[i] = (words[lane * width + i] & keep[i]) | set[i];
             differ |= to[i] ^ words[lane * width + i];
         }
-        to += width;
+        to += width * (differ != 0);
         changed |= (LaneSet)(differ != 0) << lane;
     }
     return changed;
@@ -25,8 +25,6 @@ INLINE LaneSet take_branch(size_t width, Worker *w, const Patch *patch, const u3
         keep = w->patch.at, set = keep + width;
     }
     LaneSet changed = patch_lanes(width, w, keep, set, leaf.lanes);
-    if (changed != leaf.lanes)
-        patch_lanes(width, w, keep, set, changed);
     w->successors.len += count_bits(changed);
     w->runs.at[w->runs.len++] = (Run){changed, 0, leaf.step};
     return changed;
@@ -151,23 +149,24 @@ static bool start_recent(Worker *w) {
 }
 
 INLINE void drop_recent(size_t width, Worker *w) {
+    enum { AT_ONCE = 256 };
     u64 *states = w->successors.at, *recent = w->recent.at;
     size_t count = w->successors.len, kept = 0;
     u32 shift = 64 - lowest_bit(w->recent.len);
-    for (size_t first = 0; first < count; first += 64) {
+    for (size_t first = 0; first < count; first += AT_ONCE) {
         const u64 *some = states + first * width;
-        size_t length = MIN(64, count - first);
-        u64 *entries[64], fresh = 0;
+        size_t length = MIN(AT_ONCE, count - first);
+        u64 *entries[AT_ONCE];
         for (size_t i = 0; i < length; i++) {
             u64 hash = fold_words(some + i * width, width) * 0x9e3779b97f4a7c15u;
             __builtin_prefetch(entries[i] = recent + (hash >> shift) * width);
         }
         for (size_t i = 0; i < length; i++) {
-            fresh |= (u64)!same_words(entries[i], some + i * width, width) << i;
+            bool is_fresh = !same_words(entries[i], some + i * width, width);
             copy_words(entries[i], some + i * width, width);
+            memmove(states + kept * width, some + i * width, width * sizeof *some);
+            kept += is_fresh;
         }
-        FOR_LANES(i, fresh)
-            memmove(states + kept++ * width, some + i * width, width * sizeof *some);
     }
     w->successors.len = kept;
 }
