@@ -101,13 +101,33 @@ void lanes_load(Worker *w) {
 
 /* Walking. Lanes that agree on what a tree has tested go down it together. */
 
-enum { FEW_CLASSES = 4 };
+enum { FEW_BITS = 3, FEW_CLASSES = 1 << FEW_BITS };
 
-static bool split_lanes(Worker *w, u32 number) {
-    const Slot *slot = &w->core->layout.slots.at[number];
-    if (!RESERVE(&w->core->budget, w->classes, w->classes.len + LANES + 1))
-        return false;
-    Class *classes = w->classes.at + w->classes.len;
+/* Every value is tried, so that no branch depends on the states. */
+INLINE u32 classes_of_narrow(const Worker *w, const Slot *slot, u32 width, Class *classes) {
+    LaneSet lanes[FEW_CLASSES] = {all_lanes(w)};
+    for (u32 bit = 0; bit < width; bit++) {
+        LaneSet plane = w->planes.at[slot->bit[bit]];
+        for (u32 value = 0; value < 1u << bit; value++) {
+            lanes[value | 1 << bit] = lanes[value] & plane;
+            lanes[value] &= ~plane;
+        }
+    }
+    u32 count = 0;
+    for (u32 value = 0; value < 1u << width; value++) {
+        classes[count] = (Class){lanes[value], value};
+        count += lanes[value] != 0;
+    }
+    return count;
+}
+
+static u32 classes_of(const Worker *w, const Slot *slot, Class *classes) {
+    if (slot->width == 1)
+        return classes_of_narrow(w, slot, 1, classes);
+    if (slot->width == 2)
+        return classes_of_narrow(w, slot, 2, classes);
+    if (slot->width == FEW_BITS)
+        return classes_of_narrow(w, slot, FEW_BITS, classes);
     u32 count = 1;
     classes[0] = (Class){all_lanes(w), 0};
     for (u32 bit = 0; bit < slot->width; bit++) {
@@ -120,8 +140,17 @@ static bool split_lanes(Worker *w, u32 number) {
             count += (set != 0) & (clear != 0);
         }
     }
+    return count;
+}
+
+static bool split_lanes(Worker *w, u32 number) {
+    if (!RESERVE(&w->core->budget, w->classes, w->classes.len + LANES + 1))
+        return false;
+    Class *classes = w->classes.at + w->classes.len;
+    u32 count = classes_of(w, &w->core->layout.slots.at[number], classes);
+    classes[count] = (Class){0}; /* They are taken in pairs, so an odd one needs an empty partner. */
     w->splits.at[number] = (Split){w->loads, (u32)w->classes.len, count, (u32)w->owners.len};
-    w->classes.len += count;
+    w->classes.len += count + 1;
     if (count <= FEW_CLASSES)
         return true;
     if (!RESERVE(&w->core->budget, w->owners, w->owners.len + LANES))
@@ -133,64 +162,86 @@ static bool split_lanes(Worker *w, u32 number) {
     return true;
 }
 
+/* The ends of `walking` and `leaves`, which stay in registers during a walk. */
+typedef struct {
+    Item *walking, *leaves;
+} Ends;
+
 /* Which way a tree goes cannot be predicted, so an item is written to both lists, and the right one grows. */
-INLINE void file_item(Item **walking, Item **leaves, Item item) {
-    Ref ref = item.lanes ? item.ref : NOTHING;
-    **walking = item;
-    **leaves = item;
-    *walking += ref & IS_NODE;
-    *leaves += (ref & IS_LEAF) / IS_LEAF;
+INLINE void file_item(Ends *ends, Item item) {
+    Ref ref = item.ref & -(u32)(item.lanes != 0);
+    *ends->walking = item;
+    *ends->leaves = item;
+    ends->walking += ref & IS_NODE;
+    ends->leaves += (ref & IS_LEAF) / IS_LEAF;
 }
 
-static bool make_room(Worker *w, size_t more) {
+INLINE bool open_ends(Worker *w, size_t more, Ends *ends) {
     Budget *budget = &w->core->budget;
-    return RESERVE(budget, w->walking, w->walking.len + more + 1) &&
-           RESERVE(budget, w->leaves, w->leaves.len + more + 1);
+    if (!RESERVE(budget, w->walking, w->walking.len + more + 1) ||
+        !RESERVE(budget, w->leaves, w->leaves.len + more + 1))
+        return false;
+    *ends = (Ends){w->walking.at + w->walking.len, w->leaves.at + w->leaves.len};
+    return true;
 }
 
-INLINE Item pass_class(const Forest *f, Node node, Item item, Class class) {
+INLINE void close_ends(Worker *w, Ends ends) {
+    w->walking.len = (size_t)(ends.walking - w->walking.at);
+    w->leaves.len = (size_t)(ends.leaves - w->leaves.at);
+}
+
+INLINE Item pass_class(const Forest *f, const Ref *cells, u32 span, Item item, Class class) {
     LaneSet lanes = class.lanes & item.lanes;
-    Ref ref = f->cells.at[node.cells + MIN(class.value, node.span)];
+    Ref ref = cells[MIN(class.value, span)];
     if (UNLIKELY(class.value >= DENSE) && lanes)
         ref = child(f, &f->steps.at[item.step], item.ref >> 2, class.value);
     __builtin_prefetch(f->nodes.at + (ref >> 2));
     return (Item){ref, item.step, lanes};
 }
 
-INLINE bool pass_node(Worker *w, const Forest *f, Item item) {
+INLINE bool pass_node(Worker *w, const Forest *f, Item item, Ends *ends) {
     Node node = f->nodes.at[item.ref >> 2];
+    const Ref *cells = f->cells.at + node.cells;
     const Split *split = &w->splits.at[node.test];
-    if (!make_room(w, LANES) || (split->load != w->loads && !split_lanes(w, (u32)node.test)))
+    if (split->load != w->loads && !split_lanes(w, (u32)node.test))
         return false;
-    Item *walking = w->walking.at + w->walking.len, *leaves = w->leaves.at + w->leaves.len;
     const Class *classes = w->classes.at + split->first;
-    if (split->count <= FEW_CLASSES) {
-        for (const Class *class = classes, *end = class + split->count; class < end; class ++)
-            file_item(&walking, &leaves, pass_class(f, node, item, *class));
+    /* Deep in a large tree a lane goes alone, and reading its value costs less than trying many classes. */
+    if (split->count > FEW_CLASSES / 2 && !(item.lanes & (item.lanes - 1))) {
+        u32 value = slot_value(f->layout, lane_words(w, lowest_bit(item.lanes)), (u32)node.test);
+        file_item(ends, pass_class(f, cells, node.span, item, (Class){item.lanes, value}));
+    } else if (split->count <= FEW_CLASSES) {
+        for (const Class *class = classes, *end = class + split->count; class < end; class += 2) {
+            file_item(ends, pass_class(f, cells, node.span, item, class[0]));
+            file_item(ends, pass_class(f, cells, node.span, item, class[1]));
+        }
     } else {
         for (LaneSet rest = item.lanes; rest;) {
             Class class = classes[w->owners.at[split->owners + lowest_bit(rest)]];
-            file_item(&walking, &leaves, pass_class(f, node, item, class));
+            file_item(ends, pass_class(f, cells, node.span, item, class));
             rest &= ~class.lanes;
         }
     }
-    w->walking.len = (size_t)(walking - w->walking.at);
-    w->leaves.len = (size_t)(leaves - w->leaves.at);
     return true;
 }
 
 static bool reach_leaves(Worker *w, const u32 *steps, size_t count, LaneSet lanes) {
+    enum { AT_ONCE = 16 };
     const Forest *f = &w->core->forest;
-    if (!make_room(w, count))
+    Ends ends;
+    if (!open_ends(w, count, &ends))
         return false;
-    Item *walking = w->walking.at, *leaves = w->leaves.at;
     for (size_t i = 0; i < count; i++)
-        file_item(&walking, &leaves, (Item){f->steps.at[steps[i]].root, steps[i], lanes});
-    w->walking.len = (size_t)(walking - w->walking.at);
-    w->leaves.len = (size_t)(leaves - w->leaves.at);
-    for (size_t i = 0; i < w->walking.len; i++)
-        if (!pass_node(w, f, w->walking.at[i]))
+        file_item(&ends, (Item){f->steps.at[steps[i]].root, steps[i], lanes});
+    close_ends(w, ends);
+    for (size_t done = 0; done < w->walking.len; close_ends(w, ends)) {
+        if (!open_ends(w, AT_ONCE * LANES, &ends))
             return false;
+        const Item *items = w->walking.at;
+        for (size_t stop = done + AT_ONCE; done < stop && items + done < ends.walking; done++)
+            if (!pass_node(w, f, items[done], &ends))
+                return false;
+    }
     return true;
 }
 
