@@ -180,7 +180,7 @@ class Cursor:
         return list(self.model.instances(self.model.rules(Kind.ACTION), self.objects))
 
     def is_enabled(self, instance: RuleInstance) -> bool:
-        """Whether some branch raises, or changes more than the order of a dict."""
+        """Whether some branch raises, or changes more than the order of a dict or of attributes."""
         here = self.states[-1]
         if (here, instance) not in self._enabled:
             self._enabled[here, instance] = not self._is_held_back(instance) and any(

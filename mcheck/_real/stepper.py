@@ -42,7 +42,7 @@ class State(NamedTuple):
     processes: frozenset[Term]  # where each that has started stands
 
     def unordered(self) -> State:
-        """The same for states that differ only in the order of their dicts."""
+        """The same for states that differ only in the order of their dicts and attributes."""
         return State(without_order(self.attributes), frozenset(map(without_order, self.processes)))
 
 
@@ -96,7 +96,9 @@ class Stepper:
         for term, host in self.by_term.items():
             held = ours if issubclass(type(host), _MCHECKS_OWN) else users
             held.update({(term, name): value for name, value in fields(host).items()})
-        attributes = ("tuple", Freezer(codec).freeze(users, ordered=True), Freezer(codec).freeze(ours))
+        freezer = Freezer(codec)
+        freezer.orders_attributes = True
+        attributes = ("tuple", freezer.freeze(users, ordered=True), Freezer(codec).freeze(ours))
         places = [(key, process.position()) for key, process in self.world.processes.items()]
         return State(attributes, frozenset((":", Freezer(codec).freeze(key), at) for key, at in places if at))
 

@@ -32,14 +32,13 @@ from mcheck._values.codec import ClassInfo, Codec, Uncapturable, is_closure, is_
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE, is_large
 from mcheck._values.recipes import recipe_for
-from mcheck._values.terms import ABSENT, Carried, Term, normalise
+from mcheck._values.terms import ABSENT, ORDER, Carried, Term, normalise
 
 MAX_NESTING = 100
 MAX_SIZE = 1_000_000  # members of the containers in one value
 _TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
 _TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
 _NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy, as dict(vars(...)) makes"
-ORDER = "<order>"  # among the attributes in an instance's term: their names, in order
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
@@ -75,6 +74,7 @@ class Freezer:
         "clashes",
         "codec",
         "kept",
+        "orders_attributes",
         "refers",
         "reordered",
         "reordered_classes",
@@ -91,6 +91,7 @@ class Freezer:
         self.reordered: list[Any] = []  # owners of dicts whose keys were first seen in another order
         self.reordered_classes: set[str] = set()  # the same for the attributes of instances
         self.caches = True  # whether cached properties are part of the term
+        self.orders_attributes = False  # whether the order of every instance's attributes is
         self._changing = 0  # how often a mutable object or a host has been met
         self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
         self._repeated: set[int] = set()
@@ -383,7 +384,7 @@ class Freezer:
             terms = {name: terms[name] if name in terms else self.term(held[name]) for name in held}
         names = list(terms)
         first = self.codec.orders.setdefault((info.term, frozenset(terms)), names)
-        if info.term[1] in self.codec.ordered_classes:
+        if info.term[1] in self.codec.ordered_classes or (self.orders_attributes and not info.frozen):
             terms[ORDER] = ("tuple", *info.uncached(names))
         elif first != names and info.uncached(first) != info.uncached(names):
             self.reordered_classes.add(info.term[1])

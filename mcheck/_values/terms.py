@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 Term: TypeAlias = Any
 
 ABSENT: Term = ("absent",)
+ORDER = "<order>"  # among the attributes in an instance's term: their names, in order
 
 
 class Carried(tuple[Any, ...]):
@@ -104,8 +105,16 @@ def rename(term: Term, names: Mapping[Term, Term]) -> Term:
 
 
 def without_order(term: Term) -> Term:
-    """The term with the order of its plain dicts left out."""
-    return _replace(term, "ordered", lambda held: ("dict", frozenset(map(without_order, held[1:]))))
+    """The term with the order of its plain dicts, and of its instances' attributes, left out."""
+
+    def of_dict(held: Term) -> Term:
+        return ("dict", frozenset([_replace(pair, "ordered", of_dict) for pair in held[1:]]))
+
+    def of_instance(held: Term) -> Term:
+        attributes = frozenset([pair for pair in held[3] if pair[1] != ORDER])
+        return (*held[:2], *[_replace(part, "object", of_instance) for part in (held[2], attributes)])
+
+    return _replace(_replace(term, "ordered", of_dict), "object", of_instance)
 
 
 def unshared(term: Term) -> Term:

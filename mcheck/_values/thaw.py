@@ -18,10 +18,10 @@ from mcheck._spec.symmetric import Symmetric, identity
 from mcheck._values.assigned import ASSIGNED
 from mcheck._values.closures import note_made
 from mcheck._values.codec import Codec, is_nan
-from mcheck._values.freeze import ORDER, Attributes, Freezer
+from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
-from mcheck._values.terms import ABSENT, Term, order_key, tagged
+from mcheck._values.terms import ABSENT, ORDER, Term, order_key, tagged
 
 T = TypeVar("T")
 _FILLED_LATER = {"list": list, "set": set, "dict": dict, "ordered": dict, "OrderedDict": OrderedDict}

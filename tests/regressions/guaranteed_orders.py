@@ -37,6 +37,10 @@ EXPECTED = {
     "Promoted": violated(2),
     "Mirrors": violated(END + 4),
     "AddedLate": violated(END + 2),
+    "MovedToTheEnd": violated(END + 1),
+    "FirstOfEquals": violated(END + 1),
+    "FirstOfEqualsInACall": violated(END + 1),
+    "FirstOfEqualValues": violated(END + 1),
     "OwnAttributes": {"refused": ["order in which steps have added attributes"]},
     "SetAgain": {"refused": ["order in which steps have added attributes"]},
 }
@@ -366,6 +370,52 @@ class AddedLate(Far):
     @invariant
     def fine(self):
         return not self.far or list(vars(self.config)) != ["port", "host"]
+
+
+class MovedToTheEnd(Far):
+    """The step that matters changes nothing but the order of an object's attributes."""
+
+    def __init__(self):
+        super().__init__()
+        self.config = SimpleNamespace(host=1, port=1)
+
+    @action
+    def renew(self):
+        del self.config.host
+        self.config.host = 1
+
+    @invariant
+    def fine(self):
+        return not self.far or list(vars(self.config)) != ["port", "host"]
+
+
+class FirstOfEquals(Far):
+    """A set keeps whichever of 1 and 1.0 comes first, though no order of its members is ever used."""
+
+    def __init__(self):
+        super().__init__()
+        self.weights = {"a": 0, "b": 0, "c": 1, "d": 1.0, "e": 0, "f": 0}
+
+    @action
+    def renew(self):
+        self.weights["c"] = self.weights.pop("c")
+
+    def distinct(self):
+        return {self.weights[key] for key in self.weights}
+
+    @invariant
+    def fine(self):
+        return self.far + isinstance(max(self.distinct()), float) < 2
+
+
+class FirstOfEqualsInACall(FirstOfEquals):
+    def distinct(self):
+        return frozenset(weight for weight in self.weights.values())
+
+
+class FirstOfEqualValues(FirstOfEquals):
+    def distinct(self):
+        return set(self.weights.values())
 
 
 class OwnAttributes(Protocol):

@@ -13,6 +13,7 @@ from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
     ORDER_INSENSITIVE_CONSUMERS,
     callee,
+    collected,
     decider,
     type_of,
 )
@@ -32,6 +33,7 @@ forwards_calls(__file__)
 
 __all__ = [
     "callee",
+    "collected",
     "decider",
     "note_made",
     "ordered_copy",

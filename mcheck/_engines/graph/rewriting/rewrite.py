@@ -200,6 +200,8 @@ class Rewriter(Walker):
         self._parts(node, "generators")
         if isinstance(node, ast.DictComp):
             node.key = self._probed(node.key)
+        elif type(node) is ast.SetComp:
+            node.elt = self._probed(self._hook("collected", node.elt, node.elt))
         else:
             node.elt = self._probed(node.elt)
         return node

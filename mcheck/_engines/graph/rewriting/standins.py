@@ -106,6 +106,20 @@ def _reducing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     return function(*arguments, **keywords)
 
 
+def collected(member: Any) -> Any:
+    """A member on its way into a new set."""
+    if isinstance(run := current.get(), Execution):
+        run.note_member(member)
+    return member
+
+
+def _collecting(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    """`set` or `frozenset`. The members of a set, and the keys of a dict, are all unequal already."""
+    if len(arguments) == 1 and not isinstance(arguments[0], set | frozenset | dict | str | range):
+        arguments = (map(collected, arguments[0]),)
+    return function(*arguments, **keywords)
+
+
 def _is_inexact(terms: list[Any]) -> bool:
     """Whether their sum could depend on their order, as that of floats does by rounding."""
     return len(terms) > 1 and not all(issubclass(kind, Rational) for kind in set(map(type, terms)))
@@ -291,6 +305,7 @@ def _stand_in(how: _Call, *functions: Any) -> dict[int, _Call]:
 
 _STAND_INS = {
     **_stand_in(_reducing, sorted, sum, min, max),
+    **_stand_in(_collecting, set, frozenset),
     **_stand_in(_showing, str, repr, ascii, format, str.format),
     **_stand_in(_accidental, hash, id),
     **_stand_in(_identifying, is_, is_not),
@@ -322,7 +337,7 @@ def _inherits_a_loop(cls: Any) -> bool:
     parents = [parent for parent in cls.__mro__ if id(parent) in _STAND_INS]
     return (
         bool(parents)
-        and parents[0] is not str
+        and parents[0] not in (str, set, frozenset)
         and (cls.__new__, cls.__init__) == (parents[0].__new__, parents[0].__init__)
     )
 

@@ -215,6 +215,18 @@ class Execution(ValueRun):
         if self.record.widest:
             self.record.sensitive = self.record.tied = True
 
+    def note_member(self, member: object) -> None:
+        """Of equal members that differ, such as 1 and 1.0, a new set keeps whichever comes first."""
+        if self.record.widest and not self.record.tied:
+            try:
+                first = self._members.setdefault(member, member)
+            except TypeError:  # The set is about to raise the same.
+                return
+            if first is not member:
+                term = immutable_term(self.codec, member)
+                if term is None or term != immutable_term(self.codec, first):
+                    self.note_tie()
+
     def compare_identity(self, one: object, other: object) -> None:
         """Equal immutable values come out of a state as one object, which need not be the one put in."""
         if type(one) in SCALARS:
