@@ -1,4 +1,4 @@
-"""A run finds the functions to rewrite, and to restore, without searching the heap."""
+"""A run finds the functions to rewrite, and to restore. Only one that uses a library searches the heap."""
 
 import copyreg
 import gc
@@ -75,7 +75,7 @@ def no_heap(monkeypatch):
         monkeypatch.setattr(gc, name, None)
 
 
-def test_a_verification_never_searches_the_heap_and_gives_code_back(module):
+def test_a_verification_with_no_library_never_searches_the_heap_and_gives_code_back(module):
     code = module.Keeping.step.__code__
     assert mcheck.verify(module.Keeping).verdict == "violated"
     assert module.Keeping.step.__code__ is code
@@ -103,8 +103,8 @@ def test_a_function_deep_in_a_table_is_rewritten_before_its_first_call(module):
 def test_closures_that_only_a_library_holds_are_rewritten_and_watched(
     module, monkeypatch, readable, maker, harmless, harmful, refusal
 ):
-    if not readable:  # an unknown version of Python, on which the heap is searched after all
-        monkeypatch.undo()
+    monkeypatch.undo()  # A library may hold any function, which only a search of the heap can rule out.
+    if not readable:  # an unknown version of Python
         monkeypatch.setattr(frames, "READABLE", False)
     make = getattr(module, maker)
     monkeypatch.setitem(copyreg.dispatch_table, module.One, make(harmless))
