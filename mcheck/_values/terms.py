@@ -56,6 +56,16 @@ def order_key(term: Term) -> tuple[Any, ...]:
     return (0,) if term is None else ((int, str, bytes).index(type(term)) + 1, term)
 
 
+def nested(*roots: Any) -> Iterator[Any]:
+    """The roots, and all that is in their tuples and frozensets at any depth."""
+    pending = list(roots)
+    while pending:
+        part = pending.pop()
+        yield part
+        if type(part) in (tuple, frozenset):
+            pending += part
+
+
 def tagged(term: Term, tag: str) -> Iterator[Term]:
     """Every part of the term with this tag."""
     pending = [term]

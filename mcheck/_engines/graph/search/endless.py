@@ -9,6 +9,7 @@ from contextlib import suppress
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.slots import Slot
 from mcheck._runtime.errors import ModelError
+from mcheck._values.terms import nested
 
 PATIENCE_SECONDS = 3  # before the first look
 _MANY_VALUES = 100
@@ -37,12 +38,7 @@ def _numbers(compiled: Compiled) -> Iterator[int]:
     values += [value for cls in compiled.cls.__mro__ for value in vars(cls).values()]
     for code, scope in compiled.runner.outside.codes.items():
         values += [*code.co_consts, *map(scope.get, code.co_names)]
-    while values:
-        value = values.pop()
-        if type(value) is int:
-            yield value
-        elif type(value) in (tuple, frozenset):
-            values += value
+    return (value for value in nested(*values) if type(value) is int)
 
 
 def _goes_on(compiled: Compiled, state: bytes, slot: Slot, value: int) -> bool:

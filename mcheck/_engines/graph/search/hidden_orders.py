@@ -27,7 +27,7 @@ from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.shape import Attribute, Shape
 from mcheck._engines.graph.layout.slots import Cell
 from mcheck._spec.rules import LEDGER
-from mcheck._values.terms import ABSENT, Term
+from mcheck._values.terms import ABSENT, Term, nested
 
 Note = tuple[str, str, str]  # what, and an attribute or "" with a class
 UNKNOWN: Note = ("unknown", "", "")  # from a checkpoint that was saved without notes
@@ -64,8 +64,8 @@ def notes_of(compiled: Compiled, is_alone: bool) -> Iterator[Note]:
         yield from (("opaque", "", name) for name in layout.reordered_classes)
     elif layout.reordered_classes:
         for slot in {layout.slots[~read if read < 0 else read] for read in uses.read}:
-            for term in [slot.key, *slot.terms]:
-                yield from (("opaque", "", part[1][1]) for part in _parts(term) if part[0] == "object")
+            parts = [part for part in nested(slot.key, *slot.terms) if type(part) is tuple]
+            yield from (("opaque", "", part[1][1]) for part in parts if part[0] == "object")
 
 
 def doubts(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
@@ -113,15 +113,7 @@ def _inner_keys_vary(cell: Cell) -> bool:
 
 def _key_sets(term: Term) -> frozenset[frozenset[Term]]:
     """The keys of each dict in a value that has several."""
-    dicts = [part[1] for part in _parts(term) if part[0] == "dict" and len(part[1]) > 1]
+    dicts = [
+        part[1] for part in nested(term) if type(part) is tuple and part[0] == "dict" and len(part[1]) > 1
+    ]
     return frozenset(frozenset(entry[1] for entry in entries) for entries in dicts)
-
-
-def _parts(term: Term) -> Iterator[Term]:
-    pending = [term]
-    while pending:
-        part = pending.pop()
-        if type(part) is tuple:
-            yield part
-        if type(part) in (tuple, frozenset):
-            pending += part
