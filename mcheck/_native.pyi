@@ -128,6 +128,7 @@ OPERATORS: Final[list[str]]
 OPERATIONS: Final[list[str]]
 QUESTIONS: Final[list[str]]
 LOOKUPS: Final[list[str]]
+ENDINGS: Final[list[str]]
 BUILTINS: Final[list[str]]
 
 # One of the machine's values: the integer n is 2n + 1, and a constant is twice its number.

@@ -64,7 +64,14 @@ def _is_frozen(cls: Any, base: type | None) -> bool:
         or (isinstance(config, dict) and config.get("frozen"))
         or getattr(cls.__setattr__, "__name__", "") == "_frozen_setattrs"
         or (is_standard(cls) and cls.__hash__ is not None)
+        or _is_numpy_value(cls)
     )
+
+
+def _is_numpy_value(cls: type) -> bool:
+    """A scalar, or the type of an array's items, which would otherwise tie all arrays together."""
+    numpy: Any = sys.modules.get("numpy")
+    return bool(numpy and issubclass(cls, numpy.dtype | numpy.generic) and not issubclass(cls, numpy.void))
 
 
 class Codec:
@@ -181,7 +188,7 @@ def is_constant(obj: object) -> bool:
 def is_nan(obj: Any) -> bool:
     """Such a number equals nothing, but a container finds it by its identity, which a term has to keep."""
     kind = type(obj)
-    if kind is float or kind is complex:
+    if kind is float or kind is complex or (kind.__module__ == "numpy" and _is_numpy_value(kind)):
         return bool(obj != obj)
     return kind.__name__ == "Decimal" and kind.__module__ == "decimal" and bool(obj.is_nan())
 

@@ -114,6 +114,11 @@ def rename(term: Term, names: Mapping[Term, Term]) -> Term:
     return _replace(term, "id", lambda identity: names.get(identity, identity))
 
 
+def renumber(term: Term, tag: str, keys: list[Any]) -> Term:
+    """The term with the position of its key in each part that has this tag."""
+    return _replace(term, tag, lambda part: (tag, keys.index(part[1])))
+
+
 def without_order(term: Term) -> Term:
     """The term with the order of its plain dicts, and of its instances' attributes, left out."""
 

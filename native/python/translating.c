@@ -21,7 +21,7 @@ static bool add_names(PyObject *module, const char *title, const char *const *na
 bool add_machine_names(PyObject *module) {
     return ADD_NAMES("TYPES", TYPES(AS_TEXT) "INT", "BOOL", "NONE") && ADD_NAMES("OPERATORS", OPERATORS(AS_TEXT)) &&
            ADD_NAMES("OPERATIONS", OPERATIONS(AS_OPERATION_TEXT)) && ADD_NAMES("QUESTIONS", QUESTIONS(AS_TEXT)) &&
-           ADD_NAMES("LOOKUPS", LOOKUPS(AS_TEXT)) &&
+           ADD_NAMES("LOOKUPS", LOOKUPS(AS_TEXT)) && ADD_NAMES("ENDINGS", ENDINGS(AS_TEXT)) &&
            add_names(module, "BUILTINS", &builtins[0].name, builtin_count, sizeof *builtins);
 }
 
@@ -79,8 +79,8 @@ static bool has_valid_items(const Object *o, const Words *items) {
     for (size_t i = 0; i < items->len; i++)
         ok &= items->at[i] && (!(o->flags & FROZEN) || is_frozen(items->at[i]));
     return valid(ok && (o->type != T_NATIVE || o->mode < builtin_count) && (o->type != T_INSTANCE || o->cls) &&
-                     (o->type != T_METHOD || items->len == 2) && (o->type != T_FUNCTION || items->len) &&
-                     !(o->flags & VIEW && items->len),
+                     (o->type != T_METHOD || items->len == 2) && (o->type != T_LENT || items->len == 1) &&
+                     (o->type != T_FUNCTION || items->len) && !(o->flags & VIEW && items->len),
                  "the constant is malformed");
 }
 
@@ -116,7 +116,7 @@ METHOD(set_class, REENTRANT) {
 
 /* Code */
 
-enum { INSTRUCTION_NUMBERS = 6 };
+enum { INSTRUCTION_NUMBERS = 7 };
 
 static bool read_instruction(const Code *code, const u32 *numbers, size_t count, size_t operands, Instruction *to) {
     static const char *const shapes[] = {OPERATIONS(AS_FIELDS)};
@@ -139,15 +139,20 @@ static bool read_code(Core *c, Code *code, const Numbers *numbers, const Numbers
     size_t count = numbers->len / INSTRUCTION_NUMBERS;
     uint16_t *registers = permanent_bytes(c->machine, operands->len * sizeof *registers);
     code->instructions = permanent_bytes(c->machine, count * sizeof(Instruction));
+    u32 *handlers = permanent_bytes(c->machine, count * sizeof *handlers);
     code->operands = registers;
+    code->handlers = handlers;
     code->registers = (u32)initial->len;
-    bool ok = allocated(registers && code->instructions) && below((long long)initial->len, UINT16_MAX, "register") &&
+    bool ok = allocated(registers && handlers && code->instructions) &&
+              below((long long)initial->len, UINT16_MAX, "register") &&
               (code->initial = kept_copy(c, initial->at, initial->len * sizeof(Value)));
     for (size_t i = 0; ok && i < operands->len; i++)
         ok = below(registers[i] = (uint16_t)operands->at[i], code->registers, "register");
-    for (size_t i = 0; ok && i < count; i++)
-        ok =
-            read_instruction(code, numbers->at + i * INSTRUCTION_NUMBERS, count, operands->len, &code->instructions[i]);
+    for (size_t i = 0; ok && i < count; i++) {
+        const u32 *instruction = numbers->at + i * INSTRUCTION_NUMBERS;
+        ok = read_instruction(code, instruction, count, operands->len, &code->instructions[i]) &&
+             below(handlers[i] = instruction[INSTRUCTION_NUMBERS - 1], count, "handler");
+    }
     return ok && valid(count && code->instructions[count - 1].op == OP_RETURN, "code ends by returning") &&
            valid(code->positional <= code->names->len && code->names->len + 2 <= code->registers, "too few registers");
 }

@@ -12,7 +12,10 @@ Value cached(Vm *vm, Instruction *at, Question question, Value a, Value b) {
     return accepted(vm, answer->result);
 }
 
-static Value describer(Vm *vm, Value owner) { return type_of(owner) == T_HOST ? owner : (Value)class_of(vm, owner); }
+static Value describer(Vm *vm, Value owner) {
+    Value cls = (Value)class_of(vm, owner);
+    return type_of(owner) == T_HOST || (type_of(owner) == T_OPAQUE && !object_of(owner)->mode) ? owner : cls;
+}
 
 /* A method comes back unbound, with its receiver in `self`. */
 Value look_up(Vm *vm, Instruction *at, Value owner, Value name, Value *self) {

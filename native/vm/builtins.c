@@ -42,6 +42,7 @@ static bool is_domain_value(Vm *vm, Value member, Value wanted) {
 }
 
 BUILTIN(identical) { return from_bool(is_domain_value(vm, given[0], given[1])); }
+BUILTIN(have_same_contents) { return from_bool(identical(vm, given[0], given[1], true)); }
 
 BUILTIN(erase) {
     write_attribute(vm, (u32)int_of(ask(vm, Q_setter, given[0], given[1])), V_ABSENT);
@@ -95,9 +96,22 @@ BUILTIN(renewed) { return fresh(vm, given[0], 0); }
 /* Python's own */
 
 BUILTIN(foreign) {
-    Value arguments = (Value)sequence_of(vm, T_TUPLE, given + 1, count - 1);
-    return fresh(vm, ask(vm, Q_foreign, given[0], arguments), 0);
+    if (is_int(given[0]) || !(object_of(given[0])->flags & PERMANENT))
+        bail(vm, "has Python call something that the step has made");
+    return call_foreign(vm, given[0], given + 1, count - 1);
 }
+
+BUILTIN(is_foreign) { return from_bool(is_foreign(vm, given[0], given[1] == V_TRUE)); }
+BUILTIN(version) { return type_of(given[0]) == T_INSTANCE ? from_int(object_of(given[0])->shape) : V_NONE; }
+
+/* The second argument is the cause, which no step can read back. */
+BUILTIN(throw) {
+    if (count > 1 && given[1] != V_NONE && !is_exception(given[1]))
+        raises(vm);
+    throw(vm, type_of(given[0]) == T_CLASS ? call_function(vm, given[0], given, 0, V_NONE) : given[0]);
+}
+
+BUILTIN(is_caught) { return from_bool(is_caught(vm)); }
 
 static Value class_to_show(Vm *vm, Value v) {
     if (type_of(v) == T_CLASS || type_of(v) == T_DICT_VIEW)
@@ -106,7 +120,12 @@ static Value class_to_show(Vm *vm, Value v) {
 }
 
 BUILTIN(type) { return class_to_show(vm, given[0]); }
-BUILTIN(isinstance) { return ask(vm, Q_subclass, class_to_show(vm, given[0]), given[1]); }
+
+/* Where the class does not decide, the oracle gives Python's function. */
+BUILTIN(isinstance) {
+    Value answer = ask(vm, Q_subclass, class_to_show(vm, given[0]), given[1]);
+    return answer == V_TRUE || answer == V_FALSE ? answer : call_foreign(vm, answer, given, 2);
+}
 
 BUILTIN(is_iterator) { return from_bool(is_iterator(given[0])); }
 
@@ -357,27 +376,35 @@ BUILTIN(as_set) {
 
 /* Reductions. The order of their members matters only through ties, and the rounding of floats. */
 
+static bool is_exact(Value v) { return is_int(as_number(v)) || (type_of(v) == T_ATOM && object_of(v)->mode == EXACT); }
+
+static void check_summand(Vm *vm, Value v) {
+    if (type_of(v) == T_ATOM && !is_exact(v) && object_of(v)->mode != OF_A_LIBRARY)
+        bail(vm, "sums floats or strings");
+}
+
 BUILTIN(sum) {
     const Object *terms = members(vm, given[0]);
     Value total = count > 1 ? given[1] : from_int(0);
-    if (type_of(total) == T_ATOM)
-        bail(vm, "sums something other than integers or containers");
+    check_summand(vm, total);
     for (u32 i = 0; i < terms->len; i++) {
         Value term = as_number(terms->items[i]);
         if (is_int(total & term) && fits(int_of(total) + int_of(term))) {
             total += term - 1;
             continue;
         }
-        if (type_of(term) == T_ATOM) /* how floats are summed depends on the version of Python */
-            bail(vm, "sums something other than integers or containers");
-        use_order(vm, terms);
+        check_summand(vm, term), check_summand(vm, total);
+        if (!is_exact(total) || !is_exact(term))
+            use_order(vm, terms);
         total = binary(vm, O_add, total, terms->items[i]);
     }
     return total;
 }
 
 INLINE bool is_before(Vm *vm, Operator op, Value a, Value b) {
-    return is_int(a & b) ? (op == O_lt ? (int64_t)a<(int64_t)b : (int64_t)a>(int64_t) b) : compare(vm, op, a, b);
+    if (!is_int(a & b))
+        return compare(vm, op, a, b);
+    return op == O_lt ? int_of(a) < int_of(b) : int_of(b) < int_of(a);
 }
 
 /* Two members are tied unless the first one's key comes before the other's, or nothing tells them apart. */
@@ -395,7 +422,7 @@ static bool are_alike(Value a, Value b) {
     if (x->type != y->type || x->cls != y->cls)
         return false;
     if (x->type != T_TUPLE)
-        return a == b || (x->type == T_ATOM && !(x->flags & SINGLETON));
+        return a == b || (x->type == T_ATOM && !(x->flags & SINGLETON) && x->mode != OF_A_LIBRARY);
     bool alike = x->len == y->len;
     for (u32 i = 0; alike && i < x->len; i++)
         alike = (x->items[i] == y->items[i] && is_frozen(x->items[i])) || are_alike(x->items[i], y->items[i]);
@@ -479,7 +506,8 @@ BUILTIN(sorted_by) {
 }
 
 #define ANY UINT32_MAX
-#define B(name, least, most) {#name, builtin_##name, least, most}
+#define B(name, least, most) \
+    { #name, builtin_##name, least, most }
 const Builtin builtins[] = {
     [B_CHOOSE] = B(choose, 1, 2),
     [B_APPLY] = {"apply", NULL, 3, 3},
@@ -493,6 +521,11 @@ const Builtin builtins[] = {
     B(unordered_tuple, 1, 1),
     B(renewed, 1, 1),
     B(foreign, 1, ANY),
+    B(is_foreign, 2, 2),
+    B(have_same_contents, 2, 2),
+    B(version, 1, 1),
+    B(throw, 1, 2),
+    B(is_caught, 0, 0),
     B(type, 1, 1),
     B(isinstance, 2, 2),
     B(getattr, 2, 3),

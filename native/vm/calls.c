@@ -79,7 +79,7 @@ Value start_call(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 co
             return result;
         }
         case T_NATIVE:
-            if (keywords != V_NONE && o->extra) {
+            if ((keywords != V_NONE || instance) && o->extra) {
                 callee = o->extra;
                 break;
             }
@@ -102,10 +102,9 @@ Value start_call(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 co
             }
             /* fall through */
         case T_ATOM:
+        case T_OPAQUE:
             callee = cached(vm, at, Q_callable, callee, V_NONE);
             break;
-        case T_OPAQUE:
-            refuse(vm, o->extra);
         default:
             bail(vm, "calls an object that is no function");
         }
@@ -116,11 +115,20 @@ Value start_call(Vm *vm, Instruction *at, Value callee, Value *arguments, u32 co
     }
 }
 
+/* A built-in may be half done, or may swallow what a getter raises. An operator is all of its instruction. */
+static bool is_whole_instruction(const Vm *vm) {
+    Operation op = vm->frame ? vm->frame->at->op : OP_CALL;
+    return op == OP_BINARY || op == OP_GET_ITEM || op == OP_SET_ITEM || op == OP_DELETE_ITEM || op == OP_SET_ATTRIBUTE;
+}
+
 Value call_function(Vm *vm, Value callee, const Value *given, u32 count, Value keywords) {
     Value arguments[ROOM + MAX_ARGUMENTS];
     Frame *frame;
     memcpy(arguments + ROOM, given, count * sizeof *given);
+    u32 nesting = vm->nesting;
+    vm->nesting += !is_whole_instruction(vm);
     Value result = start_call(vm, NULL, callee, arguments + ROOM, count, keywords, &frame);
+    vm->nesting = nesting;
     if (!result && !frame)
         bail(vm, "calls choose() inside a generator, a property or a special method");
     return result ? result : run_nested(vm, frame);

@@ -43,21 +43,24 @@
     X(REQUIRE, "r")         /**/                                                                      \
     X(RETURN, "r")          /**/                                                                      \
     X(YIELD, "r")           /**/                                                                      \
+    X(CATCH, "w")           /* a handler begins: a = the exception */                                 \
     X(BAIL, "r")            /* a is the refusal */
 #define AS_OPERATION(name, fields) OP_##name,
 typedef enum { OPERATIONS(AS_OPERATION) OPERATION_COUNT } Operation;
 
-/* By the names of Python's special methods. */
+/* By the names of Python's special methods. `equals` is `==` where only its truth counts, and `!=` agrees. */
 #define OPERATORS(X)                                                                                               \
     X(add)                                                                                                         \
     X(sub)                                                                                                         \
     X(mul)                                                                                                         \
-    X(floordiv) X(mod) X(truediv) X(pow) X(matmul) X(lshift) X(rshift) X(and) X(or) X(xor) X(neg) X(pos) X(invert) \
-        X(lt) X(le) X(gt) X(ge) X(contains) X(getitem) X(setitem) X(delitem) X(missing) X(len) X(iter) X(bool)
+    X(floordiv)                                                                                                    \
+    X(mod) X(truediv) X(pow) X(matmul) X(lshift) X(rshift) X(and) X(or) X(xor) X(neg) X(pos) X(invert) X(lt) X(le) \
+        X(gt) X(ge) X(eq) X(ne) X(equals) X(contains) X(getitem) X(setitem) X(delitem) X(missing) X(len) X(iter)   \
+            X(bool)
 #define AS_OPERATOR(name) O_##name,
 typedef enum { OPERATORS(AS_OPERATOR) OPERATOR_COUNT } Operator; /* plus OPERATOR_COUNT: in place */
 
-enum { NOT_TAKEN = 1, TAKEN = 2 /* the ways of a jump that Python has vouched for */, NEVER_NARROW = 4 };
+enum { NOT_TAKEN = 1, TAKEN = 2 /* the ways of a jump that Python has vouched for */, NEVER_NARROW = 4, THROWN = 8 };
 
 typedef struct {
     u8 op, notes;
@@ -66,12 +69,14 @@ typedef struct {
     const struct Answer *cache; /* the oracle's last answer here; only the calling thread writes it */
 } Instruction;
 
-enum { GATHERS_ARGUMENTS = 1, GATHERS_KEYWORDS = 2, IS_GENERATOR = 4, HAS_LOOPS = 8 };
+/* Code that RAISES_EXACTLY has done, when an exception leaves it, just what Python would have done by then. */
+enum { GATHERS_ARGUMENTS = 1, GATHERS_KEYWORDS = 2, IS_GENERATOR = 4, HAS_LOOPS = 8, RAISES_EXACTLY = 16 };
 
 /* The registers are the named parameters, those that gather, the cells of the closure, and the rest. */
 struct Code {
     Instruction *instructions;
     const uint16_t *operands;
+    const u32 *handlers;  /* for each instruction, the position of the CATCH for its exceptions, or 0 */
     const Value *initial; /* what each register starts with: a constant, or 0 */
     const Object *names;  /* of the named parameters */
     u32 registers, positional, positional_only, flags;

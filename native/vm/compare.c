@@ -115,13 +115,15 @@ static bool instances_equal(Vm *vm, const Object *a, const Object *b, u32 depth)
     return true;
 }
 
-static void check_comparable(Vm *vm, Value v) {
+/* Whether only Python can compare it. */
+INLINE bool has_own_equality(Value v) {
     Type type = type_of(v);
-    if (type == T_OPAQUE)
-        refuse(vm, object_of(v)->extra);
-    if ((type > T_INSTANCE && type != T_INT) ||
-        ((type == T_INSTANCE || type == T_HOST) && object_of(v)->cls->mode & OWN_EQUALITY))
-        bail(vm, "compares an object that has an == of its own");
+    return type == T_OPAQUE || ((type == T_INSTANCE || type == T_HOST) && object_of(v)->cls->mode & OWN_EQUALITY);
+}
+
+static void check_comparable(Vm *vm, Value v) {
+    if (type_of(v) > T_INSTANCE && type_of(v) != T_INT)
+        bail(vm, "compares something other than plain data");
 }
 
 static Value keys_as_set(Vm *vm, Value v) {
@@ -136,6 +138,8 @@ static Value keys_as_set(Vm *vm, Value v) {
 
 static bool equal_at(Vm *vm, Value x, Value y, u32 depth) {
     Type type = type_of(x), other = type_of(y);
+    if (has_own_equality(x) || has_own_equality(y))
+        return special(vm, O_equals, (Value[]){x, y}, 2) == V_TRUE;
     if (type == T_ATOM)
         x = object_of(x)->extra;
     if (other == T_ATOM)
@@ -226,11 +230,20 @@ static bool has_identity(Value v) {
         return !is_int(v) && o->flags & SINGLETON;
     if (o->type == T_INSTANCE)
         return !(o->cls->mode & IMMUTABLE);
-    return o->type == T_CLASS || o->type == T_HOST || o->type == T_LIST || o->type == T_SET || o->type == T_DICT;
+    return o->type == T_CLASS || o->type == T_HOST || o->type == T_OPAQUE || o->type == T_LIST || o->type == T_SET ||
+           o->type == T_DICT;
+}
+
+/* Python may have one object for each such value, or several. A box has one field. */
+static bool may_be_shared(Value v) {
+    const Object *o = object_of(v);
+    return type_of(v) == T_OPAQUE ? o->mode : type_of(v) == T_INSTANCE && o->len == 1 && o->cls->mode & UNIQUE;
 }
 
 /* Python's `is`. Between equal immutable values it depends on how they were made. */
 bool is_same_object(Vm *vm, Value a, Value b) {
+    if (may_be_shared(a) && may_be_shared(b))
+        bail(vm, "compares two values of a library with `is`");
     if (!has_identity(a) && !has_identity(b) && equal(vm, a, b))
         bail(vm, "compares equal immutable values with `is`");
     return a == b;
@@ -242,17 +255,25 @@ static bool compare_integers(Operator op, int64_t a, int64_t b) {
     return op == O_lt ? a < b : op == O_le ? a <= b : op == O_gt ? a > b : a >= b;
 }
 
+static bool are_like_sequences(Value x, Value y) {
+    Type type = type_of(x);
+    return type == type_of(y) && (type == T_TUPLE || (type == T_LIST && object_of(x)->cls == object_of(y)->cls));
+}
+
+static bool is_ordered_here(Value x, Value y) {
+    return is_int(as_number(x) & as_number(y)) || (is_set(x) && is_set(y)) || are_like_sequences(x, y);
+}
+
 static bool compare_at(Vm *vm, Operator op, Value x, Value y, u32 depth) {
     if (is_int(as_number(x) & as_number(y)))
         return compare_integers(op, int_of(as_number(x)), int_of(as_number(y)));
     check_depth(vm, depth);
-    Type type = type_of(x);
     Object *a = object_of(x), *b = object_of(y);
     if (is_set(x) && is_set(y)) {
         Object *part = op == O_lt || op == O_le ? a : b, *whole = part == a ? b : a;
         return is_subset(vm, part, whole) && (op == O_le || op == O_ge || length(vm, x) != length(vm, y));
     }
-    if (type == type_of(y) && (type == T_TUPLE || (type == T_LIST && a->cls == b->cls))) {
+    if (are_like_sequences(x, y)) {
         use_order(vm, a), use_order(vm, b);
         a = solid(vm, a), b = solid(vm, b);
         for (u32 i = 0; i < a->len && i < b->len; i++)
@@ -261,12 +282,18 @@ static bool compare_at(Vm *vm, Operator op, Value x, Value y, u32 depth) {
         return compare_integers(op, a->len, b->len);
     }
     Value result = special(vm, op, (Value[]){x, y}, 2);
-    if (result != V_TRUE && result != V_FALSE)
+    if (depth && result != V_TRUE && result != V_FALSE)
         bail(vm, "makes a comparison that gives no bool");
-    return result == V_TRUE;
+    return truth(vm, result);
 }
 
 bool compare(Vm *vm, Operator op, Value a, Value b) { return compare_at(vm, op, a, b, 0); }
+
+Value comparison(Vm *vm, Operator op, Value a, Value b) {
+    if (op >= O_eq ? has_own_equality(a) || has_own_equality(b) : !is_ordered_here(a, b))
+        return special(vm, op, (Value[]){a, b}, 2);
+    return from_bool(op >= O_eq ? equal(vm, a, b) == (op == O_eq) : compare(vm, op, a, b));
+}
 
 bool truth_of_object(Vm *vm, Value v) {
     if (is_int(v))
@@ -291,7 +318,7 @@ bool truth_of_object(Vm *vm, Value v) {
     case T_INSTANCE:
         return !(o->cls->mode & OWN_TRUTH) || special(vm, O_bool, &v, 1) == V_TRUE;
     case T_OPAQUE:
-        refuse(vm, o->extra);
+        return special(vm, O_bool, &v, 1) == V_TRUE;
     default:
         return true;
     }

@@ -15,19 +15,21 @@ static Object *shallow_copy(Vm *vm, const Object *o) {
     return copy;
 }
 
-Value fresh(Vm *vm, Value v, unsigned flags) {
+Value instantiate(Vm *vm, Value v, unsigned flags, const Object *lent) {
     if (is_frozen(v) || object_of(v)->handle)
         return v;
+    if (object_of(v)->type == T_LENT)
+        return lent->items[int_of(object_of(v)->items[0])];
     Object *copy = shallow_copy(vm, object_of(v));
     copy->flags |= flags;
     for (size_t i = 0, count = value_count_of(copy); i < count; i++)
         if (!is_frozen(copy->items[i]))
-            copy->items[i] = fresh(vm, copy->items[i], flags);
+            copy->items[i] = instantiate(vm, copy->items[i], flags, lent);
     return (Value)copy;
 }
 
 void check_copyable(Vm *vm, Value v) {
-    if (type_of(v) == T_ATOM && class_of(vm, v)->mode & UNIQUE)
+    if ((type_of(v) == T_ATOM || type_of(v) == T_INSTANCE) && class_of(vm, v)->mode & UNIQUE)
         bail(vm, "copies something other than plain data");
 }
 

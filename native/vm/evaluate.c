@@ -128,6 +128,8 @@ static Exit run(Vm *vm, Value function, const Object *arguments, int variant, En
     vm->tried = 0;
     if (!_setjmp(vm->escape))
         vm->exit = begin(vm, function, arguments ? arguments->items : NULL, arguments ? arguments->len : 0);
+    else if (vm->exit == CAUGHT)
+        vm->exit = interpret(vm, vm->frame);
     return run_branches(vm, found);
 }
 

@@ -40,7 +40,7 @@ void out_of_fuel(Vm *vm) {
     bail(vm, "runs very long, or recurses very deep");
 }
 
-static void note_new_way(Vm *vm, Instruction *at, u8 way) {
+void note_new_way(Vm *vm, Instruction *at, u8 way) {
     vm->unvouched = true;
     if (vm->vouched)
         at->notes |= way;
@@ -137,7 +137,9 @@ INLINE Value get_method_quickly(Vm *vm, Instruction *at, Value owner, Value name
     const Object *o = object_of(owner);
     if (answer && !is_int(owner) && o->type != T_INSTANCE && object_of(answer->result)->len) {
         const Value *how = object_of(answer->result)->items;
-        const Object *describer = o->type == T_HOST ? o : o->cls ? o->cls : vm->machine->classes[o->type];
+        const Object *describer = o->type == T_HOST || o->type == T_OPAQUE ? o
+                                  : o->cls                                 ? o->cls
+                                                                           : vm->machine->classes[o->type];
         if (how[0] == from_int(L_BIND) && answer->a == (Value)describer) {
             *self = owner;
             return how[1];
@@ -173,7 +175,7 @@ INLINE Value add_quickly(Vm *vm, Operator op, Value a, Value b, bool is_in_place
         if (fits(result))
             return from_int(result);
     }
-    return is_in_place ? in_place(vm, op, a, b) : binary(vm, op, a, b);
+    return is_in_place ? in_place(vm, op, a, b) : op >= O_lt ? comparison(vm, op, a, b) : binary(vm, op, a, b);
 }
 
 #define A registers[at->a]
@@ -342,6 +344,9 @@ YIELD:
     vm->returned = A;
     frame->at++;
     return FINISHED;
+CATCH:
+    A = vm->returned;
+    DONE;
 BAIL:
     refuse(vm, A);
 }

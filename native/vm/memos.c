@@ -99,11 +99,18 @@ static bool is_new_and_flat(const Pending *pending, Value result) {
     return fits;
 }
 
-void remember_call(Vm *vm, const Pending *pending, Value result) {
+static Traces end_call(Vm *vm, const Pending *pending) {
     Traces inner = traces_of(vm);
     inner.arranged -= pending->outer.arranged;
-    Memo *memo = pending->memo;
     add_traces(vm, pending->outer, inner);
+    return inner;
+}
+
+void abandon_call(Vm *vm, const Pending *pending) { end_call(vm, pending); }
+
+void remember_call(Vm *vm, const Pending *pending, Value result) {
+    Traces inner = end_call(vm, pending);
+    Memo *memo = pending->memo;
     u32 own_side = 1u << object_of(pending->key.arguments[0])->mode;
     if (vm->progress.writes || vm->effects != pending->effects || inner.sides & ~own_side ||
         !(is_lasting(result) || is_new_and_flat(pending, result)))

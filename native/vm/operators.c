@@ -5,7 +5,7 @@ Object *class_of(Vm *vm, Value v) {
     Object *const *classes = vm->machine->classes;
     if (is_int(v) || v == V_NONE || v == V_TRUE || v == V_FALSE)
         return classes[is_int(v) ? T_INT : v == V_NONE ? T_NONE : T_BOOL];
-    if (object_of(v)->type == T_OPAQUE)
+    if (object_of(v)->type == T_OPAQUE && !object_of(v)->cls)
         refuse(vm, object_of(v)->extra);
     Object *cls = object_of(v)->cls ? object_of(v)->cls : classes[object_of(v)->type];
     if (!cls)
@@ -88,14 +88,19 @@ Value binary(Vm *vm, Operator op, Value a, Value b) {
     return special(vm, op, (Value[]){a, b}, is_unary ? 1 : 2);
 }
 
+/* Python asks the right operand of `+=` before it extends a list. */
+static bool may_add_itself(Value v) {
+    return type_of(v) == T_INSTANCE || type_of(v) == T_OPAQUE || (type_of(v) == T_ATOM && object_of(v)->mode);
+}
+
 Value in_place(Vm *vm, Operator op, Value a, Value b) {
     Type type = type_of(a);
-    if (type < T_LIST || type == T_INT)
+    if ((type < T_LIST && type != T_OPAQUE) || type == T_INT)
         return binary(vm, op, a, b);
     if (type == T_SET && (op == O_or || op == O_sub) && is_set(b)) {
         changing(vm, object_of(a));
         set_merge(vm, object_of(a), b, op == O_or);
-    } else if (is_plain_sequence(a) && op == O_add) {
+    } else if (is_plain_sequence(a) && op == O_add && !may_add_itself(b)) {
         changing(vm, object_of(a));
         extend(vm, object_of(a), b);
     } else {
@@ -160,19 +165,37 @@ int64_t length(Vm *vm, Value v) {
     return int_of(result);
 }
 
+/* Python fails in the same way on an empty container, and gives the exception for a handler. */
+static _Noreturn void lacks(Vm *vm, Operator op, const Object *container, Value key) {
+    if (is_caught(vm)) {
+        Object *empty =
+            container->type == T_TUPLE ? sequence_of(vm, T_TUPLE, NULL, 0) : new_object(vm, container->type, 0);
+        empty->cls = container->type == T_LIST ? container->cls : NULL;
+        special(vm, op, (Value[]){(Value)empty, key}, 2);
+    }
+    raises(vm);
+}
+
+static bool is_past_end(const Object *o, Value index) {
+    return o->type != T_RANGE && is_int(index) && (int_of(index) >= o->len || int_of(index) < -(int64_t)o->len);
+}
+
 Value get_item(Vm *vm, Value container, Value key) {
     Object *o = object_of(container);
     Type type = type_of(container);
     if (type == T_DICT) {
         Value value = table_get(vm, o, key);
         if (value == V_ABSENT && !o->cls)
-            raises(vm);
+            lacks(vm, O_getitem, o, key);
         return value == V_ABSENT ? special(vm, O_missing, (Value[]){container, key}, 2) : value;
     }
     if (type_of(key) == T_SLICE && is_plain_sequence(container))
         return get_slice(vm, o, object_of(key));
-    if (type_of(key) != T_SLICE && (type == T_LIST || type == T_TUPLE || type == T_RANGE))
+    if (type_of(key) != T_SLICE && (type == T_LIST || type == T_TUPLE || type == T_RANGE)) {
+        if (is_past_end(o, key))
+            lacks(vm, O_getitem, o, key);
         return item_at(vm, o, position_in(vm, o, key));
+    }
     return special(vm, O_getitem, (Value[]){container, key}, 2);
 }
 
@@ -202,7 +225,7 @@ void delete_item(Vm *vm, Value container, Value key) {
     changing(vm, o);
     if (type == T_DICT) {
         if (!(o->cls && o->cls->mode & COUNTS) && table_get(vm, o, key) == V_ABSENT)
-            raises(vm);
+            lacks(vm, O_delitem, o, key);
         table_remove(vm, o, key);
     } else if (type_of(key) == T_SLICE) {
         set_slice(vm, o, object_of(key), 0);

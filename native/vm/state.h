@@ -13,7 +13,8 @@
     X(setter)        \
     X(attribute)     \
     X(callable)      \
-    X(operator) X(foreign) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) X(ordered_number) X(scan)
+    X(operator)      \
+    X(foreign) X(lend) X(subclass) X(sorted) X(offer) X(item) X(load) X(header) X(number) X(ordered_number) X(scan)
 #define AS_QUESTION(name) Q_##name,
 typedef enum { QUESTIONS(AS_QUESTION) } Question;
 
@@ -21,6 +22,11 @@ typedef enum { QUESTIONS(AS_QUESTION) } Question;
 #define LOOKUPS(X) X(BIND) X(GETTER) X(SHARED) X(POSITION) X(OWN) X(STORED) X(MISSING)
 #define AS_LOOKUP(name) L_##name,
 typedef enum { LOOKUPS(AS_LOOKUP) } Lookup;
+
+/* The first part of an answer to Q_foreign or Q_lend. */
+#define ENDINGS(X) X(RETURNED) X(RAISED) X(ITERATES)
+#define AS_ENDING(name) E_##name,
+typedef enum { ENDINGS(AS_ENDING) } Ending;
 
 typedef struct Answer {
     u64 hash;
@@ -166,8 +172,9 @@ typedef struct {
 
 typedef enum { AS_PROPERTY, AS_STEP, AS_INIT, AS_FILTER } Purpose;
 
-/* How a run ended. MISSED: only the calling thread can go on. AGAIN: it can start over. */
-typedef enum { FINISHED, DISABLED, CHOOSING, BAILED, MISSED, AGAIN, FAILED } Exit;
+/* How a run ended. MISSED: only the calling thread can go on. AGAIN: it can start over. CAUGHT: it goes on
+ * in a handler. */
+typedef enum { FINISHED, DISABLED, CHOOSING, BAILED, MISSED, AGAIN, FAILED, CAUGHT } Exit;
 
 enum { TOLD_APART = 16 };
 typedef struct Memo Memo;

@@ -11,13 +11,14 @@ typedef struct Code Code;
 typedef struct Frame Frame;
 
 /* ATOM is any immutable thing that only Python can look into: a string, a float, an enum member, a
- * function. REFUSAL is the oracle's way to say "run this in Python". OPAQUE can only be passed around, and
- * has in `extra` the refusal for any other use. */
-#define TYPES(X)                                                                                                 \
-    X(ATOM)                                                                                                      \
-    X(CLASS)                                                                                                     \
-    X(HOST)                                                                                                      \
-    X(OPAQUE) X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) X(INSTANCE) X(SLICE) \
+ * function. REFUSAL is the oracle's way to say "run this in Python". OPAQUE can only be passed around or,
+ * if it has a class, handed to Python. It has in `extra` the refusal for any other use. foreign.c explains LENT. */
+#define TYPES(X)                                                                                               \
+    X(ATOM)                                                                                                    \
+    X(CLASS)                                                                                                   \
+    X(HOST)                                                                                                    \
+    X(OPAQUE)                                                                                                  \
+    X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) X(INSTANCE) X(LENT) X(SLICE) \
         X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
 #define AS_TYPE(name) T_##name,
 typedef enum { TYPES(AS_TYPE) T_INT, T_BOOL, T_NONE, TYPE_COUNT } Type;
@@ -36,8 +37,13 @@ enum {
     HELD = 1024,     /* an iterator that the user's code can name */
 };
 
-/* What a class's instances are like. These are its `mode`. A UNIQUE atom differs from its own copy. */
+/* What a class's instances are like. These are its `mode`. Only Python can copy a UNIQUE one. */
 enum { ORDINARY = 1, EQUAL_BY_FIELDS = 2, IMMUTABLE = 4, OWN_EQUALITY = 8, OWN_TRUTH = 16, COUNTS = 32, UNIQUE = 64 };
+enum { CATCHABLE = 128 };
+
+/* The `mode` of an atom that is a number or a library's value, and that of an opaque value that is immutable. A sum of
+ * EXACT numbers is the same in any order. That of FLOATs also depends on the version of Python. */
+enum { FLOAT = 1, EXACT, OF_A_LIBRARY };
 
 /* What a loop over a dict gives. */
 enum { KEYS, VALUES, ITEMS };

@@ -1,8 +1,8 @@
 /* A virtual machine for the pure subset of Python that steps and properties are mostly written in.
  *
  * It knows integers, containers and control flow. For all else it asks an oracle, which is Python, and
- * keeps the answer for good. Whatever it is not sure of, every exception included, makes it *bail*:
- * the run is thrown away, and Python runs the step. */
+ * keeps the answer for good. Whatever it is not sure of makes it *bail*: the run is thrown away, and
+ * Python runs the step. */
 #pragma once
 
 #include "state.h"
@@ -95,6 +95,7 @@ bool equal_objects(Vm *, Value, Value);
 bool identical(Vm *, Value, Value, bool ordered); /* the same term: 1 is not True */
 bool is_same_object(Vm *, Value, Value);
 bool compare(Vm *, Operator, Value, Value);
+Value comparison(Vm *, Operator, Value, Value); /* its value, which a library need not make a bool */
 bool truth_of_object(Vm *, Value);
 
 INLINE bool equal(Vm *vm, Value a, Value b) {
@@ -159,7 +160,9 @@ INLINE void use_order(Vm *vm, const Object *o) { vm->sensitive |= o->flags & SHU
 
 /* copies.c */
 
-Value fresh(Vm *, Value, unsigned flags); /* a copy of a permanent value, for a run to change */
+/* A copy of a permanent value, for a run to change. Each T_LENT in it gives way to that one of `lent`. */
+Value instantiate(Vm *, Value, unsigned flags, const Object *lent);
+INLINE Value fresh(Vm *vm, Value v, unsigned flags) { return instantiate(vm, v, flags, NULL); }
 void check_copyable(Vm *, Value);
 Value deep_copy(Vm *, Value);
 Value permanent(Vm *, Value, bool ordered); /* `ordered` says that the order of its dicts counts */
@@ -306,7 +309,19 @@ Value call_function(Vm *, Value callee, const Value *arguments, u32 count, Value
 
 Value recall_call(Vm *, const Object *function, const Value *arguments, u32 count, Pending **); /* or 0 */
 void remember_call(Vm *, const Pending *, Value result);
+void abandon_call(Vm *, const Pending *);
 void memos_free(Vm *);
+
+/* foreign.c */
+
+bool is_foreign(Vm *, Value, bool at_any_depth);
+Value call_foreign(Vm *, Value function, const Value *arguments, u32 count);
+
+/* exceptions.c */
+
+bool is_caught(const Vm *); /* whether an exception that is raised here would meet a handler */
+bool is_exception(Value);
+_Noreturn void throw(Vm *, Value exception);
 
 /* builtins.c */
 
@@ -325,4 +340,5 @@ Value builtin_list(Vm *, Value *arguments, u32 count);
 Exit interpret(Vm *, Frame *);
 Value run_nested(Vm *, Frame *); /* 0 if a generator ends */
 void require(Vm *, bool);
+void note_new_way(Vm *, Instruction *, u8 way);
 _Noreturn void out_of_fuel(Vm *);

@@ -21,7 +21,7 @@ from mcheck._engines.graph.audit.patches import PATCHED
 from mcheck._engines.graph.rewriting.caches import uncompared_calls
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.tracked import Tracked
-from mcheck._engines.graph.tracking.trials import NewCode
+from mcheck._engines.graph.tracking.trials import LibraryCall, NewCode
 from mcheck._runtime.errors import AS_A_SCENARIO, Disabled, ModelError, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.origins import is_compiled_by_a_library, is_generated
@@ -116,7 +116,7 @@ class PurityAuditor:
         """Call this after each execution that was not audited."""
         if run.mode == "init":
             self._outside.rebase(follow=False)
-        elif type(run) is Tracked:
+        elif type(run) in (Tracked, LibraryCall):
             # A module that was imported just now may have brought more of the user's code.
             if (self._lends_a_cache() or len(sys.modules) > self._modules) and not _is_ended(run):
                 run.aborted = NewCode()

@@ -100,9 +100,11 @@ def _reducing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
             *arguments[1:],
         )
     if len(arguments) == 1 and keywords.get("key") is None:
-        arguments = (list(arguments[0]),)
-        if (_is_inexact if function is sum else _has_ties)(arguments[0]) and (run := current.get()):
+        given, taken = itertools.tee(arguments[0])  # a member can raise before the next one is made
+        answer = function(given, **keywords)
+        if (_is_inexact if function is sum else _has_ties)(list(taken)) and (run := current.get()):
             run.note_tie()
+        return answer
     return function(*arguments, **keywords)
 
 

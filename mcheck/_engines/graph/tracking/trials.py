@@ -275,3 +275,7 @@ class Execution(ValueRun):
         if self.trial.naming:
             self.record.lines[user_line(sys._getframe())] = True
         return permutation(size, self.trial.naming)[index]
+
+
+class LibraryCall(Execution):
+    """One call that Python makes for the machine. Like a step, it is made again if it meets new code."""

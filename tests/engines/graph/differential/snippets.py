@@ -166,7 +166,6 @@ SNIPPETS = [line.replace("\\n", "\n") for line in _TEXT.strip().splitlines()]
 # The machine leaves these to Python, since it would get them wrong.
 BEYOND = [
     "Lease(a).ticks",
-    "mine = [a]\noperator.add([mine], [])[0].append(b)\nreturn mine",
     "sorted(xs, reverse=[True, None][a % 2])",
     "[copy.deepcopy(one) is one for one in [[None, SENTINEL][a % 2]]], copy.copy(SENTINEL) is SENTINEL",
 ]

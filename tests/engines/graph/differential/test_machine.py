@@ -5,6 +5,7 @@ import itertools
 import random
 import textwrap
 
+import library_snippets
 import pytest
 from expressions import TEMPLATES, expression
 from reference import MACHINES, assert_the_machine_was_right, cost_of, examples, load_source, running_on
@@ -58,10 +59,10 @@ def spelled(value):
 """
 
 
-def check(body, directory, engine):
+def check(body, directory, engine, definitions=DEFINITIONS):
     """Gives the number of inputs that raise, and the cost of the step."""
     body = textwrap.indent(body if "return" in body else f"return {body}", "    ")
-    module = load_source(DEFINITIONS + PROTOCOL.format(inputs=INPUTS, body=body), directory)
+    module = load_source(definitions + PROTOCOL.format(inputs=INPUTS, body=body), directory)
     raising, module.EXPECTED[:] = 0, []
     for given in INPUTS:
         try:
@@ -87,6 +88,18 @@ def test_the_machine_runs_a_piece_of_python_as_python_does(snippet, tmp_path):
 def test_what_the_machine_cannot_do_is_left_to_python(snippet, tmp_path):
     _, cost = check(snippet, tmp_path, "machine")
     assert cost.native_runs >= len(INPUTS)
+
+
+@pytest.mark.parametrize("snippet", library_snippets.SNIPPETS, ids=lambda snippet: snippet[:50])
+def test_the_machine_uses_libraries_and_catches_exceptions_as_python_does(snippet, tmp_path):
+    raising, cost = check(snippet, tmp_path, "machine", DEFINITIONS + library_snippets.DEFINITIONS)
+    assert raising == 0
+    assert cost.calls < len(INPUTS) <= cost.native_runs, cost.advice
+
+
+@pytest.mark.parametrize("snippet", library_snippets.DOUBTFUL, ids=lambda snippet: snippet[:50])
+def test_what_a_library_or_a_handler_could_tell_apart_is_done_as_python_does(snippet, tmp_path):
+    check(snippet, tmp_path, "machine", DEFINITIONS + library_snippets.DEFINITIONS)
 
 
 ORDERED = {

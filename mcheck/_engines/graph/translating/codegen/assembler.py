@@ -19,9 +19,10 @@ class Assembler:
 
     def __init__(self) -> None:
         self.line = 0  # of the source, for the instructions that follow
+        self.handler: int | Label = 0  # and where their exceptions go
         self.initial: list[Reference] = []  # what each register starts with
         self.operands: list[int] = []
-        self._instructions: list[tuple[int, int, int, int, int | Label, int]] = []
+        self._instructions: list[tuple[int, int, int, int, int | Label, int, int | Label]] = []
         self._constants: dict[Reference, int] = {}
         self._in_use: list[int] = []
         self._free: list[int] = []
@@ -61,11 +62,17 @@ class Assembler:
         del self._in_use[kept:]
 
     def emit(self, operation: int, a: int = 0, b: int = 0, c: int = 0, d: int | Label = 0) -> None:
-        self._instructions.append((operation, a, b, c, d, self.line))
+        self._instructions.append((operation, a, b, c, d, self.line, self.handler))
 
     def emit_with(self, operation: int, a: int, b: int, operands: Sequence[int]) -> None:
         self.emit(operation, a, b, len(operands), len(self.operands))
         self.operands += operands
+
+    @contextmanager
+    def handling(self, handler: Label) -> Iterator[None]:
+        outer, self.handler = self.handler, handler
+        yield
+        self.handler = outer
 
     def place(self, label: Label) -> None:
         label.position = len(self._instructions)

@@ -1,16 +1,17 @@
-"""Python's objects as the machine's permanent values, and the machine's values as Python's objects."""
+"""Python's objects as the machine's permanent values."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
+from numbers import Rational
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from mcheck import _native
 from mcheck._engines.graph.tracking.tracked import ProxySet
-from mcheck._engines.graph.translating.codegen import classes
+from mcheck._engines.graph.translating.codegen import boxes, classes
+from mcheck._engines.graph.translating.codegen.forms import Forms, setting_of
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import (
     FROZEN,
@@ -20,11 +21,16 @@ from mcheck._engines.graph.translating.prelude.names import (
     Type,
     Untranslatable,
 )
-from mcheck._runtime.hosts import fields, own_dict, slot_names
+from mcheck._runtime.hosts import own_dict
+from mcheck._runtime.origins import is_standard
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
+from mcheck._values.codec import Uncapturable, is_closure, is_constant
 from mcheck._values.external.callables import is_cache
+from mcheck._values.freeze import Freezer
+from mcheck._values.terms import Term, tagged
+from mcheck._values.thaw import Thawer
 
 _SCALARS = (str, bytes, int, float)
 _SINGLETONS = (Identity, object, FunctionType, BuiltinFunctionType, MethodDescriptorType, ModuleType)
@@ -33,24 +39,25 @@ _BUILT_IN = {
     "DICT": dict, "SLICE": slice, "CLASS": type, "DICT_VIEW": type({}.keys()), "INT": int, "BOOL": bool,
     "NONE": type(None),
 }  # fmt: skip
-_CONTAINERS: dict[type, int] = {
-    tuple: Type.TUPLE, frozenset: Type.FROZENSET, list: Type.LIST, deque: Type.LIST, set: Type.SET,
-    dict: Type.DICT, Counter: Type.DICT, defaultdict: Type.DICT,
-}  # fmt: skip
-_SUBCLASSED = (deque, Counter, defaultdict)
 _MOST_NESTING = 40
 
 
-class _Template:
-    """One value of the state that is being converted. Its mutable parts belong to it alone."""
+class Template:
+    """A value of the state, or a library's reply, that is being converted. Its mutable parts are its own.
 
-    def __init__(self, ordered: bool) -> None:
-        self.ordered = ordered
-        self.seen: set[int] = set()
+    A reply may also refer to the objects that were `lent` to the library.
+    """
+
+    def __init__(self, ordered: bool, lent: list[Any] | None = None) -> None:
+        self.ordered, self.is_reply = ordered, lent is not None
+        self.seen: dict[int, Any] = {}
+        self.lent = {id(obj): obj for obj in lent or ()}
+        self.positions = {id(obj): at for at, obj in enumerate(lent or ())}
+        self.kinds = {id(obj): (type(obj), setting_of(obj)) for obj in lent or ()}
 
 
 class Constants:
-    """Makes the machine's copy of each constant once, and turns the machine's values back into objects."""
+    """Makes the machine's copy of each constant once."""
 
     def __init__(self, core: _native.Core, proxy_set: ProxySet) -> None:
         self.core = core
@@ -62,9 +69,10 @@ class Constants:
         self._frozen = {names.NONE, names.TRUE, names.FALSE, names.ABSENT}
         self._refusals: dict[str, Reference] = {}
         self._refusing: set[Reference] = set()
-        self._traits: dict[type, int] = {}
+        self.forms = Forms(self._codec)
         self._depth = 0
-        self.mutable: set[int] = set()  # the ids of the mutable objects that are constants
+        self._note_orders = proxy_set.layout.note_orders
+        self.mutable: dict[int, Any] = {}  # the mutable objects that are constants, by id
         for name, cls in _BUILT_IN.items():
             core.set_class(getattr(Type, name), self.constant(cls))
 
@@ -98,20 +106,15 @@ class Constants:
     def is_refusal(self, reference: Reference) -> bool:
         return reference in self._refusing
 
-    def traits(self, cls: type) -> int:
-        if cls not in self._traits:
-            self._traits[cls] = classes.traits_of(cls, self._codec)
-        return self._traits[cls]
-
     def constant(self, obj: Any) -> Reference:
         """An object from outside the state, which no step may change."""
         if obj is NotImplemented:
             return self.refusal("uses NotImplemented")
-        return self._convert(obj, None)
+        return self.convert(obj, None)
 
     def template(self, obj: Any, ordered: bool) -> Reference:
         """A value that a run copies before it changes it. `ordered` says that its dicts' order counts."""
-        return self._convert(obj, _Template(ordered))
+        return self.convert(obj, Template(ordered))
 
     def is_frozen(self, reference: Reference) -> bool:
         return bool(reference & 1) or reference in self._frozen
@@ -119,7 +122,7 @@ class Constants:
     def _are_frozen(self, references: Sequence[Reference]) -> bool:
         return all(map(self.is_frozen, references))
 
-    def _convert(self, obj: Any, template: _Template | None) -> Reference:
+    def convert(self, obj: Any, template: Template | None) -> Reference:
         kind, key = type(obj), id(obj)
         if kind is int and -names.INT_LIMIT < obj < names.INT_LIMIT:
             return names.integer(obj)
@@ -128,11 +131,17 @@ class Constants:
         if kind is Symmetric or kind is Parcel or (kind in _SCALARS and obj == obj):
             spelling = (kind, repr(obj) if kind is float else obj)
             if spelling not in self._by_value:
-                self._by_value[spelling] = self._symmetric(obj) if kind is Symmetric else self._atom(obj, 0)
+                self._by_value[spelling] = (
+                    self._symmetric(obj)
+                    if kind is Symmetric
+                    else self._atom(obj, 0, names.FLOAT if kind is float else 0)
+                )
             return self._by_value[spelling]
         if key in self._by_id:
             return self._by_id[key][1]
-        if key in self._codec.known or key in self._codec.outside or key in self._hosts:
+        if template and key in template.positions:
+            return self.make(Type.LENT, [names.integer(template.positions[key])])
+        if key in self._codec.known or key in self._codec.outside or key in self._hosts or _goes_by_name(obj):
             template = None  # it is immutable, or a state only refers to it
         self._depth += 1
         try:
@@ -140,19 +149,23 @@ class Constants:
         except Untranslatable as why:
             if template:
                 raise
-            reference = self.make(Type.OPAQUE, handle=obj, extra=self.refusal(str(why)))
+            reference = self._opaque(obj, str(why))
         finally:
             self._depth -= 1
         if template is None:
             reference = self._by_id.setdefault(key, (obj, reference))[1]
         return reference
 
-    def _atom(self, obj: Any, flags: int) -> Reference:
+    def _atom(self, obj: Any, flags: int, mode: int = 0) -> Reference:
         """It is told which earlier atom, or which integer, it equals."""
-        is_integer = isinstance(obj, int | float) and abs(obj) < names.INT_LIMIT and obj == int(obj)
-        same = names.integer(int(obj)) if is_integer else self._first_equal.get(obj, names.UNBOUND)
+        # An integer is its own hash, but for these.
+        whole = next(
+            (each for each in (hash(obj), -1, names.INT_LIMIT - 1, 1 - names.INT_LIMIT) if obj == each), None
+        )
+        is_integer = whole is not None and abs(whole) < names.INT_LIMIT
+        same = names.integer(whole or 0) if is_integer else self._first_equal.get(obj, names.UNBOUND)
         flags |= FROZEN | (0 if obj else names.FALSY)
-        reference = self.make(Type.ATOM, flags=flags, cls=type(obj), extra=same, handle=obj)
+        reference = self.make(Type.ATOM, flags=flags, mode=mode, cls=type(obj), extra=same, handle=obj)
         self._first_equal.setdefault(obj, reference)
         return reference
 
@@ -160,12 +173,12 @@ class Constants:
         flags = FROZEN | (names.UNORDERED if self._renames else 0)
         return self.make(Type.SYMMETRIC, [*map(self.constant, obj._members)], flags=flags, handle=obj)
 
-    def _object(self, obj: Any, template: _Template | None) -> Reference:
+    def _object(self, obj: Any, template: Template | None) -> Reference:
         kind = type(obj)
         if self._depth > _MOST_NESTING:
             raise Untranslatable("uses a value that is nested very deep")
-        if kind in classes.METACLASSES:
-            traits = self.traits(obj)
+        if classes.is_plain_class(obj):
+            traits = self.forms.traits(obj)
             items = [*map(self.constant, classes.field_names(obj))] if traits else []
             return self.make(Type.CLASS, items, flags=FROZEN, mode=traits, handle=obj)
         if binding := self._hosts.get(id(obj)):
@@ -188,72 +201,130 @@ class Constants:
         if kind is Native:
             other = self.constant(obj.with_keywords) if obj.with_keywords else names.UNBOUND
             return self.make(Type.NATIVE, mode=obj.number, extra=other)
+        if self.forms.is_foreign(kind) and (value := self._value(obj)):
+            return value
         return self._container(obj, template)
 
-    def _container(self, obj: Any, template: _Template | None) -> Reference:
-        kind, cls = type(obj), None
-        if kind in _CONTAINERS and not (kind is Counter and vars(obj)):
-            type_, cls = _CONTAINERS[kind], kind if kind in _SUBCLASSED else None
-            parts = [part for entry in obj.items() for part in entry] if type_ == Type.DICT else list(obj)
-        elif classes.is_named_tuple(kind) and not own_dict(obj):
-            type_, cls, parts = Type.TUPLE, kind, list(obj)
-        elif (
-            type(kind) in classes.METACLASSES
-            and self.traits(kind) & names.ORDINARY
-            and self._has_plain_fields(obj)
-        ):
-            type_, cls, parts = Type.INSTANCE, kind, [part for field in fields(obj).items() for part in field]
-        else:
-            raise Untranslatable(f"uses a {kind.__name__}")
-        immutable = type_ in (Type.TUPLE, Type.FROZENSET) or (cls and self.traits(cls) & names.IMMUTABLE)
+    def _value(self, obj: Any) -> Reference | None:
+        """An immutable value of a library's. Equal terms have one reference."""
+        kind, freezer = type(obj), Freezer(self._codec)
+        if not self._codec.info(kind).frozen or id(obj) in self._codec.outside:
+            return None
+        try:
+            term = freezer.freeze(obj)
+        except Uncapturable:
+            return None
+        if freezer.seen or freezer.refers:
+            return None
+        self._note_orders(freezer)
+        if term not in self._by_value:
+            named = [self._codec.constants[name] for _, name in tagged(term, "const")]
+            kinds = {kind, *(each if isinstance(each, type) else type(each) for each in named)}
+            self._check_unshadowed(obj)
+            obj = Thawer(self._codec, {}).thaw(term)  # the one that states share, whose term is known
+            if classes.can_be_an_atom(kind) and all(map(classes.compares_by_hash, kinds)) and obj == obj:
+                is_exact = isinstance(obj, Rational) and is_standard(kind)
+                self._by_value[term] = self._atom(obj, 0, names.EXACT if is_exact else names.OF_A_LIBRARY)
+            else:
+                self._by_value[term] = self._opaque(obj, f"uses a {kind.__name__}", names.OF_A_LIBRARY)
+        return self._by_value[term]
+
+    def _opaque(self, obj: Any, why: str, mode: int = 0) -> Reference:
+        kind = type(obj)
+        is_usable = self.forms.is_foreign(kind) or (
+            classes.is_plain_class(kind) and self.forms.traits(kind) & names.ORDINARY
+        )
+        if not (mode or id(obj) in self._hosts):
+            self.mutable[id(obj)] = obj
+        cls = kind if is_usable else None
+        return self.make(Type.OPAQUE, mode=mode, cls=cls, handle=obj, extra=self.refusal(why))
+
+    def _check_unshadowed(self, obj: Any) -> None:
+        """The machine finds a method by the class, and cannot see into this object."""
+        if any(callable(classes.member_of(type(obj), name)) for name in own_dict(obj)):
+            raise Untranslatable(f"uses a {type(obj).__name__} that has an attribute in place of a method")
+
+    def state_of(self, obj: Any, template: Template) -> tuple[Term, list[Any]]:
+        """A lent object has changed if the first of these differs, or if any part is another object."""
+        if isinstance(obj, BaseException):
+            return None, []
+        if form := self.forms.of(obj):
+            return (type(obj), setting_of(obj)), form.parts
+        packed = boxes.pack(self._codec, obj, self.mutable | template.lent)
+        return packed.term, packed.parts
+
+    def reserve(self, obj: Any, template: Template) -> None:
+        """Keep anything else from holding what is inside a lent object that has not changed."""
+        if not isinstance(obj, BaseException) and not self.forms.of(obj):
+            self._pack(obj, template)
+
+    def contents(self, obj: Any, template: Template) -> Reference:
+        """A lent object as it is now."""
+        form, now = self.forms.of(obj), (type(obj), setting_of(obj))
+        if template.kinds[id(obj)] != now or (form and self.forms.is_immutable(form)):
+            raise Untranslatable(f"has a library change a {type(obj).__name__} in an unusual way")
+        return self._container(obj, template)
+
+    def _container(self, obj: Any, template: Template | None) -> Reference:
+        if not (form := self.forms.of(obj)):
+            return self._box(obj, template)
+        type_, cls, parts = form
+        immutable = self.forms.is_immutable(form)
         if not immutable:
             self._claim(obj, template)
-        items = [self._convert(part, template) for part in parts]
+        items = [self.convert(part, template) for part in parts]
         keys = items[::2] if type_ == Type.DICT else items if type_ in (Type.SET, Type.FROZENSET) else []
         if not self._are_frozen(keys):
             raise Untranslatable("uses a key that is no plain value")
-        flags = FROZEN if immutable and self._are_frozen(items) else 0
+        flags = FROZEN if immutable and type_ != Type.SLICE and self._are_frozen(items) else 0
         if type_ == Type.DICT and template and not template.ordered:
             flags |= names.UNORDERED
-        setting = obj.maxlen if kind is deque else obj.default_factory if kind is defaultdict else None
-        extra = names.UNBOUND if setting is None else self._convert(setting, template)
+        extra = names.UNBOUND if setting_of(obj) is None else self.convert(setting_of(obj), template)
         handle = None if immutable or template else obj
         return self.make(type_, items, flags=flags, cls=cls, extra=extra, handle=handle)
 
-    def _has_plain_fields(self, obj: Any) -> bool:
-        kind, held = type(obj), fields(obj)
-        if self.traits(kind) & names.IMMUTABLE and held.keys() != set(classes.field_names(kind)):
-            return False
-        slots = slot_names(kind)
-        return not any(
-            name not in slots and hasattr(classes.member_of(kind, name), "__set__") for name in held
-        )
+    def _pack(self, obj: Any, template: Template) -> boxes.Packed:
+        packed = boxes.pack(self._codec, obj, self.mutable | template.lent)
+        if not template.ordered and any(len(held) > 2 for held in tagged(packed.term, "ordered")):
+            raise Untranslatable(
+                f"uses a {type(obj).__name__}, which could show the order of a dict inside it"
+            )
+        for inner in {id(each): each for each in packed.inside}.values():
+            self._claim(inner, template)
+        return packed
 
-    def _claim(self, obj: object, template: _Template | None) -> None:
+    def _box(self, obj: Any, template: Template | None) -> Reference:
+        kind = type(obj)
+        if not (template and self.forms.is_foreign(kind)) or issubclass(
+            kind, list | tuple | set | frozenset | Iterator
+        ):
+            raise Untranslatable(f"uses a {kind.__name__}")
+        self._check_unshadowed(obj)
+        if not isinstance(obj, BaseException):
+            packed = self._pack(obj, template)
+            key, sealed, parts = ("sealed", packed.term), boxes.Sealed(packed.term), packed.parts
+        elif template.is_reply:
+            key, sealed, parts = ("error", id(obj)), boxes.Sealed(error=obj), []
+            self.mutable[id(obj)] = obj
+        else:
+            raise Untranslatable("uses an exception that the state holds")
+        if key not in self._by_value:
+            self._by_value[key] = self.make(Type.ATOM, flags=FROZEN, handle=sealed)
+        items = [self.constant(boxes.SEAL), self._by_value[key]]
+        for at, part in enumerate(parts):
+            items += [names.integer(at), self.convert(part, template)]
+        return self.make(Type.INSTANCE, items, cls=kind)
+
+    def _claim(self, obj: object, template: Template | None) -> None:
         if template is None:
             if id(obj) in self.mutable:  # and yet it has no reference
                 raise Untranslatable("uses a value that holds itself")
-            self.mutable.add(id(obj))
+            self.mutable[id(obj)] = obj
         elif id(obj) in template.seen:
             raise Untranslatable("uses a value that holds one object twice")
         else:
-            template.seen.add(id(obj))
+            template.seen[id(obj)] = obj
 
 
-def rebuild(type_: int, cls: Any, items: tuple[Any, ...], extra: Any) -> Any:
-    """The Python object for one of the machine's containers. Those of a dict or an instance come in pairs."""
-    if type_ == Type.TUPLE:
-        return tuple.__new__(cls, items)
-    if type_ == Type.INSTANCE:
-        obj = object.__new__(cls)
-        for name, value in zip(items[::2], items[1::2], strict=True):
-            object.__setattr__(obj, name, value)
-        return obj
-    if type_ == Type.DICT:
-        entries = dict(zip(items[::2], items[1::2], strict=True))
-        return defaultdict(extra, entries) if cls is defaultdict else Counter(entries) if cls else entries
-    if type_ == Type.LIST:
-        return deque(items, extra) if cls else list(items)
-    if type_ in (Type.RANGE, Type.SLICE):
-        return range(*items) if type_ == Type.RANGE else slice(*items)
-    return set(items) if type_ == Type.SET else frozenset(items)
+def _goes_by_name(obj: Any) -> bool:
+    return is_constant(obj) or (type(obj) is FunctionType and not is_closure(obj))

@@ -21,10 +21,12 @@ from mcheck._engines.graph.translating.syntax.tree import (
     Block,
     Function,
     Gather,
+    Guarded,
     Iterate,
     Leave,
     Local,
     Loop,
+    Uncaught,
     Variable,
     constant,
     free_variables,
@@ -62,6 +64,7 @@ class Generator:
         self._loops: list[tuple[Label, Label]] = []  # where `continue` and `break` go
         self._iterators: list[int] = []  # the registers of those of `for` loops
         self._has_loops = False
+        self._end = Label()  # as a handler, which it is not, it stops the search for one
         self._blocks: list[Label] = []
         self._barrier: int | None = None  # as it was outside the loop whose order does not matter
 
@@ -71,6 +74,7 @@ class Generator:
             code.register()
         self._registers.make_cells(function.variables)
         self._statements(function.body)
+        code.place(self._end)
         code.emit(Op.RETURN, code.constant(names.NONE))
         parameters = tuple(variable.name for variable in function.parameters[: function.named])
         return self._constants.core.code(
@@ -194,6 +198,8 @@ class Generator:
                 )
             case Gather():
                 self._gather(node)
+            case Guarded():
+                self._guarded(node)
             case ast.Return(value):
                 if self._barrier is not None:
                     # A member that the loop has not come to could raise, so other orders have to be tried.
@@ -203,6 +209,22 @@ class Generator:
                 code.emit(Op.RETURN, self._value(value or constant(None)))
             case _:
                 assert type(node) is ast.Pass, node
+
+    def _guarded(self, node: Guarded) -> None:
+        code, barrier, handler, end = self._code, self._code.temporary(), Label(), Label()
+        code.emit(Op.ENTER, barrier)
+        with self._registers.maybe():
+            with code.handling(handler):
+                self._statements(node.body)
+            self._statements(node.orelse)
+        code.emit(Op.JUMP, d=end)
+        code.place(handler)
+        code.emit(Op.CATCH, error := code.temporary())
+        code.emit(Op.LEAVE, barrier)  # the exception may have come out of a comprehension
+        with self._registers.maybe():
+            self._assign(node.error, error)
+            self._statements(node.handler)
+        code.place(end)
 
     def _delete(self, target: ast.expr) -> None:
         if type(target) is ast.Subscript:
@@ -369,6 +391,11 @@ class Generator:
                 code.emit(
                     Op.BINARY, result, self._value(left), self._value(right), names.OPERATORS[type(sign)]
                 )
+            case ast.Compare(first, signs, rest) if all(type(sign) in names.OPERATORS for sign in signs):
+                self._comparisons(first, signs, rest, result)
+            case Uncaught(value=value):
+                with code.handling(self._end):
+                    self._value(value, result)
             case ast.UnaryOp(ast.Not()) | ast.Compare():
                 self._either(node, constant(True), constant(False), result)
             case ast.UnaryOp(unary, operand):
@@ -405,6 +432,20 @@ class Generator:
                 self._iterate(node, result)
             case _:
                 self._value(Bail("uses the value of `yield from`, or a starred index"))
+
+    def _comparisons(
+        self, first: ast.expr, signs: list[ast.cmpop], rest: list[ast.expr], result: int
+    ) -> None:
+        """For their value, which a library need not make a bool."""
+        code, left, end = self._code, self._value(first), Label()
+        with self._registers.maybe():
+            for count, (sign, operand) in enumerate(zip(signs, rest, strict=True), 1):
+                right = self._value(operand)
+                code.emit(Op.BINARY, result, left, right, names.OPERATORS[type(sign)])
+                if count < len(rest):
+                    code.emit(Op.TEST, result, 0, False, end)
+                left = right
+        code.place(end)
 
     def _call(self, node: ast.Call, result: int) -> None:
         code = self._code

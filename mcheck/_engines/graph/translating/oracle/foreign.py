@@ -1,14 +1,12 @@
-"""Calls that Python makes for the machine: pure functions, on plain values, once for each set of arguments.
-
-Nothing audits these, so none may run the user's code, show the order of a set or name an identity.
-"""
+"""Which calls Python can make for the machine, and which of those are too plain to need `lending`."""
 
 from __future__ import annotations
 
 import math
 import operator
+import sys
 from enum import Enum, EnumType
-from types import BuiltinFunctionType, MethodDescriptorType, UnionType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, UnionType
 from typing import Any
 
 from mcheck._engines.graph.translating import prelude
@@ -18,14 +16,41 @@ from mcheck._spec.symmetric import Symmetric
 
 SCALARS = (str, bytes, int, float, bool, type(None))
 _FUNCTIONS = {
-    *(round, pow, ord, chr, bin, hex, oct, repr, ascii, format, str, float, bytes, issubclass, slice),
-    *(prelude.inherited, prelude.replaceable_fields, Symmetric),
+    *(
+        abs,
+        divmod,
+        int,
+        len,
+        round,
+        pow,
+        ord,
+        chr,
+        bin,
+        hex,
+        oct,
+        repr,
+        ascii,
+        format,
+        str,
+        float,
+        bytes,
+        issubclass,
+        slice,
+    ),
+    *(prelude.inherited, prelude.replaceable_fields, prelude.catches, prelude.members_of, Symmetric),
     *(function for function in vars(math).values() if type(function) is BuiltinFunctionType),
     *(getattr(operator, name) for name in ("add", "sub", "mul", "mod", "floordiv", "neg", "not_", "xor")),
     *(getattr(operator, name) for name in ("and_", "or_", "eq", "ne", "lt", "le", "gt", "ge")),
+    *(getattr(operator, name) for name in ("truediv", "pow", "lshift", "rshift", "getitem", "contains")),
 }
-_TAKE_CLASSES = (prelude.inherited, prelude.replaceable_fields, issubclass, operator.or_)
-_SEARCH_ENUMS = (tuple, len, operator.contains, operator.getitem)
+_TAKE_CLASSES = (prelude.inherited, prelude.replaceable_fields, prelude.catches, issubclass, operator.or_)
+# These look at the stack, the interpreter or the lifetime of objects, which the machine does not have.
+_SEE_THE_CALLER = frozenset(
+    {"mcheck", "sys", "inspect", "traceback", "gc", "weakref", "_weakref", "warnings", "_warnings", "logging"}
+    | {"asyncio", "_asyncio", "threading", "_thread", "contextvars", "_contextvars", "io", "_io", "pdb"}
+)
+_BY_IDENTITY = (operator.is_, operator.is_not, super, object, memoryview)
+_SEARCH_ENUMS = (prelude.members_of, len, operator.contains, operator.getitem)
 
 
 def is_pure(function: Any) -> bool:
@@ -33,7 +58,7 @@ def is_pure(function: Any) -> bool:
         return function.__objclass__ in (*SCALARS, range)
     if type(function) is EnumType:
         return _is_plain_enum(function)
-    return function in _FUNCTIONS
+    return type(function) in (type, FunctionType, BuiltinFunctionType) and function in _FUNCTIONS
 
 
 def _is_plain_enum(cls: Any) -> bool:
@@ -56,12 +81,43 @@ def _is_plain(value: Any, function: Any) -> bool:
     return is_sequence and all(_is_plain(part, function) for part in value)
 
 
-def call(function: Any, arguments: tuple[Any, ...]) -> Any:
-    for value in arguments:
-        # A list inside an argument could be part of the result, and would come back as a copy.
-        if not _is_plain(tuple(value) if type(value) is list else value, function):
-            raise Untranslatable(f"gives a {type(value).__name__} to {function.__qualname__}()")
-    try:
-        return function(*arguments)
-    except Exception:
-        raise Untranslatable("raises an exception") from None
+def is_plain_call(function: Any, arguments: tuple[Any, ...]) -> bool:
+    """Whether it needs no audit, since it cannot run the user's code, walk a set or name an identity."""
+    return is_pure(function) and all(_is_plain(value, function) for value in arguments)
+
+
+def can_be_called(function: Any) -> bool:
+    """Whether a call does the same whoever makes it, and on whichever copy of its arguments."""
+    owner = getattr(function, "__objclass__", function)
+    module = str(getattr(owner, "__module__", None) or type(getattr(owner, "__self__", owner)).__module__)
+    if (
+        module == "builtins"
+        and type(function) is BuiltinFunctionType
+        and type(function.__self__) is ModuleType
+    ):
+        return function in _FUNCTIONS
+    return module.partition(".")[0] not in _SEE_THE_CALLER and not any(
+        function is each for each in _BY_IDENTITY
+    )
+
+
+def can_be_caught(function: Any, error: BaseException) -> bool:
+    """Whether Python would have raised the same, had it run the step."""
+    is_ours = type(function) is FunctionType and prelude.has(function)
+    return isinstance(error, Exception) and not (is_ours or isinstance(error, Untranslatable | StopIteration))
+
+
+def only_reads(function: Any) -> bool:
+    return type(function) is operator.attrgetter or any(function is each for each in (str, repr, format))
+
+
+def assign(name: str, obj: Any, value: Any) -> None:
+    setattr(obj, name, value)
+
+
+def _count_references() -> int:
+    held = object()
+    return sys.getrefcount(held)
+
+
+UNSHARED = _count_references()  # what that gives for an object that only a local variable holds

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import linecache
 from collections.abc import Callable, Iterable
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType
 from typing import Any
 
 from mcheck._engines.graph.rewriting.instrument import Instruments
@@ -22,8 +22,9 @@ from mcheck._engines.graph.translating.syntax.lowering import lower
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.sources import Definition, Found, definition_of
 from mcheck._spec.network_runtime import FIXED
-from mcheck._values.external.callables import is_users_cache
 
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NAMED = (type, FunctionType, BuiltinFunctionType, MethodDescriptorType)
 _COMPARISONS = {"__lt__": "<", "__le__": "<=", "__gt__": ">", "__ge__": ">="}
 
 
@@ -38,18 +39,20 @@ class Functions:
 
     def callable(self, obj: Any) -> Reference:
         """What the machine calls in place of an object. For an ordinary class that is its `__init__`."""
-        if obj in prelude.FUNCTIONS:
+        if type(obj) in _NAMED and obj in prelude.FUNCTIONS:
             return self._constants.constant(prelude.FUNCTIONS[obj])
-        if foreign.is_pure(obj) or obj in FIXED:
+        if foreign.is_pure(obj) or (type(obj) is FunctionType and obj in FIXED):
             return self.bound(prelude.foreign, obj)
-        if type(obj) is FunctionType:
+        if type(obj) is FunctionType and (
+            prelude.has(obj) or self._found(obj) or obj.__code__.co_flags & _ASYNC
+        ):
             return self.translate(obj)
-        if is_users_cache(obj):
-            return self.bound(prelude.remembered, obj)
         if isinstance(obj, type) and classes.is_named_tuple(obj):
             return self._tuple_maker(obj)
-        if isinstance(obj, type) and self._constants.traits(obj) & names.ORDINARY:
+        if isinstance(obj, type) and self._constants.forms.traits(obj) & names.ORDINARY:
             return self.method(obj, "__init__")
+        if callable(obj) and foreign.can_be_called(obj):
+            return self.bound(prelude.foreign, obj)
         raise Untranslatable(f"calls {getattr(obj, '__qualname__', type(obj).__name__)}()")
 
     def method(self, cls: type, name: str) -> Reference:
@@ -57,7 +60,8 @@ class Functions:
         member = classes.member_of(cls, name)
         if member is object.__init__:
             return self._constants.constant(prelude.do_nothing)
-        if classes.is_generated_for(cls, name) and name == "__init__":
+        assigns_plainly = classes.is_frozen(cls) or not classes.overrides(cls, "__setattr__")
+        if classes.is_generated_for(cls, name) and name == "__init__" and assigns_plainly:
             return self._dataclass_init(cls, member)
         if classes.is_generated_for(cls, name) and name in _COMPARISONS:
             fields = [field.name for field in dataclasses.fields(cls) if field.compare]
@@ -70,14 +74,17 @@ class Functions:
             raise Untranslatable(f"uses {cls.__name__}.{name}")
         return self._constants.constant(member)
 
-    def _found(self, function: FunctionType) -> Found | None:
+    def is_translatable(self, function: FunctionType) -> bool:
         live = function.__code__
-        if prelude.has(function):
-            return _find_own(live)
         code = self._instruments.original(live)
-        if (code is live and origin(code.co_filename) != "user") or is_generated(code):
-            raise Untranslatable(f"calls {function.__qualname__}()")
-        return definition_of(code)
+        is_users = (code is not live or origin(code.co_filename) == "user") and not is_generated(code)
+        return is_users or prelude.has(function)
+
+    def _found(self, function: FunctionType) -> Found | None:
+        if not self.is_translatable(function):
+            return None
+        live = function.__code__
+        return _find_own(live) if prelude.has(function) else definition_of(self._instruments.original(live))
 
     def translate(
         self, function: FunctionType, edit: Callable[[Definition], Definition] | None = None
@@ -85,7 +92,7 @@ class Functions:
         """`edit` gives a variant of the function, with no defaults."""
         found = self._found(function)
         if found is None:
-            raise Untranslatable(f"calls {function.__name__}(), which is async or whose source is missing")
+            raise Untranslatable(f"calls {function.__name__}(), which is async or has no source of yours")
         file = None if prelude.has(function) else function.__code__.co_filename
         return self._generate(
             function, found._replace(definition=(edit or _same)(found.definition)), file, not edit
@@ -102,7 +109,7 @@ class Functions:
     def _generate(self, real: FunctionType, found: Found, file: str | None, has_defaults: bool) -> Reference:
         constants = self._constants
         try:
-            lowered = lower(real, *found)
+            lowered = lower(real, *found, is_users=file is not None)
             code = Generator(constants, lowered, (), file).generate()
         except (RecursionError, ValueError):
             raise Untranslatable(f"calls {real.__name__}(), which is too large to translate") from None

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import operator
 from enum import Enum, EnumType
-from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
+from functools import partial
+from types import (
+    ClassMethodDescriptorType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 from mcheck import _native
@@ -17,12 +24,14 @@ from mcheck._engines.graph.translating.oracle.functions import Functions
 from mcheck._engines.graph.translating.oracle.slots import Slots
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import Lookup, Reference, Type, Untranslatable, integer
-from mcheck._runtime.hosts import Host, slot_names
+from mcheck._runtime.hosts import Host, own_dict, slot_names
 from mcheck._spec.agent import Agent
 
 _Answer = tuple[Reference, Reference]
 _ABSENT = integer(Lookup.MISSING), names.NONE
 _METHODS = (FunctionType, classmethod, staticmethod)
+_EQUALITIES = ("eq", "ne", "equals")
+_OPERATIONS = {"len": len, "bool": operator.truth, "equals": prelude.equals}
 _OWN = (type, ModuleType, range, slice)
 
 
@@ -43,10 +52,31 @@ class Members:
         """How to read an attribute of a host, or of a class's instances."""
         if type(name) is not str:
             raise Untranslatable("raises an exception")
-        parts = (
-            self._of_host(owner, name) if issubclass(type(owner), Host) else self._of_instances(owner, name)
+        if issubclass(type(owner), Host):
+            return self._constants.tuple_of(*self._of_host(owner, name))
+        if not issubclass(type(owner), type):  # an opaque one, which is asked about by itself
+            return self._constants.tuple_of(*self._of_foreign(type(owner), name, name in own_dict(owner)))
+        is_foreign = self._constants.forms.is_foreign(owner)
+        return self._constants.tuple_of(
+            *(self._of_foreign if is_foreign else self._of_instances)(owner, name)
         )
-        return self._constants.tuple_of(*parts)
+
+    def _of_foreign(self, cls: type, name: str, is_shadowed: bool = False) -> _Answer:
+        """Python reads whatever is not plainly a method, or a property of the user's."""
+        member = member_of(cls, name)
+        is_hidden = name in ("__class__", "__dict__") or (
+            name.startswith("__") and issubclass(cls, BaseException)
+        )
+        if is_hidden or not name.isidentifier():
+            raise _unusual(cls, name)
+        getter = member.fget if type(member) is property else None
+        if type(getter) is FunctionType and self._functions.is_translatable(getter):
+            return self._answer(Lookup.GETTER, getter)
+        if type(member) is MethodDescriptorType and not is_shadowed:
+            return self._answer(Lookup.BIND, member)
+        if type(member) in _METHODS and not is_shadowed:
+            return self._in_class(cls, name)
+        return integer(Lookup.GETTER), self._functions.bound(prelude.foreign, operator.attrgetter(name))
 
     def _in_class(self, cls: type, name: str) -> _Answer:
         """What an instance gets from its class."""
@@ -89,7 +119,7 @@ class Members:
 
     def _of_instances(self, cls: Any, name: str) -> _Answer:
         member = member_of(cls, name)
-        if self._constants.traits(cls) & names.ORDINARY:
+        if self._constants.forms.traits(cls) & names.ORDINARY:
             if name in ("__class__", "__dict__") or classes.is_made_by_dataclass(member):
                 raise _unusual(cls, name)
             return self._in_class(cls, name)
@@ -129,7 +159,7 @@ class Members:
             member = member_of(kind, name)
             if member is not MISSING and not hasattr(type(member), "__get__"):
                 return constants.constant(member)
-        if kind not in classes.METACLASSES:
+        if not classes.is_plain_class(obj):
             raise _unusual(kind, name)
         return self._of_class(obj, name)
 
@@ -148,6 +178,8 @@ class Members:
         if kind is staticmethod:
             return constants.constant(member.__func__)
         is_plain = kind in (FunctionType, MethodDescriptorType) or not hasattr(kind, "__get__")
+        if kind is ClassMethodDescriptorType:
+            return constants.constant(getattr(cls, name))
         if member is MISSING or not is_plain or hasattr(type(member_of(type(cls), name)), "__set__"):
             raise _unusual(cls, name)
         return constants.constant(member)
@@ -156,8 +188,15 @@ class Members:
         """The number of a host's attribute, None for a field of an instance, or a function to call."""
         is_host = issubclass(type(owner), Host)
         cls = owner.__class__ if is_host else owner
-        if type(name) is not str or not (is_host or self._constants.traits(cls) & names.ORDINARY):
+        is_instance = issubclass(type(cls), type) and not is_host
+        is_foreign = is_instance and self._constants.forms.is_foreign(cls)
+        is_ordinary = is_instance and self._constants.forms.traits(cls) & names.ORDINARY
+        if type(name) is not str or not (is_host or is_foreign or is_ordinary):
             raise Untranslatable("assigns an attribute of something other than a plain object")
+        if is_foreign or (
+            is_ordinary and classes.overrides(cls, "__setattr__") and not classes.is_frozen(cls)
+        ):
+            return self._functions.bound(prelude.foreign, partial(foreign.assign, name))
         member = member_of(cls, name)
         if is_host and self._is_stored(owner, name):
             return integer(self._slots.attribute(owner, name))
@@ -175,24 +214,30 @@ class Members:
         in_place, which = divmod(number, len(_native.OPERATORS))
         plain, (cls, other) = _native.OPERATORS[which], operands
         name = f"__i{plain}__" if in_place else f"__{plain}__"
-        if self._constants.traits(cls) & names.ORDINARY or (
+        if self._constants.forms.traits(cls) & names.ORDINARY or (
             type(member_of(cls, name)) is FunctionType
             and (type(cls) is EnumType and name in classes.own_special_methods(cls))
         ):
             if plain == "bool":
                 return self._constants.constant(prelude.by_own_truth)
-            if other is not None and other is not cls and issubclass(other, cls):
-                raise _unusual(cls, name)  # the subclass may have the first say
-            return self._functions.method(cls, name if classes.overrides(cls, name) else f"__{plain}__")
-        if cls in prelude.METHODS and cls is not tuple:
+            own = name if classes.overrides(cls, name) else f"__{plain}__"
+            member = member_of(cls, own)
+            is_written = type(member) is FunctionType and (
+                self._functions.is_translatable(member) or classes.is_generated_for(cls, own)
+            )
+            # A subclass on the right may have the first say.
+            if (
+                is_written
+                and plain not in _EQUALITIES
+                and (other in (None, cls) or not issubclass(other, cls))
+            ):
+                return self._functions.method(cls, own)
+        elif cls in prelude.METHODS and not (other and self._constants.forms.is_foreign(other)):
             stand_in = member_of(prelude.METHODS[cls], name)
-            if type(stand_in) is not FunctionType:
-                raise _unusual(cls, name)
-            return self._constants.constant(stand_in)
+            if type(stand_in) is FunctionType and cls is not tuple:
+                return self._constants.constant(stand_in)
         if plain == "iter":
-            return self._constants.constant(prelude.iterate_atom)
-        if plain in ("setitem", "delitem", "missing", "bool"):
+            return self._constants.constant(prelude.iterate_foreign)
+        if plain == "missing":
             raise _unusual(cls, name)
-        return self._functions.bound(
-            prelude.foreign, len if plain == "len" else getattr(operator, f"__{plain}__")
-        )
+        return self._functions.bound(prelude.foreign, _OPERATIONS.get(plain) or getattr(operator, name))

@@ -102,7 +102,7 @@ class Slots:
     def number(self, index: int, value: Any) -> Reference:
         slot, freezer = self._layout.slots[index], Freezer(self._layout.codec)
         term = ABSENT if value is ABSENT else freezer.freeze(value, slot, slot.cell.ordered)
-        if not self._constants.mutable.isdisjoint(freezer.seen):
+        if not self._constants.mutable.keys().isdisjoint(freezer.seen):
             raise Untranslatable("puts a mutable constant in the state")
         self._layout.note_orders(freezer)
         return integer(self._layout.number(slot, term))

@@ -10,9 +10,13 @@ from mcheck._engines.graph.translating.prelude.primitives import (
     NOTHING,
     best,
     foreign,
+    have_same_contents,
+    is_foreign,
     is_iterator,
+    members_of,
     merge,
     sorted_by,
+    version,
 )
 from mcheck._runtime.execution import choose, require, select
 
@@ -119,6 +123,8 @@ def _backwards(members: Any, position: Any) -> Iterator[Any]:
 
 
 def _reversed(members: Any, /) -> Any:
+    if is_foreign(members, False):
+        return foreign(reversed, members)
     if not isinstance(members, (list, tuple, range, str)):
         raise Untranslatable("reverses something other than a sequence")
     return _backwards(members, len(members) - 1)
@@ -146,8 +152,17 @@ def join(separator: Any, parts: Any, /) -> Any:
     return foreign(str.join, separator, tuple(parts))
 
 
-def iterate_atom(atom: Any) -> Any:
-    return iter(foreign(tuple, atom))
+def _while_unchanged(held: Any, first: Any, members: Any) -> Iterator[Any]:
+    for at in range(len(members) + 1):
+        assert version(held) == first and have_same_contents(foreign(members_of, held), members)
+        if at < len(members):
+            yield members[at]
+
+
+def iterate_foreign(held: Any) -> Any:
+    """Python gives all the members at once, so a loop over something that can change has to watch it."""
+    members, first = foreign(members_of, held), version(held)
+    return iter(members) if first is None else _while_unchanged(held, first, members)
 
 
 def by_own_truth(self: Any) -> Any:
@@ -165,4 +180,5 @@ FUNCTIONS: dict[Any, Any] = {
     hasattr: _hasattr, dict: _dict, enumerate: _enumerate, zip: _zip, map: _map, filter: _filter,
     reversed: _reversed, str.join: join,
 }  # fmt: skip
+RAISING_EXACTLY = (_abs, _divmod, _int)
 CLASS_METHODS: dict[tuple[type, str], Any] = {(dict, "fromkeys"): _fromkeys}

@@ -16,8 +16,9 @@ from typing import Any
 from mcheck._engines.graph.translating.prelude.primitives import (
     NOTHING,
     combinations,
-    deepcopy,
+    deep_copy,
     foreign,
+    is_foreign,
     is_iterator,
     shallow_copy,
     stats,
@@ -197,6 +198,14 @@ def _attrgetter(name: Any, /, *others: Any) -> Any:
     )
 
 
+def _copy(x: Any) -> Any:
+    return foreign(copy.copy, x) if is_foreign(x, False) else shallow_copy(x)
+
+
+def deepcopy(x: Any) -> Any:
+    return foreign(copy.deepcopy, x) if is_foreign(x, True) else deep_copy(x)
+
+
 def _cast(typ: Any, val: Any) -> Any:
     return val
 
@@ -225,6 +234,6 @@ FUNCTIONS: dict[Any, Any] = {
     heapq.heappush: _heappush, heapq.heappop: _heappop,
     functools.reduce: _reduce, functools.partial: _partial,
     operator.itemgetter: _itemgetter, operator.attrgetter: _attrgetter, typing.cast: _cast,
-    copy.copy: shallow_copy, copy.deepcopy: deepcopy, dataclasses.replace: _replace,
+    copy.copy: _copy, copy.deepcopy: deepcopy, dataclasses.replace: _replace,
 }  # fmt: skip
 CLASS_METHODS: dict[tuple[type, str], Any] = {(itertools.chain, "from_iterable"): _from_iterable}

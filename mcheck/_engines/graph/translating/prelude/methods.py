@@ -11,6 +11,7 @@ from mcheck._engines.graph.translating.prelude.primitives import (
     add_all,
     as_set,
     discard_all,
+    foreign,
     is_iterator,
     list_append,
     list_extend,
@@ -24,13 +25,18 @@ from mcheck._engines.graph.translating.prelude.primitives import (
     subclassed,
 )
 
+# Python makes an exception by calling the real method, mostly on an empty container.
+_INDEX = {cls: cls.index for cls in (tuple, list, deque)}
+_LIST_REMOVE, _SET_REMOVE, _DICT_POP = list.remove, set.remove, dict.pop
+_DEQUE_REMOVE, _DEQUE_POP, _POPLEFT = deque.remove, deque.pop, deque.popleft
+
 
 class Tuple:
     def index(self: Any, value: Any, /) -> Any:
         for position in range(len(self)):
             if value in (self[position],):
                 return position
-        raise ValueError
+        return foreign(_INDEX[type(self)], self, value)
 
     def count(self: Any, value: Any, /) -> Any:
         return sum(value in (member,) for member in self)
@@ -51,6 +57,8 @@ class List(Tuple):
     append, extend, insert, pop, copy = list_append, list_extend, list_insert, list_pop, shallow_copy
 
     def remove(self: Any, value: Any, /) -> None:
+        if value not in self:
+            foreign(_LIST_REMOVE, [], value)
         del self[self.index(value)]
 
     def clear(self: Any) -> None:
@@ -86,12 +94,14 @@ class Deque(Tuple):
             self.append(member)
 
     def pop(self: Any) -> Any:
-        return list_pop(self)
+        return list_pop(self) if self else foreign(_DEQUE_POP, deque())
 
     def popleft(self: Any) -> Any:
-        return list_pop(self, 0)
+        return list_pop(self, 0) if self else foreign(_POPLEFT, deque())
 
     def remove(self: Any, value: Any, /) -> None:
+        if value not in self:
+            foreign(_DEQUE_REMOVE, deque(), value)
         del self[self.index(value)]
 
     def clear(self: Any) -> None:
@@ -160,7 +170,8 @@ class Set(Frozenset):
     add, discard = Native("add"), set_discard
 
     def remove(self: Any, member: Any, /) -> None:
-        assert member in self
+        if member not in self:
+            foreign(_SET_REMOVE, set(), member)
         set_discard(self, member)
 
     def pop(self: Any) -> Any:
@@ -226,8 +237,7 @@ class Dict:
     def pop(self: Any, key: Any, default: Any = NOTHING, /) -> Any:
         value = self.get(key, NOTHING)
         if value is NOTHING:
-            assert default is not NOTHING
-            return default
+            return foreign(_DICT_POP, {}, key) if default is NOTHING else default
         del self[key]
         return value
 
@@ -347,6 +357,7 @@ def through_class(cls: Any, name: Any, first: Any, /, *others: Any) -> Any:
     return getattr(first, name)(*others)
 
 
+RAISING_EXACTLY = (Tuple.index, List.remove, Deque.remove, Deque.pop, Deque.popleft, Set.remove, Dict.pop)
 METHODS: dict[type, type] = {
     tuple: Tuple, list: List, deque: Deque, frozenset: Frozenset, set: Set, dict: Dict, Counter: Counts,
     defaultdict: Defaultdict, type({}.keys()): DictView,

@@ -21,6 +21,7 @@ def _numbered(names: list[str]) -> Any:
 Type = _numbered(_native.TYPES)
 Op = _numbered(_native.OPERATIONS)
 Lookup = _numbered(_native.LOOKUPS)
+Ending = _numbered(_native.ENDINGS)
 
 OPERATORS = {
     kind: _native.OPERATORS.index(name)
@@ -28,7 +29,8 @@ OPERATORS = {
         ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod",
         ast.Div: "truediv", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
         ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos",
-        ast.Invert: "invert",
+        ast.Invert: "invert", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
+        ast.NotEq: "ne",
     }.items()
 }  # fmt: skip
 # Each with whether the test is the comparison itself, and not its negation.
@@ -43,8 +45,11 @@ TESTS = {
 FROZEN, VIEW, UNORDERED, FALSY, SINGLETON = 1, 8, 16, 64, 128
 # Traits of a class.
 ORDINARY, EQUAL_BY_FIELDS, IMMUTABLE, OWN_EQUALITY, OWN_TRUTH, COUNTS, UNIQUE = 1, 2, 4, 8, 16, 32, 64
+CATCHABLE = 128
+# Modes of an atom, or of an opaque value.
+FLOAT, EXACT, OF_A_LIBRARY = 1, 2, 3
 # Flags of code.
-GATHERS_ARGUMENTS, GATHERS_KEYWORDS, IS_GENERATOR, HAS_LOOPS = 1, 2, 4, 8
+GATHERS_ARGUMENTS, GATHERS_KEYWORDS, IS_GENERATOR, HAS_LOOPS, RAISES_EXACTLY = 1, 2, 4, 8, 16
 
 
 def integer(number: int) -> Reference:

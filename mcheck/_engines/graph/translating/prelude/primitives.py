@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
 from mcheck._engines.graph.translating.prelude.names import Native, Untranslatable
 
 apply = Native("apply")  # (function, list of arguments, dict of keywords)
-foreign = Native("foreign")  # (function, *arguments): Python calls it, once for each set of arguments
+throw, is_caught = Native("throw"), Native("is_caught")  # whether a handler waits for an exception from here
+is_foreign = Native("is_foreign")  # (value, at any depth): whether only Python knows what it does
+version = Native("version")  # of a library's object, which grows when Python changes it
 offer = Native("offer")  # (domain, value): make the instances for a value
 identical = Native("identical")  # whether two values are one term
+have_same_contents = Native("have_same_contents")  # the same for values that can change
 holds_exactly = Native("holds_exactly")  # `in`, by that equality
 erase = Native("erase")  # (host, name): delete an attribute, whether it is there or not
 fill = Native("fill")  # (instance, *fields): a dataclass's __init__
@@ -27,10 +31,11 @@ list_append, list_extend, list_insert, list_pop = (
     Native("insert"),
     Native("pop"),
 )
-shallow_copy, deepcopy = Native("copy"), Native("deepcopy")
+shallow_copy, deep_copy = Native("copy"), Native("deepcopy")
 combinations = Native("combinations")  # None if there are too many to build before the first is asked for
 is_iterator = Native("is_iterator")  # the machine knows no class for one, so ask this before `isinstance`
 NOTHING: Any = object()
+_MOST_MEMBERS = 10_000  # Python hands them over all at once, where the step may want only the first
 
 
 def inherited(cls: type, of: type, name: str) -> Any:
@@ -60,6 +65,40 @@ def merge_keywords(entries: Any, more: Any) -> Any:
     return entries
 
 
-def remembered(cache: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """A function under `lru_cache`. Python calls it, cache and all, once for each set of arguments."""
-    return foreign(cache, arguments, tuple(keywords.items()))
+def by_name(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return foreign(function, *arguments, *keywords.values(), tuple(keywords), with_names)
+
+
+def with_names(given: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Python undoes what `by_name` did, if it did."""
+    if not given or given[-1] is not with_names:
+        return given, {}
+    *values, names, _ = given
+    count = len(values) - len(names)
+    return tuple(values[:count]), dict(zip(names, values[count:], strict=True))
+
+
+# (function, *arguments): Python calls it, once for each value of the arguments.
+foreign = Native("foreign", by_name)
+
+
+def members_of(iterable: Any) -> tuple[Any, ...]:
+    """Python works this one out, and the next two."""
+    members = tuple(islice(iterable, _MOST_MEMBERS + 1))
+    if len(members) > _MOST_MEMBERS:
+        raise Untranslatable("loops over very many members of a library's object")
+    return members
+
+
+def equals(one: Any, other: Any) -> bool:
+    """The machine takes `!=` for the opposite of `==`, and has containers compare either way round."""
+    (answer,) = {bool(one == other), bool(other == one), not one != other}  # noqa: SIM202
+    return answer
+
+
+def catches(wanted: Any, raised: type) -> bool:
+    """Whether an `except` clause matches, which goes by inheritance alone."""
+    classes = wanted if type(wanted) is tuple else (wanted,)
+    if not all(issubclass(cls, BaseException) for cls in classes):
+        raise TypeError
+    return any(cls in raised.__mro__ for cls in classes)

@@ -1,8 +1,7 @@
 """Lowers a function's syntax tree to the language of `tree`. The given tree is left as it is.
 
 Nothing is ever refused here. What the machine cannot do becomes a `Bail` at that place, so the rest of
-the function is still translated. An exception bails too, so a `try` is just its body, unless it would catch
-the GeneratorExit of a generator that is dropped.
+the function is still translated. So does an exception that no handler catches.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import ast
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import EnumType
 from types import FunctionType, ModuleType
 from typing import Any
@@ -25,10 +25,12 @@ from mcheck._engines.graph.translating.syntax.tree import (
     Bail,
     Block,
     Function,
+    Guarded,
     Iterate,
     Leave,
     Local,
     Loop,
+    Uncaught,
     Variable,
     call,
     constant,
@@ -44,12 +46,13 @@ _KEPT_AS_THEY_ARE = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Subscript, ast.Slice, ast.Starred),
     *(ast.keyword, ast.Expr, ast.Return, ast.Break, ast.Continue, ast.Pass, ast.Delete, ast.Yield),
 )
+_LEAVING = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 _STRICT, _ORDER_INSENSITIVE = constant(False), constant(True)
 
 
-def lower(real: FunctionType, definition: Definition, class_name: str) -> Function:
+def lower(real: FunctionType, definition: Definition, class_name: str, is_users: bool) -> Function:
     """`real` has the globals and the closure. Its defaults are left to the caller."""
-    return _Lowering(real, class_name).function(definition, outermost=True)
+    return _Lowering(real, class_name, is_users).function(definition, outermost=True)
 
 
 def _is(node: ast.expr, *candidates: object) -> bool:
@@ -65,6 +68,24 @@ def _may_catch_exit(caught: ast.expr | None) -> bool:
     held = caught and value_of(caught)
     classes = held if type(held) is tuple else (held,)
     return not all(isinstance(cls, type) and not issubclass(GeneratorExit, cls) for cls in classes)
+
+
+def _names_that_outlast_a_handler(function: Definition) -> set[ast.ExceptHandler]:
+    """The clauses whose name is used elsewhere than in such a clause. Python unbinds it at their end."""
+    clauses = [part for part in ast.walk(function) if type(part) is ast.ExceptHandler and part.name]
+    if not clauses:
+        return set()
+    within = {(part, clause.name) for clause in clauses for part in own_nodes(clause.body)}
+    outside = {
+        part.id for part in ast.walk(function) if type(part) is ast.Name and (part, part.id) not in within
+    }
+    nested = {
+        inner.name
+        for clause in clauses
+        for inner in ast.walk(clause)
+        if inner in clauses and inner is not clause and inner.name == clause.name
+    }
+    return {clause for clause in clauses if clause.name in outside | nested}
 
 
 def _is_self_contained(argument: ast.expr) -> bool:
@@ -91,10 +112,14 @@ def _is_used_up_at_once(function: ast.expr, generator: ast.GeneratorExp, node: a
 class _Lowering:
     """Lowers one function. A method that is named for a kind of node handles that kind."""
 
-    def __init__(self, real: FunctionType, class_name: str) -> None:
+    def __init__(self, real: FunctionType, class_name: str, is_users: bool) -> None:
         self.scopes = Scopes(real, class_name)
         unusual = ", or gives a built-in unusual arguments" if prelude.has(real) else ""
         self._raises = f"raises an exception{unusual}"
+        self._is_users = is_users
+        self._outlasting: set[ast.ExceptHandler] = set()
+        self._raises_exactly = is_users or not prelude.has(real) or real in prelude.RAISING_EXACTLY
+        self._handled: dict[Function, Variable] = {}  # the exception that a bare `raise` there means
 
     def visit(self, node: Any) -> Any:
         kind = type(node)
@@ -133,6 +158,9 @@ class _Lowering:
             | (names.GATHERS_KEYWORDS if given.kwarg else 0)
             | (names.IS_GENERATOR if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own) else 0)
         )
+        if self._raises_exactly and not function.flags & names.IS_GENERATOR:
+            function.flags |= names.RAISES_EXACTLY
+        self._outlasting |= _names_that_outlast_a_handler(node)
         globals_ = [name for part in own if type(part) is ast.Global for name in part.names]
         outer = {*globals_, *(name for part in own if type(part) is ast.Nonlocal for name in part.names)}
         declared = [*parameters, _SUBJECT, *(name for name in bound_names(own) if name not in outer)]
@@ -176,7 +204,14 @@ class _Lowering:
         return ast.While(self.visit(node.test), self.visit(node.body), self.visit(node.orelse))
 
     def _Assert(self, node: ast.Assert) -> ast.stmt:
-        return ast.If(self.visit(node.test), [], [ast.Expr(Bail(self._raises))])
+        error = call(AssertionError, *self.visit([node.msg] if node.msg else []))
+        return ast.If(self.visit(node.test), [], self._throwing(error))
+
+    def _throwing(self, error: ast.expr, cause: ast.expr | None = None) -> list[ast.stmt]:
+        """Without a handler the exception is not even made."""
+        thrown = ast.Expr(call(prelude.throw, error, *([cause] if cause else [])))
+        caught = [ast.If(call(prelude.is_caught), [thrown], [])] if self._is_users else []
+        return [*caught, ast.Expr(Bail(self._raises))]
 
     def _Raise(self, node: ast.Raise) -> ast.stmt:
         match node.exc:
@@ -184,15 +219,60 @@ class _Lowering:
                 self.visit(cls), names.Untranslatable
             ):
                 return ast.Expr(Bail(reason))
-        return ast.Expr(Bail(self._raises))
+        if node.exc:
+            return self._group(self._throwing(self.visit(node.exc), self.visit(node.cause)))
+        handled = self._handled.get(self.scopes.function)
+        return self._group(self._throwing(self.scopes.use(handled) if handled else Bail(self._raises)))
+
+    def _guard(
+        self, body: list[ast.stmt], handle: Callable[[Local], list[ast.stmt]], orelse: list[ast.stmt]
+    ) -> ast.stmt:
+        """`body` is lowered already. `handle` is given the exception."""
+        error, outer = self.scopes.temporary(), self._handled
+        self._handled = outer | {self.scopes.function: error}
+        handler = handle(self.scopes.use(error))
+        self._handled = outer
+        return Guarded(body, Local(error, stored=True), handler, self.visit(orelse))
+
+    def _clause(self, error: Local, clause: ast.ExceptHandler, otherwise: list[ast.stmt]) -> ast.stmt:
+        wanted = self.visit(clause.type) if clause.type else constant(BaseException)
+        body: list[ast.stmt] = [ast.Assign([self.scopes.store(clause.name)], error)] if clause.name else []
+        if clause in self._outlasting:
+            body = [ast.Expr(Bail("uses the name of an exception outside its handler"))]
+        matches = call(prelude.catches, wanted, call(type, error))
+        return ast.If(matches, [*body, *self.visit(clause.body)], otherwise)
+
+    def _With(self, node: ast.With) -> ast.stmt:
+        match node.items:
+            case [ast.withitem(ast.Call(manager, wanted, []), None)] if _is(self.visit(manager), suppress):
+                classes = self.visit(ast.Tuple(wanted, ast.Load()))
+                if type(classes) is ast.Constant and all(type(cls) is type for cls in value_of(classes)):
+                    return self._Try(ast.Try(node.body, [ast.ExceptHandler(classes, None, [])], [], []))
+        return ast.Expr(Bail("uses `with`"))
+
+    def _finally(self, node: ast.Try) -> ast.stmt:
+        inner = ast.Try(node.body, node.handlers, node.orelse, [])
+        if any(isinstance(part, _LEAVING) for part in own_nodes([inner])):
+            return ast.Expr(Bail("leaves a `try` that has a `finally`, by `return`, `break` or the like"))
+        body = [self._Try(inner)] if node.handlers else self.visit(node.body)
+        return self._guard(
+            body, lambda error: [*self.visit(node.finalbody), *self._throwing(error)], node.finalbody
+        )
 
     def _Try(self, node: ast.Try) -> ast.stmt:
         if node.finalbody:
-            return ast.Expr(Bail("uses `finally`"))
+            return self._finally(node)
         pauses = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own_nodes(node.body))
         if pauses and any(_may_catch_exit(self.visit(handler.type)) for handler in node.handlers):
             return ast.Expr(Bail("yields inside a `try` that may catch GeneratorExit"))
-        return self._group(self.visit([*node.body, *node.orelse]))
+
+        def handle(error: Local) -> list[ast.stmt]:
+            rest = self._throwing(error)
+            for clause in reversed(node.handlers):
+                rest = [self._clause(error, clause, rest)]
+            return rest
+
+        return self._guard(self.visit(node.body), handle, node.orelse)
 
     def _Match(self, node: ast.Match) -> ast.stmt:
         return self._group(self.visit(patterns.as_conditions(node, _SUBJECT, self.visit)))
@@ -458,9 +538,11 @@ class _Lowering:
             case [ast.GeneratorExp() as inner] if _is(function, set) and not node.keywords:
                 return self._SetComp(inner)
             case [ast.GeneratorExp() as inner] if _is(function, sum) and not node.keywords:
-                arguments = [self._summands(inner)]
+                arguments = [Uncaught(self._summands(inner))]
             case [ast.GeneratorExp() as inner, *others] if _is_used_up_at_once(function, inner, node):
-                arguments = [self._ListComp(inner), *self.visit(others)]
+                members = self._ListComp(inner)
+                is_exact = _is(function, list, tuple, sorted) and not (others or node.keywords)
+                arguments = [members if is_exact else Uncaught(members), *self.visit(others)]
             case _:
                 arguments += self.visit(node.args)
         keywords = self.visit(node.keywords)

@@ -80,7 +80,7 @@ def _sequence(
     sign, size = (ast.Eq(), len(parts)) if star is None else (ast.GtE(), len(parts) - 1)
     tests: list[ast.expr] = [
         call(isinstance, subject, constant(Sequence)),
-        ast.UnaryOp(ast.Not(), call(isinstance, subject, constant((str, bytes)))),
+        ast.UnaryOp(ast.Not(), call(isinstance, subject, constant((str, bytes, bytearray)))),
         ast.Compare(call(len, subject), [sign], [constant(size)]),
     ]
     for at, part in enumerate(parts):

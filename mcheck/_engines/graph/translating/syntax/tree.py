@@ -58,6 +58,26 @@ class Block(ast.expr):
         self.variables, self.body, self.value = variables, body, value
 
 
+class Uncaught(ast.expr):
+    """Something that is worked out earlier than Python would, so that no handler may see its exception."""
+
+    _fields = ("value",)
+
+    def __init__(self, value: ast.expr) -> None:
+        self.value = value
+
+
+class Guarded(ast.stmt):
+    """A `try`. If `body` raises, `error` is assigned and `handler` runs, and otherwise `orelse` does."""
+
+    _fields = ("body", "error", "handler", "orelse")
+
+    def __init__(
+        self, body: list[ast.stmt], error: Local, handler: list[ast.stmt], orelse: list[ast.stmt]
+    ) -> None:
+        self.body, self.error, self.handler, self.orelse = body, error, handler, orelse
+
+
 class Leave(ast.stmt):
     """With `looks_on`, a loop over something unordered goes on: in another order, a later member comes first
     and could raise.

@@ -1,0 +1,192 @@
+"""Calls into any library, which Python makes for the machine once for each value of their arguments.
+
+native/vm/foreign.c describes the mutable objects among the arguments. They are built here, and the answer
+says how the call ended and which of them it changed. The call is run and audited as a step is. It is then
+made again on a copy, in other orders, and any difference or doubt leaves the step to Python.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import is_
+from typing import Any, NamedTuple
+
+from mcheck._engines.graph.audit.runner import Runner, Stale
+from mcheck._engines.graph.rewriting.standins import callee
+from mcheck._engines.graph.tracking.trials import LibraryCall, NewCode, Record, Trial, orders, splits
+from mcheck._engines.graph.translating import prelude
+from mcheck._engines.graph.translating.codegen.constants import Constants, Template
+from mcheck._engines.graph.translating.codegen.forms import Lent
+from mcheck._engines.graph.translating.oracle import foreign
+from mcheck._engines.graph.translating.prelude.names import Ending, Reference, Untranslatable, integer
+from mcheck._runtime.errors import Refusal
+from mcheck._runtime.hosts import fields, own_dict
+from mcheck._values.external.callables import is_cache
+from mcheck._values.freeze import Freezer, immutable_term
+from mcheck._values.terms import Term, tagged
+from mcheck._values.thaw import Thawer
+
+_MOST_RETRIES = 8  # of a call that meets code which has yet to be rewritten
+_FIRST_AUDITS = 4  # of each kind of call. After those, one is audited each time their number has doubled
+
+Description = tuple[int, Any, Any, Any]  # of one object, as the arguments of `Forms.rebuild`
+
+
+class _Ended(NamedTuple):
+    ending: int
+    result: Any
+    record: Record
+
+
+class Lending:
+    def __init__(self, constants: Constants, runner: Runner, symmetric: bool) -> None:
+        self._constants, self._runner, self._symmetric = constants, runner, symmetric
+        self._codec = runner.codec
+        self._calls: Counter[tuple[int, type]] = Counter()
+        self._readable: set[int] = set()  # the ids of the exceptions that hold nothing mutable
+
+    def call(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
+        """For arguments that are immutable."""
+        return self._answer(function, lambda: [arguments])
+
+    def lend(self, function: Any, descriptions: tuple[Description, ...]) -> Reference:
+        return self._answer(function, partial(self.build, descriptions))
+
+    def build(self, descriptions: tuple[Description, ...]) -> list[Any]:
+        """The parts of an object are described before it, and the tuple of arguments last."""
+        built: list[Any] = []
+        for type_, cls, parts, extra in descriptions:
+            *real, setting = [built[part.at] if type(part) is Lent else part for part in (*parts, extra)]
+            built.append(self._constants.forms.rebuild(type_, cls, tuple(real), setting))
+        return built
+
+    def _answer(self, function: Any, build: Callable[[], list[Any]]) -> Reference:
+        name = getattr(function, "__qualname__", None) or "a library"
+        audited = self._runner.purity.is_wary()
+        for _ in range(_MOST_RETRIES):
+            try:
+                return self._attempt(function, build(), audited)
+            except (NewCode, Stale):
+                audited = True
+            except Refusal:
+                break
+        raise Untranslatable(f"calls {name}(), which does more than give a value")
+
+    def _attempt(self, function: Any, objects: list[Any], audited: bool) -> Reference:
+        *lent, arguments = objects
+        given = self._term_of_arguments(function, arguments)
+        template = Template(ordered=True, lent=lent)
+        before = [self._constants.state_of(obj, template) for obj in lent]
+        key = id(function), type(arguments[0]) if arguments else type(None)
+        self._calls[key] += 1
+        is_due = self._calls[key] <= _FIRST_AUDITS or self._calls[key].bit_count() == 1
+        first = self._run(function, arguments, Trial(audited=audited or is_due))
+        has_orders = first.record.widest or any(tagged(given, "frozenset"))
+        if is_due or lent or has_orders or not self._is_fixed(first.result):
+            self._compare_with_copies(function, given, arguments, first, audited)
+        self._check_result(function, first, lent)
+        template.seen |= {id(own_dict(obj)): obj for obj in lent if type(obj).__dictoffset__}
+        changes: list[Reference] = []
+        for at, (obj, old) in enumerate(zip(lent, before, strict=True)):
+            new = self._constants.state_of(obj, template)
+            if new[0] != old[0] or len(new[1]) != len(old[1]) or not all(map(is_, new[1], old[1])):
+                changes += [integer(at), self._constants.contents(obj, template)]
+            else:
+                self._constants.reserve(obj, template)
+        result = self._constants.convert(first.result, template)
+        return self._constants.tuple_of(integer(first.ending), result, *changes)
+
+    def _check_result(self, function: Any, ended: _Ended, lent: list[Any]) -> None:
+        result = ended.result
+        if is_cache(function) and (lent or not (ended.ending == Ending.RAISED or self._is_fixed(result))):
+            raise Untranslatable(
+                f"calls {function.__name__}(), which is cached, with something that can change"
+            )
+        if any(isinstance(obj, BaseException) for obj in lent) and not self._is_fixed(result):
+            raise Untranslatable("takes something that can change out of an exception")
+        if ended.ending == Ending.ITERATES and lent:  # it would have to see what becomes of them
+            raise Untranslatable("has a library make an iterator over something that can change")
+        # A library's own exception may hold a lent object where nothing shows it, and print it later.
+        is_open = isinstance(result, BaseException) and (not lent or type(result).__module__ == "builtins")
+        if is_open and self._is_fixed((result.args, *fields(result).values())):
+            self._readable.add(id(result))
+
+    def _is_fixed(self, value: Any) -> bool:
+        return immutable_term(self._codec, value) is not None
+
+    def _freeze(self, value: Any) -> tuple[Term, Freezer]:
+        freezer = Freezer(self._codec)
+        freezer.kept = self._constants.mutable
+        term = freezer.freeze(value, ordered=True)
+        if freezer.refers:  # nothing would note what is read through it
+            raise Untranslatable("hands the protocol or an agent to a library")
+        return term, freezer
+
+    def _term_of_arguments(self, function: Any, arguments: tuple[Any, ...]) -> Term:
+        term, _ = self._freeze(arguments)
+        kept = [self._constants.mutable[key] for _, key in tagged(term, "kept")]
+        named = [self._codec.constants[name] for _, name in tagged(term, "const")]
+        for constant in (*kept, *named):
+            if isinstance(constant, set) and len(constant) > 1:  # no copy could vary its order
+                raise Untranslatable("hands a constant set to a library")
+            if isinstance(constant, BaseException) and not (
+                id(constant) in self._readable and foreign.only_reads(function)
+            ):
+                raise Untranslatable("hands an exception to a library, or looks deep into one")
+        return term
+
+    def _run(self, function: Any, arguments: tuple[Any, ...], trial: Trial) -> _Ended:
+        record = Record()
+        self._runner.uninstrumented = False
+        run = LibraryCall("property", (), self._codec, self._symmetric, trial, record)
+        answer, error = self._runner.execute(run, _call_and_drain, function, *prelude.with_names(arguments))
+        if record.skipped or record.named or record.lent or self._runner.uninstrumented:
+            raise Untranslatable("has a library call code whose order or names have to be varied")
+        if error is None:
+            ending, result = answer
+            return _Ended(ending, result, record)
+        if not foreign.can_be_caught(function, error):
+            raise error if type(error) is Untranslatable else Untranslatable("raises an exception")
+        return _Ended(Ending.RAISED, error.with_traceback(None), record)
+
+    def _outcome(self, arguments: tuple[Any, ...], ended: _Ended) -> tuple[Term, Freezer]:
+        result = ended.result
+        if isinstance(result, BaseException):
+            result = type(result), result.args if self._is_fixed(result.args) else None
+        return self._freeze((ended.ending, result, arguments))
+
+    def _compare_with_copies(
+        self, function: Any, given: Term, arguments: tuple[Any, ...], first: _Ended, audited: bool
+    ) -> None:
+        """A copy has other addresses, and sets that tell when they are walked."""
+        constants = self._constants
+        kept = {part: constants.mutable[part[1]] for part in tagged(given, "kept")}
+        expected, ours = self._outcome(arguments, first)
+        variants = [0]
+        for variant in variants:
+            copy = Thawer(self._codec, kept, loose=True).thaw(given)
+            again = self._run(function, copy, Trial(variant, loose=True, audited=audited))
+            found, theirs = self._outcome(copy, again)
+            if found != expected:
+                raise Untranslatable("gets another result from a library in another order, or a second time")
+            if older := [obj for obj in ours.alive if id(obj) in ours.seen and id(obj) in theirs.seen]:
+                for obj in older:  # the call did not make it, so it is no value that a step may own
+                    constants.constant(obj)
+                expected, ours = self._outcome(arguments, first)
+            if not variant and again.record.widest:
+                variants += [*range(1, orders(again.record.widest)), *splits(again.record)]
+
+
+def _call_and_drain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[int, Any]:
+    result = callee(function)(*arguments, **keywords)
+    if not isinstance(result, Iterator):
+        return Ending.RETURNED, result
+    if sys.getrefcount(result) > foreign.UNSHARED:
+        raise Untranslatable("takes an iterator that a library also holds")
+    try:
+        return Ending.ITERATES, prelude.members_of(result)
+    except Exception:  # the step might never have got that far
+        raise Untranslatable("takes an iterator that is long, or that raises an exception") from None
