@@ -7,6 +7,7 @@ from pathlib import Path
 BENCH = Path(__file__).parent
 PROTOCOLS = BENCH.parent / "protocols"
 PORTS = BENCH / "models" / "ports"
+LIBRARIES = BENCH / "models" / "libraries"
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,15 @@ ewd998_refines = Model("ewd998_refines", f"{PORTS / 'temporal.py'}::Refines", {"
 lamport_mutex = port("lamport_mutex", "LamportMutex", n="N", max_clock="MAXC")
 paxos_commit = replace(port("paxos_commit", "WithTypeOK", rms="RM"), resize=_with_managers)
 token_ring = port("token_ring", "TokenRing", n="N", m="M")
+chang_roberts = port("chang_roberts", "ChangRoberts", n="N")
+elevator = port("elevator", "Elevator", people="People", cars="Cars", floors="Floors")
+huang = port("huang", "Huang", workers="Workers", finest="Finest")
+key_value_store = port("key_value_store", "KeyValueStore", keys="Keys", values="Values", txs="Txs")
+span_tree = port("span_tree", "SpanTree", far="Far")
+
+election = Model("election", f"{LIBRARIES / 'election.py'}::Election", {"n": "N", "terms": "Terms"})
+leases = Model("leases", f"{LIBRARIES / 'leases.py'}::Leases", {"n": "N", "tokens": "Tokens"})
+payments = Model("payments", f"{LIBRARIES / 'payments.py'}::Payments", {"n": "N", "transfers": "Transfers"})
+vector_clocks = Model(
+    "vector_clocks", f"{LIBRARIES / 'vector_clocks.py'}::VectorClocks", {"n": "N", "events": "Events"}
+)

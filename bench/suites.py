@@ -13,21 +13,30 @@ from bench.cases import (
     Case,
     alternating_bit,
     bcast_byz,
+    chang_roberts,
     checksum,
     coffee_can,
     editors,
+    election,
+    elevator,
     ewd998,
     ewd998_refines,
     filter_lock,
     german,
+    huang,
+    key_value_store,
     lamport_mutex,
+    leases,
     lossy_vote,
     paxos,
     paxos_commit,
+    payments,
+    span_tree,
     three_calls,
     token_ring,
     two_phase,
     variant,
+    vector_clocks,
 )
 from bench.measure import Command, Measurement
 
@@ -124,9 +133,9 @@ def _calls_in_percent(run: Measurement) -> float:
     return 100 * run.python_calls / run.states
 
 
-@suite("Ports of TLA+ specifications, one thread", mean_at_least={"TLC / mcheck": 10})
+@suite("Ports of TLA+ specifications, one thread", mean_at_least={"TLC / mcheck": 15})
 def ports(setup: Setup) -> Iterator[Trial]:
-    for full, small in [
+    sizes = [
         (alternating_bit(2), alternating_bit(1)),
         (token_ring(6, 6), token_ring(4, 4)),
         (bcast_byz(4, 1, 1), bcast_byz(3, 0, 0)),
@@ -134,7 +143,28 @@ def ports(setup: Setup) -> Iterator[Trial]:
         (ewd998(3), ewd998(2)),
         (paxos_commit(2), paxos_commit(1)),
         (coffee_can(1000), coffee_can(20)),
-    ]:
+        (elevator(2, 2, 3), elevator(1, 1, 2)),
+        (chang_roberts(6), chang_roberts(3)),
+        (huang(3, 8), huang(2, 4)),
+        (key_value_store(2, 3, 2), key_value_store(1, 2, 2)),
+        (span_tree(14), span_tree(4)),
+    ]
+    return _against_tlc(setup, sizes)
+
+
+@suite("Models that use libraries, one thread")
+def libraries(setup: Setup) -> Iterator[Trial]:
+    sizes = [
+        (leases(4, 6), leases(2, 3)),
+        (payments(3, 6), payments(2, 3)),
+        (vector_clocks(3, 2), vector_clocks(2, 2)),
+        (election(3, 3), election(3, 1)),
+    ]
+    return _against_tlc(setup, sizes)
+
+
+def _against_tlc(setup: Setup, sizes: list[tuple[Case, Case]]) -> Iterator[Trial]:
+    for full, small in sizes:
         case = setup.size(full, small)
         contenders: dict[str, Callable[[], Command]] = {
             "mcheck": partial(tools.mcheck, case),
@@ -142,7 +172,7 @@ def ports(setup: Setup) -> Iterator[Trial]:
         }
         if tools.has_murphi(case):
             contenders["Rumur"] = partial(tools.rumur, case)
-        yield Trial(str(case), contenders, [ratio("TLC", "mcheck", at_least=2), ratio("Rumur", "mcheck")])
+        yield Trial(str(case), contenders, [ratio("TLC", "mcheck", at_least=3), ratio("Rumur", "mcheck")])
 
 
 @suite("What a constraint, a formula and a fairness group cost")

@@ -14,6 +14,11 @@ PORTS = ROOT / "bench" / "models" / "ports"
 COUNTS = [
     ("alternating_bit::AlternatingBit", {"room": 2}, 240),
     ("bcast_byz::Broadcast", {"n": 3, "t": 0, "f": 0}, 112),
+    ("chang_roberts::ChangRoberts", {"n": 6}, 40_261),
+    ("elevator::Elevator", {}, 50_653),
+    ("huang::Huang", {}, 29_016),
+    ("key_value_store::KeyValueStore", {}, 130_624),
+    ("span_tree::SpanTree", {}, 66_028),
     ("coffee_can::CoffeeCan", {"beans": 20}, 230),
     ("ewd998::Refines", {"n": 2}, 6_876),  # it inherits the properties of EWD998 and Live
     ("lamport_mutex::LamportMutex", {"n": 2, "max_clock": 6}, 1_043),
