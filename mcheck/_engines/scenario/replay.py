@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from time import monotonic
 from typing import Any
 
 from mcheck._engines.limits import Limits
@@ -23,7 +21,7 @@ from mcheck._spec.kinds import Kind
 from mcheck._spec.scenario import Scenario
 
 DEFAULT_SECONDS = 60
-# Of the time limit. Code that waits for a thread of its own may never end when it is repeated.
+# Of the time limit, in the processor's time. Code that spins until a thread acts may never end when repeated.
 _PREAMBLES_SHARE = 0.25
 
 
@@ -48,21 +46,28 @@ def run_now(pool: Pool, job: Job, limits: Limits, should_stop: Callable[[], bool
 
 def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list[str]:
     """Do this before any other job. The result is what has to be assumed."""
-    deadline = monotonic() + (blueprint.options.max_seconds or DEFAULT_SECONDS) * _PREAMBLES_SHARE
+    left = (blueprint.options.max_seconds or DEFAULT_SECONDS) * _PREAMBLES_SHARE
+    used = 0.0  # by the job that is running
+
+    def should_stop() -> bool:
+        nonlocal used
+        used = max(used, pool.processor_seconds())
+        return limits.poll() or used > left
 
     def run(job: Job) -> Outcome | None:
-        if monotonic() > deadline:
+        nonlocal left, used
+        left, used = left - used, 0.0
+        if left < 0:
             return None
-        with suppress(ModelError):
-            outcome = pool.outcome(
-                pool.submit(job, first=True), lambda: limits.poll() or monotonic() > deadline
-            )
-            if outcome is None and limits.stopped:
-                raise Unfinished(limits.stopped)
-            if outcome is None:
-                pool.cancel(0)
-            return outcome
-        return None
+        try:
+            outcome = pool.outcome(pool.submit(job, first=True), should_stop)
+        except ModelError:
+            return None
+        if limits.stopped:
+            raise Unfinished(limits.stopped)
+        if outcome is None:
+            pool.cancel(0)
+        return outcome
 
     if blueprint.options.unconfined:  # only a job tells whether the kernel confines all the same
         run(Job(turns=[], repeats=Preamble()))

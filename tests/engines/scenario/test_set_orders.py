@@ -222,9 +222,9 @@ import mcheck
 def first_is(name):
     assert ORDER[0] == name
 
-def check():
+def check(seconds=60):
     for name in ("ann", "bob"):
-        result = mcheck.verify(mcheck.scenario(first_is), {"name": name}, max_seconds=8)
+        result = mcheck.verify(mcheck.scenario(first_is), {"name": name}, max_seconds=seconds)
         print(result.verdict, *[each for each in result.assumed if "run again" in each])
 """
 WAYS_TO_AN_ORDER = {
@@ -255,5 +255,5 @@ def test_an_import_that_never_ends_when_repeated_leaves_time_for_the_search(pyth
     endless = (
         'import os\nORDER = ["ann"]\nwhile os.environ.get("SEEN"):\n    pass\nos.environ["SEEN"] = "1"\n'
     )
-    Path("script.py").write_text(FIRST_IS_EACH + endless + "check()")
+    Path("script.py").write_text(FIRST_IS_EACH + endless + "check(20)")
     assert [line.split()[0] for line in python("script.py").stdout.splitlines()] == ["holds", "violated"]

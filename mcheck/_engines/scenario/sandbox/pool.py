@@ -116,6 +116,14 @@ class Pool:
                     total += max(held - shared, 0)
         return total
 
+    def processor_seconds(self) -> float:
+        """What the running executions have used, which unlike the clock does not go by the machine's load."""
+        total = 0.0
+        for process in filter(None, (link.board.process for link in self._links if link.ticket)):
+            with suppress(psutil.Error):
+                total += sum(psutil.Process(process).cpu_times()[:2])
+        return total
+
     def submit(self, job: Job, *, first: bool = False) -> Ticket:
         """With `first`, it runs ahead of all that are waiting."""
         self._jobs += not first
