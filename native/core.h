@@ -74,6 +74,7 @@ typedef struct {
     VEC(size_t) level_ends;
     u64 transitions, end_states, cut; /* the last counts states that fail a constraint */
     size_t swept;                     /* states of the current level whose tallies wait for the rest of it */
+    u64 walked;                       /* the steps that random walks have taken */
     bool stopped;
     u32 rank, ranks; /* this core's share of the states; 0 ranks is all of them */
     size_t threads;

@@ -18,7 +18,8 @@ static bool has_room(const Core *c) {
     return c->records && c->forest.node_count < FREE_NODES + level_start(c, c->level_ends.len) / STATES_A_NODE;
 }
 
-static bool is_small(const Core *c) { return level_start(c, c->level_ends.len) <= FEW_STATES; }
+/* A simulation stores no state, so it goes by those that it has visited, as Python's audits do. */
+static bool is_small(const Core *c) { return level_start(c, c->level_ends.len) + c->walked <= FEW_STATES; }
 
 /* On the calling thread */
 

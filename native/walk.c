@@ -21,6 +21,7 @@ static Status judge(Core *c, Walk *w, Family family) {
 static Status take(Core *c, Walk *w, const Move *move) {
     NEED(PUSH(&c->budget, w->taken, move->step) && PUSH(&c->budget, w->taken, move->branch));
     w->steps_taken++;
+    c->walked++;
     return OK;
 }
 

@@ -57,6 +57,20 @@ def test_the_domain_of_a_property_that_is_not_checked_is_never_evaluated():
     assert walk(Unasked, runs=10)["arrives"].verdict == "incomplete"
 
 
+def test_a_step_that_comes_to_depend_on_an_order_late_in_a_walk_is_refused():
+    class Late(Protocol):
+        def __init__(self):
+            self.n, self.names, self.best = 0, {"a", "b", "c"}, ""
+
+        @action
+        def rank(self):
+            self.n += 1
+            self.best = min(self.names, key=lambda name: ord(name) * (self.n != 3_001))
+
+    with pytest.raises(ModelError, match="order of a set"):
+        walk(Late, runs=1, depth=4_000)
+
+
 class ManyStarts(Protocol):
     def __init__(self):
         self.start, self.moved = choose(range(3_000)), False
