@@ -70,7 +70,7 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
-    if type(answer) in (bool, getattr(sys.modules.get("numpy"), "bool_", bool)):
+    if isinstance(answer, truth_types()):
         return bool(answer)
     if is_atom:
         if answer is None:
@@ -87,6 +87,10 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
     if not may_assert(rule):
         raise Refusal("returns None and has no assert, so it could never fail. Is a return missing?")
     return True
+
+
+def truth_types() -> tuple[type, ...]:
+    return bool, getattr(sys.modules.get("numpy"), "bool_", bool)
 
 
 def may_assert(rule: Rule) -> bool:

@@ -6,6 +6,7 @@ of terms. Nothing in one depends on addresses or on the hash seed.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
@@ -75,6 +76,16 @@ def tagged(term: Term, tag: str) -> Iterator[Term]:
             yield part
         elif isinstance(part, tuple | frozenset):
             pending += part
+
+
+@lru_cache(maxsize=16)
+def parts_by_tag(term: Term) -> defaultdict[str, list[Term]]:
+    """All the parts of a term, at any depth, for one that is asked about several times in a row."""
+    found = defaultdict(list)
+    for part in nested(term):
+        if type(part) is tuple:
+            found[part[0]].append(part)
+    return found
 
 
 def kinds_in(term: Term) -> set[Term]:

@@ -142,6 +142,17 @@ BUILTIN(getattr) {
 
 BUILTIN(setattr) { return set_attribute(vm, NULL, given[0], name_of(vm, given[1]), given[2]), V_NONE; }
 
+BUILTIN(own_field) {
+    Value value = get_field(expect(vm, given[0], T_INSTANCE), given[1]);
+    return value ? value : V_NONE;
+}
+
+BUILTIN(replace_field) {
+    if (!get_field(expect(vm, given[0], T_INSTANCE), given[1]))
+        raises(vm);
+    return put_field(vm, to_change(vm, given[0], T_INSTANCE), given[1], given[2]), V_NONE;
+}
+
 /* The instance is new, and these are all its fields, in the class's order. */
 BUILTIN(fill) {
     Object *o = to_change(vm, given[0], T_INSTANCE);
@@ -506,8 +517,7 @@ BUILTIN(sorted_by) {
 }
 
 #define ANY UINT32_MAX
-#define B(name, least, most) \
-    { #name, builtin_##name, least, most }
+#define B(name, least, most) {#name, builtin_##name, least, most}
 const Builtin builtins[] = {
     [B_CHOOSE] = B(choose, 1, 2),
     [B_APPLY] = {"apply", NULL, 3, 3},
@@ -521,6 +531,8 @@ const Builtin builtins[] = {
     B(unordered_tuple, 1, 1),
     B(renewed, 1, 1),
     B(foreign, 1, ANY),
+    B(own_field, 2, 2),
+    B(replace_field, 3, 3),
     B(is_foreign, 2, 2),
     B(have_same_contents, 2, 2),
     B(version, 1, 1),

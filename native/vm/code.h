@@ -49,14 +49,14 @@
 typedef enum { OPERATIONS(AS_OPERATION) OPERATION_COUNT } Operation;
 
 /* By the names of Python's special methods. `equals` is `==` where only its truth counts, and `!=` agrees. */
-#define OPERATORS(X)                                                                                               \
-    X(add)                                                                                                         \
-    X(sub)                                                                                                         \
-    X(mul)                                                                                                         \
-    X(floordiv)                                                                                                    \
-    X(mod) X(truediv) X(pow) X(matmul) X(lshift) X(rshift) X(and) X(or) X(xor) X(neg) X(pos) X(invert) X(lt) X(le) \
-        X(gt) X(ge) X(eq) X(ne) X(equals) X(contains) X(getitem) X(setitem) X(delitem) X(missing) X(len) X(iter)   \
-            X(bool)
+#define OPERATORS(X)                                                                                              \
+    X(add)                                                                                                        \
+    X(sub)                                                                                                        \
+    X(mul)                                                                                                        \
+    X(floordiv)                                                                                                   \
+    X(mod)                                                                                                        \
+    X(truediv) X(pow) X(matmul) X(lshift) X(rshift) X(and) X(or) X(xor) X(neg) X(pos) X(invert) X(lt) X(le) X(gt) \
+        X(ge) X(eq) X(ne) X(equals) X(contains) X(getitem) X(setitem) X(delitem) X(missing) X(len) X(iter) X(bool)
 #define AS_OPERATOR(name) O_##name,
 typedef enum { OPERATORS(AS_OPERATOR) OPERATOR_COUNT } Operator; /* plus OPERATOR_COUNT: in place */
 

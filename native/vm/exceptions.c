@@ -18,7 +18,7 @@ bool is_caught(const Vm *vm) {
 
 bool is_exception(Value v) { return type_of(v) == T_INSTANCE && object_of(v)->cls->mode & CATCHABLE; }
 
-void throw(Vm * vm, Value exception) {
+void throw(Vm *vm, Value exception) {
     if (!is_caught(vm) || !is_exception(exception))
         bail(vm, "raises an exception");
     note_order(vm); /* in another order, another member of a loop could have raised first */

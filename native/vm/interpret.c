@@ -265,22 +265,23 @@ ACCUMULATE:
 UNPACK:
     unpack(vm, at, registers, OPERANDS);
     DONE;
-CALL : {
-    const uint16_t *operands = OPERANDS;
-    u32 count = 0;
-    Frame *callee;
-    for (u32 i = !registers[operands[0]]; i + 1 < at->c; i++)
-        arguments[ROOM + count++] = registers[operands[i]];
-    if ((value = call_quickly(vm, at, B, arguments + ROOM, count, registers[operands[at->c - 1]], &callee))) {
-        A = value;
-        DONE;
+CALL:
+    {
+        const uint16_t *operands = OPERANDS;
+        u32 count = 0;
+        Frame *callee;
+        for (u32 i = !registers[operands[0]]; i + 1 < at->c; i++)
+            arguments[ROOM + count++] = registers[operands[i]];
+        if ((value = call_quickly(vm, at, B, arguments + ROOM, count, registers[operands[at->c - 1]], &callee))) {
+            A = value;
+            DONE;
+        }
+        if (!callee)
+            return CHOOSING;
+        push(vm, callee, false);
+        ENTER_FRAME(callee);
+        GO(frame->at);
     }
-    if (!callee)
-        return CHOOSING;
-    push(vm, callee, false);
-    ENTER_FRAME(callee);
-    GO(frame->at);
-}
 CLOSURE:
     value = build(vm, T_FUNCTION, registers, OPERANDS, at->c);
     object_of(value)->code = object_of(B)->code;

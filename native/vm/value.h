@@ -13,13 +13,14 @@ typedef struct Frame Frame;
 /* ATOM is any immutable thing that only Python can look into: a string, a float, an enum member, a
  * function. REFUSAL is the oracle's way to say "run this in Python". OPAQUE can only be passed around or,
  * if it has a class, handed to Python. It has in `extra` the refusal for any other use. foreign.c explains LENT. */
-#define TYPES(X)                                                                                               \
-    X(ATOM)                                                                                                    \
-    X(CLASS)                                                                                                   \
-    X(HOST)                                                                                                    \
-    X(OPAQUE)                                                                                                  \
-    X(REFUSAL) X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) X(INSTANCE) X(LENT) X(SLICE) \
-        X(DICT_VIEW) X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
+#define TYPES(X)                                                                                                 \
+    X(ATOM)                                                                                                      \
+    X(CLASS)                                                                                                     \
+    X(HOST)                                                                                                      \
+    X(OPAQUE)                                                                                                    \
+    X(REFUSAL)                                                                                                   \
+    X(TUPLE) X(FROZENSET) X(RANGE) X(SYMMETRIC) X(LIST) X(SET) X(DICT) X(INSTANCE) X(LENT) X(SLICE) X(DICT_VIEW) \
+        X(FUNCTION) X(METHOD) X(NATIVE) X(CELL) X(ITERATOR) X(GENERATOR) X(CODE)
 #define AS_TYPE(name) T_##name,
 typedef enum { TYPES(AS_TYPE) T_INT, T_BOOL, T_NONE, TYPE_COUNT } Type;
 
@@ -71,10 +72,10 @@ struct Object {
 };
 
 extern Object none_object, true_object, false_object, absent_object;
-#define V_NONE ((Value)&none_object)
-#define V_TRUE ((Value)&true_object)
-#define V_FALSE ((Value)&false_object)
-#define V_ABSENT ((Value)&absent_object)
+#define V_NONE ((Value) & none_object)
+#define V_TRUE ((Value) & true_object)
+#define V_FALSE ((Value) & false_object)
+#define V_ABSENT ((Value) & absent_object)
 
 /* Sums of two of these cannot overflow. */
 #define INT_LIMIT ((int64_t)1 << 61)

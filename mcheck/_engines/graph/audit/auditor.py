@@ -78,6 +78,10 @@ class PurityAuditor:
             self._unprobed = len(sys.modules), self._unprobed[1] or self._has_code_without_probes()
         return self._unprobed[1]
 
+    def has_found_a_change(self) -> bool:
+        """Whether something outside the state has changed, and the next audit is to find the line."""
+        return self._locator is not None
+
     def _has_code_without_probes(self) -> bool:
         """A library may hold any function in the process. The collector does not list frozen objects."""
         owns, is_plain = self._outside.ownership.owns, self._instruments.is_uninstrumented

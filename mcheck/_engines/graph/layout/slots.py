@@ -139,6 +139,7 @@ class Layout:
         self.vectors: tuple[array[int], ...] = ()  # in use, and so kept as long as `slots`
         self.defaults: dict[Term, Term] = {}  # value 0 of slots yet to be made
         self.reordered_classes: set[str] = set()  # whose instances have had their attributes in two orders
+        self.lent_classes: set[str] = set()  # whose instances the machine has handed to a library
         self.twins = Twins() if shape.identity else None
         self._tags = 0
         self._positions = {identity: position for position, identity in enumerate(self.identities)}

@@ -14,7 +14,7 @@ A search gathers *notes*, which add up over its workers and its checkpoints. Eac
 Or it is about a class:
 
 - shuffled: two instances have had the same attributes in different orders.
-- opaque: a step has run on an instance in Python, where there is no telling whether it saw that order.
+- opaque: Python has had an instance, for a step or a call, and there is no telling whether it saw that order.
 """
 
 from __future__ import annotations
@@ -63,6 +63,7 @@ def notes_of(compiled: Compiled, is_alone: bool) -> Iterator[Note]:
     if not is_alone:
         yield from (("opaque", "", name) for name in layout.reordered_classes)
     elif layout.reordered_classes:
+        yield from (("opaque", "", name) for name in layout.lent_classes)
         for slot in {layout.slots[~read if read < 0 else read] for read in uses.read}:
             parts = [part for part in nested(slot.key, *slot.terms) if type(part) is tuple]
             yield from (("opaque", "", part[1][1]) for part in parts if part[0] == "object")

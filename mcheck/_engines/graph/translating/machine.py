@@ -13,7 +13,7 @@ from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.oracle.oracle import Oracle
 from mcheck._engines.graph.translating.prelude.names import Reference, Translated, Untranslatable
 from mcheck._engines.graph.translating.syntax import domains
-from mcheck._real.instances import may_assert
+from mcheck._real.instances import may_assert, truth_types
 from mcheck._runtime.execution import require
 from mcheck._runtime.sources import Definition
 from mcheck._spec.kinds import Kind, When
@@ -28,10 +28,11 @@ class Machine:
 
     def __init__(self, proxy_set: ProxySet, runner: Runner, records: bool = True) -> None:
         self._proxy_set, self._core = proxy_set, proxy_set.layout.core
-        self._oracle = Oracle(proxy_set, runner, self._offer, records)
+        self._oracle = Oracle(proxy_set, runner, self._offer, self._runs, records)
         self._constants, self._functions = self._oracle.constants, self._oracle.functions
         self._entries: dict[Family, Reference] = {}
         self._probes: list[Probe] = []
+        self._routines: set[int] = set()
 
     def translate(self, instance: Instance) -> bool:
         """False if no run of it could get anywhere."""
@@ -50,8 +51,12 @@ class Machine:
             family.stats.fallbacks[str(why), None] += 1
             return False
         arguments = self._constants.tuple_of(*map(self._constants.constant, values))
+        self._routines.add(family.stats.routine)
         self._core.translate(instance.step, family.stats.routine, function, arguments)
         return True
+
+    def _runs(self) -> int:
+        return sum(self._core.spending(routine)[0] for routine in self._routines)
 
     def initialiser(self, params: Mapping[str, Any], attributes: list[str]) -> Reference:
         """`__init__` as a step, from a state that has these attributes."""
@@ -157,7 +162,12 @@ class Machine:
                 f"if answer is True: return {true}",
                 f"if answer is False: return {false}",
             ]
-            lines += [f"assert answer is None and {may_assert(rule)}", f"return {true}"]
+            scope["truths"] = truth_types()
+            lines += [
+                f"if isinstance(answer, truths): return {true} if answer else {false}",
+                f"assert answer is None and {may_assert(rule)}",
+                f"return {true}",
+            ]
         return self._define(parameters, lines, scope)
 
 

@@ -110,6 +110,7 @@ uuid.UUID(int=b).hex, {uuid.UUID(int=b): a}[uuid.UUID(int=b)], complex(a, b) == 
 o = Order(count=b, items=xs)\no.add(a)\nreturn o.count, o.items, xs, o.size
 o = Order(count=b)\no.items = xs\no.add(a)\nreturn xs, o.items is xs
 o = Order(count=b, tags=s)\no.tags |= {a}\nreturn o.tags, s, o == Order(count=b, tags=s), o != o
+o = Order(count=b)\no.items = [a]\nreturn o.model_dump(exclude_unset=True)
 o = Order(count=b)\no._notes.append(a)\nreturn o._notes, o.model_dump(), sorted(o.model_fields_set)
 o = Order(count=b, items=xs)\nn = o.model_copy(update={"count": 7})\nn.add(a)\nreturn o.items, o.count, n.count
 o = Order(count=b, items=xs)\nn = copy.deepcopy([o])\nn[0].add(a)\nreturn o.items, n[0].items
@@ -183,6 +184,8 @@ mine = [a]\nlater = itertools.starmap(operator.add, [(mine, [])])\nmine.append(b
 xs[numpy.int64(0)] if xs else d.get(numpy.int64(a))
 list(reversed(OrderedDict(x=a, y=b))), hasattr(Order(count=b), "other"), getattr(GRAPH, "graph", None)
 sorted(locals())
+p = Ping(term=a)\np.term = b\nreturn p.term
+o = Order(count=b)\no.other = a\nreturn o.count
 o = Order(count=b)\nn = copy.deepcopy([o, o])\nn[0].add(a)\nreturn n[1].items
 try:\n xs.size\nexcept AttributeError as error:\n return error.obj is xs
 """

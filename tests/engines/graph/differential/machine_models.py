@@ -1,10 +1,16 @@
 """Protocols that reach one of the machine's fast paths, and show a fault in it only late in the search."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 
 from mcheck import Agent, Network, Protocol, action, choose, invariant, require, sometimes, transition
 
 PRICES = [0, 10, Decimal("9.99")]
+
+
+def left_to_python(value):
+    with nullcontext():
+        return value
 
 
 class _Ticking(Protocol):
@@ -142,7 +148,7 @@ class ManyInitialStates(Protocol):
 class InitialStatesThatNeedPythonHalfway(Protocol):
     def __init__(self):
         self.a = choose(range(60))
-        self.b = int(PRICES[2]) if self.a == 40 else choose([0, 1])
+        self.b = left_to_python(9) if self.a == 40 else choose([0, 1])
 
     @invariant
     def small(self):

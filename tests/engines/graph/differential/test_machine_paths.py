@@ -102,14 +102,14 @@ class TwoIntegers(mcheck.Protocol):
 
     @mcheck.action
     def in_python(self):
-        self.y = (self.y + int(machine_models.PRICES[2]) + 0 * self.x) % 50
+        self.y = (self.y + machine_models.left_to_python(9) + 0 * self.x) % 50
 
 
 def test_the_profile_says_why_a_step_runs_in_python_and_what_it_reads():
     result = mcheck.verify(TwoIntegers, profile=True)
-    line = TwoIntegers.in_python.__code__.co_firstlineno + 2
+    line = machine_models.left_to_python.__code__.co_firstlineno + 1
     advice = cost_of(result, "in_python").advice
-    assert f"test_machine_paths.py:{line} uses a Decimal" in advice
+    assert f"machine_models.py:{line} uses `with`" in advice
     assert "x (60 values) and y (50 values)" in advice
     assert not cost_of(result, "in_the_core").advice
 

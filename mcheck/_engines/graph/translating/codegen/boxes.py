@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from mcheck._engines.graph.translating.prelude.names import Untranslatable
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer
-from mcheck._values.terms import Term, renumber, tagged
+from mcheck._values.terms import Term, parts_by_tag, renumber
 from mcheck._values.thaw import Thawer
 
 SEAL = "<sealed>"  # the name of that first field
@@ -34,13 +34,14 @@ def pack(codec: Codec, obj: Any, others: dict[int, Any]) -> Packed:
     """`others` are the objects to refer to, by id."""
     freezer = Freezer(codec)
     freezer.kept = {key: other for key, other in others.items() if other is not obj}
+    freezer.orders_attributes = True
     try:
         term = freezer.freeze(obj, ordered=True)
     except Uncapturable:
         raise Untranslatable(f"uses a {type(obj).__name__}") from None
-    if freezer.refers or any(tagged(term, "saved")) or any(tagged(term, "function")):
+    if freezer.refers or parts_by_tag(term)["saved"] or parts_by_tag(term)["function"]:
         raise Untranslatable(f"uses a {type(obj).__name__}, which holds more than data")
-    keys = list(dict.fromkeys(kept[1] for kept in tagged(term, "kept")))
+    keys = list(dict.fromkeys(kept[1] for kept in parts_by_tag(term)["kept"]))
     return Packed(
         renumber(term, "kept", keys) if keys else term, [others[key] for key in keys], freezer.alive
     )

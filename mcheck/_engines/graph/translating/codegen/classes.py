@@ -197,6 +197,16 @@ def is_users_code(function: FunctionType) -> bool:
     return author(code, function.__globals__) == "user" and not is_generated(code)
 
 
+def is_plain_model_field(cls: Any, name: str) -> bool:
+    """Whether this is a field of a pydantic model, which is assigned with no validation."""
+    owner = owner_of(cls, "__setattr__")
+    if (owner.__module__, owner.__name__) != ("pydantic.main", "BaseModel"):
+        return False
+    field, config = cls.model_fields.get(name), cls.model_config
+    is_checked = not field or field.frozen or config.get("frozen") or config.get("validate_assignment")
+    return not is_checked and member_of(cls, name) is MISSING
+
+
 def _foreign_traits(cls: type, codec: Codec) -> int:
     if not is_foreign(cls, codec):
         return 0

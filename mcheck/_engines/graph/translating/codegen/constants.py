@@ -29,7 +29,7 @@ from mcheck._spec.tool import Tool
 from mcheck._values.codec import Uncapturable, is_closure, is_constant
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import Freezer
-from mcheck._values.terms import Term, tagged
+from mcheck._values.terms import Term, parts_by_tag
 from mcheck._values.thaw import Thawer
 
 _SCALARS = (str, bytes, int, float)
@@ -218,7 +218,7 @@ class Constants:
             return None
         self._note_orders(freezer)
         if term not in self._by_value:
-            named = [self._codec.constants[name] for _, name in tagged(term, "const")]
+            named = [self._codec.constants[name] for _, name in parts_by_tag(term)["const"]]
             kinds = {kind, *(each if isinstance(each, type) else type(each) for each in named)}
             self._check_unshadowed(obj)
             obj = Thawer(self._codec, {}).thaw(term)  # the one that states share, whose term is known
@@ -285,7 +285,7 @@ class Constants:
 
     def _pack(self, obj: Any, template: Template) -> boxes.Packed:
         packed = boxes.pack(self._codec, obj, self.mutable | template.lent)
-        if not template.ordered and any(len(held) > 2 for held in tagged(packed.term, "ordered")):
+        if not template.ordered and any(len(held) > 2 for held in parts_by_tag(packed.term)["ordered"]):
             raise Untranslatable(
                 f"uses a {type(obj).__name__}, which could show the order of a dict inside it"
             )

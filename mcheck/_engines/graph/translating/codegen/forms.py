@@ -12,6 +12,7 @@ from mcheck._engines.graph.translating.prelude.names import (
     Type,
 )
 from mcheck._runtime.hosts import fields, own_dict, slot_names
+from mcheck._values.assigned import ASSIGNED, Forgotten
 from mcheck._values.codec import Codec
 
 _CONTAINERS: dict[type, int] = {
@@ -69,7 +70,8 @@ class Forms:
             return None
         is_record = self.is_foreign(kind) and self._codec.info(kind).base is object
         if (is_record or self.traits(kind) & names.ORDINARY) and self._has_plain_fields(obj):
-            return Form(Type.INSTANCE, kind, [part for field in fields(obj).items() for part in field])
+            held = [field for field in fields(obj).items() if not isinstance(field[1], Forgotten)]
+            return Form(Type.INSTANCE, kind, [part for field in held for part in field])
         return None
 
     def is_immutable(self, form: Form) -> bool:
@@ -97,6 +99,8 @@ class Forms:
             return boxes.unpack(self._codec, items[1], items[3::2])
         if type_ == Type.INSTANCE:
             obj = object.__new__(cls)
+            if self._codec.forgetting and ASSIGNED in slot_names(cls):
+                object.__setattr__(obj, ASSIGNED, self._codec.forgetting.record_for(cls))
             for name, value in zip(items[::2], items[1::2], strict=True):
                 object.__setattr__(obj, name, value)
             return obj

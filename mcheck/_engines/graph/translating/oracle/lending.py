@@ -15,6 +15,7 @@ from operator import is_
 from typing import Any, NamedTuple
 
 from mcheck._engines.graph.audit.runner import Runner, Stale
+from mcheck._engines.graph.layout.slots import Layout
 from mcheck._engines.graph.rewriting.standins import callee
 from mcheck._engines.graph.tracking.trials import LibraryCall, NewCode, Record, Trial, orders, splits
 from mcheck._engines.graph.translating import prelude
@@ -26,11 +27,14 @@ from mcheck._runtime.errors import Refusal
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import Freezer, immutable_term
-from mcheck._values.terms import Term, tagged
+from mcheck._values.terms import Term, parts_by_tag
 from mcheck._values.thaw import Thawer
 
 _MOST_RETRIES = 8  # of a call that meets code which has yet to be rewritten
 _FIRST_AUDITS = 4  # of each kind of call. After those, one is audited each time their number has doubled
+# An answer costs as much as several runs of a step in Python, so it pays only if it is used again. At first
+# none is, so there is an allowance of about a second. These count the machine's runs that have to pay for it.
+_ALLOWANCE, _PRICE_OF_A_CALL, _PRICE_OF_A_LOAN = 32_000, 8, 32
 
 Description = tuple[int, Any, Any, Any]  # of one object, as the arguments of `Forms.rebuild`
 
@@ -42,18 +46,20 @@ class _Ended(NamedTuple):
 
 
 class Lending:
-    def __init__(self, constants: Constants, runner: Runner, symmetric: bool) -> None:
-        self._constants, self._runner, self._symmetric = constants, runner, symmetric
+    def __init__(self, constants: Constants, runner: Runner, layout: Layout, runs: Callable[[], int]) -> None:
+        """`runs` says how many runs the machine has begun."""
+        self._runs, self._spent = runs, 0
+        self._constants, self._runner, self._layout = constants, runner, layout
         self._codec = runner.codec
         self._calls: Counter[tuple[int, type]] = Counter()
         self._readable: set[int] = set()  # the ids of the exceptions that hold nothing mutable
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
         """For arguments that are immutable."""
-        return self._answer(function, lambda: [arguments])
+        return self._answer(function, lambda: [arguments], _PRICE_OF_A_CALL)
 
     def lend(self, function: Any, descriptions: tuple[Description, ...]) -> Reference:
-        return self._answer(function, partial(self.build, descriptions))
+        return self._answer(function, partial(self.build, descriptions), _PRICE_OF_A_LOAN)
 
     def build(self, descriptions: tuple[Description, ...]) -> list[Any]:
         """The parts of an object are described before it, and the tuple of arguments last."""
@@ -63,10 +69,15 @@ class Lending:
             built.append(self._constants.forms.rebuild(type_, cls, tuple(real), setting))
         return built
 
-    def _answer(self, function: Any, build: Callable[[], list[Any]]) -> Reference:
+    def _answer(self, function: Any, build: Callable[[], list[Any]], price: int) -> Reference:
         name = getattr(function, "__qualname__", None) or "a library"
+        if self._spent > _ALLOWANCE and self._spent > _ALLOWANCE + self._runs():
+            raise Untranslatable("gives a library values that are seldom the same twice")
+        self._spent += price
         audited = self._runner.purity.is_wary()
         for _ in range(_MOST_RETRIES):
+            if self._runner.purity.has_found_a_change():  # the step's next run, in Python, is refused for it
+                break
             try:
                 return self._attempt(function, build(), audited)
             except (NewCode, Stale):
@@ -84,7 +95,7 @@ class Lending:
         self._calls[key] += 1
         is_due = self._calls[key] <= _FIRST_AUDITS or self._calls[key].bit_count() == 1
         first = self._run(function, arguments, Trial(audited=audited or is_due))
-        has_orders = first.record.widest or any(tagged(given, "frozenset"))
+        has_orders = first.record.widest or parts_by_tag(given)["frozenset"]
         if is_due or lent or has_orders or not self._is_fixed(first.result):
             self._compare_with_copies(function, given, arguments, first, audited)
         self._check_result(function, first, lent)
@@ -119,7 +130,7 @@ class Lending:
 
     def _freeze(self, value: Any) -> tuple[Term, Freezer]:
         freezer = Freezer(self._codec)
-        freezer.kept = self._constants.mutable
+        freezer.kept, freezer.orders_attributes = self._constants.mutable, True
         term = freezer.freeze(value, ordered=True)
         if freezer.refers:  # nothing would note what is read through it
             raise Untranslatable("hands the protocol or an agent to a library")
@@ -127,8 +138,9 @@ class Lending:
 
     def _term_of_arguments(self, function: Any, arguments: tuple[Any, ...]) -> Term:
         term, _ = self._freeze(arguments)
-        kept = [self._constants.mutable[key] for _, key in tagged(term, "kept")]
-        named = [self._codec.constants[name] for _, name in tagged(term, "const")]
+        self._layout.lent_classes.update(part[1][1] for part in parts_by_tag(term)["object"])
+        kept = [self._constants.mutable[key] for _, key in parts_by_tag(term)["kept"]]
+        named = [self._codec.constants[name] for _, name in parts_by_tag(term)["const"]]
         for constant in (*kept, *named):
             if isinstance(constant, set) and len(constant) > 1:  # no copy could vary its order
                 raise Untranslatable("hands a constant set to a library")
@@ -141,7 +153,7 @@ class Lending:
     def _run(self, function: Any, arguments: tuple[Any, ...], trial: Trial) -> _Ended:
         record = Record()
         self._runner.uninstrumented = False
-        run = LibraryCall("property", (), self._codec, self._symmetric, trial, record)
+        run = LibraryCall("property", (), self._codec, bool(self._layout.identities), trial, record)
         answer, error = self._runner.execute(run, _call_and_drain, function, *prelude.with_names(arguments))
         if record.skipped or record.named or record.lent or self._runner.uninstrumented:
             raise Untranslatable("has a library call code whose order or names have to be varied")
@@ -163,7 +175,7 @@ class Lending:
     ) -> None:
         """A copy has other addresses, and sets that tell when they are walked."""
         constants = self._constants
-        kept = {part: constants.mutable[part[1]] for part in tagged(given, "kept")}
+        kept = {part: constants.mutable[part[1]] for part in parts_by_tag(given)["kept"]}
         expected, ours = self._outcome(arguments, first)
         variants = [0]
         for variant in variants:

@@ -193,6 +193,8 @@ class Members:
         is_ordinary = is_instance and self._constants.forms.traits(cls) & names.ORDINARY
         if type(name) is not str or not (is_host or is_foreign or is_ordinary):
             raise Untranslatable("assigns an attribute of something other than a plain object")
+        if is_foreign and classes.is_plain_model_field(cls, name):
+            return self._functions.bound(prelude.assign_model_field, name)
         if is_foreign or (
             is_ordinary and classes.overrides(cls, "__setattr__") and not classes.is_frozen(cls)
         ):

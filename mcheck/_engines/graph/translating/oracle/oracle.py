@@ -32,13 +32,18 @@ class Oracle:
     absent = ABSENT
 
     def __init__(
-        self, proxy_set: ProxySet, runner: Runner, offer: Callable[[int, Any], None], records: bool
+        self,
+        proxy_set: ProxySet,
+        runner: Runner,
+        offer: Callable[[int, Any], None],
+        runs: Callable[[], int],
+        records: bool,
     ) -> None:
         proxy_set.layout.core.attach(self, records, bool(proxy_set.layout.shape.loose))
         self._codec, self._offered = proxy_set.layout.codec, offer
         self.constants = Constants(proxy_set.layout.core, proxy_set)
         self.rebuild = self.constants.forms.rebuild
-        self._lending = Lending(self.constants, runner, bool(proxy_set.layout.identities))
+        self._lending = Lending(self.constants, runner, proxy_set.layout, runs)
         self.functions = Functions(self.constants, runner.instruments)
         slots = Slots(self.constants, proxy_set)
         members = Members(self.constants, self.functions, slots)

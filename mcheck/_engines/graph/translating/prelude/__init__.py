@@ -10,7 +10,7 @@ from types import FunctionType
 
 from mcheck._engines.graph.translating.prelude import builtins, library, methods, network
 from mcheck._engines.graph.translating.prelude.builtins import by_own_truth, iterate_foreign
-from mcheck._engines.graph.translating.prelude.library import deepcopy, replaceable_fields
+from mcheck._engines.graph.translating.prelude.library import assign_model_field, deepcopy, replaceable_fields
 from mcheck._engines.graph.translating.prelude.methods import METHODS, NamedTuple, through_class
 from mcheck._engines.graph.translating.prelude.primitives import (
     NOTHING,
@@ -43,6 +43,7 @@ __all__ = [
     "RAISING_EXACTLY",
     "NamedTuple",
     "apply",
+    "assign_model_field",
     "by_own_truth",
     "catches",
     "deepcopy",

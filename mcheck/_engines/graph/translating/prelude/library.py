@@ -20,10 +20,13 @@ from mcheck._engines.graph.translating.prelude.primitives import (
     foreign,
     is_foreign,
     is_iterator,
+    own_field,
+    replace_field,
     shallow_copy,
     stats,
     subclassed,
 )
+from mcheck._values.assigned import ASSIGNED
 
 
 def _counter(given: Any = None, /, **more: Any) -> Any:
@@ -204,6 +207,13 @@ def _copy(x: Any) -> Any:
 
 def deepcopy(x: Any) -> Any:
     return foreign(copy.deepcopy, x) if is_foreign(x, True) else deep_copy(x)
+
+
+def assign_model_field(name: Any, model: Any, value: Any) -> None:
+    """Lending the whole model for each assignment would cost many times more than the step."""
+    replace_field(model, name, value)
+    if (assigned := own_field(model, ASSIGNED)) is not None:
+        assigned.add(name)
 
 
 def _cast(typ: Any, val: Any) -> Any:
