@@ -22,6 +22,9 @@ from mcheck._spec.rules import Rule
 from mcheck._values.freeze import immutable_term
 from mcheck._values.terms import Term
 
+_ATOMS = (Kind.ATOM, Kind.STEP_ATOM)
+_DATA = (int, str, tuple, list, set, frozenset, dict)
+
 
 class RuleInstance:
     """A rule with a value for each of its domains. `terms` stand for those values in any world."""
@@ -65,12 +68,22 @@ def mutable_value(name: str, value: object) -> str:
 
 def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
     """What a property's result means. In a premise, a failed assertion must not pass for "false"."""
-    is_atom = rule.kind in (Kind.ATOM, Kind.STEP_ATOM)
-    if isinstance(error, AssertionError) and not (is_atom or rule.kind is Kind.AFTER):
+    if isinstance(error, AssertionError) and rule.kind not in (*_ATOMS, Kind.AFTER):
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
-    if isinstance(answer, truth_types()):
+    return answer if type(answer) is bool else meaning(answer, *ways_to_answer(rule))
+
+
+def ways_to_answer(rule: Rule) -> tuple[tuple[type, ...], bool, bool]:
+    """The further arguments of `meaning`."""
+    code, truths = code_of(rule.function), (bool, getattr(sys.modules.get("numpy"), "bool_", bool))
+    return truths, rule.kind in _ATOMS, code is not None and _asserts(code)
+
+
+def meaning(answer: Any, truths: tuple[type, ...], is_atom: bool, may_assert: bool) -> bool:
+    """What a property has said by returning this. The machine runs this function too."""
+    if isinstance(answer, truths) or (is_atom and isinstance(answer, _DATA)):
         return bool(answer)
     if is_atom:
         if answer is None:
@@ -84,18 +97,9 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         raise Refusal(
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."
         )
-    if not may_assert(rule):
+    if not may_assert:
         raise Refusal("returns None and has no assert, so it could never fail. Is a return missing?")
     return True
-
-
-def truth_types() -> tuple[type, ...]:
-    return bool, getattr(sys.modules.get("numpy"), "bool_", bool)
-
-
-def may_assert(rule: Rule) -> bool:
-    code = code_of(rule.function)
-    return code is not None and _asserts(code)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -136,12 +136,25 @@ def spend(counts: Any, key: Hashable, budget: int | None) -> None:
         counts[key] = used + 1
 
 
-def _takes_in_order(method: Callable[..., Any], names: tuple[str, ...]) -> bool:
+def admit(host: Any, ledger: Any, owner: Any, name: str, budget: int | None) -> None:
+    """Disable an action if its agent has stopped or its budget is spent."""
+    if owner is not None:
+        require(not host.stopped)
+    if budget is not None:
+        spend(ledger._mc_view("spent"), (owner, name), budget)
+
+
+def is_restricted(declared: Declaration, owner: Any) -> bool:
+    """Whether `admit` has anything to do for a rule."""
+    return declared.kind is Kind.ACTION and (owner is not None or declared.budget is not None)
+
+
+def takes_in_order(method: Any, names: Sequence[str], leading: int = 1) -> bool:
     """Whether passing these arguments by position, which is quicker, is the same as passing them by name."""
     if type(method) is not FunctionType:
         return False
     code = method.__code__
-    return code.co_varnames[1 : code.co_argcount][: len(names)] == names
+    return code.co_varnames[leading : code.co_argcount][: len(names)] == tuple(names)
 
 
 def method_rules(
@@ -149,7 +162,7 @@ def method_rules(
 ) -> Iterator[Rule]:
     """The rules for one marked method of the protocol or of an agent."""
     names = tuple(declared.domains)
-    positional = _takes_in_order(method, names)
+    positional = takes_in_order(method, names)
 
     def call(world: World, *arguments: Any) -> Any:
         if positional:
@@ -157,10 +170,7 @@ def method_rules(
         return method(world.hosts[host], **dict(zip(names, arguments, strict=True)))
 
     def step(world: World, *arguments: Any) -> Any:
-        if owner is not None:
-            require(not world.hosts[host].stopped)
-        if declared.budget is not None:
-            spend(world.hosts[LEDGER]._mc_view("spent"), (owner, name), declared.budget)
+        admit(world.hosts[host], world.hosts.get(LEDGER), owner, name, declared.budget)
         return call(world, *arguments)
 
     def across(world: World, *arguments: Any) -> Any:
@@ -173,7 +183,7 @@ def method_rules(
         run.mode = "property"
         setattr(world.hosts[LEDGER], IMAGE, (run.copy(call(world), [], "returns"),))
 
-    is_guarded = declared.kind is Kind.ACTION and (owner is not None or declared.budget is not None)
+    is_guarded = is_restricted(declared, owner)
     body: Callable[..., Any] = across if declared.kind.when is When.EDGE else step if is_guarded else call
     if declared.kind is Kind.REFINES:
         body = image

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import filterfalse
 from struct import calcsize
-from types import CodeType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from mcheck._runtime.hosts import slot_names
@@ -50,6 +50,8 @@ def _python_base(cls: type) -> type | None:
             pointers = len(slot_names(cls)) + 2
             return base if cls.__basicsize__ <= base.__basicsize__ + pointers * calcsize("P") else None
         if base.__module__ != "typing" and base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE:
+            return None
+        if type(vars(base).get("__new__")) is BuiltinFunctionType:  # as that of `time.struct_time` is
             return None
     return None
 

@@ -7,6 +7,7 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
+from mcheck._engines.graph.tracking.trials import LibraryCall
 from mcheck._runtime.errors import AS_A_SCENARIO, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.origins import REPORTERS, author, is_forwarding, package_of, trusted_packages
@@ -144,7 +145,7 @@ def judge(run: Run, impurity: Impurity, name: str, caller: FrameType | None) -> 
             return None  # unpickling a generator seeds it, and then sets its state
         if is_forwarding(frame):
             pass
-        elif whose == "mcheck" and not (blamed or installed):
+        elif whose == "mcheck" and not (blamed or installed or type(run) is LibraryCall):
             return None
         elif whose in ("user", "mcheck"):
             blamed = True

@@ -20,7 +20,7 @@ from mcheck._engines.graph.steps.evaluator import Branch, Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Family, Instance, Probe, RuleStats
 from mcheck._engines.graph.steps.orders import OrderAuditor
 from mcheck._engines.graph.tracking.tracked import ProxySet
-from mcheck._engines.graph.tracking.trials import RECORDED, Record
+from mcheck._engines.graph.tracking.trials import RECORDED, Record, Suspicion
 from mcheck._native import Core
 from mcheck._real.executor import model_error
 from mcheck._real.model import Model
@@ -375,7 +375,8 @@ class Compiled:
         return None, self._result(self.steps[step], outcome), ()
 
     def fell_back(self, step: int, reason: tuple[str, str | None, int, bool], /) -> None:
-        why, file, line, self._doubts_order = reason
+        why, file, line, doubts_order = reason
+        self._doubts_order = doubts_order or type(why) is Suspicion
         self.steps[step].family.stats.fallbacks[why, (file, line) if file else None] += 1
 
     def disagreed(self, step: int, /) -> NoReturn:

@@ -2,8 +2,8 @@
 
 Threads cannot run Python side by side. So each *helper* checks or expands some pieces of the level in its own
 copy of the search, and sends back only the lesson of each miss. This process then does those pieces too, and
-takes its lessons from them. No state, count or witness ever comes from a helper. One that meets an error, or
-dies, sends nothing, and this process finds out for itself.
+takes its lessons from them. No state, count or witness ever comes from a helper. One that dies sends nothing.
+One that refuses the protocol sends its refusal, since the audits here sample other runs.
 
 A run also adds to what the search *knows*, such as that a dict has been seen in two orders. This process
 repeats the runs that did, and takes a helper's lessons only if it then knows all that the helper does.
@@ -126,25 +126,29 @@ class Helpers:
                     return stop
             pace.cost = (compiled.sharable_seconds - seconds) / count
             deadline = 2 * monotonic() - started + _PATIENCE
-            reports = [report for server in servers if (report := self._report(server, fork, deadline))]
+            answers = [self._answer(server, deadline) for server in servers]
+        reports = [fork.loads(answer) for answer in answers if type(answer) is bytes]
         pupil = Pupil(fork, reports)
         self._failures = 0 if pupil.trusted == len(servers) > 0 else self._failures + 1
         self._closing = max([report.closing for report in reports], default=self._closing)
         compiled.teach = pupil.teach
         try:
-            return next(filter(None, (job(piece.start, piece.stop) for piece in left.values())), None)
+            stop = next(filter(None, (job(piece.start, piece.stop) for piece in left.values())), None)
         finally:
             compiled.teach = compiled.work_out
+        for answer in answers:
+            if isinstance(answer, ModelError) and not stop:
+                raise answer
+        return stop
 
-    def _report(self, server: ForkedServer, fork: Fork, deadline: float) -> Report | None:
+    def _answer(self, server: ForkedServer, deadline: float) -> object:
         while not server.has_answered(0.05):
             if self._limits.poll() or monotonic() > deadline:
                 return None
         try:
-            data = server.answer()
+            return server.answer()
         except (ModelError, RuntimeError):
             return None
-        return fork.loads(data) if data else None
 
 
 def _pieces(states: range, processes: int, smallest: float, last: float) -> list[range]:
@@ -270,7 +274,13 @@ class Helper:
         self._known: list[Collection[Any]] = []
         self._slots = 0  # when those were listed
 
-    def work(self) -> bytes | None:
+    def work(self) -> bytes | ModelError | None:
+        try:
+            return self._report()
+        except ModelError as refusal:
+            return refusal
+
+    def _report(self) -> bytes | None:
         compiled, fork, layout = self._compiled, self._fork, self._compiled.layout
         constants = len(layout.codec.constants)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -31,6 +31,10 @@ class NewCode(Abort):
     """The execution reached code that no audit has seen. It is stopped before that code runs."""
 
 
+class Suspicion(str):
+    """A reason for leaving a step to Python, which has to audit it in full, since a call has failed."""
+
+
 class SetOrderError(ModelError):
     """The refusal of code that fills a dict in the order of a set, where the dict's order is kept."""
 

@@ -13,11 +13,11 @@ from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.oracle.oracle import Oracle
 from mcheck._engines.graph.translating.prelude.names import Reference, Translated, Untranslatable
 from mcheck._engines.graph.translating.syntax import domains
-from mcheck._real.instances import may_assert, truth_types
+from mcheck._real.instances import meaning, ways_to_answer
 from mcheck._runtime.execution import require
 from mcheck._runtime.sources import Definition
 from mcheck._spec.kinds import Kind, When
-from mcheck._spec.rules import IMAGE, LEDGER, PROTOCOL, Call
+from mcheck._spec.rules import IMAGE, LEDGER, PROTOCOL, Call, admit, is_restricted, takes_in_order
 from mcheck._values.freeze import immutable_term
 
 _MOST_DOMAINS = 20
@@ -140,33 +140,23 @@ class Machine:
             scope[f"has{position}"] = self._domain(family, position, domains.membership)
             lines.append(_guard(family, f"has{position}(host, value{position})"))
         call = f"method({', '.join(_arguments(family, parameters))})"
+        scope["ledger"] = world.hosts.get(LEDGER)
+        if is_restricted(rule.declared, rule.owner):
+            scope |= {"admit": admit, "owner": rule.owner}
+            lines.append(f"admit(host, ledger, owner, {rule.name!r}, {rule.declared.budget})")
         if rule.kind is Kind.ACTION:
-            if rule.owner is not None:
-                lines.append("require(not host.stopped)")
-            if rule.declared.budget is not None:
-                scope |= {"ledger": world.hosts[LEDGER], "key": (rule.owner, rule.name)}
-                lines += ["used = ledger.spent.get(key, 0)", f"require(used < {rule.declared.budget})"]
-                lines.append("ledger.spent[key] = used + 1")
             lines.append(call)
         elif rule.kind is Kind.REFINES:
-            scope |= {"ledger": world.hosts[LEDGER], "deepcopy": prelude.deepcopy}
+            scope["deepcopy"] = prelude.deepcopy
             lines.append(f"ledger.{IMAGE} = (deepcopy({call}),)")
-        elif rule.kind in (Kind.ATOM, Kind.STEP_ATOM):
-            lines += [f"answer = {call}", "assert answer is not None", "return not not answer"]
         elif rule.kind is Kind.AFTER:
             lines.append(f"return not not {call}")
         else:
-            true, false = (False, True) if rule.kind is Kind.SOMETIMES else (True, False)
+            scope |= {"meaning": meaning, "ways": ways_to_answer(rule)}
             lines += [
                 f"answer = {call}",
-                f"if answer is True: return {true}",
-                f"if answer is False: return {false}",
-            ]
-            scope["truths"] = truth_types()
-            lines += [
-                f"if isinstance(answer, truths): return {true} if answer else {false}",
-                f"assert answer is None and {may_assert(rule)}",
-                f"return {true}",
+                "if answer is not True and answer is not False: answer = meaning(answer, *ways)",
+                "return not answer" if rule.kind is Kind.SOMETIMES else "return answer",
             ]
         return self._define(parameters, lines, scope)
 
@@ -177,12 +167,10 @@ def _guard(family: Family, test: str) -> str:
 
 
 def _arguments(family: Family, values: list[str]) -> list[str]:
-    """By position where that is the same as by name, since it is quicker."""
     leading = {When.EDGE: ["host", "before"], When.PATH_EDGE: ["before", "host"]}.get(
         family.rule.kind.when, ["host"]
     )
-    code = getattr(family.rule.function, "__code__", None)
-    if code and list(code.co_varnames[len(leading) : code.co_argcount][: len(values)]) == family.names:
+    if takes_in_order(family.rule.function, family.names, len(leading)):
         return leading + values
     if not all(name.isidentifier() for name in family.names):
         raise Untranslatable("has a domain whose name is no identifier")

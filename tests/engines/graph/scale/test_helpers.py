@@ -174,6 +174,21 @@ def test_a_change_outside_the_state_that_only_a_helper_makes_is_refused():
         mcheck.verify(Leaks, threads=2)
 
 
+def test_a_refusal_that_only_a_helpers_sample_finds_is_not_lost(monkeypatch):
+    class Peeks(Wide):
+        def act(self, is_odd_one):
+            self.bad = next(iter([{0}, {0, 1}][is_odd_one])) == 0
+
+    def refuse(auditor, instance, outcome, full):
+        if os.getpid() != ours:
+            raise instance.error("has failed an audit")
+
+    ours = os.getpid()
+    monkeypatch.setattr(orders.OrderAuditor, "_audit", refuse)
+    with pytest.raises(mcheck.ModelError, match=r"go .* has failed an audit"):
+        mcheck.verify(Peeks, threads=2)
+
+
 def test_an_order_that_only_a_helper_makes_is_kept():
     class Reorders(Wide):
         def act(self, is_odd_one):

@@ -17,7 +17,15 @@ from typing import Any, NamedTuple
 from mcheck._engines.graph.audit.runner import Runner, Stale
 from mcheck._engines.graph.layout.slots import Layout
 from mcheck._engines.graph.rewriting.standins import callee
-from mcheck._engines.graph.tracking.trials import LibraryCall, NewCode, Record, Trial, orders, splits
+from mcheck._engines.graph.tracking.trials import (
+    LibraryCall,
+    NewCode,
+    Record,
+    Suspicion,
+    Trial,
+    orders,
+    splits,
+)
 from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.codegen.constants import Constants, Template
 from mcheck._engines.graph.translating.codegen.forms import Lent
@@ -52,7 +60,7 @@ class Lending:
         self._constants, self._runner, self._layout = constants, runner, layout
         self._codec = runner.codec
         self._calls: Counter[tuple[int, type]] = Counter()
-        self._readable: set[int] = set()  # the ids of the exceptions that hold nothing mutable
+        self._readable: dict[int, BaseException] = {}  # the exceptions that hold only plain values, by id
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
         """For arguments that are immutable."""
@@ -84,7 +92,7 @@ class Lending:
                 audited = True
             except Refusal:
                 break
-        raise Untranslatable(f"calls {name}(), which does more than give a value")
+        raise Untranslatable(Suspicion(f"calls {name}(), which does more than give a value"))
 
     def _attempt(self, function: Any, objects: list[Any], audited: bool) -> Reference:
         *lent, arguments = objects
@@ -122,8 +130,9 @@ class Lending:
             raise Untranslatable("has a library make an iterator over something that can change")
         # A library's own exception may hold a lent object where nothing shows it, and print it later.
         is_open = isinstance(result, BaseException) and (not lent or type(result).__module__ == "builtins")
-        if is_open and self._is_fixed((result.args, *fields(result).values())):
-            self._readable.add(id(result))
+        held = immutable_term(self._codec, _held_by(result)) if is_open else None
+        if held and not parts_by_tag(held[0])["frozenset"]:  # no copy could vary an order inside it
+            self._readable[id(result)] = result
 
     def _is_fixed(self, value: Any) -> bool:
         return immutable_term(self._codec, value) is not None
@@ -167,7 +176,7 @@ class Lending:
     def _outcome(self, arguments: tuple[Any, ...], ended: _Ended) -> tuple[Term, Freezer]:
         result = ended.result
         if isinstance(result, BaseException):
-            result = type(result), result.args if self._is_fixed(result.args) else None
+            result = type(result), held if self._is_fixed(held := _held_by(result)) else None
         return self._freeze((ended.ending, result, arguments))
 
     def _compare_with_copies(
@@ -183,13 +192,17 @@ class Lending:
             again = self._run(function, copy, Trial(variant, loose=True, audited=audited))
             found, theirs = self._outcome(copy, again)
             if found != expected:
-                raise Untranslatable("gets another result from a library in another order, or a second time")
+                raise Untranslatable(Suspicion("gets another result from a library when it calls again"))
             if older := [obj for obj in ours.alive if id(obj) in ours.seen and id(obj) in theirs.seen]:
                 for obj in older:  # the call did not make it, so it is no value that a step may own
                     constants.constant(obj)
                 expected, ours = self._outcome(arguments, first)
             if not variant and again.record.widest:
                 variants += [*range(1, orders(again.record.widest)), *splits(again.record)]
+
+
+def _held_by(error: BaseException) -> tuple[Any, ...]:
+    return error.args, *fields(error).items()
 
 
 def _call_and_drain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[int, Any]:

@@ -70,7 +70,7 @@ class Oracle:
         try:
             return self._answers[question](a, b)
         except Untranslatable as why:
-            return self.constants.refusal(str(why))
+            return self.constants.refusal(why.args[0])
         except Uncapturable:
             return self.constants.refusal("leaves something in the state that cannot be captured")
 

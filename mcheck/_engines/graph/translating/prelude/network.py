@@ -7,19 +7,20 @@ from typing import Any
 
 from mcheck._engines.graph.translating.prelude.names import Native
 from mcheck._engines.graph.translating.prelude.primitives import erase
+from mcheck._real.instances import meaning
 from mcheck._runtime.execution import emit
 from mcheck._runtime.hosts import Host
 from mcheck._spec import agent, network, network_rules, network_runtime
-from mcheck._spec.rules import spend
+from mcheck._spec.rules import admit, spend
 
 _renewed = Native("renewed")  # a copy of part of the state, as loading it again would give
 _MODULES = (agent.__name__, network.__name__, network_rules.__name__)
 
 
 def is_plain(function: FunctionType) -> bool:
-    """Whether this is one of the network's functions, and so may be translated like the user's."""
+    """Whether this is a function of the network or of rules, and so is translated like the user's."""
     is_ours = function.__globals__.get("__name__") in _MODULES and function.__name__ != "<lambda>"
-    return is_ours or function in (spend, Host._mc_purge)
+    return is_ours or function in (admit, meaning, spend, Host._mc_purge)
 
 
 def _emit(kind: Any, source: Any = "", target: Any = "", detail: Any = None) -> None:

@@ -46,6 +46,7 @@ _KEPT_AS_THEY_ARE = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Subscript, ast.Slice, ast.Starred),
     *(ast.keyword, ast.Expr, ast.Return, ast.Break, ast.Continue, ast.Pass, ast.Delete, ast.Yield),
 )
+_SPLITS = "suppresses part of an exception group"
 _LEAVING = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 _STRICT, _ORDER_INSENSITIVE = constant(False), constant(True)
 
@@ -247,7 +248,10 @@ class _Lowering:
             case [ast.withitem(ast.Call(manager, wanted, []), None)] if _is(self.visit(manager), suppress):
                 classes = self.visit(ast.Tuple(wanted, ast.Load()))
                 if type(classes) is ast.Constant and all(type(cls) is type for cls in value_of(classes)):
-                    return self._Try(ast.Try(node.body, [ast.ExceptHandler(classes, None, [])], [], []))
+                    group = ast.ExceptHandler(constant(BaseExceptionGroup), None, [ast.Expr(Bail(_SPLITS))])
+                    return self._Try(
+                        ast.Try(node.body, [group, ast.ExceptHandler(classes, None, [])], [], [])
+                    )
         return ast.Expr(Bail("uses `with`"))
 
     def _finally(self, node: ast.Try) -> ast.stmt:
