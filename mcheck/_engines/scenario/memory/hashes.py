@@ -26,6 +26,7 @@ from mcheck._runtime.hosts import fields
 from mcheck._runtime.origins import is_standard
 from mcheck._runtime.places import step_frames
 from mcheck._runtime.references import ATOMS
+from mcheck._runtime.variables import variables_of
 
 _DEEPEST = 4  # levels of an object that tell it from others
 _STEADY_HASHES = (int.__hash__, float.__hash__, uuid.UUID.__hash__)
@@ -82,7 +83,7 @@ def _refuse_older_tables() -> None:
     for frame in step_frames(sys._getframe()):
         code = frame.f_code
         if watcher.is_watched(code.co_filename) and code.co_varnames[:1] == ("self",):
-            owner = frame.f_locals.get("self")
+            owner = variables_of(frame).get("self")
             is_test = code.co_name.startswith("test")
             if nature(type(owner)) == "instance" and not epoch_of(owner) and not is_test:
                 world.director.refuse(

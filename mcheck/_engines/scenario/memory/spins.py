@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from inspect import CO_OPTIMIZED
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.objects import nature
@@ -18,6 +17,7 @@ from mcheck._engines.scenario.steps import CHANGES, FOOTPRINT, NOW, PEEK, READ, 
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.references import ATOMS
+from mcheck._runtime.variables import variables_of
 
 FAIR_ROUNDS = 100
 _CLOSELY_WATCHED = 8  # rounds. After them, a loop is looked at only twice in every FAIR_ROUNDS
@@ -138,17 +138,8 @@ class Spins:
 
 
 def locals_of(frame: FrameType) -> Hashable:
-    held = frame.f_locals
     budget = [_MOST_COMPARED]
-    frozen = tuple((name, _frozen(value, budget)) for name, value in held.items())
-    if type(held) is dict and _is_only_a_snapshot(frame.f_code):  # which would keep its values alive
-        held.clear()
-    return frozen
-
-
-def _is_only_a_snapshot(code: CodeType) -> bool:
-    """In a module or a class body, `f_locals` is the real namespace. And `locals()` gives the same dict."""
-    return bool(code.co_flags & CO_OPTIMIZED) and {"locals", "vars"}.isdisjoint(code.co_names)
+    return tuple((name, _frozen(value, budget)) for name, value in variables_of(frame).items())
 
 
 def _frozen(value: Any, budget: list[int]) -> Any:

@@ -23,6 +23,7 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
 from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import call_user_code, place, user_line
+from mcheck._runtime.variables import variables_of
 
 # Their locks guard a few lines that call nothing of the user's.
 _QUIET_MODULES = {
@@ -84,7 +85,7 @@ def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
     while frame.f_back and _role(frame) == "tracked":
         if frame.f_code.co_name == "run":  # a thread or an executor called this directly
             break
-        waited, verb, frame = frame.f_locals.get("self", waited), frame.f_code.co_name, frame.f_back
+        waited, verb, frame = variables_of(frame).get("self", waited), frame.f_code.co_name, frame.f_back
     hold = _holds.get(world.names.of(lock))
     if waited is not None and hold and hold.strand is strand:
         name = _lock_name(waited)

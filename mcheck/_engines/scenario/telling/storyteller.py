@@ -48,6 +48,7 @@ from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.errors import Abort
 from mcheck._runtime.execution import Run
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_traceback
+from mcheck._runtime.variables import variables_of
 from mcheck._spec.calls import ARRIVES
 from mcheck._spec.rules import Rule
 from mcheck._values.external.state import AsWritten
@@ -105,7 +106,7 @@ class Storyteller:
                 return path
             for frame in filter(None, map(_watched_frame, frames)):
                 scope = {name: value for name, value in frame.f_globals.items() if not name.startswith("__")}
-                if self._describer and (path := self._describer.path_to(obj, dict(frame.f_locals) | scope)):
+                if self._describer and (path := self._describer.path_to(obj, variables_of(frame) | scope)):
                     return path
         return "a lock" if "lock" in type(obj).__name__.lower() else f"the {type(obj).__name__}"
 

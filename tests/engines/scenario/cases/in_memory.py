@@ -397,6 +397,18 @@ async def mcheck_keeps_nothing_alive():
 
 
 @scenario
+async def a_polling_loop_keeps_nothing_alive():
+    task = asyncio.create_task(asyncio.sleep(0))
+    while not task.done():
+        await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    reference = weakref.ref(task)
+    del task
+    gc.collect()
+    assert reference() is None, locals()  # which pytest's rewriting of an assert calls too
+
+
+@scenario
 def a_mock_is_a_context_manager():
     with mock.MagicMock() as entered:
         entered.use()
