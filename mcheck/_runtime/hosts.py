@@ -65,3 +65,11 @@ def fields(obj: object) -> dict[str, Any]:
             with suppress(AttributeError):
                 found[name] = object.__getattribute__(obj, name)
     return found
+
+
+def set_field(obj: object, name: str, value: Any) -> None:
+    """Set one of those that `fields` lists. Some classes written in C forbid `object.__setattr__`."""
+    if name in slot_names(type(obj)):
+        getattr(type(obj), name).__set__(obj, value)
+    else:
+        own_dict(obj)[name] = value

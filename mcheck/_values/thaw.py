@@ -11,7 +11,7 @@ from itertools import chain
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from mcheck._runtime.hosts import own_dict, slot_names
+from mcheck._runtime.hosts import own_dict, set_field, slot_names
 from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Symmetric, identity
@@ -292,7 +292,7 @@ class Thawer:
         for key, value in pairs:
             obj[key] = value
         for name, value in chain(*added):
-            object.__setattr__(obj, name, value)
+            set_field(obj, name, value)
         return obj
 
 

@@ -2,10 +2,13 @@
 
 import time
 from datetime import date
+from functools import cached_property
 
+import msgspec
+import pydantic
 from _far import STATES, Far
 
-from mcheck import invariant, ltl
+from mcheck import action, invariant, ltl, require
 
 EXPECTED = {
     "FirstInAnException": {"refused": ["order of a set"]},
@@ -13,6 +16,8 @@ EXPECTED = {
     "TodayFromATable": {"refused": ["clock", "today"]},
     "StructSequence": {"verdict": "holds", "states": STATES, "reference": False},
     "AtomThatForgetsACall": {"refused": ["not a truth"]},
+    "Repriced": {"refused": ["model_copy", "cached total"]},
+    "Retried": {"verdict": "holds", "states": 3 * STATES, "reference": False},
 }
 CLAIMANTS = frozenset({1}), frozenset({1, 2})
 
@@ -51,3 +56,34 @@ class StructSequence(Far):
 
 class AtomThatForgetsACall(Far):
     ready = ltl.always(lambda s: (True, len)[s.far])
+
+
+class Order(pydantic.BaseModel, frozen=True):
+    price: int
+
+    @cached_property
+    def total(self):
+        return 2 * self.price
+
+
+class Repriced(Far):
+    @invariant
+    def charged_the_new_price(self):
+        order = Order(price=1)
+        assert order.total == 2
+        return order.model_copy(update=({}, {"price": 2})[self.far]).total == 2 + 2 * self.far  # refused
+
+
+class Job(msgspec.Struct):
+    tries: int
+
+
+class Retried(Far):
+    def __init__(self):
+        super().__init__()
+        self.job = Job(0)
+
+    @action
+    def retry(self):
+        require(self.job.tries < 2)
+        self.job.tries += 1

@@ -22,7 +22,7 @@ from mcheck._engines.graph.audit.purity import (
 )
 from mcheck._engines.graph.rewriting.caches import Arguments, compare_key
 from mcheck._engines.graph.rewriting.instrument import Instruments
-from mcheck._engines.graph.tracking.trials import Record
+from mcheck._engines.graph.tracking.trials import LibraryCall, Record
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.hosts import Host
@@ -81,6 +81,7 @@ class CallMonitor:
             ("random", "Random.seed"): self._seeding,
             ("random", "Random.setstate"): self._seeding,
             ("pydantic.main", "BaseModel.__init__"): self._pydantic_defaults,
+            ("pydantic.main", "BaseModel.model_copy"): self._pydantic_copy,
         }
         self._profile = self._profiler()
 
@@ -117,6 +118,8 @@ class CallMonitor:
                     self._built_in(argument, frame)
                 elif argument.__name__ in _LOCKING and type(argument.__self__) in _NATIVE_PRIMITIVES:
                     self._synchronising(type(argument.__self__).__name__, frame)
+                elif argument is sys.exc_info or argument is sys.exception:
+                    self._asking_for_the_exception(frame)
             elif returns and event == "return" and frame in returns:
                 returns.pop(frame)(argument)
 
@@ -283,6 +286,10 @@ class CallMonitor:
         elif unseeded := self._now.unseeded.get(id(function.__self__)):
             self._now.run.abort(unseeded[1])
 
+    def _asking_for_the_exception(self, caller: FrameType) -> None:
+        if isinstance(run := self._now.run, LibraryCall) and origin(caller.f_code.co_filename) != "mcheck":
+            run.sees_caller = True
+
     def _seeding(self, frame: FrameType) -> None:
         report, generator = self._now, frame.f_locals["self"]
         report.unseeded.pop(id(generator), None)
@@ -299,6 +306,16 @@ class CallMonitor:
             factory = getattr(field.default_factory, "func", field.default_factory)
             if name not in given and field.alias not in given and (found := built_in_impurity(factory)):
                 self._impure(*found, frame)
+
+    def _pydantic_copy(self, frame: FrameType) -> None:
+        """A state leaves out what an immutable value has cached, and such a copy would keep it."""
+        model, changes = frame.f_locals["self"], frame.f_locals.get("update")
+        if changes and (cached := self._codec.info(type(model)).cached) and self._is_frozen(model):
+            fact = (
+                f"copies a {type(model).__name__} with model_copy(update=...), which keeps the old value of "
+                f"its cached {min(cached)} if that has ever been read. Make it a plain @property."
+            )
+            self._now.run.abort(Refusal(fact, user_line(frame)))
 
     def _importing(self, start: FrameType) -> None:
         """A module's body runs once, whatever it does, and is no part of the step."""

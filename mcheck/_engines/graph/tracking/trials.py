@@ -283,3 +283,5 @@ class Execution(ValueRun):
 
 class LibraryCall(Execution):
     """One call that Python makes for the machine. Like a step, it is made again if it meets new code."""
+
+    sees_caller = False  # in an audit: whether it asked which exception is being handled

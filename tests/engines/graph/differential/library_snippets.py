@@ -1,7 +1,8 @@
 """Pieces of Python that use libraries or catch exceptions, in the form of those in `snippets`."""
 
 DEFINITIONS = """
-import contextlib, datetime, decimal, json, re, statistics, uuid
+from dataclasses import dataclass, field
+import collections, contextlib, datetime, sys, types, decimal, json, re, statistics, uuid
 from collections import OrderedDict
 from decimal import Decimal
 from fractions import Fraction
@@ -11,6 +12,29 @@ GRAPH = networkx.path_graph(4)
 WORD = re.compile("[0-9]")
 TABLE = numpy.arange(6).reshape(2, 3)
 NOON = datetime.datetime(2030, 1, 1, 12)
+
+class Wrapped(Exception):
+    def __str__(self):
+        return f"{self.__cause__} {self.__context__}"
+
+class Aware(Exception):
+    def __init__(self):
+        super().__init__(isinstance(sys.exc_info()[1], KeyError))
+
+class Countdown(collections.abc.Iterator):
+    def __init__(self, left):
+        self.left = left
+
+    def __bool__(self):
+        return self.left > 0
+
+    def __next__(self):
+        raise StopIteration
+
+@dataclass(frozen=True)
+class HashedApart:
+    x: int
+    t: int = field(compare=False, hash=True)
 
 class Order(pydantic.BaseModel):
     count: int = pydantic.Field(ge=0)
@@ -184,6 +208,15 @@ mine = [a]\nlater = itertools.starmap(operator.add, [(mine, [])])\nmine.append(b
 xs[numpy.int64(0)] if xs else d.get(numpy.int64(a))
 list(reversed(OrderedDict(x=a, y=b))), hasattr(Order(count=b), "other"), getattr(GRAPH, "graph", None)
 sorted(locals())
+Counter(types.MappingProxyType({"x": a})), Counter(collections.ChainMap({"x": a}, {"y": b}))
+c = Counter(xs)\nc.subtract(collections.UserDict({1: a}))\nreturn c
+try:\n raise Wrapped() from KeyError(a)\nexcept Wrapped as error:\n return str(error)
+try:\n try:\n  d[9]\n except KeyError:\n  raise Wrapped()\nexcept Wrapped as error:\n return f"{error}"
+try:\n raise (KeyError, ValueError)[a % 2]()\nexcept Exception:\n return Aware().args
+bool(Countdown(a)), bool(iter(Countdown(b)))
+HashedApart(1, a) == HashedApart(1, b)
+numpy.set_printoptions(precision=2 + a % 2)\ntext = str(numpy.array([1 / 3]))\nnumpy.set_printoptions(precision=8)\nreturn text
+try:\n with contextlib.suppress(KeyError):\n  raise ExceptionGroup("all", [KeyError(a)])\nexcept ExceptionGroup:\n return 1
 p = Ping(term=a)\np.term = b\nreturn p.term
 o = Order(count=b)\no.other = a\nreturn o.count
 o = Order(count=b)\nn = copy.deepcopy([o, o])\nn[0].add(a)\nreturn n[1].items

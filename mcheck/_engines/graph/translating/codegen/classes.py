@@ -181,8 +181,10 @@ def compares_by_hash(cls: type) -> bool:
     It is not so for numpy's scalars.
     """
     written = [member_of(cls, name) for name in _COMPARING if type(member_of(cls, name)) is FunctionType]
+    declared = [*getattr(cls, "__dataclass_fields__", {}).values(), *getattr(cls, "__attrs_attrs__", ())]
     return (
         cls.__hash__ is not None
+        and all(getattr(field, "compare", getattr(field, "eq", 0)) for field in declared if field.hash)
         and not any(is_users_code(function) for function in written)
         and (is_standard(owner_of(cls, "__eq__")) or type(member_of(cls, "__eq__")) is FunctionType)
     )

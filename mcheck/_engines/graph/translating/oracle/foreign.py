@@ -13,6 +13,7 @@ from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.codegen import classes
 from mcheck._engines.graph.translating.prelude.names import Untranslatable
 from mcheck._spec.symmetric import Symmetric
+from mcheck._values.external.callables import is_cache
 
 SCALARS = (str, bytes, int, float, bool, type(None))
 _FUNCTIONS = {
@@ -50,6 +51,7 @@ _SEE_THE_CALLER = frozenset(
     | {"asyncio", "_asyncio", "threading", "_thread", "contextvars", "_contextvars", "io", "_io", "pdb"}
 )
 _BY_IDENTITY = (operator.is_, operator.is_not, super, object, memoryview)
+_SHOWING = ("__str__", "__repr__", "__format__")
 _SEARCH_ENUMS = (prelude.members_of, len, operator.contains, operator.getitem)
 
 
@@ -104,11 +106,23 @@ def can_be_called(function: Any) -> bool:
 def can_be_caught(function: Any, error: BaseException) -> bool:
     """Whether Python would have raised the same, had it run the step."""
     is_ours = type(function) is FunctionType and prelude.has(function)
+    if type(error) is RuntimeError and "reraise" in str(error):  # a bare `raise`, in a step's handler
+        return False
     return isinstance(error, Exception) and not (is_ours or isinstance(error, Untranslatable | StopIteration))
 
 
-def only_reads(function: Any) -> bool:
-    return type(function) is operator.attrgetter or any(function is each for each in (str, repr, format))
+def only_reads(function: Any, error: BaseException) -> bool:
+    """Whether a call could do without the exception's cause and context, which the machine does not keep."""
+    if type(function) is operator.attrgetter:
+        return True
+    is_written = any(type(getattr(type(error), name)) is FunctionType for name in _SHOWING)
+    return any(function is each for each in (str, repr, format)) and not is_written
+
+
+def may_be_a_setting(function: Any) -> bool:
+    """Whether the point of calling it could be to change something that its library keeps."""
+    is_built_in = type(function) in (MethodDescriptorType, operator.attrgetter) or is_pure(function)
+    return not (is_built_in or is_cache(function) or getattr(function, "__module__", None) == "_operator")
 
 
 def assign(name: str, obj: Any, value: Any) -> None:

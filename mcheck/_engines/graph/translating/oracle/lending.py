@@ -43,6 +43,7 @@ _FIRST_AUDITS = 4  # of each kind of call. After those, one is audited each time
 # An answer costs as much as several runs of a step in Python, so it pays only if it is used again. At first
 # none is, so there is an allowance of about a second. These count the machine's runs that have to pay for it.
 _ALLOWANCE, _PRICE_OF_A_CALL, _PRICE_OF_A_LOAN = 32_000, 8, 32
+_MORE_THAN_AN_ITERATOR = ("__bool__", "__len__", "__contains__", "__getitem__", "__dict__")
 
 Description = tuple[int, Any, Any, Any]  # of one object, as the arguments of `Forms.rebuild`
 
@@ -60,6 +61,7 @@ class Lending:
         self._constants, self._runner, self._layout = constants, runner, layout
         self._codec = runner.codec
         self._calls: Counter[tuple[int, type]] = Counter()
+        self._seeing: dict[int, Any] = {}  # the functions that have ever looked at their caller, by id
         self._readable: dict[int, BaseException] = {}  # the exceptions that hold only plain values, by id
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Reference:
@@ -104,7 +106,11 @@ class Lending:
         is_due = self._calls[key] <= _FIRST_AUDITS or self._calls[key].bit_count() == 1
         first = self._run(function, arguments, Trial(audited=audited or is_due))
         has_orders = first.record.widest or parts_by_tag(given)["frozenset"]
-        if is_due or lent or has_orders or not self._is_fixed(first.result):
+        is_on_a_loan = bool(arguments) and id(arguments[0]) in template.lent
+        is_setting = foreign.may_be_a_setting(function) and not is_on_a_loan
+        if is_setting and first.result is None:
+            raise Untranslatable("calls a library for no result, as it would to change a setting")
+        if is_due or is_setting or lent or has_orders or not self._is_fixed(first.result):
             self._compare_with_copies(function, given, arguments, first, audited)
         self._check_result(function, first, lent)
         template.seen |= {id(own_dict(obj)): obj for obj in lent if type(obj).__dictoffset__}
@@ -154,7 +160,7 @@ class Lending:
             if isinstance(constant, set) and len(constant) > 1:  # no copy could vary its order
                 raise Untranslatable("hands a constant set to a library")
             if isinstance(constant, BaseException) and not (
-                id(constant) in self._readable and foreign.only_reads(function)
+                id(constant) in self._readable and foreign.only_reads(function, constant)
             ):
                 raise Untranslatable("hands an exception to a library, or looks deep into one")
         return term
@@ -164,6 +170,10 @@ class Lending:
         self._runner.uninstrumented = False
         run = LibraryCall("property", (), self._codec, bool(self._layout.identities), trial, record)
         answer, error = self._runner.execute(run, _call_and_drain, function, *prelude.with_names(arguments))
+        if run.sees_caller:
+            self._seeing[id(function)] = function
+        if id(function) in self._seeing:
+            raise Untranslatable("makes a call that asks which exception is being handled")
         if record.skipped or record.named or record.lent or self._runner.uninstrumented:
             raise Untranslatable("has a library call code whose order or names have to be varied")
         if error is None:
@@ -209,6 +219,8 @@ def _call_and_drain(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     result = callee(function)(*arguments, **keywords)
     if not isinstance(result, Iterator):
         return Ending.RETURNED, result
+    if any(hasattr(result, name) for name in _MORE_THAN_AN_ITERATOR):
+        raise Untranslatable(f"uses a {type(result).__name__}, which is more than an iterator")
     if sys.getrefcount(result) > foreign.UNSHARED:
         raise Untranslatable("takes an iterator that a library also holds")
     try:

@@ -65,7 +65,7 @@ class Members:
         """Python reads whatever is not plainly a method, or a property of the user's."""
         member = member_of(cls, name)
         is_hidden = name in ("__class__", "__dict__") or (
-            name.startswith("__") and issubclass(cls, BaseException)
+            issubclass(cls, BaseException) and (name.startswith("__") or type(member) is property)
         )
         if is_hidden or not name.isidentifier():
             raise _unusual(cls, name)

@@ -33,6 +33,7 @@ def _counter(given: Any = None, /, **more: Any) -> Any:
     if not is_iterator(given) and isinstance(given, dict):
         counts = subclassed(Counter, {key: count for key, count in given.items()}, None)  # noqa: C416
     else:
+        assert is_iterator(given) or not hasattr(given, "items")  # Python looks for any Mapping
         counts = subclassed(Counter, {} if given is None else stats(given), None)
     if more:
         counts.update(more)
