@@ -96,9 +96,7 @@ class Stepper:
         for term, host in self.by_term.items():
             held = ours if issubclass(type(host), _MCHECKS_OWN) else users
             held.update({(term, name): value for name, value in fields(host).items()})
-        freezer = Freezer(codec)
-        freezer.orders_attributes = True
-        attributes = ("tuple", freezer.freeze(users, ordered=True), Freezer(codec).freeze(ours))
+        attributes = ("tuple", Freezer(codec, exact=True).freeze(users), Freezer(codec).freeze(ours))
         places = [(key, process.position()) for key, process in self.world.processes.items()]
         return State(attributes, frozenset((":", Freezer(codec).freeze(key), at) for key, at in places if at))
 

@@ -73,16 +73,20 @@ class Freezer:
         "caches",
         "clashes",
         "codec",
+        "exact",
         "kept",
-        "orders_attributes",
         "refers",
         "reordered",
         "reordered_classes",
         "seen",
     )  # fmt: skip
 
-    def __init__(self, codec: Codec) -> None:
-        self.codec = codec
+    def __init__(self, codec: Codec, exact: bool = False) -> None:
+        """An `exact` term also has what a state leaves out until it is seen to matter.
+
+        That is the order of dicts and of attributes, and which of a model's fields were assigned.
+        """
+        self.codec, self.exact = codec, exact
         self.seen: dict[int, object] = {}  # each mutable object, by id, to the owner of its value
         self.clashes: list[tuple[Any, Any]] = []  # owners that share an object
         self.refers = False  # whether a host was met
@@ -91,7 +95,6 @@ class Freezer:
         self.reordered: list[Any] = []  # owners of dicts whose keys were first seen in another order
         self.reordered_classes: set[str] = set()  # the same for the attributes of instances
         self.caches = True  # whether cached properties are part of the term
-        self.orders_attributes = False  # whether the order of every instance's attributes is
         self._changing = 0  # how often a mutable object or a host has been met
         self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
         self._repeated: set[int] = set()
@@ -104,7 +107,7 @@ class Freezer:
 
     def freeze(self, obj: object, owner: object = None, ordered: bool = False) -> Term:
         """The term for one value. With `ordered`, the order of its dicts is part of it."""
-        self._owner, self._ordered, self._size, self._depth = owner, ordered, 0, 0
+        self._owner, self._ordered, self._size, self._depth = owner, ordered or self.exact, 0, 0
         before, self._made = len(self.seen), {}
         term = self.term(obj)
         if not self._repeated:
@@ -364,8 +367,7 @@ class Freezer:
                 raise Uncapturable(_NAMESPACE)
             self._namespaces.add(id(own))
         if ASSIGNED in held:
-            # A copy that is made for the user's code keeps the record, if that is still known.
-            if self.codec.forgetting and (self.kept is None or isinstance(held[ASSIGNED], Forgotten)):
+            if self.codec.forgetting and (not self.exact or isinstance(held[ASSIGNED], Forgotten)):
                 del held[ASSIGNED]
             else:
                 held[ASSIGNED] = frozenset(held[ASSIGNED])
@@ -384,9 +386,10 @@ class Freezer:
             terms = {name: terms[name] if name in terms else self.term(held[name]) for name in held}
         names = list(terms)
         first = self.codec.orders.setdefault((info.term, frozenset(terms)), names)
-        if info.term[1] in self.codec.ordered_classes or (self.orders_attributes and not info.frozen):
+        is_reordered = first != names and info.uncached(first) != info.uncached(names)
+        if info.term[1] in self.codec.ordered_classes or (self.exact and (is_reordered or not info.frozen)):
             terms[ORDER] = ("tuple", *info.uncached(names))
-        elif first != names and info.uncached(first) != info.uncached(names):
+        elif is_reordered:
             self.reordered_classes.add(info.term[1])
         return ("object", info.term, contents, frozenset([(":", *pair) for pair in terms.items()]))
 

@@ -252,10 +252,12 @@ class Thawer:
         if not info.frozen:
             self._new(obj, number)
         held = {name: value for _, name, value in bag}
-        order = held.pop(ORDER, None)
+        order, ordered_classes = held.pop(ORDER, None), self.codec.ordered_classes
         slots, names = slot_names(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
         if ASSIGNED in slots and ASSIGNED not in held and self.codec.forgetting:
             object.__setattr__(obj, ASSIGNED, self.codec.forgetting.record_for(cls))
+        if (ASSIGNED in held and self.codec.forgetting) or (order and class_term[1] not in ordered_classes):
+            self.fresh += 1  # a state has another term for it, so it must not be known by this one
         if order:
             names = list(dict.fromkeys([*order[1:], *names]))
         if number is not None and cls.__hash__ not in (None, object.__hash__):
@@ -301,8 +303,8 @@ def deep_copy(codec: Codec, value: T, kept: list[Any]) -> T:
     finder = Freezer(codec)
     finder.kept = {}
     finder.freeze(kept)
-    freezer = Freezer(codec)
+    freezer = Freezer(codec, exact=True)
     freezer.kept = {id(obj): obj for obj in finder.alive}
-    term = freezer.freeze(value, ordered=True)
+    term = freezer.freeze(value)
     copied: T = Thawer(codec, {("kept", key): obj for key, obj in freezer.kept.items()}).thaw(term)
     return copied

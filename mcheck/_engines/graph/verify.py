@@ -168,7 +168,7 @@ class _Verification:
         for name, ours in self.properties.items():
             theirs = others[name]
             if "incomplete" not in (ours.verdict, theirs.verdict):
-                if (ours.verdict, ours.worst_case) != (theirs.verdict, theirs.worst_case):
+                if _gist(ours) != _gist(theirs):
                     raise Reshape(latest.session.shape)
             elif theirs.verdict == "incomplete" and ours.trace is None:
                 self.properties[name] = theirs
@@ -321,3 +321,7 @@ class _Verification:
             return schedules.count_schedules(self._fair_paths.search)
         except (Stopped, MemoryError):
             return None
+
+
+def _gist(found: PropertyResult) -> tuple[object, ...]:
+    return found.verdict, found.worst_case, found.trace is None

@@ -36,7 +36,7 @@ class StackFreezer(Freezer):
     def __init__(
         self, codec: Codec, outer: BaseException | None, label: Callable[[object], Term] | None = None
     ) -> None:
-        super().__init__(codec)
+        super().__init__(codec, exact=True)
         self.outer = outer  # the exception that was being handled when the process began
         self.label = label
         self.running: list[FrameType] = []
@@ -139,7 +139,7 @@ def position_of(freezer: StackFreezer, stack: Stack | None) -> Term:
         return None
     freezer.running = stack.frames
     try:
-        return ("at", freezer.freeze(stack.values, ordered=True))
+        return ("at", freezer.freeze(stack.values))
     except (Hidden, Uncapturable):
         return None
     finally:

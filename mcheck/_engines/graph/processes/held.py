@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from mcheck._engines.graph.layout.slots import Cell, Slot
 from mcheck._engines.graph.tracking.views import View
 from mcheck._runtime.execution import refuse
-from mcheck._runtime.hosts import Host, fields, slot_names
+from mcheck._runtime.hosts import Host, fields, own_dict, set_field, slot_names
 from mcheck._runtime.references import cell_contents, references
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.capture import Capture, captures
@@ -237,11 +237,16 @@ class Refill(Thawer):
         number = term[1]
         if number in self._into and number not in self._built:
             old = self._built[number] = self._into[number]
-            _transplant(old, self.thaw(self._nodes[number]))
+            _transplant(self.codec, old, self.thaw(self._nodes[number]))
         return super()._ref(term, _)
 
 
-def _transplant(old: Any, new: Any) -> None:
+def _likeness(codec: Codec, member: object) -> Hashable:
+    """The same for two members or keys only if nothing can tell them apart, which `==` does not promise."""
+    return immutable_term(codec, member, hosts=True) or id(member)
+
+
+def _transplant(codec: Codec, old: Any, new: Any) -> None:
     """Give one object another's contents, disturbing an iterator over it no more than the change itself."""
     kind = type(old)
     if issubclass(kind, list):
@@ -253,13 +258,13 @@ def _transplant(old: Any, new: Any) -> None:
         for at, item in enumerate(new):
             deque.__setitem__(old, at, item)
     elif issubclass(kind, set):
-        wanted = {(type(member), member) for member in set.__iter__(new)}
+        wanted = {_likeness(codec, member) for member in set.__iter__(new)}
         set.difference_update(
-            old, [member for member in set.__iter__(old) if (type(member), member) not in wanted]
+            old, [member for member in set.__iter__(old) if _likeness(codec, member) not in wanted]
         )
         set.update(old, set.difference(new, old))
     elif issubclass(kind, dict):
-        _transplant_dict(old, new)
+        _transplant_dict(codec, old, new)
     elif kind is CellType:
         if cell_contents(new):
             old.cell_contents = new.cell_contents
@@ -269,18 +274,17 @@ def _transplant(old: Any, new: Any) -> None:
         held, slots = fields(new), slot_names(kind)
         for name in fields(old).keys() - held.keys():
             object.__delattr__(old, name)
-        for name, value in held.items():
-            if name in slots:
-                object.__setattr__(old, name, value)
-            else:
-                object.__getattribute__(old, "__dict__")[name] = value
+        for name in held.keys() & slots:
+            set_field(old, name, held[name])
+        _transplant_dict(codec, own_dict(old), own_dict(new))
 
 
-def _transplant_dict(old: Any, new: Any) -> None:
+def _transplant_dict(codec: Codec, old: Any, new: Any) -> None:
     base: Any = next(base for base in type(old).__mro__ if base.__name__ in ("OrderedDict", "dict"))
     for key in [key for key in base.keys(old) if not base.__contains__(new, key)]:
         base.__delitem__(old, key)
-    if any(type(a) is not type(b) or a != b for a, b in zip(base.keys(old), base.keys(new), strict=False)):
+    pairs = zip(base.keys(old), base.keys(new), strict=False)
+    if any(a is not b and _likeness(codec, a) != _likeness(codec, b) for a, b in pairs):
         base.clear(old)
     for key, value in base.items(new):
         base.__setitem__(old, key, value)

@@ -204,7 +204,7 @@ class Replayed(Process):
 
     def _term(self, value: object) -> Term:
         try:
-            return StackFreezer(self.run.codec, self._outer).freeze(value, ordered=True)
+            return StackFreezer(self.run.codec, self._outer).freeze(value)
         except Exception:
             return ABSENT
 

@@ -138,7 +138,7 @@ def _orders(record: Record) -> Record | None:
 def _value_key(run: Tracked, value: object) -> Hashable:
     """Equal for values that no code could tell apart. None if this one cannot be captured."""
     try:
-        return Freezer(run.codec).freeze(value, ordered=True), _stored_parts(run, value)
+        return Freezer(run.codec, exact=True).freeze(value), _stored_parts(run, value)
     except Uncapturable:
         return None
 

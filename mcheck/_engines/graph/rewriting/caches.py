@@ -27,7 +27,7 @@ def _answer(codec: Codec, cache: Any, given: Arguments) -> Term:
         answer = cache.__wrapped__(*given[0], **given[1])
     except Exception as error:
         return ("raised", type(error).__name__)
-    return Freezer(codec).freeze(answer, ordered=True)
+    return Freezer(codec, exact=True).freeze(answer)
 
 
 def compare_key(codec: Codec, cache: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -38,6 +38,11 @@ class StatePath:
 
 
 def asymmetric(compiled: Compiled) -> ModelError:
+    if not compiled.symmetric:
+        return ModelError(
+            f"{compiled.cls.__name__} has a counterexample that disappears when its steps run again. Does a "
+            "step depend on something that a state does not keep, such as what a frozen object has cached?"
+        )
     return ModelError(
         f"{compiled.cls.__name__} has a counterexample that disappears when its identities are renamed, so "
         "they are not interchangeable. Pass --no-symmetry, or use plain numbers where their order matters."

@@ -32,11 +32,10 @@ class Packed(NamedTuple):
 
 def pack(codec: Codec, obj: Any, others: dict[int, Any]) -> Packed:
     """`others` are the objects to refer to, by id."""
-    freezer = Freezer(codec)
+    freezer = Freezer(codec, exact=True)
     freezer.kept = {key: other for key, other in others.items() if other is not obj}
-    freezer.orders_attributes = True
     try:
-        term = freezer.freeze(obj, ordered=True)
+        term = freezer.freeze(obj)
     except Uncapturable:
         raise Untranslatable(f"uses a {type(obj).__name__}") from None
     if freezer.refers or parts_by_tag(term)["saved"] or parts_by_tag(term)["function"]:

@@ -12,7 +12,7 @@ from mcheck._engines.graph.translating.prelude.names import (
     Type,
 )
 from mcheck._runtime.hosts import fields, own_dict, slot_names
-from mcheck._values.assigned import ASSIGNED, Forgotten
+from mcheck._values.assigned import ASSIGNED
 from mcheck._values.codec import Codec
 
 _CONTAINERS: dict[type, int] = {
@@ -70,8 +70,10 @@ class Forms:
             return None
         is_record = self.is_foreign(kind) and self._codec.info(kind).base is object
         if (is_record or self.traits(kind) & names.ORDINARY) and self._has_plain_fields(obj):
-            held = [field for field in fields(obj).items() if not isinstance(field[1], Forgotten)]
-            return Form(Type.INSTANCE, kind, [part for field in held for part in field])
+            held = fields(obj)
+            if self._codec.forgetting:  # since a value that is written comes to stand for its term
+                held.pop(ASSIGNED, None)
+            return Form(Type.INSTANCE, kind, [part for field in held.items() for part in field])
         return None
 
     def is_immutable(self, form: Form) -> bool:

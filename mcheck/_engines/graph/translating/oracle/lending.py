@@ -144,9 +144,9 @@ class Lending:
         return immutable_term(self._codec, value) is not None
 
     def _freeze(self, value: Any) -> tuple[Term, Freezer]:
-        freezer = Freezer(self._codec)
-        freezer.kept, freezer.orders_attributes = self._constants.mutable, True
-        term = freezer.freeze(value, ordered=True)
+        freezer = Freezer(self._codec, exact=True)
+        freezer.kept = self._constants.mutable
+        term = freezer.freeze(value)
         if freezer.refers:  # nothing would note what is read through it
             raise Untranslatable("hands the protocol or an agent to a library")
         return term, freezer
