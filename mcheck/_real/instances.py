@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -23,6 +22,7 @@ from mcheck._values.freeze import immutable_term
 from mcheck._values.terms import Term
 
 _ATOMS = (Kind.ATOM, Kind.STEP_ATOM)
+_NUMPYS_TRUTHS = ("bool", "bool_")
 _DATA = (int, str, tuple, list, set, frozenset, dict)
 
 
@@ -75,15 +75,15 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
     return answer if type(answer) is bool else meaning(answer, *ways_to_answer(rule))
 
 
-def ways_to_answer(rule: Rule) -> tuple[tuple[type, ...], bool, bool]:
+def ways_to_answer(rule: Rule) -> tuple[bool, bool]:
     """The further arguments of `meaning`."""
-    code, truths = code_of(rule.function), (bool, getattr(sys.modules.get("numpy"), "bool_", bool))
-    return truths, rule.kind in _ATOMS, code is not None and _asserts(code)
+    code = code_of(rule.function)
+    return rule.kind in _ATOMS, code is not None and _asserts(code)
 
 
-def meaning(answer: Any, truths: tuple[type, ...], is_atom: bool, may_assert: bool) -> bool:
+def meaning(answer: Any, is_atom: bool, may_assert: bool) -> bool:
     """What a property has said by returning this. The machine runs this function too."""
-    if isinstance(answer, truths) or (is_atom and isinstance(answer, _DATA)):
+    if (is_atom and isinstance(answer, _DATA)) or type(answer).__name__ in _NUMPYS_TRUTHS:
         return bool(answer)
     if is_atom:
         if answer is None:
