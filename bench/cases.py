@@ -7,6 +7,7 @@ from pathlib import Path
 BENCH = Path(__file__).parent
 PROTOCOLS = BENCH.parent / "protocols"
 PORTS = BENCH / "models" / "ports"
+COSTS = BENCH / "models" / "costs"
 LIBRARIES = BENCH / "models" / "libraries"
 
 
@@ -79,6 +80,10 @@ elevator = port("elevator", "Elevator", people="People", cars="Cars", floors="Fl
 huang = port("huang", "Huang", workers="Workers", finest="Finest")
 key_value_store = port("key_value_store", "KeyValueStore", keys="Keys", values="Values", txs="Txs")
 span_tree = port("span_tree", "SpanTree", far="Far")
+
+replicated = Model("replicated", f"{COSTS / 'in_flight.py'}::Replicated", {"clients": "", "backups": ""})
+queueing = Model("queueing", f"{COSTS / 'liveness.py'}::Strong", {"n": ""})
+long_processes = Model("long_processes", f"{COSTS / 'long_processes.py'}::Shared", {"calls": ""})
 
 election = Model("election", f"{LIBRARIES / 'election.py'}::Election", {"n": "N", "terms": "Terms"})
 leases = Model("leases", f"{LIBRARIES / 'leases.py'}::Leases", {"n": "N", "tokens": "Tokens"})

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from bench import tools
 from bench.cases import (
+    COSTS,
     PORTS,
     PROTOCOLS,
     Case,
@@ -27,10 +28,13 @@ from bench.cases import (
     key_value_store,
     lamport_mutex,
     leases,
+    long_processes,
     lossy_vote,
     paxos,
     paxos_commit,
     payments,
+    queueing,
+    replicated,
     span_tree,
     three_calls,
     token_ring,
@@ -390,6 +394,26 @@ def processes(setup: Setup) -> Iterator[Trial]:
     for case, most in ((three_calls(3), 0.2), (editors(setup.size(5, 3)), 10)):
         search = Figure("search", ("mcheck",), lambda m: m.more["microseconds"] / 1e6, "s", at_most=most)
         yield Trial(str(case), {"mcheck": partial(tools.mcheck, case)}, [search])
+
+
+@suite("What a look at messages, a formula and a longer process cost")
+def costs(setup: Setup) -> Iterator[Trial]:
+    def of(case: Case, protocol: str | None = None) -> Callable[[], Command]:
+        return partial(tools.mcheck, case, protocol=protocol and f"{COSTS}/{protocol}")
+
+    case = replicated(setup.size(3, 2), setup.size(2, 1))
+    contenders = {"plain": of(case), "in_flight": of(case, "in_flight.py::InFlight")}
+    yield Trial(str(case), contenders, [ratio("in_flight", "plain", at_most=3)])
+
+    case = queueing(setup.size(9, 4))
+    contenders = {"@eventually": of(case), "formula": of(case, "liveness.py::Ltl")}
+    contenders["with a premise"] = of(case, "liveness.py::Assumed")
+    figures = [ratio("formula", "@eventually", at_most=1.5), ratio("with a premise", "@eventually")]
+    yield Trial(str(case), contenders, figures)
+
+    short, long = map(long_processes, setup.size((10, 100), (1, 10)))
+    contenders = {"ten times the calls": of(long), "short": of(short)}
+    yield Trial(str(long), contenders, [ratio("ten times the calls", "short", at_most=5)], ("short",))
 
 
 @suite("Start-up")
