@@ -157,6 +157,9 @@ s.update(x for x in xs if x - 1 not in s)\nc = Counter()\nc.update(x for x in xs
 return min(((cost := x) and i for i, x in enumerate([2, a, b])), key=lambda i: cost)
 row = [0, 0]\ndef rows():\n for row[0] in xs: yield row\nreturn dict(r for r in rows())
 term = -5\nmatch a, b:\n case term, 1: pass\nreturn term
+it = iter([a, b, *xs, 1, 2])\nreturn {a, 1}.intersection(it), list(it)
+it = iter([a, b, *xs, 1, 2])\nreturn {a, 1}.issubset(it), list(it)
+ys = [a, b, 5]\nreturn max(ys, key=lambda y: y + ys.pop()), ys
 xs.sort(key=xs.count)\nreturn xs, list(itertools.islice(xs, 1, 3))
 for x in [*xs, a, True, 1.0, b, 1]: heapq.heappush(xs, x)\nreturn [heapq.heappop(xs) for _ in range(3)], xs
 grid = [[0] * 2 for _ in range(2)]\nsame = [[0]] * 2\ngrid[a % 2][b % 2] += 1\nsame[0][0] = a\nreturn grid, same[1][0]
@@ -165,6 +168,10 @@ SNIPPETS = [line.replace("\\n", "\n") for line in _TEXT.strip().splitlines()]
 
 # The machine leaves these to Python, since it would get them wrong.
 BEYOND = [
+    "it = iter([*xs, a, b])\nz = zip(it, [1])\nreturn list(z), list(z), list(it)",
+    "it = iter([*xs, a, b])\nm = map(max, it, [1])\nreturn list(m), list(m), list(it)",
+    "m = map(lambda x: 6 // x, [a, b, 3])\ntry: next(m)\nexcept ZeroDivisionError: pass\nreturn list(m)",
+    "m = filter(lambda x: 6 // x, [a, b, 3])\ntry: next(m)\nexcept ZeroDivisionError: pass\nreturn list(m)",
     "Lease(a).ticks",
     "sorted(xs, reverse=[True, None][a % 2])",
     "[copy.deepcopy(one) is one for one in [[None, SENTINEL][a % 2]]], copy.copy(SENTINEL) is SENTINEL",

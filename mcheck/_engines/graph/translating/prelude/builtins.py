@@ -52,12 +52,11 @@ def _hasattr(obj: Any, name: Any, /) -> Any:
 def _extreme(given: Any, key: Any, default: Any, descending: bool) -> Any:
     assert len(given) == 1 or (given and default is NOTHING)
     source = given[0] if len(given) == 1 else given
-    if key is not None and is_iterator(source):  # each key comes before the next member
+    if key is not None:  # each key comes before the next member
         pairs = [(member, key(member)) for member in source]
         members, keys = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     else:
-        members = list(source)
-        keys = members if key is None else [key(member) for member in members]
+        members = keys = list(source)
     return best(members, keys, descending) if members or default is NOTHING else default
 
 
@@ -90,20 +89,22 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return _counting(iter(iterable), start)
 
 
-def _in_step(iterators: Any, strict: Any) -> Iterator[Any]:
+def _in_step(iterators: Any, strict: Any, first_shared: Any) -> Iterator[Any]:
     while iterators:
         row: list[Any] = []
         for iterator in iterators:
             member = next(iterator, NOTHING)
             if member is NOTHING:
                 assert not strict or (not row and all(next(other, NOTHING) is NOTHING for other in iterators))
+                assert len(row) <= first_shared  # asked again, Python would take more from that one
                 return
             row.append(member)
         yield tuple(row)
 
 
 def _zip(*given: Any, strict: Any = False) -> Any:
-    return _in_step([iter(members) for members in given], strict)
+    shared = [at for at in range(len(given)) if is_iterator(given[at])]
+    return _in_step([iter(members) for members in given], strict, shared[0] if shared else len(given))
 
 
 def _map(function: Any, first: Any, /, *others: Any) -> Any:

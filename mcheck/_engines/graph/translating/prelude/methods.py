@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter, defaultdict, deque
 from typing import Any
 
@@ -29,6 +30,7 @@ from mcheck._engines.graph.translating.prelude.primitives import (
 _INDEX = {cls: cls.index for cls in (tuple, list, deque)}
 _LIST_REMOVE, _SET_REMOVE, _DICT_POP = list.remove, set.remove, dict.pop
 _DEQUE_REMOVE, _DEQUE_POP, _POPLEFT = deque.remove, deque.pop, deque.popleft
+_SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)
 
 
 class Tuple:
@@ -113,6 +115,17 @@ class Deque(Tuple):
             list_insert(self, 0, list_pop(self))
 
 
+def _until_all_met(wanted: Any, iterator: Any) -> Any:
+    """Python takes no more from an iterator once it has met every member of the set."""
+    met = set()
+    for member in iterator:
+        if member in wanted:
+            met.add(member)
+            if len(met) == len(wanted):
+                break
+    return met
+
+
 class Frozenset:
     copy = shallow_copy
 
@@ -125,7 +138,7 @@ class Frozenset:
     def intersection(self: Any, /, *others: Any) -> Any:
         result = self.copy()
         for other in others:
-            result = result & set(other)
+            result = result & (_until_all_met(result, other) if is_iterator(other) else set(other))
         return result
 
     def difference(self: Any, /, *others: Any) -> Any:
@@ -138,7 +151,8 @@ class Frozenset:
         return self ^ set(other)
 
     def issubset(self: Any, other: Any, /) -> Any:
-        return self <= set(other)
+        stops_early = _SUBSET_STOPS_EARLY and is_iterator(other)
+        return self <= (_until_all_met(self, other) if stops_early else set(other))
 
     def issuperset(self: Any, other: Any, /) -> Any:
         return all(member in self for member in other)
