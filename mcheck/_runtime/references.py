@@ -46,6 +46,17 @@ class Reference(NamedTuple):
     target: Any
 
 
+def same(old: Any, new: Any) -> bool:
+    """Whether they are one object, equal atoms, or tuples of those."""
+    if old is new:
+        return True
+    if type(old) is not type(new):
+        return False
+    if type(old) is tuple:
+        return len(old) == len(new) and all(map(same, old, new))
+    return type(old) in ATOMS and bool(old == new)
+
+
 def references(obj: Any) -> Iterator[Reference]:
     """What an object holds. None of the object's own code runs, whatever it overrides."""
     kind = type(obj)

@@ -12,20 +12,23 @@ import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterator
+from inspect import isdatadescriptor
 from itertools import count, islice
 from operator import length_hint
+from types import BuiltinFunctionType
 from typing import Any, TypeAlias
 
 from mcheck._runtime.errors import Abort
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._runtime.origins import is_users_module
+from mcheck._runtime.references import same
 from mcheck._runtime.stored import stored_as
 from mcheck._values.codec import Uncapturable
 
 Recipe: TypeAlias = tuple[Any, ...]
 
 _SHARED_BYTES = 1_000  # numpy makes a larger array inside the very bytes that it is unpickled from
-_DICT_ITERATORS = {
+DICT_ITERATORS = {
     type(walk(getattr({0: 0}, part)())): (part, walk is reversed)
     for part in ("keys", "values", "items")
     for walk in (iter, reversed)
@@ -78,24 +81,38 @@ def _added_attributes(obj: Any, state: Any) -> tuple[tuple[str, Any], ...]:
 
 
 def _error(obj: Any) -> Recipe | None:
-    """Python's own recipe calls the class with `args`, which few subclasses allow, and drops the chain."""
+    """Pickle calls the class with `args`, which few subclasses allow, and drops what was assigned since."""
     cls = type(obj)
-    if not issubclass(cls, BaseException) or not all(map(_is_built_in, (cls.__reduce__, cls.__reduce_ex__))):
+    if not issubclass(cls, BaseException):
         return None
-    _, arguments, state = (*obj.__reduce__(), None)[:3]
-    state = {**(state or {}), **fields(obj)}
+    base: Any = next(base for base in cls.__mro__ if type(vars(base).get("__new__")) is BuiltinFunctionType)
+    if base.__module__ == "builtins":
+        _, given, *rest = base.__reduce__(obj)
+        recipe: Any = _rebuild_error, (cls, given), *rest
+    else:  # an extension module keeps its contents
+        recipe = _pickled(obj)
+    build, arguments, state = (*recipe, None)[:3]
+    state, plain = {**(state or {}), **fields(obj)}, build(*arguments)
+    for name in _members(cls):
+        if name not in state and not same(getattr(obj, name, None), getattr(plain, name, None)):
+            state[name] = getattr(obj, name, None)
     if obj.__cause__ is not None:
         state["__cause__"] = obj.__cause__
     context = obj.__context__
     if context is not None and context is not sys.exception() and not isinstance(context, Abort):
         state["__context__"] = context
-        if obj.__suppress_context__ != (obj.__cause__ is not None):
-            state["__suppress_context__"] = obj.__suppress_context__
-    return _rebuild_error, (cls, arguments), state or None
+    if obj.__suppress_context__ != (obj.__cause__ is not None):
+        state["__suppress_context__"] = obj.__suppress_context__
+    return build, arguments, state or None
 
 
-def _is_built_in(method: object) -> bool:
-    return getattr(getattr(method, "__objclass__", None), "__module__", None) == "builtins"
+def _members(cls: type) -> Iterator[str]:
+    """What the built-in classes of exceptions keep in C, such as `errno`."""
+    for base in cls.__mro__:
+        for name, member in vars(base).items():
+            is_data = base.__module__ == "builtins" and isdatadescriptor(member) and not name.startswith("__")
+            if is_data and (base, name) != (AttributeError, "obj"):
+                yield name
 
 
 @stored_as("mcheck._compile.values.codec:_rebuild_error")
@@ -131,7 +148,7 @@ def _iterator(obj: Any) -> Recipe | None:
         walk, (sequence,), position = reduced[:3]
         is_past_end = position + (walk is reversed) > len(sequence)
         return (_rebuild_past_end, (walk, sequence, position)) if is_past_end else None
-    if kind not in _DICT_ITERATORS and kind is not ORDERED_ITERATOR:
+    if kind not in DICT_ITERATORS and kind is not ORDERED_ITERATOR:
         return None
     held = next((part for part in gc.get_referents(obj) if isinstance(part, dict)), None)
     if held is None:
@@ -140,7 +157,7 @@ def _iterator(obj: Any) -> Recipe | None:
         left = obj.__reduce__()[1][0]
     except RuntimeError:
         raise _overtaken(held) from None
-    ways = [_DICT_ITERATORS[kind]] if kind in _DICT_ITERATORS else _DICT_ITERATORS.values()
+    ways = [DICT_ITERATORS[kind]] if kind in DICT_ITERATORS else DICT_ITERATORS.values()
     for part, backwards in ways:
         arguments = held, kind is ORDERED_ITERATOR, part, backwards, len(held) - len(left)
         if len(left) <= len(held) and list(_rebuild_iterator(*arguments)) == left:
@@ -150,6 +167,12 @@ def _iterator(obj: Any) -> Recipe | None:
 
 def _word(obj: object, position: int) -> int:
     return ctypes.c_size_t.from_address(id(obj) + object.__basicsize__ + position * _WORD).value
+
+
+def key_marks(held: dict[Any, Any]) -> tuple[int, ...]:
+    """Numbers that change when a key is added or removed: the size, the table and the room left in it."""
+    table = _word(held, 2)
+    return dict.__len__(held), table, ctypes.c_size_t.from_address(table + 16).value
 
 
 def _overtaken(held: object) -> Uncapturable:

@@ -1,4 +1,4 @@
-"""A deque or an OrderedDict changes, but not in size, while a process loops over it."""
+"""A container changes, but not in size, while a process loops over it."""
 
 from collections import OrderedDict, deque
 
@@ -30,7 +30,47 @@ class Lru(Window):
         self.recent.move_to_end("a")
 
 
+class Touched(Lru):
+    """Python raises RuntimeError here, but with a fuller dict it would skip a key."""
+
+    def __init__(self):
+        self.sink, self.recent = tool([]), {"a": 1, "b": 2}
+
+    @process
+    def record(self):
+        self.sink.append("x")
+        self.recent["b"] = self.recent.pop("b")
+
+
+class TouchedOutOfSight(Touched):
+    @process
+    def flush(self):
+        list(map(self.sink.append, self.recent))
+
+
+class Overwritten(Touched):
+    @process
+    def record(self):
+        self.sink.append("x")
+        self.recent["b"] = 3
+
+
+class Rejoined(Lru):
+    def __init__(self):
+        self.sink, self.recent = tool([]), {1, 2}
+
+    @process
+    def record(self):
+        self.sink.append("x")
+        self.recent.remove(1)
+        self.recent.add(3)
+
+
 EXPECTED = {
+    "Touched": {"no_exceptions": "incomplete", "reference": False},
+    "TouchedOutOfSight": {"no_exceptions": "incomplete", "reference": False},
+    "Overwritten": {"no_exceptions": "holds", "reference": False},
+    "Rejoined": {"refused": ["set"]},
     "Window": {"no_exceptions": {"verdict": "violated", "steps": 3}, "reference": False},
     "Lru": {"no_exceptions": {"verdict": "violated", "steps": 3}, "reference": False},
 }

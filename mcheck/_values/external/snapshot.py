@@ -12,7 +12,7 @@ from operator import is_
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, NamedTuple
 
-from mcheck._runtime.references import ATOMS
+from mcheck._runtime.references import same
 from mcheck._values.freeze import LOCKS
 
 MISSING: Any = object()
@@ -86,16 +86,6 @@ class Snapshot:
             if isinstance(self.holder, set) and set(map(id, now)) == set(map(id, before)):
                 return None
         return self.variable
-
-
-def same(old: Any, new: Any) -> bool:
-    if old is new:
-        return True
-    if type(old) is not type(new):
-        return False
-    if type(old) is tuple:
-        return len(old) == len(new) and all(map(same, old, new))
-    return type(old) in ATOMS and bool(old == new)
 
 
 class SnapshotGroup:

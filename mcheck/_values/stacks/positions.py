@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import Context, copy_context
 from itertools import pairwise
 from traceback import walk_tb
-from types import CoroutineType, FrameType, MemberDescriptorType
+from types import CoroutineType, FrameType
 from typing import Any, NamedTuple
 
 from mcheck._runtime.execution import Run, current
@@ -82,16 +82,9 @@ class StackFreezer(Freezer):
         return ("window", type(obj).__name__, rest, *self._all(behind))
 
     def _exception(self, error: BaseException) -> Term:
-        """Pickling may leave out some of what it holds."""
-        members = [
-            getattr(error, name, None)
-            for base in type(error).__mro__
-            for name, member in vars(base).items()
-            if type(member) is MemberDescriptorType and (base, name) != (AttributeError, "obj")
-        ]
+        """A process still has its traceback, which a state leaves out."""
         raised_at = [(frame.f_code.co_qualname, line) for frame, line in walk_tb(error.__traceback__)]
-        held = (raised_at, error.args, error.__cause__, error.__context__, *vars(error).items(), *members)
-        return ("exception", self._reduced(error), *self._all(held))
+        return ("exception", self._reduced(error), *self._all((raised_at, error.__context__)))
 
 
 def _rest(iterator: Any) -> tuple[Any, ...]:

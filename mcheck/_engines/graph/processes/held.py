@@ -7,9 +7,10 @@ the process goes on, the objects that it refers to are given their new contents 
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
 from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
-from mcheck._values.recipes import recipe_for
+from mcheck._values.recipes import DEQUE_ITERATORS, DICT_ITERATORS, ORDERED_ITERATOR, key_marks, recipe_for
 from mcheck._values.terms import Carried, Term, order_key, tagged
 from mcheck._values.thaw import Thawer
 
@@ -39,6 +40,7 @@ _INERT = frozenset(
     {type(None), bool, int, float, str, bytes, range, Identity, Symmetric, Parcel, Carried, *LOCKS}
 )
 _FIXED = (tuple, frozenset, FunctionType, MethodType, partial)
+_ITERATORS = frozenset({*DEQUE_ITERATORS, *DICT_ITERATORS, ORDERED_ITERATOR})
 _NO_WAY: Any = object()
 
 
@@ -198,15 +200,49 @@ class Changes:
             OrderedDict.__delitem__(self._held, _NO_WAY)
 
 
+@stored_as("mcheck._engines.graph.processes.held:KeyChanges")
+class KeyChanges:
+    """Notes that the keys of a dict have changed. Its iterators are sure to notice only a change of size."""
+
+    def __init__(self, held: Any, size: int, earlier: bool = False) -> None:
+        self._held, self._size, self._earlier, self._marks = held, size, earlier, key_marks(held)
+
+    def saved(self) -> tuple[Any, int, bool]:
+        return self._held, self._size, self._earlier or key_marks(self._held) != self._marks
+
+    def pass_on(self) -> str | None:
+        """What an iterator then does goes by where the keys lie in memory, which is no part of a state."""
+        if not self._earlier or dict.__len__(self._held) != self._size:
+            return None
+        return (
+            "loops over a dict whose keys other steps have removed and added meanwhile, so Python may raise "
+            "RuntimeError, skip a key or repeat one. Loop over a copy, as list(...) makes"
+        )
+
+
 captures[Changes] = Capture(Changes.saved, lambda saved: Changes(*saved))
+captures[KeyChanges] = Capture(KeyChanges.saved, lambda saved: KeyChanges(*saved))
 
 
-def hold(run: Tracked, objects: dict[Carried, Any], may_iterate: bool) -> None:
+def iterated_by(objects: list[object]) -> set[int]:
+    """The ids of the dicts and deques over which some of these objects are iterators."""
+    return set(map(id, gc.get_referents(*[obj for obj in objects if type(obj) in _ITERATORS])))
+
+
+def iterated_among(objects: list[object]) -> set[int]:
+    """The same for a process whose stack is hidden. It takes a pass over the heap."""
+    containers = [obj for obj in objects if issubclass(type(obj), deque | dict)]
+    return iterated_by(gc.get_referrers(*containers) if containers else [])
+
+
+def hold(run: Tracked, objects: dict[Carried, Any], watched: Container[int] = ()) -> None:
     """Put objects in the ledger. Naming one twice gives it a number in the slot's term."""
     ledger = run.proxy_set.world.hosts[LEDGER]
     for label, obj in objects.items():
-        is_watched = may_iterate and issubclass(type(obj), deque | OrderedDict)
-        ledger.held[label] = label, obj, obj, *([Changes(obj)] if is_watched else [])
+        ledger.held[label] = label, obj, obj
+        if id(obj) in watched:
+            notices = issubclass(type(obj), deque | OrderedDict)
+            ledger.held[label] += (Changes(obj) if notices else KeyChanges(obj, dict.__len__(obj)),)
     # They go in one order, or the search would be repeated to see whether another one matters. Where the
     # state keeps orders that cannot be done, since renaming identities would not sort them again.
     if objects and not run.layout.cell(LEDGER, "held").ordered:

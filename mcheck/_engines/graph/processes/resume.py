@@ -16,7 +16,16 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck._engines.graph.layout.slots import Slot
-from mcheck._engines.graph.processes.held import Refill, Survey, follow, hold, share, share_views
+from mcheck._engines.graph.processes.held import (
+    Refill,
+    Survey,
+    follow,
+    hold,
+    iterated_among,
+    iterated_by,
+    share,
+    share_views,
+)
 from mcheck._engines.graph.processes.history import Answer, EarlierStep, is_same, steps_of, used_only_tools
 from mcheck._engines.graph.processes.sequels import Sequels
 from mcheck._engines.graph.tracking.trials import RECORDED, Record, Trial
@@ -30,7 +39,6 @@ from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer, uncapturable
-from mcheck._values.recipes import DEQUE_ITERATORS, ORDERED_ITERATOR
 from mcheck._values.stacks.frames import is_result_dropped
 from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
 from mcheck._values.terms import ABSENT, Carried, Term, tagged
@@ -154,7 +162,8 @@ class Replayed(Process):
             run.shared[slot, 0] = Refill(run.thawer(0, slot.cell), term, self._held).thaw(term)
             for label in self._held:
                 for changes in self._ledger.held.pop(label)[3:]:
-                    changes.pass_on()
+                    if doubt := changes.pass_on():
+                        self._stop_search(doubt)
 
     def _is_hidden_now(self) -> bool:
         """Whether the step being replayed came after the last pause at which the frames could be read.
@@ -349,7 +358,7 @@ class Replayed(Process):
     def _settle(self, step: EarlierStep) -> None:
         answer = self._answer if self._is_simple() else None
         held = self._held if answer else {}
-        hold(self.run, held, False)
+        hold(self.run, held)
         step.settle(self.run, self._steps[self._turn - 1] if self._turn else None, answer)
         for label in held:
             del self._ledger.held[label]
@@ -409,20 +418,19 @@ class Replayed(Process):
         stack = frame and stack_of(self, frame, operands, self._context)
         freezer = StackFreezer(run.codec, self._outer, label)
         key = position_of(freezer, stack)
-        iterates = key is None or any(
-            type(obj) in (*DEQUE_ITERATORS, ORDERED_ITERATOR) for obj in freezer.alive
-        )
+        watched = iterated_by(freezer.alive)
         del stack, freezer  # they would count as references to all that the frames hold
         if key is None:
             labels.clear()
             kept.clear()
             for number in survey.referred_to():
                 label(survey.objects[number])
+            watched = iterated_among([survey.objects[number] for number in labels])
             since = self._key[1:] if self._key and self._key[0] == "after" else (self._key,)
             key = ("after", *since, ("step", *self._learned, self._reads(), call, frozenset(labels.values())))
         for name in labels.values():
             share(run, run.layout.cell(*name[1][2][1][1:]))
-        hold(self.run, {name: survey.objects[number] for number, name in labels.items()}, iterates)
+        hold(self.run, {name: survey.objects[number] for number, name in labels.items()}, watched)
         segment = ("step", self._facts(), ("choices", *self._choices), ("labels", *labels.values()), call)
         position = Carried.of(key, (*self._history(), segment))
         self._ledger._mc_view("processes")[self.task.key] = position
