@@ -56,18 +56,24 @@ def _python_base(cls: type) -> type | None:
     return None
 
 
-def _is_frozen(cls: Any, base: type | None) -> bool:
+def is_frozen(cls: Any) -> bool:
+    """Whether a state keeps only the contents of an instance, and not its identity."""
     if cls.__hash__ is object.__hash__:  # two equal ones are still two members of a set
         return False
     config = getattr(cls, "model_config", None)
     return bool(
-        base in _IMMUTABLE_BASES
+        _python_base(cls) in _IMMUTABLE_BASES
         or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
         or (isinstance(config, dict) and config.get("frozen"))
         or getattr(cls.__setattr__, "__name__", "") == "_frozen_setattrs"
         or (is_standard(cls) and cls.__hash__ is not None)
         or _is_numpy_value(cls)
     )
+
+
+def cached_names(cls: type) -> frozenset[str]:
+    members = {name: value for parent in cls.__mro__ for name, value in vars(parent).items()}
+    return frozenset(name for name, value in members.items() if type(value) is cached_property)
 
 
 def _is_numpy_value(cls: type) -> bool:
@@ -164,14 +170,11 @@ class Codec:
                 is_standard(cls) and base is object and cls.__reduce__ is not object.__reduce__
             ):
                 base = None  # such classes cache what they compute in private fields
-            frozen = _is_frozen(cls, base)
-            members = {name: value for parent in cls.__mro__ for name, value in vars(parent).items()}
-            cached = frozenset(name for name, value in members.items() if type(value) is cached_property)
             own = [parent for parent in cls.__mro__ if is_users_module(parent.__module__)]
             finalised = any("__del__" in vars(parent) for parent in own)
             declares = tuple(declarations(cls)) if own else ()
             self.classes[cls] = ClassInfo(
-                self.constant(cls), base, frozen, cached, bool(own), declares, finalised
+                self.constant(cls), base, is_frozen(cls), cached_names(cls), bool(own), declares, finalised
             )
         return self.classes[cls]
 

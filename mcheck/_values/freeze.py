@@ -6,6 +6,7 @@ import gc
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
+from functools import update_wrapper
 from itertools import repeat
 from math import nan
 from types import (
@@ -22,6 +23,7 @@ from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
 
 from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
+from mcheck._runtime.references import same
 from mcheck._spec.capture import captures
 from mcheck._spec.formulas import Formula
 from mcheck._spec.network import Parcel
@@ -302,16 +304,16 @@ class Freezer:
             )
 
     def _function(self, function: Any) -> Term:
-        """A closure made by the protocol holds state like any object. Other functions are constants."""
+        """A function that the protocol made is an object like any other. The rest are constants."""
         if not is_closure(function) or id(function) in self.codec.outside:
             return self.codec.constant(function)
-        return self._mutable(function, self._closure) if function.__closure__ else self._closure(function)
+        return self._mutable(function, self._closure)
 
     def _closure(self, function: Any) -> Term:
         code = function.__code__
         parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)
         scope = self.codec.constant(function.__globals__, f"globals:{function.__module__}")
-        attributes = self.term(tuple(vars(function).items()))
+        attributes = self.term((*vars(function).items(), *_description(function)))
         return ("function", self.codec.constant(code), scope, *self._all(parts), attributes)
 
     def _cell(self, cell: CellType) -> Term:
@@ -403,6 +405,18 @@ def is_captured(cls: type) -> bool:
     if cls.__module__ == "sqlite3" and cls not in captures:
         import mcheck._values.sqlite  # noqa: F401
     return cls in captures
+
+
+def _description(function: Any) -> list[tuple[str, Any]]:
+    """Its name, docstring and so on, where they do not follow from its code or from what it wraps."""
+    plain = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+    if wrapped := vars(function).get("__wrapped__"):
+        update_wrapper(plain, wrapped, updated=())
+    # From 3.14 annotations are worked out on demand, unless they have been assigned.
+    hints = "__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"
+    names = ("__module__", "__name__", "__qualname__", "__doc__", hints)
+    pairs = [(name, getattr(function, name), getattr(plain, name)) for name in names]
+    return [(name, held) for name, held, usual in pairs if not (same(held, usual) or held == {} == usual)]
 
 
 def _has_finalizer(obj: object) -> bool:

@@ -104,7 +104,7 @@ class Thawer:
             deque.__init__(obj, (), term[1])
             deque.extend(obj, self._members(term, term[2:]))
         elif tag == "defaultdict":
-            obj.default_factory = self.thaw(term[1])
+            obj.default_factory = self.factory(term[1])
             self._fill(obj, term[2])
         elif tag != "OrderedDict" and len(term[1] if tag == "dict" else term) > LARGE:
             self._fill_large(obj, term)
@@ -226,18 +226,30 @@ class Thawer:
         unfilled = self._unfilled = []
         cells, self._unfilled = self.thaw(closure), None
         function = note_made(FunctionType(self.thaw(code), self.thaw(scope), None, None, cells))
-        if cells:
-            self._new(function, number)
+        self._new(function, number)
         for cell, contents in unfilled:
             cell.cell_contents = self.thaw(contents)
         function.__defaults__, function.__kwdefaults__ = (
             self.thaw(defaults),
             dict(self.thaw(keywords)) or None,
         )
-        vars(function).update(self.thaw(attributes))
-        if wrapped := vars(function).get("__wrapped__"):
+        held = dict(self.thaw(attributes))
+        if wrapped := held.get("__wrapped__"):
             update_wrapper(function, wrapped, updated=())
+            del function.__wrapped__  # type: ignore[attr-defined]
+        for name, value in held.items():
+            setattr(function, name, value)
         return function
+
+    def factory(self, term: Term) -> Any:
+        """That of a defaultdict. A function that holds nothing is built once, as an immutable value is."""
+        key, fresh = ("factory", term), self.fresh
+        if key in self.codec.values:
+            return self.codec.values[key]
+        made = self.thaw(term)
+        if type(made) is FunctionType and term[0] == "function" and self.fresh == fresh + 1:
+            self.fresh, self.codec.values[key], self.codec.known[id(made)] = fresh, made, term
+        return made
 
     def _saved(self, term: Term, number: int | None) -> Any:
         return self._new(captures[self.thaw(term[1])].restore(self.thaw(term[2])), number)

@@ -231,7 +231,7 @@ class PurityAuditor:
         """States share their immutable values, so none may have been changed by force."""
         codec = self._codec
         for term, value in list(codec.values.items()):
-            if term[0] not in ("object", "reduced", "function") or codec.known.get(id(value)) is None:
+            if term[0] not in ("object", "reduced") or codec.known.get(id(value)) is None:
                 continue
             known = codec.known.pop(id(value))
             try:

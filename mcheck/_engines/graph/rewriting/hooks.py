@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from mcheck._engines.graph.layout.twins import SCALARS
+from mcheck._engines.graph.rewriting.assignments import assigned, opened
 from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
     ORDER_INSENSITIVE_CONSUMERS,
@@ -32,10 +33,12 @@ from mcheck._values.loose import ordered_copy, shown
 forwards_calls(__file__)
 
 __all__ = [
+    "assigned",
     "callee",
     "collected",
     "decider",
     "note_made",
+    "opened",
     "ordered_copy",
     "shown",
     "type_of",
@@ -170,7 +173,7 @@ def augment(obj: Any, name: str, held: Any, adding: bool, operand: Any) -> None:
         _apply(held, adding, operand)
     else:
         operation: Any = ior if adding else isub
-        setattr(obj, name, operation(_real(held), operand))
+        setattr(assigned(obj), name, operation(_real(held), operand))
 
 
 def reassign(obj: Any, name: str, held: Any, adding: bool, operand: Any) -> None:
@@ -179,4 +182,4 @@ def reassign(obj: Any, name: str, held: Any, adding: bool, operand: Any) -> None
         fork = obj._mc_binding.loaded[name] = held.fork()
         _apply(fork, adding, operand)
     else:
-        setattr(obj, name, _real(held) | operand if adding else _real(held) - operand)
+        setattr(assigned(obj), name, _real(held) | operand if adding else _real(held) - operand)

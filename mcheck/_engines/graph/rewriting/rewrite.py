@@ -78,7 +78,17 @@ class Rewriter(Walker):
         if type(node) is not ast.Attribute:
             visited: ast.expr = self.visit(node)
             return visited
-        return self._hook("peek", self._name_line(node), self.visit(node.value), self._mangled(node.attr))
+        return self._hook("peek", self._name_line(node), self._owner(node), self._mangled(node.attr))
+
+    def _owner(self, node: ast.Attribute) -> ast.expr:
+        owner: ast.expr = self.visit(node.value)
+        if type(node.ctx) is not ast.Load:
+            return self._hook("assigned", node, owner)
+        return self._hook("opened", node, owner) if node.attr == "__dict__" else owner
+
+    def _on_Attribute(self, node: ast.Attribute) -> ast.AST:
+        node.value = self._owner(node)
+        return node
 
     def _name_line(self, node: ast.Attribute) -> ast.AST:
         """Where Python places an attribute that ends a chain of several lines."""
@@ -284,6 +294,8 @@ class Rewriter(Walker):
             self._parts(node)
         if name not in CALLED and not (name in vars(builtins) if by else name in _CONTAINER_METHODS):
             self._note_sets_given(node, function)
+        if name == "vars" and count == 1:
+            node.args[0] = self._hook("opened", node, node.args[0])
         if name == "type" and count == 1:
             node.func = self._hook("type_of", function, node.func)
         elif may_skip:

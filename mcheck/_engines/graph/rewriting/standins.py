@@ -15,6 +15,7 @@ from operator import is_, is_not
 from types import BuiltinFunctionType, FrameType, MethodType, MethodWrapperType
 from typing import Any, NoReturn
 
+from mcheck._engines.graph.rewriting import assignments
 from mcheck._engines.graph.rewriting.caches import remembering
 from mcheck._engines.graph.rewriting.probes import Probes
 from mcheck._engines.graph.tracking.trials import Execution
@@ -311,6 +312,8 @@ _STAND_INS = {
     **_stand_in(_showing, str, repr, ascii, format, str.format),
     **_stand_in(_accidental, hash, id),
     **_stand_in(_identifying, is_, is_not),
+    **_stand_in(assignments.setting, setattr, delattr),
+    **_stand_in(assignments.forcing, object.__setattr__, object.__delattr__),
     **_stand_in(_on_set, set.pop, set.__iter__, frozenset.__iter__),
 }
 for _positions, _functions in _ITERATING:

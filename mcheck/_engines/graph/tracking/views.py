@@ -324,5 +324,5 @@ def open_view(run: Tracked, side: int, cell: Cell, header: Term) -> View:
     if kind == "list":
         return ListView(run, side, cell, [None] * extra)
     if kind == "defaultdict":
-        return DictView(run, side, cell, defaultdict(run.thawer(side, cell).thaw(extra)))
+        return DictView(run, side, cell, defaultdict(run.thawer(side, cell).factory(extra)))
     return DictView(run, side, cell, Counter() if kind == "Counter" else {})

@@ -88,7 +88,7 @@ class Slots:
 
     def _view(self, header: Term, thawer: Thawer) -> Reference:
         type_, cls = _VIEWS[header[1]]
-        setting = thawer.thaw(header[2])
+        setting = thawer.factory(header[2]) if cls is defaultdict else header[2]
         if thawer.fresh:
             raise Untranslatable("uses a defaultdict whose factory has a state")
         extra = names.UNBOUND if setting is None else self._constants.constant(setting)

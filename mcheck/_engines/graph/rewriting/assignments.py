@@ -1,0 +1,102 @@
+"""Refuses writes to a value that a state takes for immutable, where Python itself lets them through.
+
+A state keeps only the contents of such a value, without its identity and without what it has cached. Every
+state that holds it is given the same object.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from types import FunctionType
+from typing import Any, TypeVar
+
+from mcheck._engines.graph.tracking.trials import Execution
+from mcheck._runtime.execution import current, refuse
+from mcheck._runtime.hosts import Host
+from mcheck._runtime.origins import forwards_calls
+from mcheck._values.codec import cached_names, is_frozen
+from mcheck._values.freeze import immutable_term
+
+forwards_calls(__file__)
+
+T = TypeVar("T")
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__attrs_post_init__", "model_post_init")
+
+
+def _by_class(question: Callable[[type], T]) -> Callable[[type], T]:
+    return lru_cache(maxsize=1024)(question)
+
+
+@_by_class
+def _is_unprotected(cls: type) -> bool:
+    """As a subclass of `str` is, or a plain subclass of a frozen dataclass."""
+    inherits_fields = hasattr(cls, "__dataclass_params__") and "__dataclass_params__" not in vars(cls)
+    lets_through = inherits_fields or type(cls.__setattr__) is not FunctionType
+    return bool(cls.__dictoffset__) and lets_through and is_frozen(cls) and not issubclass(cls, Host)
+
+
+@_by_class
+def _caches_left_out(cls: type) -> frozenset[str]:
+    return cached_names(cls) if is_frozen(cls) else frozenset()
+
+
+def _is_being_built(obj: object) -> bool:
+    """Whether the code that called the hook is the object's constructor."""
+    frame = sys._getframe(2)
+    name, first = frame.f_code.co_name, frame.f_code.co_varnames[:1]
+    return name == "__new__" or (name in _CONSTRUCTORS and any(frame.f_locals[one] is obj for one in first))
+
+
+def assigned(obj: Any) -> Any:
+    """An object whose attribute is about to be assigned or deleted."""
+    if _is_unprotected(type(obj)) and not _is_being_built(obj):
+        _check_new(obj)
+    return obj
+
+
+def _check_new(obj: object) -> None:
+    """A step may finish a value that it has just made. A process may have stored it before a pause."""
+    run = current.get()
+    if not isinstance(run, Execution) or run.mode == "init" or isinstance(obj, type):
+        return
+    term = run.codec.known.get(id(obj))
+    if term and term[0] == "const":
+        return  # it is watched, as all that is outside the state is
+    if term or run.process or immutable_term(run.codec, obj) is None:
+        refuse(
+            f"assigns an attribute of a {type(obj).__name__}, which a state keeps as an immutable value. "
+            "Build a new one, or make the class an ordinary mutable one."
+        )
+
+
+def opened(obj: Any) -> Any:
+    """An object whose `__dict__` is about to be used."""
+    if _caches_left_out(type(obj)):
+        _refuse_cache(obj, "uses the __dict__ of")
+    return obj
+
+
+def setting(function: Callable[..., Any], /, *arguments: Any) -> Any:
+    """Stands in for `setattr` and `delattr`."""
+    if arguments and _is_unprotected(type(arguments[0])) and not _is_being_built(arguments[0]):
+        _check_new(arguments[0])
+    return function(*arguments)
+
+
+def forcing(function: Callable[..., Any], /, *arguments: Any) -> Any:
+    """Stands in for `object.__setattr__` and `object.__delattr__`."""
+    cached = _caches_left_out(type(arguments[0])) if len(arguments) > 1 else None
+    if cached and (arguments[1] in cached or not _is_being_built(arguments[0])):
+        _refuse_cache(arguments[0], "forces a change on")
+    return function(*arguments)
+
+
+def _refuse_cache(obj: object, deed: str) -> None:
+    if not isinstance(run := current.get(), Execution) or immutable_term(run.codec, obj) is None:
+        return
+    refuse(
+        f"{deed} a {type(obj).__name__}, but a state leaves out the {min(_caches_left_out(type(obj)))} that "
+        "such an immutable value has cached, and works it out again. Make it a plain @property."
+    )

@@ -1,0 +1,133 @@
+"""Python lets a program assign to some values that a state takes for immutable, or fill their caches."""
+
+from collections import UserString, namedtuple
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+from _far import Far
+
+from mcheck import Protocol, action, invariant, process, require, tool
+
+
+class Token(str):
+    spent = 0
+
+
+class Job(namedtuple("Job", "notes")):
+    spent = 0
+
+
+class Money(int):
+    def __new__(cls, amount, currency):
+        money = super().__new__(cls, amount)
+        money.currency = currency
+        return money
+
+
+@dataclass(frozen=True)
+class Quote:
+    price: int
+
+    @cached_property
+    def total(self):
+        return self.price * 2
+
+
+class Ticket(Quote):
+    spent = 0
+
+
+class Spent(Far):
+    def __init__(self):
+        super().__init__()
+        self.token = Token("a")
+
+    @action
+    def spend(self):
+        self.token.spent = self.far  # refused
+
+
+class SpentByName(Spent):
+    @action
+    def spend(self):
+        setattr(self.token, "spent", self.far)  # noqa: B010  # refused
+
+
+class SharedJob(Spent):
+    def __init__(self):
+        super().__init__()
+        self.token = self.same = Job([])
+
+
+class Subclassed(Spent):
+    def __init__(self):
+        super().__init__()
+        self.token = Ticket(1)
+
+
+class Text(Spent):
+    def __init__(self):
+        super().__init__()
+        self.token = UserString("a")
+
+
+class SpentAfterAPause(Protocol):
+    def __init__(self):
+        self.log, self.token = tool([]), None
+
+    @process
+    def spend(self):
+        token = self.token = Token("a")
+        self.log.append(1)
+        token.spent = 1  # refused
+
+
+class Built(Protocol):
+    def __init__(self):
+        self.token = self.price = None
+
+    @action
+    def issue(self):
+        token = Token("a")
+        token.spent = 2
+        self.token, self.price = vars()["token"], Money(3, "EUR")
+
+    @invariant
+    def unspent(self):
+        return self.token is None or (self.token.spent, self.price.currency) != (2, "EUR")
+
+
+class StaleCopy(Protocol):
+    def __init__(self):
+        self.quote = Quote(1)
+
+    @action
+    def reprice(self):
+        require(self.quote.total == 2)
+        self.quote = copy(self.quote)
+        object.__setattr__(self.quote, "price", 2)  # refused
+
+
+class Seeded(StaleCopy):
+    @action
+    def reprice(self):
+        self.quote = Quote(2)
+        self.quote.__dict__["total"] = 0  # refused
+
+
+class SeededThroughVars(StaleCopy):
+    @action
+    def reprice(self):
+        self.quote = Quote(2)
+        vars(self.quote).update(total=0)  # refused
+
+
+ASSIGNED, CACHED = {"refused": ["assigns an attribute", "immutable"]}, {"refused": ["total", "@property"]}
+EXPECTED = {
+    **dict.fromkeys(
+        ["Spent", "SpentByName", "SharedJob", "Subclassed", "Text", "SpentAfterAPause"], ASSIGNED
+    ),
+    **dict.fromkeys(["StaleCopy", "Seeded", "SeededThroughVars"], CACHED),
+    "Built": {"unspent": {"verdict": "violated", "steps": 1}, "reference": False},
+}
