@@ -91,8 +91,8 @@ def _error(obj: Any) -> Recipe | None:
         recipe: Any = _rebuild_error, (cls, given), *rest
     else:  # an extension module keeps its contents
         recipe = _pickled(obj)
-    build, arguments, state = (*recipe, None)[:3]
-    state, plain = {**(state or {}), **fields(obj)}, build(*arguments)
+    build, arguments, *rest = recipe
+    state, plain = {**(rest[0] or {} if rest else {}), **fields(obj)}, build(*arguments)
     for name in _members(cls):
         if name not in state and not same(getattr(obj, name, None), getattr(plain, name, None)):
             state[name] = getattr(obj, name, None)
