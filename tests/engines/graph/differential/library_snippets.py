@@ -153,6 +153,7 @@ Name(a) == "1", Name("x").shouted(), {"1": b}.get(Name(a)), type(Name(a) + "x").
 Rounded(a) == Rounded(b), Rounded(a) in [Rounded(b)], Rounded(a) != Rounded(b)
 mine = [a]\nmine += Adder()\nreturn mine
 v = numpy.array([a, b])\nv[0] += 1\nreturn v.tolist(), int(v.sum()), bool((v > 0).all()), (v == b).tolist()
+v = numpy.array([a, b])\nreturn v[0] == v[1] is not None, a in (0, 1) < (b,), a is not None == b
 v = numpy.array([a, b])\nw = v\nw += 1\nreturn v.tolist(), [int(x) for x in v], len(v)
 m = numpy.zeros((2, 3), int)\nm[1][b] = a\nrow = m[1]\nm[1, 0] += 5\nreturn m.tolist(), row.tolist()
 m = numpy.zeros((2, 3), int)\nm[:, b] = a\nreturn numpy.maximum(m[0], TABLE[0]).tolist(), m.shape

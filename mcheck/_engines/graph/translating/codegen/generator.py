@@ -391,7 +391,7 @@ class Generator:
                 code.emit(
                     Op.BINARY, result, self._value(left), self._value(right), names.OPERATORS[type(sign)]
                 )
-            case ast.Compare(first, signs, rest) if all(type(sign) in names.OPERATORS for sign in signs):
+            case ast.Compare(first, signs, rest) if any(type(sign) in names.OPERATORS for sign in signs):
                 self._comparisons(first, signs, rest, result)
             case Uncaught(value=value):
                 with code.handling(self._end):
@@ -441,7 +441,14 @@ class Generator:
         with self._registers.maybe():
             for count, (sign, operand) in enumerate(zip(signs, rest, strict=True), 1):
                 right = self._value(operand)
-                code.emit(Op.BINARY, result, left, right, names.OPERATORS[type(sign)])
+                if type(sign) in names.OPERATORS:
+                    code.emit(Op.BINARY, result, left, right, names.OPERATORS[type(sign)])
+                else:
+                    (test, is_direct), holds = names.TESTS[type(sign)], Label()
+                    self._value(constant(True), result)
+                    code.emit(test, left, right, is_direct, holds)
+                    self._value(constant(False), result)
+                    code.place(holds)
                 if count < len(rest):
                     code.emit(Op.TEST, result, 0, False, end)
                 left = right
