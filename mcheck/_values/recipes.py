@@ -12,6 +12,7 @@ import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterator
+from functools import partial
 from inspect import isdatadescriptor
 from itertools import count, islice
 from operator import length_hint
@@ -54,6 +55,8 @@ def recipe_for(obj: Any) -> Recipe | None:
     if isinstance(recipe, str):
         return None
     build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    if type(obj) is partial and state:  # it makes its `__dict__` when that is first looked at
+        state = (*state[:3], state[3] or None)
     added = _added_attributes(obj, state)
     return build, arguments, state, tuple(items or ()), tuple(pairs or ()), *([added] if added else [])
 

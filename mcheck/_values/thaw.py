@@ -214,10 +214,14 @@ class Thawer:
         return self._new(RLock() if term[1] else allocate_lock(), number)
 
     def _cell(self, term: Term, number: int | None) -> Any:
-        cell = self._new(CellType(), number)
-        if term[1] != ABSENT and self._unfilled is not None:
+        return self._fill_cell(self._new(CellType(), number), term)
+
+    def _fill_cell(self, cell: CellType, term: Term) -> CellType:
+        if term[1] == ABSENT:
+            del cell.cell_contents
+        elif self._unfilled is not None:
             self._unfilled.append((cell, term[1]))
-        elif term[1] != ABSENT:
+        else:
             cell.cell_contents = self.thaw(term[1])
         return cell
 

@@ -11,15 +11,23 @@ import gc
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Container, Hashable, Iterator
-from functools import partial
-from types import CellType, FunctionType, MethodType
+from functools import WRAPPER_ASSIGNMENTS, partial
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    TracebackType,
+)
 from typing import TYPE_CHECKING, Any
 
 from mcheck._engines.graph.layout.slots import Cell, Slot
 from mcheck._engines.graph.tracking.views import View
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.hosts import Host, fields, own_dict, set_field, slot_names
-from mcheck._runtime.references import cell_contents, references
+from mcheck._runtime.references import references
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.capture import Capture, captures
 from mcheck._spec.network import Parcel
@@ -39,14 +47,20 @@ HELD = (LEDGER, "held")
 _INERT = frozenset(
     {type(None), bool, int, float, str, bytes, range, Identity, Symmetric, Parcel, Carried, *LOCKS}
 )
-_FIXED = (tuple, frozenset, FunctionType, MethodType, partial)
+_FIXED = (tuple, frozenset, MethodType, BuiltinFunctionType, MethodWrapperType)
+_CALLABLES = (FunctionType, partial)  # a process may look for its own among the state's
 _ITERATORS = frozenset({*DEQUE_ITERATORS, *DICT_ITERATORS, ORDERED_ITERATOR})
+_KEPT_IN_C: dict[Any, tuple[str, ...]] = {
+    BuiltinFunctionType: ("__self__",),
+    defaultdict: ("default_factory",),
+    BaseException: ("args", "__cause__", "__context__"),
+}
 _NO_WAY: Any = object()
 
 
 def _is_open(codec: Codec, kind: type) -> bool:
     """Whether all that such an object holds is in its attributes and members."""
-    return kind is CellType or (kind not in captures and codec.info(kind).base is not None)
+    return kind in (CellType, *_CALLABLES) or (kind not in captures and codec.info(kind).base is not None)
 
 
 def _is_asyncio(kind: type) -> bool:
@@ -61,9 +75,25 @@ def _parts(codec: Codec, obj: Any) -> Iterator[tuple[str, Any, Any]]:
         return
     for how, name, target in references(obj):
         if how == "attribute":
-            yield "field", name if kind is FunctionType or _is_open(codec, kind) else _NO_WAY, target
+            yield "field", name if _is_open(codec, kind) else _NO_WAY, target
         else:
             yield how, _NO_WAY if how in ("key", "member") else name, target
+    for bases, names in _KEPT_IN_C.items():
+        if issubclass(kind, bases):
+            yield from (("field", name, getattr(obj, name)) for name in names)
+
+
+def _inside(codec: Codec, obj: Any) -> list[Any]:
+    """What else an object that is written in C refers to. No path leads through it."""
+    kind = type(obj)
+    if kind in _FIXED or kind in captures or _is_open(codec, kind) or _is_asyncio(kind):
+        return []
+    held = gc.get_referents(obj)
+    if (numpy := sys.modules.get("numpy")) and isinstance(obj, numpy.ndarray):  # which the collector ignores
+        held += [obj.base, *(obj.flat if obj.dtype == object else ())]
+    named = {id(part) for _, _, part in _parts(codec, obj)} | {id(own_dict(obj))}
+    held += own_dict(obj).values()
+    return [part for part in held if id(part) not in named and type(part) not in (TracebackType, FrameType)]
 
 
 def _roots(run: Tracked) -> Iterator[tuple[Term, Any]]:
@@ -92,13 +122,21 @@ class Survey:
         self._references: list[int] = []
         roots = [root for root in _roots(run) if type(root[1]) not in _INERT]
         roots.sort(key=lambda root: (root[0][1] == LEDGER, order_key(root[0])))
-        walked = 0
+        self._walked = 0
         for key, value in roots:
-            self._meet(value, key)
-            while walked < len(self.objects):
-                for _, _, part in _parts(self.codec, self.objects[walked]):
-                    self._meet(part, walked)
-                walked += 1
+            self._walk(value, key)
+        for number, obj in enumerate(self.objects):  # last, so that all that has a path is found by it
+            for part in _inside(self.codec, obj):
+                self._walk(part, number)
+        namespaces = [(own_dict(obj), at) for at, obj in enumerate(self.objects) if type(obj).__dictoffset__]
+        self.owners = {id(held): at for held, at in namespaces if id(held) not in self.numbers}
+
+    def _walk(self, start: Any, parent: Any) -> None:
+        self._meet(start, parent)
+        while self._walked < len(self.objects):
+            for _, _, part in _parts(self.codec, self.objects[self._walked]):
+                self._meet(part, self._walked)
+            self._walked += 1
 
     def _meet(self, obj: Any, parent: Any) -> None:
         kind, key = type(obj), id(obj)
@@ -122,8 +160,9 @@ class Survey:
         *counts, unreferenced = map(sys.getrefcount, self.objects)
         self.objects.pop()
         found = [at for at, count in enumerate(counts) if count - unreferenced > self._references[at]]
+        found += [at for at in self.owners.values() if at not in found and _is_opened(self.objects[at])]
         for number in found:
-            if not self.is_mutable(number):
+            if not self.is_mutable(number) or type(self.objects[number]) is FunctionType:
                 inside = (
                     self.numbers.get(id(part)) for _, _, part in _parts(self.codec, self.objects[number])
                 )
@@ -136,7 +175,8 @@ class Survey:
         obj, parent = self.objects[number], self._parents[number]
         cls, reachable = type(obj), _is_open(self.codec, type(obj))
         while type(parent) is int:
-            kind, step = next(part[:2] for part in _parts(self.codec, self.objects[parent]) if part[2] is obj)
+            ways = (part[:2] for part in _parts(self.codec, self.objects[parent]) if part[2] is obj)
+            kind, step = next(ways, ("field", _NO_WAY))
             frozen = None if step is _NO_WAY else immutable_term(self.codec, step, hosts=True)
             reachable = reachable and frozen is not None
             steps.append((kind, *(frozen or ())))
@@ -149,6 +189,11 @@ class Survey:
                 "that one shared. Take a copy, read it again after the call, or put it behind tool()."
             )
         return ("path", parent, *reversed(steps))
+
+
+def _is_opened(obj: object) -> bool:
+    """Whether something other than the object refers to its `__dict__`."""
+    return sys.getrefcount(own_dict(obj)) > sys.getrefcount(own_dict(_is_opened))
 
 
 def follow(run: Tracked, path: Term) -> Any:
@@ -273,7 +318,10 @@ class Refill(Thawer):
         number = term[1]
         if number in self._into and number not in self._built:
             old = self._built[number] = self._into[number]
-            _transplant(self.codec, old, self.thaw(self._nodes[number]))
+            if type(old) is CellType:
+                self._fill_cell(old, self._nodes[number])
+            else:
+                _transplant(self.codec, old, self.thaw(self._nodes[number]))
         return super()._ref(term, _)
 
 
@@ -284,7 +332,9 @@ def _likeness(codec: Codec, member: object) -> Hashable:
 
 def _transplant(codec: Codec, old: Any, new: Any) -> None:
     """Give one object another's contents, disturbing an iterator over it no more than the change itself."""
-    kind = type(old)
+    kind = type(new)
+    if type(old) is not kind:
+        object.__setattr__(old, "__class__", kind)
     if issubclass(kind, list):
         list.__setitem__(old, slice(None), list.copy(new))
     elif issubclass(kind, deque):
@@ -301,11 +351,11 @@ def _transplant(codec: Codec, old: Any, new: Any) -> None:
         set.update(old, set.difference(new, old))
     elif issubclass(kind, dict):
         _transplant_dict(codec, old, new)
-    elif kind is CellType:
-        if cell_contents(new):
-            old.cell_contents = new.cell_contents
-        else:
-            del old.cell_contents
+    elif kind is partial:
+        old.__setstate__(new.__reduce__()[2])
+    elif kind is FunctionType:  # its cells are held too
+        for name in ("__defaults__", "__kwdefaults__", "__dict__", *WRAPPER_ASSIGNMENTS):
+            setattr(old, name, getattr(new, name))
     if kind.__module__ != "builtins":
         held, slots = fields(new), slot_names(kind)
         for name in fields(old).keys() - held.keys():

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Hashable
 from contextvars import Context, ContextVar, copy_context
 from inspect import CO_COROUTINE
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcheck._engines.graph.layout.slots import Slot
@@ -404,7 +404,10 @@ class Replayed(Process):
         self._held, survey = {}, Survey(run)
         labels: dict[int, Carried] = {}
 
-        def label(obj: object) -> Carried | None:
+        def label(obj: object) -> Term:
+            if id(obj) in survey.owners:
+                owner = label(survey.objects[survey.owners[id(obj)]])
+                return owner and ("namespace", owner)
             number = survey.numbers.get(id(obj))
             if number is None or not survey.is_mutable(number):
                 return None
@@ -412,6 +415,8 @@ class Replayed(Process):
                 labels[number] = earlier.get(id(obj)) or self._new_label(
                     survey.path(number), earlier.values()
                 )
+                for cell in (obj.__closure__ or ()) if type(obj) is FunctionType else ():
+                    label(cell)
             return labels[number]
 
         call = self._call()
