@@ -16,6 +16,7 @@ from mcheck._engines.graph.rewriting.standins import (
     callee,
     collected,
     decider,
+    made,
     type_of,
 )
 from mcheck._engines.graph.tracking.trials import Execution
@@ -37,6 +38,7 @@ __all__ = [
     "callee",
     "collected",
     "decider",
+    "made",
     "note_made",
     "opened",
     "ordered_copy",
@@ -95,6 +97,8 @@ def given(held: Any, receiver: object = None) -> Any:
     named: Any = (
         receiver if isinstance(receiver, type | FunctionType) or is_cache(receiver) else type(receiver)
     )
+    if isinstance(receiver, type):  # as a model's is, its constructor may be a library's
+        named = receiver.__init__ if type(receiver.__init__) is FunctionType else receiver  # type: ignore[misc]
     module = receiver.__name__ if isinstance(receiver, ModuleType) else str(named.__module__)
     if issubclass(type(receiver), Host) or is_users_module(module) or module.startswith("mcheck"):
         return held

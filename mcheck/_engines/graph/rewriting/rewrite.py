@@ -119,7 +119,9 @@ class Rewriter(Walker):
                 return self._hook("is_same", node, self.visit(left), self.visit(right), type(sign) is ast.Is)
         last, operator = node.comparators.pop(), type(node.ops[-1])
         self._parts(node)
-        if operator in (ast.In, ast.NotIn):
+        if operator in (ast.In, ast.NotIn) and type(last) is ast.Set:
+            last = self._parts(last)
+        elif operator in (ast.In, ast.NotIn):
             last = self._looked_at(last, None, True) if self._is_dict_view(last) else self._peeked(last)
         else:
             last = self.visit(last)
@@ -212,11 +214,15 @@ class Rewriter(Walker):
             node.key = self._probed(node.key)
         elif type(node) is ast.SetComp:
             node.elt = self._probed(self._hook("collected", node.elt, node.elt))
+            return self._hook("made", node, node)
         else:
             node.elt = self._probed(node.elt)
         return node
 
     _on_SetComp = _on_DictComp = _on_GeneratorExp = _on_ListComp
+
+    def _on_Set(self, node: ast.Set) -> ast.AST:
+        return self._hook("made", node, self._parts(node))
 
     def _on_Starred(self, node: ast.Starred | ast.YieldFrom) -> ast.AST:
         if type(getattr(node, "ctx", None)) is ast.Store:

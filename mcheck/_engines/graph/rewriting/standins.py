@@ -120,7 +120,15 @@ def _collecting(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     """`set` or `frozenset`. The members of a set, and the keys of a dict, are all unequal already."""
     if len(arguments) == 1 and not isinstance(arguments[0], set | frozenset | dict | str | range):
         arguments = (map(collected, arguments[0]),)
-    return function(*arguments, **keywords)
+    return made(function(*arguments, **keywords))
+
+
+def made(held: Any) -> Any:
+    """A new set. It may reach a library inside anything, so an audit makes it loose, as the state's are."""
+    if not isinstance(run := current.get(), Execution) or run.mode == "init":
+        return held
+    run.record.sets = True
+    return (LooseSet if type(held) is set else LooseFrozenset)(held) if run.trial.loose else held
 
 
 def _is_inexact(terms: list[Any]) -> bool:
