@@ -245,7 +245,7 @@ class Core:
     def stats(self) -> dict[str, int]:
         """states (the open level's too), transitions, end_states, cut, memory (bytes), state_bits, nodes.
 
-        walked, reordered and rebuilt have a bit for each attribute, by its number modulo 64.
+        walked, reordered, rebuilt and moved have a bit for each attribute, by its number modulo 64.
         """
     def fired(self) -> list[bool]:
         """For each step, whether it was enabled in some expanded state."""

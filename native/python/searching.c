@@ -71,10 +71,11 @@ METHOD(stats, REENTRANT) {
     unsigned long long orders[ORDER_NOTES] = {0};
     for (int note = 0; c->machine && note < ORDER_NOTES; note++)
         orders[note] = c->machine->orders[note];
-    return Py_BuildValue("{snsnsnsnsnsnsnsKsKsK}", "states", (size_t)c->store.count, "transitions",
+    return Py_BuildValue("{snsnsnsnsnsnsnsKsKsKsK}", "states", (size_t)c->store.count, "transitions",
                          (size_t)c->transitions, "end_states", (size_t)c->end_states, "cut", (size_t)c->cut, "memory",
                          (size_t)c->budget.used, "state_bits", c->layout.bits.len, "nodes", c->forest.node_count,
-                         "walked", orders[WALKED], "reordered", orders[REORDERED], "rebuilt", orders[REBUILT]);
+                         "walked", orders[WALKED], "reordered", orders[REORDERED], "rebuilt", orders[REBUILT],
+                         "moved", orders[MOVED]);
 }
 
 METHOD(fired, REENTRANT) {

@@ -18,7 +18,7 @@ static void reset(Vm *vm, int variant, int64_t fuel) {
     vm->nesting = vm->widest = vm->arranged = vm->branches = 0;
     vm->choices.len = vm->saved.len = 0;
     vm->sensitive = false;
-    vm->dicts = 0;
+    vm->dicts = vm->moved = 0;
     vm->fuel = fuel;
     if ((vm->variant = variant) < 0)
         memset(vm->collections, 0, sizeof vm->collections);

@@ -110,7 +110,7 @@ typedef struct {
 } Spending;
 
 /* What runs have done with the dicts whose order the state does not keep. search/hidden_orders.py explains. */
-typedef enum { WALKED, REORDERED, REBUILT, ORDER_NOTES } OrderNote;
+typedef enum { WALKED, REORDERED, REBUILT, MOVED, ORDER_NOTES } OrderNote;
 
 /* What all threads share. But for its atomics, only the calling thread changes it, while no other runs. */
 struct Machine {
@@ -207,6 +207,7 @@ struct Vm {
     u32 widest, arranged;
     bool sensitive;  /* an order has gone somewhere that it could matter */
     u64 dicts;       /* a bit for the mark of each UNORDERED dict that was put in an order */
+    u64 moved;       /* and of each that a key has moved in */
     bool misordered; /* `identical` has met two dicts whose keys are in different orders */
     u64 collections[TOLD_APART];
     /* While every order of some dicts is tried: how many those met so far have together, and which to take next. */

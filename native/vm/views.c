@@ -155,7 +155,7 @@ void view_put(Vm *vm, Object *view, u32 slot, Value value) {
         view->shape++;
     Value *written = view_override(view, slot);
     if (written && *written == V_ABSENT && value != V_ABSENT && view->type == T_DICT)
-        note_dicts(vm, REORDERED, (u64)1 << view->mode); /* the key has gone to the end */
+        note_moved(vm, view->mode); /* the key has gone to the end */
     if (!written) {
         if (view->len == view->cap)
             grow(vm, view, view->len + 1);

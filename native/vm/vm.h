@@ -79,6 +79,11 @@ INLINE void note_dicts(Vm *vm, OrderNote note, u64 marks) {
         atomic_fetch_or_explicit(&vm->machine->orders[note], marks, memory_order_relaxed);
 }
 
+INLINE void note_moved(Vm *vm, u8 mark) {
+    note_dicts(vm, REORDERED, (u64)1 << mark);
+    vm->moved |= (u64)1 << mark;
+}
+
 INLINE u8 slot_mark(const Vm *vm, u32 slot) { return mark_of(vm, vm->machine->slots.at[slot].attribute - 1); }
 
 /* compare.c */

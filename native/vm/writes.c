@@ -68,7 +68,7 @@ static void write_value(Vm *vm, u32 slot, Value value, bool ordered) {
         (!old || is_frozen(value) || object_of(value)->flags & VIEW || !identical(vm, value, old, ordered)))
         number = number_for(vm, slot, value, ordered);
     if (vm->misordered && !vm->variant)
-        note_dicts(vm, REORDERED, (u64)1 << slot_mark(vm, slot));
+        note_moved(vm, slot_mark(vm, slot));
     write_number(vm, slot, number);
 }
 
@@ -123,7 +123,7 @@ static void write_replacement(Vm *vm, u32 number, Value value) {
             Value held = o->type == T_SET ? V_NONE : o->items[stride(o) * (count + 1) - 1];
             write_value(vm, used[count] = slot_for(vm, number, key, true), held, false);
             if (o->type == T_DICT && count && used[count] < used[count - 1] && !vm->variant)
-                note_dicts(vm, REORDERED, (u64)1 << attribute->mark);
+                note_moved(vm, attribute->mark);
         }
     } else {
         write_value(vm, attribute->header, value, attribute->ordered);
@@ -154,6 +154,15 @@ static void write_held(Vm *vm, const Held *held) {
         write_table_view(vm, held, o);
 }
 
+/* Notes the attributes in which the branch that starts here has changed an order and nothing else. */
+static void note_moves(Vm *vm, size_t head) {
+    u64 unchanged = vm->moved;
+    for (size_t at = head + 1; at < vm->code.len; at += 2)
+        if (vm->code.at[at + 1] != peek_slot(vm, vm->code.at[at], 0))
+            unchanged &= ~((u64)1 << slot_mark(vm, vm->code.at[at]));
+    note_dicts(vm, MOVED, unchanged);
+}
+
 /* A view that has moved is loaded only as it is written, and its values may also be in the view that
  * stayed. So those that stayed come last, when all that is loaded is known. */
 void write_branch(Vm *vm) {
@@ -166,5 +175,7 @@ void write_branch(Vm *vm) {
                 write_held(vm, held);
         }
     vm->code.at[head] = (u32)(vm->code.len - head) / 2;
+    if (vm->moved && !vm->variant && !vm->joint)
+        note_moves(vm, head);
     vm->branches++;
 }

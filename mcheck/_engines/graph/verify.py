@@ -16,7 +16,7 @@ from mcheck._engines.graph.layout.shape import Reshape, Shape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
 from mcheck._engines.graph.liveness.judging import judge, needs_real_names
 from mcheck._engines.graph.search import paths, schedules
-from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, titles
+from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, moves, titles
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -111,6 +111,9 @@ class _Verification:
             if doubted := self._doubts():
                 raise Reshape(kept(self.compiled, doubted)) from None
             raise
+        if not (search.complete or search.stopped) and (moved := moves(self.compiled, search.usage().orders)):
+            # The state in which it stopped may only seem to be an end.
+            raise Reshape(kept(self.compiled, moved))
         count = self._count_schedules()
         usage = search.usage()
         usage.assumed.extend(self.assumed)

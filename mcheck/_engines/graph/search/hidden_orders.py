@@ -9,6 +9,7 @@ A search gathers *notes*, which add up over its workers and its checkpoints. Eac
 - walked: a run has used its dict in a way that could show the order, and has not tried every order.
 - reordered: it has been given a dict in another order than the one in which that dict is loaded.
 - walked inside, reordered inside: the same for a dict that is inside a slot's value.
+- moved: a run has changed its order and nothing else in it. That may be all that makes the run a step.
 - rebuilt: the machine has given it a dict that may have its order from another.
 
 Or it is about a class:
@@ -26,12 +27,14 @@ from typing import NamedTuple
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.shape import Attribute, Shape
 from mcheck._engines.graph.layout.slots import Cell
+from mcheck._spec.kinds import When
 from mcheck._spec.rules import LEDGER
 from mcheck._values.terms import ABSENT, Term, nested
 
 Note = tuple[str, str, str]  # what, and an attribute or "" with a class
 UNKNOWN: Note = ("unknown", "", "")  # from a checkpoint that was saved without notes
 _OF_DICTS = ("walked", "walked inside", "reordered", "reordered inside", "rebuilt")
+_OF_STATES_ALONE = (When.STEP, When.STATE, When.LIMIT)  # it is all one to these which runs count as steps
 
 
 class Doubt(NamedTuple):
@@ -53,6 +56,7 @@ def notes_of(compiled: Compiled, is_alone: bool) -> Iterator[Note]:
     for cell in _cells(compiled):
         notes = {note for note in _OF_DICTS if by_machine[note.partition(" ")[0]] & cell.mark}
         notes |= {note for note in _OF_DICTS if (note, cell) in uses.walked}
+        notes |= {"moved"} if by_machine["moved"] & cell.mark and not cell.by_identity else set()
         notes |= {"reordered"} if cell.is_reordered() else set()
         # An inner dict's new order is noticed as it is made, unless renaming or another process made it.
         if (compiled.symmetric or not is_alone) and _inner_keys_vary(cell):
@@ -74,12 +78,19 @@ def doubts(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
         return {(kind, name) for note, kind, name in notes if note == what}
 
     found = noted("shuffled") & noted("opaque")
+    if any(rule.kind.when not in _OF_STATES_ALONE for rule in compiled.catalogue.rules):
+        found |= noted("moved")
     rebuilt = noted("rebuilt") if noted("reordered") or noted("reordered inside") else set()
     for where in ("", " inside"):
         varying = noted("reordered" + where) | rebuilt
         found |= varying if UNKNOWN in notes else varying & noted("walked" + where)
     found -= compiled.layout.shape.loose
     return sorted(Doubt(*one) for one in found)
+
+
+def moves(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
+    """The doubts that could make a state an end state which is none."""
+    return doubts(compiled, [note for note in notes if note[0] == "moved"])
 
 
 def titles(compiled: Compiled, doubted: Collection[Doubt]) -> str:

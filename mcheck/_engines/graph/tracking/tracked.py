@@ -89,6 +89,7 @@ class Tracked(Execution):
         # Each slot of several attributes that is loaded, with those of them that are yet to be used.
         self.shared: dict[tuple[Slot, int], Attributes] = {}
         self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
+        self.returned: list[Cell] = []  # dicts that it has stored a key in after removing one
         self.replaced: list[Cell] = []  # attributes that it assigned while they had no items
 
     # Reading.
@@ -275,10 +276,21 @@ class Tracked(Execution):
             self._write(slot, side, self._freeze(held, slot) if held else ABSENT)
         if not self.trial.variant:
             self.layout.note_orders(self._freezer)
+            self._note_moves()
         if self._freezer.clashes:
             self.layout.settle(self._freezer)
         del self._freezer
         return self._writes
+
+    def _note_moves(self) -> None:
+        """Changing only the order of a dict would pass for changing nothing, which is no step at all."""
+        owners = self._freezer.reordered
+        if (owners or self.returned) and self.mode == "step" and not self.trial.ranks:
+            rebuilt = [owner if type(owner) is Cell else owner.cell for owner in owners]
+            slots, vector = self.layout.slots, self.vectors[0]
+            changed = {slots[at].cell for at, number in self._writes.items() if number != vector[at]}
+            for cell in {*self.returned, *[cell for cell in rebuilt if not cell.by_identity]} - changed:
+                cell.notes.add("moved")
 
     def _write_host(self, binding: Binding) -> None:
         side, values = binding.side, binding.values

@@ -88,6 +88,7 @@ class View(Machinery):
     def _note_return(self) -> None:
         if self.has_lost:
             self.cell.notes.add("reordered")
+            self.run.returned.append(self.cell)
 
     def overwrite(self, key: Any, storing: bool) -> None:
         """Prepare to store or remove a key, whatever it held."""
