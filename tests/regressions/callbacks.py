@@ -1,6 +1,7 @@
 """A paused process shares something with the state through a callback, or through an object written in C."""
 
 import operator
+import weakref
 from collections import defaultdict
 from functools import partial
 
@@ -114,6 +115,15 @@ class NamespaceOutOfSight(InANamespace, OutOfSight):
     pass
 
 
+class WeaklyHeld(InANamespace):
+    @process
+    def listen(self):
+        self.shared = Idle()
+        worker = weakref.ref(self.shared)
+        self.pause()
+        self.heard = hasattr(worker(), "job")
+
+
 class OtherClass(Listening):
     @process
     def listen(self):
@@ -146,7 +156,7 @@ class Unsubscribes(Protocol):
 HEARD = {"deaf": {"verdict": "violated", "steps": 3}, "reference": False}
 EXPECTED = {
     **dict.fromkeys(["Listening", "OutOfSight", "InAPartial", "InAnException", "InAFactory"], HEARD),
-    **dict.fromkeys(["InANamespace", "NamespaceOutOfSight", "OtherClass"], HEARD),
+    **dict.fromkeys(["InANamespace", "NamespaceOutOfSight", "WeaklyHeld", "OtherClass"], HEARD),
     **{key: {"refused": ["cannot keep that one shared"]} for key in ["BehindAnIterator", "BehindAView"]},
     "Unsubscribes": {"no_exceptions": "holds", "reference": False},
 }

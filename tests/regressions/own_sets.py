@@ -40,12 +40,21 @@ class Sorted(Validated):
         return next(graphlib.TopologicalSorter({"c": {"a", "b"}}).static_order())
 
 
+class AtTheStart(Validated):
+    def __init__(self):
+        self.jobs, self.first = {"a": True, "b": True}, None
+        self.first = self.pick()
+
+
 class Counted(Validated):
     def pick(self):
         return len(Plan(steps=set(self.jobs)).steps)
 
 
 EXPECTED = {
-    **{key: {"refused": ["order of a set"]} for key in ["Validated", "OfKeys", "Dumped", "Sorted"]},
+    **{
+        key: {"refused": ["order of a set"]}
+        for key in ["Validated", "OfKeys", "Dumped", "Sorted", "AtTheStart"]
+    },
     "Counted": {"states": 2},
 }

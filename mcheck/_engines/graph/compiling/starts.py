@@ -198,8 +198,10 @@ class InitialStates:
         if self._function is None or not self._by_machine(self._function):
             self._function = None
             self._by_python(_PYTHON_BATCH if self._tried else _FIRST_BRANCHES)
-        if self._next is None and self._record.widest > 1 and not self._machine_ignores_order():
-            self._check_order()
+        if self._next is None:
+            loose = self._is_walked_by_a_library()
+            if loose or (self._record.widest > 1 and not self._machine_ignores_order()):
+                self._check_order(loose)
         # Steps have to be audited in the code that they share with `__init__`, too.
         self._initialiser.runner.instruments.forget_seen()
         self.stats.seconds += perf_counter() - started
@@ -302,12 +304,25 @@ class InitialStates:
         effects = {effect(self._function, variant) for variant in (0, *self._variants())}
         return len(effects) == 1 and None not in effects
 
-    def _check_order(self) -> None:
+    def _is_walked_by_a_library(self) -> bool:
+        """Whether making its sets loose shows more of them being put in an order."""
+        if not (self.found and (self._record.sets or self._record.lent)):
+            return False
+        plain, loose = Record(), Record()
+        self._initialiser.branch(self._proxy_set, self.script(0), Trial(loose=True), loose)
+        if loose.arranged:
+            self._initialiser.branch(self._proxy_set, self.script(0), Trial(), plain)
+            self._record.add_orders(loose)
+        return loose.arranged > plain.arranged
+
+    def _check_order(self, loose: bool) -> None:
         def differs(trial: Trial, seen: Record, key: Callable[[bytes], Any] = _key) -> bool:
             states = set()
             script: Script | None = []
             while script is not None:
-                run, state = self._initialiser.branch(self._proxy_set, script, trial, seen)
+                run, state = self._initialiser.branch(
+                    self._proxy_set, script, trial._replace(loose=loose), seen
+                )
                 states.add(state and key(state))
                 script = run.next_script()
             return states - {None} != set(map(key, self))

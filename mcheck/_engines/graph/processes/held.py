@@ -22,6 +22,7 @@ from types import (
     TracebackType,
 )
 from typing import TYPE_CHECKING, Any
+from weakref import getweakrefcount
 
 from mcheck._engines.graph.layout.slots import Cell, Slot
 from mcheck._engines.graph.tracking.views import View
@@ -160,6 +161,7 @@ class Survey:
         *counts, unreferenced = map(sys.getrefcount, self.objects)
         self.objects.pop()
         found = [at for at, count in enumerate(counts) if count - unreferenced > self._references[at]]
+        found += [at for at, obj in enumerate(self.objects) if at not in found and _is_weakly_held(obj)]
         found += [at for at in self.owners.values() if at not in found and _is_opened(self.objects[at])]
         for number in found:
             if not self.is_mutable(number) or type(self.objects[number]) is FunctionType:
@@ -189,6 +191,10 @@ class Survey:
                 "that one shared. Take a copy, read it again after the call, or put it behind tool()."
             )
         return ("path", parent, *reversed(steps))
+
+
+def _is_weakly_held(obj: object) -> bool:
+    return getweakrefcount(obj) > (type(obj) is FunctionType)  # mcheck has one for each function that is made
 
 
 def _is_opened(obj: object) -> bool:

@@ -125,7 +125,7 @@ def _collecting(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
 
 def made(held: Any) -> Any:
     """A new set. It may reach a library inside anything, so an audit makes it loose, as the state's are."""
-    if not isinstance(run := current.get(), Execution) or run.mode == "init":
+    if not isinstance(run := current.get(), Execution):
         return held
     run.record.sets = True
     return (LooseSet if type(held) is set else LooseFrozenset)(held) if run.trial.loose else held
