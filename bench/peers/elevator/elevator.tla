@@ -1,5 +1,6 @@
 ---- MODULE elevator ----
 \* Twin of models/ports/elevator.py. Cars have negative numbers, so that a person's place is one integer.
+\* The configuration leaves out the two liveness properties, which TLC does not finish under this much fairness.
 EXTENDS Integers
 CONSTANTS People, Cars, Floors
 VARIABLES person, car, calls
