@@ -58,7 +58,12 @@ class _Watch:
             host, cls = self._classes.pop()
             object.__setattr__(host, "__class__", cls)
             del self.of[id(host)]
-        return self.touched or any(now != then for now, then in self.containers)
+        return self.touched or any(_ids(now) != _ids(then) for now, then in self.containers)
+
+
+def _ids(container: Any) -> list[int]:
+    """A tool's `==` goes by its contents."""
+    return [*map(id, container), *map(id, container.values() if type(container) is dict else ())]
 
 
 @lru_cache(maxsize=64)

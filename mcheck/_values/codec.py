@@ -104,6 +104,7 @@ class Codec:
         self.identity_sets: dict[str, int] = {}
         self.classes: dict[type, ClassInfo] = {}
         self.ordinary: set[type] = set()  # those of them whose instances need no special kind of term
+        self.asking: set[int] = set()  # the ids of those of which `can_go_stale` is being asked
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self.numbered = 0  # how many terms have been given a place in some layout
         self.recent = Recent(self.known)  # what was made of large containers

@@ -266,7 +266,8 @@ class Freezer:
             codec.ordinary.add(kind)
         info = codec.info(kind)
         build = self._instance if info.base else self._reduced
-        return build(obj) if info.frozen and not is_nan(obj) else self._mutable(obj, build)
+        is_a_value = info.frozen and not is_nan(obj) and not (info.cached and can_go_stale(codec, obj))
+        return build(obj) if is_a_value else self._mutable(obj, build)
 
     def _special(self, obj: Any, kind: type) -> Term:
         if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
@@ -472,6 +473,22 @@ def immutable_term(codec: Codec, obj: object, hosts: bool = False) -> tuple[Term
         return None
     outside = id(obj) in codec.outside and not callable(obj)
     return None if freezer.seen or outside or (freezer.refers and not hosts) else (term,)
+
+
+def can_go_stale(codec: Codec, obj: object) -> bool:
+    """Whether a frozen instance has cached properties, and mutable fields from which they may come."""
+    info = codec.info(type(obj))
+    if not info.cached or id(obj) in codec.known:
+        return False
+    if id(obj) in codec.asking:  # only a mutable object can lead back to it
+        return True
+    codec.asking.add(id(obj))
+    try:
+        held = fields(obj)
+        names = [name for name in info.uncached(held) if name != ASSIGNED]
+        return immutable_term(codec, tuple(held[name] for name in names), hosts=True) is None
+    finally:
+        codec.asking.remove(id(obj))
 
 
 def uncapturable(error: Uncapturable) -> Refusal:

@@ -39,7 +39,18 @@ class _Built(NamedTuple):
 class Thawer:
     """Builds fresh mutable objects, and reuses immutable ones."""
 
-    __slots__ = ("_built", "_nodes", "_unfilled", "arrange", "codec", "fresh", "hosts", "loose", "sets")
+    __slots__ = (
+        "_built",
+        "_nodes",
+        "_unfilled",
+        "arrange",
+        "codec",
+        "fresh",
+        "hosts",
+        "loose",
+        "made",
+        "sets",
+    )
 
     def __init__(
         self,
@@ -54,6 +65,7 @@ class Thawer:
         self.loose = loose
         self.fresh = 0  # grows with each object that cannot be reused
         self.sets = False
+        self.made: list[Any] | None = None  # gets each mutable object
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
         self._unfilled: list[tuple[CellType, Term]] | None = None  # the cells of a function yet to be made
@@ -90,6 +102,8 @@ class Thawer:
         self.fresh += 1
         if number is not None:
             self._built[number] = obj
+        if self.made is not None:
+            self.made.append(obj)
         return obj
 
     def _fill(self, obj: Any, term: Term) -> Any:
@@ -265,7 +279,7 @@ class Thawer:
         base: Any = info.base
         by_value = contents is not None and base.__hash__ is not None
         obj = base.__new__(cls, self.thaw(contents)) if by_value else base.__new__(cls)
-        if not info.frozen:
+        if not info.frozen or number is not None:
             self._new(obj, number)
         held = {name: value for _, name, value in bag}
         order, ordered_classes = held.pop(ORDER, None), self.codec.ordered_classes

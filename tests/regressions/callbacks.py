@@ -124,6 +124,13 @@ class WeaklyHeld(InANamespace):
         self.heard = hasattr(worker(), "job")
 
 
+class OwnNamespace(Listening):
+    @process
+    def listen(self):
+        for name in vars(self):
+            self.store.get(name)
+
+
 class OtherClass(Listening):
     @process
     def listen(self):
@@ -157,6 +164,9 @@ HEARD = {"deaf": {"verdict": "violated", "steps": 3}, "reference": False}
 EXPECTED = {
     **dict.fromkeys(["Listening", "OutOfSight", "InAPartial", "InAnException", "InAFactory"], HEARD),
     **dict.fromkeys(["InANamespace", "NamespaceOutOfSight", "WeaklyHeld", "OtherClass"], HEARD),
-    **{key: {"refused": ["cannot keep that one shared"]} for key in ["BehindAnIterator", "BehindAView"]},
+    **{
+        key: {"refused": ["cannot keep that one shared"]}
+        for key in ["BehindAnIterator", "BehindAView", "OwnNamespace"]
+    },
     "Unsubscribes": {"no_exceptions": "holds", "reference": False},
 }

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from mcheck import Protocol, action, invariant, require
+from mcheck import Protocol, action, invariant, process, require, tool
 
-EXPECTED = {"Stale": {"states": 3, "fresh": {"verdict": "violated", "steps": 2}}}
+EXPECTED = {
+    "Stale": {"states": 3, "fresh": {"verdict": "violated", "steps": 2}},
+    "UnderTwoNames": {"fresh": {"verdict": "violated", "steps": 3}, "reference": False},
+    "AcrossACall": {"fresh": {"verdict": "violated", "steps": 4}, "reference": False},
+}
 
 
 @dataclass(frozen=True)
@@ -33,3 +37,29 @@ class Stale(Protocol):
     @invariant
     def fresh(self):
         return self.quoted in (None, sum(self.cart.prices))
+
+
+class UnderTwoNames(Stale):
+    def __init__(self):
+        self.cart = self.same = Cart([1])
+        self.quoted, self.is_stale = None, False
+
+    @action
+    def pay(self):
+        require(self.quoted and len(self.same.prices) == 2)
+        self.is_stale = self.same.total != sum(self.same.prices)
+
+    @invariant
+    def fresh(self):
+        return not self.is_stale
+
+
+class AcrossACall(UnderTwoNames):
+    def __init__(self):
+        self.cart, self.log, self.quoted, self.is_stale = Cart([1]), tool([]), None, False
+
+    @process
+    def pay(self):
+        cart, is_early = self.cart, self.quoted is None
+        self.log.append(1)
+        self.is_stale = is_early and len(cart.prices) == 2 and cart.total != sum(cart.prices)

@@ -72,6 +72,21 @@ class Text(Spent):
         self.token = UserString("a")
 
 
+@dataclass(frozen=True)
+class Batch:
+    closed: int = 0
+
+
+class Forced(Spent):
+    def __init__(self):
+        super().__init__()
+        self.token = Batch()
+
+    @action
+    def spend(self):
+        object.__setattr__(self.token, "closed", self.far)  # refused
+
+
 class SpentAfterAPause(Protocol):
     def __init__(self):
         self.log, self.token = tool([]), None
@@ -129,5 +144,6 @@ EXPECTED = {
         ["Spent", "SpentByName", "SharedJob", "Subclassed", "Text", "SpentAfterAPause"], ASSIGNED
     ),
     **dict.fromkeys(["StaleCopy", "Seeded", "SeededThroughVars"], CACHED),
+    "Forced": {"refused": ["changes a Batch in place"]},
     "Built": {"unspent": {"verdict": "violated", "steps": 1}, "reference": False},
 }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -129,6 +129,7 @@ class _Verification:
                 f"state{'s' if search.cut != 1 else ''}; what lies beyond is unchecked"
             )
         if search.complete:
+            self._settle_tools()
             usage.assumed.extend([*self._settle_orders(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
@@ -155,15 +156,11 @@ class _Verification:
 
     def _settle_orders(self) -> list[str]:
         """Search again with each order in doubt in the state, and start over so if a verdict changes."""
-        session, latest, doubted = self.session, self, set[Doubt]()
-        calls, position = session.runner.calls, self.limits.position
-        try:
+        latest, doubted = self, set[Doubt]()
+        with self._aside():
             while latest.search.complete and not latest.stopped and (more := latest._doubts()):
                 doubted.update(more)
                 latest = latest._with_orders(more)
-        finally:
-            session.runner.calls, self.limits.position = calls, position
-            session.runner.keep_to(session.shape)
         others = latest.properties
         if latest.stopped and latest._doubts():  # a limit came before those could be looked into
             blanks = blank_properties(self.compiled.catalogue)
@@ -185,6 +182,41 @@ class _Verification:
         loose = titles(self.compiled, [Doubt(*one) for one in sorted(latest.session.shape.loose)])
         assumed = f"the order of {loose} comes from a set, so other orders were tried as for a set"
         return [assumed] if loose else []
+
+    def _settle_tools(self) -> None:
+        """A process's first call is one step with its look-up of the tool, which other steps may redirect."""
+        session, layout = self.session, self.compiled.layout
+        noted = {(kind, name) for note, kind, name in self.search.usage().orders if note == "looked up"}
+        cells = {slot.cell for slot in layout.slots if len(slot.terms) > 1 and slot.cell.attribute in noted}
+        if not cells:
+            return
+        apart, changing = None, frozenset(cell.attribute for cell in cells)
+        # Real objects take the two as one step, so they cannot follow a counterexample that parts them.
+        with self._aside(), suppress(ModelError):
+            apart = self._again(replace(session.shape, changing_tools=changing))
+        ours = self.properties
+        if apart and apart.stopped:
+            blanks, self.stopped = blank_properties(self.compiled.catalogue), apart.stopped
+            self.properties = {name: one if one.trace else blanks[name] for name, one in ours.items()}
+        elif not apart or any(one.verdict != apart.properties[name].verdict for name, one in ours.items()):
+            names = ", ".join(sorted({cell.title for cell in cells}))
+            raise ModelError(
+                f"A process of {self.compiled.cls.__name__} looks up a tool in {names} before its first "
+                "call, which mcheck takes as part of that call. But another step can change it in between, "
+                "and a verdict depends on that. Begin the process with wait_until(lambda: True), which keeps "
+                "the two apart."
+            )
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """For a further search, which leaves the counts and the shape of this one as they are."""
+        session = self.session
+        calls, position = session.runner.calls, self.limits.position
+        try:
+            yield
+        finally:
+            session.runner.calls, self.limits.position = calls, position
+            session.runner.keep_to(session.shape)
 
     def _with_orders(self, doubted: list[Doubt]) -> _Verification:
         shape = self.session.shape

@@ -31,6 +31,7 @@ class Shape:
     full_graph: str | None = None  # why symmetry is not used
     in_python: str | None = None  # why no step is translated
     identity: str | None = None  # where `is` compares equal strings or integers, which only Python can follow
+    changing_tools: frozenset[Attribute] = frozenset()  # looking up a tool in it counts as using state
     assigned: bool = False  # something reads which fields of a pydantic model were assigned
 
     @property

@@ -36,7 +36,7 @@ from mcheck._spec.rules import LEDGER
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
-from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term
+from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, can_go_stale, immutable_term
 from mcheck._values.recipes import DEQUE_ITERATORS, DICT_ITERATORS, ORDERED_ITERATOR, key_marks, recipe_for
 from mcheck._values.terms import Carried, Term, order_key, tagged
 from mcheck._values.thaw import Thawer
@@ -152,8 +152,10 @@ class Survey:
             self._references.append(1)
 
     def is_mutable(self, number: int) -> bool:
-        kind = type(self.objects[number])
-        return kind not in _FIXED and (kind in captures or not self.codec.info(kind).frozen)
+        obj = self.objects[number]
+        if (kind := type(obj)) in _FIXED:
+            return False
+        return kind in captures or not self.codec.info(kind).frozen or can_go_stale(self.codec, obj)
 
     def referred_to(self) -> list[int]:
         """The mutable objects that have references from outside the state, by their reference counts."""
@@ -220,7 +222,13 @@ def share(run: Tracked, cell: Cell) -> None:
 
 def share_views(run: Tracked) -> None:
     """Start again without a view that the process is keeping, as in `self.seen.add(store.read())`."""
+    unkept = sys.getrefcount(run.proxy_set.bindings[0][LEDGER].values)
     for binding in run.proxy_set.in_use[1]:
+        if binding.listed and sys.getrefcount(binding.values) > unkept:
+            refuse(
+                f"keeps the __dict__ of a {binding.proxy._mc_class.__name__} while other steps run, and "
+                "mcheck cannot keep that one shared. Take a copy, as dict(vars(self)) makes."
+            )
         for name in binding.loaded:
             if isinstance(binding.loaded[name], View) and sys.getrefcount(binding.loaded[name]) > 2:
                 share(run, binding.loaded[name].cell)

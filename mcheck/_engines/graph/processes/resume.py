@@ -291,7 +291,7 @@ class Replayed(Process):
             self._learned.append(term)
 
     def _touched_state(self) -> bool:
-        run, candidates = self.run, False
+        run, candidates = self.run, []
         for binding in run.proxy_set.in_use[1]:
             if binding.host == LEDGER or issubclass(type(binding.proxy), Tool):
                 continue
@@ -309,8 +309,14 @@ class Replayed(Process):
                     loaded is not ABSENT or not is_method(binding.proxy._mc_class, name)
                 ):
                     return True
-                candidates = True
-        return candidates and self._is_written()
+                candidates.append(run.layout.cell(binding.host, name))
+        if any(cell.attribute in run.layout.shape.changing_tools for cell in candidates):
+            return True
+        if candidates and self._is_written():
+            return True
+        for cell in candidates:
+            cell.notes.add("looked up")
+        return False
 
     def _is_written(self) -> bool:
         try:

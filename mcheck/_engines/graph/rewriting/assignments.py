@@ -87,6 +87,14 @@ def setting(function: Callable[..., Any], /, *arguments: Any) -> Any:
 
 def forcing(function: Callable[..., Any], /, *arguments: Any) -> Any:
     """Stands in for `object.__setattr__` and `object.__delattr__`."""
+    run = current.get()
+    if arguments and isinstance(run, Execution) and run.mode != "init":
+        term = run.codec.known.get(id(arguments[0]))
+        if term and term[0] == "object" and not _caches_left_out(type(arguments[0])):
+            refuse(
+                f"changes a {type(arguments[0]).__name__} in place, though it is immutable and states share "
+                "it. Build a new one, as dataclasses.replace() does, or make the class mutable."
+            )
     cached = _caches_left_out(type(arguments[0])) if len(arguments) > 1 else None
     if cached and (arguments[1] in cached or not _is_being_built(arguments[0])):
         _refuse_cache(arguments[0], "forces a change on")

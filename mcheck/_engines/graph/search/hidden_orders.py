@@ -10,6 +10,7 @@ A search gathers *notes*, which add up over its workers and its checkpoints. Eac
 - reordered: it has been given a dict in another order than the one in which that dict is loaded.
 - walked inside, reordered inside: the same for a dict that is inside a slot's value.
 - moved: a run has changed its order and nothing else in it. That may be all that makes the run a step.
+- looked up: a process has found a tool in it before its first call. This one is about no order.
 - rebuilt: the machine has given it a dict that may have its order from another.
 
 Or it is about a class:

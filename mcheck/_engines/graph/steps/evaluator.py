@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from mcheck._engines.graph.tracking.tracked import ProxySet, Tracked
 from mcheck._engines.graph.tracking.trials import NewCode, Record, Trial
 from mcheck._real.executor import raised
 from mcheck._real.instances import truth
-from mcheck._runtime.errors import Disabled, Refusal
+from mcheck._runtime.errors import Abort, Disabled, Refusal
 from mcheck._runtime.execution import MAX_BRANCHES, MAX_CHOICES, SKIPPED_A_CHOICE, TOO_MANY_BRANCHES, branches
 from mcheck._spec.kinds import Kind
 from mcheck._values.codec import Uncapturable
@@ -69,6 +70,15 @@ class Evaluator:
             "makes new code or new globals each time that it runs, as exec() and eval() can, so mcheck never "
             "finishes preparing it. Compile that code once, at the top of the module."
         )
+
+    def run_once(self, instance: Instance, trial: Trial) -> None:
+        """Run a predicate for what can be seen as it runs, however that ends."""
+        run = Tracked("property", (), self.proxy_set, self.vectors, trial, Record())
+        try:
+            with suppress(Abort):
+                self.runner.execute(run, instance.perform, self.proxy_set.world, run)
+        finally:
+            run.release()
 
     def _step(self, instance: Instance, trial: Trial, record: Record) -> Outcome:
         found: list[Branch] = []

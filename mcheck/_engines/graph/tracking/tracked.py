@@ -16,6 +16,7 @@ from mcheck._real.building import Hosts
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.hosts import fields
+from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.places import place, user_line
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
@@ -23,6 +24,11 @@ from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.terms import ABSENT, Carried, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
+
+ACROSS_A_STEP = (
+    "compares a {} from before the step with one from after it by identity, but `before` is a copy, so they "
+    "never match. Compare their contents, as a dataclass does, or use a name as the key."
+)
 
 
 class ProxySet:
@@ -89,6 +95,7 @@ class Tracked(Execution):
         # Each slot of several attributes that is loaded, with those of them that are yet to be used.
         self.shared: dict[tuple[Slot, int], Attributes] = {}
         self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
+        self._made: tuple[list[Any], ...] = ([], []) if len(vectors) == 2 else ()  # on each side of a step
         self.returned: list[Cell] = []  # dicts that it has stored a key in after removing one
         self.replaced: list[Cell] = []  # attributes that it assigned while they had no items
 
@@ -103,7 +110,19 @@ class Tracked(Execution):
             self.record.inner.add(cell)
             return self.vary(entries, False, cell, which)
 
-        return Thawer(self.codec, self.proxy_set.proxies[side], arrange, self.trial.loose)
+        thawer = Thawer(self.codec, self.proxy_set.proxies[side], arrange, self.trial.loose)
+        thawer.made = self._made[side] if self._made else None
+        return thawer
+
+    def are_on_two_sides(self, one: object, other: object) -> bool:
+        """Whether one is a mutable part of the state before a step, and the other of the state after it."""
+        pair = {id(one), id(other)}
+        return bool(self._made) and not any(pair.isdisjoint(map(id, made)) for made in self._made)
+
+    def compare_identity(self, one: object, other: object) -> None:
+        if self.are_on_two_sides(one, other):
+            refuse(ACROSS_A_STEP.format(type(one).__name__))
+        super().compare_identity(one, other)
 
     def value(self, slot: Slot, number: int, side: int) -> Any:
         thawer = self.thawer(side, slot.cell)
@@ -367,6 +386,9 @@ class Tracked(Execution):
     def release(self) -> None:
         """Empty the proxies for the next execution."""
         self.shared = {}
+        for cls in set(map(type, self._made[1])) if self._made else ():
+            if cls.__eq__ is object.__eq__ and is_users_module(cls.__module__):  # type: ignore[comparison-overlap]
+                self.record.by_identity.add(cls)
         for binding in self.proxy_set.in_use[len(self.vectors)]:
             if binding.values or binding.loaded:
                 binding.values.clear()

@@ -60,6 +60,7 @@ class Record:
 
     __slots__ = (
         "arranged",
+        "by_identity",
         "dicts",
         "inner",
         "keys",
@@ -89,6 +90,7 @@ class Record:
         self.skipped = False  # whether any() or all() stopped early in such an order
         self.open_order = False  # in an audit: whether it walked a set that Python would not walk as it did
         self.lent = False  # whether a set was given to code that is not rewritten
+        self.by_identity: set[type] = set()  # the user's classes without `==` in the state before a step
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
         self.inner: set[Any] = set()  # those in which that was a dict inside a slot, whose use cannot be seen
         self.keys: dict[Any, dict[Any, None]] = {}  # by cell and side: the keys of the others
