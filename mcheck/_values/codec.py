@@ -98,13 +98,14 @@ class Codec:
         self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
         self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen
         self.ordered_classes: frozenset[str] = frozenset()  # whose terms have the order of their attributes
+        self.forced: frozenset[str] = frozenset()  # frozen classes whose instances steps change regardless
         self.forgetting: Forgetting | None = None  # set while terms leave out pydantic's assigned fields
         self.sort_keys: dict[int, tuple[Any, ...]] = {}  # of the values in `known`
         self.first_calls: dict[Any, Callable[..., Any]] = {}  # by cache: the first arguments for each key
         self.identity_sets: dict[str, int] = {}
         self.classes: dict[type, ClassInfo] = {}
         self.ordinary: set[type] = set()  # those of them whose instances need no special kind of term
-        self.asking: set[int] = set()  # the ids of those of which `can_go_stale` is being asked
+        self.asking = False  # whether `keeps_identity` is at work
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self.numbered = 0  # how many terms have been given a place in some layout
         self.recent = Recent(self.known)  # what was made of large containers

@@ -266,7 +266,7 @@ class Freezer:
             codec.ordinary.add(kind)
         info = codec.info(kind)
         build = self._instance if info.base else self._reduced
-        is_a_value = info.frozen and not is_nan(obj) and not (info.cached and can_go_stale(codec, obj))
+        is_a_value = info.frozen and not is_nan(obj) and not keeps_identity(codec, info, obj)
         return build(obj) if is_a_value else self._mutable(obj, build)
 
     def _special(self, obj: Any, kind: type) -> Term:
@@ -475,20 +475,19 @@ def immutable_term(codec: Codec, obj: object, hosts: bool = False) -> tuple[Term
     return None if freezer.seen or outside or (freezer.refers and not hosts) else (term,)
 
 
-def can_go_stale(codec: Codec, obj: object) -> bool:
-    """Whether a frozen instance has cached properties, and mutable fields from which they may come."""
-    info = codec.info(type(obj))
-    if not info.cached or id(obj) in codec.known:
+def keeps_identity(codec: Codec, info: ClassInfo, obj: object) -> bool:
+    """Whether a frozen instance has mutable fields, and is itself written to, by a cache or by force."""
+    if not (info.cached or info.term[1] in codec.forced) or id(obj) in codec.known:
         return False
-    if id(obj) in codec.asking:  # only a mutable object can lead back to it
-        return True
-    codec.asking.add(id(obj))
+    if codec.asking:  # about an object around this one, whose answer is the same either way
+        return False
+    codec.asking = True
     try:
         held = fields(obj)
         names = [name for name in info.uncached(held) if name != ASSIGNED]
         return immutable_term(codec, tuple(held[name] for name in names), hosts=True) is None
     finally:
-        codec.asking.remove(id(obj))
+        codec.asking = False
 
 
 def uncapturable(error: Uncapturable) -> Refusal:

@@ -9,6 +9,7 @@ EXPECTED = {
     "Stale": {"states": 3, "fresh": {"verdict": "violated", "steps": 2}},
     "UnderTwoNames": {"fresh": {"verdict": "violated", "steps": 3}, "reference": False},
     "AcrossACall": {"fresh": {"verdict": "violated", "steps": 4}, "reference": False},
+    "Chain": {"states": 3, "long_enough": "holds"},
 }
 
 
@@ -63,3 +64,29 @@ class AcrossACall(UnderTwoNames):
         cart, is_early = self.cart, self.quoted is None
         self.log.append(1)
         self.is_stale = is_early and len(cart.prices) == 2 and cart.total != sum(cart.prices)
+
+
+@dataclass(frozen=True)
+class Link:
+    rest: object
+
+    @cached_property
+    def size(self):
+        return 1 + (self.rest.size if self.rest else 0)
+
+
+class Chain(Protocol):
+    """Asking about each link anew, for each link around it, would never end."""
+
+    def __init__(self):
+        self.head = None
+        for _ in range(40):
+            self.head = Link(self.head)
+
+    @action(budget=2)
+    def pop(self):
+        self.head = self.head.rest
+
+    @invariant
+    def long_enough(self):
+        return self.head.size >= 38

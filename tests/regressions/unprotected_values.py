@@ -87,6 +87,40 @@ class Forced(Spent):
         object.__setattr__(self.token, "closed", self.far)  # refused
 
 
+@dataclass(frozen=True)
+class Order:
+    lines: list
+    closed: bool = False
+
+
+class ForcedUnderTwoNames(Protocol):
+    def __init__(self):
+        self.order = self.same = Order([])
+
+    @action
+    def close(self):
+        object.__setattr__(self.order, "closed", True)
+
+    @invariant
+    def stays_open(self):
+        return not self.same.closed
+
+
+class ForcedAcrossACall(Protocol):
+    def __init__(self):
+        self.order, self.log = Order([]), tool([])
+
+    @process
+    def close(self):
+        order = self.order
+        self.log.append(1)
+        object.__setattr__(order, "closed", True)
+
+    @invariant
+    def stays_open(self):
+        return not self.order.closed
+
+
 class SpentAfterAPause(Protocol):
     def __init__(self):
         self.log, self.token = tool([]), None
@@ -145,5 +179,7 @@ EXPECTED = {
     ),
     **dict.fromkeys(["StaleCopy", "Seeded", "SeededThroughVars"], CACHED),
     "Forced": {"refused": ["changes a Batch in place"]},
+    "ForcedUnderTwoNames": {"stays_open": {"verdict": "violated", "steps": 1}, "reference": False},
+    "ForcedAcrossACall": {"stays_open": {"verdict": "violated", "steps": 2}, "reference": False},
     "Built": {"unspent": {"verdict": "violated", "steps": 1}, "reference": False},
 }

@@ -37,7 +37,7 @@ class Runner(Executor):
     def keep_to(self, shape: Shape) -> None:
         """Have terms hold what this shape needs them to."""
         codec = self.codec
-        codec.ordered_classes = shape.ordered_classes
+        codec.ordered_classes, codec.forced = shape.ordered_classes, shape.forced
         if shape.assigned != self._shape.assigned:
             # These hold models that were frozen or thawed the other way.
             codec.forget_values()

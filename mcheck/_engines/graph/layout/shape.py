@@ -25,6 +25,7 @@ class Shape:
         frozenset()
     )  # its dicts are filled in a set's order, so all orders are tried
     ordered_classes: frozenset[str] = frozenset()  # the order of their instances' attributes matters
+    forced: frozenset[str] = frozenset()  # frozen classes on whose instances steps use `object.__setattr__`
     shared: frozenset[frozenset[Attribute]] = frozenset()  # groups in one slot, since they share objects
     shadowed: frozenset[Attribute] = frozenset()  # has the name of a method
     identities: frozenset[tuple[str, int]] = frozenset()  # sets that no initial state mentions

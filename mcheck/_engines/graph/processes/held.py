@@ -36,7 +36,7 @@ from mcheck._spec.rules import LEDGER
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant
-from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, can_go_stale, immutable_term
+from mcheck._values.freeze import ASYNCIO_OBJECT, LOCKS, Freezer, immutable_term, keeps_identity
 from mcheck._values.recipes import DEQUE_ITERATORS, DICT_ITERATORS, ORDERED_ITERATOR, key_marks, recipe_for
 from mcheck._values.terms import Carried, Term, order_key, tagged
 from mcheck._values.thaw import Thawer
@@ -155,7 +155,10 @@ class Survey:
         obj = self.objects[number]
         if (kind := type(obj)) in _FIXED:
             return False
-        return kind in captures or not self.codec.info(kind).frozen or can_go_stale(self.codec, obj)
+        if kind in captures:
+            return True
+        info = self.codec.info(kind)
+        return not info.frozen or keeps_identity(self.codec, info, obj)
 
     def referred_to(self) -> list[int]:
         """The mutable objects that have references from outside the state, by their reference counts."""

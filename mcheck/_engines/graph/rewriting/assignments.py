@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from types import FunctionType
 from typing import Any, TypeVar
 
+from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.hosts import Host
@@ -27,6 +29,9 @@ _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__attrs_post_init__", 
 
 def _by_class(question: Callable[[type], T]) -> Callable[[type], T]:
     return lru_cache(maxsize=1024)(question)
+
+
+_is_frozen = _by_class(is_frozen)
 
 
 @_by_class
@@ -87,18 +92,26 @@ def setting(function: Callable[..., Any], /, *arguments: Any) -> Any:
 
 def forcing(function: Callable[..., Any], /, *arguments: Any) -> Any:
     """Stands in for `object.__setattr__` and `object.__delattr__`."""
-    run = current.get()
-    if arguments and isinstance(run, Execution) and run.mode != "init":
-        term = run.codec.known.get(id(arguments[0]))
-        if term and term[0] == "object" and not _caches_left_out(type(arguments[0])):
-            refuse(
-                f"changes a {type(arguments[0]).__name__} in place, though it is immutable and states share "
-                "it. Build a new one, as dataclasses.replace() does, or make the class mutable."
-            )
-    cached = _caches_left_out(type(arguments[0])) if len(arguments) > 1 else None
-    if cached and (arguments[1] in cached or not _is_being_built(arguments[0])):
-        _refuse_cache(arguments[0], "forces a change on")
+    if len(arguments) > 1 and _is_frozen(type(obj := arguments[0])):
+        if cached := _caches_left_out(type(obj)):
+            if arguments[1] in cached or not _is_being_built(obj):
+                _refuse_cache(obj, "forces a change on")
+        elif isinstance(run := current.get(), Tracked) and not _is_being_built(obj):
+            _check_forced(run, obj)
     return function(*arguments)
+
+
+def _check_forced(run: Tracked, obj: object) -> None:
+    """One with mutable fields is never shared between states, so it only has to keep its identity."""
+    term, shape = run.codec.known.get(id(obj)), run.layout.shape
+    if term and term[0] == "object":
+        refuse(
+            f"changes a {type(obj).__name__} in place, though it is immutable and states share it. Build a "
+            "new one, as dataclasses.replace() does, or make the class mutable."
+        )
+    name = run.codec.info(type(obj)).term[1]
+    if name not in shape.forced and immutable_term(run.codec, obj, hosts=True) is None:
+        run.layout.reshape(replace(shape, forced=shape.forced | {name}))
 
 
 def _refuse_cache(obj: object, deed: str) -> None:
