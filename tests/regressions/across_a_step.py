@@ -58,9 +58,23 @@ class ByContents(AppendOnly):
         return [task.cost for task in self.log[:-1]] == [task.cost for task in before.log]
 
 
+class Renews(Protocol):
+    def __init__(self):
+        self.token, self.uses = object(), 0
+
+    @action(budget=2)
+    def use(self):
+        self.uses += 1
+
+    @transition
+    def fresh_token(self, before):
+        return self.token != before.token  # refused
+
+
 REFUSED = {"refused": ["Task", "`before` is a copy"]}
 EXPECTED = {
     **dict.fromkeys(["Balances", "AppendOnly", "SameHead"], REFUSED),
+    "Renews": {"refused": ["object", "`before` is a copy"]},
     "ByName": {"never_falls": {"verdict": "violated", "steps": 1}},
     "ByContents": {"grows": "holds", "states": 3},
 }

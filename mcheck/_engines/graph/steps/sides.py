@@ -5,7 +5,9 @@ The state before a step is a copy, so no object in it is the one that the state 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from mcheck._engines.graph.steps.evaluator import Evaluator
@@ -15,6 +17,19 @@ from mcheck._engines.graph.tracking.trials import RECORDED
 from mcheck._runtime.execution import current
 from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import user_line
+from mcheck._values.codec import Codec
+
+_Sentinel = type("object", (), {"__slots__": ()})  # the `==` of `object` itself cannot be replaced
+
+
+@contextmanager
+def _with_sentinels(codec: Codec) -> Iterator[None]:
+    name = codec.constant(object)[1]
+    codec.constants[name] = _Sentinel
+    try:
+        yield
+    finally:
+        codec.constants[name] = object
 
 
 def check_sides(evaluator: Evaluator, instance: Instance, classes: Iterable[type]) -> None:
@@ -28,6 +43,9 @@ def check_sides(evaluator: Evaluator, instance: Instance, classes: Iterable[type
 
     patches = Patches()
     for cls in classes:
+        if cls is object:
+            cls = _Sentinel
+            patches.add(partial(_with_sentinels, evaluator.layout.codec))
         patches.replace(cls, "__eq__", equals)
         patches.replace(cls, "__hash__", lambda _: 0)
     with patches:

@@ -26,7 +26,7 @@ from mcheck._values.terms import ABSENT, Carried, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
 
 ACROSS_A_STEP = (
-    "compares a {} from before the step with one from after it by identity, but `before` is a copy, so they "
+    "compares instances of {} from before and after the step by identity, but `before` is a copy, so they "
     "never match. Compare their contents, as a dataclass does, or use a name as the key."
 )
 
@@ -387,7 +387,8 @@ class Tracked(Execution):
         """Empty the proxies for the next execution."""
         self.shared = {}
         for cls in set(map(type, self._made[1])) if self._made else ():
-            if cls.__eq__ is object.__eq__ and is_users_module(cls.__module__):  # type: ignore[comparison-overlap]
+            by_identity = cls.__eq__ is object.__eq__  # type: ignore[comparison-overlap]
+            if cls is object or (by_identity and is_users_module(cls.__module__)):
                 self.record.by_identity.add(cls)
         for binding in self.proxy_set.in_use[len(self.vectors)]:
             if binding.values or binding.loaded:
