@@ -46,6 +46,13 @@ class AtTheStart(Validated):
         self.first = self.pick()
 
 
+class Backwards(AtTheStart):
+    """Whatever the hash seed, Python walks this set in the opposite of sorted order."""
+
+    def pick(self):
+        return json.dumps({"ready": {number for number in (8, 0)}}, default=list)  # noqa: C416
+
+
 class Counted(Validated):
     def pick(self):
         return len(Plan(steps=set(self.jobs)).steps)
@@ -54,7 +61,7 @@ class Counted(Validated):
 EXPECTED = {
     **{
         key: {"refused": ["order of a set"]}
-        for key in ["Validated", "OfKeys", "Dumped", "Sorted", "AtTheStart"]
+        for key in ["Validated", "OfKeys", "Dumped", "Sorted", "AtTheStart", "Backwards"]
     },
     "Counted": {"states": 2},
 }

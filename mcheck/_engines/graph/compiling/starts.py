@@ -316,16 +316,21 @@ class InitialStates:
         return loose.arranged > plain.arranged
 
     def _check_order(self, loose: bool) -> None:
-        def differs(trial: Trial, seen: Record, key: Callable[[bytes], Any] = _key) -> bool:
-            states = set()
+        def states(trial: Trial, seen: Record) -> Iterator[bytes]:
             script: Script | None = []
             while script is not None:
                 run, state = self._initialiser.branch(
                     self._proxy_set, script, trial._replace(loose=loose), seen
                 )
-                states.add(state and key(state))
+                if state is not None:
+                    yield state
                 script = run.next_script()
-            return states - {None} != set(map(key, self))
+
+        # A library has walked the plain sets in Python's own order, which may be any of those to be tried.
+        usual = list(states(Trial(), Record())) if loose else self
+
+        def differs(trial: Trial, seen: Record, key: Callable[[bytes], Any] = _key) -> bool:
+            return set(map(key, states(trial, seen))) != set(map(key, usual))
 
         for variant in self._variants():
             seen = Record()
