@@ -163,8 +163,7 @@ class _Verification:
                 latest = latest._with_orders(more)
         others = latest.properties
         if latest.stopped and latest._doubts():  # a limit came before those could be looked into
-            blanks = blank_properties(self.compiled.catalogue)
-            others = {name: one if one.trace else blanks[name] for name, one in others.items()}
+            others = self._only_traced(others)
         for name, ours in self.properties.items():
             theirs = others[name]
             if "incomplete" not in (ours.verdict, theirs.verdict):
@@ -196,8 +195,7 @@ class _Verification:
             apart = self._again(replace(session.shape, changing_tools=changing))
         ours = self.properties
         if apart and apart.stopped:
-            blanks, self.stopped = blank_properties(self.compiled.catalogue), apart.stopped
-            self.properties = {name: one if one.trace else blanks[name] for name, one in ours.items()}
+            self.properties, self.stopped = self._only_traced(ours), apart.stopped
         elif not apart or any(one.verdict != apart.properties[name].verdict for name, one in ours.items()):
             names = ", ".join(sorted({cell.title for cell in cells}))
             raise ModelError(
@@ -206,6 +204,11 @@ class _Verification:
                 "and a verdict depends on that. Begin the process with wait_until(lambda: True), which keeps "
                 "the two apart."
             )
+
+    def _only_traced(self, properties: Mapping[str, PropertyResult]) -> dict[str, PropertyResult]:
+        """The same properties, with those that have no trace undecided again."""
+        blanks = blank_properties(self.compiled.catalogue)
+        return {name: blanks[name] if one.trace is None else one for name, one in properties.items()}
 
     @contextmanager
     def _aside(self) -> Iterator[None]:
@@ -269,8 +272,7 @@ class _Verification:
                 "value hold something that a copy loses, or does a step depend on a cache, a file or a "
                 "library's own state? Keep plain data, use mcheck.capture(), or check it as a Scenario."
             )
-        blanks = blank_properties(self.compiled.catalogue)
-        self.properties |= {name: blanks[name] for name, old in self.properties.items() if old.trace is None}
+        self.properties |= self._only_traced(self.properties)
         self.properties[found.name] = found
         self.notes.append(
             f"{found.name} fails on real objects, which the search's copies of the state missed. The trace "

@@ -223,8 +223,8 @@ def share(run: Tracked, cell: Cell) -> None:
         run.layout.reshape(run.layout.shape.sharing({cell.attribute, HELD}))
 
 
-def share_views(run: Tracked) -> None:
-    """Start again without a view that the process is keeping, as in `self.seen.add(store.read())`."""
+def check_namespaces(run: Tracked) -> None:
+    """Refuse a process that is keeping `vars(self)`."""
     unkept = sys.getrefcount(run.proxy_set.bindings[0][LEDGER].values)
     for binding in run.proxy_set.in_use[1]:
         if binding.listed and sys.getrefcount(binding.values) > unkept:
@@ -232,6 +232,11 @@ def share_views(run: Tracked) -> None:
                 f"keeps the __dict__ of a {binding.proxy._mc_class.__name__} while other steps run, and "
                 "mcheck cannot keep that one shared. Take a copy, as dict(vars(self)) makes."
             )
+
+
+def share_views(run: Tracked) -> None:
+    """Start again without a view that the process is keeping, as in `self.seen.add(store.read())`."""
+    for binding in run.proxy_set.in_use[1]:
         for name in binding.loaded:
             if isinstance(binding.loaded[name], View) and sys.getrefcount(binding.loaded[name]) > 2:
                 share(run, binding.loaded[name].cell)

@@ -19,6 +19,7 @@ from mcheck._engines.graph.layout.slots import Slot
 from mcheck._engines.graph.processes.held import (
     Refill,
     Survey,
+    check_namespaces,
     follow,
     hold,
     iterated_among,
@@ -404,6 +405,7 @@ class Replayed(Process):
                 "changes it back. Keep it in an attribute. In place of a threading lock, use a flag and "
                 "wait_until()."
             )
+        check_namespaces(run)
         share_views(run)
         earlier = {id(obj): label for label, obj in self._held.items()}
         kept = list(self._held.values())  # so that their ids stay theirs

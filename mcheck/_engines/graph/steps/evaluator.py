@@ -11,7 +11,7 @@ from mcheck._engines.graph.audit.runner import Runner, Stale
 from mcheck._engines.graph.layout.slots import Slot
 from mcheck._engines.graph.steps.instances import OUTSIDE, Instance
 from mcheck._engines.graph.tracking.tracked import ProxySet, Tracked
-from mcheck._engines.graph.tracking.trials import NewCode, Record, Trial
+from mcheck._engines.graph.tracking.trials import RECORDED, NewCode, Record, Trial
 from mcheck._real.executor import raised
 from mcheck._real.instances import truth
 from mcheck._runtime.errors import Abort, Disabled, Refusal
@@ -71,12 +71,15 @@ class Evaluator:
             "finishes preparing it. Compile that code once, at the top of the module."
         )
 
-    def run_once(self, instance: Instance, trial: Trial) -> None:
+    def run_once(self, instance: Instance) -> None:
         """Run a predicate for what can be seen as it runs, however that ends."""
-        run = Tracked("property", (), self.proxy_set, self.vectors, trial, Record())
+        with suppress(Abort):
+            self._probe(instance, Tracked("property", (), self.proxy_set, self.vectors, RECORDED, Record()))
+
+    def _probe(self, instance: Instance, run: Tracked) -> None:
+        """Run it, and drop its answer and its writes."""
         try:
-            with suppress(Abort):
-                self.runner.execute(run, instance.perform, self.proxy_set.world, run)
+            self.runner.execute(run, instance.perform, self.proxy_set.world, run)
         finally:
             run.release()
 
@@ -105,10 +108,7 @@ class Evaluator:
             if prod(run.widths) < 100 * MAX_BRANCHES:
                 return False
             run = Tracked("step", pattern * MAX_CHOICES, self.proxy_set, self.vectors, run.trial, Record())
-            try:
-                self.runner.execute(run, instance.perform, self.proxy_set.world, run)
-            finally:
-                run.release()
+            self._probe(instance, run)
         return prod(run.widths) >= 100 * MAX_BRANCHES
 
     def _predicate(self, instance: Instance, trial: Trial, record: Record) -> Outcome:

@@ -13,7 +13,6 @@ from typing import Any
 from mcheck._engines.graph.steps.evaluator import Evaluator
 from mcheck._engines.graph.steps.instances import Instance
 from mcheck._engines.graph.tracking.tracked import ACROSS_A_STEP, Tracked
-from mcheck._engines.graph.tracking.trials import RECORDED
 from mcheck._runtime.execution import current
 from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import user_line
@@ -49,6 +48,6 @@ def check_sides(evaluator: Evaluator, instance: Instance, classes: Iterable[type
         patches.replace(cls, "__eq__", equals)
         patches.replace(cls, "__hash__", lambda _: 0)
     with patches:
-        evaluator.run_once(instance, RECORDED)
+        evaluator.run_once(instance)
     if found:
         raise instance.error(ACROSS_A_STEP.format(found[0][0]), found[0][1])
