@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mcheck._engines import choice
+from mcheck._engines.callers import recorded
 from mcheck._engines.limits import INTERRUPTED, TERMINATED
 from mcheck._engines.options import Options, Walks, new_seed
 from mcheck._results.result import Result, Skip, displays
@@ -31,6 +32,7 @@ P = TypeVar("P", bound=Protocol)
 Subject = type[Checkable] | Callable[..., None]  # a class, or a `@scenario` function
 
 
+@recorded
 def verify(
     protocol: Subject,
     params: Mapping[str, Any] | None = None,
@@ -48,6 +50,7 @@ def verify(
     return _search(choice.verify, protocol, params, out, options)
 
 
+@recorded
 def simulate(
     protocol: Subject,
     params: Mapping[str, Any] | None = None,
@@ -84,6 +87,7 @@ def _search(
     return result
 
 
+@recorded
 def check(
     protocol: Subject,
     params: Mapping[str, Any] | None = None,
@@ -118,6 +122,7 @@ def _pass_on(skip: Skip) -> None:
     raise how(*filter(None, [skip.reason]))  # the functions among these raise by themselves
 
 
+@recorded
 def replay(
     trace: str | os.PathLike[str],
     against: Subject | str | os.PathLike[str] | None = None,
@@ -169,6 +174,7 @@ def run(protocol: type[P], schedule: Iterable[Any], params: Mapping[str, Any] | 
     return run_schedule(protocol, schedule, dict(params or {}))
 
 
+@recorded
 def state_graph(
     protocol: type[Protocol], params: Mapping[str, Any] | None = None, **options: Any
 ) -> StateGraph:

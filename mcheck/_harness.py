@@ -23,14 +23,12 @@ from typing import Any
 
 from mcheck._api import check
 from mcheck._runtime.errors import TeardownRefused
-from mcheck._runtime.origins import origin
 from mcheck._runtime.patching import Patches
-from mcheck._runtime.places import code_of
-from mcheck._spec.scenario import Fixture, Harness, Prepared, Scenario, Teardown
+from mcheck._spec.fixtures import set_ups
+from mcheck._spec.scenario import Harness, Prepared, Scenario, Teardown
 
 _SHARED_RANDOM = random.seed.__self__  # type: ignore[attr-defined]
 _CLOCKS = time.time, time.monotonic  # a test may mock them
-_suspended: list[Any] = []
 _CHECKS = re.compile(r"\bassert|\.assert|\bfail\(|\braise\b")
 
 
@@ -44,8 +42,6 @@ class Test:
     finalizers: list[Callable[[], Any]] = field(default_factory=list)  # the runner's own. The last runs first
     is_prepared: bool = False  # by a fixture of the user's, or by another decorator
     loop: Any = None  # that async fixtures have run on
-    fixtures: list[Fixture] = field(default_factory=list)  # the user's
-    values: dict[str, Any] = field(default_factory=dict)  # of every fixture
     report: Callable[[], None] | None = None  # raises if a plugin has noted a failure without raising
     warn: Callable[[str], None] = warnings.warn
 
@@ -66,36 +62,6 @@ def _seed(original: Any, value: Any = None) -> None:
 
 
 Seeding.patches.intercept(_random.Random().seed, _seed)
-
-
-def first_value(made: Any) -> Any:
-    """What a fixture gives, from the result of calling it. A generator is kept, or it would tear down."""
-    _suspended.append(made)
-    if inspect.isgenerator(made):
-        return next(made)
-    if inspect.isasyncgen(made) or inspect.iscoroutine(made):
-        import asyncio
-
-        _suspended.append(loop := asyncio.new_event_loop())
-        return loop.run_until_complete(made if inspect.iscoroutine(made) else anext(made))
-    return made
-
-
-def _set_ups(case: Any) -> list[Fixture]:
-    """The methods that prepare a `unittest` case, as one fixture whose value is the case."""
-    methods = [getattr(case, name, None) for name in ("setUpClass", "setUp", "asyncSetUp")]
-    own = [
-        each
-        for each in methods
-        if each and (code := code_of(each)) and origin(code.co_filename) != "standard"
-    ]
-
-    def repeat(_: dict[str, Any]) -> Any:
-        for method in own:
-            first_value(method())
-        return case
-
-    return [Fixture("setUp", own[-1], repeat)] if own else []
 
 
 def _prepared() -> Prepared:
@@ -134,9 +100,8 @@ class _Teardowns:
         self._methods = [getattr(case, name) for name in ("asyncTearDown", "tearDown") if hasattr(case, name)]
         self._left_out: set[int] = set()  # those that no execution can run
         loop = case._asyncioRunner.get_loop() if getattr(case, "_asyncioRunner", None) else test.loop
-        prepared = _prepared() if test.is_prepared or _set_ups(case) else None
-        fixtures, values = [*test.fixtures, *_set_ups(case)], test.values | ({"setUp": case} if case else {})
-        self.harness = Harness(test.folder, self._in_execution, prepared, loop, fixtures, values)
+        prepared = _prepared() if test.is_prepared or set_ups(case) else None
+        self.harness = Harness(test.folder, self._in_execution, prepared, loop, case)
 
     def _in_execution(self, without: frozenset[int]) -> Iterator[Teardown]:
         left_out = self._left_out | without

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from copy import copy
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -116,14 +115,18 @@ def pytest_runtest_teardown() -> None:
 
 def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     """Tell a `@scenario` function, under whatever other decorators, what pytest knows of its test."""
-    harness = sys.modules.get("mcheck._harness")
-    if harness is None or not isinstance(item, pytest.Function):
+    if "mcheck._harness" not in sys.modules or not isinstance(item, pytest.Function):
         return (yield)
+    from mcheck import _harness as harness
+    from mcheck._pytest_fixtures import fixtures_of
+    from mcheck._spec import fixtures
+
     is_scenario = _is_scenario(item)
     if is_scenario and "subtests" in item.funcargs:
         with suppress(AttributeError):
             item.funcargs["subtests"].test = harness.subtest  # type: ignore[attr-defined]
     harness.running.append(partial(_describe, item))
+    fixtures.running.append(partial(fixtures_of, item))
     try:
         yield
     except Exception as error:
@@ -132,6 +135,7 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
         raise
     finally:
         harness.running.pop()
+        fixtures.running.pop()
     caught = getattr(item, "_excinfo", None) or []  # by unittest, which does not let them out
     for at, each in enumerate(caught):
         if is_scenario and _is_from_check(each.value):
@@ -141,54 +145,28 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
 
 def _describe(item: pytest.Function, name: str) -> Test:
     from mcheck._harness import Test
+    from mcheck._pytest_fixtures import fixtures_of
     from mcheck._runtime.origins import origin
-    from mcheck._runtime.places import code_of
-    from mcheck._spec.scenario import Fixture
 
     test = Test(_options(item.config), name == item.originalname, warn=partial(_warn, item))
     if not test.is_itself:
         return test
-    fixtures = item._request._fixture_defs  # unlike `funcargs`, it has those that others have asked for late
-    values: dict[str, Any] = {
-        key: each.cached_result[0] for key, each in fixtures.items() if each.cached_result
-    }
+    fixtures, values = fixtures_of(item)
     test.finalizers = item.session._setupstate.stack[item][0]
     test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
     # A project may have given that name to a folder that is not pytest's to throw away.
     folder, factory = values.get("tmp_path"), getattr(item.config, "_tmp_path_factory", None)
     if isinstance(folder, Path) and factory and factory.getbasetemp() in folder.resolve().parents:
         test.folder = str(folder)
-    codes = [getattr(item.obj, "__code__", None), *(code_of(each.func) for each in fixtures.values())]
-    outermost, *others = (origin(code.co_filename) if code else None for code in codes)
-    test.values = values | ({"self": item.instance} if item.instance else {})
-    test.fixtures = [
-        Fixture(
-            key, each.func, partial(_repeat_fixture, item, each), each.scope != "function" and not each.params
-        )
-        for (key, each), whose in zip(fixtures.items(), others, strict=True)
-        if (whose == "user" or key.startswith("_xunit_")) and key in values  # those call setup_method
-    ]
-    test.is_prepared = outermost != "mcheck" or "user" in others or bool(test.fixtures)
+    code = getattr(item.obj, "__code__", None)
+    is_decorated = not code or origin(code.co_filename) != "mcheck"
+    test.is_prepared = is_decorated or any(not each.is_parameter for each in fixtures)
     loops = (
         value.get_loop() if type(value).__module__ == "asyncio.runners" else value
         for value in values.values()
     )
     test.loop = next((loop for loop in loops if _is_idle_loop(loop)), None)
     return test
-
-
-def _repeat_fixture(item: pytest.Function, fixture: Any, values: dict[str, Any]) -> Any:
-    from _pytest.fixtures import resolve_fixture_function
-
-    from mcheck._harness import first_value
-
-    request: Any = copy(item._request)
-    request.param = getattr(item, "callspec", None) and item.callspec.params.get(fixture.argname)
-    given = {name: request if name == "request" else values[name] for name in fixture.argnames}
-    if "tmp_path_factory" in given:
-        given["tmp_path_factory"] = factory = copy(given["tmp_path_factory"])
-        factory._basetemp = values["tmp_path"]
-    return first_value(resolve_fixture_function(fixture, request)(**given))
 
 
 def _is_idle_loop(value: object) -> bool:
@@ -224,9 +202,10 @@ def _raise_noted_failure(item: pytest.Item) -> None:
 def _is_from_check(error: Exception) -> bool:
     from mcheck._api import check
     from mcheck._runtime.errors import ModelError
+    from mcheck._runtime.places import code_of
 
     raiser = list(walk_tb(error.__traceback__))[-1][0]
-    return isinstance(error, ModelError) or raiser.f_code is check.__code__
+    return isinstance(error, ModelError) or raiser.f_code is code_of(check)
 
 
 def _expected_kind(item: pytest.Item, report: str) -> BaseException | None:

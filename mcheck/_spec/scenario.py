@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from types import new_class
 from typing import Any, NamedTuple, TypeAlias
@@ -32,15 +32,6 @@ class Prepared(NamedTuple):
     random_state: Any  # if they have seeded `random`
 
 
-class Fixture(NamedTuple):
-    """Some code of the user's that has prepared a test."""
-
-    name: str
-    function: Callable[..., Any]
-    repeat: Callable[[dict[str, Any]], Any]  # makes its value again, given those of all fixtures by name
-    is_shared: bool = False  # later tests get the same value
-
-
 @dataclass(frozen=True)
 class Harness:
     """What the test that a scenario stands for adds to each execution."""
@@ -51,8 +42,7 @@ class Harness:
     )
     prepared: Prepared | None = None  # if any code of the user's has run before its body
     loop: Any = None  # the event loop that its async fixtures have run on
-    fixtures: Sequence[Fixture] = ()  # in the order in which they ran
-    values: dict[str, Any] = field(default_factory=dict)  # of those and all other fixtures, by name
+    case: Any = None  # the `unittest.TestCase` that it is a method of
     # After a pass, the engine says which teardowns remove something real, and which must not run again.
     removing: set[int] = field(default_factory=set)
     unsafe: set[int] = field(default_factory=set)

@@ -76,3 +76,19 @@ def test_a_scenario_runs_in_a_notebook(tmp_path):
     notebook = v4.new_notebook(cells=list(map(v4.new_code_cell, CELLS)))
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert [output["text"] for output in notebook.cells[1].outputs] == ["assert counter.count == 2\n"]
+
+
+ORDER_CELLS = [
+    'import asyncio, mcheck\n%time order = 0\nawait asyncio.sleep(0)\norder = list({"ann", "bob"})',
+    "def first_is(name):\n    assert order[0] == name",
+    'for who in ("ann", "bob"):\n    print(mcheck.verify(mcheck.scenario(first_is), {"name": who}).verdict)',
+]
+
+
+def test_an_order_that_an_earlier_cell_took_is_a_choice(tmp_path):
+    from nbclient import NotebookClient
+    from nbformat import v4
+
+    notebook = v4.new_notebook(cells=list(map(v4.new_code_cell, ORDER_CELLS)))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert "".join(output["text"] for output in notebook.cells[2].outputs).split() == ["violated"] * 2

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
+from mcheck._engines import callers
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.steps import Line
 from mcheck._real.describe import source_of
@@ -19,6 +20,7 @@ from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._runtime.masking import mask
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.places import place, place_of
+from mcheck._spec import fixtures
 from mcheck._spec.catalogue import known_names
 from mcheck._spec.decorators import Declaration, declarations
 from mcheck._spec.kinds import Kind
@@ -53,6 +55,8 @@ class Blueprint:
                 )
         self.cls, self.given, self.options = cls, dict(params), options
         self.harness, self.debugs = cls._mc_harness, debugs
+        self.call = callers.current.get()  # None on the command line
+        self.fixtures = fixtures.of_running_test(self.harness.case or (self.call and self.call.test_case()))
         self.params = all_params(cls, params)
         self.violates, self.bound = cls._mc_violates, cls._mc_preemptions
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form

@@ -82,11 +82,19 @@ def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
 
 # Where a value from before the scenario is kept: a module's name, a variable's, and perhaps an attribute's.
 Holder: TypeAlias = tuple[str, ...]
-FIXTURES = ""  # in place of a module's name
+FIXTURES, INPUTS, LIBRARY = "<fixtures>", "<inputs>", "<library>"  # in place of a module's name
 ENVIRONMENT: Holder = ("os", "environ")
 Route: TypeAlias = tuple[str, ...]  # from a value to one of its parts
-# The values that follow the hash seed, with their parts that are in a set's order. None if that is not all.
-Inherited: TypeAlias = dict[Holder, list[Route] | None]
+
+
+class Difference(NamedTuple):
+    """How a value follows the hash seed."""
+
+    routes: list[Route] | None  # to its parts that are in a set's order. None if that is not all
+    walked_at: list[Line]  # where the preamble walks sets
+
+
+Inherited: TypeAlias = dict[Holder, Difference]
 
 
 class Preamble(NamedTuple):
@@ -153,6 +161,7 @@ class Outcome:
     death: str = ""
     line: Line | None = None  # where it died or was ended
     fingerprints: dict[Holder, Fingerprint] = field(default_factory=dict)  # after a job that `repeats`
+    walked_at: list[Line] = field(default_factory=list)  # where it walked a set
     unrepeated: dict[str, list[str]] = field(default_factory=dict)  # where each module or fixture failed
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why

@@ -1,6 +1,7 @@
 """No verdict and no replay follows PYTHONHASHSEED."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -178,8 +179,11 @@ class TestCase(unittest.TestCase):
 """
 
 
-def test_an_order_that_a_fixture_took_is_a_choice_or_refused(python):
-    Path("test_orders.py").write_text(FIXTURES)
+@pytest.mark.parametrize(
+    "text", [FIXTURES, CASES.with_name("given_orders.py").read_text()], ids=["fixtures", "inputs"]
+)
+def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
+    Path("test_orders.py").write_text(text)
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     python("-m", "pytest", "-p", "mcheck._pytest_plugin", "--junitxml=report.xml", env=environment)
     marks = {"violated": "violated: no_exceptions", "refused": "another PYTHONHASHSEED"}
@@ -187,7 +191,30 @@ def test_an_order_that_a_fixture_took_is_a_choice_or_refused(python):
     for case in cases:
         mark, problems = marks.get(case.get("name").split("_")[1]), [part.text for part in case]
         assert mark in problems[0] if mark else not problems, (case.get("name"), problems)
-    assert len(cases) == FIXTURES.count("def test_")
+    assert {case.get("name").partition("[")[0] for case in cases} == set(re.findall(r"\btest_\w+", text))
+
+
+LIBRARY_USES = {
+    'logging.getLogger("x").name = next(iter(NAMES))': "logging",
+    'for name in NAMES: mimetypes.add_type(f"text/{name}", ".who")': "mimetypes",
+    "for name in NAMES: copyreg.add_extension(name, name, 240 + sorted(NAMES).index(name))": "copyreg",
+    'for name in NAMES: logging.getLogger(name).setLevel("ERROR")': None,
+    'PATTERN = re.compile("|".join(NAMES))': None,
+    "SETTINGS = [(os.getenv(name), pathlib.Path(name), json.dumps(name)) for name in NAMES]": None,
+}
+
+
+@pytest.mark.parametrize(("use", "library"), LIBRARY_USES.items())
+def test_an_order_that_an_import_leaves_in_a_library_is_refused(python, use, library):
+    imports = "import copyreg, json, logging, mcheck, mimetypes, os, pathlib, re"
+    Path("uses.py").write_text(
+        f'{imports}\nNAMES = {{"ann", "bob"}}\n{use}\n@mcheck.scenario\ndef idle(): pass'
+    )
+    done = python("-m", "mcheck", "verify", "uses.py")
+    if library:
+        assert f"uses something that {library} keeps" in done.stderr and "walked at uses.py:3" in done.stderr
+    else:
+        assert done.returncode == 0, done.stderr
 
 
 SCRIPT = """
@@ -230,6 +257,10 @@ def check(seconds=60):
 WAYS_TO_AN_ORDER = {
     "under a main guard": 'if __name__ == "__main__":\n    ORDER = list({"ann", "bob"})\n    check()',
     "in main": 'def main():\n    global ORDER\n    ORDER = list({"ann", "bob"})\n    check()\nmain()',
+    "as a parameter": "def first_is(name, order=None):\n    assert order[0] == name\n"
+    'for name in ("ann", "bob"):\n'
+    '    params = {"name": name, "order": list({"ann", "bob"})}\n'
+    "    print(mcheck.verify(mcheck.scenario(first_is), params).verdict)",
     "from a relative path": 'ORDER = list(set(open("names").read().split()))\ncheck()',
     "by a plugin": 'import importlib\nORDER = importlib.import_module("plug" + "in").ORDER\ncheck()',
 }

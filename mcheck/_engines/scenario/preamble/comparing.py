@@ -9,8 +9,18 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
+from mcheck._engines.scenario.preamble.caller import preparations
 from mcheck._engines.scenario.preamble.modules import behind
-from mcheck._engines.scenario.steps import Fingerprint, Inherited, Job, Outcome, Preamble, Route, other_orders
+from mcheck._engines.scenario.steps import (
+    Difference,
+    Fingerprint,
+    Inherited,
+    Job,
+    Outcome,
+    Preamble,
+    Route,
+    other_orders,
+)
 
 # Enough for every order of four members, and for each single change to the choices of one execution.
 _MOST_REPETITIONS = 32
@@ -49,7 +59,9 @@ def _reordered(prints: list[Fingerprint | None]) -> list[Route] | None:
 def _differences(outcomes: list[Outcome]) -> Inherited:
     holders = dict.fromkeys(holder for outcome in outcomes for holder in outcome.fingerprints)
     found = {holder: _reordered([each.fingerprints.get(holder) for each in outcomes]) for holder in holders}
-    return {holder: routes for holder, routes in found.items() if routes != []}
+    return {
+        holder: Difference(routes, outcomes[0].walked_at) for holder, routes in found.items() if routes != []
+    }
 
 
 def _repeated(run: Run, preamble: Preamble, most: int = _MOST_REPETITIONS) -> _Findings:
@@ -68,7 +80,8 @@ def _repeated(run: Run, preamble: Preamble, most: int = _MOST_REPETITIONS) -> _F
 
 def _of_modules(blueprint: Blueprint, run: Run, modules: tuple[str, ...]) -> _Findings:
     home = sys.modules.get(blueprint.cls.__module__)
-    if not modules or home is None or "__main__" in modules:  # a script goes on, and may make more
+    is_running = blueprint.call and any(each.f_code.co_name == "<module>" for each in blueprint.call.frames)
+    if not modules or home is None or "__main__" in modules or is_running:  # it goes on, and may make more
         return _repeated(run, Preamble(modules, modules)) if modules else _Findings(False, {}, {})
     known = _of_imports.setdefault(home, {})
     key = modules, blueprint.options.max_seconds, blueprint.options.unconfined
@@ -78,9 +91,12 @@ def _of_modules(blueprint: Blueprint, run: Run, modules: tuple[str, ...]) -> _Fi
 
 
 def _findings(blueprint: Blueprint, run: Run) -> _Findings:
-    fixtures = blueprint.harness.fixtures
+    fixtures = preparations(blueprint)
     functions = [*blueprint.functions(), *(fixture.function for fixture in fixtures)]
     roots = {blueprint.cls.__module__, *(function.__module__ for function in functions)}
+    roots |= {
+        str(frame.f_globals.get("__name__")) for frame in (blueprint.call.frames if blueprint.call else ())
+    }
     modules = tuple(module.__name__ for module in behind(roots))
     found = _of_modules(blueprint, run, modules)
     if not fixtures:

@@ -85,6 +85,25 @@ def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
     return Fingerprint(digest.digest(), orders)
 
 
+def equal_among(candidates: list[Any], real: Any, walks: list[list[Any]]) -> list[Any]:
+    """Those that are made like the real value, but perhaps for the order of a set."""
+    digest = fingerprint(real, walks).digest
+    return [each for each in candidates if fingerprint(each, walks).digest == digest]
+
+
+def counterpart(candidates: list[Any], real: Any, walks: list[list[Any]]) -> Any:
+    """Of the values that a repetition gives to several tests or checks, the one that stands for this one's.
+
+    A loop over a set gives the same values in another order, which is no difference. If none is like the real
+    value, as when they hold the time, the result is a text that stands for them all.
+    """
+    if len(candidates) == 1:
+        return candidates[0]
+    for each in equal_among(candidates, real, walks):
+        return each
+    return str(sorted(fingerprint(each, []).digest for each in candidates))
+
+
 def files_in(folder: Path) -> Iterator[tuple[str, bytes]]:
     for path in sorted(folder.rglob("*")):
         if path.is_file():

@@ -8,6 +8,7 @@ import linecache
 import sys
 import traceback
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -35,16 +36,26 @@ def _up_to(line: int, body: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield statement
 
 
-def _statements(module: ModuleType) -> list[ast.stmt]:
-    """Those that have been begun. A script that checks itself is still in the middle of the last."""
+def _texts(module: ModuleType) -> dict[str, str]:
+    """Its source, by the name to give it. That of a notebook is each cell that has been run."""
     scope = vars(module)
-    body = _parsed("".join(linecache.getlines(scope.get("__file__") or "")))
+    if filename := scope.get("__file__"):
+        return {filename: "".join(linecache.getlines(filename))}
+    return {f"<cell {number}>": text for number, text in enumerate(scope.get("_ih", ()))}
+
+
+def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
+    """Those that have been begun. A script that checks itself is still in the middle of the last."""
+    bodies = {name: _parsed(text) for name, text in _texts(module).items()}
     running = [
         line
         for frame, line in traceback.walk_stack(sys._getframe())
-        if frame.f_globals is scope and frame.f_code.co_name == "<module>"
+        if frame.f_globals is vars(module) and frame.f_code.co_name == "<module>"
     ]
-    return list(_up_to(running[-1], body)) if running else body
+    if running and bodies:
+        name, last = bodies.popitem()
+        bodies[name] = list(_up_to(running[-1], last))
+    return [(name, statement) for name, body in bodies.items() for statement in body]
 
 
 @lru_cache(maxsize=1 << 15)
@@ -53,7 +64,7 @@ def _imports_in(statement: ast.stmt) -> list[ast.AST]:
 
 
 def _imported_names(module: ModuleType) -> Iterator[str]:
-    for node in chain.from_iterable(map(_imports_in, _statements(module))):
+    for node in chain.from_iterable(_imports_in(each) for _, each in _statements(module)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -76,10 +87,21 @@ def behind(names: Iterable[str]) -> list[ModuleType]:
     return sorted(modules.values(), key=lambda module: module.__name__ == "__main__")
 
 
+def imported_libraries(names: Iterable[str]) -> dict[str, list[ModuleType]]:
+    """The packages that these modules of the user's import, each with its modules that are loaded."""
+    wanted = {each.partition(".")[0] for name in names for each in _imported_names(sys.modules[name])}
+    found = defaultdict(list)
+    for name, module in list(sys.modules.items()):
+        package = name.partition(".")[0]
+        if package in wanted - {"pytest"} and module_origin(module) in ("standard", "installed"):
+            found[package].append(module)
+    return found
+
+
 def compiled_statements(module: ModuleType) -> Iterator[tuple[CodeType, int]]:
     """Each statement by itself, with its line, so that one that fails does not stop the rest."""
     is_lazy = vars(module).get("annotations") is __future__.annotations
     flags = __future__.annotations.compiler_flag if is_lazy else 0
-    for statement in _statements(module):
-        tree = ast.Module([statement], [])
-        yield compile(tree, str(module.__file__), "exec", flags, dont_inherit=True), statement.lineno
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a notebook does
+    for name, statement in _statements(module):
+        yield compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True), statement.lineno

@@ -9,16 +9,29 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory.accesses import guarded
 from mcheck._engines.scenario.memory.hashes import contents
-from mcheck._engines.scenario.steps import ENVIRONMENT, FIXTURES, HASH_SEED, READ, Holder, Inherited, Route
+from mcheck._engines.scenario.steps import (
+    ENVIRONMENT,
+    FIXTURES,
+    HASH_SEED,
+    INPUTS,
+    LIBRARY,
+    READ,
+    Difference,
+    Holder,
+    Inherited,
+)
 from mcheck._engines.scenario.system.set_order import in_chosen_order
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.places import place
 from mcheck._runtime.references import references
 
+_MOST_PLACES = 5  # that a message lists
 _reordered: set[int] = set()
 
 
@@ -43,33 +56,49 @@ def _reorder(held: Any) -> None:
                     held[key] = held.pop(key)
 
 
-def _on_read(holder: Holder, value: Any, routes: list[Route] | None) -> None:
+def _title(holder: Holder) -> str:
+    owner, name = holder[0], ".".join(holder[1:])
+    titles = {FIXTURES: f"the fixture {name}", INPUTS: name, LIBRARY: f"something that {name} keeps"}
+    return titles.get(owner, f"{name} in {owner}")
+
+
+def _on_read(holder: Holder, value: Any, difference: Difference) -> None:
+    routes, walked_at = difference
     with world.aside():
         parts = [
             reduce(lambda held, step: dict(parts_by_step(held)).get(step), route, value)
             for route in routes or ()
         ]
     if routes is None or not all(isinstance(part, list | dict) for part in parts):
-        what = (
-            f"the fixture {holder[1]}" if holder[0] == FIXTURES else f"{'.'.join(holder[1:])} in {holder[0]}"
-        )
+        places = ", ".join(place(*line) for line in walked_at[:_MOST_PLACES])
         world.director.refuse(
-            f"uses {what}, which was made before the scenario began from the order of a set or from hash(). "
-            "It is different under another PYTHONHASHSEED, and only this one could be checked. Walk "
-            "sorted(...) where it is made, or make it inside the scenario."
+            f"uses {_title(holder)}, which was made before the scenario began from the order of a set or "
+            "from hash(). It is different under another PYTHONHASHSEED, and only this one could be checked. "
+            "Walk sorted(...) where it is made, or make it inside the scenario."
+            + (f" Sets are walked at {places}." if places else "")
         )
     for part in parts:
         _reorder(part)
 
 
+def _stands_for(value: Any, method: Any) -> bool:
+    return value is method or (type(value) is FunctionType and vars(value).get("__wrapped__") is method)
+
+
 def guard(inherited: Inherited, blueprint: Blueprint) -> None:
-    """Call this as an execution begins. A test uses all its fixtures, and mcheck the scenario's methods."""
+    """Call this as an execution begins.
+
+    Reads of a module's variables can be seen. The rest counts as used: fixtures, inputs, what libraries keep,
+    and the scenario's own methods.
+    """
     methods = [blueprint.cls.__init__, *blueprint.functions()]
-    for holder, routes in inherited.items():
-        value: Any = blueprint.harness.values if holder[0] == FIXTURES else sys.modules[holder[0]]
+    inputs = blueprint.call.inputs() if inherited and blueprint.call else {}
+    scopes = {FIXTURES: blueprint.fixtures.values, INPUTS: inputs, LIBRARY: {}}
+    for holder, difference in inherited.items():
+        value: Any = scopes[holder[0]] if holder[0] in scopes else sys.modules[holder[0]]
         for name in holder[1:]:
             value = (value if type(value) is dict else getattr(value, "__dict__", {})).get(name)
-        if holder[0] == FIXTURES or holder == ENVIRONMENT or any(value is method for method in methods):
-            _on_read(holder, value, routes)
+        if holder[0] in scopes or holder == ENVIRONMENT or any(_stands_for(value, each) for each in methods):
+            _on_read(holder, value, difference)
         else:
-            guarded.setdefault(holder[-1], {})[id(value)] = partial(_on_read, holder, value, routes)
+            guarded.setdefault(holder[-1], {})[id(value)] = partial(_on_read, holder, value, difference)

@@ -12,7 +12,7 @@ import inspect
 import sys
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cmp_to_key
 from operator import itemgetter
 from types import FrameType
@@ -42,6 +42,7 @@ class Chosen:
     is_reversed: bool | None = None  # for the pairs after those
     start: float | None = None  # how far into its sorted members a large set begins
     walks: list[list[Any]] | None = None  # each order that was given out, while the preamble is repeated
+    on_walk: Callable[[], object] = bool
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
 
 
@@ -105,6 +106,7 @@ def in_chosen_order(members: list[Any]) -> list[Any]:
         members = _chosen_order(members)
     if Chosen.walks is not None:
         Chosen.walks.append(members)
+        Chosen.on_walk()
     if world.narrator and len(world.outcome.orders) > chosen:
         world.narrator.chose("the order of a set", [members], 0)
     return members
