@@ -8,7 +8,11 @@ witness, which parent, which lasso, which member of an orbit) goes by *content h
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Final, Literal, Protocol, TypeAlias
+from types import CodeType, FrameType
+from typing import Any, Final, Literal, Protocol, TypeAlias, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 VERSION: Final[str]
 
@@ -94,7 +98,76 @@ def new_epoch() -> int:
     """Begin another epoch of the fresh heap, and give its number."""
 
 def epoch_of(obj: object, /) -> int:
-    """When an object was made, or 0 if before the first epoch. A list or a dict may seem older than it is."""
+    """When an object was made, or 0 if before the first epoch."""
+
+def stop_recycling() -> None:
+    """Keep Python from making new lists and dicts out of dead ones. For good."""
+
+def start_numbering(
+    classify: Callable[[Any], tuple[int, bool, int]],
+    origins: list[tuple[type, int]],
+    escaped: set[int],
+    function_type: type,
+    method_type: type,
+    generator_frames: dict[type, str],
+    /,
+) -> None:
+    """Call this before the functions below.
+
+    `classify` gives the nature of a class or a built-in function, whether its instances have a dict, and their
+    size. `origins` gets the class and the epoch of each object that is numbered, and `escaped` the numbers of
+    those that a library may hold. `generator_frames` names the attribute in which each kind keeps its frame.
+    """
+
+def number_of(obj: object, /) -> int:
+    """An object's number, which unlike its address is never used twice. A module has that of its dict."""
+
+def known_number(obj: object, /) -> int | None:
+    """The same if it has been given one, and otherwise None."""
+
+def dict_of(obj: object, /) -> dict[str, Any]:
+    """An object's `__dict__`, which from now on has the object's number."""
+
+def ignore(obj: object, only_members: bool = False, /) -> None:
+    """Keep snapshots away from an object, or only from the objects that it holds."""
+
+def escape(root: object, is_changed: bool = False, /) -> set[int]:
+    """Note that a library may hold all that `root` leads to, and give the numbers for which that is news.
+
+    The walk stops at objects that have escaped before, but not at a root that `is_changed` since then.
+    """
+
+class Snapshot:
+    """The state of all that some code can reach. It keeps those objects alive."""
+
+    def __new__(cls, is_interruptible: bool, is_foreign: bool, /) -> Snapshot:
+        """With `is_interruptible`, a change that was undone between two switch points counts too.
+
+        A snapshot becomes *foreign* when it meets an extension's object or grows too large. It then stops,
+        and lets its roots escape.
+        """
+    def add(self, root: object, /) -> None: ...
+    def add_frame(self, frame: FrameType, /) -> None:
+        """Add the globals that a frame's code names, and the stack of a generator."""
+    def footprint(self) -> tuple[dict[Any, int], set[int], bool, bool]:
+        """What was read and written, what has escaped, whether a library may hold any of it, and whether
+        the snapshot is foreign.
+        """
+
+def start_following(listener: object, role: Callable[[CodeType, dict[str, Any]], int], /) -> None:
+    """Say whom the profile function in `native/scenario/profile.c` tells of calls, and asks about code."""
+
+def follow_thread(reports_points: bool, /) -> None:
+    """Set that function on this thread. With `reports_points` it tells of the interpreter's switch points."""
+
+def observe(snapshot: Snapshot | None, frame: FrameType | None, /) -> None:
+    """Give it the snapshot of the call that is running, and the frame of whose return it is to tell."""
+
+def quietly(function: _Function, /) -> _Function:
+    """The same function, whose calls are hidden from the profile function and so take less time."""
+
+def call_followed(function: Callable[[], _Result], /) -> _Result:
+    """Call a function in sight of the profile function, even from inside a quiet one."""
 
 # Kinds of step.
 ACTION: Final[int]  # has successors

@@ -27,7 +27,7 @@ class _Finished:
 def scenario(function: Callable[P, Any], /) -> Callable[P, None]: ...
 @overload
 def scenario(
-    *, violates: Names = None, watch: Names = None, preemptions: int | None = None
+    *, violates: Names = None, watch: Names = None, preemptions: int | None = None, stall: float = 1
 ) -> Callable[[Callable[P, Any]], Callable[P, None]]: ...
 def scenario(function: Any = None, /, **keywords: Any) -> Any:
     """Check a function, `def` or `async def`, along every schedule. It takes the keywords of `Scenario`.

@@ -122,4 +122,8 @@ def forwards_calls(filename: str) -> None:
 
 def is_forwarding(frame: FrameType) -> bool:
     """Whether what this frame does should be put down to its caller."""
-    return frame.f_code.co_filename in _forwarding
+    return is_forwarding_code(frame.f_code)
+
+
+def is_forwarding_code(code: CodeType) -> bool:
+    return code.co_filename in _forwarding

@@ -62,6 +62,7 @@ class Declaration:
     after: Callable[..., object] | None = None
     messages: tuple[type, ...] = ()
     crashes: int | None = None
+    daemon: bool = False
     formula: Formula | None = None
     abstract: tuple[type, dict[str, Any]] | None = None  # what is refined, with its parameters
 

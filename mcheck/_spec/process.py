@@ -24,15 +24,19 @@ _PLAIN_MEMBERS = (staticmethod, classmethod, property)
 @overload
 def process(method: F, /) -> F: ...
 @overload
-def process(*, crashes: int | Domain = ..., **domains: Domain) -> Callable[[F], F]: ...
+def process(
+    *, crashes: int | Domain = ..., daemon: bool | Domain = ..., **domains: Domain
+) -> Callable[[F], F]: ...
 def process(method: Any = None, /, **domains: Any) -> Any:
     """Straight-line code, `def` or `async def`, run once for each combination of its domains' values.
 
     Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair. In a
-    `Scenario`, `crashes=k` kills it up to k times, and each time it starts again from its first line.
+    `Scenario`, `crashes=k` kills it up to k times, and each time it starts again from its first line. With
+    `daemon=True` it need not finish, as a server does not.
     """
     crashes = domains.pop("crashes") if isinstance(domains.get("crashes"), int) else None  # or it is a domain
-    return declare(method, Kind.PROCESS, domains, crashes=crashes)
+    daemon = domains.pop("daemon") if isinstance(domains.get("daemon"), bool) else False
+    return declare(method, Kind.PROCESS, domains, crashes=crashes, daemon=daemon)
 
 
 @stored_as("mcheck._model.process:wait_until")

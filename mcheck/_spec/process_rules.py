@@ -35,6 +35,11 @@ def process_rules(
     cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
 ) -> Iterator[Rule]:
     title = f"{cls.__name__}.{name}"
+    if declared.daemon:
+        raise ModelError(
+            f"{title} ({place_of(method)}) has daemon=, which only a Scenario's process takes. Subclass "
+            "mcheck.Scenario, or make it an @action."
+        )
     if declared.crashes is not None:
         raise ModelError(
             f"{title} ({place_of(method)}) has crashes=, which only a Scenario's process takes. Subclass "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from types import new_class
@@ -52,13 +53,15 @@ class Scenario(Host):
     """Real code to check as it is. `__init__` and the processes run afresh for each schedule.
 
     `watch="pkg"` checks an installed package like your own code. `preemptions=k` covers the executions with
-    at most k pre-emptions, and None all of them. Both are inherited; `violates=` makes a control, and is not.
+    at most k pre-emptions, and None all of them. `stall=seconds` is how long, in all, threads that could run
+    may be held up while the clock goes on. These are inherited; `violates=` makes a control, and is not.
     """
 
     __module__ = "mcheck"
     _mc_violates: tuple[str, ...] = ()
     _mc_watch: tuple[str, ...] = ()
     _mc_preemptions: int | None = None
+    _mc_stall: float = 1
     _mc_harness = Harness()
 
     def __init_subclass__(
@@ -66,6 +69,7 @@ class Scenario(Host):
         violates: str | tuple[str, ...] | None = None,
         watch: str | tuple[str, ...] | None = _INHERITED,
         preemptions: int | None = _INHERITED,
+        stall: float = _INHERITED,
         **others: Any,
     ) -> None:
         if issubclass(cls, Protocol):
@@ -74,8 +78,8 @@ class Scenario(Host):
             super().__init_subclass__(**others)
         except TypeError:
             raise ModelError(
-                f"{cls.__name__} has the keyword {next(iter(others))}=. A scenario takes violates=, watch= "
-                "and preemptions=."
+                f"{cls.__name__} has the keyword {next(iter(others))}=. A scenario takes violates=, watch=, "
+                "preemptions= and stall=."
             ) from None
         cls._mc_violates = names_given(cls, "violates", violates, "a property's name")
         if watch is not _INHERITED:
@@ -87,6 +91,10 @@ class Scenario(Host):
                     f"more, or None."
                 )
             cls._mc_preemptions = preemptions
+        if stall is not _INHERITED:
+            if type(stall) not in (int, float) or not 0 <= stall < math.inf:
+                raise ModelError(f"{cls.__name__} has stall={stall!r}. Give a number of seconds, 0 or more.")
+            cls._mc_stall = stall
         for notify in on_definition:
             notify()
 

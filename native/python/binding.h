@@ -174,6 +174,7 @@ static inline bool parse_canonical(Core *c, PyObject *args) {
 
 Host python_host(Self *);
 bool add_machine_names(PyObject *module);
+bool add_snapshot_type(PyObject *module);
 
 static inline PyObject *stop_reason(Core *c, Status status) {
     static const char *const reasons[] = {[STOP_STATES] = "states", [STOP_MEMORY] = "memory", [STOP_POLL] = "poll"};

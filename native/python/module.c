@@ -78,11 +78,16 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
     X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
     X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
     X(note_faults) X(is_in_sample) X(other_orders)
+#define SCENARIO_FUNCTIONS(X) \
+    X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(dict_of) X(ignore) X(escape) \
+    X(start_following) X(follow_thread) X(observe) X(quietly) X(call_followed)
 // clang-format on
 FUNCTIONS(DECLARE)
+SCENARIO_FUNCTIONS(DECLARE)
 PyObject *py_announce(PyObject *, PyObject *, PyObject *);
 static PyMethodDef functions[] = {
-    {"announce", (PyCFunction)(void (*)(void))py_announce, METH_VARARGS | METH_KEYWORDS, NULL}, FUNCTIONS(DESCRIBE){0}};
+    {"announce", (PyCFunction)(void (*)(void))py_announce, METH_VARARGS | METH_KEYWORDS, NULL},
+    FUNCTIONS(DESCRIBE) SCENARIO_FUNCTIONS(DESCRIBE){0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "mcheck._native", .m_size = -1,
                                  .m_methods = functions};
 
@@ -94,7 +99,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddIntMacro(m, STATE) || PyModule_AddIntMacro(m, END) || PyModule_AddIntMacro(m, EDGE) ||
         PyModule_AddIntMacro(m, LABEL) || PyModule_AddIntMacro(m, OPTIONAL) || PyModule_AddIntMacro(m, IDLE) ||
         PyModule_AddIntMacro(m, ASKED) || PyModule_AddIntMacro(m, LIMITING) || PyModule_AddIntMacro(m, RAISED) ||
-        !add_machine_names(m))
+        !add_machine_names(m) || !add_snapshot_type(m))
         Py_CLEAR(m);
     Py_XDECREF(type);
     return m;

@@ -12,6 +12,7 @@ from typing import Any
 
 from mcheck._engines import callers
 from mcheck._engines.options import Options
+from mcheck._engines.scenario.application import installed_application
 from mcheck._engines.scenario.steps import Line
 from mcheck._real.describe import source_of
 from mcheck._real.executor import refuse_optimised_python
@@ -59,6 +60,7 @@ class Blueprint:
         self.fixtures = fixtures.of_running_test(self.harness.case or (self.call and self.call.test_case()))
         self.params = all_params(cls, params)
         self.violates, self.bound = cls._mc_violates, cls._mc_preemptions
+        self.stall = cls._mc_stall
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form
         self.processes: dict[str, tuple[Callable[..., Any], Declaration]] = {}
         self.properties: dict[str, Rule] = {}
@@ -76,6 +78,7 @@ class Blueprint:
         if self.violates and not every:
             self.properties = {name: rule for name, rule in self.properties.items() if name in self.violates}
         self.watched = tuple(path for name in cls._mc_watch for path in self._paths(name))
+        self.watched += installed_application()
         self.home = os.getcwd()
 
     def _add(self, name: str, method: Callable[..., Any], declared: Declaration) -> None:

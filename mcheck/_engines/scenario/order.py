@@ -88,7 +88,7 @@ def analyse(steps: list[Step], blocked: list[Step]) -> Order:
             else sum(hashes[at] for other, at in clock.items() if other != actor)
         )
         order.positions.append(hash((actor, own)))
-        hashes.append(hash((actor, own, past, *step.choices)))
+        hashes.append(hash((actor, own, past, step.split_at, *step.choices)))
         if index < len(steps):
             latest[actor] = index
             for location, modes in step.footprint.items():

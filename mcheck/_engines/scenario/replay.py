@@ -81,7 +81,7 @@ def told_by(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Ou
     outcome = run(job)
     if outcome.plan is not None:
         [(name, steps)] = outcome.found.items()
-        outcome = run(Job(outcome.plan, tell=name, dies_at=steps - 1, death=(outcome.death, outcome.line)))
+        outcome = run(replace(job, tell=name, dies_at=steps - 1, death=(outcome.death, outcome.line)))
     if told := outcome.told:
         home = blueprint.home + os.sep  # an execution has another working directory
         outcome.told = replace(told, message=told.message.replace(home, ""), hint=told.hint.replace(home, ""))
@@ -93,6 +93,9 @@ def _under_each_seed(run: Callable[[Job], Outcome], job: Job, blueprint: Bluepri
     jobs, tried = [job], []
     for job in jobs:
         outcome = told_by(run, job, blueprint)
+        while job.tell not in outcome.found and not outcome.racy <= job.racy:  # as where an invariant looks
+            job = replace(job, racy=job.racy | outcome.racy)
+            outcome = told_by(run, job, blueprint)
         if job.tell in outcome.found:
             return job, outcome
         tried.append((job, outcome))

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from mcheck._results.result import PropertyResult, Skip, Turn
 
 MOST_STEPS = 30_000  # in one execution. Each is kept until the execution ends, and analysed after that
+SITES_PER_STEP = 20  # work is measured in the sites that it passes, and a step counts as this many
 
 Line: TypeAlias = tuple[str, int]
 Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
@@ -30,10 +31,16 @@ WORLD, LIBRARIES, FILES, CLOCK, PROPERTIES, STANDARD = RESERVED = range(6)
 # that nobody awaits any more may only PEEK.
 EVERYTHING: Location = WORLD, None
 NOW: Location = CLOCK, "now"
+LIBRARY_STATE: Location = (
+    LIBRARIES,
+    None,
+)  # all that installed packages keep, and all that has escaped to them
 HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it chooses it
 
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
-TICK, DRIFT, OUTLAST, DAWDLE = CLOCK_ACTORS = 1, 2, 3, 4
+TICK, DRIFT, OUTLAST, DAWDLE, STALL, LONG_STALL = CLOCK_ACTORS = 1, 2, 3, 4, 5, 6
+
+IN_LIBRARIES = "<installed packages>"  # the site to which all the races of their code are put down
 
 # What else is known about a step.
 FREE = 1  # no thread was running on, so another could have been chosen without a pre-emption
@@ -41,6 +48,7 @@ ON_LOOP = 2  # an event loop took it
 CALL = 4  # it answered a tool call, or let the answer arrive
 RETRY = 8  # it looked again at something that it had been waiting to see change
 CONTENDED = 16  # its place in the order matters for a reason that footprints do not show
+SPLIT = 32  # it was ended at one of the interpreter's switch points, in the midst of code without hooks
 
 
 def conflict(one: Footprint, other: Footprint) -> bool:
@@ -48,6 +56,14 @@ def conflict(one: Footprint, other: Footprint) -> bool:
     if len(other) < len(one):
         one, other = other, one
     return any(CONFLICTS[modes] & other.get(location, 0) for location, modes in one.items())
+
+
+class Point(NamedTuple):
+    """One of the interpreter's own switch points, in code without hooks."""
+
+    number: int  # how many a step has passed, with this one
+    choices: int  # how many the step had made by then
+    place: int  # a hash of where it is in the code
 
 
 class Step(NamedTuple):
@@ -67,6 +83,12 @@ class Step(NamedTuple):
     opened: list[Location]  # the guards that it made available
     flags: int
     line: Line | None  # where the user's code stood when it began
+    points: Sequence[Point] = ()  # at which it could be split. The last of them ended it, if one did
+
+    @property
+    def split_at(self) -> int:
+        """The number of the point that ended it, or 0."""
+        return self.points[-1].number if self.flags & SPLIT else 0
 
 
 # An execution keeps its steps as lists, which are quicker to fill and to send. These are their positions.
@@ -115,12 +137,16 @@ class Job:
     """One execution to run. Past the end of its plan, it takes the first option everywhere."""
 
     plan: list[int] = field(default_factory=list)
+    racy: frozenset[str] = frozenset()  # the sites at which threads can switch, besides synchronisation
+    is_thorough: bool = False  # steps can be split, and threads can be held up for the whole `stall=`
+    splits: dict[int, int] = field(default_factory=dict)  # by step: the number of the point that ends it
     relaxed: bool = False  # callbacks that stem from different events may overtake each other
     loosely: bool = False  # the plan is only a preference among the actors that can run
     turns: list[Turn] | None = None  # a saved schedule, in place of the plan
     orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved
     seed: int | None = None  # of random priorities, in place of the plan
-    changes: tuple[int, ...] = ()  # the steps at which the running actor's priority drops
+    changes: tuple[int, ...] = ()  # the points at which the running actor's priority drops, by their count
+    bound: int | None = None  # on the pre-emptions that those priorities may cause
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
     death: tuple[str, Line | None] = ("", None)  # and how, and where
@@ -136,6 +162,11 @@ class Outcome:
 
     steps: list[Step] = field(default_factory=list)
     blocked: list[Step] = field(default_factory=list)  # the steps that were waiting for a guard at the end
+    racy: set[str] = field(default_factory=set)  # the sites whose accesses raced
+    interruptible: set[str] = field(default_factory=set)  # the packages without hooks that ran at those
+    points: int = 0  # at which a thread could have been interrupted, if the scheduler counts them
+    work: int = 0  # the sites and points that it passed, as a measure of its cost
+    has_unlisted_points: bool = False  # some step had too many to list
     kinds: list[str] = field(default_factory=list)  # the class of each numbered object
     found: dict[str, int] = field(default_factory=dict)  # properties that failed or were reached, and when
     ended: bool = False  # it came to a proper end, where `@at_end` was judged
@@ -144,6 +175,8 @@ class Outcome:
     is_timed: bool = False  # time could pass during a call
     killers: list[int] = field(default_factory=list)  # the actors that are kills
     orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
+    leaves_timers: bool = False  # it ended while a daemon was asleep
+    long_stall_matters: bool = False  # it could have gone another way, had its threads been held up
     reads_clock_late: bool = False  # the clock was read after a call was made
     assumed: list[str] = field(default_factory=list)
     orders: list[tuple[int, int]] = field(default_factory=list)  # each choice for a set, and its width

@@ -2,15 +2,21 @@
 
 Two searches take turns, and the first to finish decides. `bounded` is exact, and finds the violations with
 the fewest pre-emptions. `optimal` often finishes far sooner. Their shares go by counts and never by time, so
-a result does not depend on the machine or on the number of cores.
+a result does not depend on the machine or on the number of cores. Whenever an execution shows a race at a new
+site, threads can switch there from then on, and the searches begin again.
+
+A pass is then cross-examined twice. A thorough search pre-empts threads inside the code without hooks that
+races, and random executions pre-empt them anywhere, whatever the footprints say.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mcheck._engines.limits import SIGNALLED, Limits
@@ -18,11 +24,11 @@ from mcheck._engines.options import Options, Progress, Walks
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.replay import Unfinished, limits_for, look_into_preamble, run_now, told_by
 from mcheck._engines.scenario.sandbox.pool import Pool, Ticket
-from mcheck._engines.scenario.search.bounded import BoundedSearch
+from mcheck._engines.scenario.search.bounded import BoundedSearch, ThoroughSearch
 from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
-from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.steps import SITES_PER_STEP, Job, Outcome
 from mcheck._engines.scenario.teardowns import rehearse
 from mcheck._engines.verdicts import is_settled, overall
 from mcheck._results.result import PropertyResult, Result, Skip
@@ -36,7 +42,11 @@ _WIDEST = 64  # jobs that are handed out before the first of them is back
 _GRACE = 150  # executions in which the bounded search may find a violation with fewer pre-emptions
 _LONG = 2.0  # seconds. Where an execution was at the limit is worth saying, if it had run for longer
 _TIME_TO_TELL = 2.0  # seconds past the time limit, for a violation that was found just before it
-_THREAD_SAFE = "code outside your own files and watch= is thread-safe"
+_LONG_SEARCH = 300  # executions, after which the thorough search does not wait for a proof
+_FEWEST_BLIND, _BLIND_SHARE = 10, 0.1  # of the executions before them
+_MISSED = (
+    "a random execution found this after the search had missed it, which is a bug in mcheck. Please report it"
+)
 
 
 def verify(
@@ -80,7 +90,7 @@ def _run(
     limits = limits_for(pool, blueprint.options, progress)
     with pool, limits.interruptible():
         while True:
-            verification = Verification(blueprint, pool, limits, strategies(limits))
+            verification = Verification(blueprint, pool, limits, partial(strategies, limits))
             try:
                 return verification.result()
             except Diverged as diverged:
@@ -102,8 +112,16 @@ def _diverged(blueprint: Blueprint, diverged: Diverged) -> ModelError:
 class Verification:
     """Runs some strategies side by side, and draws the verdicts from their executions."""
 
-    def __init__(self, blueprint: Blueprint, pool: Pool, limits: Limits, strategies: list[Strategy]) -> None:
-        self.blueprint, self.pool, self.limits, self.strategies = blueprint, pool, limits, strategies
+    def __init__(
+        self, blueprint: Blueprint, pool: Pool, limits: Limits, begin: Callable[[], list[Strategy]]
+    ) -> None:
+        self.blueprint, self.pool, self.limits, self._begin = blueprint, pool, limits, begin
+        self.strategies = begin()
+        self._racy: frozenset[str] = frozenset()  # the sites at which threads switch in those
+        self._interruptible: set[str] = set()  # the packages without hooks that have raced
+        self._long_stall_matters = self._is_concurrent = False
+        self._examined: object = None  # what was known when the thorough search ran
+        self._leaned_on: list[str] = []  # what that left open
         self.properties = blueprint.blank_properties()
         self.imported = pool.imported  # when the first execution came back
         self.executions = self.steps = self.depth = 0
@@ -116,8 +134,10 @@ class Verification:
         self._notes: list[str] = []
         self._removals: set[tuple[int, int]] = set()
         self._doubted: Counter[str] = Counter()  # properties that failed in a relaxed execution
-        self._reserve: dict[str, Outcome] = {}  # real executions that followed one
+        self._reserve: dict[str, tuple[Job, Outcome]] = {}  # real executions that followed one
         self._reserved_at = 0
+        self._is_examining = self._is_examined = False
+        self._confessions: list[str] = []
         limits.position = lambda: (self.executions, self.depth, "")
 
     def _violated(self) -> list[str]:
@@ -158,32 +178,109 @@ class Verification:
                 return self.strategies[position], *issued
         return None
 
-    def _search(self) -> None:
+    def _is_over(self) -> bool:
+        return self._is_settled() or bool(self.stopped)
+
+    def _outcomes(
+        self, next_job: Callable[[], tuple[Strategy, Job, Any] | None], racy: Callable[[], frozenset[str]]
+    ) -> Iterator[Outcome]:
+        """Run jobs until there are none. Those in flight are dropped if the caller stops early."""
         flying: deque[tuple[Strategy, Any, Ticket]] = deque()
-        while not self._is_settled() and not self._proof() and not self.stopped:
-            while len(flying) < min(_WIDEST, 1 + self.executions // 6) and (issued := self._next_job()):
-                strategy, job, token = issued
-                flying.append((strategy, token, self.pool.submit(job)))
-            if not flying:
-                break
-            strategy, token, ticket = flying.popleft()
-            outcome = self.pool.outcome(ticket, self.limits.poll)
-            if outcome is None or self.limits.poll():
-                self.stopped = self.limits.stopped
-            if outcome is None and (line := self.pool.cancel(_LONG if self.executions else 0)):
-                self._notes.append(f"an execution had not ended, and was at {place(*line)}")
-            elif outcome and outcome.halted:
-                self.stopped = self._cut = outcome.halted
-                self._notes += (
-                    [f"an execution met that limit at {place(*outcome.line)}"] if outcome.line else []
-                )
-            elif outcome:
-                self._absorb(ticket.job, outcome)
-                strategy.absorb(token, outcome)
-                self.stopped = self.stopped or self.limits.stopped
-            if self._reserve and self.executions > self._reserved_at + _GRACE:
-                self._use_reserve()
+        first = self.executions
+        try:
+            while not self._is_over():
+                width = min(_WIDEST, 1 + (self.executions - first) // 6)
+                while len(flying) < width and (issued := next_job()):
+                    strategy, job, token = issued
+                    job.racy = racy()
+                    flying.append((strategy, token, self.pool.submit(job)))
+                if not flying:
+                    return
+                strategy, token, ticket = flying.popleft()
+                if outcome := self._wait_for(ticket):
+                    self._absorb(ticket.job, outcome)
+                    strategy.absorb(token, outcome)
+                    self.stopped = self.stopped or self.limits.stopped
+                    yield outcome
+        finally:
+            self.pool.forget_waiting()
+
+    def _wait_for(self, ticket: Ticket) -> Outcome | None:
+        outcome = self.pool.outcome(ticket, self.limits.poll)
+        if outcome is None or self.limits.poll():
+            self.stopped = self.limits.stopped
+        if outcome is None and (line := self.pool.cancel(_LONG if self.executions else 0)):
+            self._notes.append(f"an execution had not ended, and was at {place(*line)}")
+        elif outcome and outcome.halted:
+            self.stopped = self._cut = outcome.halted
+            self._notes += [f"an execution met that limit at {place(*outcome.line)}"] if outcome.line else []
+            return None
+        return outcome
+
+    def _prove(self, most: int) -> None:
+        """Run the main searches until one finishes, or until there have been so many executions."""
+
+        def next_job() -> tuple[Strategy, Job, Any] | None:
+            return self._next_job() if self.executions < most else None
+
+        is_sampled, begins_again = isinstance(self.strategies[0], Sampling), not self._proof()
+        while begins_again:
+            begins_again = False
+            for outcome in self._outcomes(next_job, lambda: self._racy):
+                if self._reserve and self.executions > self._reserved_at + _GRACE:
+                    self._use_reserve()
+                begins_again = not outcome.racy <= self._racy and not is_sampled
+                self._racy |= outcome.racy
+                if begins_again:
+                    self.strategies, self._issued = self._begin(), Counter()
+                if begins_again or self._proof():
+                    break
         self._use_reserve()
+
+    def _examine(self, strategy: Strategy, racy: frozenset[str]) -> Iterator[Outcome]:
+        def next_job() -> tuple[Strategy, Job, Any] | None:
+            issued = strategy.next_job()
+            return issued and (strategy, *issued)
+
+        self._is_examining = True
+        try:
+            yield from self._outcomes(next_job, lambda: racy)
+        finally:
+            self._is_examining = False
+
+    def _search_thoroughly(self) -> None:
+        known = self._racy, frozenset(self._interruptible), self._long_stall_matters
+        is_needed = (self._interruptible or self._long_stall_matters) and self.blueprint.bound != 0
+        if not is_needed or known == self._examined or isinstance(self.strategies[0], Sampling):
+            return
+        racy, search = self._racy, None
+        while True:
+            search = ThoroughSearch(self.blueprint.bound, search)
+            new = next((each.racy for each in self._examine(search, racy) if not each.racy <= racy), None)
+            if new is None:
+                break
+            racy |= new
+        self._examined = self._racy, frozenset(self._interruptible), self._long_stall_matters
+        self._leaned_on = [] if search.is_whole else list(self._left_open(search))
+
+    def _left_open(self, search: ThoroughSearch) -> Iterator[str]:
+        places = "each place" if search.has_tried_each_kind else "some places"
+        if self._interruptible:
+            yield (
+                f"it does no harm that threads race inside {', '.join(sorted(self._interruptible))}: a switch "
+                f"was tried at {places} there, but not in every order"
+            )
+        if self._long_stall_matters:
+            yield f"a stall of the whole {self.blueprint.stall:g} s was tried at {places}, but not in every order"
+
+    def _cross_examine(self) -> None:
+        if self._is_concurrent and not self._is_over() and not self._cut:
+            runs = max(_FEWEST_BLIND, round(self.executions * _BLIND_SHARE))
+            violated = self._violated()
+            deque(self._examine(Sampling(0, runs, DEFAULT_DEPTH, self.blueprint.bound), self._racy), maxlen=0)
+            if self._violated() != violated and not self._leaned_on:
+                self._confessions.append(_MISSED)
+        self._is_examined = not self.stopped
 
     def _absorb(self, job: Job, outcome: Outcome) -> None:
         if not self.executions:
@@ -194,7 +291,12 @@ class Verification:
         self._assumed.update(outcome.assumed)
         self._removals.update(outcome.removals)
         self._ended = self._ended or outcome.ended
-        if not job.relaxed:
+        self._is_concurrent |= any(
+            len(step.options) > 1 for step in outcome.steps
+        ) or outcome.work > SITES_PER_STEP * len(outcome.steps)
+        self._interruptible |= outcome.interruptible
+        self._long_stall_matters |= outcome.long_stall_matters
+        if not job.relaxed and not self._is_examining:
             if outcome.stopped and not self._cut and outcome.whereabouts:
                 self._notes.append(outcome.whereabouts.replace(self.blueprint.home + os.sep, ""))
             self._cut, self._skip = self._cut or outcome.stopped, self._skip or outcome.skip
@@ -205,10 +307,10 @@ class Verification:
             if self.properties[name].verdict != "incomplete":
                 continue
             if not job.relaxed:
-                self._decide(name, outcome)
+                self._decide(name, job, outcome)
             elif name not in self._reserve:
                 self._doubted[name] += 1
-                self._follow(name, outcome)
+                self._follow(name, job, outcome)
 
     def _run_now(self, job: Job) -> Outcome:
         """Run a job that follows up a violation."""
@@ -221,28 +323,30 @@ class Verification:
 
         return run_now(self.pool, job, limits, should_stop)
 
-    def _follow(self, name: str, relaxed: Outcome) -> None:
+    def _follow(self, name: str, job: Job, relaxed: Outcome) -> None:
         """Try for a real execution, within the bound, that does as a relaxed one did."""
-        real = self._run_now(Job(relaxed.plan or plan_of(relaxed.steps), loosely=True))
+        job = Job(relaxed.plan or plan_of(relaxed.steps), job.racy, loosely=True)
+        real = self._run_now(job)
         cost = sum(dict(step.options)[step.actor] for step in real.steps[: real.found.get(name)])
         if name in real.found and (self.blueprint.bound is None or cost <= self.blueprint.bound):
             if self.properties[name].kind is Kind.SOMETIMES or not cost:
-                self._decide(name, real)
+                self._decide(name, job, real)
             else:
-                self._reserve[name], self._reserved_at = real, self.executions
+                self._reserve[name], self._reserved_at = (job, real), self.executions
 
     def _use_reserve(self) -> None:
-        for name, outcome in list(self._reserve.items()):
+        for name, (job, outcome) in list(self._reserve.items()):
             if not self._is_settled() and self.limits.stopped not in SIGNALLED:
-                self._decide(name, outcome)
+                self._decide(name, job, outcome)
         self._reserve.clear()
 
-    def _decide(self, name: str, outcome: Outcome) -> None:
+    def _decide(self, name: str, job: Job, outcome: Outcome) -> None:
         self._reserve.pop(name, None)
         if self.properties[name].kind is Kind.SOMETIMES:
             self.properties[name] = replace(self.properties[name], verdict="holds")
             return
-        again = told_by(self._run_now, Job(outcome.plan or plan_of(outcome.steps), tell=name), self.blueprint)
+        job = replace(job, plan=outcome.plan or plan_of(outcome.steps), loosely=False, tell=name)
+        again = told_by(self._run_now, job, self.blueprint)
         if name not in again.found or again.told is None:
             pairs = zip(outcome.steps, again.steps, strict=False)
             lines = next(((old.line, new.line) for old, new in pairs if old.line != new.line), None)
@@ -263,7 +367,12 @@ class Verification:
     def result(self) -> Result:
         try:
             self._assumed.update(look_into_preamble(self.pool, self.blueprint, self.limits))
-            self._search()
+            self._prove(_LONG_SEARCH)
+            self._search_thoroughly()
+            self._prove(sys.maxsize)
+            if self._proof():
+                self._search_thoroughly()
+                self._cross_examine()
             if self.blueprint.harness.teardowns and self._proof() and not self._violated():
                 rehearse(self._run_now, self.blueprint.harness, self._removals)
         except Unfinished as limit:
@@ -276,7 +385,7 @@ class Verification:
         skip = None if self._cut or self.stopped else self._skip
         if skip:
             self._cut = f"it calls {skip.how}: {skip.reason}"
-        is_proved = self._proof() is not None and not self._cut and not self._skip
+        is_proved = self._proof() is not None and self._is_examined and not self._cut and not self._skip
         if is_proved and not self._ended and not self._violated():
             raise ModelError(
                 f"{blueprint.cls.__name__}.__init__ never returns: a require() fails, or a "
@@ -295,7 +404,8 @@ class Verification:
                 or self.stopped
                 or (f"{self.executions:,} random executions" if is_sampled else "the interpreter died")
             )
-            notes = self._notes or ([] if is_sampled or self._cut else [self._advice()])
+            notes = self._notes or ([] if is_sampled or self._cut or self._proof() else [self._advice()])
+        notes += self._confessions
         if self.pool.lacking:
             notes = [*notes, f"the executions were not fully confined, for want of {self.pool.lacking}"]
         if self.limits.stopped in SIGNALLED:
@@ -312,7 +422,7 @@ class Verification:
             depth=self.depth,
             python_calls=self.executions,
             seconds=self.limits.seconds,
-            assumed=[_THREAD_SAFE, *sorted(self._assumed)],
+            assumed=[*self._leaned_on, *sorted(self._assumed)],
             properties=properties,
             violates=list(blueprint.violates),
             file=blueprint.file and os.fspath(blueprint.file),

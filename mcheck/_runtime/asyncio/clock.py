@@ -75,6 +75,14 @@ class Clock:
             if timer >= 0:
                 self._limit(_NOW, timer, 0)
 
+    def least_left(self, timer: int) -> float:
+        """The fewest seconds that there can be until a timer's deadline."""
+        return max(-self._most[_NOW][timer], 0) / _SECOND
+
+    def settle(self, timer: int) -> None:
+        """Learn that a deadline is as near as it can be."""
+        self._limit(timer, _NOW, max(-self._most[_NOW][timer], 0))
+
     def is_due(self, timer: int) -> bool:
         return self._most[timer][_NOW] <= 0
 

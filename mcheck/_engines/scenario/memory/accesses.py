@@ -1,48 +1,48 @@
-"""Reads and writes of attributes, items and variables: each lets threads switch, and joins the footprint."""
+"""Reads and writes of attributes, items and variables: each is a site, and joins the step's footprint."""
 
 from __future__ import annotations
 
 import inspect
-import os
 import threading
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from enum import Enum
-from functools import cached_property
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from logging import Logger
 from types import (
     BuiltinFunctionType,
     FunctionType,
     GetSetDescriptorType,
-    MemberDescriptorType,
     MethodDescriptorType,
     ModuleType,
     WrapperDescriptorType,
 )
 from typing import Any, Literal
 
-from mcheck._engines.scenario.memory.objects import CONTAINERS, escaped, key_of, nature, reach, touch_all
-from mcheck._engines.scenario.rewriting.transformer import reassigned
+from mcheck._engines.scenario.memory.objects import CONTAINERS, key_of, nature
+from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, stored_in, use_libraries
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Footprint, Location
+from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, READ, WRITE, Location
 from mcheck._engines.scenario.world.actors import Wait
-from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import dict_of
 from mcheck._runtime.hosts import own_dict
-from mcheck._runtime.origins import is_standard, module_origin
+from mcheck._runtime.origins import module_origin
+from mcheck._runtime.references import ATOMS
+from mcheck._spec.tool import Tool
 
-# How an attribute of the instances of a class is accessed.
-Route = Literal["ignored", "method", "data", "library", "module", "class", "local"]
+# How an attribute of the instances of a class is accessed. With "native", code in C works out its value.
+Route = Literal["ignored", "method", "data", "native", "module", "class", "local"]
+Verb = Literal["get", "fill", "set", "remove"]  # to `fill` is to set a key if it is not there
 _METHODS = (FunctionType, staticmethod, classmethod, MethodDescriptorType, WrapperDescriptorType)
 _CODE = (FunctionType, BuiltinFunctionType, type, ModuleType, Logger)
 _ORDER = "order"  # of a dict's keys
 MISSING: Any = object()
 
-_routes: dict[tuple[int, str], tuple[Route, type | None]] = {}
-guarded: dict[
-    str, dict[int, Callable[[], None]]
-] = {}  # what to do before a read, by name and id of the value
+_routes: dict[tuple[int, str], tuple[Route, type | None, type]] = {}
+# What to do before a read, by the name and the id of the value.
+guarded: dict[str, dict[int, Callable[[], None]]] = {}
 _READING, _WRITING = Wait("read", has_effect=False), Wait("write")
+_LOOKING_UP = Wait("look up", has_effect=False)
 
 
 class Judged:
@@ -52,80 +52,54 @@ class Judged:
 
 
 def pause(site: str | None, mode: int) -> None:
-    """Let threads switch before an access. Tracked code has no sites, and never switches."""
+    """Let threads switch before an access, if it may matter. Tracked code has no sites, and never switches."""
     if site is not None and (world.threaded or (world.mortal and mode & CHANGES)):
-        world.switch(_WRITING if mode & CHANGES else _READING)
+        world.pass_site(site, _WRITING if mode & CHANGES else _READING)
 
 
-def pause_in_callback() -> None:
-    """A built-in is atomic only until it calls Python, even code that touches nothing that is shared."""
-    strand = world.current
-    if strand.open_calls and strand.open_calls[-1] is not strand.paused_in:
-        pause("", READ)
-
-
-@contextmanager
-def open_call(footprint: Footprint) -> Iterator[None]:
-    """Run a built-in that may call watched code. Its footprint is that of each step until it returns."""
-    open_calls = world.current.open_calls
-    open_calls.append(footprint)
-    try:
-        yield
-    finally:
-        open_calls.pop()
+def _look_up(site: str | None) -> None:
+    """The same before a read of something that is hardly ever assigned, such as a method."""
+    if site is not None and world.threaded:
+        world.pass_site(site, _LOOKING_UP)
 
 
 def note(site: str | None, location: Location, mode: int, value: Any = MISSING) -> None:
     world.touch(location, mode)
-    if location[0] in escaped:
+    if location[0] in world.names.escaped:
         world.touch(LIBRARY_STATE, READ)
     if site is not None and world.narrator:
         shown = None if value is MISSING else world.narrator.spell(value)
         world.tell("write" if mode & CHANGES else "read", site, shown, location)
 
 
-def note_all(site: str | None, footprint: Footprint) -> None:
-    touch_all(footprint)
-    if site is not None and world.narrator:
-        for location, mode in footprint.items():
-            world.tell("write" if mode & CHANGES else "read", site, None, location)
-
-
-def note_store(site: str | None, location: Location) -> None:
-    if world.judging and site is not None and location[0] < Judged.older_than:
+def note_store(site: str | None, holder: Any, key: Hashable, *, is_allowed: bool = False) -> None:
+    """With `is_allowed`, even a property may do it, as when it looks into a `defaultdict`."""
+    number = world.names.of(holder)
+    if world.judging and site is not None and not is_allowed and number < Judged.older_than:
         world.director.refuse(
             f"changes {site} in a property or a condition, which may only look at the state."
         )
-    note(site, location, WRITE)
+    stored_in(holder, number)
+    note(site, (number, key), WRITE)
 
 
-def _route(cls: type, name: str) -> tuple[Route, type | None]:
-    """The route, and the class that may hold a value for the attribute."""
+def _route(cls: type, name: str) -> tuple[Route, type | None, type]:
+    """The route, the class that holds a value for the attribute, and the class itself, to keep it alive."""
     if issubclass(cls, ModuleType | type):
-        return "module" if issubclass(cls, ModuleType) else "class", None
+        return "module" if issubclass(cls, ModuleType) else "class", None, cls
     if issubclass(cls, threading.local):
-        return "local", None
-    if cls is FunctionType:
-        return "ignored" if name.startswith("__") else "data", None
-    kind = nature(cls)
-    if kind in ("inert", "holder", "iterator", "generator") or cls in CONTAINERS:
-        return "ignored", None
+        return "local", None, cls
     owner = next((base for base in cls.__mro__ if name in vars(base)), None)
-    member = vars(owner)[name] if owner else MISSING
-    if isinstance(member, _METHODS):
-        return "method", None
-    getter = member.fget if isinstance(member, property) else None
-    getter = member.func if isinstance(member, cached_property) else getter
-    if kind == "library" or nature(type(member)) == "library" or _is_library(getter):
-        return "library", None
-    is_plain = owner and not getter and not isinstance(member, MemberDescriptorType | GetSetDescriptorType)
-    return "data", owner if is_plain else None
-
-
-def _is_library(function: Any) -> bool:
-    return (
-        type(function) is FunctionType and watcher.role(function.__code__, function.__globals__) == "library"
-    )
+    member, kind = vars(owner)[name] if owner else MISSING, nature(cls)
+    is_computed = type(member) is GetSetDescriptorType and name not in ("__class__", "__dict__")
+    if nature(type(member)) == "extension" and hasattr(type(member), "__get__"):
+        return "native", None, cls
+    if cls in weakref.ProxyTypes or (is_computed and kind in ("comparable", "opaque", "extension")):
+        return "native", None, cls
+    is_fixed = kind in ("inert", "channel", "code", "holder") or cls in CONTAINERS
+    if issubclass(cls, Tool) or (is_fixed and (hasattr(member, "__get__") or not cls.__dictoffset__)):
+        return "data" if cls is defaultdict and name == "default_factory" else "ignored", None, cls
+    return "method" if isinstance(member, _METHODS) else "data", owner, cls
 
 
 def _check_guard(name: str, value: Any) -> None:
@@ -137,54 +111,58 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if name in guarded and mode == READ:
         _check_guard(name, inspect.getattr_static(obj, name, MISSING))
     cls = type(obj)
-    known = _routes.get((id(cls), name))
-    route, owner = known or _routes.setdefault((id(cls), name), _route(cls, name))
+    route, owner, _ = _routes.get((id(cls), name)) or _routes.setdefault((id(cls), name), _route(cls, name))
     if route == "ignored":
         return
     if route == "module":
         _access_module(site, obj, name, mode)
         return
-    key: Hashable = None if name == "__class__" and mode == WRITE else hash(name)
+    if route == "native":
+        _access_natively(site, obj, name, mode)
+        return
+    key: Hashable = None if name in ("__class__", "__dict__") and mode == WRITE else hash(name)
     if route == "local":
         site, key = None, hash((name, world.current.own.number))
-    elif mode == READ and (route == "method" or (route == "class" and _is_code(obj, name))):
+        world.current.thread_locals[world.names.of(obj)] = weakref.ref(obj)
+    if mode == READ and (route == "method" or (route == "class" and _is_code(obj, name))):
+        _look_up(site)
         site = None
     pause(site, mode)
-    location = world.names.of(obj), key
     if mode == WRITE:
-        note_store(site, location)
+        note_store(site, obj, key)
+        return
+    value = own_dict(obj).get(name, MISSING) if world.narrator and route == "data" else MISSING
+    note(site, (world.names.of(obj), key), READ, value)
+    # The value may come from a class, or may be put in one that is nearer than the class that has it now.
+    for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
+        note(None, (world.names.of(base), key), READ)
+    if name == "__dict__" and route == "data" and cls.__dictoffset__:
+        dict_of(obj)
+
+
+def _access_natively(site: str | None, obj: Any, name: str, mode: int) -> None:
+    pause(site, mode)
+    if mode == WRITE:
+        note_store(site, obj, None)
+    if nature(type(obj)) in ("comparable", "opaque"):
+        account_for(site, obj, mode)
     else:
-        value = own_dict(obj).get(name, MISSING) if world.narrator and route == "data" else MISSING
-        note(site, location, READ, value)
-    if route == "library" or (mode == WRITE and nature(cls) == "library"):
-        # A property of a library may do anything, and what a plain attribute gives may be the library's own.
-        value = own_dict(obj).get(name, MISSING)
-        world.touch(LIBRARY_STATE, READ if mode == READ and value is not MISSING else WRITE)
-        if nature(type(value)) == "container":
-            escaped.add(world.names.of(value))
-    elif mode == READ:
-        for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
-            note(None, (world.names.of(base), key), READ)
-        if name == "__dict__" and route == "data":
-            world.names.alias(own_dict(obj), location[0])
+        use_libraries(obj)
 
 
 def _is_code(cls: type, name: str) -> bool:
     member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-    is_fixed = isinstance(member, (*_METHODS, *_CODE)) and name not in reassigned
-    return is_fixed or issubclass(cls, Enum) or name.startswith("__") or is_standard(cls)
+    return isinstance(member, (*_METHODS, *_CODE)) or nature(cls) == "inert" or name.startswith("__")
 
 
 def _access_module(site: str | None, module: ModuleType, name: str, mode: int) -> None:
-    whose = module_origin(module)
-    if (
-        mode == READ
-        and whose != "user"
-        and (whose == "standard" or isinstance(vars(module).get(name), _CODE))
-    ):
-        return
-    access_global(site, vars(module), name, mode)
-    if whose == "installed" and not watcher.is_watched(str(getattr(module, "__file__", "")) or os.sep):
+    whose, scope = module_origin(module), vars(module)
+    if whose == "standard" and mode == READ:
+        _look_up(site)
+        site = None
+    access_global(site, scope, name, mode)
+    is_shared = whose != "user" and not watcher.is_watched(str(scope.get("__file__")))
+    if is_shared and (mode == WRITE or (whose == "installed" and not isinstance(scope.get(name), _CODE))):
         world.touch(LIBRARY_STATE, mode)
 
 
@@ -195,20 +173,20 @@ def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
 def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int) -> None:
     if name in guarded and mode == READ:
         _check_guard(name, scope.get(name, MISSING))
-    if mode == READ and isinstance(scope.get(name), _CODE) and name not in reassigned:
+    if mode == READ and isinstance(scope.get(name), _CODE):
+        _look_up(site)
         site = None
     pause(site, mode)
-    location = world.names.of(scope, str(scope.get("__name__"))), hash(name)
     if mode == WRITE:
-        note_store(site, location)
+        note_store(site, scope, hash(name))
     else:
-        note(site, location, READ, scope.get(name, MISSING))
+        note(site, (world.names.of(scope), hash(name)), READ, scope.get(name, MISSING))
 
 
 def access_cell(site: str | None, cell: Any, mode: int) -> None:
     pause(site, mode)
     if mode == WRITE:
-        note_store(site, world.place(cell))
+        note_store(site, cell, None)
     else:
         try:
             note(site, world.place(cell), READ, cell.cell_contents)
@@ -216,67 +194,32 @@ def access_cell(site: str | None, cell: Any, mode: int) -> None:
             note(site, world.place(cell), READ)
 
 
-def is_mapping(obj: Any) -> bool:
-    """Whether it is a dict whose items are accessed by the built-in's own code."""
-    cls = type(obj)
-    return cls in (dict, OrderedDict, defaultdict) or (
-        isinstance(obj, dict) and cls.__getitem__ is dict.__getitem__
-    )
-
-
-def access_key(site: str | None, held: Any, key: Any, verb: Literal["get", "fill", "set", "remove"]) -> None:
-    """Access one key of a dict, or one member of a set. To `fill` is to set it if it is not there."""
+def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
+    """Access one key of a dict, or one member of a set."""
+    if isinstance(held, frozenset):
+        return None
     pause(site, READ if verb == "get" else WRITE)
     location = world.names.of(held), key_of(key)
-    if location[1] is None:
-        note(site, location, READ if verb == "get" else WRITE)
-        return
     is_dict = isinstance(held, dict)
-    present = dict.__contains__(held, key) if is_dict else set.__contains__(held, key)
-    if verb == "get" or (verb == "fill" and present) or (verb == "remove" and not present):
+    is_known = location[1] is not None
+    present = is_known and (dict if is_dict else set).__contains__(held, key)
+    # Python may run in the midst of it, to hash the key or to make a default, and then it takes several steps.
+    is_atomic = type(key) in ATOMS and not (verb == "fill" and not present and isinstance(held, defaultdict))
+    if verb == "get" or (verb == "fill" and present) or (verb == "remove" and is_known and not present):
         is_item = is_dict and present and world.narrator and site and site.endswith("]")
         note(site, location, READ, dict.__getitem__(held, key) if is_item else MISSING)
-        return
-    if verb == "fill":
-        note(site, location, WRITE)
-    else:
-        note_store(site, location)
-    if is_dict and not present:
-        world.touch((location[0], _ORDER), WRITE)
+        return None if is_atomic else open_call(None, (), {location: READ})
+    note_store(site, held, location[1], is_allowed=verb == "fill")
+    order = (location[0], _ORDER) if is_dict and is_known and not present else location
+    world.touch(order, WRITE)
+    return None if is_atomic else open_call(None, (), {location: WRITE, order: WRITE})
 
 
-def access_item(site: str | None, obj: Any, key: Any, verb: Literal["get", "set", "remove"]) -> None:
-    mode = READ if verb == "get" else WRITE
-    if is_mapping(obj):
-        fills = verb == "get" and isinstance(obj, defaultdict)
-        access_key(site, obj, key, "fill" if fills else verb)
-    elif type(obj) in (list, deque, bytearray) and type(key) is int and verb != "remove":
-        pause(site, mode)
-        index = key + len(obj) if key < 0 else key
-        if mode == WRITE:
-            note_store(site, (world.names.of(obj), index))
-        else:
-            note(site, (world.names.of(obj), index), READ, obj[index] if 0 <= index < len(obj) else MISSING)
-    elif nature(type(obj)) not in ("inert", "holder") or type(obj).__name__ == "mappingproxy":
-        access_by_operator(site, [obj], "__getitem__" if verb == "get" else "__setitem__", mode, deep=False)
-
-
-def is_hooked(cls: type, method: str) -> bool:
-    """Whether a class implements an operator with code that accounts for its own accesses."""
-    function = getattr(cls, method, None)
-    if type(function) is not FunctionType:
-        return False
-    return watcher.role(function.__code__, function.__globals__) in ("watched", "tracked", "mcheck")
-
-
-def access_by_operator(site: str | None, values: list[Any], method: str, mode: int, *, deep: bool) -> None:
-    """Access whole values through an operator, which the first of them implements."""
-    first = values[0]
-    if is_hooked(type(first), method):
-        return
+def access_index(site: str | None, items: Any, index: int, mode: int) -> None:
+    """Access one item of a list or a deque."""
     pause(site, mode)
-    is_opaque = nature(type(first)) == "instance"  # such as a `UserDict`, which keeps its items further in
-    footprint = reach(values[1:], READ, deep=deep) | reach([first], mode, deep=deep or is_opaque)
-    if _is_library(getattr(type(first), method, None)):
-        footprint[LIBRARY_STATE] = WRITE
-    note_all(site, footprint)
+    index += len(items) if index < 0 else 0
+    if mode == WRITE:
+        note_store(site, items, index)
+    else:
+        note(site, (world.names.of(items), index), READ, items[index] if 0 <= index < len(items) else MISSING)

@@ -2,51 +2,65 @@
 
 from __future__ import annotations
 
-import asyncio
 import operator
 import sys
-from collections import defaultdict
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from types import CoroutineType
-from typing import Any
+from types import FunctionType
+from typing import Any, NamedTuple
 
 from mcheck._engines.scenario.memory.accesses import (
     access_attribute,
-    access_by_operator,
     access_cell,
     access_global,
-    access_item,
-    access_key,
-    is_hooked,
-    is_mapping,
-    note_all,
-    open_call,
+    access_index,
     pause,
-    pause_in_callback,
 )
-from mcheck._engines.scenario.memory.calls import After, before_call, walks_unordered
+from mcheck._engines.scenario.memory.effects import before_call, before_operator, unknown, walks_unordered
 from mcheck._engines.scenario.memory.hashes import seeded_hash
-from mcheck._engines.scenario.memory.objects import is_library_code, may_change, nature, reach
+from mcheck._engines.scenario.memory.objects import may_change, members, nature
+from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, touch_all
 from mcheck._engines.scenario.steps import READ, WRITE
-from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
-from mcheck._native import announce
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import announce, quietly
 from mcheck._runtime.origins import forwards_calls
 from mcheck._runtime.references import ATOMS
 
 forwards_calls(__file__)
 
+
+class _Operator(NamedTuple):
+    function: Callable[..., Any]
+    method: str  # of the first operand
+    reflected: str | None = None  # of the second
+
+
+def _binary(word: str, reflected: str) -> _Operator:
+    return _Operator(getattr(operator, f"__{word}__"), f"__{word}__", f"__{reflected}__")
+
+
 _ARITHMETIC = {
     **{name: name.lower() for name in ("Add", "Sub", "Mod", "Pow", "FloorDiv", "LShift", "RShift")},
     **{"Mult": "mul", "MatMult": "matmul", "Div": "truediv", "BitOr": "or", "BitAnd": "and", "BitXor": "xor"},
 }
-_COMPARISONS = {"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"}
-_OPERATORS = {name: getattr(operator, f"__{word}__") for name, word in (_ARITHMETIC | _COMPARISONS).items()}
-_OPERATORS |= {"In": lambda one, other: one in other, "NotIn": lambda one, other: one not in other}
-_IN_PLACE = {name: getattr(operator, f"__i{word}__") for name, word in _ARITHMETIC.items()}
+_OPERATORS = {name: _binary(word, f"r{word}") for name, word in _ARITHMETIC.items()} | {
+    "Eq": _binary("eq", "eq"),
+    "NotEq": _binary("ne", "ne"),
+    "Lt": _binary("lt", "gt"),
+    "LtE": _binary("le", "ge"),
+    "Gt": _binary("gt", "lt"),
+    "GtE": _binary("ge", "le"),
+}
+_IN_PLACE = {name: _binary(f"i{word}", f"r{word}") for name, word in _ARITHMETIC.items()}
+_CONTAINS = _Operator(operator.contains, "__contains__")
+_GET, _SET, _DELETE = (
+    _Operator(getattr(operator, name), f"__{name}__") for name in ("getitem", "setitem", "delitem")
+)
 dismissed: dict[int, BaseException] = {}  # by the id of a failed task that was cancelled and never awaited
 
 
@@ -60,29 +74,42 @@ class _Place:
         self.site, self.holder, self.key = site, holder, key
 
 
+@quietly
+def _operating(
+    operation: tuple[str | None, str, str | None], _: Any, operands: tuple[Any, ...], __: None
+) -> After:
+    if not world.active:
+        return None
+    site, method, reflected = operation
+    first = operands[0]
+    if method in ("__getitem__", "__setitem__") and type(first) in (list, deque) and type(operands[1]) is int:
+        return access_index(site, first, operands[1], READ if method == "__getitem__" else WRITE)
+    if method == "__contains__" and not hasattr(type(first), method):  # Python then iterates over it
+        return unknown(site, operands)
+    return before_operator(site, method, reflected, operands)
+
+
+def _operate(site: str | None, how: _Operator, *operands: Any) -> Any:
+    return announce(_operating, (site, how.method, how.reflected), how.function, *operands)
+
+
 class _Item(_Place):
     __slots__ = ()
 
     @property
     def value(self) -> Any:
-        if world.active:
-            access_item(self.site, self.holder, self.key, "get")
-            if isinstance(self.holder, defaultdict):  # it stores what its factory gives, in some later step
-                with open_call(reach([self.holder], WRITE, deep=False)):
-                    return self.holder[self.key]
-        return self.holder[self.key]
+        return _operate(self.site, _GET, self.holder, self.key)
 
     @value.setter
     def value(self, value: Any) -> None:
-        if world.active:
-            access_item(self.site, self.holder, self.key, "set")
-        self.holder[self.key] = value
+        _operate(self.site, _SET, self.holder, self.key, value)
 
     @value.deleter
     def value(self) -> None:
-        if world.active:
-            access_item(self.site, self.holder, self.key, "remove")
-        del self.holder[self.key]
+        _operate(self.site, _DELETE, self.holder, self.key)
+
+
+_access_attribute = quietly(access_attribute)
 
 
 class _Attribute(_Place):
@@ -91,13 +118,13 @@ class _Attribute(_Place):
     @property
     def value(self) -> Any:
         if world.active:
-            access_attribute(self.site, self.holder, self.key, READ)
+            _access_attribute(self.site, self.holder, self.key, READ)
         return getattr(self.holder, self.key)
 
     @value.setter
     def value(self, value: Any) -> None:
         if world.active:
-            access_attribute(self.site, self.holder, self.key, WRITE)
+            _access_attribute(self.site, self.holder, self.key, WRITE)
         setattr(self.holder, self.key, value)
 
 
@@ -181,24 +208,42 @@ class _Manager:
         return self._call("__aexit__", *raised)
 
 
+@quietly
 def _calling(
     site: str | None, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
 ) -> After:
     return before_call(site, function, arguments, keywords) if world.active else None
 
 
-def _each(site: str | None, iterator: Iterator[Any]) -> Iterator[Any]:
+@quietly
+def _advancing(loop: tuple[str | None, Any], _: Any, __: tuple[Any, ...], ___: None) -> After:
+    if not world.active:
+        return None
+    site, source = loop
+    pause(site, READ)
+    footprint = members([source])
+    if footprint is None:
+        return open_call(site, (source,))
+    if nature(type(source)) in ("container", "holder"):
+        return touch_all(site, footprint)
+    return open_call(site, (), footprint)
+
+
+def _each(site: str | None, iterator: Iterator[Any], source: Any) -> Iterator[Any]:
+    """Iterate, and take each step to use `source`. That is the iterator, unless it is a container's own."""
     while True:
-        if world.active:
-            pause(site, READ)
-            # The iterator is this loop's own, so that advancing it is no change that others could see.
-            note_all(site, reach([iterator], READ, deep=False, private=True))
         try:
-            item = next(iterator)
+            item = announce(_advancing, (site, source), next, iterator)
         except StopIteration:
             return
         yield item
         del item
+
+
+def _is_hooked(cls: type, method: str) -> bool:
+    """Whether a class implements something with code that has sites of its own."""
+    function = getattr(cls, method, None)
+    return type(function) is FunctionType and role_of(function.__code__, function.__globals__) is Role.WATCHED
 
 
 class _EachAsync:
@@ -217,9 +262,16 @@ class Hooks:
 
     announce = staticmethod(announce)
     hash = staticmethod(seeded_hash)
+    # These run none of the scenario's code, so the profile function need not see them.
+    _ONLY_NOTING = (
+        *("calling", "load", "store", "load_global", "load_cell", "item", "attribute"),
+        *("glance", "study", "show", "awaiting", "begin_loop", "go_round"),
+    )
 
     def __init__(self, *, switches: bool) -> None:
         self._switches = switches
+        for name in self._ONLY_NOTING:
+            setattr(self, name, quietly(getattr(self, name)))
 
     def _site(self, site: str) -> str | None:
         return site if self._switches else None
@@ -274,52 +326,53 @@ class Hooks:
         return _in_place(self._site(site), name, old, operand)
 
     def operate(self, site: str, name: str, left: Any, right: Any) -> Any:
-        function: Callable[[Any, Any], Any] = _OPERATORS[name]
-        if world.active and not (type(left) in ATOMS and type(right) in ATOMS):
-            if name not in ("In", "NotIn"):
-                if may_change(left) or may_change(right):
-                    deep = name in _COMPARISONS or name == "Mod"
-                    access_by_operator(
-                        self._site(site),
-                        [left, right],
-                        f"__{function.__name__.rstrip('_')}__",
-                        READ,
-                        deep=deep,
-                    )
-            elif is_mapping(right) or type(right) is set:
-                access_key(self._site(site), right, left, "get")
-            elif may_change(right) or may_change(left):
-                access_by_operator(self._site(site), [right, left], "__contains__", READ, deep=True)
-        return function(left, right)
+        if name in ("In", "NotIn"):
+            return _operate(self._site(site), _CONTAINS, right, left) == (name == "In")
+        if type(left) in ATOMS and type(right) in ATOMS:
+            return _OPERATORS[name].function(left, right)
+        return _operate(self._site(site), _OPERATORS[name], left, right)
 
     def glance(self, site: str, value: Any) -> Any:
-        """The value's truth, length or members are about to be used."""
-        if world.active and type(value) not in ATOMS:
-            cls = type(value)
-            is_sized = hasattr(cls, "__len__") or hasattr(cls, "__bool__") or hasattr(cls, "__next__")
-            if is_sized and may_change(value) and cls is not tuple:
-                access_by_operator(self._site(site), [value], "__len__", READ, deep=False)
+        """The value's truth, its length or its members are about to be used."""
+        cls = type(value)
+        if world.active and cls not in ATOMS and cls is not tuple and may_change(value):
+            is_sized = hasattr(cls, "__len__") or hasattr(cls, "__bool__")
+            if is_sized and not (_is_hooked(cls, "__len__") or _is_hooked(cls, "__bool__")):
+                pause(self._site(site), READ)
+                if (footprint := members([value])) is None:
+                    account_for(self._site(site), value)
+                else:
+                    touch_all(self._site(site), footprint)
         return value
 
     def study(self, site: str, value: Any) -> Any:
         """All that the value holds is about to be read."""
         if world.active and may_change(value):
-            access_by_operator(self._site(site), [value], "__format__", READ, deep=True)
+            pause(self._site(site), READ)
+            account_for(self._site(site), value)
+        return value
+
+    def show(self, site: str, value: Any) -> Any:
+        """The value is about to be formatted. Methods in Python are seen as they run."""
+        if nature(type(value)) != "instance" or isinstance(value, tuple | frozenset):
+            return self.study(site, value)
+        if world.active:
+            pause(self._site(site), READ)
         return value
 
     def iterate(self, site: str, iterable: Any) -> Any:
-        kind = nature(type(iterable))
-        if not world.active or kind == "inert" or isinstance(iterable, tuple | frozenset):
+        cls = type(iterable)
+        if not world.active or nature(cls) == "inert" or cls is tuple or cls is frozenset:
             return iterable
-        if kind == "generator":
-            return _resuming(self._site(site), iterable)
-        if is_hooked(type(iterable), "__iter__") and not hasattr(iterable, "__next__"):
-            iterator = iter(iterable)
-            return iterator if nature(type(iterator)) == "generator" else _each(self._site(site), iterator)
-        if kind in ("container", "holder"):
-            self.glance(site, iterable)
-            return _each(self._site(site), iter(iterable))
-        return _resuming(self._site(site), announce(_calling, self._site(site), iter, iterable), iterable)
+        if (
+            nature(cls) in ("container", "holder")
+            and type(getattr(cls, "__iter__", None)) is not FunctionType
+        ):
+            return _each(self._site(site), iter(self.glance(site, iterable)), iterable)
+        is_plain = nature(cls) == "generator" or _is_hooked(cls, "__iter__")
+        iterator = iter(iterable) if is_plain else announce(_calling, self._site(site), iter, iterable)
+        is_own = iterator is not iterable and nature(type(iterator)) == "generator"
+        return iterator if is_plain and is_own else _each(self._site(site), iterator, iterator)
 
     def hashing(self, function: Any) -> Any:
         return partial(seeded_hash, function) if function is hash else function
@@ -329,15 +382,17 @@ class Hooks:
         if not world.active or type(iterable) not in (set, frozenset):
             return self.iterate(site, iterable)
         walks_unordered(self.glance(site, iterable))
-        return _each(self._site(site), iter(iterable)) if type(iterable) is set else iterable
+        return _each(self._site(site), iter(iterable), iterable) if type(iterable) is set else iterable
 
     def spread(self, site: str, value: Any) -> Any:
-        """For `*value`."""
-        return _by_iterating(self.glance(site, value))
+        """For `*value`, and for a value that is taken apart. A container is read all at once."""
+        if nature(type(value)) in ("container", "holder", "inert") or not hasattr(type(value), "__iter__"):
+            return _by_iterating(self.glance(site, value))
+        return self.iterate(site, value)
 
     def iterate_unpacked(self, site: str, iterable: Any) -> Any:
         """For a loop whose target takes each item apart."""
-        return map(partial(self.glance, site), self.iterate(site, iterable))
+        return map(partial(self.spread, site), self.iterate(site, iterable))
 
     def importing(self, site: str, module: str, name: str) -> None:
         """`from module import name` is about to read a variable."""
@@ -348,48 +403,25 @@ class Hooks:
 
     def delegate(self, site: str, iterable: Any) -> Any:
         """For `yield from`, which also passes on what is sent and thrown."""
-        if nature(type(iterable)) in ("container", "holder"):
-            return self.iterate(site, iterable)
-        return self.glance(site, self.awaiting(site, iterable))
+        if nature(type(iterable)) in ("generator", "channel") or hasattr(type(iterable), "send"):
+            return self.study(site, self.awaiting(site, iterable))
+        return self.iterate(site, iterable)
 
     def iterate_async(self, site: str, iterable: Any) -> Any:
         return _EachAsync(self._site(site), iterable) if world.active else iterable
 
     def awaiting(self, site: str, awaited: Any) -> Any:
-        if world.active:
-            if isinstance(awaited, asyncio.Future):
-                world.touch(world.place(awaited), READ)
-                dismissed.pop(id(awaited), None)
-            elif (
-                is_library_code(awaited)
-                if type(awaited) is CoroutineType
-                else nature(type(awaited)) == "library"
-            ):
-                world.touch(LIBRARY_STATE, WRITE)
+        if world.active and nature(type(awaited)) == "channel":
+            world.touch(world.place(awaited), READ)
+            dismissed.pop(id(awaited), None)
+        elif world.active and nature(type(awaited)) == "extension":
+            account_for(None, awaited)
         return awaited
 
     def manage(self, site: str, manager: Any) -> Any:
         cls = type(manager)
-        if (
-            not world.active
-            or nature(cls) == "inert"
-            or is_hooked(cls, "__enter__")
-            or is_hooked(cls, "__aenter__")
-        ):
-            return manager
-        if (
-            cls.__module__ == "contextlib"
-            and cls is not ExitStack
-            and not is_library_code(getattr(manager, "gen", None))
-        ):
-            return manager
-        return _Manager(self._site(site), manager)
-
-    def entered(self, sent: Any = None) -> Any:
-        """A function begins, or a generator goes on with what it was sent."""
-        if world.threaded and world.active and self._switches:
-            pause_in_callback()
-        return sent
+        is_plain = nature(cls) == "inert" or _is_hooked(cls, "__enter__") or _is_hooked(cls, "__aenter__")
+        return manager if is_plain or not world.active else _Manager(self._site(site), manager)
 
     def begin_loop(self, line: int) -> None:
         if world.active and self._switches:
@@ -401,30 +433,13 @@ class Hooks:
         return True
 
 
-def _resuming(site: str | None, iterator: Any, source: Any = None) -> Iterator[Any]:
-    """Iterate over something that others may iterate over too, or whose code is unwatched."""
-    while True:
-        call: AbstractContextManager[None] = nullcontext()
-        if world.active:
-            pause(site, READ)
-            footprint = reach([source], READ, deep=True) | reach([iterator], READ, deep=False)
-            note_all(site, footprint)
-            call = open_call(footprint)
-        try:
-            with call:
-                item = next(iterator)
-        except StopIteration:
-            return
-        yield item
-        del item
-
-
 def _in_place(site: str | None, name: str, old: Any, operand: Any) -> Any:
-    function = _IN_PLACE[name]
-    if world.active and (may_change(old) or may_change(operand)):
-        mode = WRITE if hasattr(type(old), f"__{function.__name__}__") else READ
-        access_by_operator(site, [old, operand], f"__{function.__name__}__", mode, deep=False)
-    return function(old, _by_iterating(operand) if type(old) is list else operand)
+    how = _IN_PLACE[name]
+    if type(old) in ATOMS and type(operand) in ATOMS:
+        return how.function(old, operand)
+    if not hasattr(type(old), how.method):
+        how = how._replace(method=_OPERATORS[name].method)
+    return _operate(site, how, old, _by_iterating(operand) if type(old) is list else operand)
 
 
 def _by_iterating(value: Any) -> Any:

@@ -1,209 +1,230 @@
-"""What kind of thing an object is to an execution, and all that an operation on it may touch."""
+"""What kind of thing an object is to an execution.
+
+The state of a class that is written in Python is its attributes. A class that is written in C is *opaque*
+unless it is listed here, which means that any use of an instance counts as a change to it.
+"""
 
 from __future__ import annotations
 
+import _random
+import _thread
 import asyncio
+import contextvars
+import datetime
+import functools
 import gc
-import logging
+import io
+import ipaddress
+import itertools
+import operator
+import queue
+import re
+import sqlite3
+import struct
 import sys
-import threading
+import types
+import weakref
+from abc import ABC
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable
+from decimal import Decimal
 from enum import Enum
-from types import (
-    AsyncGeneratorType,
-    BuiltinFunctionType,
-    CodeType,
-    CoroutineType,
-    FrameType,
-    FunctionType,
-    GeneratorType,
-    MappingProxyType,
-    MethodType,
-    MethodWrapperType,
-    ModuleType,
-    TracebackType,
-)
+from fractions import Fraction
+from pathlib import PurePath
 from typing import Any, Literal
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import EVERYTHING, READ, WRITE, Footprint
-from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
-from mcheck._runtime.origins import REPORTERS, origin
+from mcheck._engines.scenario.steps import READ, WRITE, Footprint
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import dict_of
+from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import ATOMS
 from mcheck._spec.tool import Tool
 
 Nature = Literal[
-    "inert",  # it never changes, or it is accounted for elsewhere
-    "holder",  # it never changes, but what it holds may: a tuple, or a view of a dict
-    "container",  # a list, dict, set or the like
-    "iterator",
+    "inert",  # it never changes, or else what it does is scheduled in `system/`
+    "channel",  # that too, but it carries other objects from one actor to another
+    "code",  # a function, a method, a class or a module
+    "holder",  # it never changes, but what it holds may, as with a tuple or a view of a dict
+    "instance",  # of a class that is written in Python
+    "container",  # a list, a dict, a set or the like
+    "comparable",  # it is written in C, and a change shows in its bytes or its references
     "generator",
-    "instance",  # of a watched class, or of Python's own
-    "library",  # of a class that is installed and not watched
+    "opaque",
+    "extension",  # opaque, and from an installed package
 ]
-CONTAINERS = (list, dict, set, deque, bytearray, OrderedDict, defaultdict)
-_VIEWS = [
-    type(view())
-    for mapping in ({0: 0}, OrderedDict({0: 0}))
-    for view in (mapping.keys, mapping.values, mapping.items)
-]
-_HOLDERS = (tuple, frozenset, slice, MappingProxyType, *_VIEWS)
-_INERT = (
-    *ATOMS,
-    *(type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, CodeType, FrameType, TracebackType),
-    *(
-        Enum,
-        Tool,
-        logging.Logger,
-        asyncio.AbstractEventLoop,
-        asyncio.Future,
-        asyncio.Handle,
-        threading.Thread,
-    ),
-)
-_INERT_MODULES = {"datetime", "decimal", "fractions", "uuid", "pathlib", "re", "typing", "types", "ipaddress"}
-_INERT_MODULES |= {
-    "_thread",
-    "_queue",
-    "_contextvars",
-    "zoneinfo",
-    "sqlite3",
-    "weakref",
-    "mcheck",
-    *REPORTERS,
-}
-_MOST_WALKED = 5_000
-_LOOKING_METHODS = {"get", "count", "index", "copy", "__getitem__", "__contains__", "__len__"}
 
-_natures: dict[int, tuple[Nature, type]] = {}
-escaped: set[int] = set()  # the numbers of objects that a library has had, and may have kept
+
+def _types(*examples: Any) -> tuple[type, ...]:
+    return tuple(dict.fromkeys(map(type, examples)))
+
+
+CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
+_MAPPINGS = ({0: 0}, OrderedDict({0: 0}))
+VIEWS = _types(*(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)))
+# These iterators look at nothing but their sources' own members, and run nothing.
+_VIEWED = [*(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)), [], (), deque()]
+PLAIN_ITERATORS = (
+    *_types(*map(iter, _VIEWED), *map(reversed, _VIEWED), *map(iter, (set(), "", "é", b"", range(0)))),
+    *(enumerate, zip),
+)
+GENERATOR_FRAMES: dict[type, str] = {
+    types.GeneratorType: "gi_frame",
+    types.CoroutineType: "cr_frame",
+    types.AsyncGeneratorType: "ag_frame",
+}
+IMMUTABLE = (
+    *ATOMS,
+    *_types(..., NotImplemented, int | str, vars(ABC)["_abc_impl"], contextvars.ContextVar("")),
+    *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType),
+    *(datetime.date, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo),
+    *(Decimal, re.Pattern, re.Match, struct.Struct),
+)
+# These are written in Python. They may fill caches, which no caller can notice.
+_VALUES = (Enum, Fraction, PurePath, UUID, ipaddress.IPv4Address, ipaddress.IPv6Address)
+_SCHEDULED = (
+    *(_thread.LockType, _thread.RLock, asyncio.AbstractEventLoop, asyncio.Handle),
+    *(sqlite3.Connection, sqlite3.Cursor, Tool),
+)
+COMPARABLE = (
+    *PLAIN_ITERATORS,
+    *(map, filter, *(each for each in vars(itertools).values() if hasattr(each, "__next__"))),
+    *(types.CellType, types.SimpleNamespace, _thread._local, contextvars.Context, contextvars.Token),
+    *(weakref.ref, *weakref.ProxyTypes, _random.Random, functools._lru_cache_wrapper),
+    *(io.StringIO, io.BytesIO, io.TextIOWrapper, io.IncrementalNewlineDecoder, io.FileIO),
+    *(io.BufferedReader, io.BufferedWriter, io.BufferedRandom),
+)
+_NATURES: dict[type, Nature] = {
+    **dict.fromkeys((object, *IMMUTABLE), "inert"),
+    **dict.fromkeys((type, types.ModuleType, types.FunctionType, types.MethodType), "code"),
+    **dict.fromkeys((*_types(len, re.compile("").search), types.MethodWrapperType), "code"),
+    **dict.fromkeys((tuple, frozenset, slice, types.MappingProxyType, *VIEWS), "holder"),
+    **dict.fromkeys((functools.partial, operator.itemgetter, operator.attrgetter, super), "holder"),
+    **dict.fromkeys((property, staticmethod, classmethod, operator.methodcaller), "holder"),
+    **dict.fromkeys(CONTAINERS, "container"),
+    **dict.fromkeys(COMPARABLE, "comparable"),
+    **dict.fromkeys(GENERATOR_FRAMES, "generator"),
+}
+_IMMUTABLE_TYPE, _HEAP_TYPE, _NO_INSTANCES = 1 << 8, 1 << 9, 1 << 7  # among the flags of a class
+_MOST_NUMBERED = 5_000  # objects of a scenario, at its start. More only make the search a little longer
+
+_known: dict[int, tuple[Nature, type]] = {}
 
 
 def nature(cls: type) -> Nature:
-    known = _natures.get(id(cls))
+    known = _known.get(id(cls))
     if known is None:
-        known = _natures[id(cls)] = _nature(cls), cls
+        known = _known[id(cls)] = _nature(cls), cls
     return known[0]
 
 
+def _is_written_in_c(cls: type) -> bool:
+    flags = cls.__flags__
+    has_own_maker = type(vars(cls).get("__new__")) is types.BuiltinFunctionType
+    return has_own_maker or not flags & _HEAP_TYPE or bool(flags & (_IMMUTABLE_TYPE | _NO_INSTANCES))
+
+
+def _module_of(cls: type) -> Any:
+    return sys.modules.get(str(cls.__module__))
+
+
 def _nature(cls: type) -> Nature:
-    module = str(cls.__module__)
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if cls is object or (
-        issubclass(cls, _INERT) and not (file and watcher.is_watched(file) and _has_fields(cls))
-    ):
+    bases = cls.__mro__
+    if asyncio.Future in bases or queue.SimpleQueue in bases:
+        return "channel"
+    if module_origin(_module_of(cls)) == "mcheck" or any(base in bases for base in (*_VALUES, *_SCHEDULED)):
         return "inert"
-    if issubclass(cls, CONTAINERS):
-        return "container"
-    if issubclass(cls, _HOLDERS):
-        return "holder"
-    if cls in (GeneratorType, CoroutineType, AsyncGeneratorType):
-        return "generator"
-    if module in ("builtins", "itertools", "collections", "_collections") and hasattr(cls, "__next__"):
-        return "iterator"
-    is_watched = file is not None and watcher.is_watched(file)
-    has_fields = cls.__name__ in ("SimpleNamespace", "_local") or cls.__name__.startswith("Weak")
-    if module.partition(".")[0] in _INERT_MODULES and not is_watched and not has_fields:
-        return "inert"
-    return "library" if file and origin(file) == "installed" and not is_watched else "instance"
+    native = next(filter(_is_written_in_c, bases))
+    if module_origin(_module_of(native)) != "standard":
+        return "extension"
+    if BaseException in bases:
+        return "comparable"
+    found = "holder" if tuple in bases else _NATURES.get(native, "opaque")
+    has_attributes = native is not cls and (native is object or cls.__dictoffset__)
+    return "instance" if has_attributes and found in ("inert", "holder") else found
 
 
-def _has_fields(cls: type) -> bool:
-    """Whether a watched subclass of an inert class has attributes that matter, as a thread's may."""
-    return not issubclass(cls, type | Enum | Tool)
+def is_installed(cls: type) -> bool:
+    """Whether a class is a library's, and not watched."""
+    module = _module_of(cls)
+    return module_origin(module) == "installed" and not watcher.is_watched(
+        getattr(module, "__file__", None) or ""
+    )
 
 
 def key_of(key: Any) -> Hashable:
-    """What stands for a key in a location. None, for the whole container, if hashing it could run code."""
-    kind = type(key)
-    if kind in ATOMS or isinstance(key, Enum) or kind.__module__ == "uuid":
+    """What stands for a key in a location. None, for the whole container, if other keys may equal it."""
+    kind: Any = type(key)
+    if kind in ATOMS:
         return hash(key)
     if kind is tuple:
         parts = tuple(map(key_of, key))
         return None if None in parts else hash(parts)
-    return None
-
-
-def is_library_code(generator: Any) -> bool:
-    """Whether resuming a generator or a coroutine runs code that has no hooks."""
-    for prefix in ("gi", "cr", "ag"):
-        if frame := getattr(generator, f"{prefix}_frame", None):
-            return watcher.role(frame.f_code, frame.f_globals) in ("library", "unreadable")
-    return False
-
-
-def _is_bound_built_in(value: Any) -> bool:
-    """Such as `d.get`. Whoever is given it can use its receiver with no hook in between."""
-    return type(value) in (BuiltinFunctionType, MethodWrapperType) and nature(type(value.__self__)) != "inert"
+    if isinstance(key, Enum):
+        return key_of(key._value_ if isinstance(key, int | str) else key._name_)
+    return hash(key.int) if kind is UUID else None
 
 
 def may_change(value: Any) -> bool:
-    """Whether another actor could make a difference to an operation on this value."""
-    kind = nature(type(value))
-    if kind == "holder" and isinstance(value, tuple | frozenset):
-        return any(map(may_change, value if type(value) in (tuple, frozenset) else gc.get_referents(value)))
-    return kind != "inert" or _is_bound_built_in(value)
+    """Whether another actor could make a difference to what a function in C does with this value.
+
+    Python code that it calls does not count, since that is seen when it runs.
+    """
+    kind = type(value)
+    if kind is tuple or kind is frozenset:
+        return any(map(may_change, gc.get_referents(value)))
+    if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
+        return may_change(value.__self__)
+    return nature(kind) not in ("inert", "channel", "code")
 
 
-def reach(roots: Iterable[Any], mode: int, *, deep: bool, private: bool = False) -> Footprint:
-    """The footprint of an operation on some values: on their own members, or on all that they hold.
+def members(values: Iterable[Any]) -> Footprint | None:
+    """The footprint of counting or walking some values without looking into their members.
 
-    Iterators among them are taken to be advanced, unless they are `private`.
+    None if that takes more, as when one of them is a `map` that calls a function on each member.
     """
     footprint: Footprint = {}
-    called: Footprint = {}
-    pending, seen = list(roots), set()
+    pending = list(values)
     while pending:
-        obj = pending.pop()
-        if _is_bound_built_in(obj):
-            only_looks = obj.__name__ in _LOOKING_METHODS
-            called |= reach([obj.__self__], READ if only_looks else WRITE, deep=False)
-            continue
-        if type(obj) in ATOMS or id(obj) in seen or (kind := nature(type(obj))) == "inert":
-            continue
-        seen.add(id(obj))
-        if len(seen) > _MOST_WALKED:
-            return {EVERYTHING: WRITE}
-        if kind == "library" or (kind == "generator" and is_library_code(obj)):
-            footprint[LIBRARY_STATE] = WRITE
-        if kind != "holder" and not (private and kind == "iterator"):
-            footprint[world.names.of(obj), None] = WRITE if kind in ("iterator", "generator") else mode
-        is_window = kind == "iterator" or (kind == "holder" and not isinstance(obj, tuple | frozenset))
-        if is_window or (deep and kind not in ("library", "generator")):
-            held = gc.get_referents(obj)
-            pending += held
-            if kind == "iterator" and not deep:  # `zip` keeps its sources in a tuple
-                pending += [
-                    part
-                    for each in held
-                    if type(each) is tuple
-                    for part in each
-                    if nature(type(part)) == "iterator"
-                ]
-    return footprint | {location: how | footprint.get(location, 0) for location, how in called.items()}
+        value = pending.pop()
+        cls = type(value)
+        kind = nature(cls)
+        if kind == "container":
+            footprint[world.names.of(value), None] = READ
+        elif kind == "generator" or cls in PLAIN_ITERATORS:
+            footprint[world.names.of(value), None] = WRITE
+            pending += _sources(value) if kind != "generator" else ()
+        elif cls in VIEWS or cls is types.MappingProxyType:
+            pending += gc.get_referents(value)
+        elif kind not in ("inert", "channel", "code", "holder", "instance"):
+            return None
+    return footprint
 
 
-def touch_all(footprint: Footprint) -> None:
-    for location, mode in footprint.items():
-        world.touch(location, mode)
-        if location[0] in escaped:
-            world.touch(LIBRARY_STATE, READ)
-
-
-def let_escape(footprint: Footprint) -> None:
-    escaped.update(number for number, _ in footprint if number != LIBRARY_STATE[0])
+def _sources(iterator: Any) -> list[Any]:
+    """`zip` keeps its sources in a tuple. Other tuples hold members that an iterator has given out."""
+    held = gc.get_referents(iterator)
+    nested = [
+        part for each in held if type(each) is tuple for part in each if hasattr(type(part), "__next__")
+    ]
+    return [*held, *nested] if type(iterator) is zip else held
 
 
 def number_state(scenario: object) -> None:
     """Number what `__init__` made, so that every execution knows those objects by the same numbers."""
     pending, seen = deque([scenario]), set[int]()
-    while pending and len(seen) < _MOST_WALKED:
+    while pending and len(seen) < _MOST_NUMBERED:
         obj = pending.popleft()
         if type(obj) not in ATOMS and id(obj) not in seen:
             seen.add(id(obj))
-            if type(obj).__module__ in ("_thread", "_queue"):
+            is_tool = issubclass(type(obj), Tool)
+            if nature(type(obj)) != "code" and type(obj) is not tuple:
                 world.names.of(obj)
-            elif issubclass(type(obj), Tool) or nature(type(obj)) in ("container", "holder", "instance"):
-                world.names.of(obj)
-                pending += gc.get_referents(obj)
+            if is_tool or nature(type(obj)) in ("container", "holder", "instance"):
+                if type(obj).__dictoffset__:
+                    dict_of(obj)  # so that the dict gets no number of its own
+                pending += () if is_installed(type(obj)) else gc.get_referents(obj)

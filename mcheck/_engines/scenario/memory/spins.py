@@ -16,6 +16,7 @@ from mcheck._engines.scenario.memory.objects import nature
 from mcheck._engines.scenario.steps import CHANGES, FOOTPRINT, NOW, PEEK, READ, Footprint, Location, conflict
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import new_epoch
 from mcheck._runtime.references import ATOMS
 from mcheck._runtime.variables import variables_of
 
@@ -35,6 +36,7 @@ class _Loop:
     slept: bool = False  # in this round
     idle: int = 0  # rounds in which it only slept
     nap: float = 0.001  # seconds, if it waits for the clock
+    epoch: int = 0  # of the objects that this round has made
     step: int = 0  # in which it began
     callback: int = 0  # and the callback of the event loop
     reads: Footprint | None = None  # of this round, as long as it has changed nothing
@@ -72,6 +74,7 @@ class Spins:
             self._wait(loop, loop.reads)
         loop.locals, loop.step, loop.callback = now, world.step, self.callbacks
         loop.reads, loop.locks, loop.lane, loop.slept = {}, [], id(world.current.lane), False
+        loop.epoch = new_epoch()
         if loop not in self._probing:
             self._probing.append(loop)
             if self._observe not in world.observers:
@@ -99,8 +102,9 @@ class Spins:
             world.watchers.append(wait)
 
     def _observe(self, location: Location, mode: int) -> None:
-        lane = id(world.current.lane)
-        for loop in [loop for loop in self._probing if loop.lane == lane]:
+        """What a round does to objects of its own makes no difference to the next."""
+        lane, epoch = id(world.current.lane), world.names.epoch(location[0])
+        for loop in [loop for loop in self._probing if loop.lane == lane and epoch < loop.epoch]:
             if mode & CHANGES or loop.reads is None:
                 self._drop(loop)
             else:

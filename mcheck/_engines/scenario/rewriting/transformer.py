@@ -18,10 +18,6 @@ CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which lead to a
 _LONGEST_SITE = 60
 UNORDERED = {"sorted", "sum", "min", "max", "any", "all"}  # given no key, they do not show the order of a set
 
-# The globals, and the attributes of anything but `self`, that some rewritten function assigns. Reading any
-# other that holds a function or a class is not worth a switch.
-reassigned: set[str] = set()
-
 
 def _hook(name: str, like: ast.AST, *arguments: Any) -> Any:
     function = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
@@ -127,14 +123,9 @@ class Transformer(ast.NodeTransformer):
         )
         if isinstance(node, ast.Lambda):
             self._scope.shared = set()
-            either = ast.BoolOp(ast.Or(), [_hook("entered", node.body), self.visit(node.body)])
-            node.body = ast.copy_location(either, node.body)
+            node.body = self.visit(node.body)
         else:
-            start = ast.get_docstring(node) is not None
             node.body = self._all(node.body)
-            if isinstance(node, ast.FunctionDef) and node.body[start:]:
-                first = node.body[start]
-                node.body.insert(start, ast.copy_location(ast.Expr(_hook("entered", first)), first))
             if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
                 keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
                 node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
@@ -189,8 +180,6 @@ class Transformer(ast.NodeTransformer):
             return ast.copy_location(
                 ast.BoolOp(ast.Or(), [_hook(f"load_{kind}", node, node.id, which), node]), node
             )
-        if kind == "global":
-            reassigned.add(which)
         return ast.copy_location(
             ast.Attribute(_hook(kind + "_", node, node.id, which), "value", node.ctx), node
         )
@@ -204,8 +193,6 @@ class Transformer(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         name = "load" if isinstance(node.ctx, ast.Load) else "store"
-        if name == "store" and getattr(node.value, "id", None) != "self":
-            reassigned.add(self._mangled(node.attr))
         node.value = _hook(name, node, self._site(node), self.visit(node.value), self._mangled(node.attr))
         return node
 
@@ -344,18 +331,19 @@ class Transformer(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> Any:
         unpacks = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
         return self._visit_but(
-            node, "value", self._looked_at(node.value) if unpacks else self.visit(node.value)
+            node,
+            "value",
+            self._looked_at(node.value, "spread")
+            if unpacks and not _is_fresh(node.value)
+            else self.visit(node.value),
         )
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
-        return self._visit_but(node, "value", self._looked_at(node.value, "study"))
+        return self._visit_but(node, "value", self._looked_at(node.value, "show"))
 
     def visit_Await(self, node: ast.Await) -> Any:
         node.value = self._looked_at(node.value, "awaiting")
         return node
-
-    def visit_Yield(self, node: ast.Yield) -> Any:
-        return _hook("entered", node, self.generic_visit(node))
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
         node.value = self._looked_at(node.value, "delegate")

@@ -28,7 +28,7 @@ Role = Literal["watched", "tracked", "mcheck", "reporter", "generated", "standar
 # The modules that are tracked, each with the definitions in it that are, or None for all.
 _TRACKED: dict[str, str | None] = {
     "threading": "Condition Semaphore BoundedSemaphore Event Barrier Timer Thread",
-    "concurrent.futures.thread": "_WorkItem WorkerContext",
+    "concurrent.futures.thread": None,
     "queue": "Queue PriorityQueue LifoQueue",
     "concurrent.futures._base": None,
     "asyncio.locks": None,
@@ -36,7 +36,7 @@ _TRACKED: dict[str, str | None] = {
     "asyncio.taskgroups": None,
     "asyncio.timeouts": None,
     "asyncio.tasks": (
-        "wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather shield"
+        "wait wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather shield"
     ),
 }
 _TRIP = bytes(

@@ -12,15 +12,17 @@ from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 from mcheck._engines.scenario.memory.accesses import Judged, access_attribute
-from mcheck._engines.scenario.memory.calls import After, before_call
-from mcheck._engines.scenario.memory.objects import reach, touch_all
+from mcheck._engines.scenario.memory.effects import before_call
+from mcheck._engines.scenario.memory.objects import may_change
 from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.memory.unwatched import After, account_for
 from mcheck._engines.scenario.steps import CHANGES, CONTENDED, OPTIONS, PEEK, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import Arrival, Entry, Loop, state_of
 from mcheck._engines.scenario.system.redirect import patches
 from mcheck._engines.scenario.world.actors import PendingCall, Strand, Wait
 from mcheck._engines.scenario.world.kernel import Unavailable, as_reads, world
+from mcheck._native import call_followed, quietly
 from mcheck._real.runs import ValueRun
 from mcheck._runtime import execution, process
 from mcheck._runtime.asyncio.waits import tool_reply
@@ -87,13 +89,13 @@ class ScenarioRun(ValueRun):
         return position
 
     def listed(self, options: Iterable[T]) -> Iterable[T]:
-        touch_all(reach([options], READ, deep=False))
+        _read(options)
         with world.aside():
             return super().listed(options)
 
     def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         """What cannot be copied, such as a lock or a stream, is passed as it is."""
-        touch_all(reach([value], READ, deep=True))
+        _read(value)
         with world.aside():
             try:
                 return deep_copy(self.codec, value, kept)
@@ -101,8 +103,10 @@ class ScenarioRun(ValueRun):
                 return value
 
     def note_use(self, held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Its end is not seen, so a method in C is taken to have changed the object."""
         if world.is_live() and (after := _before_use(held, name, arguments, keywords)):
             after(None)
+            world.mark(world.place(held), WRITE)
 
     def calling(
         self, call: Request, caller: object
@@ -112,6 +116,12 @@ class ScenarioRun(ValueRun):
 
 
 run = ScenarioRun()
+
+
+@quietly
+def _read(value: Any) -> None:
+    if world.is_live() and may_change(value):
+        account_for(None, value)
 
 
 class Caller(Process):
@@ -192,10 +202,10 @@ def _before_use(held: object, name: str, arguments: tuple[Any, ...], keywords: d
 def look(work: Callable[[], T]) -> tuple[T, Footprint]:
     """Run code that only looks at the state, and give what it depends on."""
     saved = world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than
-    world.footprint, world.opened, world.judging, Judged.older_than = {}, [], True, len(world.names.kinds)
+    world.footprint, world.opened, world.judging, Judged.older_than = {}, [], True, len(world.names)
     world.observers.clear()
     try:
-        return work(), as_reads(world.footprint)
+        return call_followed(work), as_reads(world.footprint)
     finally:
         world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than = saved
 
@@ -217,7 +227,7 @@ def _attempt(call: Call) -> tuple[bool, Any]:
         accesses[location] = accesses.get(location, 0) | mode
 
     world.timing.call_answered()
-    tool, older = call.tool, len(world.names.kinds)
+    tool, older = call.tool, len(world.names)
     spent = tool._mc_failed if tool._mc_failures else 0
     world.observers.append(observe)
     budget = tool._mc_failures

@@ -12,14 +12,25 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from mcheck._engines.scenario.blueprint import Blueprint
+from mcheck._engines.scenario.memory import unwatched
 from mcheck._engines.scenario.memory.objects import number_state
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running import calling, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.running.skips import skip_behind
-from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
-from mcheck._engines.scenario.system import futures, inherited_orders, interpreter, outsiders, threads
+from mcheck._engines.scenario.steps import (
+    CONTENDED,
+    FLAGS,
+    MOST_STEPS,
+    SITES_PER_STEP,
+    WRITE,
+    Job,
+    Line,
+    Outcome,
+    Step,
+)
+from mcheck._engines.scenario.system import futures, inherited_orders, interpreter, locks, outsiders, threads
 from mcheck._engines.scenario.system.files import Folder, contents_of
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
@@ -29,11 +40,11 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._runtime.errors import Abort, Disabled, ModelError
 from mcheck._runtime.origins import origin
-from mcheck._runtime.places import raising_line, step_frames, user_line, user_traceback
+from mcheck._runtime.places import code_of, raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
-_DAEMONS = "the program does not exit while a daemon thread can run"
+_LONGEST_AFTER_EXIT = 5_000 * SITES_PER_STEP  # the work for which daemons that never wait are left to run
 
 
 class Execution:
@@ -46,10 +57,14 @@ class Execution:
         self.processes: Processes | None = None
         self.teller = Storyteller(blueprint, job, calling.run) if job.tell else None
         self._modules = len(sys.modules)
+        self._exit_at = 0  # the work at which the program could first have exited
+        codes = filter(None, map(code_of, blueprint.functions()))
+        self._unreadable = next((code for code in codes if watcher.role(code, {}) == "unreadable"), None)
 
     def run(self) -> NoReturn:
         world.director, world.narrator = self, self.teller
         world.scheduler, world.relaxed = scheduler_for(self.job), self.job.relaxed
+        self._follow_job(self.job)
         watcher.on_unready = self._needs
         calling.run.is_short_form = self.blueprint.function is not None
         setup = calling.run.setup = world.main = Strand(Actor(number_for(0), []), "__init__", None)
@@ -62,6 +77,17 @@ class Execution:
         if self.processes and (process := self.processes.all[0]).is_alone and process.first:
             threads.act(process.first, process.run)
         threads.sleep_for_good()
+
+    def _follow_job(self, job: Job) -> None:
+        world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
+        is_free = job.is_thorough or job.seed is not None
+        world.timing.stall_left = self.blueprint.stall
+        world.timing.allows_long_stall = is_free or job.turns is not None
+        goes_inside = any((turn.until or "").startswith("inside ") for turn in job.turns or ())
+        unwatched.Following.is_on, unwatched.Following.reports_points = (
+            not job.repeats,
+            is_free or goes_inside,
+        )
 
     def _build(self) -> None:
         self._doubt(outsiders.Outside.background_work)
@@ -90,19 +116,50 @@ class Execution:
 
     # What the world asks
 
+    def before_pause(self) -> None:
+        unwatched.before_pause()
+        locks.before_pause()
+
+    def after_pause(self) -> None:
+        unwatched.after_pause(sys._getframe())
+
     def after_step(self) -> None:
         calling.notice_cancellations()
         if self.processes and self.properties:
             self.processes.after_step(world.current if world.actor is world.current.actor else None)
             self.properties.after_step()
-        if world.current.line and not world.current.start_late and all(each.daemon for each in world.strands):
-            world.assumed.add(_DAEMONS)
+            self._refuse_unreadable()
+            if world.has_had_daemons:
+                self._consider_exit(self.properties)
         steps, most = len(world.steps), self.blueprint.options.max_depth
         if most is not None and steps > most:
             self._finish(stopped=f"--max-depth {most}")
         livelocks.after_step()
         if world.relaxed and steps > _LONGEST_RELAXED:
             self._finish()
+
+    def _refuse_unreadable(self) -> None:
+        if world.threaded and self._unreadable:
+            self.refuse(
+                f"runs {self._unreadable.co_qualname} beside other threads, but its source cannot be read or "
+                "has changed since it was imported, so a race in it would be missed. Put it in a file, or "
+                "import it again.",
+                (self._unreadable.co_filename, self._unreadable.co_firstlineno),
+            )
+
+    def _consider_exit(self, properties: Properties) -> None:
+        """Once only daemons and a library's idle workers are left, the program may exit after any step."""
+        with world.aside():
+            if any(
+                not each.daemon and (each.is_process or each.line or each.offers()) for each in world.strands
+            ):
+                return
+            daemons = [each for each in world.strands if each.wait.watching is not None or each.offers()]
+        properties.at_exit([each.name for each in daemons if not each.start_late])
+        self._exit_at = self._exit_at or world.work
+        if world.work - self._exit_at > _LONGEST_AFTER_EXIT:
+            world.strands.clear()
+            self.stand_still()
 
     def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
         if self.job.dies_at == len(world.steps) and self.teller:
@@ -245,6 +302,8 @@ class Execution:
         world.outcome.found.setdefault(name, len(world.steps))
         if self.teller and name == self.job.tell:
             world.active = False
+            if self.properties and self.properties.cut_short:
+                self.teller.exited(self.properties.cut_short)
             self._debug(verdict)
             world.outcome.told = self.teller.property_failed(verdict.rule, verdict.keywords, verdict.error)
             self._finish()
@@ -269,10 +328,18 @@ class Execution:
         if self.teller:
             self.teller.conclude(outcome)
         outcome.teardown = world.board.teardown
-        outcome.whole, outcome.stopped, outcome.kinds = whole, stopped, world.names.kinds
+        outcome.whole, outcome.stopped = whole, stopped
+        outcome.kinds = world.names.kinds() if world.relaxed else []
+        outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
+        outcome.interruptible = unwatched.packages_at(outcome.racy)
+        timing = world.timing
+        outcome.work, outcome.leaves_timers = world.work, timing.leaves_timers()
+        outcome.long_stall_matters = self.blueprint.stall > 0 and (
+            timing.has_close_timers or (world.threaded and (timing.readings > 1 or timing.could_stall))
+        )
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
-        outcome.irreducible |= outcome.is_timed
+        outcome.irreducible |= outcome.is_timed or timing.could_stall
         outcome.killers = [each.killer.number for each in self.processes.all] if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
         outcome.modules = [] if interpreter.Imports.have_effects else list(sys.modules)[self._modules :]
@@ -294,11 +361,11 @@ def _blocked_steps() -> list[Any]:
         firsts = {entry.actor: entry for entry in reversed(entries)}
         waiting += [(actor, loop.guard, [entry.cause]) for actor, entry in firsts.items()]
     return [
-        [
+        Step(
             actor.number,
             (),
             0,
-            len(world.names.kinds),
+            len(world.names),
             [],
             [],
             {guard: WRITE},
@@ -307,6 +374,6 @@ def _blocked_steps() -> list[Any]:
             [],
             0,
             None,
-        ]
+        )
         for actor, guard, causes in waiting
     ]

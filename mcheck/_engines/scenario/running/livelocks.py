@@ -22,6 +22,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import locals_of, spins
+from mcheck._engines.scenario.memory.unwatched import Following, follow_this_thread
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CHANGES, EVERYTHING, WRITE, Location
 from mcheck._engines.scenario.system import locks
@@ -65,12 +66,13 @@ class _Trace:
         for frame in frames:
             frame.f_trace = self._on_line
         world.observers.append(self._on_access)
-        sys.setprofile(self._on_built_in)
+        with world.aside():
+            sys.setprofile(self._on_built_in)
         sys.settrace(self._on_call)
 
     def _stop(self) -> None:
         sys.settrace(None)
-        sys.setprofile(None)
+        follow_this_thread()
         for frame in self._frames:
             frame.f_trace = None
         if self._on_access in world.observers:
@@ -83,7 +85,9 @@ class _Trace:
     def _on_call(self, frame: FrameType, *_: Any) -> Any:
         if not world.active or world.judging:
             return None
-        if _role(frame) not in (*_UNHOOKED, "tracked", "mcheck"):
+        if _role(frame) not in (*_UNHOOKED, "tracked", "mcheck", "reporter", "generated"):
+            return self._stop()
+        if _role(frame) in ("reporter", "generated"):
             self._seen.clear()
         return self._on_line if _role(frame) in _UNHOOKED else None
 
@@ -115,7 +119,9 @@ class _Trace:
                 if frame.f_code.co_flags & inspect.CO_COROUTINE:
                     world.director.freeze(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}")
                 world.outcome.irreducible = True
-                world.switch(Wait("spin", watching={EVERYTHING: WRITE}, reason=lambda: spins.REASON))
+                sys.call_tracing(
+                    world.switch, (Wait("spin", watching={EVERYTHING: WRITE}, reason=lambda: spins.REASON),)
+                )
             frame.f_locals  # noqa: B018  # before 3.13, Python copies this back into the frame, so renew it
             if is_repeated:
                 return None
@@ -130,7 +136,7 @@ class _Trace:
 def _trace(frame: FrameType | None, *, takes_steps: bool) -> None:
     inside = takewhile(lambda each: _role(each) != "watched", step_frames(frame))
     frames = [each for each in inside if _role(each) == "library"]
-    if frames and sys.gettrace() is None:
+    if frames and sys.gettrace() is None and Following.is_on:
         _Trace(frames, takes_steps=takes_steps)
 
 

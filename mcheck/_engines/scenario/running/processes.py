@@ -20,6 +20,7 @@ from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wa
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import new_epoch
 from mcheck._spec import process_rules
+from mcheck._spec.decorators import Declaration
 from mcheck._spec.scenario import Teardown
 
 
@@ -27,7 +28,7 @@ class Process:
     """One instance of a `@process`, through all its lives."""
 
     def __init__(
-        self, number: int, name: str, body: Callable[[], Any], crashes: int, *, is_alone: bool
+        self, number: int, name: str, body: Callable[[], Any], declared: Declaration, *, is_alone: bool
     ) -> None:
         self.number, self.name, self.body, self.is_alone = number, name, body, is_alone
         self.teardowns: Callable[[], Iterable[Teardown]] = tuple  # of the test that it is
@@ -37,12 +38,15 @@ class Process:
         self.killer = Actor(number_for(number, -1), [])
         self.done = False
         self.changed = True  # killing it now would not be the same as at the last chance
-        self.start(crashes)
+        self.daemon = declared.daemon
+        self.start(declared.crashes or 0)
 
     def start(self, crashes: int) -> None:
         self.life = Life(self.name, new_epoch(), crashes)
         self.alive: Location = world.place(self.life)
-        strand = Strand(Actor(number_for(self.number, crashes), [world.step]), self.name, self.life)
+        strand = Strand(
+            Actor(number_for(self.number, crashes), [world.step]), self.name, self.life, daemon=self.daemon
+        )
         strand.is_process = True
         is_first, self.first = self.first is None, self.first or strand
         if self.is_alone:
@@ -51,7 +55,7 @@ class Process:
             threads.stand_for(threading.main_thread(), strand)
             return
         with world.aside():
-            thread = Thread(target=self.run, name=self.name, daemon=False)
+            thread = Thread(target=self.run, name=self.name, daemon=self.daemon)
         if self.is_alone:
             threading._main_thread = thread  # type: ignore[attr-defined]
         threads.launch(thread, strand)
@@ -102,7 +106,7 @@ class Process:
                 world.watchers.remove(strand.wait)
         for timer in list(world.timing.timers.values()):
             if timer.life is life:
-                world.timing.cancel(timer.number)
+                world.cancel_timer(timer.number)
         dead_loops = [loop for loop in all_loops() if loop.life is life]
         replies[:] = [reply for reply in replies if reply.loop not in dead_loops]
         lost = dict.fromkeys(filter(None, [lose() for lose in life.on_kill]))
@@ -122,15 +126,15 @@ class Processes:
             (
                 str(process_rules.Actor(None, name, tuple(keywords.values()), alone)),
                 partial(method, scenario, **keywords),
-                declared.crashes or 0,
+                declared,
             )
             for name, (method, declared) in blueprint.processes.items()
             for keywords in instances(declared, scenario)
         ]
         world.main = None
         self.all = [
-            Process(number, name, body, crashes, is_alone=len(bodies) == 1)
-            for number, (name, body, crashes) in enumerate(bodies, 1)
+            Process(number, name, body, declared, is_alone=len(bodies) == 1)
+            for number, (name, body, declared) in enumerate(bodies, 1)
         ]
         if not self.all:
             world.director.refuse("has no process to run, since each has a domain with no values.")

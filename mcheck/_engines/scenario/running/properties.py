@@ -2,13 +2,14 @@
 
 An invariant is judged after every step that writes. A step that writes what it read is made to read all that
 it reads, before and after, and to write a location of the invariant's own. So the reduction keeps every order
-of the writes that the invariant can tell apart, and no other.
+of the writes that the invariant can tell apart, and no other. `@at_end` is judged in the same way once only
+daemons are left, since the program may then exit at any moment.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ class Verdict:
 @dataclass
 class _Monitor:
     rule: Rule
-    reads: Footprint = field(default_factory=dict)
+    reads: Footprint | None = None  # until it has been judged
 
 
 class Properties:
@@ -45,29 +46,41 @@ class Properties:
         self._scenario, self._decided = scenario, decided
         rules = blueprint.properties.values()
         self._monitors = [_Monitor(rule) for rule in rules if rule.kind is not Kind.AT_END]
-        self._final = [rule for rule in rules if rule.kind is Kind.AT_END]
-        self._judged = False
+        self._final = [_Monitor(rule) for rule in rules if rule.kind is Kind.AT_END]
+        self.cut_short: list[str] = []  # the daemons, while an exit is being judged
 
     def after_step(self) -> None:
+        self._monitor(self._monitors, can_be_interrupted=True)
+
+    def at_exit(self, daemons: list[str]) -> None:
+        """The program may exit now. These daemons may be able to run on."""
+        self.cut_short = daemons
+        self._monitor(self._final, can_be_interrupted=bool(daemons), decides=bool(daemons))
+        self.cut_short = []
+
+    def _monitor(self, monitors: list[_Monitor], *, can_be_interrupted: bool, decides: bool = True) -> None:
         footprint = world.footprint
-        if not self._monitors or (self._judged and not any(mode & CHANGES for mode in footprint.values())):
-            return
-        is_first, self._judged, written = not self._judged, True, dict(footprint)
-        for monitor in self._monitors[:]:
+        has_written = any(mode & CHANGES for mode in footprint.values())
+        due = [monitor for monitor in monitors if has_written or monitor.reads is None]
+        written = dict(footprint) if due else {}
+        for monitor in due:
             verdict, reads = look(partial(self._judge, monitor.rule))
-            is_visible = is_first or conflict(monitor.reads, written)
+            earlier = monitor.reads or {}
+            is_visible = monitor.reads is None or conflict(earlier, written)
             if is_visible or verdict:
                 world.mark((PROPERTIES, monitor.rule.name), WRITE)
-                for location, mode in [*monitor.reads.items(), *reads.items()]:
+                for location, mode in [*earlier.items(), *reads.items()]:
                     footprint[location] = footprint.get(location, 0) | mode
-            monitor.reads = reads if is_visible else reads | monitor.reads
-            if verdict:
-                self._monitors.remove(monitor)
+            if can_be_interrupted:
+                world.races.note_judged(reads)
+            monitor.reads = reads if is_visible else reads | earlier
+            if verdict and decides:
+                monitors.remove(monitor)
                 self._decided(verdict)
 
     def at_end(self) -> None:
-        for rule in self._final:
-            if verdict := look(partial(self._judge, rule, patient=False))[0]:
+        for monitor in self._final:
+            if verdict := look(partial(self._judge, monitor.rule, patient=False))[0]:
                 self._decided(verdict)
 
     def _judge(self, rule: Rule, *, patient: bool = True) -> Verdict | None:

@@ -28,6 +28,7 @@ from typing import Any, NamedTuple, NoReturn
 from mcheck import _native
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
+from mcheck._engines.scenario.memory import modules
 from mcheck._engines.scenario.memory.hooks import TRACKING, WATCHING
 from mcheck._engines.scenario.preamble.repeating import Repetition
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -178,6 +179,7 @@ class ForkServer:
         for code in filter(None, map(code_of, self.blueprint.functions())):
             if watcher.is_watched(code.co_filename):
                 watcher.rewrite(code.co_filename)
+        modules.prepare()
         calling.make_current()
         patches.keep()
         modelled_asyncio.patches.keep()

@@ -151,6 +151,10 @@ class Pool:
             raise TeardownRefused(message, outcome.teardown) if outcome.teardown else ModelError(message)
         return outcome
 
+    def forget_waiting(self) -> None:
+        """Drop the jobs that have not begun."""
+        self._waiting.clear()
+
     def cancel(self, long: float) -> Line | None:
         """End every job. If one had been running for over `long` seconds, say where it was."""
         busy = [(link, link.ticket) for link in self._links if link.ticket and link.board.process]

@@ -11,16 +11,17 @@ free switch that is all the steps up to the next free switch, which is what keep
 (Coons, Musuvathi and McKinley, OOPSLA 2013). There are no sleep sets, which would not be.
 
 A call whose caller has given up can land at any later switch. It waits for a race that it has a part in, with
-the steps of whichever actor is tried there.
+the steps of whichever actor is tried there. So does a stall, whose part is that of the threads that it wakes.
 """
 
 from __future__ import annotations
 
 import heapq
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from mcheck._engines.scenario import order
@@ -31,15 +32,20 @@ from mcheck._engines.scenario.steps import (
     CONTENDED,
     DAWDLE,
     FREE,
+    LONG_STALL,
+    NOW,
     ON_LOOP,
+    STALL,
     Job,
     Line,
     Outcome,
+    Point,
     Step,
     moves,
 )
 
 _PATIENCE = 20  # executions, before any is spent out of turn
+_STALLS = STALL, LONG_STALL
 
 
 @dataclass(eq=False)
@@ -50,6 +56,7 @@ class _Path:
     starts: list[int]  # where each step begins in the plan
     signs: list[int]  # a hash of what was on offer at each step
     lines: list[Line | None]
+    splits: dict[int, int]  # as in `Job`
 
 
 class _Branch(NamedTuple):
@@ -61,13 +68,21 @@ class _Branch(NamedTuple):
     actor: int
     choices: tuple[int, ...]
     orphans: Sequence[_Parked] = ()  # that could land in its place
+    split_at: int = 0  # the point at which its step is to end, if any
+
+
+class _Alternative(NamedTuple):
+    actor: int
+    cost: int  # the whole of it
+    choices: tuple[int, ...] = ()
+    point: Point | None = None  # at which to split the step
 
 
 @dataclass(eq=False)
 class _Parked:
     path: _Path
     depth: int
-    alternatives: list[tuple[int, int]]  # each actor, with the whole cost of taking it
+    alternatives: list[_Alternative]
     orphans: Sequence[_Parked] = ()  # for the branches that these become
     orphan: int = 0  # the one that this is, if it is one
 
@@ -108,9 +123,9 @@ class BoundedSearch:
         self._running[branch.cost] += 1
         if branch.path is None:
             return Job(), branch
-        return Job(
-            branch.path.plan[: branch.path.starts[branch.depth]] + moves(branch.actor, branch.choices)
-        ), branch
+        plan = branch.path.plan[: branch.path.starts[branch.depth]] + moves(branch.actor, branch.choices)
+        splits = {depth: point for depth, point in branch.path.splits.items() if depth < branch.depth}
+        return Job(plan, splits=splits | ({branch.depth: branch.split_at} if branch.split_at else {})), branch
 
     def _next_branch(self) -> _Branch | None:
         """The cheapest. In a long search, every third is a kind of switch that has not been tried."""
@@ -139,7 +154,9 @@ class BoundedSearch:
         first = branch.depth + 1 if branch.path else 0
         if branch.path:
             for choices in other_choices(steps[branch.depth], len(branch.choices)):
-                self._push(branch.cost, path, branch.depth, branch.actor, choices)
+                point = steps[branch.depth].points[-1] if steps[branch.depth].split_at else None
+                self._push(path, branch.depth, _Alternative(branch.actor, branch.cost, choices, point))
+            self._park_splits(path, branch.depth, branch.cost, steps[branch.depth], found)
         for parked in branch.orphans:
             self._park(parked, _block(steps, branch.depth, found))
         state = sum(found.hashes[:first])
@@ -154,12 +171,21 @@ class BoundedSearch:
                     return
                 self._seen[key] = branch.cost
                 self._expand(path, depth, branch.cost, outcome, found)
+            self._park_splits(path, depth, branch.cost, step, found)
             state += found.hashes[depth]
+
+    def _park_splits(self, path: _Path, depth: int, cost: int, step: Step, found: order.Order) -> None:
+        if step.points and not step.split_at and (self._bound is None or cost < self._bound):
+            splits = [
+                _Alternative(step.actor, cost + 1, tuple(step.choices[: each.choices]), each)
+                for each in step.points
+            ]
+            self._park(_Parked(path, depth, splits), [found.positions[depth]])
 
     def _expand(self, path: _Path, depth: int, cost: int, outcome: Outcome, found: order.Order) -> None:
         step = outcome.steps[depth]
         for choices in other_choices(step, 0):
-            self._push(cost, path, depth, step.actor, choices)
+            self._push(path, depth, _Alternative(step.actor, cost, choices))
         orphans: list[_Parked] = []
         parked = _Parked(path, depth, [], orphans)
         for actor, extra in step.options:
@@ -167,12 +193,16 @@ class BoundedSearch:
                 continue
             if actor == DAWDLE and not outcome.reads_clock_late:
                 continue
-            if actor in CLOCK_ACTORS or actor in outcome.killers or not (extra or step.flags & FREE):
-                self._push(cost + extra, path, depth, actor, (), orphans)
-            elif actor in outcome.orphans:
-                orphans.append(_Parked(path, depth, [(actor, cost + extra)], orphans, actor))
+            if depth - 1 in path.splits and actor == outcome.steps[depth - 1].actor:
+                continue  # that would undo the split
+            alternative = _Alternative(actor, cost + extra)
+            is_forced = actor in CLOCK_ACTORS or actor in outcome.killers or not (extra or step.flags & FREE)
+            if is_forced and actor not in _STALLS:
+                self._push(path, depth, alternative, orphans)
+            elif actor in outcome.orphans or actor in _STALLS:
+                orphans.append(_Parked(path, depth, [alternative], orphans, actor))
             else:
-                parked.alternatives.append((actor, cost + extra))
+                parked.alternatives.append(alternative)
         block = _block(outcome.steps, depth, found)
         for each in (parked, *orphans):
             self._park(each, block)
@@ -186,26 +216,93 @@ class BoundedSearch:
                 self._parked[race].append(parked)
 
     def _release(self, parked: _Parked) -> None:
-        for actor, cost in parked.alternatives:
-            self._push(cost, parked.path, parked.depth, actor, (), parked.orphans)
+        for alternative in parked.alternatives:
+            self._push(parked.path, parked.depth, alternative, parked.orphans)
         parked.alternatives = []
 
     def _push(
-        self,
-        cost: int,
-        path: _Path,
-        depth: int,
-        actor: int,
-        choices: tuple[int, ...],
-        orphans: Sequence[_Parked] = (),
+        self, path: _Path, depth: int, alternative: _Alternative, orphans: Sequence[_Parked] = ()
     ) -> None:
-        line = path.lines[depth]
-        kind = cost, line, path.lines[max(depth - 8, 0) : depth].count(line), actor, choices
-        branch = _Branch(cost, self._alike[kind], next(self._serials), path, depth, actor, choices, orphans)
+        actor, cost, choices, point = alternative
+        kind = self._kind(path, depth, alternative)
+        seen, serial = self._alike[kind], next(self._serials)
+        branch = _Branch(
+            cost, seen, serial, path, depth, actor, choices, orphans, point.number if point else 0
+        )
         self._alike[kind] += 1
         heapq.heappush(self._queue, branch)
-        if cost and not branch.seen:
+        self._scout(branch)
+
+    def _kind(self, path: _Path, depth: int, alternative: _Alternative) -> Hashable:
+        """The same for branches that make the same switch in other surroundings."""
+        line = path.lines[depth]
+        return line, path.lines[max(depth - 8, 0) : depth].count(line), alternative
+
+    def _scout(self, branch: _Branch) -> None:
+        if branch.cost and not branch.seen:
             heapq.heappush(self._scouts, branch)
+
+
+class ThoroughSearch(BoundedSearch):
+    """Also splits the steps that race inside code without hooks, and holds threads up for the whole `stall=`.
+
+    That is seldom small enough to finish. So it tries each kind of switch once, then as many again in other
+    surroundings, and within a budget of work. `is_whole` says whether that was all.
+    """
+
+    # An execution costs one unit, which is about 8 ms, and so does each of these amounts of work in it.
+    _WORK_PER_UNIT, _MOST_UNITS = 3_000, 600
+    _FEWEST_REPEATS = 60
+
+    def __init__(self, bound: int | None, earlier: ThoroughSearch | None = None) -> None:
+        """It has what is left of the budget of an `earlier` one, which knew of fewer races."""
+        super().__init__(bound)
+        self._by_novelty = [(0, 0, self._queue[0])]
+        self._spent: float = earlier._spent / 2 if earlier else 0
+        self._firsts = self._repeats = 0
+        self._is_listed_whole = True
+
+    @property
+    def is_whole(self) -> bool:
+        return super().finished and self._is_listed_whole
+
+    @property
+    def has_tried_each_kind(self) -> bool:
+        return not self._by_novelty or self._by_novelty[0][-1].seen > 0
+
+    @property
+    def finished(self) -> bool:
+        return not +self._running and not self._has_more()
+
+    def _has_more(self) -> bool:
+        is_enough = self.has_tried_each_kind and self._repeats >= max(self._firsts, self._FEWEST_REPEATS)
+        return bool(self._by_novelty) and self._spent < self._MOST_UNITS and not is_enough
+
+    def next_job(self) -> tuple[Job, _Branch] | None:
+        issued = super().next_job()
+        if issued:
+            issued[0].is_thorough = True
+        return issued
+
+    def _next_branch(self) -> _Branch | None:
+        if not self._has_more():
+            return None
+        branch = heapq.heappop(self._by_novelty)[-1]
+        self._firsts, self._repeats = self._firsts + (not branch.seen), self._repeats + bool(branch.seen)
+        return branch
+
+    def absorb(self, branch: _Branch, outcome: Outcome) -> None:
+        self._spent += 1 + outcome.work / self._WORK_PER_UNIT
+        self._is_listed_whole &= outcome.whole and not outcome.has_unlisted_points
+        super().absorb(branch, outcome)
+
+    def _kind(self, path: _Path, depth: int, alternative: _Alternative) -> Hashable:
+        place = alternative.point and alternative.point.place
+        return path.lines[depth], alternative.actor, alternative.choices, place
+
+    def _scout(self, branch: _Branch) -> None:
+        """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""
+        heapq.heappush(self._by_novelty, (branch.seen, hash((branch.serial, 0)), branch))
 
 
 def _block(steps: list[Step], depth: int, found: order.Order) -> list[int]:
@@ -234,10 +331,38 @@ def _racy_steps(outcome: Outcome, found: order.Order) -> Iterator[tuple[int, int
         yield from ((index, orphan) for orphan in (everyone if step.flags & CONTENDED else unseen))
         if outcome.is_timed and step.flags & CALL:  # had it still been pending, time could have passed
             yield index, 0
+    # A daemon whose timer never fired might have raced with anything.
+    ends = {at for pair in _first_and_last(steps) for at in pair} if outcome.leaves_timers else set()
+    yield from ((index, 0) for index in ends)
+    for index in ends | _before_which_stalls_matter(steps, found):
+        yield from ((index, stall) for stall in (_STALLS if outcome.long_stall_matters else [STALL]))
+
+
+def _first_and_last(steps: list[Step]) -> Iterator[tuple[int, int]]:
+    firsts = {step.actor: index for index, step in reversed(list(enumerate(steps)))}
+    return (
+        (firsts[actor], last) for actor, last in {step.actor: at for at, step in enumerate(steps)}.items()
+    )
+
+
+def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[int]:
+    """The steps that use the clock, that are a stall's last chance, or that race with what the clock wakes."""
+    offered = [any(actor == STALL for actor, _ in step.options) for step in steps]
+    moved = [index for index, step in enumerate(steps) if step.actor in CLOCK_ACTORS]
+    chosen = {index for index, step in enumerate(steps) if NOW in step.footprint or step.flags & CONTENDED}
+    chosen |= {index for index, pair in enumerate(pairwise([*offered, False])) if pair == (True, False)}
+    for earlier, later in found.races:
+        since = moved[bisect(moved, earlier) : bisect(moved, later)]
+        if any(later >= len(steps) or found.precedes(at, later) for at in since):
+            chosen.add(earlier)
+    return chosen
 
 
 def _path_of(steps: list[Step]) -> _Path:
-    path = _Path([], [], [hash((step.options, step.line)) for step in steps], [step.line for step in steps])
+    signs, lines = [hash((step.options, step.line)) for step in steps], [step.line for step in steps]
+    path = _Path(
+        [], [], signs, lines, {depth: step.split_at for depth, step in enumerate(steps) if step.split_at}
+    )
     for step in steps:
         path.starts.append(len(path.plan))
         path.plan += moves(step.actor, step.choices)

@@ -10,10 +10,10 @@ from mcheck._engines.scenario.steps import Job, Outcome
 class Sampling:
     """With n threads and k steps, a run finds a bug of depth d with odds of about 1/(n k^(d-1))."""
 
-    def __init__(self, seed: int, runs: int, depth: int) -> None:
-        self._random, self._depth = random.Random(seed), depth
+    def __init__(self, seed: int, runs: int, depth: int, bound: int | None = None) -> None:
+        self._random, self._depth, self._bound = random.Random(seed), depth, bound
         self.left = runs
-        self._steps = 0  # in the longest execution so far
+        self._points = 0  # at which a thread could be pre-empted, in the longest execution so far
         self._running = 0
 
     @property
@@ -21,14 +21,14 @@ class Sampling:
         return False
 
     def next_job(self) -> tuple[Job, None] | None:
-        if not self.left or (self._running and not self._steps):
+        if not self.left or (self._running and not self._points):
             return None
         self.left -= 1
         self._running += 1
-        count = min(self._random.randrange(self._depth), self._steps)
-        changes = tuple(self._random.sample(range(1, self._steps + 1), count))
-        return Job(seed=self._random.getrandbits(64), changes=changes), None
+        count = min(self._random.randrange(self._depth), self._points)
+        changes = tuple(self._random.sample(range(1, self._points + 1), count))
+        return Job(seed=self._random.getrandbits(64), changes=changes, bound=self._bound), None
 
     def absorb(self, token: None, outcome: Outcome) -> None:
         self._running -= 1
-        self._steps = max(self._steps, len(outcome.steps), 1)
+        self._points = max(self._points, outcome.points, 1)

@@ -11,13 +11,16 @@ from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import NOW, READ
+from mcheck._engines.scenario.steps import CLOCK, NOW, READ, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.places import step_frames
 
 _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts until a timer, or for 30 days"
+_READINGS: Location = CLOCK, "readings"
+# Code that keeps reading the clock takes 50 microseconds for each reading, which is about what it takes here.
+_READINGS_PER_NAP, _NAP = 1_000, 0.05
 
 
 class Start:
@@ -46,7 +49,18 @@ def elapsed() -> float:
         if world.calls_made:
             world.outcome.reads_clock_late = True
             world.assumed.add(_CLOCK_ASSUMED)
+        if not world.judging:
+            _take_a_moment()
     return world.timing.seconds()
+
+
+def _take_a_moment() -> None:
+    """Each reading is later than the last, so their order matters. A loop of them reaches its deadline."""
+    world.timing.readings += 1
+    if world.timing.readings % _READINGS_PER_NAP == 0 and not world.current.atomic:
+        world.switch(Wait("sleep", _never, seconds=_NAP, reason=lambda: "time to pass"))
+    world.mark(_READINGS, WRITE)
+    world.races.note(_READINGS, WRITE)
 
 
 @intercepts(time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns")

@@ -51,8 +51,7 @@ def _collect(original: Any, *arguments: Any, **keywords: Any) -> Any:
     weakly = [weakref.ref(future) for future in failed if id(future) not in dismissed]
     failed[:] = [future for future in failed if id(future) in dismissed]
     try:
-        with world.names.released():
-            return original(*arguments, **keywords)
+        return original(*arguments, **keywords)
     finally:
         failed.extend(future for reference in weakly if (future := reference()) is not None)
 

@@ -14,27 +14,18 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, WRITE, Line, Location
+from mcheck._engines.scenario.system import redirect
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.actors import Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
-from mcheck._runtime.patching import Patches
-from mcheck._runtime.places import call_user_code, place, user_line
+from mcheck._runtime.origins import is_forwarding
+from mcheck._runtime.places import place, user_line
 from mcheck._runtime.variables import variables_of
 
-# Their locks guard a few lines that call nothing of the user's.
-_QUIET_MODULES = {
-    "threading",
-    "asyncio.mixins",
-    "asyncio.events",
-    "tempfile",
-    "_strptime",
-    "_threading_local",
-}
-_QUIET_MODULES |= {Patches.__module__}
 _LOCK, _RLOCK, _QUEUE = _thread.allocate_lock(), _thread.RLock(), queue.SimpleQueue[Any]()
 
 
@@ -53,20 +44,38 @@ def count_held(strand: Strand) -> int:
 
 
 def _caller() -> FrameType:
+    """The frame that uses a lock. mcheck's hooks and handlers may be in between."""
     frame = sys._getframe(2)
-    while frame.f_back and watcher.role(frame.f_code, frame.f_globals) == "mcheck":
-        if frame.f_globals["__name__"] in _QUIET_MODULES or frame.f_code is call_user_code.__code__:
-            break
+    while frame.f_back and (frame.f_code.co_filename == redirect.__file__ or is_forwarding(frame)):
         frame = frame.f_back
     return frame
 
 
-def _role(frame: FrameType) -> str:
-    role = watcher.role(frame.f_code, frame.f_globals)
-    is_quiet = role == "reporter" or (
-        role in ("standard", "mcheck") and frame.f_globals.get("__name__") in _QUIET_MODULES
-    )
-    return "quiet" if is_quiet else role
+def _role(frame: FrameType) -> Role:
+    return role_of(frame.f_code, frame.f_globals)
+
+
+# The standard library takes a lock with no switch, and most often frees it in the same step. Such a step only
+# needs the lock to be free, so two of them commute. These are the locks that the running step has so taken.
+_taken_quietly: list[Any] = []
+
+
+def _take_quietly(original: Any) -> bool:
+    location = world.place(original.__self__)
+    world.mark(location, READ)
+    world.races.note(location, READ)
+    if is_taken := original(False):
+        _taken_quietly.append(original.__self__)
+    return bool(is_taken)
+
+
+def before_pause() -> None:
+    """A lock that outlasts the step is held like any other."""
+    while _taken_quietly:
+        location = world.place(_taken_quietly.pop())
+        world.mark(location, WRITE)
+        world.races.note(location, WRITE)
+        _holds[location[0]] = _Hold(world.current, world.current.line, False)
 
 
 def _is_free(lock: Any) -> bool:
@@ -82,7 +91,7 @@ def _lock_name(lock: Any) -> str:
 def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
     """What a thread waits for. A condition, and all that is built on one, blocks on a lock of its own."""
     waited, verb = None, ""
-    while frame.f_back and _role(frame) == "tracked":
+    while frame.f_back and _role(frame) is Role.TRACKED:
         if frame.f_code.co_name == "run":  # a thread or an executor called this directly
             break
         waited, verb, frame = variables_of(frame).get("self", waited), frame.f_code.co_name, frame.f_back
@@ -115,7 +124,7 @@ def _reason(lock: Any, frame: FrameType, strand: Strand) -> str:
 def _is_held_against(strand: Strand, lock: Any, frame: FrameType) -> bool:
     """A condition blocks on a lock that the waiter itself has taken, and that any thread may release."""
     hold = _holds.get(world.names.of(lock))
-    return hold is not None and (hold.strand is not strand or _role(frame) == "watched")
+    return hold is not None and (hold.strand is not strand or _role(frame) is Role.WATCHED)
 
 
 def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
@@ -142,15 +151,15 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
     role = _role(frame)
     if not _is_free(lock):
         world.touch(location, READ)
-        if role == "watched":
+        if role is Role.WATCHED:
             world.tell("sync", f"fails to acquire {_lock_name(lock)}")
         return False
     world.mark(location, WRITE)
     spins.locked(location)
-    is_borrowed = outlives and role != "watched" and strand.in_library
+    is_borrowed = outlives and role is not Role.WATCHED and strand.in_library
     strand.borrowed += is_borrowed
     _holds[location[0]] = _Hold(strand, user_line(frame) if world.narrator else None, is_borrowed)
-    if role == "watched" and world.narrator:
+    if role is Role.WATCHED and world.narrator:
         world.tell("sync", f"acquires {_lock_name(lock)}")
     return True
 
@@ -163,7 +172,7 @@ def _give_up(lock: Any, frame: FrameType) -> None:
     spins.unlocked(location)
     if hold := _holds.pop(location[0], None):
         hold.strand.borrowed -= hold.is_borrowed
-    if world.narrator and _role(frame) == "watched":
+    if world.narrator and _role(frame) is Role.WATCHED:
         world.tell("sync", f"releases {_lock_name(lock)}")
 
 
@@ -175,7 +184,8 @@ def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
         type(lock) is not _thread.LockType and lock._is_owned()
     ):
         return original(blocking, timeout)  # an error, or once more by its owner
-    if _role(frame) == "quiet" and original(False):
+    role = _role(frame)
+    if (role is Role.RUNTIME and original(False)) or (role is Role.STANDARD and _take_quietly(original)):
         return True
     return _take(lock, blocking, timeout, frame) and original(False)
 
@@ -187,13 +197,16 @@ def _release(original: Any, *raised: Any) -> Any:
     is_last = type(lock) is _thread.LockType or (
         lock._is_owned() and " count=1 " in _thread.RLock.__repr__(lock)
     )
-    if is_last and (_role(frame := _caller()) != "quiet" or world.names.numbers.get(id(lock)) in _holds):
+    if is_last and lock in _taken_quietly:
+        _taken_quietly.remove(lock)
+    elif is_last and (_role(frame := _caller()) is not Role.RUNTIME or world.names.known(lock) in _holds):
         _give_up(lock, frame)
     return original(*raised)
 
 
 @intercepts(_RLOCK, "_release_save")
 def _release_all(original: Any) -> Any:
+    before_pause()
     _give_up(original.__self__, _caller())
     return original()
 
@@ -225,6 +238,7 @@ def _put(original: Any, *arguments: Any, **keywords: Any) -> Any:
         world.switch(Wait("put", has_effect=False))
     if _is_empty(held):
         world.open(world.place(held))
+    world.races.release(world.place(held))
     world.touch(world.place(held), WRITE)
     return original(*arguments, **keywords)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import dis
+import heapq
 import math
+import sys
 from asyncio import BaseEventLoop, Handle, TimerHandle, selector_events
 from functools import partial
 from typing import Any
@@ -14,12 +16,13 @@ from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CLOCK, READ, WRITE
 from mcheck._engines.scenario.system import futures, outsiders
 from mcheck._engines.scenario.system.clocks import Start
-from mcheck._engines.scenario.system.loops import known_loops, state_of
+from mcheck._engines.scenario.system.loops import Deadline, known_loops, state_of
 from mcheck._engines.scenario.system.redirect import patches, replaces
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import CALLED_FROM_OUTSIDE, world
 from mcheck._runtime.asyncio.patches import shuffled
 from mcheck._runtime.asyncio.waits import awaited
+from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import user_line
 
 _HANDLER = dis.opmap["PUSH_EXC_INFO"]
@@ -80,10 +83,10 @@ def _call_at(
         text = f"sleep({seconds:.6g})" if is_sleep else f"a timer of {seconds:.6g} s"
         place = world.names.of(lane), line
         fire = partial(state.timer_due, handle, world.actor.child(world.step), lane)
-        state.timers[id(handle)] = world.timing.start(seconds, place, text, fire, state.life)
-        if world.narrator:
-            world.narrator.timer_set(state.timers[id(handle)])
-        # Timers with one deadline run in the order in which they were set.
+        state.timers[id(handle)] = world.start_timer(seconds, place, text, fire, state.life)
+        is_relative = package_of(sys._getframe(2)) == "asyncio"
+        heapq.heappush(state.heap, Deadline(when, state.timers[id(handle)] if is_relative else 0, handle))
+        # The order of timers with one deadline depends on the order in which they were set.
         world.mark((CLOCK, round(when * 1000)), WRITE)
     return handle
 
@@ -92,7 +95,7 @@ def _call_at(
 def _cancel(original: Any, handle: Any) -> None:
     state = known_loops.get(id(handle._loop))
     if state and id(handle) in state.timers:
-        world.timing.cancel(state.timers.pop(id(handle)))
+        world.cancel_timer(state.timers.pop(id(handle)))
     elif state and not handle._cancelled:
         world.touch(world.place(handle), WRITE)
     original(handle)
@@ -104,7 +107,7 @@ def _close(original: Any, loop: Any) -> None:
     original(loop)
     state = state_of(loop)
     while state.timers:
-        world.timing.cancel(state.timers.popitem()[1])
+        world.cancel_timer(state.timers.popitem()[1])
 
 
 @replaces(BaseEventLoop, "is_closed")

@@ -10,19 +10,22 @@ impossible, but every real execution is among the relaxed ones, and reordering t
 from __future__ import annotations
 
 import asyncio
+import heapq
 from asyncio import Handle, TimerHandle
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mcheck._engines.scenario.memory.calls import before_call
+from mcheck._engines.scenario.memory.effects import before_call
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import AFTER, CONTENDED, EVERYTHING, PART, READ, WRITE, Line
 from mcheck._engines.scenario.system import futures
 from mcheck._engines.scenario.world.actors import Actor, Offer, PendingCall, Strand, Wait, number_for
-from mcheck._engines.scenario.world.kernel import LIBRARY_STATE, world
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._engines.scenario.world.races import Stamp
+from mcheck._native import ignore
 from mcheck._runtime.asyncio.waits import awaited
 
 _FAIR_TURNS = 25  # in which the same callbacks run, after which the loop gives way
@@ -39,6 +42,7 @@ class Entry:
     late: bool = False  # it is a timer with no delay, and so the last of its turn
     call: PendingCall | None = None  # that it answers
     lane: Any = None  # the task that it is shown under
+    stamp: Stamp | None = None  # of the thread that has posted it, if that is another
 
 
 @dataclass(eq=False)
@@ -53,6 +57,15 @@ class Arrival:
     origin: Entry | None = None  # the callback that made the call, for as long as the loop keeps running
 
 
+@dataclass(order=True)
+class Deadline:
+    """A timer in a loop's heap."""
+
+    when: float
+    serial: int  # a real clock would have moved between two calls of `call_later`
+    handle: TimerHandle = field(compare=False)
+
+
 class Loop:
     """What the scheduler knows of one event loop."""
 
@@ -62,9 +75,12 @@ class Loop:
         self.ready: list[Entry] = []
         self.arrivals: list[Arrival] = []
         self.tasks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # with the number of each
+        ignore(self.tasks)
+        ignore(loop._asyncgens)
         self.tasks_made = 0
         self.has_run = False
         self.timers: dict[int, int] = {}  # by the id of the handle
+        self.heap: list[Deadline] = []  # as asyncio would have it
         self.strand: Strand | None = None  # that is running it
         self.entry: Entry | None = None  # that it is running
         self.turn = self.left = 0  # `left` callbacks remain of this turn
@@ -96,6 +112,7 @@ class Loop:
             entry = Entry(handle, strand.own, world.step, 0, late)
         else:
             entry = Entry(handle, world.actor.child(world.step), world.step, 0, late)
+            entry.stamp = world.races.stamp()
             world.flags |= CONTENDED
             spins.progress()
         position = len(self.ready)
@@ -121,6 +138,17 @@ class Loop:
         arrival = self.arrivals[-1]
         arrival.entries.append(Entry(handle, arrival.actor, world.step, lane=lane))
 
+    def _in_heap_order(self, arrival: Arrival) -> list[Entry]:
+        """Timers with the very same deadline come off asyncio's heap in no simple order."""
+        waiting = {id(entry.handle): entry for entry in arrival.entries}
+        ordered = []
+        while self.heap and (id(first := self.heap[0].handle) in waiting or first.cancelled()):
+            ordered += filter(None, [waiting.pop(id(heapq.heappop(self.heap).handle), None)])
+        if waiting and self.heap:  # a call that took a while has put them in another order
+            self.heap = [each for each in self.heap if id(each.handle) not in waiting]
+            heapq.heapify(self.heap)
+        return [*ordered, *waiting.values()]
+
     # What can happen next
 
     def _offers(self) -> list[Offer]:
@@ -138,7 +166,8 @@ class Loop:
         timers: list[Offer] = []
         replies: list[Offer] = []
         for arrival in self.arrivals:
-            if arrival.is_ready():
+            is_overtaking = not arrival.call and any(not offer.call for offer in (*timers, *replies))
+            if arrival.is_ready() and not is_overtaking:
                 joins = not arrival.call and arrival.turn == self.turn
                 offer = Offer(
                     arrival.actor, strand, arrival, bool(running) and not joins, arrival.call, True, joins
@@ -156,7 +185,7 @@ class Loop:
                 turns = (origin.actor, origin.depth), (origin.actor, origin.depth + 1)
                 arrival.actor.after.append(max(self._last_steps.get(turn, 0) for turn in turns))
             self.arrivals.remove(arrival)
-            self.ready += arrival.entries
+            self.ready += self._in_heap_order(arrival)
         firsts: dict[Actor, Entry] = {}
         for entry in sorted(self.ready, key=lambda each: (each.depth, each.late)):
             firsts.setdefault(entry.actor, entry)
@@ -184,6 +213,7 @@ class Loop:
         if self not in strand.loops:
             strand.loops.append(self)
         world.open(self.guard)
+        world.races.note(self.guard, WRITE)  # another thread may ask whether it is running
         wait = Wait("callback", offers=self._offers, has_effect=False)
         try:
             while True:
@@ -194,7 +224,7 @@ class Loop:
                     break
                 if isinstance(chosen, Arrival):
                     self.arrivals.remove(chosen)
-                    self.ready += chosen.entries
+                    self.ready += self._in_heap_order(chosen)
                     continue
                 if not self.left and not world.relaxed:
                     self._begin_turn()
@@ -208,6 +238,7 @@ class Loop:
                         break
         finally:
             world.mark(self.guard, WRITE)
+            world.races.note(self.guard, WRITE)
             strand.own.after.append(world.step)
             for arrival in self.arrivals:
                 arrival.origin = None
@@ -231,6 +262,8 @@ class Loop:
         world.mark(world.place(handle), READ)
         if handle._cancelled:
             return
+        if entry.stamp:
+            world.races.follow(entry.stamp)
         callback = handle._callback
         task = getattr(callback, "__self__", None)
         is_step = isinstance(task, asyncio.Task) and getattr(callback, "__name__", "task_wakeup") in (
@@ -287,10 +320,6 @@ class Loop:
         world.mark(world.place(task), WRITE)
         if task._fut_waiter is not None:
             world.mark(world.place(task._fut_waiter), READ if task._fut_waiter._state != "PENDING" else WRITE)
-        for _, frame in awaited(task):
-            if watcher.role(frame.f_code, frame.f_globals) in ("library", "unreadable"):
-                world.mark(LIBRARY_STATE, WRITE)
-                return
 
     def _run_join(self, handle: Any, counter: Any, target: Any) -> None:
         """Run a callback that commutes with its siblings, and what the last of them wakes after them all."""

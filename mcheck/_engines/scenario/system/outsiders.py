@@ -235,7 +235,7 @@ def _has_extension(package: str | None) -> bool:
 
 def _absent_partner() -> str | None:
     """The name of an absent thread or task with which this execution has shared something."""
-    return next((name for key, (_, name) in Outside.shared.items() if key in world.names.numbers), None)
+    return next((name for each, name in Outside.shared.values() if world.names.known(each)), None)
 
 
 def assumptions() -> set[str]:

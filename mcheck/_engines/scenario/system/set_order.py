@@ -134,7 +134,7 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
         members.sort(key=None if all(type(member) is str for member in members) else _key)
         if is_unordered or role == "reporter" or (world.board.importing and Chosen.walks is None):
             return members
-        is_users = role == "watched" or id(held) in world.names.numbers
+        is_users = role == "watched" or world.names.known(held)
         if not is_users and not (Chosen.walks is not None and _is_argument(held, caller)):
             world.assumed.add(_ONE_ORDER)
             return members

@@ -14,6 +14,7 @@ from threading import Thread
 from typing import Any, NoReturn
 
 from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.memory.unwatched import follow_this_thread
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, WRITE, Location
 from mcheck._engines.scenario.system import outsiders
@@ -52,11 +53,13 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
     """Be a strand, from its first step to its last."""
     strand.ident, strand.native_id = _thread.get_ident(), _thread.get_native_id()
     strand.baton.take()
+    follow_this_thread()
     world.resume(strand)
     try:
         while strand.interruptions:
             call_user_code(strand.interruptions.pop(0), ())
         call_user_code(body, ())
+        call_user_code(_free_thread_locals, (strand,))
     except SystemExit as error:
         if strand.is_process:
             world.director.fail(error)
@@ -68,9 +71,19 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
     world.leave(strand)
 
 
+def _free_thread_locals(strand: Strand) -> None:
+    """Python does this when a thread ends, but not for the main one."""
+    for reference in () if strand is world.main or not strand.life else list(strand.thread_locals.values()):
+        if (local := reference()) is not None:
+            vars(local).clear()
+
+
 def enlist(strand: Strand) -> Strand:
     """Make a strand one that the scheduler can pick."""
     world.threaded = world.threaded or any(other.life for other in world.strands) or not strand.is_process
+    world.timing.has_had_threads |= world.threaded
+    world.has_had_daemons |= strand.daemon
+    world.races.follow(world.races.stamp(), strand.own.number)
     world.strands.append(strand)
     world.names.of(strand)
     if len(world.strands) > MOST_THREADS:

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from mcheck._engines.scenario.memory.objects import key_of, nature
+from mcheck._engines.scenario.memory.objects import is_installed, key_of, nature
 from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Footprint
 from mcheck._engines.scenario.telling.values import ScenarioDescriber
 from mcheck._engines.scenario.world.kernel import world
@@ -41,7 +41,7 @@ class _Usage:
         """
         obj = obj._mc_object if issubclass(type(obj), Tool) else obj
         versions = list({id(version): version for version in versions}.values())
-        used, shown = self._modes.get(world.names.numbers.get(id(obj), -1), {}), versions[0]
+        used, shown = self._modes.get(world.names.known(obj) or -1, {}), versions[0]
         whole = used.get(None, 0)
         is_rewritten = whole & (CHANGES if isinstance(shown, list) else WRITE)
         if is_rewritten or any(type(version) is not type(shown) for version in versions):
@@ -50,7 +50,9 @@ class _Usage:
         # A key that was sought in vain is explained by those that are there, and a library's property may
         # have read any field.
         is_missed = any(type(key) is int for key in used.keys() - {key for key, _ in parts.values()})
-        keeps_all = whole & READ or (is_missed and nature(type(obj)) != "instance")
+        keeps_all = whole & READ or (
+            is_missed and (nature(type(obj)) != "instance" or is_installed(type(obj)))
+        )
         cuts: Cuts = {}
         is_used = bool(used)
         for name, (key, part) in parts.items():
@@ -76,7 +78,7 @@ def _parts(obj: Any, shown: Data) -> dict[Any, tuple[Hashable, Any]]:
     if isinstance(shown, list | ObjectData) and isinstance(obj, list | tuple | deque):
         names = shown if isinstance(shown, dict) else range(len(shown))
         return {name: (None, item) for name, item in zip(names, list(obj), strict=False)}
-    if isinstance(shown, dict) and nature(type(obj)) in ("instance", "library"):
+    if isinstance(shown, dict) and nature(type(obj)) in ("instance", "extension"):
         return {name: (hash(name), item) for name, item in fields(obj).items() if name in shown}
     return {}
 

@@ -21,7 +21,9 @@ from mcheck._engines.scenario.steps import (
     CLOCK_ACTORS,
     DRIFT,
     FOOTPRINT,
+    LONG_STALL,
     MOST_STEPS,
+    STALL,
     Footprint,
     Job,
     Line,
@@ -34,9 +36,10 @@ from mcheck._engines.scenario.telling import editing
 from mcheck._engines.scenario.telling.editing import CLOCK_LANE, Moment
 from mcheck._engines.scenario.telling.pruning import pruned
 from mcheck._engines.scenario.telling.values import ScenarioDescriber
-from mcheck._engines.scenario.world.actors import Offer, Strand
+from mcheck._engines.scenario.world.actors import Offer, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._engines.scenario.world.schedulers import Following, operation_of
+from mcheck._engines.scenario.world.schedulers import Following, operation_here, operation_of
+from mcheck._native import call_followed, ignore
 from mcheck._real.describe import source_at, source_of
 from mcheck._real.executor import Executor
 from mcheck._real.explaining.explanation import failing_parts
@@ -80,7 +83,9 @@ class Storyteller:
         self._described = 0
         self._moments: list[Moment] = []
         self._taken: list[tuple[int, str, bool, dict[int, str]]] = []  # for each step: see `begin`
+        self._passed: list[Counter[str]] = []  # for each step: the operations before which it did not switch
         self._lanes: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # by task
+        ignore(self._lanes)
         self._timers: dict[int, str] = {}  # who set each
         self._lane: Any = None  # of the step in progress, once its callback has ended
         self._written: Line | None = None  # the line of its last write
@@ -145,7 +150,18 @@ class Storyteller:
         offer = offers[position]
         operations = {each.actor.number: operation_of(each) for each in offers}
         self._taken.append((offer.actor.number, operations[offer.actor.number], position == 0, operations))
+        self._passed.append(Counter())
         self._lane, self._written, self._clock = None, None, world.timing.seconds()
+
+    def pass_by(self, wait: Wait) -> None:
+        self._passed[-1][operation_here(wait)] += 1
+        if self._written and self._described < _MOST_DESCRIBED:
+            self._note_changes(self._written)
+            self._written = None
+
+    def exited(self, daemons: list[str]) -> None:
+        text = f"exits, while {' and '.join(daemons)} can still run"
+        self._add(lane="the program", event=Event("sync", "", "", text)).line = None
 
     def leave_lane(self) -> None:
         self._lane = world.current.lane
@@ -235,16 +251,22 @@ class Storyteller:
         timing = world.timing
         owners: dict[str, list[str]] = {}
         for timer in timing.fired:
-            owners.setdefault(timer.text, []).append(self._timers.get(timer.number, "a library"))
+            if timer.text:  # the end of a long stall has none
+                owners.setdefault(timer.text, []).append(self._timers.get(timer.number, "a library"))
         ended = [f"{text} ends for {', '.join(lanes)}" for text, lanes in owners.items()]
         if world.actor.number == DRIFT:
             text = "a call takes a while"
+        elif world.actor.number == LONG_STALL:
+            names = [strand.name for strand in world.strands if strand in timing.stalled]
+            text = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} held up"
         else:
             passed = timing.seconds() - self._clock
             amount = (
                 f"{passed / 86_400:.0f} days pass" if passed > 2 * 86_400 else f"{round(passed, 4):g} s pass"
             )
             text = f"{amount}: {'; '.join(ended)}" if ended else f"{amount} during a call"
+            if world.actor.number == STALL or (timing.fired and not ended):
+                text = text.replace(" during a call", "").replace(" pass", " pass in a stall", 1)
         self._add(lane=CLOCK_LANE, event=Event("clock", "", "", text)).line = None
 
     def _note_changes(self, line: Line | None) -> None:
@@ -320,7 +342,7 @@ class Storyteller:
         # No step has what an `@at_end` read, and the explanation ran it without its hooks.
         earlier, world.footprint = world.footprint, {}
         with suppress(Abort):
-            call(rule.function)
+            call_followed(partial(call, rule.function))
         reads, world.footprint, world.active = world.footprint, earlier, False
         return self._published(replace(found, explanation=explanation), reads)
 
@@ -357,6 +379,7 @@ class Storyteller:
                     )
                 turns.append(Turn(f"{actor:x}", list(choices)))
                 met = Counter()
+            met += self._passed[index]
             if any(choices) or not is_default:
                 needed = len(turns)
         return turns[:needed]

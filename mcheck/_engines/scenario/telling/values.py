@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from typing import Any
 
-from mcheck._engines.scenario.memory.objects import nature
+from mcheck._engines.scenario.memory.objects import is_installed, nature
 from mcheck._engines.scenario.system.files import Folder
 from mcheck._real.describe import Describer
 from mcheck._results.data import Data, Name, ObjectData
@@ -73,7 +73,11 @@ class ScenarioDescriber(Describer):
         if (
             is_machinery
             or isinstance(obj, sqlite3.Connection)
-            or (nature(kind) == "library" and (len(self._open) > 3 or not is_record))
+            or (
+                is_installed(kind)
+                and nature(kind) in ("instance", "extension")
+                and (len(self._open) > 3 or not is_record)
+            )
         ):
             return Name(f"<{kind.__name__}>")
         try:
@@ -96,6 +100,6 @@ class ScenarioDescriber(Describer):
             if isinstance(obj, dict | list | tuple):
                 pairs = dict.items(obj) if isinstance(obj, dict) else enumerate(obj)
                 pending += [(f"{path}[{key!r}]", item) for key, item in pairs if type(key) in ATOMS]
-            elif nature(type(obj)) in ("instance", "library"):
+            elif nature(type(obj)) in ("instance", "extension"):
                 pending += [(f"{path}.{name}", item) for name, item in fields(obj).items()]
         return None

@@ -6,7 +6,6 @@ import _thread
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, NamedTuple
 
 from mcheck._engines.scenario.steps import Footprint, Line, Location
@@ -61,6 +60,7 @@ class Timer(NamedTuple):
     text: str
     fire: Callable[[], None]
     life: Life | None
+    is_sweeper: bool  # it is that of a daemon thread from `__init__`
 
 
 class Offer(NamedTuple):
@@ -123,11 +123,22 @@ class Strand:
         self.owes: set[int] | None = None  # the actors that it has to give way to
         self.gives_way = False  # it is to begin doing so
         self.streak = 0  # steps that it has taken in a row
-        self.open_calls: list[Footprint] = []  # what the unwatched functions on its stack may still touch
-        self.paused_in: Footprint | None = None  # the one of those that has let threads switch
-        self.callback_frame: FrameType | None = None  # the innermost that a library has called
+        self.layers: list[Any] = []  # the calls without hooks on its stack: see `memory/unwatched.py`
+        self.thread_locals: dict[int, Callable[[], Any]] = {}  # a weak reference to each that it has used
         self.in_library = False
         self.on_pause: Callable[[], None] | None = None
         self.start_late: Callable[[], object] | None = None  # makes its real thread, when it is first picked
         self.loops: list[Any] = []  # that it has run
         self.borrowed = 0  # how many locks of a library it holds that would outlive it
+
+    def offers(self) -> list[Offer]:
+        """The steps that it could take now."""
+        wait = self.wait
+        if self.interruptions:
+            return [Offer(self.actor, self)]
+        if wait.offers:
+            return wait.offers()
+        if wait.ready() if wait.ready else wait.watching is None:
+            guard = None if wait.over else wait.guard  # once its time is up, it can go without
+            return [Offer(self.actor, self, call=wait.call, guard=guard)]
+        return [Offer(self.actor, self)] if wait.over else []

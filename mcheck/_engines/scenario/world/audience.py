@@ -6,11 +6,17 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 from mcheck._engines.scenario.steps import Line, Location
-from mcheck._engines.scenario.world.actors import Offer
+from mcheck._engines.scenario.world.actors import Offer, Wait
 
 
 class Director(Protocol):
     """What the world needs of the execution that runs in it."""
+
+    def before_pause(self) -> None:
+        """Complete the footprint of the current thread, which is about to stop or to end."""
+
+    def after_pause(self) -> None:
+        """Take up what the current thread was in the midst of."""
 
     def after_step(self) -> None:
         """Judge the state."""
@@ -49,6 +55,8 @@ class Narrator(Protocol):
     """Is told what happens, when a trace is wanted."""
 
     def begin(self, offers: list[Offer], position: int) -> None: ...
+
+    def pass_by(self, wait: Wait) -> None: ...
 
     def end(self) -> None: ...
 

@@ -10,6 +10,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -20,37 +21,40 @@ from mcheck._engines.scenario.steps import (
     CHANGES,
     EVERYTHING,
     FLAGS,
-    LIBRARIES,
     MOST_STEPS,
     NOW,
     PART,
     PEEK,
     READ,
+    SITES_PER_STEP,
     WRITE,
     Footprint,
     Line,
     Location,
     Outcome,
+    Point,
     conflict,
 )
-from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, Wait
+from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wait
 from mcheck._engines.scenario.world.audience import Director, Narrator
 from mcheck._engines.scenario.world.names import Names
+from mcheck._engines.scenario.world.races import Races
 from mcheck._engines.scenario.world.schedulers import Scheduler
 from mcheck._engines.scenario.world.timing import Timing
-from mcheck._native import new_epoch
+from mcheck._native import call_followed, quietly
 from mcheck._runtime.errors import Abort
 from mcheck._runtime.places import call_user_code
 
 _LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
-_LONGEST_INSTANT = 10_000  # steps, after which time passes although code is running
+_LONGEST_STEP = _LONGEST_STREAK * SITES_PER_STEP  # after which a thread gives way although nothing races
+_LONGEST_INSTANT = 10_000 * SITES_PER_STEP  # after which time passes although code is running
+_POINTS_LISTED = 100  # for one step. After them, only the first at each place in the code is
 _FAIRNESS = "a loop that goes round and round without blocking gives way to the others now and then"
 _FIRST_CALL = call_user_code.__code__  # beneath it, the main thread still has the frames of the caller
 CALLED_FROM_OUTSIDE = (
     "is called from a thread that an extension module has started, which mcheck does not schedule. Put that "
     "library behind a tool()."
 )
-LIBRARY_STATE: Location = LIBRARIES, None
 
 
 class Unavailable(Abort):
@@ -72,12 +76,18 @@ class World:
         self.threaded = False  # whether there have been two threads
         self.mortal = False  # whether a process can be killed
         self.relaxed = False
+        self.is_thorough = False  # as in `Job`, and so are the next two
+        self.racy: frozenset[str] = frozenset()
+        self.splits: dict[int, int] = {}
+        self.has_had_daemons = False
+        self.work = 0  # that has been done so far, in sites
         self.main: Strand | None = None  # the thread that code takes for the main one
         self.scheduler = Scheduler()
         self.narrator: Narrator | None = None
         self.outcome = Outcome()
         self.assumed: set[str] = set()
         self.names = Names()
+        self.races = Races()
         self.timing = Timing(self.choose, self.assumed)
         self.strands: list[Strand] = []  # that have not ended
         self.orphans: list[Strand] = []  # each will carry out a call whose caller has given up
@@ -91,9 +101,14 @@ class World:
         self.flags = 0
         self._choices: list[int] = []
         self._widths: list[int] = []
+        self._points: list[Point] = []
+        self._points_passed = 0
+        self._places: set[int] = set()  # of those points
+        self._began_at = 0  # the work at which this step began
         self._last: Strand | None = None  # the thread that a switch would be away from
         self._shown: Line | None = None  # on the board
-        self._moved_at = 0  # the step at which the clock last moved
+        self._moved_at = 0  # and at which the clock last moved
+        self.switch: Callable[[Wait], bool] = quietly(self._switch)
 
     def is_live(self) -> bool:
         """Whether the caller is the scenario's code, on the thread whose turn it is."""
@@ -125,6 +140,8 @@ class World:
     def touch(self, location: Location, mode: int) -> None:
         """Add one that the scenario's code makes."""
         self.mark(location, mode)
+        if self.threaded and not self.judging:
+            self.races.note(location, mode)
         for observe in self.observers[:]:
             observe(location, mode)
 
@@ -133,10 +150,12 @@ class World:
         if not self.footprint.get(guard, 0) & WRITE:
             self.opened.append(guard)
         self.mark(guard, WRITE)
+        if self.threaded and not self.judging:
+            self.races.release(guard)
 
     def choose(self, width: int, *, for_seed: bool = False) -> int:
         """`for_seed` marks a choice that stands for the hash seed. A saved schedule leaves those out."""
-        if width < 2 or self.timing.holding:
+        if width < 2 or self.timing.is_forced:
             return 0
         option = self.scheduler.order(width) if for_seed else self.scheduler.choose(width)
         if for_seed:
@@ -174,7 +193,54 @@ class World:
 
     # Switching
 
-    def switch(self, wait: Wait) -> bool:
+    def pass_site(self, site: str, wait: Wait) -> None:
+        """Watched code is about to make an access. Threads switch before it only if that can matter."""
+        strand = self.current
+        if self.judging or strand.atomic:
+            return
+        is_long = self.work - self._began_at >= _LONGEST_STEP
+        strand.gives_way |= is_long
+        if is_long or site in self.racy or (self.mortal and wait.has_effect) or self._is_interrupted(wait):
+            self.switch(wait)
+        self.races.site = site
+
+    def pass_point(self, frame: FrameType, site: str | None) -> None:
+        """Code without hooks, which was called at this site, is where the interpreter could switch threads."""
+        if self.judging or self.current.atomic:
+            return
+        code, earlier = frame.f_code, self.races.site
+        name = f"{frame.f_globals.get('__name__')}.{code.co_qualname}"
+        wait = Wait(
+            f"inside {name}, line {(frame.f_lineno or 0) - code.co_firstlineno + 1}", has_effect=False
+        )
+        is_split = site in self.racy and self.is_thorough and self._is_split(hash((name, frame.f_lasti)))
+        if is_split or self._is_interrupted(wait):
+            self.tell("sync", f"is pre-empted inside {name}()")
+            self.flags |= steps.SPLIT if is_split else 0
+            self.switch(wait)
+            self.races.site = earlier
+
+    def _is_split(self, place: int) -> bool:
+        """List a point for the search, and say whether the job ends the step there."""
+        self._points_passed += 1
+        is_split = self.splits.get(self.step) == self._points_passed
+        if is_split or self._points_passed <= _POINTS_LISTED or place not in self._places:
+            self._points.append(Point(self._points_passed, len(self._choices), place))
+            self._places.add(place)
+        else:
+            self.outcome.has_unlisted_points = True
+        return is_split
+
+    def _is_interrupted(self, wait: Wait) -> bool:
+        """Whether the scheduler wants a switch where the search has none."""
+        self.work += 1
+        if self.scheduler.interrupts(wait):
+            return True
+        if self.narrator:
+            self.narrator.pass_by(wait)
+        return False
+
+    def _switch(self, wait: Wait) -> bool:
         """Let others run, and return when the wait is over. False if its time ran out."""
         strand = self.current
         if strand.ident != get_ident():
@@ -196,65 +262,66 @@ class World:
                 if wait.operation == "sleep"
                 else f"a timeout of {wait.seconds:g} s"
             )
-            timer = self.timing.start(
-                wait.seconds, place, text, lambda: setattr(wait, "over", True), strand.life
+            timer = self.start_timer(
+                wait.seconds, place, text, partial(self._time_out, strand, wait), strand.life
             )
-            if self.narrator:
-                self.narrator.timer_set(timer)
         try:
             self._pause(strand, wait)
             while strand.interruptions:  # unless a handler raises, the wait then goes on
                 wait.over = wait.over or wait.ends_at_signal
-                strand.interruptions.pop(0)()
+                call_followed(strand.interruptions.pop(0))
                 self._pause(strand, wait)
         finally:
             if timer is not None:
                 timed_out = timer not in self.timing.timers
-                self.timing.cancel(timer)
+                self.cancel_timer(timer)
             if wait in self.watchers:
                 self.watchers.remove(wait)
-        return wait.ready() if wait.ready else timer is None or not timed_out
+        is_ready = wait.ready() if wait.ready else timer is None or not timed_out
+        if is_ready and wait.guard:
+            self.races.acquire(wait.guard)
+        return is_ready
+
+    def start_timer(
+        self, seconds: float, place: Hashable, text: str, fire: Callable[[], None], life: Life | None
+    ) -> int:
+        self.mark(NOW, READ)
+        strand = self.current
+        number = self.timing.start(seconds, place, text, fire, life, is_sweeper=strand.daemon and not life)
+        if self.narrator:
+            self.narrator.timer_set(number)
+        return number
+
+    def cancel_timer(self, number: int) -> None:
+        if number in self.timing.timers:
+            self.mark(NOW, READ)
+            self.timing.cancel(number)
+
+    def _time_out(self, strand: Strand, wait: Wait) -> None:
+        wait.over = True
+        strand.actor.after.append(self.step)
 
     def _survey(self, strand: Strand, frame: FrameType | None) -> bool:
-        """Find the user's line, and whether a library was entered or left. True inside an import or a logger.
-
-        A library is taken to be thread-safe, so the steps in the midst of it touch only its locks.
-        """
-        line = callback = inner = None
-        in_library = False
+        """Find the user's line, and whether a library is running. True inside an import."""
+        line, in_library = None, False
         while frame and frame.f_code is not _FIRST_CALL:
             role = watcher.role(frame.f_code, frame.f_globals)
-            if role == "watched":
-                line, inner = line or (frame.f_code.co_filename, frame.f_lineno), frame
-            elif role == "reporter":
+            if role == "watched" and not line:
+                line = frame.f_code.co_filename, frame.f_lineno
+            elif role == "reporter" and frame.f_code.co_filename.startswith("<frozen importlib"):
                 return True
-            elif role == "library" or role == "unreadable":
-                # A fixture that has yielded goes on in the code that it began with, which has no hooks.
-                if role == "unreadable" and self.threaded and not self.board.teardown:
-                    self.meet_unreadable(frame.f_code)
-                in_library = in_library or inner is None
-                callback = callback or inner
+            in_library = in_library or (role == "library" and not line)
             frame = frame.f_back
-        if callback is not strand.callback_frame:
-            self.mark(LIBRARY_STATE, WRITE)
-        strand.line, strand.callback_frame, strand.in_library = line, callback, in_library
+        strand.line, strand.in_library = line, in_library
         self.show_line(line)
         return False
 
-    def meet_unreadable(self, code: Any) -> None:
-        self.director.refuse(
-            f"runs {code.co_qualname} beside other threads, but its source cannot be read "
-            f"or has changed since "
-            "it was imported, so a race in it would be missed. Put it in a file, or import it again.",
-            (code.co_filename, code.co_firstlineno),
-        )
-
     def _pause(self, strand: Strand, wait: Wait) -> None:
-        strand.paused_in = strand.open_calls[-1] if strand.open_calls else None
+        self.director.before_pause()
         if strand.on_pause:
             strand.on_pause()
-        self._end_step()
         strand.wait = wait
+        self._end_step()
         if wait.watching is not None and wait not in self.watchers:
             self.watchers.append(wait)
         if self._hand_on() is not strand:
@@ -264,19 +331,16 @@ class World:
     def resume(self, strand: Strand) -> None:
         """On a thread that has just been given the baton: go back to the scenario's code."""
         self.active, self.board.thread = True, strand.native_id
-        for footprint in strand.open_calls:
-            for location, mode in footprint.items():
-                self.mark(location, mode)
+        self.races.run(strand.own.number)
+        self.director.after_pause()
 
     def leave(self, strand: Strand) -> None:
         """End a thread. From then on its real thread must not touch the world, unless as another strand."""
-        if strand.callback_frame:
-            self.mark(LIBRARY_STATE, WRITE)
-        strand.callback_frame = None
+        self.director.before_pause()
+        self.strands.remove(strand)
         self._end_step()
         if strand.start_late and strand.wait.operation == "start" and self._is_timeless():
             self.footprint[EVERYTHING] = PEEK
-        self.strands.remove(strand)
         self._hand_on()
 
     def _is_timeless(self) -> bool:
@@ -292,10 +356,6 @@ class World:
         strand.baton.give()
 
     def _end_step(self) -> None:
-        strand = self.current
-        strand.atomic += 1
-        self.names.sweep()
-        strand.atomic -= 1
         self.director.after_step()
         self.active = False
         self.close_step()
@@ -304,6 +364,9 @@ class World:
 
     def close_step(self) -> None:
         self.steps[-1][FLAGS] |= self.flags
+        if self.flags & steps.SPLIT:  # the split was the pre-emption, so who comes next costs no other
+            self.scheduler.put_last(self.current)
+            self._last = None
         if self.narrator:
             self.narrator.end()
 
@@ -328,14 +391,19 @@ class World:
                     strand.baton.give()
                 return strand
             if offer.actor.number in steps.CLOCK_ACTORS:
-                self.director.pass_time()
-                self._last, self._moved_at = None, self.step
-                is_awaited = self.watchers or any(each.wait.guard for each in self.strands)
-                self.mark(EVERYTHING, WRITE if is_awaited else PART)
-                self.mark(NOW, WRITE)
+                self._pass_time(offer)
             offer.act()
             self.active = True
             self._end_step()
+
+    def _pass_time(self, offer: Offer) -> None:
+        """A stall commutes with the steps that do not use the clock. Other moves have waited for them all."""
+        self._last, self._moved_at = None, self.work
+        self.mark(NOW, WRITE)
+        if offer.actor.number != steps.STALL:
+            self.director.pass_time()
+            is_awaited = self.watchers or any(each.wait.guard for each in self.strands)
+            self.mark(EVERYTHING, WRITE if is_awaited else PART)
 
     def _begin_step(self, offers: list[Offer], is_free: bool) -> Offer:
         last = self._last
@@ -343,7 +411,7 @@ class World:
             (offer.actor.number, offer.cost if is_free or self._is_no_switch(offer) else 1)
             for offer in offers
         )
-        position = self.scheduler.pick(offers)
+        position = self.scheduler.pick(offers, costs)
         offer = offers[position]
         actor, strand = offer.actor, offer.strand
         self.board.add_move(actor.number)
@@ -358,14 +426,16 @@ class World:
             flags |= steps.RETRY
         self.actor, self.flags, self.opened = actor, 0, []
         self.footprint, self._choices, self._widths = {EVERYTHING: READ}, [], []
+        self._points, self._points_passed, self._places = [], 0, set()
+        self.work = self._began_at = self.work + SITES_PER_STEP
         self.steps.append([
-            actor.number, costs, context, len(self.names.kinds), self._choices, self._widths, self.footprint,
-            actor.after, offer.guard, self.opened, flags, strand.line if strand else None,
+            actor.number, costs, context, len(self.names), self._choices, self._widths, self.footprint,
+            actor.after, offer.guard, self.opened, flags, strand.line if strand else None, self._points,
         ])  # fmt: skip
         actor.after = []
         if self.relaxed:
             actor.steps += 1
-            self.names.births[new_epoch()] = f" of {actor.number} {actor.steps}"
+            self.names.begin_births(f" of {actor.number} {actor.steps}")
         for each in self.strands:
             if each.owes:
                 each.owes.discard(actor.number)
@@ -384,16 +454,8 @@ class World:
         first: list[Offer] = []
         rest: list[Offer] = []
         for strand in self.strands:
-            wait, offers = strand.wait, first if strand is last else rest
-            if strand.interruptions:
-                offers.append(Offer(strand.actor, strand))
-            elif wait.offers:
-                offers += wait.offers()
-            elif wait.ready() if wait.ready else wait.watching is None:
-                guard = None if wait.over else wait.guard  # once its time is up, it can go without
-                offers.append(Offer(strand.actor, strand, call=wait.call, guard=guard))
-            elif wait.over:
-                offers.append(Offer(strand.actor, strand))
+            if strand not in self.timing.stalled:
+                (first if strand is last else rest).extend(strand.offers())
         offers = first + rest
         if last and (last.gives_way or last.streak % _LONGEST_STREAK == _LONGEST_STREAK - 1):
             last.gives_way = False
@@ -401,20 +463,23 @@ class World:
         if any(strand.owes for strand in self.strands):
             offers = self._fairly(offers)
         timing = self.timing
+        is_wanted = any(not strand.daemon for strand in self.strands)
         if all(offer.call for offer in offers):
-            offers = timing.offers(offers, any(not strand.daemon for strand in self.strands))
+            offers = timing.offers(offers, is_wanted)
             if not offers and any(NOW in (wait.watching or ()) for wait in self.watchers):
                 offers, self.outcome.irreducible = timing.idling(), True
-        elif timing.timers and self.step - self._moved_at > _LONGEST_INSTANT:
-            self.assumed.add(f"code that runs for {_LONGEST_INSTANT:,} steps on end takes time")
+        elif timing.timers and self.work - self._moved_at > _LONGEST_INSTANT:
+            self.assumed.add("code that runs for very long without waiting takes time")
             self.outcome.irreducible = True
             offers = [timing.forced_tick()]
         elif timing.holding:
             offers = [offer for offer in offers if not (offer.call and offer.call.held)]
+        elif is_wanted:
+            offers = offers + timing.stalls(offers)
         is_free = not any(
             offer.strand is last and not (offer.call or offer.arrives) for offer in offers if last
         )
-        if timing.holding:
+        if timing.is_forced:
             return offers[:1], is_free
         late = [Offer(strand.own, strand, arrives=True) for strand in self.orphans]
         return offers + late + self.director.more_offers(offers, is_free), is_free

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import linecache
 import random
+import sys
 from collections import Counter, deque
+from typing import TypeAlias
 
-from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job
-from mcheck._engines.scenario.world.actors import Offer
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job, Line
+from mcheck._engines.scenario.world.actors import Offer, Strand, Wait
 from mcheck._results.result import Turn
+from mcheck._runtime.places import step_frames
+
+Costs: TypeAlias = tuple[
+    tuple[int, int], ...
+]  # for each offer: its actor, and the pre-emptions that it takes
 
 
 class Scheduler:
     """Takes the first of everything, which never costs a pre-emption. This is the whole interface."""
 
-    def pick(self, offers: list[Offer]) -> int:
+    points = 0  # at which it could have pre-empted a thread, if it counts them
+
+    def pick(self, offers: list[Offer], costs: Costs) -> int:
         """The position of the offer that takes the next step."""
         return 0
 
@@ -25,6 +35,13 @@ class Scheduler:
     def order(self, width: int) -> int:
         """The same for a choice that stands for the hash seed."""
         return self.choose(width)
+
+    def interrupts(self, wait: Wait) -> bool:
+        """Whether to end the step here, where threads could switch but no race is known."""
+        return False
+
+    def put_last(self, strand: Strand) -> None:
+        """Hear that a thread's step was split, so that the others would have their chance."""
 
 
 def _position(offers: list[Offer], actor: int) -> int | None:
@@ -47,13 +64,25 @@ class Planned(Scheduler):
     def __init__(self, plan: list[int]) -> None:
         self._steps = _planned_steps(plan)
         self._choices: deque[int] = deque()
+        self._last: Strand | None = None
 
-    def pick(self, offers: list[Offer]) -> int:
+    def pick(self, offers: list[Offer], costs: Costs) -> int:
         actor, self._choices = self._steps.popleft() if self._steps else (0, deque())
-        position = _position(offers, actor) if actor else 0
+        position = _position(offers, actor) if actor else self._default(offers, costs)
         if position is None:
             self._steps.clear()
+        if offers[position or 0].strand is self._last:
+            self._last = None
         return position or 0
+
+    def _default(self, offers: list[Offer], costs: Costs) -> int:
+        if self._last is None or offers[0].strand is not self._last:
+            return 0
+        others = (at for at, offer in enumerate(offers) if offer.strand not in (None, self._last))
+        return next((at for at in others if not costs[at][1]), 0)
+
+    def put_last(self, strand: Strand) -> None:
+        self._last = strand
 
     def choose(self, width: int) -> int:
         return min(self._choices.popleft(), width - 1) if self._choices else 0
@@ -62,7 +91,7 @@ class Planned(Scheduler):
 class Preferring(Planned):
     """Stays as near to a plan as it can: it takes the offer whose actor has the earliest step left."""
 
-    def pick(self, offers: list[Offer]) -> int:
+    def pick(self, offers: list[Offer], costs: Costs) -> int:
         self._choices = deque()
         for index, (actor, choices) in enumerate(self._steps):
             position = _position(offers, actor)
@@ -75,37 +104,55 @@ class Preferring(Planned):
 
 
 class Prioritised(Scheduler):
-    """PCT (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010).
+    """PCT (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010), which needs no footprints.
 
-    Each thread and each event gets a random priority, the highest runs, and at a few steps the one that is
-    running drops below all others. A kill or a move of the clock is drawn afresh at each step.
+    Each thread and each event gets a random priority, and the highest runs. At a few points, whether or not
+    anything races there, the running one drops below all others. A kill or a move of the clock is drawn
+    afresh at each step.
     """
 
-    def __init__(self, seed: int, changes: tuple[int, ...]) -> None:
+    def __init__(self, seed: int, changes: tuple[int, ...], bound: int | None) -> None:
         self._random, self._changes = random.Random(seed), changes
+        self._left = sys.maxsize if bound is None else bound  # pre-emptions
         self._priorities: dict[int, float] = {}
-        self._steps = 0
+        self._running = 0
         self._eagerness = self._random.choice((0.02, 0.1, 0.4))
 
-    def pick(self, offers: list[Offer]) -> int:
-        self._steps += 1
-        optional = [at for at, offer in enumerate(offers) if offer.strand is None]
+    def interrupts(self, wait: Wait) -> bool:
+        is_due = self.points + 1 in self._changes
+        self.points += not is_due
+        return is_due
+
+    def pick(self, offers: list[Offer], costs: Costs) -> int:
+        self.points += 1
+        if self.points in self._changes:
+            self._priorities[self._running] = -self.points
+        affordable = {at: offer for at, offer in enumerate(offers) if costs[at][1] <= self._left}
+        position = self._draw(affordable) if affordable else 0
+        self._left -= costs[position][1]
+        return position
+
+    def _draw(self, offers: dict[int, Offer]) -> int:
+        optional = [at for at, offer in offers.items() if offer.strand is None]
         if optional and (len(optional) == len(offers) or self._random.random() < self._eagerness):
             return self._random.choice(optional)
         owners = {
             at: offer.actor.number if offer.arrives else offer.strand.own.number
-            for at, offer in enumerate(offers)
+            for at, offer in offers.items()
             if offer.strand
         }
         for owner in owners.values():
             self._priorities.setdefault(owner, self._random.random())
         best = max(owners, key=lambda at: self._priorities[owners[at]])
-        if self._steps in self._changes:
-            self._priorities[owners[best]] = -self._steps
+        self._running = owners[best]
         return best
 
     def choose(self, width: int) -> int:
         return self._random.randrange(width)
+
+
+def _operation(wait: Wait, line: Line | None) -> str:
+    return f"{wait.operation}: {linecache.getline(*line).strip() if line else ''}"
 
 
 def operation_of(offer: Offer) -> str:
@@ -113,9 +160,14 @@ def operation_of(offer: Offer) -> str:
     strand = offer.strand
     if strand is None or offer.arrives:
         return "arrive"
-    if strand.wait.offers:
-        return "callback"
-    return f"{strand.wait.operation}: {linecache.getline(*strand.line).strip() if strand.line else ''}"
+    return "callback" if strand.wait.offers else _operation(strand.wait, strand.line)
+
+
+def operation_here(wait: Wait) -> str:
+    """The same for the running thread, if it were to switch now."""
+    frames = step_frames(sys._getframe())
+    frame = next((each for each in frames if watcher.role(each.f_code, each.f_globals) == "watched"), None)
+    return _operation(wait, frame and (frame.f_code.co_filename, frame.f_lineno))
 
 
 class Following(Scheduler):
@@ -129,7 +181,7 @@ class Following(Scheduler):
         self.steps = 0
         self.parting: tuple[int, int] | None = None  # the step at which an actor could not take its turn
 
-    def pick(self, offers: list[Offer]) -> int:
+    def pick(self, offers: list[Offer], costs: Costs) -> int:
         self.steps += 1
         while self._turns:
             turn = self._turns[0]
@@ -149,6 +201,14 @@ class Following(Scheduler):
             self._begun, self._choices = False, deque()
         return 0
 
+    def interrupts(self, wait: Wait) -> bool:
+        until = self._turns[0].until if self._begun else None
+        if until is None or not until.startswith(wait.operation) or operation_here(wait) != until:
+            return False
+        is_due = self._met[until] + 1 >= self._turns[0].times
+        self._met[until] += not is_due
+        return is_due
+
     def choose(self, width: int) -> int:
         return min(self._choices.popleft(), width - 1) if self._choices else 0
 
@@ -160,5 +220,5 @@ def scheduler_for(job: Job) -> Scheduler:
     if job.turns is not None:
         return Following(job.turns, job.orders)
     if job.seed is not None:
-        return Prioritised(job.seed, job.changes)
+        return Prioritised(job.seed, job.changes, job.bound)
     return Preferring(job.plan) if job.loosely else Planned(job.plan)

@@ -1,22 +1,29 @@
 """The one clock of an execution, and the ways in which it can move.
 
-Code takes no time and a tool call can take any, so the clock moves only when every thread is blocked or at a
-call. Until code reads it, how long the calls took is left open, as for a protocol (`_runtime/asyncio/clock`).
+Code takes next to no time and a tool call can take any, so the clock moves when every thread is blocked or at
+a call. It also moves in a *stall*, which holds up the threads that could run. Until code reads it, how long
+the calls took is left open, as for a protocol (`_runtime/asyncio/clock`).
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, OUTLAST, TICK
-from mcheck._engines.scenario.world.actors import Actor, Life, Offer, PendingCall, Timer
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, LONG_STALL, OUTLAST, STALL, TICK
+from mcheck._engines.scenario.world.actors import Actor, Life, Offer, PendingCall, Strand, Timer
 from mcheck._runtime.asyncio.clock import Clock
 
 ROUNDS_TRIED = 3  # of a repeating timer, after each of which a pending call may be answered
 MOST_ROUNDS = 1_000  # that a call can outlast
 MOST_DAWDLES = 2
+STALLS_TRIED = 2  # to the end of one timer that repeats. A long stall covers its further rounds
 _SHORTEST = 1e-6
+_MARGIN = (
+    0.001  # seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added
+)
+_STALLS_ASSUMED = f"threads are held up for at most {STALLS_TRIED} rounds of a repeating timer, or for the whole stall= at once"
 _ROUNDS_ASSUMED = (
     f"a call that is slower than a repeating timer ends within {ROUNDS_TRIED} of its rounds, or lasts until "
     f"something else happens, for up to {MOST_ROUNDS:,} rounds"
@@ -30,27 +37,48 @@ class Timing:
         self.clock = Clock()
         self.timers: dict[int, Timer] = {}
         self.moves = 0
+        self.readings = 0  # of the clock, each of which takes a microsecond
+        self.stall_left = 0.0  # seconds
+        self.allows_long_stall = False
+        self.has_had_threads = False
+        self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
+        self.could_stall = False  # whether some timer has been within reach of a stall
+        self.has_close_timers = False  # whether a stall could have let one overtake another
         self.ever_set = False
         self.holding = False  # some calls are outlasting a timer that repeats
         self.may_idle = True  # whether a wait has ended since time last passed with no timer set
         self.fired: list[Timer] = []  # by the last move
         self._choose, self._assumed = choose, assumed
         self._actors = {number: Actor(number, []) for number in CLOCK_ACTORS}
+        self._stalls: Counter[Hashable] = Counter()  # by the place of the timer
         self._drifted = False
-        self._dawdles = self._rounds = 0
+        self._dawdles = self._rounds = self._end_of_stall = 0
         self._places: set[Hashable] = set()  # of the calls so far
         self._held: list[PendingCall] = []
 
     def seconds(self) -> float:
         """Since the start. A real timer is always a little late, which `now > deadline` relies on."""
-        return self.clock.seconds() + self.moves * _SHORTEST
+        return self.clock.seconds() + (self.moves + self.readings) * _SHORTEST
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether many rounds of a timer are being run in one order only."""
+        return self.holding or bool(self.stalled)
 
     def start(
-        self, seconds: float, place: Hashable, text: str, fire: Callable[[], None], life: Life | None
+        self,
+        seconds: float,
+        place: Hashable,
+        text: str,
+        fire: Callable[[], None],
+        life: Life | None,
+        *,
+        is_sweeper: bool = False,
     ) -> int:
         self.ever_set = True
+        self.could_stall |= seconds < self.stall_left - _MARGIN or (is_sweeper and self.stall_left > 0)
         number = self.clock.set(max(seconds, _SHORTEST))
-        self.timers[number] = Timer(number, (place, round(seconds, 6)), text, fire, life)
+        self.timers[number] = Timer(number, (place, round(seconds, 6)), text, fire, life, is_sweeper)
         return number
 
     def cancel(self, number: int) -> None:
@@ -70,6 +98,8 @@ class Timing:
         """All that can happen when nothing can but these answers to calls. `wanted` lets timers fire."""
         calls = [offer.call for offer in answers if offer.call]
         upcoming = next(filter(self._may_be_next, self.timers.values()), None) if wanted else None
+        if self.stalled:
+            return answers or [self._offer(TICK, 0, self._sit_out, [])]
         if self.holding:
             if prompt := [offer for offer in answers if offer.call and not offer.call.held]:
                 return prompt
@@ -99,6 +129,59 @@ class Timing:
             moves.append(self._offer(DRIFT, 1, self._drift, calls))
         return moves
 
+    def stalls(self, offers: list[Offer]) -> list[Offer]:
+        """The moves of the clock that hold up the threads which could take these steps."""
+        if self.stall_left <= 0 or self.stalled:
+            return []
+        calls = [offer.call for offer in offers if offer.call]
+        running = {offer.strand for offer in offers if offer.strand and not offer.call}
+        # A process may start at any time, so it waits for a sweeper at no cost in seconds.
+        are_starting = all(each.is_process and each.wait.operation == "start" for each in running)
+        upcoming = list(filter(self._may_be_next, self.timers.values()))
+        near = [
+            each for each in upcoming if self._is_within_reach(each) or (each.is_sweeper and are_starting)
+        ]
+        allowed = [timer for timer in near if self._stalls[timer.place] < STALLS_TRIED]
+        if len(allowed) < len(near):
+            self._assumed.add(_STALLS_ASSUMED)
+        moves = []
+        if allowed:
+            self.could_stall = True
+            moves.append(self._offer(STALL, 1, partial(self._stall, allowed, are_starting), calls))
+        if self.allows_long_stall and (self.timers or (self.clock.pinned and self.has_had_threads)):
+            moves.append(self._offer(LONG_STALL, 1, partial(self._begin_long_stall, running), calls))
+        return moves
+
+    def _is_within_reach(self, timer: Timer) -> bool:
+        return self.clock.least_left(timer.number) < self.stall_left - _MARGIN
+
+    def leaves_timers(self) -> bool:
+        """Whether some timer has not fired, which a stall could have reached."""
+        return self.stall_left > 0 and any(
+            each.is_sweeper or self._is_within_reach(each) for each in self.timers.values()
+        )
+
+    def _stall(self, candidates: list[Timer], are_starting: bool, calls: list[PendingCall]) -> None:
+        first = candidates[self._choose(len(candidates))]
+        self._stalls[first.place] += 1
+        if not (first.is_sweeper and are_starting):
+            seconds = self.clock.least_left(first.number)
+            self.clock.settle(first.number)
+            self.stall_left -= seconds
+        self._advance(first, calls)
+
+    def _begin_long_stall(self, running: set[Strand], _: list[PendingCall]) -> None:
+        seconds, self.stall_left = self.stall_left - _MARGIN, 0
+        self.stalled, self.fired, self._rounds = running, [], 0
+        self._end_of_stall = self.start(seconds, None, "", self.stalled.clear, None)
+
+    def _sit_out(self, calls: list[PendingCall]) -> None:
+        self.tick(calls)
+        self._rounds += 1
+        if self._rounds >= MOST_ROUNDS:
+            self.cancel(self._end_of_stall)
+            self.stalled.clear()
+
     def idling(self) -> list[Offer]:
         """For when nothing else can happen, and something waits for a time that no timer marks."""
         may, self.may_idle = self.may_idle, False
@@ -118,9 +201,12 @@ class Timing:
     def tick(self, calls: list[PendingCall]) -> None:
         """Go to the next deadline. After a drift, several may be."""
         candidates = list(filter(self._may_be_next, self.timers.values()))
-        first = candidates[self._choose(len(candidates))]
+        self._advance(candidates[self._choose(len(candidates))], calls)
+
+    def _advance(self, first: Timer, calls: list[PendingCall]) -> None:
         self.clock.advance(first.number, instantly=False)
         self.moves += 1
+        self.has_close_timers |= sum(map(self._is_within_reach, self.timers.values())) > 1
         self.fired = [timer for timer in self.timers.values() if self.clock.is_due(timer.number)]
         for timer in self.fired:
             self.cancel(timer.number)

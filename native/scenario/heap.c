@@ -2,10 +2,9 @@
  *
  * A set of tasks, or of any objects without a hash of their own, iterates in the order of their addresses, and those
  * differ from one execution to the next. Here such an object's hash is a count of the objects hashed before it.
- * Older objects keep theirs, since tables already hold them. Nothing here can be undone: call it in a fork. */
-#include "binding.h"
+ * Older objects keep theirs, since tables already hold them. Each object also has a tag here, which dies with it. */
+#include "scenario.h"
 
-#include <dlfcn.h>
 #include <sched.h>
 #include <sys/mman.h>
 
@@ -23,7 +22,10 @@ enum { UNIT = 16, POOL = 16384, LARGEST = 2048 };
 #define REGION ((size_t)1 << 30)
 
 typedef struct Header {
-    struct Header *next_free;
+    union {
+        struct Header *next_free;
+        Tag tag;
+    };
     u32 hash, epoch;
 } Header;
 
@@ -31,6 +33,7 @@ static Allocator older;
 static char *region, *unused;
 static Header *free_blocks[LARGEST / UNIT + 2];
 static u32 hashes, epoch;
+u32 birth_flags;
 static hashfunc hash_by_address, hash_of_method;
 
 static bool is_ours(const void *address) { return region && (size_t)((const char *)address - region) < REGION; }
@@ -45,6 +48,9 @@ static Header *header_of(const void *address) {
     size_t size = block_size(address);
     return (Header *)(first + (size_t)((const char *)address - first) / size * size);
 }
+
+Tag *tag_in_heap(const PyObject *object) { return is_ours(object) ? &header_of(object)->tag : NULL; }
+u32 epoch_of(const PyObject *object) { return is_ours(object) ? header_of(object)->epoch : 0; }
 
 static void add_pool(size_t size) {
     *(size_t *)unused = size;
@@ -64,7 +70,7 @@ static void *allocate(UNUSED void *context, size_t wanted) {
         add_pool(units * UNIT);
     Header *block = free_blocks[units];
     free_blocks[units] = block->next_free;
-    *block = (Header){.epoch = epoch};
+    *block = (Header){.tag = {0, birth_flags}, .epoch = epoch};
     return (char *)block + UNIT;
 }
 
@@ -130,10 +136,52 @@ PyObject *py_hash_by_age(UNUSED PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+/* Python keeps dead lists and dicts for the next that it needs, which would then have their tags and their ages. It
+ * does not keep an instance of a subclass, so each becomes one as it dies. */
+typedef struct {
+    destructor original;
+    PyTypeObject *subclass;
+} Freeing;
+
+static Freeing lists, dicts;
+
+static void free_list(PyObject *list) {
+    if (PyList_CheckExact(list))
+        Py_SET_TYPE(list, lists.subclass);
+    lists.original(list);
+}
+
+static void free_dict(PyObject *dict) {
+    if (PyDict_CheckExact(dict))
+        Py_SET_TYPE(dict, dicts.subclass);
+    dicts.original(dict);
+}
+
+static bool take_over_freeing(PyTypeObject *type, Freeing *freeing, destructor replacement) {
+    freeing->original = (destructor)PyType_GetSlot(type, Py_tp_dealloc);
+    PyType_Slot slots[] = {{Py_tp_dealloc, freeing->original}, {0}};
+    PyType_Spec spec = {"mcheck._native.Dying", 0, 0, Py_TPFLAGS_DEFAULT, slots};
+    PyObject *holders = Py_BuildValue("[O]", type);
+    freeing->subclass = holders ? (PyTypeObject *)PyType_FromSpecWithBases(&spec, (PyObject *)type) : NULL;
+    if (freeing->subclass)
+        replace_slot(holders, (void *)freeing->original, (void *)replacement);
+    return drop(holders, freeing->subclass);
+}
+
+PyObject *py_stop_recycling(UNUSED PyObject *module, UNUSED PyObject *args) {
+    enum { MOST_KEPT = 80 }; /* of each, by every version so far */
+    REQUIRE(valid(!lists.subclass, "recycling has been stopped already") &&
+            take_over_freeing(&PyList_Type, &lists, free_list) && take_over_freeing(&PyDict_Type, &dicts, free_dict));
+    PyObject *kept = PyList_New(0);
+    for (int i = 0; i < MOST_KEPT; i++)
+        kept = appended(appended(kept, PyList_New(0)), PyDict_New());
+    return none_if(drop(kept, kept));
+}
+
 PyObject *py_fresh_heap(UNUSED PyObject *module, UNUSED PyObject *args) {
-    void (*get)(int, Allocator *) = (void (*)(int, Allocator *))dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
-    void (*set)(int, Allocator *) = (void (*)(int, Allocator *))dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
-    REQUIRE(valid(get && set, "this Python's allocator cannot be replaced") && valid(!region, "the heap is in use"));
+    void (*get)(int, Allocator *), (*set)(int, Allocator *);
+    REQUIRE(LOOK_UP(get, "PyMem_GetAllocator") && LOOK_UP(set, "PyMem_SetAllocator") &&
+            valid(!region, "the heap is in use"));
     void *mapped = mmap(NULL, REGION, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     REQUIRE(allocated(mapped != MAP_FAILED));
     region = unused = mapped;
@@ -157,5 +205,5 @@ PyObject *py_new_epoch(UNUSED PyObject *module, UNUSED PyObject *args) { return 
 PyObject *py_epoch_of(UNUSED PyObject *module, PyObject *args) {
     PyObject *object;
     REQUIRE(PyArg_ParseTuple(args, "O", &object));
-    return PyLong_FromUnsignedLong(is_ours(object) ? header_of(object)->epoch : 0);
+    return PyLong_FromUnsignedLong(epoch_of(object));
 }

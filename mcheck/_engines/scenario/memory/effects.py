@@ -1,0 +1,311 @@
+"""What a call from code with hooks touches.
+
+By default, a function in C reads all that it can reach and writes what it is found to have changed, and the
+state of its module too (`unwatched.py`). `EXCEPTIONS` says less of some exact callables. Each entry is tried
+against a thread that writes, in `tests/engines/scenario/test_exceptions.py`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextvars
+import functools
+import queue
+import sys
+import weakref
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any, TypeAlias
+
+from mcheck._engines.scenario.memory.accesses import Verb, access_attribute, access_key, note_store, pause
+from mcheck._engines.scenario.memory.modules import keeps_state
+from mcheck._engines.scenario.memory.objects import may_change, members, nature
+from mcheck._engines.scenario.memory.roles import Role, role_of
+from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, watch_death
+from mcheck._engines.scenario.rewriting.transformer import UNORDERED
+from mcheck._engines.scenario.steps import READ, WRITE
+from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._runtime.execution import require
+from mcheck._runtime.origins import module_origin
+from mcheck._runtime.references import ATOMS
+
+Site: TypeAlias = str | None
+Arguments: TypeAlias = tuple[Any, ...]
+Effect: TypeAlias = Callable[[Site, Arguments], After]
+
+_ENTERING = Wait("enter", has_effect=False)
+_UNORDERED = {id(getattr(builtins, name)) for name in UNORDERED}
+
+
+def unknown(site: Site, arguments: Arguments) -> After:
+    if not any(map(may_change, arguments)):
+        return None
+    pause(site, READ)
+    return open_call(site, arguments)
+
+
+# The effects that say less
+
+
+def _nothing(site: Site, arguments: Arguments) -> After:
+    """It at most keeps its arguments, in an object that is new or that is scheduled elsewhere."""
+    return None
+
+
+def _walks(site: Site, arguments: Arguments) -> After:
+    """It counts or walks its arguments, and does not look into their members."""
+    if not any(map(may_change, arguments)):
+        return None
+    pause(site, READ)
+    footprint = members(arguments)
+    return open_call(site, arguments if footprint is None else (), footprint)
+
+
+def _changes(site: Site, arguments: Arguments) -> After:
+    """It changes its receiver, in which it may keep the other arguments."""
+    pause(site, WRITE)
+    note_store(site, arguments[0], None, is_allowed=True)
+    return None
+
+
+def _extends(site: Site, arguments: Arguments) -> After:
+    """It changes its receiver, and walks the other arguments."""
+    pause(site, WRITE)
+    footprint = members(arguments[1:])
+    if footprint is None:
+        return open_call(site, arguments)
+    number = world.names.of(arguments[0])
+    stored_in(arguments[0], number)
+    return open_call(site, (), footprint | {(number, None): WRITE})
+
+
+def _if_mappings(effect: Effect) -> Effect:
+    """`dict` and `update` look into the members of anything else, which are pairs."""
+
+    def checked(site: Site, arguments: Arguments) -> After:
+        given = (each for each in arguments if nature(type(each)) != "inert")
+        return (effect if all(isinstance(each, dict) for each in given) else unknown)(site, arguments)
+
+    return checked
+
+
+def _by_key(verb: Verb) -> Effect:
+    def effect(site: Site, arguments: Arguments) -> After:
+        return access_key(site, arguments[0], arguments[1], verb) if len(arguments) > 1 else None
+
+    return effect
+
+
+def _get_item(site: Site, arguments: Arguments) -> After:
+    return _by_key("fill" if isinstance(arguments[0], defaultdict) else "get")(site, arguments)
+
+
+def _by_name(mode: int) -> Effect:
+    def effect(site: Site, arguments: Arguments) -> After:
+        if len(arguments) > 1 and isinstance(arguments[1], str):
+            access_attribute(site, arguments[0], arguments[1], mode)
+        return None
+
+    return effect
+
+
+def _variables(site: Site, arguments: Arguments) -> After:
+    return _by_name(READ)(site, (*arguments, "__dict__"))
+
+
+def _runs(site: Site, arguments: Arguments) -> After:
+    """`Context.run`."""
+    return before_call(site, arguments[1], arguments[2:], None) if len(arguments) > 1 else None
+
+
+def _refers(site: Site, arguments: Arguments) -> After:
+    return lambda reference: None if reference is None else watch_death(reference, arguments[0])
+
+
+def _dereferences(site: Site, arguments: Arguments) -> After:
+    pause(site, READ)
+    watch_death(arguments[0], weakref.ref.__call__(arguments[0]))
+    return open_call(site, (), {world.place(arguments[0]): READ})
+
+
+def _sends(site: Site, arguments: Arguments) -> After:
+    """It puts something in a queue or a future, whose own state is scheduled in `system/`."""
+    stored_in(arguments[0], world.names.of(arguments[0]))
+    return None
+
+
+def _methods(classes: Iterable[type], names: str) -> list[Any]:
+    return [vars(cls)[name] for cls in classes for name in names.split() if name in vars(cls)]
+
+
+_DICTS, _LISTS, _SETS = (dict, OrderedDict, defaultdict), (list, deque), (set, frozenset)
+_COMPARISONS = "__eq__ __ne__ __lt__ __le__ __gt__ __ge__"
+_EFFECTS: dict[Effect, list[Any]] = {
+    _nothing: [
+        *(isinstance, issubclass, id, type, callable, super, object, slice, globals, locals),
+        *(functools.partial, BaseException, vars(object)["__init__"], vars(BaseException)["__init__"]),
+        *_methods([object, *ATOMS], _COMPARISONS),
+        *_methods([object], "__hash__"),
+        *_methods(_DICTS, "keys values items"),
+        *_methods([tuple], "__getitem__ __len__ __add__"),
+        *_methods([contextvars.ContextVar], "get set"),
+    ],
+    _walks: [
+        *(len, bool, iter, next, enumerate, zip, reversed, list, tuple, set, frozenset, deque, require),
+        *_methods([*_DICTS, *_LISTS, *_SETS], "copy __len__ __iter__"),
+        *_methods(_LISTS, "__getitem__ __add__ __mul__ __rmul__"),
+        *_methods(_SETS, "union intersection difference issubset issuperset isdisjoint"),
+        *_methods(_SETS, f"__or__ __and__ __sub__ __xor__ {_COMPARISONS}"),
+    ],
+    _changes: [
+        *_methods(_LISTS, "append appendleft insert pop popleft clear reverse rotate __delitem__"),
+        *_methods([*_DICTS, set], "clear popitem move_to_end"),
+        set.pop,
+    ],
+    _extends: [
+        *_methods(_LISTS, "extend extendleft __iadd__"),
+        *_methods([set], "update difference_update intersection_update __ior__ __isub__ __iand__"),
+    ],
+    _if_mappings(_walks): [dict, *_methods(_DICTS, "__or__")],
+    _if_mappings(_extends): _methods(_DICTS, "update __ior__"),
+    _by_key("get"): _methods([dict, *_SETS], "get __contains__"),
+    _get_item: _methods([dict], "__getitem__"),
+    _by_key("fill"): _methods([*_DICTS, set], "setdefault add"),
+    _by_key("set"): _methods(_DICTS, "__setitem__"),
+    _by_key("remove"): [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
+    _by_name(READ): [getattr, hasattr, vars(object)["__getattribute__"]],
+    _by_name(WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
+    _variables: [vars],
+    _runs: [contextvars.Context.run],
+    _refers: [weakref.ref, weakref.proxy],
+    _dereferences: _methods([weakref.ref], "__call__"),
+    _sends: [*_methods([queue.SimpleQueue], "put put_nowait"), *_methods([asyncio.Future], "set_result")],
+}
+# By id, since a built-in has another hash while it is intercepted.
+EXCEPTIONS = {id(callee): (effect, callee) for effect, callees in _EFFECTS.items() for callee in callees}
+
+
+# From a call to its effect
+
+_descriptors: dict[tuple[type, str], Any] = {}
+
+
+def _descriptor(cls: type, name: str) -> Any:
+    """The method in C that a class has or inherits under a name. A subclass may override it in Python."""
+    if (cls, name) not in _descriptors:
+        found = (vars(base).get(name) for base in cls.__mro__)
+        _descriptors[cls, name] = next((each for each in found if hasattr(type(each), "__objclass__")), None)
+    return _descriptors[cls, name]
+
+
+def _maker(cls: type) -> Any:
+    """The class in C that is given the arguments of a call of this one, or None if only Python is."""
+    if issubclass(cls, BaseException) and nature(cls) != "extension":
+        return BaseException
+    for name in ("__new__", "__init__"):
+        owner = next(base for base in cls.__mro__ if name in vars(base))
+        is_python = isinstance(vars(owner)[name], FunctionType | staticmethod)
+        if not is_python and owner is not object and not (name == "__new__" and owner in (dict, list, set)):
+            return owner
+    return None
+
+
+def before_call(site: Site, function: Any, arguments: Arguments, keywords: dict[str, Any] | None) -> After:
+    """Account for a call that is about to be made. The result, if any, is to be called when it returns."""
+    kind = type(function)
+    if kind is MethodType:
+        return before_call(site, function.__func__, (function.__self__, *arguments), keywords)
+    if kind is FunctionType and function is not require:
+        return _before_python(site, function, arguments)
+    if kind is partial:
+        return before_call(
+            site, function.func, (*function.args, *arguments), function.keywords | (keywords or {})
+        )
+    if keywords:
+        arguments = (*arguments, *keywords.values())
+    callee = function
+    if id(callee) in EXCEPTIONS:
+        pass
+    elif kind is BuiltinFunctionType and isinstance(function.__self__, ModuleType):
+        return _before_built_in(site, function, arguments, keywords)
+    elif isinstance(function, BuiltinFunctionType) and _is_extension(sys.modules.get(function.__module__)):
+        return _before_extension(site, arguments)
+    elif isinstance(function, BuiltinFunctionType | MethodWrapperType):
+        callee = _descriptor(type(function.__self__), function.__name__)
+        arguments = function.__self__, *arguments
+        if isinstance(function.__self__, type) and nature(function.__self__) == "extension":
+            return _before_extension(site, arguments)
+    elif isinstance(function, type):
+        if (callee := _maker(function)) is None:
+            return None
+        if nature(callee) == "extension":
+            return _before_extension(site, arguments)
+    elif nature(kind) != "inert":
+        callee, arguments = getattr(kind, "__call__", None), (function, *arguments)  # noqa: B004
+        if type(callee) is FunctionType:
+            return _before_python(site, callee, arguments)
+    effect = EXCEPTIONS.get(id(callee), (unknown,))[0]
+    return effect(site, arguments) if arguments else None
+
+
+def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> After:
+    """What it does is seen as it runs. If it has no sites of its own, threads may have to switch before it."""
+    role = role_of(function.__code__, function.__globals__)
+    if role is Role.LIBRARY:
+        pause(site, WRITE)
+    elif role is Role.STANDARD or role is Role.TRACKED:
+        pause(site, READ)
+        if site and role is Role.TRACKED and arguments and world.narrator and "." in function.__qualname__:
+            world.tell("use", site, None, world.place(arguments[0]))
+    elif role is Role.RUNTIME and site and world.threaded:
+        world.pass_site(site, _ENTERING)
+    return None
+
+
+def _is_extension(module: ModuleType | None) -> bool:
+    return module is not None and module_origin(module) not in ("standard", "mcheck")
+
+
+def _before_extension(site: Site, arguments: Arguments) -> After:
+    pause(site, WRITE)
+    return open_call(site, arguments, is_foreign=True)
+
+
+def _before_built_in(
+    site: Site, function: Any, arguments: Arguments, keywords: dict[str, Any] | None
+) -> After:
+    if function is print and (keywords or {}).get("file") is None:
+        access_attribute(None, sys, "stdout", READ)
+        arguments = *arguments, sys.stdout
+    if keeps_state(function):
+        pause(site, WRITE)
+        return open_call(site, (*arguments, function))
+    after = unknown(site, arguments)
+    if id(function) in _UNORDERED and len(arguments) == 1:
+        walks_unordered(arguments[0])
+    return after
+
+
+def before_operator(site: Site, name: str, reflected: str | None, operands: Arguments) -> After:
+    """The same for an operator. The first operand implements it as `name`, or the second as `reflected`."""
+    sides = [(name, operands), *([(reflected, operands[::-1])] if reflected else [])]
+    for method_name, arguments in sides:
+        method = next(
+            (vars(base)[method_name] for base in type(arguments[0]).__mro__ if method_name in vars(base)),
+            None,
+        )
+        if method is not None and EXCEPTIONS.get(id(method), (None,))[0] is not _nothing:
+            after = before_call(site, method, arguments, None)
+            if after:
+                return after
+    return None
+
+
+def walks_unordered(value: Any) -> None:
+    """Say that a value is about to be walked for a result that the order of a set would not change."""
+    if type(value) in (set, frozenset) and len(value) > 1:
+        world.current.unordered = value

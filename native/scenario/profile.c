@@ -1,0 +1,216 @@
+/* Follows the calls of an execution, to tell Python where control passes between code with hooks and code without.
+ *
+ * A profile function sees each frame, however it was reached: by a call, an operator, a finalizer or a callback from
+ * C. It also sees the interpreter's own switch points, which are the start of a function and the return from a
+ * built-in. The third kind, a jump backwards, takes a trace function. mcheck/_engines/scenario/memory/unwatched.py
+ * has the listener that these report to. */
+#include "scenario.h"
+
+enum { CALL, EXCEPTION, LINE, RETURN, C_CALL, C_EXCEPTION, C_RETURN }; /* as in Python's pystate.h */
+typedef int (*Tracer)(PyObject *, PyObject *frame, int event, PyObject *argument);
+
+static struct {
+    void (*set_profile)(Tracer, PyObject *), (*set_trace)(Tracer, PyObject *);
+    void (*enter_tracing)(PyThreadState *), (*leave_tracing)(PyThreadState *);
+    PyObject *(*back)(PyObject *), *(*globals)(PyObject *), *(*generator)(PyObject *);
+    int (*lasti)(PyObject *);
+} python;
+
+static PyObject *listener, *ask_role;
+static PointerMap roles; /* by code */
+static bool wants_points;
+static Snapshot *snapshot;    /* of the call without hooks that is running, if one is */
+static PyObject *awaited;     /* the frame whose return the listener wants to hear of. It is only compared */
+static _Thread_local int quiet; /* how many times this thread's events have been suspended */
+
+PyObject *scope_of(PyObject *frame) {
+    PyObject *scope = python.globals(frame);
+    Py_DECREF(scope);
+    return scope;
+}
+
+PyObject *generator_of(PyObject *frame) {
+    PyObject *generator = python.generator(frame);
+    Py_XDECREF(generator);
+    return generator;
+}
+
+static CodeRole learn_role(PyObject *code, PyObject *scope) {
+    PyObject *answer = PyObject_CallFunctionObjArgs(ask_role, code, scope, NULL);
+    CodeRole role = answer ? (CodeRole)PyLong_AsLong(answer) : 0;
+    Py_XDECREF(answer);
+    u64 *known = role ? value_of(&roles, Py_NewRef(code)) : NULL;
+    return known ? (CodeRole)(*known = role) : 0;
+}
+
+CodeRole role_of_code(PyObject *code, PyObject *scope) {
+    u64 *known = value_of(&roles, code);
+    return !known ? 0 : *known ? (CodeRole)*known : learn_role(code, scope);
+}
+
+static CodeRole role_of(PyObject *frame) {
+    PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
+    Py_DECREF(code);
+    u64 *known = value_of(&roles, code);
+    return !known ? 0 : *known ? (CodeRole)*known : learn_role(code, scope_of(frame));
+}
+
+static PyObject *caller_of(PyObject *frame) {
+    PyObject *caller = python.back(frame);
+    Py_XDECREF(caller);
+    return caller;
+}
+
+/* The standard library works on behalf of whoever has called it. */
+static CodeRole owner_of(PyObject *frame) {
+    for (; frame; frame = caller_of(frame)) {
+        CodeRole role = role_of(frame);
+        if (role != STANDARD && role != PASSING)
+            return role;
+    }
+    return RUNTIME;
+}
+
+static bool is_hooked(CodeRole role) { return role == WATCHED || role == TRACKED; }
+static bool is_observed(CodeRole owner) { return is_hooked(owner) || owner == CARRIER; }
+
+static void now_runs(CodeRole owner) {
+    if (owner != RUNTIME)
+        birth_flags = owner == LIBRARY ? ESCAPED : 0;
+}
+
+/* Python has suspended events for as long as a tracer runs. The listener may let other threads run meanwhile. */
+static bool tell(const char *event, PyObject *frame, PyObject *value) {
+    u32 flags = birth_flags;
+    quiet++, birth_flags = 0;
+    PyObject *answer = PyObject_CallMethod(listener, event, "OO", frame, value ? value : Py_None);
+    quiet--, birth_flags = flags;
+    return drop(answer, answer);
+}
+
+static bool at_point(PyObject *frame, CodeRole owner) {
+    if (is_observed(owner) && snapshot && !snapshot_at_point(snapshot))
+        return false;
+    return !wants_points || !(is_observed(owner) || owner == LIBRARY) || tell("pass_point", frame, NULL);
+}
+
+static bool on_call(PyObject *frame) {
+    CodeRole role = role_of(frame);
+    if (role == PASSING)
+        return true;
+    if (role != STANDARD && role != LIBRARY) {
+        now_runs(role);
+        return !snapshot || !is_hooked(role) || tell("call_back", frame, NULL);
+    }
+    PyObject *caller = caller_of(frame);
+    CodeRole above = owner_of(caller), owner = role == LIBRARY ? LIBRARY : above;
+    now_runs(owner);
+    if (role == LIBRARY && above != LIBRARY && !tell("enter_library", frame, NULL))
+        return false;
+    if (is_observed(owner) && role_of(caller) != STANDARD && !tell("enter_standard", frame, NULL))
+        return false;
+    return (!is_observed(owner) || !snapshot || snapshot_add_names(snapshot, frame)) && at_point(frame, owner);
+}
+
+static bool on_return(PyObject *frame, PyObject *value) {
+    CodeRole role = role_of(frame), above = owner_of(caller_of(frame));
+    now_runs(above);
+    if (frame == awaited && !tell("leave", frame, value))
+        return false;
+    if ((role == LIBRARY && is_observed(above)) || (role == WATCHED && above == LIBRARY))
+        return tell("cross_border", frame, value);
+    return role != TRACKED || above != LIBRARY || !value || tell("hand_over", frame, value);
+}
+
+static bool on_built_in(PyObject *frame, int event, PyObject *function) {
+    CodeRole role = role_of(frame);
+    if (role != STANDARD && role != LIBRARY)
+        return true;
+    CodeRole owner = owner_of(frame);
+    if (event == C_RETURN)
+        return at_point(frame, owner);
+    PyObject *receiver = PyCFunction_Check(function) ? PyCFunction_GetSelf(function) : NULL;
+    return !snapshot || !is_observed(owner) || !receiver || !PyModule_Check(receiver) || snapshot_add(snapshot, function);
+}
+
+static int profile(UNUSED PyObject *self, PyObject *frame, int event, PyObject *argument) {
+    bool is_done = event == CALL     ? on_call(frame)
+                   : event == RETURN ? on_return(frame, argument)
+                                     : event == C_EXCEPTION || !(snapshot || wants_points) || on_built_in(frame, event, argument);
+    return is_done && !PyErr_Occurred() ? 0 : -1;
+}
+
+/* A line that does not come after the last instruction known to have run in its frame follows a jump backwards. */
+static int trace(UNUSED PyObject *self, PyObject *frame, int event, UNUSED PyObject *argument) {
+    static _Thread_local PyObject *last_frame;
+    static _Thread_local int last_offset;
+    if (event == RETURN && !(frame = caller_of(frame)))
+        return 0;
+    int offset = python.lasti(frame);
+    bool has_jumped = event == LINE && frame == last_frame && offset <= last_offset;
+    last_frame = frame, last_offset = offset - (event == CALL);
+    CodeRole role = has_jumped ? role_of(frame) : RUNTIME;
+    return role && ((role != STANDARD && role != LIBRARY) || at_point(frame, owner_of(frame))) ? 0 : -1;
+}
+
+PyObject *py_start_following(UNUSED PyObject *module, PyObject *args) {
+    REQUIRE(PARSE("OO", &listener, &ask_role) && LOOK_UP(python.set_profile, "PyEval_SetProfile") &&
+            LOOK_UP(python.set_trace, "PyEval_SetTrace") && LOOK_UP(python.back, "PyFrame_GetBack") &&
+            LOOK_UP(python.globals, "PyFrame_GetGlobals") && LOOK_UP(python.lasti, "PyFrame_GetLasti") &&
+            LOOK_UP(python.generator, "PyFrame_GetGenerator") &&
+            LOOK_UP(python.enter_tracing, "PyThreadState_EnterTracing") &&
+            LOOK_UP(python.leave_tracing, "PyThreadState_LeaveTracing"));
+    Py_INCREF(args);
+    Py_RETURN_NONE;
+}
+
+PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
+    int points;
+    REQUIRE(PARSE("p", &points) && valid(listener, "there is no listener yet"));
+    wants_points = points;
+    python.set_profile(profile, NULL);
+    python.set_trace(points ? trace : NULL, NULL);
+    Py_RETURN_NONE;
+}
+
+PyObject *py_observe(UNUSED PyObject *module, PyObject *args) {
+    PyObject *given, *frame, *earlier = (PyObject *)snapshot;
+    REQUIRE(PARSE("OO", &given, &frame) && valid(given == Py_None || Py_IS_TYPE(given, SnapshotType), "expected a snapshot"));
+    snapshot = given == Py_None ? NULL : (Snapshot *)Py_NewRef(given);
+    awaited = frame;
+    Py_XDECREF(earlier);
+    Py_RETURN_NONE;
+}
+
+static PyObject *call_quietly(PyObject *function, PyObject *args, PyObject *keywords) {
+    if (!listener)
+        return PyObject_Call(function, args, keywords);
+    PyThreadState *thread = PyThreadState_Get();
+    u32 flags = birth_flags;
+    quiet++, birth_flags = 0;
+    python.enter_tracing(thread);
+    PyObject *result = PyObject_Call(function, args, keywords);
+    python.leave_tracing(thread);
+    quiet--, birth_flags = flags;
+    return result;
+}
+
+PyObject *py_quietly(UNUSED PyObject *module, PyObject *args) {
+    static PyMethodDef definition = {"quietly", (PyCFunction)(void (*)(void))call_quietly, METH_VARARGS | METH_KEYWORDS, NULL};
+    PyObject *function;
+    REQUIRE(PARSE("O", &function));
+    return PyCFunction_New(&definition, function);
+}
+
+PyObject *py_call_followed(UNUSED PyObject *module, PyObject *args) {
+    PyObject *function;
+    REQUIRE(PARSE("O", &function));
+    PyThreadState *thread = PyThreadState_Get();
+    int depth = quiet;
+    for (; quiet; quiet--)
+        python.leave_tracing(thread);
+    PyObject *result = PyObject_CallNoArgs(function);
+    for (; quiet < depth; quiet++)
+        python.enter_tracing(thread);
+    return result;
+}
