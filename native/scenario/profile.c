@@ -75,7 +75,7 @@ static bool is_hooked(CodeRole role) { return role == WATCHED || role == TRACKED
 static bool is_observed(CodeRole owner) { return is_hooked(owner) || owner == CARRIER; }
 
 static void now_runs(CodeRole owner) {
-    if (owner != RUNTIME)
+    if (owner != RUNTIME && owner != OURS)
         birth_flags = owner == LIBRARY ? ESCAPED : 0;
 }
 
@@ -96,11 +96,15 @@ static bool at_point(PyObject *frame, CodeRole owner) {
 
 static bool on_call(PyObject *frame) {
     CodeRole role = role_of(frame);
-    if (role == PASSING)
-        return true;
     if (role != STANDARD && role != LIBRARY) {
-        now_runs(role);
-        return !snapshot || !is_hooked(role) || tell("call_back", frame, NULL);
+        if (role != PASSING)
+            now_runs(role);
+        if (!snapshot || role == OURS || role == CARRIER)
+            return true;
+        /* Any Python that C calls ends the call's atomicity, as the factory of a defaultdict does. */
+        PyObject *caller = caller_of(frame);
+        CodeRole above = caller ? role_of(caller) : OURS;
+        return !(is_hooked(role) || is_observed(above)) || tell("call_back", frame, NULL);
     }
     PyObject *caller = caller_of(frame);
     CodeRole above = owner_of(caller), owner = role == LIBRARY ? LIBRARY : above;

@@ -76,7 +76,8 @@ typedef enum {
     STANDARD,    /* it has no hooks, and what it does is found by a snapshot */
     PASSING,     /* it only passes its arguments on, for whoever has called it */
     LIBRARY,     /* it has no hooks, and may do anything to what has escaped */
-    RUNTIME,     /* it is mcheck's own, or a part of Python that mcheck schedules */
+    RUNTIME,     /* it is a part of Python that mcheck schedules */
+    OURS,        /* it is mcheck's own */
 } CodeRole;
 
 CodeRole role_of_code(PyObject *code, PyObject *scope); /* 0 after an error */

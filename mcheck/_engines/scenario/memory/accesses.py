@@ -21,7 +21,7 @@ from typing import Any, Literal
 from mcheck._engines.scenario.memory.objects import CONTAINERS, key_of, nature
 from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, stored_in, use_libraries
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, READ, WRITE, Location
+from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import dict_of
@@ -49,6 +49,7 @@ class Judged:
     """While a property runs: how many objects had numbers before it. It may not write to those."""
 
     older_than = 0
+    check: Callable[[Footprint], object] = len  # is given what it has read, and may refuse that
 
 
 def pause(site: str | None, mode: int) -> None:

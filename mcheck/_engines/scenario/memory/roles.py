@@ -26,6 +26,7 @@ class Role(IntEnum):
     PASSING = 5
     LIBRARY = 6
     RUNTIME = 7
+    OURS = 8
 
 
 # `system/` schedules what these modules do, so a thread must not be left in the midst of it. The parts of
@@ -70,6 +71,8 @@ def _role(code: CodeType, scope: dict[str, Any]) -> Role:
     if id(code) in _PASSING or (kind == "generated" and code.co_name in ("__init__", "__new__", "<lambda>")):
         return Role.PASSING
     module = str(scope.get("__name__"))
-    if kind == "mcheck" or (kind != "unreadable" and (module in _SCHEDULED or module.startswith(_IMPORTS))):
+    if kind == "mcheck":
+        return Role.OURS
+    if kind != "unreadable" and (module in _SCHEDULED or module.startswith(_IMPORTS)):
         return Role.RUNTIME
     return Role.LIBRARY if kind == "reporter" and author(code, scope) == "installed" else Role.STANDARD

@@ -27,6 +27,7 @@ from mcheck._runtime.variables import variables_of
 
 After: TypeAlias = Callable[[Any], None] | None  # is to be given the result of a call, or None after an error
 
+_FROM_TRACKED = "<a call from threading or asyncio>"  # in place of a site, which their code has not
 _CALLBACK = Wait("read", has_effect=False)
 _RETURN = Wait("return", has_effect=False)
 
@@ -107,7 +108,7 @@ class Call:
     ) -> None:
         """It reaches its `roots`, and has this `footprint` besides. A foreign one goes into an extension."""
         self.text, self.roots, self.footprint, self._is_foreign = site, roots, footprint or {}, is_foreign
-        self.site = world.races.site or site
+        self.site = world.races.site or site or _FROM_TRACKED
         self.snapshot: Snapshot | None = None  # while it has run since it was last accounted for
         self.callbacks = 0
         self.called_back_in = -1  # the step in which the latest of those began
@@ -297,7 +298,8 @@ class Listener:
         finished = [call.account() if call.callbacks == 1 else None]
         _push(_Layer(None, frame))
         _let_go(finished)
-        if call.site and role_of(frame.f_code, frame.f_globals) is Role.WATCHED:
+        is_from_c = not frame.f_back or role_of(frame.f_back.f_code, frame.f_back.f_globals) is not Role.STANDARD
+        if is_from_c or role_of(frame.f_code, frame.f_globals) is Role.WATCHED:
             world.pass_site(call.site, _CALLBACK)
         call.called_back_in = world.step
 
@@ -305,7 +307,7 @@ class Listener:
         """The frame of the top layer returns."""
         layers = world.current.layers
         beneath = layers[-2].call if len(layers) > 1 and not layers[-1].call else None
-        if beneath and beneath.site and world.active and beneath.called_back_in not in (-1, world.step):
+        if beneath and world.active and beneath.called_back_in not in (-1, world.step):
             world.pass_site(beneath.site, _RETURN)
         _pop(result, frame.f_back)
         if beneath and beneath.snapshot:

@@ -205,7 +205,9 @@ def look(work: Callable[[], T]) -> tuple[T, Footprint]:
     world.footprint, world.opened, world.judging, Judged.older_than = {}, [], True, len(world.names)
     world.observers.clear()
     try:
-        return call_followed(work), as_reads(world.footprint)
+        answer = call_followed(work)
+        Judged.check(world.footprint)
+        return answer, as_reads(world.footprint)
     finally:
         world.footprint, world.opened, world.judging, world.observers[:], Judged.older_than = saved
 

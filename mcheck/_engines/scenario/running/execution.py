@@ -82,7 +82,7 @@ class Execution:
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
-        world.timing.allows_long_stall = is_free or job.turns is not None
+        world.timing.is_unlimited = is_free or job.turns is not None
         goes_inside = any((turn.until or "").startswith("inside ") for turn in job.turns or ())
         unwatched.Following.is_on, unwatched.Following.reports_points = (
             not job.repeats,
@@ -335,7 +335,7 @@ class Execution:
         timing = world.timing
         outcome.work, outcome.leaves_timers = world.work, timing.leaves_timers()
         outcome.long_stall_matters = self.blueprint.stall > 0 and (
-            timing.has_close_timers or (world.threaded and (timing.readings > 1 or timing.could_stall))
+            timing.has_close_timers or timing.has_left_out_stalls or (world.threaded and (timing.readings > 1 or timing.could_stall))
         )
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)

@@ -12,7 +12,9 @@ from threading import Thread
 from typing import Any
 
 from mcheck._engines.scenario.blueprint import Blueprint, instances
-from mcheck._engines.scenario.running.calling import replies
+from mcheck._engines.scenario.memory.accesses import Judged
+from mcheck._engines.scenario.running.calling import replies, run
+from mcheck._engines.scenario.running.globals import Globals
 from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Job, Location
 from mcheck._engines.scenario.system import threads
 from mcheck._engines.scenario.system.loops import all_loops
@@ -34,6 +36,7 @@ class Process:
         self.teardowns: Callable[[], Iterable[Teardown]] = tuple  # of the test that it is
         self.loop: asyncio.AbstractEventLoop | None = None  # that its fixtures have run on
         self.is_rehearsal = False  # only those are to run, and may fail
+        self.globals: Globals | None = None  # if it can be killed
         self.first: Strand | None = None  # of its lives
         self.killer = Actor(number_for(number, -1), [])
         self.done = False
@@ -86,6 +89,8 @@ class Process:
                 board.teardown = board.removed = 0
         if self.life.crashes:
             world.switch(Wait("return"))
+        elif world.has_had_daemons:  # their timers can only fire while something else is left to run
+            world.switch(Wait("end", has_effect=False))
         self.done = True
 
     def can_be_killed(self, is_free: bool) -> bool:
@@ -109,7 +114,8 @@ class Process:
                 world.cancel_timer(timer.number)
         dead_loops = [loop for loop in all_loops() if loop.life is life]
         replies[:] = [reply for reply in replies if reply.loop not in dead_loops]
-        lost = dict.fromkeys(filter(None, [lose() for lose in life.on_kill]))
+        assert self.globals
+        lost = dict.fromkeys(filter(None, [*(lose() for lose in life.on_kill), self.globals.lose(life)]))
         if world.narrator:
             world.narrator.killed(self.name, "; ".join(lost))
         threaded = world.threaded
@@ -145,6 +151,12 @@ class Processes:
         self._mortal = [process for process in self.all if process.life.crashes]
         world.mortal = bool(self._mortal)
         world.outcome.irreducible |= world.mortal
+        if world.mortal:
+            with world.aside():
+                shared = Globals([scenario, *run.hosts])
+            Judged.check = partial(shared.check_use, who="a property")
+            for process in self._mortal:
+                process.globals = shared
 
     def after_step(self, strand: Strand | None) -> None:
         """Order a step that changes something before any later kill of its process."""

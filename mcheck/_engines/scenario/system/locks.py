@@ -19,13 +19,14 @@ from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import READ, WRITE, Line, Location
 from mcheck._engines.scenario.system import redirect
 from mcheck._engines.scenario.system.redirect import intercepts, patches
-from mcheck._engines.scenario.world.actors import Strand, Wait
+from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
 from mcheck._runtime.origins import is_forwarding
 from mcheck._runtime.places import place, user_line
 from mcheck._runtime.variables import variables_of
 
+_UNSCHEDULED = Role.RUNTIME, Role.OURS  # their locks guard a few lines that call nothing of the user's
 _LOCK, _RLOCK, _QUEUE = _thread.allocate_lock(), _thread.RLock(), queue.SimpleQueue[Any]()
 
 
@@ -41,6 +42,19 @@ _holds: dict[int, _Hold] = {}  # by the number of the lock
 
 def count_held(strand: Strand) -> int:
     return sum(hold.strand is strand for hold in _holds.values())
+
+
+def is_lock(obj: Any) -> bool:
+    return type(obj) in (_thread.LockType, _thread.RLock)
+
+
+def free_for(lock: Any, life: Life) -> None:
+    """If a life that has been killed holds a lock, make that as new."""
+    location = world.place(lock)
+    if (hold := _holds.get(location[0])) and hold.strand.life is life:
+        del _holds[location[0]]
+        lock._at_fork_reinit()
+        world.open(location)
 
 
 def _caller() -> FrameType:
@@ -185,7 +199,7 @@ def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
     ):
         return original(blocking, timeout)  # an error, or once more by its owner
     role = _role(frame)
-    if (role is Role.RUNTIME and original(False)) or (role is Role.STANDARD and _take_quietly(original)):
+    if (role in _UNSCHEDULED and original(False)) or (role is Role.STANDARD and _take_quietly(original)):
         return True
     return _take(lock, blocking, timeout, frame) and original(False)
 
@@ -199,7 +213,7 @@ def _release(original: Any, *raised: Any) -> Any:
     )
     if is_last and lock in _taken_quietly:
         _taken_quietly.remove(lock)
-    elif is_last and (_role(frame := _caller()) is not Role.RUNTIME or world.names.known(lock) in _holds):
+    elif is_last and (_role(frame := _caller()) not in _UNSCHEDULED or world.names.known(lock) in _holds):
         _give_up(lock, frame)
     return original(*raised)
 

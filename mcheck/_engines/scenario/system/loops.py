@@ -12,7 +12,7 @@ from __future__ import annotations
 import asyncio
 import heapq
 from asyncio import Handle, TimerHandle
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -76,7 +76,6 @@ class Loop:
         self.arrivals: list[Arrival] = []
         self.tasks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # with the number of each
         ignore(self.tasks)
-        ignore(loop._asyncgens)
         self.tasks_made = 0
         self.has_run = False
         self.timers: dict[int, int] = {}  # by the id of the handle
@@ -210,11 +209,12 @@ class Loop:
         """In place of `_run_once`: run turns until the loop is stopped."""
         strand = self.strand = world.current
         self.has_run = True
+        ignore(self.loop._asyncgens)
         if self not in strand.loops:
             strand.loops.append(self)
         world.open(self.guard)
         world.races.note(self.guard, WRITE)  # another thread may ask whether it is running
-        wait = Wait("callback", offers=self._offers, has_effect=False)
+        wait = Wait("callback", offers=self._offers, has_effect=False, place_of=_place_of)
         try:
             while True:
                 world.switch(wait)
@@ -342,6 +342,17 @@ class Loop:
             for entry in woken:
                 entry.actor, entry.depth = actor, 0
             children.clear()
+
+
+def _place_of(offer: Offer) -> Hashable:
+    """Which task a step of a loop would resume, and where."""
+    entry = offer.act.entries[0] if isinstance(offer.act, Arrival) else offer.act
+    if entry is None:
+        return None
+    callback = entry.handle._callback
+    task = entry.lane or getattr(callback, "__self__", None)
+    name = getattr(callback, "__qualname__", None), offer.arrives
+    return (name, world.names.of(task), task_line(task)) if isinstance(task, asyncio.Task) else name
 
 
 known_loops: dict[int, Loop] = {}

@@ -75,6 +75,12 @@ class Offer(NamedTuple):
     joins: bool = False  # it is a timer that has just come due, and so interrupts nothing
     guard: Location | None = None
 
+    def place(self) -> Hashable:
+        """The same for each round of a loop. It has to have a thread."""
+        assert self.strand
+        wait = self.strand.wait
+        return self.strand.own.number, wait.place_of(self) if wait.place_of else (self.strand.line, wait.operation)
+
 
 @dataclass(eq=False, slots=True)
 class Wait:
@@ -87,6 +93,7 @@ class Wait:
     watching: Footprint | None = None  # or else it waits for another actor to change one of these
     call: PendingCall | None = None
     offers: Callable[[], list[Offer]] | None = None  # or else a loop says what it can do
+    place_of: Callable[[Offer], Hashable] | None = None  # and where in the code each of those would be
     reason: Callable[[], str] | None = None  # what it waits for, as a phrase
     has_effect: bool = True  # it may change something that would outlive a kill
     is_held: Callable[[], bool] = bool  # whether it is for a lock that another thread of the scenario holds

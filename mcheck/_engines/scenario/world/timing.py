@@ -7,7 +7,7 @@ the calls took is left open, as for a protocol (`_runtime/asyncio/clock`).
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -18,12 +18,11 @@ from mcheck._runtime.asyncio.clock import Clock
 ROUNDS_TRIED = 3  # of a repeating timer, after each of which a pending call may be answered
 MOST_ROUNDS = 1_000  # that a call can outlast
 MOST_DAWDLES = 2
-STALLS_TRIED = 2  # to the end of one timer that repeats. A long stall covers its further rounds
+MOST_STALLS = 2  # in an execution of the main search, since each multiplies it by the number of steps
 _SHORTEST = 1e-6
 _MARGIN = (
     0.001  # seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added
 )
-_STALLS_ASSUMED = f"threads are held up for at most {STALLS_TRIED} rounds of a repeating timer, or for the whole stall= at once"
 _ROUNDS_ASSUMED = (
     f"a call that is slower than a repeating timer ends within {ROUNDS_TRIED} of its rounds, or lasts until "
     f"something else happens, for up to {MOST_ROUNDS:,} rounds"
@@ -39,7 +38,8 @@ class Timing:
         self.moves = 0
         self.readings = 0  # of the clock, each of which takes a microsecond
         self.stall_left = 0.0  # seconds
-        self.allows_long_stall = False
+        self.is_unlimited = False  # whether every stall is offered, the long one too
+        self.has_left_out_stalls = False
         self.has_had_threads = False
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
         self.could_stall = False  # whether some timer has been within reach of a stall
@@ -50,7 +50,8 @@ class Timing:
         self.fired: list[Timer] = []  # by the last move
         self._choose, self._assumed = choose, assumed
         self._actors = {number: Actor(number, []) for number in CLOCK_ACTORS}
-        self._stalls: Counter[Hashable] = Counter()  # by the place of the timer
+        self._stalls = 0
+        self._rounds_at: dict[Hashable, set[int]] = defaultdict(set)  # the moves after which each was reached
         self._drifted = False
         self._dawdles = self._rounds = self._end_of_stall = 0
         self._places: set[Hashable] = set()  # of the calls so far
@@ -134,23 +135,28 @@ class Timing:
         if self.stall_left <= 0 or self.stalled:
             return []
         calls = [offer.call for offer in offers if offer.call]
-        running = {offer.strand for offer in offers if offer.strand and not offer.call}
+        steps = [offer for offer in offers if not offer.call]
+        running = {offer.strand for offer in steps if offer.strand}
         # A process may start at any time, so it waits for a sweeper at no cost in seconds.
         are_starting = all(each.is_process and each.wait.operation == "start" for each in running)
-        upcoming = list(filter(self._may_be_next, self.timers.values()))
-        near = [
-            each for each in upcoming if self._is_within_reach(each) or (each.is_sweeper and are_starting)
-        ]
-        allowed = [timer for timer in near if self._stalls[timer.place] < STALLS_TRIED]
-        if len(allowed) < len(near):
-            self._assumed.add(_STALLS_ASSUMED)
+        reachable = (each for each in self.timers.values() if self._is_within_reach(each) or (each.is_sweeper and are_starting))
+        near = list(filter(self._may_be_next, reachable))
         moves = []
-        if allowed:
+        if near:
             self.could_stall = True
-            moves.append(self._offer(STALL, 1, partial(self._stall, allowed, are_starting), calls))
-        if self.allows_long_stall and (self.timers or (self.clock.pinned and self.has_had_threads)):
+            if self.is_unlimited or (self._stalls < MOST_STALLS and self._are_early_rounds(steps)):
+                moves.append(self._offer(STALL, 1, partial(self._stall, near, are_starting), calls))
+            else:
+                self.has_left_out_stalls = True
+        if self.is_unlimited and (self.timers or (self.clock.pinned and self.has_had_threads)):
             moves.append(self._offer(LONG_STALL, 1, partial(self._begin_long_stall, running), calls))
         return moves
+
+    def _are_early_rounds(self, steps: list[Offer]) -> bool:
+        """A loop that sleeps is held up only in its first rounds, since the others are much the same."""
+        for offer in steps:
+            self._rounds_at[offer.place()].add(self.moves)
+        return any(len(self._rounds_at[offer.place()]) <= ROUNDS_TRIED for offer in steps)
 
     def _is_within_reach(self, timer: Timer) -> bool:
         return self.clock.least_left(timer.number) < self.stall_left - _MARGIN
@@ -163,7 +169,7 @@ class Timing:
 
     def _stall(self, candidates: list[Timer], are_starting: bool, calls: list[PendingCall]) -> None:
         first = candidates[self._choose(len(candidates))]
-        self._stalls[first.place] += 1
+        self._stalls += 1
         if not (first.is_sweeper and are_starting):
             seconds = self.clock.least_left(first.number)
             self.clock.settle(first.number)

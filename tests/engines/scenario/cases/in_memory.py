@@ -213,7 +213,7 @@ def a_thread_polls_a_tool():
     in_threads(poll, service.call)
 
 
-@scenario
+@scenario(stall=0)
 def time_is_virtual():
     start, day, fired = time.monotonic(), datetime.datetime.now(datetime.UTC), threading.Event()
     threading.Timer(3600, fired.set).start()

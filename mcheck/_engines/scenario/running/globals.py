@@ -1,0 +1,216 @@
+"""What a kill does to the user's modules: their globals, caches and locks go back to how the process found them.
+
+All the processes of an execution share one interpreter. So if anyone else uses what a kill has taken back,
+they may have meant it to last, and that is refused. Whatever `self` or a tool leads to is left as it is.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from types import CellType, FunctionType
+from typing import Any
+
+from mcheck._engines.scenario.memory.objects import is_installed, nature
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, WRITE, Footprint, Location
+from mcheck._engines.scenario.system import locks
+from mcheck._engines.scenario.world.actors import Life
+from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import dict_of
+from mcheck._runtime.hosts import fields, set_field
+from mcheck._runtime.origins import is_standard
+from mcheck._runtime.references import cell_contents, reachable
+from mcheck._spec.tool import Tool
+
+_LARGEST_FOREIGN = 200  # objects behind an instance of a library's class. A cache has fewer, an application more
+_LEFT = "a kill leaves as they are the large objects of libraries that your globals hold"
+_OUTSIDE = "a tool"  # in place of a process's name
+
+
+def _parts(obj: Any) -> list[Any]:
+    if issubclass(type(obj), Tool):
+        return [obj._mc_object]
+    if type(obj) is FunctionType:
+        return [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, *vars(obj).values()]
+    if type(obj) in (staticmethod, classmethod, property):
+        return gc.get_referents(obj)
+    if nature(type(obj)) == "instance":
+        return list(fields(obj).values())
+    is_data = type(obj) is CellType or nature(type(obj)) in ("container", "holder")
+    return gc.get_referents(obj) if is_data else []
+
+
+def _contents(obj: Any) -> list[Any] | None:
+    """All that has to be put back in an object. None if that cannot be done."""
+    if isinstance(obj, dict):
+        return [part for pair in obj.items() for part in pair]
+    if isinstance(obj, list | set | deque):
+        return list(gc.get_referents(obj) if isinstance(obj, set) else obj)
+    if type(obj) is CellType:
+        return list(cell_contents(obj))
+    return _contents(fields(obj)) if nature(type(obj)) == "instance" or type(obj) is FunctionType else None
+
+
+def _put_back(obj: Any, contents: list[Any]) -> None:
+    pairs = zip(contents[::2], contents[1::2], strict=False)
+    if isinstance(obj, dict):
+        obj.clear()
+        for key, value in pairs:
+            obj[key] = value
+    elif isinstance(obj, list | set | deque):
+        obj.clear()
+        (obj.update if isinstance(obj, set) else obj.extend)(contents)
+    elif type(obj) is CellType:
+        [obj.cell_contents] = contents or [None]
+    else:
+        for name in fields(obj):
+            object.__delattr__(obj, name)
+        for name, value in pairs:
+            set_field(obj, name, value)
+
+
+def _differ(one: list[Any], other: list[Any]) -> bool:
+    return list(map(id, one)) != list(map(id, other))
+
+
+@dataclass
+class _Kept:
+    """One object or variable, as it was when the processes began."""
+
+    name: str  # of the global that leads to it
+    location: Location
+    has_changed: Callable[[], bool]
+    restore: Callable[[], object] | None
+
+
+def _variable(title: str, holder: Any, name: str, earlier: dict[str, Any]) -> _Kept:
+    def restore() -> None:
+        if name in earlier:
+            setattr(holder, name, earlier[name])
+        else:
+            delattr(holder, name)
+
+    location = world.names.of(holder), hash(name)
+    return _Kept(title, location, lambda: vars(holder).get(name, restore) is not earlier.get(name, restore), restore)
+
+
+def _object(title: str, obj: Any) -> _Kept:
+    if type(obj) is functools._lru_cache_wrapper:
+        size = obj.cache_info().misses
+        return _Kept(title, world.place(obj), lambda: obj.cache_info().misses != size, obj.cache_clear)
+    if (contents := _contents(obj)) is None:
+        return _Kept(title, world.place(obj), lambda: False, None)
+    if type(obj).__dictoffset__:
+        dict_of(obj)
+    restore = functools.partial(_put_back, obj, contents)
+    return _Kept(title, world.place(obj), lambda: _differ(contents, _contents(obj) or []), restore)
+
+
+class Globals:
+    """Made when the processes of an execution begin, if any of them can be killed."""
+
+    def __init__(self, survivors: list[Any]) -> None:
+        self._seen = set(map(id, reachable(survivors, _parts)))
+        self._scopes: list[tuple[str, Any, dict[str, Any]]] = []
+        self._objects: list[_Kept] = []
+        self._locks: list[Any] = []
+        self._users: dict[Location, dict[str, int]] = {}  # the modes in which each process has used each
+        self._lost: dict[Location, tuple[_Kept, str]] = {}  # with the process that has lost it
+        for module in list(sys.modules.values()):
+            if watcher.is_watched(getattr(module, "__dict__", {}).get("__file__") or __file__):
+                self._note_scope("", module)
+        world.observers.append(self._observe)
+
+    def _note_scope(self, prefix: str, holder: Any) -> None:
+        variables = dict(vars(holder))
+        self._scopes.append((prefix, holder, variables))
+        home = variables.get("__module__" if prefix else "__name__")
+        for name, value in variables.items():
+            if isinstance(value, type) and value.__module__ == home and id(value) not in self._seen:
+                self._seen.add(id(value))
+                self._note_scope(f"{prefix}{name}.", value)
+            elif not name.startswith("__") or name == "__init__":
+                for obj in reachable([value], self._new_parts):
+                    self._note_object(prefix + name, obj)
+
+    def _new_parts(self, obj: Any) -> list[Any]:
+        cls = type(obj)
+        if id(obj) in self._seen:
+            return []
+        if nature(cls) == "instance" and (is_installed(cls) or is_standard(cls)):
+            behind = zip(reachable([obj], _parts), range(_LARGEST_FOREIGN + 1), strict=False)
+            if len(list(behind)) > _LARGEST_FOREIGN or cls.__module__ == "logging":
+                self._seen.add(id(obj))
+                world.assumed |= {_LEFT} if is_installed(cls) else set()
+                return []
+        return _parts(obj)
+
+    def _note_object(self, title: str, obj: Any) -> None:
+        if id(obj) not in self._seen:
+            self._seen.add(id(obj))
+            if locks.is_lock(obj):
+                self._locks.append(obj)
+            elif nature(type(obj)) not in ("inert", "holder", "code") or type(obj) is FunctionType:
+                self._objects.append(_object(title, obj))
+
+    def _observe(self, location: Location, mode: int) -> None:
+        strand = world.current
+        who = _OUTSIDE if strand.atomic else strand.life.name if strand.life else "__init__'s thread"
+        for place in {location, (location[0], None)}:
+            users = self._users.setdefault(place, {})
+            users[who] = users.get(who, 0) | mode
+        self.check_use({location: mode}, who)
+
+    def check_use(self, footprint: Footprint, who: str) -> None:
+        """Refuse if it uses what a kill has taken from another, or could not take back."""
+        for location in footprint if self._lost else ():
+            if lost := self._lost.get(location) or self._lost.get((location[0], None)):
+                kept, owner = lost
+                if who != owner or not kept.restore:
+                    self._refuse(kept, owner, who)
+
+    @staticmethod
+    def _refuse(kept: _Kept, owner: str, who: str) -> None:
+        world.director.refuse(
+            f"uses the global {kept.name} in {who}, after {owner} has changed it and been killed. A real kill "
+            "loses a process's globals. Keep what is to outlive it in self, a tool or a file, and make the "
+            "rest inside the process."
+        )
+
+    def _candidates(self) -> Iterator[_Kept]:
+        yield from self._objects
+        for prefix, holder, earlier in self._scopes:
+            for name in dict.fromkeys([*earlier, *vars(holder)]):
+                if vars(holder).get(name, self) is not earlier.get(name, self) and not name.startswith("__"):
+                    yield _variable(prefix + name, holder, name, earlier)
+
+    def _users_of(self, kept: _Kept) -> dict[str, int]:
+        """A library may have changed it unseen."""
+        users = self._users.get(kept.location, {})
+        is_explained = any(mode & CHANGES for mode in users.values())
+        return users if is_explained or not kept.has_changed() else self._users.get(LIBRARY_STATE, {})
+
+    def lose(self, life: Life) -> str | None:
+        """Take back what a killed life has changed, and say so."""
+        names: dict[Hashable, None] = {}
+        for lock in self._locks:
+            locks.free_for(lock, life)
+        for kept in list(self._candidates()):
+            users = self._users_of(kept)
+            if users.get(life.name, 0) & CHANGES and _OUTSIDE not in users:
+                others = [who for who, mode in users.items() if who != life.name and mode & CHANGES]
+                if others:  # theirs cannot be told from its own, so nobody may use it again
+                    kept.restore = None
+                if kept.restore:
+                    with suppress(AttributeError, TypeError):
+                        kept.restore()
+                self._lost[kept.location] = kept, life.name
+                world.mark(kept.location, WRITE)
+                names[kept.name] = None
+        return f"what it kept in {', '.join(map(str, names))} is lost" if names else None
