@@ -52,6 +52,15 @@ def announce(hook: Callable[..., Any], site: Any, function: Any, /, *args: Any, 
 def defined_in(module: object, name: str, /) -> Callable[..., Any] | None:
     """The function that a module written in C defines under a name, whatever that name is now bound to."""
 
+def watch_equality(cls: type, watcher: object, /) -> None:
+    """Have `watcher.compare(one, other, operator)` and `watcher.hash(one)` answer for a class's instances.
+
+    It may be a built-in one. Its `__eq__` and `__hash__` stay as they are. The latest watcher serves all.
+    """
+
+def unwatch_equality() -> None:
+    """Release every class that is watched."""
+
 def change_class(obj: object, subclass: type, /) -> None:
     """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from weakref import ref
+from weakref import getweakrefs, ref
 
 _made: set[ref[FunctionType]] = set()  # a WeakSet would double the cost of each closure that a step makes
 _forget = _made.discard
@@ -16,7 +16,7 @@ def note_made(function: FunctionType) -> FunctionType:
 
 
 def was_made(function: FunctionType) -> bool:
-    return ref(function) in _made
+    return not _made.isdisjoint(getweakrefs(function))  # they keep its hash, which a watcher may replace
 
 
 def take_survivors() -> list[FunctionType]:

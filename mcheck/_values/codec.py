@@ -71,6 +71,10 @@ def is_frozen(cls: Any) -> bool:
     )
 
 
+def equals_only_itself(cls: Any) -> bool:
+    return cls.__eq__ is object.__eq__
+
+
 def cached_names(cls: type) -> frozenset[str]:
     members = {name: value for parent in cls.__mro__ for name, value in vars(parent).items()}
     return frozenset(name for name, value in members.items() if type(value) is cached_property)

@@ -65,7 +65,7 @@ class Thawer:
         self.loose = loose
         self.fresh = 0  # grows with each object that cannot be reused
         self.sets = False
-        self.made: list[Any] | None = None  # gets each mutable object
+        self.made: Callable[[Any], None] | None = None  # gets each object that cannot be reused
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
         self._unfilled: list[tuple[CellType, Term]] | None = None  # the cells of a function yet to be made
@@ -96,6 +96,8 @@ class Thawer:
         if self.fresh == fresh and not self.loose:
             values[term] = value
             self.codec.known[id(value)] = term
+        elif self.made is not None and self.fresh != fresh:
+            self.made(value)
         return value
 
     def _new(self, obj: T, number: int | None) -> T:
@@ -103,7 +105,7 @@ class Thawer:
         if number is not None:
             self._built[number] = obj
         if self.made is not None:
-            self.made.append(obj)
+            self.made(obj)
         return obj
 
     def _fill(self, obj: Any, term: Term) -> Any:

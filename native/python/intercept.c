@@ -140,6 +140,60 @@ void replace_slot(PyObject *holders, void *old, void *new) {
     }
 }
 
+/* The watcher outlasts its classes' release, since a class that is made meanwhile may inherit these slots. */
+static PyObject *watcher;
+typedef struct {
+    PyObject *holders; /* a list of the one class */
+    void *compare, *hash;
+} Watched;
+static Watched *watched;
+static size_t watched_count;
+
+static PyObject *compare_watched(PyObject *one, PyObject *other, int operator) {
+    return PyObject_CallMethod(watcher, "compare", "OOi", one, other, operator);
+}
+
+static Py_hash_t hash_watched(PyObject *object) {
+    PyObject *number = PyObject_CallMethod(watcher, "hash", "(O)", object);
+    Py_hash_t hash = number ? PyLong_AsSsize_t(number) : -1;
+    if (number && hash == -1) { /* as Python does with what a `__hash__` gives */
+        PyErr_Clear();
+        hash = PyObject_Hash(number);
+    }
+    Py_XDECREF(number);
+    return hash;
+}
+
+PyObject *py_watch_equality(UNUSED PyObject *module, PyObject *args) {
+    PyTypeObject *cls;
+    PyObject *given, *earlier = watcher;
+    REQUIRE(PyArg_ParseTuple(args, "O!O", &PyType_Type, &cls, &given));
+    Watched *grown = PyMem_Realloc(watched, (watched_count + 1) * sizeof *watched);
+    if (!grown)
+        return PyErr_NoMemory();
+    watched = grown;
+    Watched it = {Py_BuildValue("[O]", cls), PyType_GetSlot(cls, Py_tp_richcompare), PyType_GetSlot(cls, Py_tp_hash)};
+    REQUIRE(it.holders);
+    watched[watched_count++] = it;
+    watcher = Py_NewRef(given);
+    if (it.compare)
+        replace_slot(it.holders, it.compare, (void *)compare_watched);
+    if (it.hash && it.hash != (void *)PyObject_HashNotImplemented)
+        replace_slot(it.holders, it.hash, (void *)hash_watched);
+    Py_XDECREF(earlier);
+    Py_RETURN_NONE;
+}
+
+PyObject *py_unwatch_equality(UNUSED PyObject *module, UNUSED PyObject *args) {
+    while (watched_count) {
+        Watched it = watched[--watched_count];
+        replace_slot(it.holders, (void *)compare_watched, it.compare);
+        replace_slot(it.holders, (void *)hash_watched, it.hash);
+        Py_DECREF(it.holders);
+    }
+    Py_RETURN_NONE;
+}
+
 /* Python refuses to assign `__class__` on an instance of a built-in class. The earlier class is never released. */
 PyObject *py_change_class(UNUSED PyObject *module, PyObject *args) {
     PyObject *object;

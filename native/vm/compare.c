@@ -4,6 +4,16 @@
 /* Whether Python tells this object from all others, whatever it holds. */
 INLINE bool goes_by_identity(const Object *o) { return o->handle || o->type <= T_REFUSAL || o->type == T_CODE; }
 
+/* Whether they are one object. The state before a step is a copy, so across a step there is no telling.
+ * A host has its side as its `mode`, and in `extra` a number that is the same on both sides. */
+static bool is_itself(Vm *vm, const Object *a, const Object *b) {
+    if (a->type == b->type && a->cls == b->cls &&
+        (a->type == T_HOST ? a->extra == b->extra && a->mode != b->mode
+                           : (a->flags ^ b->flags) & BEFORE && !a->handle && !b->handle))
+        bail(vm, "compares objects by identity across a step");
+    return a == b;
+}
+
 /* Hashing. A frozen value needs no machine, so `vm` may then be NULL. */
 
 INLINE u64 digest_at(Vm *vm, Value v, u32 depth);
@@ -36,7 +46,7 @@ static u64 digest_object(Vm *vm, Object *o, u32 depth) {
     if (o->flags & FROZEN && o->hash)
         return o->hash;
     if (goes_by_identity(o) || o->type == T_NATIVE)
-        return mix((Value)o);
+        return mix(o->type == T_HOST ? o->extra : (Value)o);
     if (o->type == T_ITERATOR || o->type == T_GENERATOR || o->type == T_DICT_VIEW)
         bail(vm, "keeps an iterator, or hands one to Python");
     check_depth(vm, depth);
@@ -103,7 +113,7 @@ static bool dicts_equal(Vm *vm, Object *a, Object *b, u32 depth) {
 
 static bool instances_equal(Vm *vm, const Object *a, const Object *b, u32 depth) {
     if (a->cls != b->cls || !(a->cls->mode & EQUAL_BY_FIELDS))
-        return a == b;
+        return is_itself(vm, a, b);
     const Object *fields = a->cls;
     for (u32 i = 0; i < fields->len; i++) {
         Value one = get_field(a, fields->items[i]), other = get_field(b, fields->items[i]);
@@ -169,6 +179,8 @@ static bool equal_at(Vm *vm, Value x, Value y, u32 depth) {
     case T_RANGE:
         return a->len == b->len &&
                (!a->len || (a->items[0] == b->items[0] && (a->len == 1 || a->items[2] == b->items[2])));
+    case T_HOST:
+        return is_itself(vm, a, b);
     default:
         return x == y;
     }
@@ -246,7 +258,7 @@ bool is_same_object(Vm *vm, Value a, Value b) {
         bail(vm, "compares two values of a library with `is`");
     if (!has_identity(a) && !has_identity(b) && equal(vm, a, b))
         bail(vm, "compares equal immutable values with `is`");
-    return a == b;
+    return is_int(a | b) ? a == b : is_itself(vm, object_of(a), object_of(b));
 }
 
 /* Order */

@@ -10,6 +10,7 @@ enum { MOST_LENT = 256 };
 
 typedef struct {
     Object *objects, *descriptions;
+    u32 sides; /* a bit for each side of a step that has lent an object which equals only itself */
 } Loan;
 
 static bool holds_foreign(Vm *vm, Value v, u32 depth, u32 most) {
@@ -61,6 +62,9 @@ static Value lend(Vm *vm, Loan *loan, Value v, u32 depth) {
     if (o->type < T_TUPLE || o->type > T_SLICE)
         bail(vm, "hands a function, an iterator or a dict's view to Python");
     check_depth(vm, depth);
+    if (o->type == T_INSTANCE && !(o->cls->mode & (EQUAL_BY_FIELDS | OWN_EQUALITY)) &&
+        (loan->sides |= o->flags & BEFORE ? 2 : 1) == 3)
+        bail(vm, "hands Python objects that it may compare by identity across a step");
     u32 at = 0;
     while (at < loan->objects->len && loan->objects->items[at] != v)
         at++;
@@ -95,12 +99,12 @@ static void replace_contents(Vm *vm, Object *o, const Object *contents) {
 
 Value call_foreign(Vm *vm, Value function, const Value *given, u32 count) {
     Object *arguments = sequence_of(vm, T_TUPLE, given, count);
-    Loan loan = {NULL, NULL};
+    Loan loan = {NULL, NULL, 0};
     Value reply;
     if (arguments->flags & FROZEN) {
         reply = ask(vm, Q_foreign, function, (Value)arguments);
     } else {
-        loan = (Loan){new_object(vm, T_LIST, 8), new_object(vm, T_LIST, 8)};
+        loan = (Loan){new_object(vm, T_LIST, 8), new_object(vm, T_LIST, 8), 0};
         lend(vm, &loan, (Value)arguments, 0);
         reply = ask(vm, Q_lend, function, (Value)sequence_of(vm, T_TUPLE, loan.descriptions->items, loan.objects->len));
     }

@@ -36,6 +36,7 @@ enum {
     VISITED = 256,   /* by the search for objects that two slots would share */
     ITERATED = 512,  /* a view that a loop may be going over */
     HELD = 1024,     /* an iterator that the user's code can name */
+    BEFORE = 2048,   /* a mutable part of the state before a step */
 };
 
 /* What a class's instances are like. These are its `mode`. Only Python can copy a UNIQUE one. */

@@ -18,14 +18,16 @@ void record_read(Vm *vm, u32 slot, u32 side) {
     }
 }
 
-Value as_template(Vm *vm, u32 slot, Value v) {
+Value as_template(Vm *vm, u32 slot, u32 side, Value v) {
     Object *o = object_of(v);
     if (is_frozen(v) || o->handle || o->type < T_TUPLE || o->type > T_INSTANCE)
         return v;
+    if (side)
+        o->flags |= BEFORE;
     if (o->type == T_DICT)
         o->mode = slot_mark(vm, slot);
     for (size_t i = 0, count = (size_t)o->len * stride(o); i < count; i++)
-        as_template(vm, slot, o->items[i]);
+        as_template(vm, slot, side, o->items[i]);
     return v;
 }
 
@@ -36,7 +38,7 @@ Value ask_for_template(Vm *vm, u32 slot, u32 side, u32 number) {
     if ((vm->status = m->oracle.ask(m->oracle.self, Q_load, from_int(2 * slot + side), from_int(number), &value)) != OK)
         leave(vm, FAILED);
     must(vm, RESERVE(m->budget, m->slots.at[slot].loads[side], number + 1));
-    return m->slots.at[slot].loads[side].at[number] = as_template(vm, slot, value);
+    return m->slots.at[slot].loads[side].at[number] = as_template(vm, slot, side, value);
 }
 
 INLINE Value read_template(Vm *vm, u32 slot, u32 side) {
@@ -68,7 +70,7 @@ static Value open_view(Vm *vm, Held *held, const Object *header) {
     bool is_list = header->type == T_LIST;
     held->length = is_list ? (u32)int_of(header->extra) : 0;
     Object *view = new_object(vm, header->type, is_list ? held->length + 1 : 0);
-    view->flags = VIEW | OF_STATE | (header->type == T_DICT ? UNORDERED : 0);
+    view->flags = VIEW | OF_STATE | (header->type == T_DICT ? UNORDERED : 0) | (held->side ? BEFORE : 0);
     view->mode = header->type == T_DICT ? mark_of(vm, held->attribute) : 0;
     view->cls = header->cls;
     view->extra = is_list ? 0 : header->extra;

@@ -200,7 +200,7 @@ Object *in_order(Vm *, Value);
 /* views.c: reading the state */
 
 void record_read(Vm *, u32 slot, u32 side);
-Value as_template(Vm *, u32 slot, Value); /* gives its dicts the slot's mark */
+Value as_template(Vm *, u32 slot, u32 side, Value); /* marks it with the side, and its dicts with the slot */
 Value ask_for_template(Vm *, u32 slot, u32 side, u32 number);
 
 INLINE u32 peek_slot(const Vm *vm, u32 number, u32 side) {

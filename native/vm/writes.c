@@ -53,7 +53,7 @@ static u32 number_for(Vm *vm, u32 slot, Value value, bool ordered) {
         SlotValues *values = &vm->machine->slots.at[slot];
         must(vm, RESERVE(vm->machine->budget, values->loads[0], number + 1));
         if (!values->loads[0].at[number] && (is_frozen(value) || !(object_of(value)->flags & PERMANENT)))
-            values->loads[0].at[number] = as_template(vm, slot, answer->b);
+            values->loads[0].at[number] = as_template(vm, slot, 0, answer->b);
     }
     return number;
 }

@@ -1,8 +1,13 @@
 """`before` is a copy, so identity says nothing across a step."""
 
+import operator
+from collections import OrderedDict
 from dataclasses import dataclass
+from threading import Lock
 
-from mcheck import Protocol, action, transition
+from _far import Far
+
+from mcheck import Agent, Network, Protocol, action, transition
 
 
 class Task:
@@ -71,10 +76,178 @@ class Renews(Protocol):
         return self.token != before.token  # refused
 
 
+class Unchanged(Protocol):
+    def __init__(self, make=lambda _: ValueError("x")):
+        self.held, self.uses = make(self), 0
+
+    @action(budget=2)
+    def use(self):
+        self.uses += 1
+
+    @transition
+    def renews(self, before):
+        return self.held != before.held  # refused
+
+
+class NestedLock(Unchanged):
+    def __init__(self):
+        super().__init__(lambda _: {"locks": [(1, Lock())]})
+
+
+class Closure(Unchanged):
+    def __init__(self):
+        super().__init__(lambda _: lambda: 1)
+
+
+class OwnMethod(Unchanged):
+    def __init__(self):
+        super().__init__(lambda protocol: {protocol.use})
+
+
+class Leader(Unchanged):
+    def __init__(self):
+        self.net = Network()
+        self.nodes = self.net.spawn(Node, 2)
+        super().__init__(lambda _: self.nodes["node1"])
+
+
+class Node(Agent):
+    pass
+
+
+class OtherLeader(Leader):
+    @transition
+    def renews(self, before):
+        return self.held != before.nodes["node2"] and self.held in set(self.nodes.values())
+
+
+class InASet(Unchanged):
+    @transition
+    def renews(self, before):
+        return self.held not in {before.held, None}  # refused
+
+
+class ByAddress(Unchanged):
+    @transition
+    def renews(self, before):
+        return id(self.held) not in {id(before.held), 0}  # refused
+
+
+class OnOneSide(Unchanged):
+    @transition
+    def renews(self, before):
+        return (
+            self.held in {self.held: 0} and self.held.args == before.held.args and before.held != KeyError()
+        )
+
+
+class Late(Far):
+    """The objects first meet in the last step, and no new branch is taken there."""
+
+    def __init__(self, wrap=lambda task: task):
+        super().__init__()
+        self.held = [None, wrap(Task())]
+
+    @transition
+    def renews(self, before):
+        return self.held[1] != before.held[self.far]  # refused
+
+
+class LateInALibrary(Late):
+    @transition
+    def renews(self, before):
+        return operator.countOf([self.held[1]], before.held[self.far]) == 0  # refused
+
+
+class LateAndSealed(Late):
+    def __init__(self):
+        super().__init__(lambda task: OrderedDict(task=task))
+
+
+class LateList(Late):
+    def __init__(self):
+        super().__init__(lambda _: [])
+
+    @transition
+    def renews(self, before):
+        return self.held[1] is not before.held[self.far]  # refused
+
+
+class LateLeader(Late):
+    def __init__(self):
+        self.net = Network()
+        super().__init__(lambda _: self.net.spawn(Node, 2)["node1"])
+
+
+class LateTuple(LateList):
+    def __init__(self):
+        Late.__init__(self, lambda _: (1, []))
+
+
+class LateInAChain(Late):
+    @transition
+    def renews(self, before):
+        return not (self.held[1] is before.held[self.far] is not None)  # refused
+
+
+class Itself:
+    __hash__ = None
+
+    def __eq__(self, other):
+        return self is other
+
+
+class Lease:
+    def __init__(self, task):
+        self.task = task
+
+    def __eq__(self, other):
+        return self is other or (type(other) is Lease and self.task is other.task)
+
+
+class LateByOwnEquality(Late):
+    def __init__(self):
+        super().__init__(lambda _: Itself())
+
+
+class LateByAField(Late):
+    def __init__(self):
+        super().__init__(Lease)
+
+
+class LateByAPlainField(Late):
+    def __init__(self):
+        super().__init__(lambda _: Lease(None))
+
+
+class LateNaN(Late):
+    def __init__(self):
+        super().__init__(lambda _: [float("nan")])
+
+
+class SameDict(Unchanged):
+    def __init__(self):
+        super().__init__(lambda _: {"a": 1})
+
+    @transition
+    def renews(self, before):
+        return self.held is not before.held  # refused
+
+
 REFUSED = {"refused": ["Task", "`before` is a copy"]}
+OF_AN_ERROR = {"refused": ["ValueError", "`before` is a copy"]}
+OF_ANYTHING = {"refused": ["`before` is a copy"]}
 EXPECTED = {
     **dict.fromkeys(["Balances", "AppendOnly", "SameHead"], REFUSED),
     "Renews": {"refused": ["object", "`before` is a copy"]},
+    **dict.fromkeys(["Late", "LateInALibrary", "LateAndSealed"], REFUSED),
+    **dict.fromkeys(["Unchanged", "InASet", "ByAddress"], OF_AN_ERROR),
+    **dict.fromkeys(["NestedLock", "Closure", "OwnMethod", "Leader", "SameDict"], OF_ANYTHING),
+    **dict.fromkeys(["LateList", "LateLeader", "LateTuple", "LateInAChain", "LateNaN"], OF_ANYTHING),
+    **dict.fromkeys(["LateByOwnEquality", "LateByAField"], OF_ANYTHING),
+    "LateByAPlainField": {"renews": {"verdict": "violated", "steps": 100}, "reference": False},
+    "OtherLeader": {"renews": "holds", "reference": False},
+    "OnOneSide": {"renews": "holds", "reference": False},
     "ByName": {"never_falls": {"verdict": "violated", "steps": 1}},
     "ByContents": {"grows": "holds", "states": 3},
 }

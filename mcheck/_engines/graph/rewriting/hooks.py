@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import partial
-from operator import ior, isub
+from operator import eq, ge, gt, ior, isub, le, lt, ne
 from types import FunctionType, ModuleType
 from typing import Any
 
-from mcheck._engines.graph.layout.twins import SCALARS
 from mcheck._engines.graph.rewriting.assignments import assigned, opened
 from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
@@ -144,11 +144,23 @@ def is_same(left: Any, right: Any, wanted: bool) -> bool:
     return (left is right) is wanted
 
 
-def identified(value: Any) -> Any:
-    """The left side of an `is` that `is_same` does not take, which may have a string or an integer there."""
-    if type(value) in SCALARS and (run := current.get()):
-        run.compare_identity(value, value)
-    return value
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"Eq": eq, "NotEq": ne, "Lt": lt, "LtE": le, "Gt": gt, "GtE": ge},
+    "In": lambda member, held: member in held,
+    "NotIn": lambda member, held: member not in held,
+    "Is": partial(is_same, wanted=True),
+    "IsNot": partial(is_same, wanted=False),
+}
+
+
+class Link:
+    """An operand in a chain that has an `is`. The chain's signs become `==`, which does what they did."""
+
+    def __init__(self, value: Any, sign: str) -> None:
+        self.value, self.sign = value, sign
+
+    def __eq__(self, following: Any) -> Any:
+        return _COMPARISONS[self.sign](self.value, following.value)
 
 
 def select(function: Any, held: Any, keep: Any) -> Any:

@@ -114,9 +114,17 @@ class Rewriter(Walker):
                 return self._hook("is_subset", node, self.visit(part), self._peeked(whole))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as sign], [right]) if not (
                 any(type(side) is ast.Constant and type(side.value) not in SCALARS for side in (left, right))
-                or getattr(self._function, "name", "") in ("__eq__", "__ne__")
+                or self._is_a_shortcut(node)
             ):
                 return self._hook("is_same", node, self.visit(left), self.visit(right), type(sign) is ast.Is)
+            case ast.Compare(left, [_, _, *_] as signs, rest) if {ast.Is, ast.IsNot} & {*map(type, signs)}:
+                after = [*[type(sign).__name__ for sign in signs], ""]
+                links = zip([left, *rest], after, strict=True)
+                node.left, second, *later = [
+                    self._hook("Link", one, self.visit(one), by) for one, by in links
+                ]
+                node.ops, node.comparators = [ast.Eq() for _ in signs], [second, *map(self._probed, later)]
+                return node
         last, operator = node.comparators.pop(), type(node.ops[-1])
         self._parts(node)
         if operator in (ast.In, ast.NotIn) and type(last) is ast.Set:
@@ -126,13 +134,18 @@ class Rewriter(Walker):
         else:
             last = self.visit(last)
         node.comparators.append(last)
-        if {ast.Is, ast.IsNot} & {*map(type, node.ops)} and ast.Constant not in map(
-            type, [node.left, *node.comparators]
-        ):
-            lefts = [self._hook("identified", one, one) for one in (node.left, *node.comparators[:-1])]
-            node.left, *node.comparators[:-1] = lefts
         node.comparators[1:] = map(self._probed, node.comparators[1:])
         return node
+
+    def _is_a_shortcut(self, node: ast.Compare) -> bool:
+        """Whether this is `self is other` in an `__eq__` that goes on to compare more."""
+        function = self._function
+        return (
+            type(function) is ast.FunctionDef
+            and function.name in ("__eq__", "__ne__")
+            and type(node.left) is type(node.comparators[0]) is ast.Name
+            and not any(type(one) is ast.Return and one.value is node for one in ast.walk(function))
+        )
 
     def _on_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         target, operator = node.target, type(node.op)

@@ -18,6 +18,8 @@ from typing import Any, NoReturn
 from mcheck._engines.graph.rewriting import assignments
 from mcheck._engines.graph.rewriting.caches import remembering
 from mcheck._engines.graph.rewriting.probes import Probes
+from mcheck._engines.graph.tracking.sides import Sides
+from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import Execution
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.execution import choose, current, refuse
@@ -203,6 +205,11 @@ def _on_set(function: Any, /, *arguments: Any) -> Any:
     return function(*arguments)
 
 
+def _sides() -> Sides | None:
+    run = current.get()
+    return run.sides if isinstance(run, Tracked) else None
+
+
 class Accident:
     """The result of `id()`, or of a `hash()` that differs between processes. It can only be compared."""
 
@@ -213,10 +220,13 @@ class Accident:
         self._call, self._value = call, value
 
     def __eq__(self, other: object) -> bool:
+        if type(other) is Accident and (sides := _sides()):
+            sides.check(self._value, other._value)
         return bool(other == self._value)
 
     def __hash__(self) -> int:
-        return hash(self._value)
+        sides = _sides()
+        return (sides and sides.shared_hash(self._value)) or hash(self._value)
 
     def explain(self) -> str:
         instead = "zlib.crc32(text.encode())" if self._call == "hash" else "a name or a counter"
@@ -288,12 +298,16 @@ def _may_use_addresses(start: FrameType) -> bool:
 
 
 def _accidental(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
+    sides = _sides()
+    collisions = sides and sides.collisions
     value = function(*arguments, **keywords)
     if function is hash and _hash_is_fixed(arguments[0]):
         return value
     if _may_use_addresses(sys._getframe(1)):
         Accident.let_through += 1
         return value
+    if sides and sides.collisions != collisions:
+        refuse("takes the hash() of an object that goes by identity, but `before` is a copy. Use a name.")
     return Accident(function.__name__, value)
 
 

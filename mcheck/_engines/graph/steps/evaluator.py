@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ from mcheck._engines.graph.audit.runner import Runner, Stale
 from mcheck._engines.graph.layout.slots import Slot
 from mcheck._engines.graph.steps.instances import OUTSIDE, Instance
 from mcheck._engines.graph.tracking.tracked import ProxySet, Tracked
-from mcheck._engines.graph.tracking.trials import RECORDED, NewCode, Record, Trial
+from mcheck._engines.graph.tracking.trials import NewCode, Record, Trial
 from mcheck._real.executor import raised
 from mcheck._real.instances import truth
-from mcheck._runtime.errors import Abort, Disabled, Refusal
+from mcheck._runtime.errors import Disabled, Refusal
 from mcheck._runtime.execution import MAX_BRANCHES, MAX_CHOICES, SKIPPED_A_CHOICE, TOO_MANY_BRANCHES, branches
 from mcheck._spec.kinds import Kind
 from mcheck._values.codec import Uncapturable
@@ -70,11 +69,6 @@ class Evaluator:
             "makes new code or new globals each time that it runs, as exec() and eval() can, so mcheck never "
             "finishes preparing it. Compile that code once, at the top of the module."
         )
-
-    def run_once(self, instance: Instance) -> None:
-        """Run a predicate for what can be seen as it runs, however that ends."""
-        with suppress(Abort):
-            self._probe(instance, Tracked("property", (), self.proxy_set, self.vectors, RECORDED, Record()))
 
     def _probe(self, instance: Instance, run: Tracked) -> None:
         """Run it, and drop its answer and its writes."""

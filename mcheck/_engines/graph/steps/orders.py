@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 
 from mcheck._engines.graph.steps.evaluator import Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Instance, RuleStats
-from mcheck._engines.graph.steps.sides import check_sides
 from mcheck._engines.graph.tracking.trials import (
     ATTRIBUTES,
     EVERY_ORDER,
@@ -64,8 +63,6 @@ class OrderAuditor:
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record
-            if record.by_identity:
-                check_sides(evaluator, instance, record.by_identity)
             if suspected or (
                 record.skipped and not record.sensitive and self._skips_a_fault(instance, outcome)
             ):
@@ -88,10 +85,7 @@ class OrderAuditor:
 
     def one_run(self, instance: Instance) -> Outcome:
         """With no other orders. It is watched only if it reaches new code."""
-        outcome = self.evaluator.attempt(instance, RECORDED)
-        if outcome.record.by_identity:
-            check_sides(self.evaluator, instance, outcome.record.by_identity)
-        return outcome
+        return self.evaluator.attempt(instance, RECORDED)
 
     def _audit(self, instance: Instance, outcome: Outcome, full: bool) -> None:
         evaluator, stats, record = self.evaluator, instance.family.stats, outcome.record

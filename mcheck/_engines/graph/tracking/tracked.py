@@ -6,17 +6,18 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from mcheck._engines.graph.layout.slots import FRESH, Cell, Layout, Scan, Slot
 from mcheck._engines.graph.tracking.proxies import Binding, bind, blank_copies, proxy_class, track
+from mcheck._engines.graph.tracking.sides import Sides, parts_for
 from mcheck._engines.graph.tracking.trials import ATTRIBUTES, Execution, Record, Trial
 from mcheck._engines.graph.tracking.views import SetView, View, open_view
 from mcheck._real.building import Hosts
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.hosts import fields
-from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.places import place, user_line
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
@@ -24,11 +25,6 @@ from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Attributes, Freezer
 from mcheck._values.terms import ABSENT, Carried, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
-
-ACROSS_A_STEP = (
-    "compares instances of {} from before and after the step by identity, but `before` is a copy, so they "
-    "never match. Compare their contents, as a dataclass does, or use a name as the key."
-)
 
 
 class ProxySet:
@@ -62,6 +58,7 @@ class ProxySet:
             1: [*self.bindings[0].values()],
             2: [b for side in self.bindings for b in side.values()],
         }
+        self.parts = parts_for(zip(*(side.values() for side in self.bindings), strict=True))
         for binding in self.in_use[2]:
             layout.codec.add_host(binding.proxy, binding.host, binding.values)
 
@@ -95,7 +92,7 @@ class Tracked(Execution):
         # Each slot of several attributes that is loaded, with those of them that are yet to be used.
         self.shared: dict[tuple[Slot, int], Attributes] = {}
         self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
-        self._made: tuple[list[Any], ...] = ([], []) if len(vectors) == 2 else ()  # on each side of a step
+        self.sides = Sides(proxy_set.parts, proxy_set.classes) if len(vectors) == 2 else None
         self.returned: list[Cell] = []  # dicts that it has stored a key in after removing one
         self.replaced: list[Cell] = []  # attributes that it assigned while they had no items
 
@@ -111,17 +108,12 @@ class Tracked(Execution):
             return self.vary(entries, False, cell, which)
 
         thawer = Thawer(self.codec, self.proxy_set.proxies[side], arrange, self.trial.loose)
-        thawer.made = self._made[side] if self._made else None
+        thawer.made = partial(self.sides.add, side) if self.sides else None
         return thawer
 
-    def are_on_two_sides(self, one: object, other: object) -> bool:
-        """Whether one is a mutable part of the state before a step, and the other of the state after it."""
-        pair = {id(one), id(other)}
-        return bool(self._made) and not any(pair.isdisjoint(map(id, made)) for made in self._made)
-
     def compare_identity(self, one: object, other: object) -> None:
-        if self.are_on_two_sides(one, other):
-            refuse(ACROSS_A_STEP.format(type(one).__name__))
+        if self.sides:
+            self.sides.check(id(one), id(other))
         super().compare_identity(one, other)
 
     def value(self, slot: Slot, number: int, side: int) -> Any:
@@ -198,6 +190,8 @@ class Tracked(Execution):
                 loaded = ABSENT
             elif type(term) is tuple and term[0] == "split":
                 loaded = open_view(self, side, cell, term)
+                if self.sides:
+                    self.sides.add(side, loaded.real)
             else:
                 binding.values.setdefault(name, self.value(slot, number, side))
                 loaded = slot.values[number]
@@ -386,10 +380,8 @@ class Tracked(Execution):
     def release(self) -> None:
         """Empty the proxies for the next execution."""
         self.shared = {}
-        for cls in set(map(type, self._made[1])) if self._made else ():
-            by_identity = cls.__eq__ is object.__eq__  # type: ignore[comparison-overlap]
-            if cls is object or (by_identity and is_users_module(cls.__module__)):
-                self.record.by_identity.add(cls)
+        if self.sides:
+            self.sides.close()
         for binding in self.proxy_set.in_use[len(self.vectors)]:
             if binding.values or binding.loaded:
                 binding.values.clear()

@@ -60,7 +60,6 @@ class Record:
 
     __slots__ = (
         "arranged",
-        "by_identity",
         "dicts",
         "inner",
         "keys",
@@ -90,7 +89,6 @@ class Record:
         self.skipped = False  # whether any() or all() stopped early in such an order
         self.open_order = False  # in an audit: whether it walked a set that Python would not walk as it did
         self.lent = False  # whether a set was given to code that is not rewritten
-        self.by_identity: set[type] = set()  # the user's classes without `==` in the state before a step
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
         self.inner: set[Any] = set()  # those in which that was a dict inside a slot, whose use cannot be seen
         self.keys: dict[Any, dict[Any, None]] = {}  # by cell and side: the keys of the others
@@ -287,3 +285,8 @@ class LibraryCall(Execution):
     """One call that Python makes for the machine. Like a step, it is made again if it meets new code."""
 
     sees_caller = False  # in an audit: whether it asked which exception is being handled
+    tells_apart = False  # whether it used `is` on two mutable objects, which a step may lie between
+
+    def compare_identity(self, one: object, other: object) -> None:
+        self.tells_apart |= one is not other and immutable_term(self.codec, one) is None
+        super().compare_identity(one, other)

@@ -26,7 +26,7 @@ from mcheck._runtime.origins import is_standard
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Identity, Symmetric
 from mcheck._spec.tool import Tool
-from mcheck._values.codec import Uncapturable, is_closure, is_constant
+from mcheck._values.codec import Uncapturable, equals_only_itself, is_closure, is_constant
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import Freezer
 from mcheck._values.terms import Term, parts_by_tag
@@ -48,8 +48,8 @@ class Template:
     A reply may also refer to the objects that were `lent` to the library.
     """
 
-    def __init__(self, ordered: bool, lent: list[Any] | None = None) -> None:
-        self.ordered, self.is_reply = ordered, lent is not None
+    def __init__(self, ordered: bool, lent: list[Any] | None = None, side: int = 0) -> None:
+        self.ordered, self.is_reply, self.side = ordered, lent is not None, side
         self.seen: dict[int, Any] = {}
         self.lent = {id(obj): obj for obj in lent or ()}
         self.positions = {id(obj): at for at, obj in enumerate(lent or ())}
@@ -63,6 +63,7 @@ class Constants:
         self.core = core
         self._codec, self._renames = proxy_set.layout.codec, bool(proxy_set.layout.identities)
         self._hosts = {id(b.proxy): b for bindings in proxy_set.bindings for b in bindings.values()}
+        self._host_numbers = {host: number for number, host in enumerate(proxy_set.bindings[0])}
         self._by_id: dict[int, tuple[Any, Reference]] = {}  # with the object, to keep its id its own
         self._by_value: dict[Any, Reference] = {}
         self._first_equal: dict[Any, Reference] = {}
@@ -112,9 +113,9 @@ class Constants:
             return self.refusal("uses NotImplemented")
         return self.convert(obj, None)
 
-    def template(self, obj: Any, ordered: bool) -> Reference:
+    def template(self, obj: Any, ordered: bool, side: int = 0) -> Reference:
         """A value that a run copies before it changes it. `ordered` says that its dicts' order counts."""
-        return self.convert(obj, Template(ordered))
+        return self.convert(obj, Template(ordered, side=side))
 
     def is_frozen(self, reference: Reference) -> bool:
         return bool(reference & 1) or reference in self._frozen
@@ -186,7 +187,10 @@ class Constants:
                 raise Untranslatable("uses a tool")
             if not classes.is_plain_host(obj.__class__):
                 raise Untranslatable(f"uses a {kind.__name__}, which has special methods for its attributes")
-            return self.make(Type.HOST, flags=FROZEN, mode=binding.side, cls=obj.__class__, handle=obj)
+            number = names.integer(self._host_numbers[binding.host])
+            return self.make(
+                Type.HOST, flags=FROZEN, mode=binding.side, cls=obj.__class__, extra=number, handle=obj
+            )
         if kind is Identity or (isinstance(obj, Enum) and classes.is_plain_enum(kind)):
             return self._atom(obj, names.SINGLETON)
         if kind is range and max(map(abs, (obj.start, obj.stop, obj.step))) < 1 << 30:
@@ -288,6 +292,10 @@ class Constants:
         if not template.ordered and any(len(held) > 2 for held in parts_by_tag(packed.term)["ordered"]):
             raise Untranslatable(
                 f"uses a {type(obj).__name__}, which could show the order of a dict inside it"
+            )
+        if template.side and any(equals_only_itself(type(one)) for one in packed.inside if one is not obj):
+            raise Untranslatable(
+                f"uses a {type(obj).__name__}, which could compare by identity across a step"
             )
         for inner in {id(each): each for each in packed.inside}.values():
             self._claim(inner, template)

@@ -174,6 +174,8 @@ class Lending:
             self._seeing[id(function)] = function
         if id(function) in self._seeing:
             raise Untranslatable("makes a call that asks which exception is being handled")
+        if run.tells_apart:
+            raise Untranslatable("has Python call code that compares objects with `is`")
         if record.skipped or record.named or record.lent or self._runner.uninstrumented:
             raise Untranslatable("has a library call code whose order or names have to be varied")
         if error is None:

@@ -84,7 +84,7 @@ class Slots:
             return self._view(term, thawer)
         if type(term) is tuple and any(tagged(term, "saved")):
             raise Untranslatable(f"uses {slot.cell.name}, which holds an object from a library")
-        return self._constants.template(thawer.thaw(term), slot.cell.ordered)
+        return self._constants.template(thawer.thaw(term), slot.cell.ordered, side)
 
     def _view(self, header: Term, thawer: Thawer) -> Reference:
         type_, cls = _VIEWS[header[1]]
