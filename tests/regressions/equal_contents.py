@@ -15,6 +15,9 @@ NEVER_ASKED = vacuous("only because its premise `s.asked[i]` is never true")
 EXPECTED = {
     "Tally": {"spec": "holds", "reference": False},
     "Miscounts": {"spec": {"verdict": "violated", "steps": 1}, "reference": False},
+    "CountsDownToZero": {"spec": "holds", "reference": False},
+    "ZeroInAPlainDict": {"spec": {"verdict": "violated", "steps": 2}, "reference": False},
+    "ZeroBesideACounter": {"spec": {"verdict": "violated", "steps": 1}, "reference": False},
     "InsideAlways": NEVER_ASKED,
     "SpeltOut": NEVER_ASKED,
     "Nested": vacuous("only because its premise `s.lit` is never true where it counts"),
@@ -67,6 +70,53 @@ class Tally(Protocol):
 class Miscounts(Tally):
     def counted(self):
         return Counter({key: 1.5 * count for key, count in self.votes.items()})
+
+
+class _Bag(Protocol):
+    def __init__(self, make=Counter):
+        self.box = {"held": make(), "seen": {}}
+
+    @action
+    def take(self):
+        require(not self.box["held"])
+        self.box["held"]["a"] = 1
+
+    @action
+    def give_back(self):
+        require(self.box["held"])
+        del self.box["held"]["a"]
+
+
+class _PlainBag(_Bag):
+    def __init__(self):
+        super().__init__(dict)
+
+
+class _Toggles(Protocol):
+    def __init__(self):
+        self.held = Counter()
+
+    @action
+    def toggle(self):
+        self.held["a"] = 1 - self.held["a"]
+
+
+class CountsDownToZero(_Toggles):
+    @refines(_Bag)
+    def spec(self):
+        return {"box": {"held": self.held, "seen": {}}}
+
+
+class ZeroInAPlainDict(_Toggles):
+    @refines(_PlainBag)
+    def spec(self):
+        return {"box": {"held": self.held, "seen": {}}}
+
+
+class ZeroBesideACounter(_Toggles):
+    @refines(_Bag)
+    def spec(self):
+        return {"box": {"held": self.held, "seen": dict.fromkeys(self.held, 0)}}
 
 
 class _Blinks(Protocol):

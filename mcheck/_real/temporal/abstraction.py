@@ -82,6 +82,8 @@ class Abstraction:
         self._spellings: dict[Term, dict[Term, None]] = {}  # each state as the abstract protocol has held it
         self._given: dict[Term, Term] = {}  # and as the mapping first gave it
         self._untried: list[tuple[Term, Term]] = []  # of those, in states whose steps are known
+        # By place: whether the first dict that was there was a Counter, in which 0 is the same as no entry.
+        self._counts: dict[tuple[Term, ...], bool] = {}
         starts = []
         for run in branches(lambda script: RecordingRun("init", script, model.describer)):
             if stepper := model.start(run):
@@ -126,7 +128,51 @@ class Abstraction:
         return terms
 
     def _contents(self, terms: dict[str, Term]) -> Term:
-        return _state({name: _content(self._codec, terms[name], name in self._keep_order) for name in terms})
+        return _state({name: self._content(term, (name,)) for name, term in terms.items()})
+
+    def _content(self, term: Term, place: tuple[Term, ...]) -> Term:
+        """One term for all the sequences, sets, dicts or numbers that hold the same, at any depth.
+
+        A place is an attribute's name, and then keys, fields and indices.
+        """
+        codec = self._codec
+        if type(term) is frozenset:
+            return frozenset([self._content(part, place) for part in term])
+        if type(term) is not tuple:
+            return term
+        match term:
+            case ("list", *members) | ("deque", _, *members) | ("tuple", *members):
+                return ("tuple", *[self._content(one, (*place, at)) for at, one in enumerate(members)])
+            case ("frozenset", members):
+                term = ("set", members)
+            case (":", key, value):
+                key = self._content(key, place)
+                return (":", key, self._content(value, (*place, key)))
+            case ("OrderedDict", *_) if place[0] in self._keep_order:
+                pass
+            case ("ordered" | "OrderedDict", *entries):
+                return self._content(("dict", frozenset(entries)), place)
+            case ("dict", entries):
+                counts, entries = self._counts.setdefault(place, False), self._content(entries, place)
+                return ("dict", frozenset([one for one in entries if not (counts and one[2] == 0)]))
+            case ("defaultdict", _, held) | ("proxy", held):
+                return self._content(held, place)
+            case ("object", (_, name), held, attributes) if held is not None and not attributes:
+                equality = codec.constants[name].__eq__
+                if equality is Counter.__eq__:
+                    self._counts.setdefault(place, True)
+                if equality is Counter.__eq__ or not hasattr(equality, "__code__"):
+                    return self._content(held, place)
+            case ("bool", number):
+                return number
+        if _is_scalar(codec, term):
+            value = Thawer(codec, {}).thaw(term)
+            if isinstance(value, str):
+                return str.__str__(value)
+            with suppress(AttributeError, ValueError, OverflowError):  # it is no finite number
+                above, below = value.as_integer_ratio()
+                return above if below == 1 else ("ratio", above, below)
+        return tuple([self._content(part, place) for part in term])
 
     def _own(self, terms: dict[str, Term]) -> Term:
         """The state for attributes that the abstract protocol has made."""
@@ -189,8 +235,8 @@ class Abstraction:
                     "that order in a list, or in an OrderedDict from __init__ on."
                 )
             raise step.error(
-                f"tells apart values that differ only in their class, such as 1 and True, which the mapping "
-                f"{self.rule.title} cannot do. Keep to one class in each place."
+                "tells apart equal values, such as 1 and True, or Counter(a=0) and Counter(), which the "
+                f"mapping {self.rule.title} cannot do. Keep to one form in each place."
             )
 
     def _steps_from(self, state: Term, held: Term) -> Steps:
@@ -277,37 +323,6 @@ class Abstraction:
 
 def _state(terms: dict[str, Term]) -> Term:
     return ("dict", frozenset((":", name, term) for name, term in terms.items()))
-
-
-def _content(codec: Codec, term: Term, keeps_order: bool) -> Term:
-    """One term for all the sequences, sets, dicts or numbers that hold the same, at any depth."""
-    if type(term) is frozenset:
-        return frozenset([_content(codec, part, keeps_order) for part in term])
-    if type(term) is not tuple:
-        return term
-    match term:
-        case ("list", *members) | ("deque", _, *members):
-            term = ("tuple", *members)
-        case ("frozenset", members):
-            term = ("set", members)
-        case ("ordered" | "OrderedDict" as tag, *entries) if not (tag == "OrderedDict" and keeps_order):
-            term = ("dict", frozenset(entries))
-        case ("defaultdict", _, held) | ("proxy", held):
-            return _content(codec, held, keeps_order)
-        case ("object", (_, name), held, attributes) if held is not None and not attributes:
-            equality = codec.constants[name].__eq__
-            if equality is Counter.__eq__ or not hasattr(equality, "__code__"):
-                return _content(codec, held, keeps_order)
-        case ("bool", number):
-            return number
-    if _is_scalar(codec, term):
-        value = Thawer(codec, {}).thaw(term)
-        if isinstance(value, str):
-            return str.__str__(value)
-        with suppress(AttributeError, ValueError, OverflowError):  # it is no finite number
-            above, below = value.as_integer_ratio()
-            return above if below == 1 else ("ratio", above, below)
-    return tuple([_content(codec, part, keeps_order) for part in term])
 
 
 def _is_scalar(codec: Codec, term: Term) -> bool:
