@@ -200,6 +200,17 @@ class Cursor:
     def _is_held_back(self, instance: RuleInstance) -> bool:
         return instance.rule.declared.idle and self.required_step(idle_too=False) is not None
 
+    def is_owed_a_turn(self, instance: RuleInstance) -> bool:
+        """Whether it is enabled, even if a change of order alone is a step that holds idle ones back."""
+        return self.is_enabled(instance) and not (
+            instance.rule.declared.idle
+            and any(
+                any(self.moves(other))
+                for other in self.actions()
+                if not (other.rule.declared.optional or other.rule.declared.idle)
+            )
+        )
+
     def enabled(self) -> list[RuleInstance]:
         return list(filter(self.is_enabled, self.actions()))
 

@@ -214,7 +214,7 @@ def _is_fair(cursor: Cursor, loop: int) -> bool:
             if step.rule.declared.fair and step.condition not in served
             if step.rule.declared.strength == "strong" or lasting is None or step.condition in lasting
         ]
-        enabled.append(list(filter(cursor.is_enabled, doubtful)))
+        enabled.append(list(filter(cursor.is_owed_a_turn, doubtful)))
     return not unfair_to(enabled, taken)
 
 

@@ -2,7 +2,7 @@
 
 from _far import Far
 
-from mcheck import Protocol, action, at_end, eventually, fault, require, transition
+from mcheck import Protocol, action, at_end, eventually, fault, invariant, require, sometimes, transition
 
 
 class RoundRobin(Protocol):
@@ -43,6 +43,34 @@ class Ends(RoundRobin):
         return self.done
 
 
+class NeverIdle(RoundRobin):
+    @action(idle=True, fair="weak")
+    def give_up(self):
+        self.done = True
+
+
+class NeverGivesUp(NeverIdle):
+    @invariant
+    def goes_on(self):
+        return not self.done
+
+
+class NeverGivesUpAtOnce(NeverGivesUp):
+    pass
+
+
+class CannotGiveUp(NeverIdle):
+    @sometimes
+    def finishes(self):
+        return self.done
+
+
+class WaitsForever(NeverIdle):
+    @eventually
+    def finishes(self):
+        return self.done
+
+
 class MovesLate(Far):
     """Only in the last state is a key put back with the value that it had."""
 
@@ -66,6 +94,11 @@ EXPECTED = {
     "RoundRobin": {"no_exceptions": "holds", "reference": False},
     "Starves": LOOPS,
     "StarvesByRebuilding": LOOPS,
+    "NeverIdle": {"no_exceptions": "holds", "reference": False},
+    "NeverGivesUp": {"goes_on": "holds", "reference": False},
+    "NeverGivesUpAtOnce": {"goes_on": "holds", "options": {"keep_going": False}},
+    "CannotGiveUp": {"finishes": "violated", "reference": False},
+    "WaitsForever": LOOPS,
     "Ends": {"was_shut_down": "holds", "options": {"keep_going": False}},
     "MovesLate": {"first_stays_first": {"verdict": "violated", "steps": 101}, "reference": False},
 }

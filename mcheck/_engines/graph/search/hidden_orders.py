@@ -79,7 +79,7 @@ def doubts(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
         return {(kind, name) for note, kind, name in notes if note == what}
 
     found = noted("shuffled") & noted("opaque")
-    if any(rule.kind.when not in _OF_STATES_ALONE for rule in compiled.catalogue.rules):
+    if any(rule.kind.when not in _OF_STATES_ALONE or rule.declared.idle for rule in compiled.catalogue.rules):
         found |= noted("moved")
     rebuilt = noted("rebuilt") if noted("reordered") or noted("reordered inside") else set()
     for where in ("", " inside"):
@@ -90,7 +90,7 @@ def doubts(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
 
 
 def moves(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
-    """The doubts that could make a state an end state which is none."""
+    """The doubts that could make a state an end state which is none, or let an idle step happen early."""
     return doubts(compiled, [note for note in notes if note[0] == "moved"])
 
 
