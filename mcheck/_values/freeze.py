@@ -476,9 +476,12 @@ def immutable_term(codec: Codec, obj: object, hosts: bool = False) -> tuple[Term
 
 
 def keeps_identity(codec: Codec, info: ClassInfo, obj: object) -> bool:
-    """Whether a frozen instance has mutable fields, and is itself written to, by a cache or by force."""
-    if not (info.cached or info.term[1] in codec.forced) or id(obj) in codec.known:
+    """Whether a frozen instance is written to: by force, or by a cache of what its mutable fields hold."""
+    is_forced = info.term[1] in codec.forced
+    if not (info.cached or is_forced) or id(obj) in codec.known:
         return False
+    if is_forced:
+        return True
     if codec.asking:  # about an object around this one, whose answer is the same either way
         return False
     codec.asking = True

@@ -113,8 +113,7 @@ def _members(cls: type) -> Iterator[str]:
     """What the built-in classes of exceptions keep in C, such as `errno`."""
     for base in cls.__mro__:
         for name, member in vars(base).items():
-            is_data = base.__module__ == "builtins" and isdatadescriptor(member) and not name.startswith("__")
-            if is_data and (base, name) != (AttributeError, "obj"):
+            if base.__module__ == "builtins" and isdatadescriptor(member) and not name.startswith("__"):
                 yield name
 
 

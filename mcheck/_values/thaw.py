@@ -6,6 +6,7 @@ import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextvars import Context
 from functools import partial, update_wrapper
 from itertools import chain
 from types import CellType, FunctionType, MappingProxyType, MethodType
@@ -18,7 +19,7 @@ from mcheck._spec.symmetric import Symmetric, identity
 from mcheck._values.assigned import ASSIGNED
 from mcheck._values.closures import note_made
 from mcheck._values.codec import Codec, is_nan
-from mcheck._values.freeze import Attributes, Freezer
+from mcheck._values.freeze import Attributes, Freezer, immutable_term
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
 from mcheck._values.terms import ABSENT, ORDER, Term, order_key, tagged
@@ -340,3 +341,17 @@ def deep_copy(codec: Codec, value: T, kept: list[Any]) -> T:
     term = freezer.freeze(value)
     copied: T = Thawer(codec, {("kept", key): obj for key, obj in freezer.kept.items()}).thaw(term)
     return copied
+
+
+def is_worked_out_again(codec: Codec, obj: object) -> bool:
+    """Whether a copy of an immutable value, which has nothing cached, would come to what this one has."""
+    held, cls = own_dict(obj), type(obj)
+    names = codec.info(cls).cached & held.keys()
+    if not names or not (term := immutable_term(codec, obj)):
+        return True
+    try:
+        copy = Thawer(codec, {}, loose=True).thaw(term[0])
+        pairs = [(held[name], Context().run(getattr, copy, name)) for name in sorted(names)]
+        return all(Freezer(codec, True).freeze(one) == Freezer(codec, True).freeze(two) for one, two in pairs)
+    except Exception:
+        return False

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
-from _far import Far
+from _far import STATES, Far
 
 from mcheck import Protocol, action, invariant, process, require, tool
 
@@ -85,6 +85,12 @@ class Forced(Spent):
     @action
     def spend(self):
         object.__setattr__(self.token, "closed", self.far)  # refused
+
+
+class ForcedThroughVars(Forced):
+    @action
+    def spend(self):
+        vars(self.token)["closed"] = self.far  # refused
 
 
 @dataclass(frozen=True)
@@ -172,6 +178,31 @@ class SeededThroughVars(StaleCopy):
         vars(self.quote).update(total=0)  # refused
 
 
+FREE, WARM = Quote(1), Quote(1)
+vars(FREE)["total"] = 0
+assert WARM.total
+
+
+class SeededOnImport(Far):
+    def __init__(self):
+        super().__init__()
+        self.quote = Quote(1)
+
+    @action
+    def reprice(self):
+        self.quote = (WARM, FREE)[self.far]
+
+    @invariant
+    def costs_something(self):
+        return self.quote.total > 0
+
+
+class FilledOnImport(SeededOnImport):
+    @action
+    def reprice(self):
+        self.quote = WARM
+
+
 ASSIGNED, CACHED = {"refused": ["assigns an attribute", "immutable"]}, {"refused": ["total", "@property"]}
 EXPECTED = {
     **dict.fromkeys(
@@ -179,6 +210,9 @@ EXPECTED = {
     ),
     **dict.fromkeys(["StaleCopy", "Seeded", "SeededThroughVars"], CACHED),
     "Forced": {"refused": ["changes a Batch in place"]},
+    "ForcedThroughVars": {"refused": ["changes a Batch in place"]},
+    "SeededOnImport": {"costs_something": {"verdict": "violated", "steps": 101}, "reference": False},
+    "FilledOnImport": {"costs_something": "holds", "states": STATES, "reference": False},
     "ForcedUnderTwoNames": {"stays_open": {"verdict": "violated", "steps": 1}, "reference": False},
     "ForcedAcrossACall": {"stays_open": {"verdict": "violated", "steps": 2}, "reference": False},
     "Built": {"unspent": {"verdict": "violated", "steps": 1}, "reference": False},

@@ -48,6 +48,7 @@ from mcheck._values.external.snapshot import (
     probe_for,
 )
 from mcheck._values.freeze import LOCKS, Freezer
+from mcheck._values.thaw import is_worked_out_again
 
 _LIBRARY_DEPTH = 4  # how many objects of libraries are followed, one inside another
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
@@ -364,6 +365,8 @@ class ExternalState:
         )
         if watchable and not frozen and not self._register(obj, variable):
             return
+        if frozen and own and not self._copied and not is_worked_out_again(self._codec, obj):
+            self._codec.constant(obj, f"outside:{variable.title}")
         self._reach([kind], variable)
         if probe:
             self._snapshot(Snapshot(obj, variable, probe), depth)

@@ -10,6 +10,7 @@ from typing import Any
 from mcheck._engines.graph.audit.auditor import PurityAuditor
 from mcheck._engines.graph.audit.patches import patches
 from mcheck._engines.graph.layout.shape import Shape, reshape
+from mcheck._engines.graph.rewriting.assignments import check_opened
 from mcheck._engines.graph.rewriting.instrument import Instruments
 from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import RECORDED, Execution
@@ -51,6 +52,14 @@ class Runner(Executor):
 
     def _in_force(self) -> list[AbstractContextManager[object]]:
         return [self.instruments, patches, self._forgetting, *super()._in_force()]
+
+    def execute(
+        self, run: Run, body: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, BaseException | None]:
+        ended = super().execute(run, body, *arguments)
+        if isinstance(run, Tracked):
+            check_opened(run)
+        return ended
 
     def _call(
         self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]

@@ -123,7 +123,7 @@ class Replayed(Process):
                     run.record.add_orders(half.record)
             return
         self._prepare()
-        run.process = self
+        run.process, run.has_paused = self, bool(self._steps)
         try:
             self._begin()
             try:

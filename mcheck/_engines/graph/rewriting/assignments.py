@@ -15,9 +15,11 @@ from typing import Any, TypeVar
 
 from mcheck._engines.graph.tracking.tracked import Tracked
 from mcheck._engines.graph.tracking.trials import Execution
+from mcheck._runtime.errors import Refusal
 from mcheck._runtime.execution import current, refuse
-from mcheck._runtime.hosts import Host
+from mcheck._runtime.hosts import Host, fields
 from mcheck._runtime.origins import forwards_calls
+from mcheck._runtime.places import user_line
 from mcheck._values.codec import cached_names, is_frozen
 from mcheck._values.freeze import immutable_term
 
@@ -77,10 +79,20 @@ def _check_new(obj: object) -> None:
 
 
 def opened(obj: Any) -> Any:
-    """An object whose `__dict__` is about to be used."""
+    """An object whose `__dict__` or `__init__` is about to be used."""
     if _caches_left_out(type(obj)):
         _refuse_cache(obj, "uses the __dict__ of")
+    elif _is_frozen(type(obj)) and isinstance(run := current.get(), Tracked) and not _is_being_built(obj):
+        run.opened.setdefault(id(obj), (obj, {**fields(obj)}, user_line()))
     return obj
+
+
+def check_opened(run: Tracked) -> None:
+    """As an execution ends. Most code only reads through `__dict__`."""
+    for obj, earlier, line in run.opened.values():
+        now = fields(obj)
+        if now.keys() != earlier.keys() or any(now[name] is not held for name, held in earlier.items()):
+            _check_forced(run, obj, line)
 
 
 def setting(function: Callable[..., Any], /, *arguments: Any) -> Any:
@@ -97,20 +109,24 @@ def forcing(function: Callable[..., Any], /, *arguments: Any) -> Any:
             if arguments[1] in cached or not _is_being_built(obj):
                 _refuse_cache(obj, "forces a change on")
         elif isinstance(run := current.get(), Tracked) and not _is_being_built(obj):
-            _check_forced(run, obj)
+            _check_forced(run, obj, user_line())
     return function(*arguments)
 
 
-def _check_forced(run: Tracked, obj: object) -> None:
-    """One with mutable fields is never shared between states, so it only has to keep its identity."""
+def _check_forced(run: Tracked, obj: object, line: tuple[str, int] | None) -> None:
+    """One that states do not share only has to keep its identity, if anything else may have it by now.
+
+    That is so if it has mutable fields, or if a process could have stored it before a pause.
+    """
     term, shape = run.codec.known.get(id(obj)), run.layout.shape
     if term and term[0] == "object":
-        refuse(
+        fact = (
             f"changes a {type(obj).__name__} in place, though it is immutable and states share it. Build a "
             "new one, as dataclasses.replace() does, or make the class mutable."
         )
+        run.abort(Refusal(fact, line))
     name = run.codec.info(type(obj)).term[1]
-    if name not in shape.forced and immutable_term(run.codec, obj, hosts=True) is None:
+    if name not in shape.forced and (run.has_paused or immutable_term(run.codec, obj, hosts=True) is None):
         run.layout.reshape(replace(shape, forced=shape.forced | {name}))
 
 

@@ -84,7 +84,7 @@ class Rewriter(Walker):
         owner: ast.expr = self.visit(node.value)
         if type(node.ctx) is not ast.Load:
             return self._hook("assigned", node, owner)
-        return self._hook("opened", node, owner) if node.attr == "__dict__" else owner
+        return self._hook("opened", node, owner) if node.attr in ("__dict__", "__init__") else owner
 
     def _on_Attribute(self, node: ast.Attribute) -> ast.AST:
         node.value = self._owner(node)

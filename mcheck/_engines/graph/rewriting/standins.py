@@ -352,6 +352,8 @@ def _method(function: Any) -> Any:
     owner, name = function.__self__, function.__name__
     if isinstance(owner, set | frozenset):
         return functools.partial(_SET_METHODS[name], owner) if name in _SET_METHODS else function
+    if name in ("__setattr__", "__delattr__") and getattr(function, "__objclass__", None) is object:
+        return functools.partial(assignments.forcing, getattr(object, name), owner)
     if name in _ITERATING_METHODS:
         return functools.partial(_iterating, _FIRST, function)
     if name == "format" and isinstance(owner, str):

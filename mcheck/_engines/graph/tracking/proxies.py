@@ -56,7 +56,7 @@ def _from_class(proxy: Any, name: str) -> Any:
             return member.__get__(proxy, cls) if hasattr(type(member), "__get__") else member
     if hasattr(cls, "__getattr__"):
         return cls.__getattr__(proxy, name)
-    raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}", name=name)
+    raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}", name=name, obj=proxy)
 
 
 class _Attribute(Machinery):

@@ -93,6 +93,9 @@ class Tracked(Execution):
         self.shared: dict[tuple[Slot, int], Attributes] = {}
         self.sealed: dict[int, int] | None = None  # the writes, if a process fixed them before unwinding
         self.sides = Sides(proxy_set.parts, proxy_set.classes) if len(vectors) == 2 else None
+        self.has_paused = False  # whether it takes up a process that has taken a step before
+        # By id: the frozen objects that it could write to unseen, with what they held and where that was.
+        self.opened: dict[int, tuple[object, dict[str, Any], tuple[str, int] | None]] = {}
         self.returned: list[Cell] = []  # dicts that it has stored a key in after removing one
         self.replaced: list[Cell] = []  # attributes that it assigned while they had no items
 
