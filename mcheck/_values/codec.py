@@ -98,6 +98,7 @@ class Codec:
         self.known: dict[int, Term] = {}  # by id: constants, and immutable values that `values` keeps alive
         self.values: dict[Term, Any] = {}
         self.outside: dict[int, str] = {}  # by id: mutable objects that exist outside the state, by name
+        self.setless: set[int] = set()  # those of them that are known to hold no set with several members
         self.hosts: dict[int, Term] = {}  # by id: ("host", key)
         self.namespaces: dict[int, object] = {}  # by id: the `__dict__` of each host
         self.orders: dict[Term, list[Term]] = {}  # the order in which a set of keys or fields was first seen

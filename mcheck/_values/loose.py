@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.hosts import fields
 from mcheck._runtime.origins import forwards_calls
+from mcheck._runtime.references import ATOMS
 
 forwards_calls(__file__)
 
@@ -78,8 +79,11 @@ def ordered_copy(held: Any) -> Any:
 
 def shown(held: Any) -> Any:
     """A value that prints like this one, but with its sets in this run's order."""
-    if type(held) is str or type(held) is int or current.get() is None:
-        return held
+    return held if type(held) in ATOMS or current.get() is None else with_loose_sets(held)
+
+
+def with_loose_sets(held: Any) -> Any:
+    """The value itself, or a copy if there is a set with several members in its containers or fields."""
     try:
         return _with_loose_sets(held, ())
     except RecursionError:
@@ -91,7 +95,7 @@ def _with_loose_sets(held: Any, around: tuple[int, ...]) -> Any:
     if id(held) in around:
         raise RecursionError
     if kind in _BUILT_IN:
-        return LooseSet(held) if kind is set else LooseFrozenset(held)
+        return held if len(held) < 2 else LooseSet(held) if kind is set else LooseFrozenset(held)
     build: Callable[[list[Any]], Any]
     if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         parts, build = list(held), list if kind is list else partial(tuple.__new__, kind)
@@ -102,6 +106,8 @@ def _with_loose_sets(held: Any, around: tuple[int, ...]) -> Any:
     elif hasattr(kind, "__dataclass_fields__") and _prints_its_fields(kind):
         parts, build = list(fields(held).items()), partial(_instance, kind)
     else:
+        return held
+    if ATOMS.issuperset(map(type, parts)):
         return held
     replaced = [_with_loose_sets(part, (*around, id(held))) for part in parts]
     return held if all(map(is_, parts, replaced)) else build(replaced)

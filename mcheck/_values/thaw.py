@@ -50,7 +50,6 @@ class Thawer:
         "hosts",
         "loose",
         "made",
-        "sets",
     )
 
     def __init__(
@@ -65,7 +64,6 @@ class Thawer:
         self.arrange = arrange  # orders the entries of a dict whose order is not part of the state
         self.loose = loose
         self.fresh = 0  # grows with each object that cannot be reused
-        self.sets = False
         self.made: Callable[[Any], None] | None = None  # gets each object that cannot be reused
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
@@ -115,7 +113,6 @@ class Thawer:
         if tag == "list":
             list.extend(obj, self._members(term, term[1:]))
         elif tag == "set":
-            self.sets = self.sets or len(term[1]) > 1
             set.update(obj, self._members(term, term[1]))
         elif tag == "deque":
             deque.__init__(obj, (), term[1])

@@ -1,6 +1,10 @@
 """A set is walked by code that is not rewritten."""
 
 import statistics
+from graphlib import TopologicalSorter
+
+from _far import Far
+from pydantic import BaseModel
 
 from mcheck import Protocol, action, invariant, require
 
@@ -46,8 +50,68 @@ class Local(Subclass):
         self.first = statistics.mode({"a", "b"})
 
 
+def first_task(graph):
+    return next(TopologicalSorter(graph).static_order())
+
+
+class InsideATuple(Far):
+    """In the last state alone the set has two members. Neither comes first for sure."""
+
+    def __init__(self):
+        super().__init__()
+        self.graphs, self.first = ((("z", frozenset("x")),), (("z", frozenset("xy")),)), None
+
+    def chosen(self):
+        return first_task(dict(self.graphs[self.far]))
+
+    @action
+    def pick(self):
+        self.first = self.chosen()
+
+
+class Team(BaseModel):
+    members: set[str]
+
+
+class InsideAModel(InsideATuple):
+    def __init__(self):
+        super().__init__()
+        self.graphs = [Team(members={"x"}), Team(members={"x", "y"})]
+
+    def chosen(self):
+        assert vars(self)  # which only Python can do
+        return self.graphs[self.far].model_dump(mode="json")["members"][0]
+
+
+GRAPHS = [{"z": {"x"}}, {"z": {"x", "y"}}]
+
+
+class InsideAGlobal(InsideATuple):
+    def __init__(self):
+        super().__init__()
+        self.graphs = None
+
+    def chosen(self):
+        return first_task(GRAPHS[self.far])
+
+
+class FromKeys(InsideAGlobal):
+    def chosen(self):
+        return first_task({"z": dict.fromkeys("xy"[: 1 + self.far]).keys() - ()})
+
+
+class Counted(InsideATuple):
+    def chosen(self):
+        return len(list(TopologicalSorter(dict(self.graphs[self.far])).static_order()))
+
+    @invariant
+    def small(self):
+        return self.first in (None, 2, 3)
+
+
+REFUSED = {"refused": ["order of a set"]}
 EXPECTED = {
-    "Subclass": {"refused": ["order of a set"]},
-    "Deep": {"refused": ["order of a set"]},
-    "Local": {"refused": ["order of a set"]},
+    **dict.fromkeys(["Subclass", "Deep", "Local"], REFUSED),
+    **dict.fromkeys(["InsideATuple", "InsideAModel", "InsideAGlobal", "FromKeys"], REFUSED),
+    "Counted": {"small": "holds", "reference": False},
 }

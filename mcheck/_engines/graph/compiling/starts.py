@@ -306,7 +306,7 @@ class InitialStates:
 
     def _is_walked_by_a_library(self) -> bool:
         """Whether making its sets loose shows more of them being put in an order."""
-        if not (self.found and (self._record.sets or self._record.lent)):
+        if not (self.found and self._record.sets):
             return False
         plain, loose = Record(), Record()
         self._initialiser.branch(self._proxy_set, self.script(0), Trial(loose=True), loose)

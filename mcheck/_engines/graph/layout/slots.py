@@ -21,7 +21,7 @@ from mcheck._spec.worlds import attribute_title
 from mcheck._values.codec import Codec
 from mcheck._values.freeze import Freezer, check_size, immutable_term
 from mcheck._values.loose import LooseSet
-from mcheck._values.terms import ABSENT, Term, digest, rename, role, tagged, without_order
+from mcheck._values.terms import ABSENT, Term, digest, nested, rename, role, tagged, without_order
 from mcheck._values.thaw import Thawer
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ _MAX_ITEMS_AT_ONCE = 1_024
 class Slot:
     """One position in a state's vector, with the terms that it has held, by their numbers."""
 
-    __slots__ = ("cell", "default_hash", "index", "key", "member", "numbers", "terms", "values")
+    __slots__ = ("cell", "default_hash", "index", "key", "member", "numbers", "setless", "terms", "values")
 
     def __init__(self, index: int, key: Term, cell: Cell, member: Any, default: Term) -> None:
         self.index = index
@@ -54,6 +54,16 @@ class Slot:
         self.terms = [default]
         self.numbers = {default: 0}
         self.values = [FRESH]
+        self.setless = -1  # how many of its terms, after its key, are known to have no set in them
+
+    def holds_sets(self) -> bool:
+        """Whether its key, or any value that it has held, has a set in it."""
+        while self.setless < len(self.terms):
+            parts = nested(self.terms[self.setless] if self.setless >= 0 else self.key)
+            if any(type(part) is tuple and part[0] in ("set", "frozenset") for part in parts):
+                return True
+            self.setless += 1
+        return False
 
 
 class Scan:

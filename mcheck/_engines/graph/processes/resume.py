@@ -159,7 +159,7 @@ class Replayed(Process):
         if self._held:
             slot = run.layout.cell(LEDGER, "held").header
             term = slot.terms[run.vectors[0][slot.index]]
-            run.record.reads[slot.index], run.record.sets = None, True
+            run.record.reads[slot.index] = None
             run.shared[slot, 0] = Refill(run.thawer(0, slot.cell), term, self._held).thaw(term)
             for label in self._held:
                 for changes in self._ledger.held.pop(label)[3:]:

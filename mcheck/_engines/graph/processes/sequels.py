@@ -128,7 +128,7 @@ class Sequels:
 
 
 def _orders(record: Record) -> Record | None:
-    if not (record.widest or record.named or record.sensitive or record.sets or record.lent):
+    if not (record.widest or record.named or record.sensitive or record.sets):
         return None
     kept = Record()  # an audit goes on to change the run's own
     kept.add_orders(record)

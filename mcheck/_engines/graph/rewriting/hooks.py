@@ -25,6 +25,7 @@ from mcheck._runtime import execution as runtime
 from mcheck._runtime.execution import current
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.origins import forwards_calls, is_users_module
+from mcheck._runtime.references import ATOMS
 from mcheck._spec.symmetric import Symmetric
 from mcheck._values import loose
 from mcheck._values.closures import note_made
@@ -92,7 +93,7 @@ def lend(consumer: object, held: Any, alone: bool = True) -> Any:
 
 def given(held: Any, receiver: object = None) -> Any:
     """An argument of `receiver` or of one of its methods. A library's code may loop over a set unseen."""
-    if type(held) not in loose.SETS or len(held) < 2 or not isinstance(run := current.get(), Execution):
+    if type(held) in ATOMS or not isinstance(run := current.get(), Execution):
         return held
     named: Any = (
         receiver if isinstance(receiver, type | FunctionType) or is_cache(receiver) else type(receiver)
@@ -102,8 +103,14 @@ def given(held: Any, receiver: object = None) -> Any:
     module = receiver.__name__ if isinstance(receiver, ModuleType) else str(named.__module__)
     if issubclass(type(receiver), Host) or is_users_module(module) or module.startswith("mcheck"):
         return held
-    run.record.lent = True
-    return ordered_copy(held) if run.trial.loose else held
+    if id(held) in run.codec.setless:
+        return held
+    loosened = loose.with_loose_sets(held)  # also those from outside the state, which no trial has replaced
+    if loosened is not held:
+        run.record.lent = run.record.sets = True
+    elif id(held) in run.codec.outside:
+        run.codec.setless.add(id(held))
+    return loosened if run.trial.loose else held
 
 
 def each(held: Any, order_insensitive: bool) -> Any:

@@ -27,6 +27,7 @@ _NARROW = {  # the methods that views have, with the most arguments that they ta
 _AS_THEY_ARE = ("len", "isinstance", "range", "super")
 _DICT_VIEWS = ("keys", "values", "items")
 _NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
+_HOLD_NO_SETS = (ast.Constant, ast.GeneratorExp, ast.JoinedStr, ast.Starred, ast.Lambda, ast.Compare)
 
 
 def _assigns(node: ast.AST) -> bool:
@@ -333,7 +334,7 @@ class Rewriter(Walker):
             return
 
         def given(value: ast.expr) -> ast.expr:
-            if isinstance(value, (*_NEVER_SETS, ast.Starred, ast.Lambda, ast.Compare)):
+            if isinstance(value, _HOLD_NO_SETS):
                 return value
             named = [copy(receiver)] if type(receiver) is ast.Name else []
             return self._hook("given", value, value, *named)

@@ -63,16 +63,22 @@ class OrderAuditor:
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record
+            record.sets = record.sets or self._reads_a_set(record)
             if suspected or (
                 record.skipped and not record.sensitive and self._skips_a_fault(instance, outcome)
             ):
                 full = record.sensitive = record.tied = evaluator.met_new_code = True
             if version == self.layout.version and (
-                full or record.sensitive or record.named or record.lent or stats.uninstrumented
+                full or record.sensitive or record.named or record.sets or stats.uninstrumented
             ):
                 self._audit(instance, outcome, full)
             if version == self.layout.version:  # else it looked at all of something that has since grown
                 return outcome
+
+    def _reads_a_set(self, record: Record) -> bool:
+        """Whether there may be one inside a value. Its own slots hold a set that an attribute is."""
+        slots = self.layout.slots
+        return any(slots[~read if read < 0 else read].holds_sets() for read in record.reads)
 
     def _skips_a_fault(self, instance: Instance, outcome: Outcome) -> bool:
         """Whether a member that `any` or `all` did not come to would raise, or have an effect."""
@@ -104,11 +110,13 @@ class OrderAuditor:
             self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))
         if record.sensitive and record.keys:
             self._try_every_order_of_dicts(instance, outcome)
-        if stats.uninstrumented or record.lent or (full and record.sets):
+        if stats.uninstrumented or record.sets:
+            # Code that is not rewritten may walk a set in any run, and only a loose one shows that.
             # Loose sets are of another class, which code can tell, so they are compared among themselves.
             loose = evaluator.attempt(instance, Trial(loose=True))
-            self._compare(instance, loose, Trial(loose=True), self._variants(stats, loose.record, full))
-            if stats.uninstrumented or record.lent:
+            if full or loose.record.sensitive:
+                variants = self._variants(stats, loose.record, full)
+                self._compare(instance, loose, Trial(loose=True), variants)
                 _merge(record, loose.record)
         for naming in self._spread(stats, record.named, True, full)[0]:
             other = evaluator.attempt(instance, Trial(naming=naming))
@@ -210,8 +218,9 @@ class OrderAuditor:
             or all(one.writes is not None for one in outcome.branches)
         ):
             return False
-        record = self.evaluator.attempt(instance, Trial(only="sets")).record
-        return not (record.open_order or record.lent or instance.family.stats.uninstrumented)
+        _, branches, record = self.evaluator.attempt(instance, Trial(only="sets"))  # with plain sets
+        is_open = record.open_order or record.lent or instance.family.stats.uninstrumented
+        return not is_open and any(one.writes is None for one in branches)
 
     def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Any, None]) -> NoReturn:
         """Refuse a step that depends on the order of a set, or start again with a dict's order kept."""

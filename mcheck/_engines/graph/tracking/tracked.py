@@ -124,8 +124,6 @@ class Tracked(Execution):
         value = thawer.thaw(slot.terms[number])
         if not thawer.fresh and not self.trial.loose:
             slot.values[number] = value
-        elif thawer.sets:
-            self.record.sets = True
         return value
 
     def member(self, slot: Slot) -> Any:

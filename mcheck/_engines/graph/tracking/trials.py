@@ -85,7 +85,7 @@ class Record:
         self.arranged = 0  # the most times that one branch did that
         self.sensitive = False  # whether such an order went anywhere but any(), sum() and the like
         self.named = 0  # the size of the largest set whose identities were printed
-        self.sets = False
+        self.sets = False  # whether it has had one that code which is not rewritten could reach
         self.skipped = False  # whether any() or all() stopped early in such an order
         self.open_order = False  # in an audit: whether it walked a set that Python would not walk as it did
         self.lent = False  # whether a set was given to code that is not rewritten

@@ -35,6 +35,7 @@ from mcheck._runtime.errors import Refusal
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import Freezer, immutable_term
+from mcheck._values.loose import with_loose_sets
 from mcheck._values.terms import Term, parts_by_tag
 from mcheck._values.thaw import Thawer
 
@@ -157,7 +158,7 @@ class Lending:
         kept = [self._constants.mutable[key] for _, key in parts_by_tag(term)["kept"]]
         named = [self._codec.constants[name] for _, name in parts_by_tag(term)["const"]]
         for constant in (*kept, *named):
-            if isinstance(constant, set) and len(constant) > 1:  # no copy could vary its order
+            if with_loose_sets(constant) is not constant:  # no copy could vary its order
                 raise Untranslatable("hands a constant set to a library")
             if isinstance(constant, BaseException) and not (
                 id(constant) in self._readable and foreign.only_reads(function, constant)
