@@ -26,12 +26,10 @@ def other_orders(
     runs: int,
     spent: int,
     states: int,
-    orders: int,
     widest: int,
     is_sensitive: bool,
     is_sampled: bool,
     is_new: bool,
-    is_dear: bool,
     spares_nothing: bool,
     /,
 ) -> tuple[int, int, int, bool]:
@@ -39,6 +37,15 @@ def other_orders(
 
     Gives the two ends of their range, what to add to `spent`, and whether to reverse only some collections.
     """
+
+EVERY_ORDER: int  # collections of up to this size are tried in every order
+MOST_JOINT_ORDERS_IN_PYTHON: int  # of the dicts that one run walks
+
+def count_orders(widest: int, /) -> int:
+    """How many variants there are, the recorded one included, for collections of up to this size."""
+
+def permutation(size: int, variant: int, /) -> tuple[int, ...]:
+    """Variant 0 is the identity and 1 the reversal; small sizes then go through every other order."""
 
 def unintercepted(function: Callable[..., Any], /) -> Callable[..., Any]:
     """A built-in function or bound method as it is without any handler."""

@@ -1,6 +1,8 @@
 /* The type and the module. */
 #include "binding.h"
 
+#include "../sampling.h"
+
 PyObject *Stopped;
 
 static bool read_identities(Core *c, PyObject *item, UNUSED void *into) {
@@ -77,7 +79,7 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
 #define FUNCTIONS(X) \
     X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
     X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
-    X(note_faults) X(is_in_sample) X(other_orders) X(watch_equality) X(unwatch_equality)
+    X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) X(unwatch_equality)
 // clang-format on
 FUNCTIONS(DECLARE)
 PyObject *py_announce(PyObject *, PyObject *, PyObject *);
@@ -94,6 +96,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddIntMacro(m, STATE) || PyModule_AddIntMacro(m, END) || PyModule_AddIntMacro(m, EDGE) ||
         PyModule_AddIntMacro(m, LABEL) || PyModule_AddIntMacro(m, OPTIONAL) || PyModule_AddIntMacro(m, IDLE) ||
         PyModule_AddIntMacro(m, ASKED) || PyModule_AddIntMacro(m, LIMITING) || PyModule_AddIntMacro(m, RAISED) ||
+        PyModule_AddIntMacro(m, EVERY_ORDER) || PyModule_AddIntMacro(m, MOST_JOINT_ORDERS_IN_PYTHON) ||
         !add_machine_names(m))
         Py_CLEAR(m);
     Py_XDECREF(type);

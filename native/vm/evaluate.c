@@ -170,9 +170,7 @@ Exit enumerate(Vm *vm, Value function, const u64 *base, size_t width, int varian
 
 /* Orders. sampling.h says which are tried. */
 
-/* How many variants it takes to go through every order of three members, and of four, with a sample for more. */
-enum { ORDERS_OF_THREE = 8, ORDERS_OF_MORE = 28 };
-enum { MOST_JOINT_ORDERS = 720, JOINT_CREDIT = 1 << 18 };
+enum { JOINT_CREDIT = 1 << 18 };
 
 static u64 hash_branches(const Vm *vm, const u32 *code, u32 branches, bool only_changes) {
     u64 all = 0;
@@ -251,9 +249,6 @@ static Exit try_orders(Vm *vm, const Entry *entry, Spending *spent, bool eager) 
     OtherOrders next = other_orders((OrderedRun){
         .runs = spent->runs,
         .spent = spent->orders,
-        .orders = widest == 2   ? 2
-                  : widest == 3 ? ORDERS_OF_THREE
-                                : ORDERS_OF_MORE,
         .widest = widest,
         .is_sensitive = sensitive,
         .is_sampled = sampled,

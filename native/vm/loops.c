@@ -1,20 +1,11 @@
 /* Iteration, and the order that it gives to what has none. */
 #include "vm.h"
 
-enum { EVERY_ORDER = 4, ROTATIONS = 12, CAPTURE_DEPTH = 6 };
+#include "../sampling.h"
+
+enum { CAPTURE_DEPTH = 6 };
 
 /* Orders */
-
-static void swap(u32 *order, u32 i, u32 k) {
-    u32 held = order[i];
-    order[i] = order[k];
-    order[k] = held;
-}
-
-static void reverse(u32 *order, u32 count) {
-    for (u32 i = 0; i < count / 2; i++)
-        swap(order, i, count - 1 - i);
-}
 
 /* Collections are numbered as they are met, and one variant reverses those whose number has some bit. */
 static bool is_singled_out(Vm *vm, u64 collection) {
@@ -23,21 +14,6 @@ static bool is_singled_out(Vm *vm, u64 collection) {
         number++;
     vm->collections[number] = collection;
     return number >> ~vm->variant & 1;
-}
-
-/* From variant 2 on, small collections go through every order, and large ones are rotated or shuffled. */
-static void permute(u32 *order, u32 count, u32 variant) {
-    u32 turns = MIN(count, ROTATIONS);
-    if (count > EVERY_ORDER && variant <= turns) {
-        u32 start = (variant - 1) * count / turns;
-        reverse(order, start), reverse(order + start, count - start), reverse(order, count);
-        return;
-    }
-    u64 digits = count > EVERY_ORDER ? mix(variant) : variant;
-    for (u32 left = count; left > 1; left--) {
-        swap(order, left - 1, (u32)(digits % left));
-        digits = count > EVERY_ORDER ? mix(digits) : digits / left;
-    }
 }
 
 static u64 collection_of(Vm *vm, const Iterator *it) {
@@ -61,10 +37,8 @@ static void arrange(Vm *vm, Iterator *it) {
         for (u32 i = 0; i < count; i++)
             it->order[i] = i;
     }
-    if (vm->variant > 1)
-        permute(it->order, count, (u32)vm->variant);
-    else if (vm->variant == 1 || is_singled_out(vm, collection_of(vm, it)))
-        reverse(it->order, count);
+    if (vm->variant > 0 || is_singled_out(vm, collection_of(vm, it)))
+        permute(it->order, count, (u32)MAX(vm->variant, 1));
 }
 
 /* Whether this is a split dict that is known to have several orders. */
@@ -77,7 +51,7 @@ static bool is_reordered(const Vm *vm, const Object *dict) {
 /* Each loop has digits of its own, so the loops of a run go through every combination of their orders. */
 static void take_joint_order(Vm *vm, Iterator *it) {
     for (u32 left = it->object.len; left > 1; left--) {
-        swap(it->order, left - 1, left - 1 - (u32)(vm->digits % left));
+        swap_members(it->order, left - 1, left - 1 - (u32)(vm->digits % left));
         vm->digits /= left;
         vm->joint = MIN(vm->joint * left, UINT32_MAX);
     }

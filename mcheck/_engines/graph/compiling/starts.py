@@ -26,10 +26,9 @@ from mcheck._engines.graph.tracking.trials import (
     Record,
     SetOrderError,
     Trial,
-    orders,
     splits,
 )
-from mcheck._native import Core
+from mcheck._native import Core, count_orders
 from mcheck._real.building import NO_INITIAL_STATE, Hosts, construct, init_error
 from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.hosts import own_dict
@@ -283,7 +282,8 @@ class InitialStates:
     # The order of sets.
 
     def _variants(self) -> list[int]:
-        return [*range(1, min(orders(self._record.widest), max(2, 200 // self.found))), *splits(self._record)]
+        count = min(count_orders(self._record.widest), max(2, 200 // self.found))
+        return [*range(1, count), *splits(self._record)]
 
     def _machine_ignores_order(self) -> bool:
         def effect(function: int, variant: int) -> int | None:

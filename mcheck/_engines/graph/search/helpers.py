@@ -25,8 +25,8 @@ from mcheck._engines.graph.compiling.compiled import Compiled, Lesson
 from mcheck._engines.graph.layout.slots import Cell, Scan
 from mcheck._engines.graph.processes.resume import is_position
 from mcheck._engines.graph.steps.instances import Instance
-from mcheck._engines.graph.tracking.trials import EVERY_ORDER
 from mcheck._engines.limits import Limits, cores, monotonic, resident
+from mcheck._native import EVERY_ORDER
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.forking import ForkedServer
 from mcheck._spec.rules import LEDGER

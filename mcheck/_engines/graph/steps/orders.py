@@ -16,22 +16,18 @@ from mcheck._engines.graph.steps.evaluator import Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Instance, RuleStats
 from mcheck._engines.graph.tracking.trials import (
     ATTRIBUTES,
-    EVERY_ORDER,
     RECORDED,
     Record,
     SetOrderError,
     Trial,
-    orders,
     splits,
 )
-from mcheck._native import is_in_sample, other_orders
+from mcheck._native import EVERY_ORDER, MOST_JOINT_ORDERS_IN_PYTHON, is_in_sample, other_orders
 from mcheck._runtime.errors import ModelError
 from mcheck._values.terms import Term, tagged
 
 _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
 _UNINSTRUMENTED_MISSES = 4_000  # and so many of a rule with no probes to say when it reaches a new line
-_LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
-_MOST_JOINT_ORDERS = 120  # of the dicts that one run walks
 _WATCHED = Trial(audited=True)
 
 
@@ -145,7 +141,8 @@ class OrderAuditor:
             and not (which[0].by_identity or which[0].sparse)
             and which[0].is_reordered()
         }
-        if not varied or prod(factorial(min(len(keys), 9)) for keys in varied.values()) > _MOST_JOINT_ORDERS:
+        count = prod(factorial(min(len(keys), 9)) for keys in varied.values())
+        if not varied or count > MOST_JOINT_ORDERS_IN_PYTHON:
             return
         effect, settled = evaluator.effect(outcome), set(varied)
         # The first is the recorded order, unless a dict has enough keys for the run to have met them in lots.
@@ -185,11 +182,8 @@ class OrderAuditor:
         """The variants that the core's policy asks for, and whether it asks for the splits as well."""
         if size < 2:
             return [], False
-        is_dear = size > _LARGE
-        run = (_LARGE_ORDERS if is_dear else orders(size)), size, sensitive, full, self.evaluator.met_new_code
-        first, stop, charge, is_split = other_orders(
-            stats.misses, stats.credit, self._states, *run, is_dear, self.thorough or self.spares_nothing
-        )
+        run = size, sensitive, full, self.evaluator.met_new_code, self.thorough or self.spares_nothing
+        first, stop, charge, is_split = other_orders(stats.misses, stats.credit, self._states, *run)
         stats.credit += charge
         return [1, *range(first, stop)], is_split
 

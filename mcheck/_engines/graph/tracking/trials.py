@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cache
-from itertools import permutations
-from math import factorial
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 from mcheck._engines.graph.layout.twins import SCALARS
+from mcheck._native import permutation
 from mcheck._real.runs import ValueRun
 from mcheck._runtime.errors import Abort, ModelError
 from mcheck._runtime.execution import refuse
@@ -17,13 +15,11 @@ from mcheck._runtime.places import user_line
 from mcheck._spec.symmetric import Identity
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer, immutable_term
-from mcheck._values.terms import Term, digest
+from mcheck._values.terms import Term
 
 T = TypeVar("T")
-EVERY_ORDER = 4  # collections up to this size are tried in every order
 ATTRIBUTES = "attributes"  # stands for those of a host, among the dicts that were put in an order
 _SMALL_INTEGERS = frozenset(range(-5, 257))  # CPython has one object for each
-_ROTATIONS, _SHUFFLES = 12, 4
 _GROWING = ("widest", "arranged", "named", "sensitive", "sets", "skipped", "open_order", "lent", "tied")
 
 
@@ -111,31 +107,9 @@ class Record:
         self.wide = max(self.wide, other.wide, key=lambda wide: wide[0])
 
 
-def orders(size: int) -> int:
-    """How many variants are tried, the recorded one included, for collections up to this size."""
-    return factorial(min(size, EVERY_ORDER)) + (
-        min(size, _ROTATIONS) + _SHUFFLES if size > EVERY_ORDER else 0
-    )
-
-
 def splits(record: Record) -> range:
     """Variants that reverse only some collections, so that any two are once out of step with each other."""
     return range(-max(0, record.arranged - 1).bit_length(), 0)
-
-
-@cache
-def permutation(size: int, variant: int) -> tuple[int, ...]:
-    """Variant 0 is the identity and 1 the reversal; small sizes then go through every other order."""
-    straight = tuple(range(size))
-    if size <= EVERY_ORDER:
-        every = list(dict.fromkeys([straight, straight[::-1], *permutations(straight)]))
-        return every[variant % len(every)]
-    if variant < 2:
-        return straight[::-1] if variant else straight
-    if variant <= min(size, _ROTATIONS):
-        start = (variant - 1) * size // min(size, _ROTATIONS)
-        return straight[start:] + straight[:start]
-    return tuple(sorted(straight, key=lambda position: digest(("shuffle", variant, position))))
 
 
 class Execution(ValueRun):

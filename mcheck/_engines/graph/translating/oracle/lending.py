@@ -23,7 +23,6 @@ from mcheck._engines.graph.tracking.trials import (
     Record,
     Suspicion,
     Trial,
-    orders,
     splits,
 )
 from mcheck._engines.graph.translating import prelude
@@ -31,6 +30,7 @@ from mcheck._engines.graph.translating.codegen.constants import Constants, Templ
 from mcheck._engines.graph.translating.codegen.forms import Lent
 from mcheck._engines.graph.translating.oracle import foreign
 from mcheck._engines.graph.translating.prelude.names import Ending, Reference, Untranslatable, integer
+from mcheck._native import count_orders
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._values.external.callables import is_cache
@@ -211,7 +211,7 @@ class Lending:
                     constants.constant(obj)
                 expected, ours = self._outcome(arguments, first)
             if not variant and again.record.widest:
-                variants += [*range(1, orders(again.record.widest)), *splits(again.record)]
+                variants += [*range(1, count_orders(again.record.widest)), *splits(again.record)]
 
 
 def _held_by(error: BaseException) -> tuple[Any, ...]:
