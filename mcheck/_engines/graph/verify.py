@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ from mcheck._engines.graph.layout.shape import Reshape, Shape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
 from mcheck._engines.graph.liveness.judging import judge, needs_real_names
 from mcheck._engines.graph.search import paths, schedules
-from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, moves, titles
+from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, moves, redirected, titles
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
@@ -108,7 +108,7 @@ class _Verification:
             self.judge()
         except ModelError:
             # Real objects will not follow a counterexample that needs an order which they never have there.
-            if doubted := self._doubts():
+            if doubted := self._doubts:
                 raise Reshape(kept(self.compiled, doubted)) from None
             raise
         if not (search.complete or search.stopped) and (moved := moves(self.compiled, search.usage().orders)):
@@ -149,7 +149,9 @@ class _Verification:
             usage=usage,
         )
 
+    @cached_property
     def _doubts(self) -> list[Doubt]:
+        """First ask for these while the runner keeps to this search's shape."""
         if doubts(self.compiled, self.search.usage().orders) and self.search.store.is_local:
             self.compiled.repeat_early_runs()
         return sorted({*doubts(self.compiled, self.search.usage().orders), *self._doubted})
@@ -157,21 +159,11 @@ class _Verification:
     def _settle_orders(self) -> list[str]:
         """Search again with each order in doubt in the state, and start over so if a verdict changes."""
         latest, doubted = self, set[Doubt]()
-        with self._aside():
-            while latest.search.complete and not latest.stopped and (more := latest._doubts()):
-                doubted.update(more)
-                latest = latest._with_orders(more)
-        others = latest.properties
-        if latest.stopped and latest._doubts():  # a limit came before those could be looked into
-            others = self._only_traced(others)
-        for name, ours in self.properties.items():
-            theirs = others[name]
-            if "incomplete" not in (ours.verdict, theirs.verdict):
-                if _gist(ours) != _gist(theirs):
-                    raise Reshape(latest.session.shape)
-            elif theirs.verdict == "incomplete" and ours.trace is None:
-                self.properties[name] = theirs
-        self.stopped = self.stopped or latest.stopped
+        while latest.search.complete and not latest.stopped and (more := latest._doubts):
+            doubted.update(more)
+            latest = latest._with_orders(more)
+        if not self._agrees_with(latest, _gist):
+            raise Reshape(latest.session.shape)
         if latest is not self and (latest.stopped or latest.search.states > _WORTH_A_NOTE):
             ending = "and did not finish" if latest.stopped else f"on {latest.search.counted_states:,} states"
             self.notes.append(
@@ -184,42 +176,39 @@ class _Verification:
 
     def _settle_tools(self) -> None:
         """A process's first call is one step with its look-up of the tool, which other steps may redirect."""
-        session, layout = self.session, self.compiled.layout
-        noted = {(kind, name) for note, kind, name in self.search.usage().orders if note == "looked up"}
-        cells = {slot.cell for slot in layout.slots if len(slot.terms) > 1 and slot.cell.attribute in noted}
-        if not cells:
+        if not (cells := redirected(self.compiled, self.search.usage().orders)):
             return
-        apart, changing = None, frozenset(cell.attribute for cell in cells)
+        apart = replace(self.session.shape, changing_tools=frozenset(cell.attribute for cell in cells))
         # Real objects take the two as one step, so they cannot follow a counterexample that parts them.
-        with self._aside(), suppress(ModelError):
-            apart = self._again(replace(session.shape, changing_tools=changing))
-        ours = self.properties
-        if apart and apart.stopped:
-            self.properties, self.stopped = self._only_traced(ours), apart.stopped
-        elif not apart or any(one.verdict != apart.properties[name].verdict for name, one in ours.items()):
-            names = ", ".join(sorted({cell.title for cell in cells}))
-            raise ModelError(
-                f"A process of {self.compiled.cls.__name__} looks up a tool in {names} before its first "
-                "call, which mcheck takes as part of that call. But another step can change it in between, "
-                "and a verdict depends on that. Begin the process with wait_until(lambda: True), which keeps "
-                "the two apart."
-            )
+        with suppress(ModelError):
+            if self._agrees_with(self._again(apart), lambda found: found.verdict):
+                return
+        raise ModelError(
+            f"A process of {self.compiled.cls.__name__} looks up a tool in "
+            f"{', '.join(sorted({cell.title for cell in cells}))} before its first call, which mcheck takes "
+            "as part of that call. But another step can change it in between, and a verdict depends on that. "
+            "Begin the process with wait_until(lambda: True), which keeps the two apart."
+        )
+
+    def _agrees_with(self, finer: _Verification, gist: Callable[[PropertyResult], object]) -> bool:
+        """Compare the verdicts with those of a search that tells more apart. What it leaves open is open."""
+        others = finer.properties
+        if finer.stopped and finer._doubts:  # a limit came before those could be looked into
+            others = self._only_traced(others)
+        for name, ours in self.properties.items():
+            theirs = others[name]
+            if "incomplete" not in (ours.verdict, theirs.verdict):
+                if gist(ours) != gist(theirs):
+                    return False
+            elif theirs.verdict == "incomplete" and ours.trace is None:
+                self.properties[name] = theirs
+        self.stopped = self.stopped or finer.stopped
+        return True
 
     def _only_traced(self, properties: Mapping[str, PropertyResult]) -> dict[str, PropertyResult]:
         """The same properties, with those that have no trace undecided again."""
         blanks = blank_properties(self.compiled.catalogue)
         return {name: blanks[name] if one.trace is None else one for name, one in properties.items()}
-
-    @contextmanager
-    def _aside(self) -> Iterator[None]:
-        """For a further search, which leaves the counts and the shape of this one as they are."""
-        session = self.session
-        calls, position = session.runner.calls, self.limits.position
-        try:
-            yield
-        finally:
-            session.runner.calls, self.limits.position = calls, position
-            session.runner.keep_to(session.shape)
 
     def _with_orders(self, doubted: list[Doubt]) -> _Verification:
         shape = self.session.shape
@@ -235,15 +224,22 @@ class _Verification:
             return self._again(replace(shape, loose=shape.loose | {(doubted[0].kind, doubted[0].name)}))
 
     def _again(self, shape: Shape) -> _Verification:
+        """A further search, which leaves the counts and the shape of this one as they are."""
         session = copy(self.session)
         session.shape = shape
+        calls, position = session.runner.calls, self.limits.position
 
         def search() -> _Verification:
             again = _Verification(session)
             again.judge()
+            _ = again._doubts
             return again
 
-        return session.persist(search)
+        try:
+            return session.persist(search)
+        finally:
+            session.runner.calls, self.limits.position = calls, position
+            session.runner.keep_to(self.session.shape)
 
     def _cross_examine(self, real: ForkedServer) -> list[str]:
         """Gives what it leaves assumed. A difference ends in a violation on real objects, or in a refusal."""
@@ -339,7 +335,7 @@ class _Verification:
             self.stopped = full.stopped
             self.notes += full.notes
             self.assumed += full.assumed
-            self._doubted = full._doubts()
+            self._doubted = full._doubts
             self.notes.append(
                 f"{', '.join(deferred)}: checked without symmetry, on "
                 f"{full.search.counted_states:,} states, because it matters there which "

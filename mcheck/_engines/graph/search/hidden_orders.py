@@ -94,6 +94,12 @@ def moves(compiled: Compiled, notes: Collection[Note]) -> list[Doubt]:
     return doubts(compiled, [note for note in notes if note[0] == "moved"])
 
 
+def redirected(compiled: Compiled, notes: Collection[Note]) -> set[Cell]:
+    """The attributes that steps change, and in which a process has looked up the tool for its first call."""
+    noted = {(kind, name) for note, kind, name in notes if note == "looked up"}
+    return {one.cell for one in compiled.layout.slots if len(one.terms) > 1 and one.cell.attribute in noted}
+
+
 def titles(compiled: Compiled, doubted: Collection[Doubt]) -> str:
     names = {cell.attribute: cell.title for cell in _cells(compiled)}
     return ", ".join(
