@@ -95,6 +95,34 @@ def test_a_released_checkpoint_resumes_under_the_python_that_saved_it(checkpoint
             assert_agrees(model, judge(model), result)
 
 
+# Saved by 0.2.0 at depth 4, with its counts for an unbroken search and whether this version can go on.
+OUTGROWN = {
+    "Annotated": ([33, 90, 6, None], False),
+    "SharedLambda": (None, False),  # that release took equal closures for one, so its counts are too low
+    "Factories": ([27, 54, 6, None], True),
+    "DictLoop": ([122, 190, 6, 135], False),
+    "DictLoopUnderChange": ([384, 635, 8, 441], False),
+    "LocalDictLoop": ([69, 68, 6, 20], True),
+}
+
+
+@pytest.mark.parametrize("name", OUTGROWN)
+def test_a_search_begins_again_if_a_release_told_less_apart(name, monkeypatch, tmp_path):
+    def counts(result):
+        return [result.states, result.transitions, result.depth, result.schedules]
+
+    (checkpoint,) = HERE.glob(f"0.2.0-outgrown/{name}-*")
+    if saved_python(checkpoint) != PYTHON:
+        pytest.skip("it was saved by another Python")
+    monkeypatch.syspath_prepend(checkpoint.parent)
+    cls, (expected, goes_on) = getattr(importlib.import_module("with_closures"), name), OUTGROWN[name]
+    shutil.copytree(checkpoint, tmp_path / checkpoint.name)
+    for words in ("resumed from" if goes_on else "began from the start", "resumed from"):
+        result = mcheck.verify(cls, keep_going=True, resume=tmp_path)
+        assert any(words in note for note in result.notes), result.notes
+        assert counts(result) == (expected or counts(mcheck.verify(cls, keep_going=True)))
+
+
 @pytest.mark.parametrize("trace", TRACES, ids=label)
 def test_a_released_trace_renders_and_replays(trace, tmp_path):
     saved = json.loads(trace.read_text())["property"]

@@ -83,14 +83,15 @@ class _Verification:
     ) -> None:
         """With `only`, those liveness properties are checked on the full graph."""
         self.session, self.limits, self.checkpoints = session, session.limits, checkpoints
-        self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
-        store = cluster.store(session, self.compiled) if cluster else None
-        self.search = Search(self.compiled, self.limits, store)
-        self.writer = checkpoints and checkpoints.writer(self.search, only)
-        if self.writer:
-            self.writer.run()
-        else:
-            self.search.run()
+        while True:
+            self.compiled = session.compile(self.limits.options.symmetry and only is None, only)
+            store = cluster.store(session, self.compiled) if cluster else None
+            self.search = Search(self.compiled, self.limits, store)
+            self.writer = checkpoints and checkpoints.writer(self.search, only)
+            if not self.writer:
+                self.search.run()
+            if not self.writer or self.writer.run():
+                break
         self.stopped = self.search.stopped
         self.notes: list[str] = []
         self.properties = blank_properties(self.compiled.catalogue)

@@ -75,6 +75,7 @@ class Checkpoints:
         home = sources.modules.get(session.cls.__module__)
         self._home = os.path.dirname(os.path.abspath(home.file)) if home and home.file else os.getcwd()
         self._locks = ExitStack()
+        self.unfit: dict[Path, str] = {}  # why this version cannot go on from what another saved in a folder
 
     def __enter__(self) -> Checkpoints:
         with ExitStack() as locks:
@@ -189,26 +190,33 @@ class CheckpointWriter:
     def _new_stem(self) -> Path:
         return self._folder / f"states-{uuid.uuid4().hex[:12]}"
 
-    def run(self) -> None:
-        """Run the search, saving now and then and at its end."""
-        self._search.run(self._resume, self._save_if_due)
+    def run(self) -> bool:
+        """Run the search, saving now and then and at its end.
+
+        False if it has loaded states that are of no use. Another search then begins from the start.
+        """
+        try:
+            self._search.run(self._resume, self._save_if_due)
+        except Incompatible:
+            return False
         with self._search.limits.lifted():
             try:
                 self._save(finished=not self._search.stopped)
             except UsageError as error:  # the result is still worth having
                 self._failure = f"the last checkpoint could not be saved. {error}"
+        return True
 
     def _resume(self) -> bool:
         """Put the search where the checkpoint has it. False if it has to begin."""
-        origin, search, session = self._checkpoints.origin, self._search, self._checkpoints.session
+        origin, search = self._checkpoints.origin, self._search
         if origin is None:
             return False
         folder = self._checkpoints.folder(origin, self._only)
         with _reading(folder):
             saved = manifest.read(folder)
-            if saved is None or shape_from(saved.shape) != session.shape or not self._fits(saved):
+            why = self._why_not(folder, saved) if saved else f"has no checkpoint in {origin}"
+            if why or not saved:
                 if self._only is None:
-                    why = "had to lay its states out anew" if saved else f"has no checkpoint in {origin}"
                     self._resumed = f"the search {why}, so it began from the start"
                 return False
             depth, most = len(saved.levels) - 1, search.options.max_depth
@@ -217,7 +225,8 @@ class CheckpointWriter:
             try:
                 stop = self._restore(folder, saved)
             except Incompatible as error:
-                raise self._refusal_of_version(saved, str(error)) from None
+                self._checkpoints.unfit[folder] = str(error)
+                raise
             if stop:
                 search.halt(stop)
                 self._resumed = "stopped while the checkpoint was loading; it is unchanged"
@@ -264,19 +273,19 @@ class CheckpointWriter:
         search.restore(mark, saved.levels, Usage(saved.fired, assumed, orders))
         return None
 
-    def _refusal_of_version(self, saved: Manifest, why: str) -> UsageError:
-        return UsageError(
-            f"Cannot resume {self._checkpoints.session.cls.__name__} from {self._checkpoints.origin}: {why}. "
-            f"Resume it with the mcheck {saved.versions['mcheck']} that saved it, or start again without "
-            "--resume."
-        )
-
-    def _fits(self, saved: Manifest) -> bool:
-        if self._only is not None:  # it may be left over from an earlier run
-            return saved.model == self._model and not self._checkpoints.changes(saved)
+    def _why_not(self, folder: Path, saved: Manifest) -> str | None:
+        """What keeps the search from going on from there."""
+        checkpoints = self._checkpoints
+        if shape_from(saved.shape) != checkpoints.session.shape:
+            return "had to lay its states out anew"
+        if self._only is not None and (saved.model != self._model or checkpoints.changes(saved)):
+            return "found what is left over from an earlier run"
         if saved.model != self._model:
-            raise self._checkpoints.refusal(["its initial states or its rules have changed"])
-        return True
+            if saved.versions == self._versions:
+                raise checkpoints.refusal(["its initial states or its rules have changed"])
+            checkpoints.unfit[folder] = "this version has other initial states or rules"
+        why = checkpoints.unfit.get(folder)
+        return why and f"could not use what mcheck {saved.versions['mcheck']} saved ({why})"
 
     def _save_if_due(self) -> None:
         if monotonic() >= self._due:
