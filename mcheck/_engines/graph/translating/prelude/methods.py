@@ -111,7 +111,8 @@ class Deque(Tuple):
             list_pop(self)
 
     def rotate(self: Any, steps: Any = 1, /) -> None:
-        for _ in range(steps % len(self) if self else steps * 0):
+        """A whole turn stands for none, since even that ends a loop over the deque."""
+        for _ in range(steps % len(self) or len(self) if self else steps * 0):
             list_insert(self, 0, list_pop(self))
 
 
@@ -225,6 +226,8 @@ class DictView:
         return as_set(self).isdisjoint(other)
 
     def __contains__(self: Any, entry: Any) -> Any:
+        if isinstance(entry, tuple) and len(entry) == 2:
+            set(entry[:1])  # Python looks the key up, which raises if it has no hash
         return entry in list(self)
 
     def __sub__(self: Any, other: Any) -> Any:

@@ -534,6 +534,14 @@ class _Lowering:
                 return [call(prelude.inherited, *lookup), receiver]
         return None
 
+    def _spread_last(self, function: ast.expr, starred: Any, named: ast.expr) -> ast.expr:
+        """In `f(*given, name=...)`, Python takes the members of `given` only after the keywords."""
+        held = [self.scopes.temporary() for _ in range(3)]
+        values = zip(held, (function, starred.value, named), strict=True)
+        body: list[ast.stmt] = [ast.Assign([Local(one, stored=True)], value) for one, value in values]
+        function, given, named = map(Local, held)
+        return Block(held, body, call(prelude.apply, function, call(list, given), named))
+
     def _Call(self, node: ast.Call) -> ast.expr:
         function, *arguments = self._inherited(node.func) or [self.visit(node.func)]
         match node.args:
@@ -553,6 +561,8 @@ class _Lowering:
         labels = [keyword.arg and constant(keyword.arg) for keyword in keywords]
         if ast.Starred in map(type, arguments) or None in labels or len(arguments) + len(keywords) > 24:
             named = self._merged(labels, [keyword.value for keyword in keywords], prelude.merge_keywords)
+            if keywords and [*map(type, arguments)] == [ast.Starred]:
+                return self._spread_last(function, arguments[0], named)
             return call(prelude.apply, function, self._joined(arguments), named)
         return ast.Call(function, arguments, keywords)
 
