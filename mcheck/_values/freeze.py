@@ -19,7 +19,7 @@ from types import (
     SimpleNamespace,
 )
 from typing import Any
-from weakref import ReferenceType, finalize, getweakrefcount, getweakrefs
+from weakref import ProxyTypes, ReferenceType, finalize, getweakrefcount, getweakrefs
 
 from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
 from mcheck._runtime.hosts import Host, fields, own_dict
@@ -98,7 +98,7 @@ class Freezer:
         self.reordered_classes: set[str] = set()  # the same for the attributes of instances
         self.caches = True  # whether cached properties are part of the term
         self._changing = 0  # how often a mutable object or a host has been met
-        self._namespaces: set[int] = set()  # the id of each instance's `__dict__`
+        self._namespaces: dict[int, object] = {}  # by id: each object's `__dict__`
         self._repeated: set[int] = set()
         self._numbers: dict[int, int] | None = None
         self._nodes: dict[int, Term] = {}
@@ -132,6 +132,13 @@ class Freezer:
     def _check_unowned(self, key: int) -> None:
         if self.kept is None and (key in self._namespaces or key in self.codec.namespaces):
             raise Uncapturable(_NAMESPACE)
+
+    def _note_namespace(self, obj: object) -> None:
+        """For an object whose attributes are frozen one by one, so that its `__dict__` is not kept."""
+        if type(obj).__dictoffset__ and self.kept is None:
+            if id(own := own_dict(obj)) in self.seen:
+                raise Uncapturable(_NAMESPACE)
+            self._namespaces[id(own)] = own
 
     def term(self, obj: Any) -> Term:
         kind = type(obj)
@@ -270,6 +277,8 @@ class Freezer:
         return build(obj) if is_a_value else self._mutable(obj, build)
 
     def _special(self, obj: Any, kind: type) -> Term:
+        if kind is super or kind in ProxyTypes:  # pickle would copy the object behind it
+            raise Uncapturable(f"a {kind.__name__} for another object. Keep that object itself")
         if hasattr(kind, "_asyncio_future_blocking") or hasattr(kind, "call_soon"):
             raise Uncapturable(ASYNCIO_OBJECT)
         if kind is Formula:
@@ -311,6 +320,7 @@ class Freezer:
         return self._mutable(function, self._closure)
 
     def _closure(self, function: Any) -> Term:
+        self._note_namespace(function)
         code = function.__code__
         parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)
         scope = self.codec.constant(function.__globals__, f"globals:{function.__module__}")
@@ -365,10 +375,8 @@ class Freezer:
         held = fields(obj)
         if own is obj:  # a dict whose keys are its attributes
             held = {"__dict__": None}
-        elif type(obj).__dictoffset__ and not info.frozen and self.kept is None:
-            if id(own) in self.seen:
-                raise Uncapturable(_NAMESPACE)
-            self._namespaces.add(id(own))
+        else:
+            self._note_namespace(obj)
         if ASSIGNED in held:
             if self.codec.forgetting and (not self.exact or isinstance(held[ASSIGNED], Forgotten)):
                 del held[ASSIGNED]
@@ -397,6 +405,8 @@ class Freezer:
         return ("object", info.term, contents, frozenset([(":", *pair) for pair in terms.items()]))
 
     def _reduced(self, obj: Any) -> Term:
+        if isinstance(obj, BaseException):
+            self._note_namespace(obj)
         recipe = self._once(recipe_for, obj)
         return self.codec.constant(obj) if recipe is None else ("reduced", *self._all(recipe))
 

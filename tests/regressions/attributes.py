@@ -1,6 +1,8 @@
 """Attributes that are removed, managed by a descriptor, or reached through `__dict__`."""
 
 import copy
+import weakref
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 from mcheck import Protocol, action, invariant, require
@@ -14,6 +16,10 @@ EXPECTED = {
     "KeysAsAttributes": {"states": 2, "untouched": {"verdict": "violated", "steps": 1}, "reference": False},
     "SlotsInVars": {"refused": ["__slots__"]},
     "HoldsANamespace": {"refused": ["alias", "__dict__", "dict(vars("]},
+    "HoldsThatOfAnError": {"refused": ["alias", "__dict__"]},
+    "HoldsThatOfAFunction": {"refused": ["alias", "__dict__"]},
+    "HoldsThatOfAFrozenValue": {"refused": ["alias", "__dict__"]},
+    "HoldsAProxy": {"refused": ["alias", "for another object"]},
     "HoldsItsOwnNamespace": {"refused": ["saved", "__dict__", "dict(vars("]},
 }
 
@@ -98,6 +104,35 @@ class HoldsANamespace(KeysAsAttributes):
     def __init__(self):
         self.record = SimpleNamespace(value=0)
         self.alias = vars(self.record)
+
+
+class HoldsThatOfAnError(KeysAsAttributes):
+    def __init__(self):
+        self.record = ValueError()
+        self.alias = vars(self.record)
+
+
+class HoldsThatOfAFunction(KeysAsAttributes):
+    def __init__(self):
+        self.record = lambda: 0
+        self.alias = vars(self.record)
+
+
+@dataclass(frozen=True)
+class Sealed:
+    value: int = 0
+
+
+class HoldsThatOfAFrozenValue(KeysAsAttributes):
+    def __init__(self):
+        self.record = Sealed()
+        self.alias = vars(self.record)
+
+
+class HoldsAProxy(KeysAsAttributes):
+    def __init__(self):
+        self.record = Sealed()
+        self.alias = weakref.proxy(self.record)
 
 
 class HoldsItsOwnNamespace(Protocol):
