@@ -95,7 +95,9 @@ def _with_loose_sets(held: Any, around: tuple[int, ...]) -> Any:
     if id(held) in around:
         raise RecursionError
     if kind in _BUILT_IN:
-        return held if len(held) < 2 else LooseSet(held) if kind is set else LooseFrozenset(held)
+        if len(held) < 2 and all(_with_loose_sets(one, (*around, id(held))) is one for one in held):
+            return held
+        return LooseSet(held) if kind is set else LooseFrozenset(held)
     build: Callable[[list[Any]], Any]
     if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         parts, build = list(held), list if kind is list else partial(tuple.__new__, kind)
