@@ -1,4 +1,4 @@
-"""A checkpoint does not depend on the build of mcheck that saved it, or else its resume is refused."""
+"""A checkpoint does not depend on the build of mcheck that saved it, or else the search begins again."""
 
 import json
 import re
@@ -16,6 +16,10 @@ from mcheck._runtime.stored import stored_thing
 from mcheck._spec import calls
 from mcheck._values.freeze import Freezer
 from mcheck._values.stacks import frames
+
+
+def began_again(result, why):
+    return any(why in note and "began from the start" in note for note in result.notes)
 
 
 def move_positions(monkeypatch):
@@ -43,7 +47,7 @@ def test_paused_processes_are_found_again_in_code_that_has_moved(name, depth, tm
     assert [p.verdict for p in resumed.properties] == [p.verdict for p in whole.properties]
 
 
-def test_a_build_that_spells_a_value_differently_refuses_rather_than_lose_a_loop(tmp_path, monkeypatch):
+def test_a_build_that_spells_a_value_differently_begins_again_and_loses_no_loop(tmp_path, monkeypatch):
     assert mcheck.verify(scale_models.Wobble, checkpoint=tmp_path).verdict == "violated"
     as_another_build(monkeypatch)
     other = Freezer._other
@@ -52,16 +56,18 @@ def test_a_build_that_spells_a_value_differently_refuses_rather_than_lose_a_loop
         "_other",
         lambda self, obj, kind: ("float", f"{obj:e}") if kind is float else other(self, obj, kind),
     )
-    with pytest.raises(ModelError, match=r"Wobble\.wobble leads to a state that was not saved"):
-        mcheck.verify(scale_models.Wobble, resume=tmp_path)
+    result = mcheck.verify(scale_models.Wobble, resume=tmp_path)
+    assert result.verdict == "violated"
+    assert began_again(result, "Wobble.wobble leads to a state that was not saved")
 
 
-def test_a_saved_step_that_cannot_be_repeated_is_refused(tmp_path, monkeypatch):
+def test_a_saved_step_that_cannot_be_repeated_is_not_used(tmp_path, monkeypatch):
     mcheck.verify(scale_models.Sorting, max_depth=3, checkpoint=tmp_path)
     as_another_build(monkeypatch)
     monkeypatch.setattr(calls.Call, "_fate", lambda self, run: calls.ARRIVES)
-    with pytest.raises(ModelError, match=r"cannot repeat a saved step of Sorting\.sort"):
-        mcheck.verify(scale_models.Sorting, resume=tmp_path)
+    result = mcheck.verify(scale_models.Sorting, resume=tmp_path)
+    assert began_again(result, "cannot repeat a saved step of Sorting.sort")
+    assert result.states == mcheck.verify(scale_models.Sorting).states
 
 
 def test_another_python_is_refused(tmp_path, monkeypatch):
