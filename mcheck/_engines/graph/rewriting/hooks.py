@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import partial
-from operator import ior, isub
+from operator import eq, ge, gt, ior, isub, le, lt, ne
 from types import FunctionType, ModuleType
 from typing import Any
 
-from mcheck._engines.graph.layout.twins import SCALARS
 from mcheck._engines.graph.rewriting.assignments import assigned, opened
 from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
@@ -25,6 +25,7 @@ from mcheck._runtime import execution as runtime
 from mcheck._runtime.execution import current
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.origins import forwards_calls, is_users_module
+from mcheck._runtime.references import ATOMS
 from mcheck._spec.symmetric import Symmetric
 from mcheck._values import loose
 from mcheck._values.closures import note_made
@@ -92,7 +93,7 @@ def lend(consumer: object, held: Any, alone: bool = True) -> Any:
 
 def given(held: Any, receiver: object = None) -> Any:
     """An argument of `receiver` or of one of its methods. A library's code may loop over a set unseen."""
-    if type(held) not in loose.SETS or len(held) < 2 or not isinstance(run := current.get(), Execution):
+    if type(held) in ATOMS or not isinstance(run := current.get(), Execution):
         return held
     named: Any = (
         receiver if isinstance(receiver, type | FunctionType) or is_cache(receiver) else type(receiver)
@@ -102,8 +103,14 @@ def given(held: Any, receiver: object = None) -> Any:
     module = receiver.__name__ if isinstance(receiver, ModuleType) else str(named.__module__)
     if issubclass(type(receiver), Host) or is_users_module(module) or module.startswith("mcheck"):
         return held
-    run.record.lent = True
-    return ordered_copy(held) if run.trial.loose else held
+    if id(held) in run.codec.setless:
+        return held
+    loosened = loose.with_loose_sets(held)  # also those from outside the state, which no trial has replaced
+    if loosened is not held:
+        run.record.lent = run.record.sets = True
+    elif id(held) in run.codec.outside:
+        run.codec.setless.add(id(held))
+    return loosened if run.trial.loose else held
 
 
 def each(held: Any, order_insensitive: bool) -> Any:
@@ -144,11 +151,23 @@ def is_same(left: Any, right: Any, wanted: bool) -> bool:
     return (left is right) is wanted
 
 
-def identified(value: Any) -> Any:
-    """The left side of an `is` that `is_same` does not take, which may have a string or an integer there."""
-    if type(value) in SCALARS and (run := current.get()):
-        run.compare_identity(value, value)
-    return value
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"Eq": eq, "NotEq": ne, "Lt": lt, "LtE": le, "Gt": gt, "GtE": ge},
+    "In": lambda member, held: member in held,
+    "NotIn": lambda member, held: member not in held,
+    "Is": partial(is_same, wanted=True),
+    "IsNot": partial(is_same, wanted=False),
+}
+
+
+class Link:
+    """An operand in a chain that has an `is`. The chain's signs become `==`, which does what they did."""
+
+    def __init__(self, value: Any, sign: str) -> None:
+        self.value, self.sign = value, sign
+
+    def __eq__(self, following: Any) -> Any:
+        return _COMPARISONS[self.sign](self.value, following.value)
 
 
 def select(function: Any, held: Any, keep: Any) -> Any:

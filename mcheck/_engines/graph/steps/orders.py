@@ -14,25 +14,20 @@ from typing import Any, NoReturn
 
 from mcheck._engines.graph.steps.evaluator import Evaluator, Outcome
 from mcheck._engines.graph.steps.instances import Instance, RuleStats
-from mcheck._engines.graph.steps.sides import check_sides
 from mcheck._engines.graph.tracking.trials import (
     ATTRIBUTES,
-    EVERY_ORDER,
     RECORDED,
     Record,
     SetOrderError,
     Trial,
-    orders,
     splits,
 )
-from mcheck._native import is_in_sample, other_orders
+from mcheck._native import EVERY_ORDER, MOST_JOINT_ORDERS_IN_PYTHON, is_in_sample, other_orders
 from mcheck._runtime.errors import ModelError
 from mcheck._values.terms import Term, tagged
 
 _THOROUGH_STATES = 64  # until a search has more, every miss is audited in full
 _UNINSTRUMENTED_MISSES = 4_000  # and so many of a rule with no probes to say when it reaches a new line
-_LARGE, _LARGE_ORDERS = 1_000, 14  # a collection with more members gets so many orders, and no credit
-_MOST_JOINT_ORDERS = 120  # of the dicts that one run walks
 _WATCHED = Trial(audited=True)
 
 
@@ -64,18 +59,22 @@ class OrderAuditor:
             full = full or evaluator.met_new_code
             stats.uninstrumented = stats.uninstrumented or evaluator.runner.uninstrumented
             record = outcome.record
-            if record.by_identity:
-                check_sides(evaluator, instance, record.by_identity)
+            record.sets = record.sets or self._reads_a_set(record)
             if suspected or (
                 record.skipped and not record.sensitive and self._skips_a_fault(instance, outcome)
             ):
                 full = record.sensitive = record.tied = evaluator.met_new_code = True
             if version == self.layout.version and (
-                full or record.sensitive or record.named or record.lent or stats.uninstrumented
+                full or record.sensitive or record.named or record.sets or stats.uninstrumented
             ):
                 self._audit(instance, outcome, full)
             if version == self.layout.version:  # else it looked at all of something that has since grown
                 return outcome
+
+    def _reads_a_set(self, record: Record) -> bool:
+        """Whether there may be one inside a value. Its own slots hold a set that an attribute is."""
+        slots = self.layout.slots
+        return any(slots[~read if read < 0 else read].holds_sets() for read in record.reads)
 
     def _skips_a_fault(self, instance: Instance, outcome: Outcome) -> bool:
         """Whether a member that `any` or `all` did not come to would raise, or have an effect."""
@@ -88,10 +87,7 @@ class OrderAuditor:
 
     def one_run(self, instance: Instance) -> Outcome:
         """With no other orders. It is watched only if it reaches new code."""
-        outcome = self.evaluator.attempt(instance, RECORDED)
-        if outcome.record.by_identity:
-            check_sides(self.evaluator, instance, outcome.record.by_identity)
-        return outcome
+        return self.evaluator.attempt(instance, RECORDED)
 
     def _audit(self, instance: Instance, outcome: Outcome, full: bool) -> None:
         evaluator, stats, record = self.evaluator, instance.family.stats, outcome.record
@@ -110,11 +106,13 @@ class OrderAuditor:
             self._compare(instance, outcome, RECORDED, self._variants(stats, record, full))
         if record.sensitive and record.keys:
             self._try_every_order_of_dicts(instance, outcome)
-        if stats.uninstrumented or record.lent or (full and record.sets):
+        if stats.uninstrumented or record.sets:
+            # Code that is not rewritten may walk a set in any run, and only a loose one shows that.
             # Loose sets are of another class, which code can tell, so they are compared among themselves.
             loose = evaluator.attempt(instance, Trial(loose=True))
-            self._compare(instance, loose, Trial(loose=True), self._variants(stats, loose.record, full))
-            if stats.uninstrumented or record.lent:
+            if full or loose.record.sensitive:
+                variants = self._variants(stats, loose.record, full)
+                self._compare(instance, loose, Trial(loose=True), variants)
                 _merge(record, loose.record)
         for naming in self._spread(stats, record.named, True, full)[0]:
             other = evaluator.attempt(instance, Trial(naming=naming))
@@ -143,7 +141,8 @@ class OrderAuditor:
             and not (which[0].by_identity or which[0].sparse)
             and which[0].is_reordered()
         }
-        if not varied or prod(factorial(min(len(keys), 9)) for keys in varied.values()) > _MOST_JOINT_ORDERS:
+        count = prod(factorial(min(len(keys), 9)) for keys in varied.values())
+        if not varied or count > MOST_JOINT_ORDERS_IN_PYTHON:
             return
         effect, settled = evaluator.effect(outcome), set(varied)
         # The first is the recorded order, unless a dict has enough keys for the run to have met them in lots.
@@ -183,11 +182,8 @@ class OrderAuditor:
         """The variants that the core's policy asks for, and whether it asks for the splits as well."""
         if size < 2:
             return [], False
-        is_dear = size > _LARGE
-        run = (_LARGE_ORDERS if is_dear else orders(size)), size, sensitive, full, self.evaluator.met_new_code
-        first, stop, charge, is_split = other_orders(
-            stats.misses, stats.credit, self._states, *run, is_dear, self.thorough or self.spares_nothing
-        )
+        run = size, sensitive, full, self.evaluator.met_new_code, self.thorough or self.spares_nothing
+        first, stop, charge, is_split = other_orders(stats.misses, stats.credit, self._states, *run)
         stats.credit += charge
         return [1, *range(first, stop)], is_split
 
@@ -216,8 +212,9 @@ class OrderAuditor:
             or all(one.writes is not None for one in outcome.branches)
         ):
             return False
-        record = self.evaluator.attempt(instance, Trial(only="sets")).record
-        return not (record.open_order or record.lent or instance.family.stats.uninstrumented)
+        _, branches, record = self.evaluator.attempt(instance, Trial(only="sets"))  # with plain sets
+        is_open = record.open_order or record.lent or instance.family.stats.uninstrumented
+        return not is_open and any(one.writes is None for one in branches)
 
     def _blame(self, instance: Instance, effect: Any, trial: Trial, dicts: dict[Any, None]) -> NoReturn:
         """Refuse a step that depends on the order of a set, or start again with a dict's order kept."""
