@@ -30,12 +30,10 @@ def other_orders(
     runs: int,
     spent: int,
     states: int,
-    orders: int,
     widest: int,
     is_sensitive: bool,
     is_sampled: bool,
     is_new: bool,
-    is_dear: bool,
     spares_nothing: bool,
     /,
 ) -> tuple[int, int, int, bool]:
@@ -43,6 +41,15 @@ def other_orders(
 
     Gives the two ends of their range, what to add to `spent`, and whether to reverse only some collections.
     """
+
+EVERY_ORDER: int  # collections of up to this size are tried in every order
+MOST_JOINT_ORDERS_IN_PYTHON: int  # of the dicts that one run walks
+
+def count_orders(widest: int, /) -> int:
+    """How many variants there are, the recorded one included, for collections of up to this size."""
+
+def permutation(size: int, variant: int, /) -> tuple[int, ...]:
+    """Variant 0 is the identity and 1 the reversal; small sizes then go through every other order."""
 
 def unintercepted(function: Callable[..., Any], /) -> Callable[..., Any]:
     """A built-in function or bound method as it is without any handler."""
@@ -55,6 +62,15 @@ def announce(hook: Callable[..., Any], site: Any, function: Any, /, *args: Any, 
 
 def defined_in(module: object, name: str, /) -> Callable[..., Any] | None:
     """The function that a module written in C defines under a name, whatever that name is now bound to."""
+
+def watch_equality(cls: type, watcher: object, /) -> None:
+    """Have `watcher.compare(one, other, operator)` and `watcher.hash(one)` answer for a class's instances.
+
+    It may be a built-in one. Its `__eq__` and `__hash__` stay as they are. The latest watcher serves all.
+    """
+
+def unwatch_equality() -> None:
+    """Release every class that is watched."""
 
 def change_class(obj: object, subclass: type, /) -> None:
     """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""

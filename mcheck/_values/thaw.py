@@ -6,6 +6,7 @@ import math
 from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextvars import Context
 from functools import partial, update_wrapper
 from itertools import chain
 from types import CellType, FunctionType, MappingProxyType, MethodType
@@ -18,7 +19,7 @@ from mcheck._spec.symmetric import Symmetric, identity
 from mcheck._values.assigned import ASSIGNED
 from mcheck._values.closures import note_made
 from mcheck._values.codec import Codec, is_nan
-from mcheck._values.freeze import Attributes, Freezer
+from mcheck._values.freeze import Attributes, Freezer, immutable_term
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
 from mcheck._values.terms import ABSENT, ORDER, Term, order_key, tagged
@@ -49,7 +50,6 @@ class Thawer:
         "hosts",
         "loose",
         "made",
-        "sets",
     )
 
     def __init__(
@@ -64,8 +64,7 @@ class Thawer:
         self.arrange = arrange  # orders the entries of a dict whose order is not part of the state
         self.loose = loose
         self.fresh = 0  # grows with each object that cannot be reused
-        self.sets = False
-        self.made: list[Any] | None = None  # gets each mutable object
+        self.made: Callable[[Any], None] | None = None  # gets each object that cannot be reused
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
         self._unfilled: list[tuple[CellType, Term]] | None = None  # the cells of a function yet to be made
@@ -96,6 +95,8 @@ class Thawer:
         if self.fresh == fresh and not self.loose:
             values[term] = value
             self.codec.known[id(value)] = term
+        elif self.made is not None and self.fresh != fresh:
+            self.made(value)
         return value
 
     def _new(self, obj: T, number: int | None) -> T:
@@ -103,7 +104,7 @@ class Thawer:
         if number is not None:
             self._built[number] = obj
         if self.made is not None:
-            self.made.append(obj)
+            self.made(obj)
         return obj
 
     def _fill(self, obj: Any, term: Term) -> Any:
@@ -112,7 +113,6 @@ class Thawer:
         if tag == "list":
             list.extend(obj, self._members(term, term[1:]))
         elif tag == "set":
-            self.sets = self.sets or len(term[1]) > 1
             set.update(obj, self._members(term, term[1]))
         elif tag == "deque":
             deque.__init__(obj, (), term[1])
@@ -338,3 +338,17 @@ def deep_copy(codec: Codec, value: T, kept: list[Any]) -> T:
     term = freezer.freeze(value)
     copied: T = Thawer(codec, {("kept", key): obj for key, obj in freezer.kept.items()}).thaw(term)
     return copied
+
+
+def is_worked_out_again(codec: Codec, obj: object) -> bool:
+    """Whether a copy of an immutable value, which has nothing cached, would come to what this one has."""
+    held, cls = own_dict(obj), type(obj)
+    names = codec.info(cls).cached & held.keys()
+    if not names or not (term := immutable_term(codec, obj)):
+        return True
+    try:
+        copy = Thawer(codec, {}, loose=True).thaw(term[0])
+        pairs = [(held[name], Context().run(getattr, copy, name)) for name in sorted(names)]
+        return all(Freezer(codec, True).freeze(one) == Freezer(codec, True).freeze(two) for one, two in pairs)
+    except Exception:
+        return False

@@ -23,7 +23,6 @@ from mcheck._engines.graph.tracking.trials import (
     Record,
     Suspicion,
     Trial,
-    orders,
     splits,
 )
 from mcheck._engines.graph.translating import prelude
@@ -31,10 +30,12 @@ from mcheck._engines.graph.translating.codegen.constants import Constants, Templ
 from mcheck._engines.graph.translating.codegen.forms import Lent
 from mcheck._engines.graph.translating.oracle import foreign
 from mcheck._engines.graph.translating.prelude.names import Ending, Reference, Untranslatable, integer
+from mcheck._native import count_orders
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.hosts import fields, own_dict
 from mcheck._values.external.callables import is_cache
 from mcheck._values.freeze import Freezer, immutable_term
+from mcheck._values.loose import with_loose_sets
 from mcheck._values.terms import Term, parts_by_tag
 from mcheck._values.thaw import Thawer
 
@@ -157,7 +158,7 @@ class Lending:
         kept = [self._constants.mutable[key] for _, key in parts_by_tag(term)["kept"]]
         named = [self._codec.constants[name] for _, name in parts_by_tag(term)["const"]]
         for constant in (*kept, *named):
-            if isinstance(constant, set) and len(constant) > 1:  # no copy could vary its order
+            if with_loose_sets(constant) is not constant:  # no copy could vary its order
                 raise Untranslatable("hands a constant set to a library")
             if isinstance(constant, BaseException) and not (
                 id(constant) in self._readable and foreign.only_reads(function, constant)
@@ -174,6 +175,8 @@ class Lending:
             self._seeing[id(function)] = function
         if id(function) in self._seeing:
             raise Untranslatable("makes a call that asks which exception is being handled")
+        if run.tells_apart:
+            raise Untranslatable("has Python call code that compares objects with `is`")
         if record.skipped or record.named or record.lent or self._runner.uninstrumented:
             raise Untranslatable("has a library call code whose order or names have to be varied")
         if error is None:
@@ -208,7 +211,7 @@ class Lending:
                     constants.constant(obj)
                 expected, ours = self._outcome(arguments, first)
             if not variant and again.record.widest:
-                variants += [*range(1, orders(again.record.widest)), *splits(again.record)]
+                variants += [*range(1, count_orders(again.record.widest)), *splits(again.record)]
 
 
 def _held_by(error: BaseException) -> tuple[Any, ...]:
