@@ -6,7 +6,6 @@ no check is made. Each gets the answer that it really had, so that the caller go
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import sys
@@ -115,7 +114,7 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
         try:
             answer = function(*arguments, **keywords)
         except (AssertionError, ModelError) as error:
-            _keep(call, copy.copy(error))  # a copy has no traceback
+            _keep(call, type(error).__new__(type(error), *error.args))  # which has no traceback
             raise
         finally:
             current.reset(token)

@@ -13,7 +13,7 @@ from mcheck._engines.options import Options, Progress
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.comparing import inherited_orders
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
-from mcheck._engines.scenario.steps import Job, Outcome, Preamble, other_orders
+from mcheck._engines.scenario.steps import Job, Outcome, other_orders
 from mcheck._results.result import Replay
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError, UsageError
@@ -69,10 +69,7 @@ def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list
             pool.cancel(0)
         return outcome
 
-    if blueprint.options.unconfined:  # only a job tells whether the kernel confines all the same
-        run(Job(turns=[], repeats=Preamble()))
-    # Where it does not, real effects would be repeated.
-    pool.inherited, assumed = inherited_orders(blueprint, (lambda _: None) if pool.lacking else run)
+    pool.inherited, assumed = inherited_orders(blueprint, run)
     return assumed
 
 

@@ -11,6 +11,7 @@ import mcheck
 
 CASES = Path(__file__).with_name("cases") / "hash_seeds.py"
 INHERITED = CASES.with_name("inherited_orders.py")
+GIVEN = Path(__file__).with_name("suites") / "given_orders.py"
 REPLAY_ALL = """
 import pathlib, mcheck
 for trace in pathlib.Path("mcheck-out").glob("*.json"):
@@ -179,9 +180,7 @@ class TestCase(unittest.TestCase):
 """
 
 
-@pytest.mark.parametrize(
-    "text", [FIXTURES, CASES.with_name("given_orders.py").read_text()], ids=["fixtures", "inputs"]
-)
+@pytest.mark.parametrize("text", [FIXTURES, GIVEN.read_text()], ids=["fixtures", "inputs"])
 def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
     Path("test_orders.py").write_text(text)
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -148,6 +148,7 @@ class ForkServer:
         socket.send_fds(self.handover, [b"."], listeners)
         for listener in listeners:
             os.close(listener)
+        self._is_confined = not lacking
         self.requests.send(Confinement(guards, lacking))
 
     def _prepare(self, objects: list[Any]) -> None:
@@ -221,6 +222,8 @@ class ForkServer:
             self.board.process = os.getpid()
             _die_with_parent()
             os.close(self.requests.fileno())
+            if job.repeats and not self._is_confined:  # its effects would be repeated for real
+                deliver(Outcome())
             os.chdir(self._start)
             self._inheritance.renew()
             if job.debugs:

@@ -190,7 +190,7 @@ class Pool:
         if not isinstance(outcome, Outcome):  # it has begun
             self.lacking, link.has_begun = outcome, True
             return
-        if not link.has_begun and outcome.refusal:  # it concerns every job, and that supervisor has ended
+        if not link.has_begun and (outcome.refusal or outcome.halted):  # that supervisor has ended
             self._refusal = outcome
         ticket, link.ticket = link.ticket, None
         assert ticket
