@@ -13,6 +13,10 @@ if _os.path.exists(_os.path.join(__path__[0], "..", "CMakeLists.txt")):
 
     __path__ = _extend_path(__path__, __name__)
 
+from mcheck._runtime.walks import begin as _begin
+
+_begin()
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mcheck._public import *  # noqa: F403

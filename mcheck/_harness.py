@@ -12,7 +12,6 @@ import inspect
 import math
 import random
 import re
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -24,7 +23,8 @@ from typing import Any
 from mcheck._api import check
 from mcheck._runtime.errors import TeardownRefused
 from mcheck._runtime.patching import Patches
-from mcheck._spec.fixtures import set_ups
+from mcheck._runtime.walks import Record
+from mcheck._spec.fixtures import running_case, set_ups
 from mcheck._spec.scenario import Harness, Prepared, Scenario, Teardown
 
 _SHARED_RANDOM = random.seed.__self__  # type: ignore[attr-defined]
@@ -44,9 +44,6 @@ class Test:
     loop: Any = None  # that async fixtures have run on
     report: Callable[[], None] | None = None  # raises if a plugin has noted a failure without raising
     warn: Callable[[str], None] = warnings.warn
-
-
-running: list[Callable[[str], Test]] = []  # while pytest calls a test. It is given the function's name
 
 
 class Seeding:
@@ -101,7 +98,7 @@ class _Teardowns:
         self._left_out: set[int] = set()  # those that no execution can run
         loop = case._asyncioRunner.get_loop() if getattr(case, "_asyncioRunner", None) else test.loop
         prepared = _prepared() if test.is_prepared or set_ups(case) else None
-        self.harness = Harness(test.folder, self._in_execution, prepared, loop, case)
+        self.harness = Harness(test.folder, self._in_execution, prepared, loop)
 
     def _in_execution(self, without: frozenset[int]) -> Iterator[Teardown]:
         left_out = self._left_out | without
@@ -176,19 +173,13 @@ def subtest(*_: Any, **__: Any) -> Iterator[None]:
             raise
 
 
-def _running_case(arguments: tuple[Any, ...], name: str) -> Any:
-    """The `unittest.TestCase` that is running this method as its test, if there is one."""
-    unittest, case = sys.modules.get("unittest"), next(iter(arguments), None)
-    if unittest and isinstance(case, unittest.TestCase) and case._outcome and case._testMethodName == name:
-        return case
-    return None
-
-
 def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[Any, ...]) -> None:
     """Check one call of a `@scenario` function, whose class is made for that call."""
     __tracebackhide__ = True
-    test = running[-1](cls.__name__) if running else Test()
-    case = _running_case(arguments, cls.__name__)
+    test = Record.running[-1].describe(cls.__name__) if Record.running else Test()
+    case = running_case()
+    if not (case and arguments and arguments[0] is case and case._testMethodName == cls.__name__):
+        case = None  # this function is not its test
     teardowns = _Teardowns(test, case)
     if case or test.is_itself:
         cls._mc_harness = teardowns.harness

@@ -76,11 +76,18 @@ def die_with_parent() -> None:
 def note_faults(slot: int, /) -> None:
     """At a segmentation fault, store its address in the word at `slot`, and then call the earlier handler."""
 
-def arrange_sets(holders: list[Any], arrange: Callable[[Any, Any], Any], /) -> None:
-    """Make `arrange(set, its real iterator)` give the iterator of each set with several members. For good.
+def watch_sets(
+    holders: list[Any], note: Callable[[Any, Any, Any, int], None], muted: set[int], lists: dict[int, Any], /
+) -> None:
+    """Call `note(set, the list made of it or None, frame, line)` at each walk of several members. For good.
 
-    `holders` has every class, and the slot wrappers from which new classes would copy the real method.
+    `line` is a number for the code and its line, and those in `muted` are passed over. The id of a list that
+    is sorted is taken out of `lists`. `holders` has the classes of sets and lists, and the slot wrappers from
+    which new classes would copy the real methods.
     """
+
+def arrange_sets(arrange: Callable[[Any, Any], Any], /) -> None:
+    """From now on, `arrange(set, its real iterator)` gives the iterator for each such walk."""
 
 def hash_by_age(holders: list[Any], method_type: type, /) -> None:
     """Make objects on the fresh heap hash by when they were first hashed, and not by address. For good."""

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from inspect import signature
+from itertools import count
 from pathlib import Path
 from traceback import walk_tb
 from typing import TYPE_CHECKING, Any
@@ -16,12 +17,16 @@ from warnings import WarningMessage
 
 import pytest
 
+from mcheck._runtime.walks import Record, listen_again
+
 if TYPE_CHECKING:
     from mcheck._harness import Test
     from mcheck._loader import Target
+    from mcheck._spec.fixtures import Fixtures
     from mcheck._spec.scenario import Checkable
 
 _during_test = ExitStack()
+_numbers = count(1)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -98,6 +103,8 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    Record.test, Record.collection = next(_numbers), getattr(item, "_mc_collection", 0)
+    listen_again()
     if not _is_scenario(item):
         return
     if item.get_closest_marker("trio"):
@@ -113,20 +120,43 @@ def pytest_runtest_teardown() -> None:
     _during_test.close()
 
 
+def _number_tests() -> Generator[None, Any, Any]:
+    """Tell each test which of its function's it is, and which walks of sets went into its parameters."""
+    outer, Record.test = Record.test, (number := next(_numbers))
+    try:
+        made = yield
+    finally:
+        Record.test = outer
+    for position, item in enumerate(made if isinstance(made, list) else ()):
+        item._mc_position, item._mc_collection = position, number
+    return made
+
+
+class _Running:
+    """What a check may ask about the test that it is made in. Nothing is looked up until it does."""
+
+    def __init__(self, item: pytest.Function) -> None:
+        self.describe, self.warn = partial(_describe, item), partial(_warn, item)
+        self.fixtures = partial(_fixtures, item)
+
+
+def _fixtures(item: pytest.Function) -> Fixtures:
+    from mcheck._pytest_fixtures import fixtures_of
+
+    return fixtures_of(item, getattr(item, "_mc_position", sys.maxsize))
+
+
 def _call_test(item: pytest.Item) -> Generator[None, None, None]:
     """Tell a `@scenario` function, under whatever other decorators, what pytest knows of its test."""
-    if "mcheck._harness" not in sys.modules or not isinstance(item, pytest.Function):
+    if not isinstance(item, pytest.Function):
         return (yield)
-    from mcheck import _harness as harness
-    from mcheck._pytest_fixtures import fixtures_of
-    from mcheck._spec import fixtures
-
     is_scenario = _is_scenario(item)
     if is_scenario and "subtests" in item.funcargs:
+        from mcheck._harness import subtest
+
         with suppress(AttributeError):
-            item.funcargs["subtests"].test = harness.subtest  # type: ignore[attr-defined]
-    harness.running.append(partial(_describe, item))
-    fixtures.running.append(partial(fixtures_of, item))
+            item.funcargs["subtests"].test = subtest  # type: ignore[attr-defined]
+    Record.running.append(_Running(item))
     try:
         yield
     except Exception as error:
@@ -134,8 +164,7 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
             raise _failure(item, error) from None
         raise
     finally:
-        harness.running.pop()
-        fixtures.running.pop()
+        Record.running.pop()
     caught = getattr(item, "_excinfo", None) or []  # by unittest, which does not let them out
     for at, each in enumerate(caught):
         if is_scenario and _is_from_check(each.value):
@@ -145,13 +174,12 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
 
 def _describe(item: pytest.Function, name: str) -> Test:
     from mcheck._harness import Test
-    from mcheck._pytest_fixtures import fixtures_of
     from mcheck._runtime.origins import origin
 
     test = Test(_options(item.config), name == item.originalname, warn=partial(_warn, item))
     if not test.is_itself:
         return test
-    fixtures, values = fixtures_of(item)
+    fixtures, values, *_ = _fixtures(item)
     test.finalizers = item.session._setupstate.stack[item][0]
     test.report = None if item.get_closest_marker("xfail") else partial(_raise_noted_failure, item)
     # A project may have given that name to a folder that is not pytest's to throw away.
@@ -160,7 +188,7 @@ def _describe(item: pytest.Function, name: str) -> Test:
         test.folder = str(folder)
     code = getattr(item.obj, "__code__", None)
     is_decorated = not code or origin(code.co_filename) != "mcheck"
-    test.is_prepared = is_decorated or any(not each.is_parameter for each in fixtures)
+    test.is_prepared = is_decorated or bool(fixtures)
     loops = (
         value.get_loop() if type(value).__module__ == "asyncio.runners" else value
         for value in values.values()
@@ -224,6 +252,7 @@ def _expected_kind(item: pytest.Item, report: str) -> BaseException | None:
 # Every pytest loads this module, and one that lacks such hooks has to run as if mcheck were not installed.
 if int(pytest.__version__.partition(".")[0]) >= 7 and "wrapper" in signature(pytest.hookimpl).parameters:
     pytest_collect_file = pytest.hookimpl(wrapper=True)(_collect_file)
+    pytest_pycollect_makeitem = pytest.hookimpl(wrapper=True)(_number_tests)
     pytest_runtest_call = pytest.hookimpl(wrapper=True, trylast=True)(_call_test)
 
 

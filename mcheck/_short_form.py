@@ -42,7 +42,9 @@ def scenario(function: Any = None, /, **keywords: Any) -> Any:
             __tracebackhide__ = True
             given = inspect.signature(body).bind_partial(*arguments, **named).arguments
             cls = class_for(body, keywords, functools.partial(body, *arguments, **named), given)
-            check_as_test(cls, {name: given[name] for name in parameters(cls) if name in given}, arguments)
+            params = {name: given.pop(name) for name in parameters(cls) if name in given}
+            cls._mc_rest = given
+            check_as_test(cls, params, arguments)
             is_awaited = (
                 inspect.iscoroutinefunction(body) and sys._getframe(1).f_code.co_flags & inspect.CO_COROUTINE
             )

@@ -1,7 +1,7 @@
 """Who has asked for a check from Python, with which inputs, and what their earlier checks answered.
 
-The scenario engine runs that caller again in a fork, to learn whether the inputs follow the hash seed. There
-no check is made. Each gets the answer that it really had, so that the caller goes the same way.
+The scenario engine may run that caller again in a fork, to learn whether the inputs follow the hash seed.
+There no check is made. Each gets the answer that it really had, so that the caller goes the same way.
 """
 
 from __future__ import annotations
@@ -9,30 +9,32 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections import defaultdict
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from mcheck._results.result import Replay, Result
 from mcheck._runtime.errors import ModelError
-from mcheck._runtime.origins import author, is_users_module, package_of
+from mcheck._runtime.origins import author, is_users_module
 from mcheck._runtime.references import cell_contents
-from mcheck._runtime.variables import variables_of
+from mcheck._runtime.walks import Record, Stack, listen_again, stack_of, users_frames
 from mcheck._spec.scenario import class_behind
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Site: TypeAlias = tuple[tuple[str, int], ...]  # the name and the line of each of the user's frames
+_MOST_ANSWERS = 64  # that are kept for one place
 
 
 class Call(NamedTuple):
     """One call of `verify`, `check` or the like."""
 
     frames: list[FrameType]  # the user's, innermost first, as far as a module's code or a test runner
-    site: Site
+    site: Stack
     subject: Any
     params: Any
+    earlier: dict[Stack, list[Any]]  # what the outermost frame's calls have given. None where it is not kept
 
     def inputs(self) -> dict[str, Any]:
         """The parameters, and what the class has from the function that it was defined in, by name."""
@@ -42,57 +44,53 @@ class Call(NamedTuple):
                 found |= _held_by(base)
         return found
 
-    def test_case(self) -> Any:
-        """The `unittest.TestCase` whose test makes this call, if one does."""
-        if self.frames and (runner := self.frames[-1].f_back) and package_of(runner) == "unittest":
-            return variables_of(self.frames[-1]).get("self")
-        return None
 
+class _Answers(threading.local):
+    """Those of one run of a function or a module.
 
-class Answers:
-    """What the calls of one run of a function or a module have returned or raised, in order."""
+    Its frame is known by its address, so that its variables are not kept alive. If another run is taken for
+    the same, a repetition expects too many calls, and does not come to the real one.
+    """
 
     run: Hashable = None
-    by_site: dict[Site, list[Any]] = defaultdict(list)
+    by_site: dict[Stack, list[Any]] = {}
+
+    def of(self, frames: list[FrameType]) -> dict[Stack, list[Any]]:
+        if not frames:
+            return {}
+        if (run := (Record.test, id(frames[-1]), frames[-1].f_code)) != self.run:
+            self.run, self.by_site = run, {}
+        return self.by_site
 
 
+_answers = _Answers()
 current: ContextVar[Call | None] = ContextVar("current", default=None)
 stand_ins: list[Callable[[Call], Any]] = []  # in the fork, one of these answers in place of the engines
 
 
 def _held_by(cls: type) -> Iterator[tuple[str, Any]]:
-    members = {"": cls._mc_function} if hasattr(cls, "_mc_function") else vars(cls)
+    is_local = getattr(sys.modules[cls.__module__], cls.__qualname__, None) is not cls
+    members = dict(vars(cls))
+    if hasattr(cls, "_mc_function"):
+        yield from getattr(cls, "_mc_rest", {}).items()
+        is_local, members = "<locals>" in cls.__qualname__, {"": cls._mc_function}
     for name, member in members.items():
         if inspect.isfunction(member):
             cells = zip(member.__code__.co_freevars, member.__closure__ or (), strict=True)
             yield from (
                 (key, each) for key, cell in cells if key != "__class__" for each in cell_contents(cell)
             )
-            if "<locals>" in cls.__qualname__ and (member.__defaults__ or member.__kwdefaults__):
+            if is_local and (member.__defaults__ or member.__kwdefaults__):
                 yield f"a default of {member.__name__}", (member.__defaults__, member.__kwdefaults__)
-        elif "<locals>" in cls.__qualname__ and not name.startswith(("__", "_mc_")):
+        elif is_local and not name.startswith(("__", "_mc_")):
             yield name, member
 
 
-def _users_frames(frame: FrameType | None) -> list[FrameType]:
-    frames: list[FrameType] = []
-    while frame and not (frames and frames[-1].f_code.co_name == "<module>"):
-        whose = author(frame.f_code, frame.f_globals)
-        if whose == "installed" or package_of(frame) == "unittest" or (whose == "mcheck" and frames):
-            break
-        if whose == "user":
-            frames.append(frame)
+def _callers(frame: FrameType) -> list[FrameType]:
+    """None if a library asks for the check, as pytest does for a test that is a scenario."""
+    while frame.f_back and author(frame.f_code, frame.f_globals) == "mcheck":
         frame = frame.f_back
-    return frames
-
-
-def _keep(call: Call, answer: Any) -> None:
-    """A frame is known by its address, so that its variables are not kept alive."""
-    if call.frames:
-        outermost = call.frames[-1]
-        if (run := (id(outermost), outermost.f_code)) != Answers.run:
-            Answers.run, Answers.by_site = run, defaultdict(list)
-        Answers.by_site[call.site].append(answer)
+    return users_frames(frame) if author(frame.f_code, frame.f_globals) == "user" else []
 
 
 def recorded(function: Callable[P, R]) -> Callable[P, R]:
@@ -105,20 +103,24 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
         if current.get() and not stand_ins:  # as when `check` calls `verify`
             return function(*arguments, **keywords)
         given = dict(zip(signature.parameters, arguments, strict=False)) | keywords
-        frames = _users_frames(sys._getframe(1))
-        site = tuple((frame.f_code.co_name, frame.f_lineno) for frame in frames)
-        call = Call(frames, site, given.get("protocol", given.get("against")), given.get("params"))
+        frames = _callers(sys._getframe(1))
+        subject = given.get("protocol", given.get("against"))
+        call = Call(frames, stack_of(frames), subject, given.get("params"), _answers.of(frames))
         if stand_ins:
             return stand_ins[-1](call)  # type: ignore[no-any-return]
         token = current.set(call)
+        kept: object = None
         try:
             answer = function(*arguments, **keywords)
+            kept = answer if isinstance(answer, Result | Replay) else None
         except (AssertionError, ModelError) as error:
-            _keep(call, type(error).__new__(type(error), *error.args))  # which has no traceback
+            kept = type(error).__new__(type(error), *error.args)  # which has no traceback
             raise
         finally:
             current.reset(token)
-        _keep(call, answer)
+            answers = call.earlier.setdefault(call.site, [])
+            answers.append(kept if len(answers) < _MOST_ANSWERS else None)
+            listen_again()
         return answer
 
     return recording

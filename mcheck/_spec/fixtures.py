@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcheck._runtime.origins import origin
 from mcheck._runtime.places import code_of
+from mcheck._runtime.walks import Record
 
 _suspended: list[Any] = []
 
@@ -17,9 +20,20 @@ class Fixture(NamedTuple):
 
     name: str
     function: Callable[..., Any]
-    repeat: Callable[[dict[str, Any]], Any]  # makes its value again, given those of all fixtures by name
+    # It makes the value again, given those of all fixtures and of the test's parameters, by name.
+    repeat: Callable[[dict[str, Any], Mapping[str, Any]], Any]
     is_shared: bool = False  # later tests get the same value
-    is_parameter: bool = False  # `repeat` gives a list, with the value of each test that is made from it
+    knows_the_test: bool = True  # it may do something else for another test that has the same fixtures
+
+
+class Parameters(NamedTuple):
+    """Those of one of the tests that are made from a function."""
+
+    values: Mapping[str, Any] = {}
+    direct: Sequence[str] = ()  # those that are given as they are, and not to a fixture
+    position: int = 0
+    collect: Callable[[], list[dict[str, Any]]] = list  # makes the values of each of these tests again
+    hooks: Sequence[Callable[..., Any]] = ()  # the functions that may have had a part in that
 
 
 class Fixtures(NamedTuple):
@@ -27,9 +41,8 @@ class Fixtures(NamedTuple):
 
     users: list[Fixture]  # in the order in which they ran
     values: dict[str, Any]  # of those and all other fixtures, by name
-
-
-running: list[Callable[[], Fixtures]] = []  # while pytest calls a test
+    parameters: Parameters = Parameters()
+    test: Callable[..., Any] | None = None
 
 
 def first_value(made: Any) -> Any:
@@ -45,24 +58,31 @@ def first_value(made: Any) -> Any:
     return made
 
 
+def running_case() -> Any:
+    """The `unittest.TestCase` whose test is running, if there is one."""
+    if unittest := sys.modules.get("unittest"):
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_name == "run" and frame.f_globals is vars(unittest.case):
+                return frame.f_locals["self"]
+    return None
+
+
 def set_ups(case: Any) -> list[Fixture]:
-    """The methods that prepare a `unittest` case, as one fixture whose value is the case."""
-    methods = [getattr(case, name, None) for name in ("setUpClass", "setUp", "asyncSetUp")]
-    own = [
-        each
-        for each in methods
+    """The methods that prepare a `unittest` case, as fixtures whose value is the case."""
+
+    def as_fixture(name: str, method: Callable[[], Any]) -> Fixture:
+        return Fixture("self", method, lambda *_: (first_value(method()), case)[1], name == "setUpClass")
+
+    methods = {name: getattr(case, name, None) for name in ("setUpClass", "setUp", "asyncSetUp")}
+    return [
+        as_fixture(name, each)
+        for name, each in methods.items()
         if each and (code := code_of(each)) and origin(code.co_filename) != "standard"
     ]
 
-    def repeat(_: dict[str, Any]) -> Any:
-        for method in own:
-            first_value(method())
-        return case
 
-    return [Fixture("setUp", own[-1], repeat)] if own else []
-
-
-def of_running_test(case: Any) -> Fixtures:
-    """`case` is the `unittest.TestCase` whose test is running, if there is one."""
-    users, values = running[-1]() if running else Fixtures([], {})
-    return Fixtures([*users, *set_ups(case)], values | ({"setUp": case} if case else {}))
+def of_running_test() -> Fixtures:
+    found: Fixtures = Record.running[-1].fixtures() if Record.running else Fixtures([], {})
+    if case := running_case():
+        return found._replace(users=[*found.users, *set_ups(case)], values=found.values | {"self": case})
+    return found

@@ -42,7 +42,6 @@ class Harness:
     )
     prepared: Prepared | None = None  # if any code of the user's has run before its body
     loop: Any = None  # the event loop that its async fixtures have run on
-    case: Any = None  # the `unittest.TestCase` that it is a method of
     # After a pass, the engine says which teardowns remove something real, and which must not run again.
     removing: set[int] = field(default_factory=set)
     unsafe: set[int] = field(default_factory=set)
@@ -60,6 +59,7 @@ class Scenario(Host):
     _mc_watch: tuple[str, ...] = ()
     _mc_preemptions: int | None = None
     _mc_harness = Harness()
+    _mc_rest: dict[str, Any] = {}  # what a `@scenario` function is given for its `*` and `**` parameters
 
     def __init_subclass__(
         cls,

@@ -48,9 +48,10 @@ def test_the_ini_option_collects_files_and_incomplete_fails(run_pytest, write):
     assert outcomes == {"Counter": "FAILED"} and "incomplete: stopped" in output
 
 
-def test_unused_the_plugin_imports_nothing_and_leaves_test_modules_alone(run_pytest, write):
-    ours = "{name for name in sys.modules if name.startswith('mcheck')}"
-    test = f"def test_light():\n    assert {ours} == {{'mcheck', 'mcheck._pytest_plugin'}}\n"
+def test_unused_the_plugin_imports_no_engine_and_leaves_test_modules_alone(run_pytest, write):
+    ours = "{name.rpartition('.')[2] for name in sys.modules if name.startswith('mcheck')}"
+    light = {"mcheck", "_pytest_plugin", "_native", "_runtime", "origins", "walks"}
+    test = f"def test_light():\n    assert {ours} == {light}\n"
     write("test_light.py", "import sys\nimport mcheck\n" + test)
     assert run_pytest("test_light.py")[1] == {"test_light": "PASSED"}
     write("test_own.py", after=CONTROLS + "\ndef test_own(): ...\n")

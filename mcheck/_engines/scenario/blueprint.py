@@ -56,7 +56,7 @@ class Blueprint:
         self.cls, self.given, self.options = cls, dict(params), options
         self.harness, self.debugs = cls._mc_harness, debugs
         self.call = callers.current.get()  # None on the command line
-        self.fixtures = fixtures.of_running_test(self.harness.case or (self.call and self.call.test_case()))
+        self.fixtures = fixtures.of_running_test()
         self.params = all_params(cls, params)
         self.violates, self.bound = cls._mc_violates, cls._mc_preemptions
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from mcheck._results.result import PropertyResult, Skip, Turn
+from mcheck._runtime.walks import Stack
 
 MOST_STEPS = 30_000  # in one execution. Each is kept until the execution ends, and analysed after that
 
@@ -82,7 +83,9 @@ def moves(actor: int, choices: list[int] | tuple[int, ...]) -> list[int]:
 
 # Where a value from before the scenario is kept: a module's name, a variable's, and perhaps an attribute's.
 Holder: TypeAlias = tuple[str, ...]
-FIXTURES, INPUTS, LIBRARY = "<fixtures>", "<inputs>", "<library>"  # in place of a module's name
+# These stand in place of a module's name. The inputs are the scenario's, and the arguments its caller's.
+FIXTURES, INPUTS, ARGUMENTS, LIBRARY = "<fixtures>", "<inputs>", "<arguments>", "<library>"
+FOLDER: Holder = ("<folder>", "tmp_path")
 ENVIRONMENT: Holder = ("os", "environ")
 Route: TypeAlias = tuple[str, ...]  # from a value to one of its parts
 
@@ -90,24 +93,41 @@ Route: TypeAlias = tuple[str, ...]  # from a value to one of its parts
 class Difference(NamedTuple):
     """How a value follows the hash seed."""
 
-    routes: list[Route] | None  # to its parts that are in a set's order. None if that is not all
+    # To its parts that are in a set's order, with their members. None if that is not all.
+    routes: dict[Route, list[str]] | None
     walked_at: list[Line]  # where the preamble walks sets
+    is_certain: bool = True  # or else it only holds members of a set whose walk could not be repeated
 
 
 Inherited: TypeAlias = dict[Holder, Difference]
 
 
 class Preamble(NamedTuple):
-    """What ran before a scenario began, by name."""
+    """How much to run again of what ran before a scenario began."""
 
-    modules: Sequence[str] = ()
-    imports: Sequence[str] = ()  # those of the modules that are to be run again
-    fixtures: Sequence[str] = ()
+    modules: tuple[str, ...]
+    has_real_walks: bool = False  # so that `Repeated.places` is needed
+    parameters: bool = False
+    fixtures: bool = False  # and the caller
+    rounds: bool = False  # go on past this test or check, to all that are made at its place
 
 
 class Fingerprint(NamedTuple):
     digest: bytes  # of all of a value but the following
     orders: dict[Route, tuple[list[str], bool]]  # the parts with a set's members, and whether in its order
+
+
+class Repeated(NamedTuple):
+    """What a preamble did when it was run again."""
+
+    fingerprints: dict[Holder, Fingerprint]
+    places: dict[Holder, set[int]]  # of the texts in each value that was made again
+    walks: set[Stack]  # in the statements and fixtures that came to their end
+    walked_at: list[Line]  # and in all
+    failed: list[Line]
+    rounds: list[bytes]  # a digest of what each of those tests or checks is given, sorted
+    has_arrived: bool  # at the real check
+    has_arrived_by_import: bool  # from a script's own statement
 
 
 @dataclass
@@ -160,9 +180,7 @@ class Outcome:
     plan: list[int] | None = None  # all that is known of an execution whose interpreter died
     death: str = ""
     line: Line | None = None  # where it died or was ended
-    fingerprints: dict[Holder, Fingerprint] = field(default_factory=dict)  # after a job that `repeats`
-    walked_at: list[Line] = field(default_factory=list)  # where it walked a set
-    unrepeated: dict[str, list[str]] = field(default_factory=dict)  # where each module or fixture failed
+    repeated: Repeated | None = None  # after a job that `repeats`
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why
 

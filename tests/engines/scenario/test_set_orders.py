@@ -1,7 +1,9 @@
 """No verdict and no replay follows PYTHONHASHSEED."""
 
+import gc
 import json
 import re
+import weakref
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -184,12 +186,19 @@ class TestCase(unittest.TestCase):
 def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
     Path("test_orders.py").write_text(text)
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    python("-m", "pytest", "-p", "mcheck._pytest_plugin", "--junitxml=report.xml", env=environment)
+    options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml"]
+    done = python("-m", "pytest", *options, env=environment, timeout=240)
+    if "test_passed_with_a_warning" in text:
+        line = next(at for at, each in enumerate(text.splitlines(), 1) if '.index("kim")' in each)
+        assert re.search(f"mcheck assumes .* walked at test_orders.py:{line}", done.stdout)
     marks = {"violated": "violated: no_exceptions", "refused": "another PYTHONHASHSEED"}
     cases = list(ElementTree.parse("report.xml").iter("testcase"))
+    wrong = {}
     for case in cases:
-        mark, problems = marks.get(case.get("name").split("_")[1]), [part.text for part in case]
-        assert mark in problems[0] if mark else not problems, (case.get("name"), problems)
+        mark, problems = marks.get(case.get("name").split("_")[1]), [part.get("message") for part in case]
+        if not (problems and mark in problems[0] if mark else not problems):
+            wrong[case.get("name")] = problems
+    assert not wrong
     assert {case.get("name").partition("[")[0] for case in cases} == set(re.findall(r"\btest_\w+", text))
 
 
@@ -261,6 +270,8 @@ WAYS_TO_AN_ORDER = {
     '    params = {"name": name, "order": list({"ann", "bob"})}\n'
     "    print(mcheck.verify(mcheck.scenario(first_is), params).verdict)",
     "from a relative path": 'ORDER = list(set(open("names").read().split()))\ncheck()',
+    "in a coroutine": "import asyncio\nasync def main():\n    global ORDER\n"
+    '    ORDER = [name for name in {"ann", "bob"}]\n    check()\nasyncio.run(main())',
     "by a plugin": 'import importlib\nORDER = importlib.import_module("plug" + "in").ORDER\ncheck()',
 }
 
@@ -271,6 +282,37 @@ def test_a_script_gets_each_order(python, way):
     Path("plugin.py").write_text('ORDER = list({"ann", "bob"})')
     Path("script.py").write_text(FIRST_IS_EACH + WAYS_TO_AN_ORDER[way])
     assert python("script.py").stdout.split() == ["violated", "violated"]
+
+
+def test_a_script_without_a_file_gets_each_order(python):
+    done = python(
+        "-c",
+        FIRST_IS_EACH.replace('{"name": name}', '{"name": name[:1], "order": ORDER}')
+        .replace("first_is(name)", "first_is(name, order)")
+        .replace("ORDER[0]", "order[0][0]")
+        + 'ORDER = list({"ann", "bob"})\ncheck()',
+    )
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["violated", "violated"], done.stderr
+
+
+def test_a_command_is_not_refused_for_what_click_holds(python):
+    Path("script.py").write_text(
+        FIRST_IS_EACH + 'import click\nORDER = ["ann"]\n@click.command()\n'
+        '@click.option("--names", default="a b", callback=lambda _, __, text: list(set(text.split())))\n'
+        "def main(names):\n    check()\nmain()"
+    )
+    assert [line.split()[0] for line in python("script.py").stdout.splitlines()] == ["holds", "violated"]
+
+
+def test_no_state_graph_is_kept_for_a_repetition():
+    class Idle(mcheck.Protocol):
+        @mcheck.action
+        def wait(self):
+            pass
+
+    graph = weakref.ref(mcheck.state_graph(Idle))
+    gc.collect()
+    assert graph() is None
 
 
 def test_a_denial_that_the_code_catches_is_named(python):

@@ -1,125 +1,290 @@
-"""In the caller: repeats the preamble under each order, and finds the values that differ."""
+"""In the caller: repeats what needs it under each order, and finds the values that follow the hash seed."""
 
 from __future__ import annotations
 
+import dis
+import inspect
 import os
 import sys
-from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
-from mcheck._engines.scenario.preamble.caller import preparations
-from mcheck._engines.scenario.preamble.modules import behind
+from mcheck._engines.scenario.preamble.caller import CALLER, other_arguments, preparations
+from mcheck._engines.scenario.preamble.modules import behind, calls_hash, names_in
+from mcheck._engines.scenario.preamble.traces import line_of, real_walks, with_traces
 from mcheck._engines.scenario.steps import (
+    ARGUMENTS,
+    FIXTURES,
+    INPUTS,
     Difference,
     Fingerprint,
+    Holder,
     Inherited,
     Job,
+    Line,
     Outcome,
     Preamble,
+    Repeated,
     Route,
     other_orders,
 )
+from mcheck._runtime.places import code_of, place
+from mcheck._runtime.walks import Record, Walk
 
 # Enough for every order of four members, and for each single change to the choices of one execution.
 _MOST_REPETITIONS = 32
+_MOST_PLACES = 5  # that an assumption lists
 _UNREPEATED = "no value follows the order of a set in {}, which could not be run again"
+_UNSEEN = "nothing that the scenario uses follows the order of the set that was walked at {}"
 _SOME_ORDERS = "the sets that imports and fixtures walk were tried in some orders only"
 
 Run = Callable[[Job], Outcome | None]  # None if the job was cut short
 
 
 class _Findings(NamedTuple):
-    walks_a_set: bool
-    inherited: Inherited
-    unrepeated: dict[str, list[str]]  # the places at which each module or fixture failed
+    inherited: Inherited = {}
+    first: Repeated | None = None  # None if no repetition came to an end
+    has_same_rounds: bool = False  # each order gives the same tests or checks, if in another order
     is_partial: bool = False  # some orders were left out
+    failed: tuple[Line, ...] = ()
 
 
-# A suite pays once for the imports of each test module, and for each shared fixture that walks no set.
-_of_imports: WeakKeyDictionary[object, dict[Hashable, _Findings]] = WeakKeyDictionary()
-_of_shared_fixtures: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
+# A suite pays once for each test module's imports, each function's parameters and each list of fixtures.
+_known: WeakKeyDictionary[object, dict[object, _Findings]] = WeakKeyDictionary()
+_warned_of: set[Line] = set()
 
 
-def _reordered(prints: list[Fingerprint | None]) -> list[Route] | None:
+def _reordered(prints: list[Fingerprint | None]) -> dict[Route, list[str]] | None:
     """The ways to the lists and dicts whose order is a set's. None if the value differs in anything else."""
     known = [each for each in prints if each]
     first = known[0]
     if len(known) < len(prints) or any(each.digest != first.digest for each in known):
         return None
-    routes = [
-        route
-        for route in first.orders
-        if any(each.orders[route][0] != first.orders[route][0] for each in known)
-    ]
+    routes = {
+        route: sorted(order)
+        for route, (order, _) in first.orders.items()
+        if any(each.orders[route][0] != order for each in known)
+    }
     return routes if all(each.orders[route][1] for each in known for route in routes) else None
 
 
-def _differences(outcomes: list[Outcome]) -> Inherited:
-    holders = dict.fromkeys(holder for outcome in outcomes for holder in outcome.fingerprints)
-    found = {holder: _reordered([each.fingerprints.get(holder) for each in outcomes]) for holder in holders}
-    return {
-        holder: Difference(routes, outcomes[0].walked_at) for holder, routes in found.items() if routes != []
-    }
-
-
-def _repeated(run: Run, preamble: Preamble, most: int = _MOST_REPETITIONS) -> _Findings:
-    jobs, outcomes = [Job(turns=[], repeats=preamble)], []
+def _repeated(run: Run, preamble: Preamble) -> _Findings:
+    jobs, reports = [Job(turns=[], repeats=preamble)], []
     for job in jobs:
-        if (outcome := run(job)) and outcome.whole:
-            outcomes.append(outcome)
+        if (outcome := run(job)) and outcome.repeated:
+            reports.append(outcome.repeated)
             jobs += other_orders(job, outcome)
-        if job is jobs[min(most, len(jobs)) - 1]:
+        if job is jobs[min(_MOST_REPETITIONS, len(jobs)) - 1]:
             break
-    if not outcomes:
-        return _Findings(False, {}, {"": ["the imports and fixtures"]})
-    unrepeated = {owner: places for each in outcomes for owner, places in each.unrepeated.items()}
-    return _Findings(bool(outcomes[0].orders), _differences(outcomes), unrepeated, len(outcomes) < len(jobs))
+    if not reports:
+        return _Findings()
+    first = reports[0]
+    holders = dict.fromkeys(holder for report in reports for holder in report.fingerprints)
+    found = {holder: _reordered([each.fingerprints.get(holder) for each in reports]) for holder in holders}
+    return _Findings(
+        {holder: Difference(routes, first.walked_at) for holder, routes in found.items() if routes != {}},
+        first,
+        bool(first.rounds) and all(each.rounds == first.rounds for each in reports),
+        len(reports) < len(jobs),
+        tuple(line for each in reports for line in each.failed),
+    )
 
 
-def _of_modules(blueprint: Blueprint, run: Run, modules: tuple[str, ...]) -> _Findings:
-    home = sys.modules.get(blueprint.cls.__module__)
-    is_running = blueprint.call and any(each.f_code.co_name == "<module>" for each in blueprint.call.frames)
-    if not modules or home is None or "__main__" in modules or is_running:  # it goes on, and may make more
-        return _repeated(run, Preamble(modules, modules)) if modules else _Findings(False, {}, {})
-    known = _of_imports.setdefault(home, {})
-    key = modules, blueprint.options.max_seconds, blueprint.options.unconfined
-    if key not in known:
-        known[key] = _repeated(run, Preamble(modules, modules))
-    return known[key]
+def _variables_read(function: Callable[..., Any]) -> set[str] | None:
+    """None if it may get at any of them."""
+    code = function.__code__
+    read = {*code.co_cellvars}
+    for each in dis.get_instructions(code):
+        if "LOAD_FAST" in each.opname:
+            read.update(each.argval if isinstance(each.argval, tuple) else [each.argval])
+    is_open = {"locals", "vars", "eval", "exec", "_getframe", "currentframe"} & {*code.co_names}
+    is_wrapper = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return None if is_open or is_wrapper or "request" in read else read
 
 
-def _findings(blueprint: Blueprint, run: Run) -> _Findings:
-    fixtures = preparations(blueprint)
-    functions = [*blueprint.functions(), *(fixture.function for fixture in fixtures)]
-    roots = {blueprint.cls.__module__, *(function.__module__ for function in functions)}
-    roots |= {
-        str(frame.f_globals.get("__name__")) for frame in (blueprint.call.frames if blueprint.call else ())
+def _inputs_of(blueprint: Blueprint) -> dict[str, Any]:
+    """A scenario that a runner calls has most of them from fixtures, or as part of its module."""
+    call, function, values = blueprint.call, blueprint.function, blueprint.fixtures.values
+    inputs = call.inputs() if call else {}
+    if not function or (call and call.frames and not blueprint.harness.teardowns):
+        return inputs
+    is_the_test = blueprint.harness.teardowns or inspect.unwrap(blueprint.fixtures.test or bool) is function
+    cells = function.__code__.co_freevars if is_the_test else ()
+    return {
+        name: each
+        for name, each in inputs.items()
+        if name not in cells and not (name in values and values[name] is each)
     }
-    modules = tuple(module.__name__ for module in behind(roots))
-    found = _of_modules(blueprint, run, modules)
-    if not fixtures:
-        return found
-    if not found.inherited:
-        # Fixtures seldom walk a set, and that can be seen without the imports.
-        shared = {f"fixture {each.name}": each.function for each in fixtures if each.is_shared}
-        failed = {
-            name: _of_shared_fixtures[key] for name, key in shared.items() if key in _of_shared_fixtures
-        }
-        names = [each.name for each in fixtures if f"fixture {each.name}" not in failed]
-        alone = _repeated(run, Preamble(modules, (), names), 1) if names else _Findings(False, {}, {})
-        if not alone.walks_a_set:
-            failed |= alone.unrepeated
-            if "" not in failed:
-                _of_shared_fixtures.update({key: failed.get(name, []) for name, key in shared.items()})
-            return found._replace(unrepeated=found.unrepeated | failed)
-    return _repeated(run, Preamble(modules, modules, [each.name for each in fixtures]))
+
+
+class _Inquiry:
+    """Each stage is taken only if those before it leave something open."""
+
+    def __init__(self, blueprint: Blueprint, run: Run) -> None:
+        self._blueprint, self._run = blueprint, run
+        self._fixtures, self._parameters = preparations(blueprint), blueprint.fixtures.parameters
+        self._frames = blueprint.call.frames if blueprint.call else []
+        functions = [*blueprint.functions(), *(each.function for each in self._fixtures)]
+        functions += [*self._parameters.hooks, *filter(None, [blueprint.fixtures.test])]
+        roots = {blueprint.cls.__module__, *(function.__module__ for function in functions)}
+        roots |= {str(frame.f_globals.get("__name__")) for frame in self._frames}
+        self._modules = tuple(module.__name__ for module in behind(roots))
+        self._codes = [code_of(each.function) for each in self._fixtures if each.name != CALLER]
+        self._class: type = type(blueprint.fixtures.values.get("self"))
+        self._walks = real_walks()
+        self._preamble = Preamble(self._modules, has_real_walks=bool(self._walks))
+        self._unrepeated = list(self._walks)
+        self._has_settled_parameters = True
+        self._inputs = _inputs_of(blueprint)
+
+    def _repeat(self, preamble: Preamble, key: object) -> _Findings:
+        """The findings are kept for other tests with the same `key`, unless that is None."""
+        home, options = sys.modules.get(self._blueprint.cls.__module__), self._blueprint.options
+        is_running = "__main__" in self._modules or any(f.f_code.co_name == "<module>" for f in self._frames)
+        known = {} if key is None or home is None or is_running else _known.setdefault(home, {})
+        key = key, preamble, options.max_seconds, options.unconfined
+        if key not in known:
+            known[key] = _repeated(self._run, preamble)
+        if first := known[key].first:
+            self._unrepeated = [walk for walk in self._unrepeated if walk.stack not in first.walks]
+        return known[key]
+
+    def _is_own(self, walk: Walk) -> bool:
+        """As against one that another test, or a module that only other tests import, has made."""
+        if walk.outermost.co_name == "<module>" and walk.stack:
+            return walk.stack[-1][0] in (*self._modules, "__main__")
+        return walk.test in (0, Record.test, Record.collection) or walk.outermost in self._codes
+
+    def _is_suspect(self, holder: Holder, walk: Walk) -> bool:
+        """Another test can hand its order on only in something that outlasts it."""
+        is_shared = any((FIXTURES, each.name) == holder and each.is_shared for each in self._fixtures)
+        return self._is_own(walk) or is_shared or holder[0] not in (FIXTURES, INPUTS, ARGUMENTS)
+
+    def _may_copy(self, holder: Holder, walk: Walk, is_remade: bool) -> bool:
+        """A repetition starts without what other tests have left, so it cannot copy from that."""
+        if holder[0] in (FIXTURES, INPUTS):
+            return self._is_own(walk) or not is_remade
+        is_running = any(
+            frame.f_code is walk.outermost and frame.f_lineno == walk.stack[-1][1]
+            for frame in self._frames
+            if walk.stack
+        )
+        is_on_import = walk.outermost.co_name == "<module>" and self._is_own(walk) and not is_running
+        return is_on_import and walk in self._unrepeated
+
+    def _with_traces(self, found: _Findings) -> Inherited:
+        values, direct = self._blueprint.fixtures.values, self._parameters.direct
+        held: dict[Holder, Any] = {(INPUTS, name): each for name, each in self._inputs.items()}
+        held |= {(FIXTURES, name): each for name, each in values.items()}
+        remade = dict(found.first.places) if found.first else {}
+        if not (found.first and found.first.has_arrived_by_import):
+            held |= {(ARGUMENTS, name): each for name, each in other_arguments(self._blueprint).items()}
+        for holder in [(scope, name) for scope in (FIXTURES, INPUTS) for name in direct]:
+            if not self._has_settled_parameters:
+                remade.pop(holder, None)
+            elif held.get(holder) is values[holder[1]]:
+                held.pop(holder, None)
+        if self._walks:
+            modules = {*self._modules, *(holder[0] for holder in remade if holder[0] in sys.modules)}
+            names = (pair for name in sorted(modules) for pair in names_in(sys.modules[name]))
+            held |= {holder: each for holder, each in names if holder[-1] != "pytestmark"}
+
+        return with_traces(found.inherited, held, remade, self._walks, self._is_suspect, self._may_copy)
+
+    def _of_parameters(self, imports: _Findings) -> bool:
+        """Whether they may differ in more than the order of the tests."""
+
+        def are_open() -> bool:
+            return any(
+                self._is_own(walk) and walk.test in (0, Record.collection) for walk in self._unrepeated
+            )
+
+        if not self._parameters.values or not (imports.inherited or are_open()):
+            return False
+        test = self._blueprint.fixtures.test, self._class
+        found = self._repeat(self._preamble._replace(parameters=True, rounds=True), test)
+        self._has_settled_parameters = bool(found.first and found.first.rounds) and not are_open()
+        return not found.has_same_rounds
+
+    def _may_differ(self, inherited: Inherited) -> bool:
+        """Whether fixtures or the caller may have taken an order, or used one that was taken before."""
+        return (
+            any(holder[-1] != "pytestmark" for holder in inherited)
+            or Record.is_late
+            or any(map(self._is_own, self._unrepeated))
+            or any(calls_hash(sys.modules[name]) for name in self._modules)
+        )
+
+    def _findings(self) -> tuple[_Findings, Inherited]:
+        found = self._repeat(self._preamble, ()) if self._modules else _Findings()
+        has_parameters = self._of_parameters(found)
+        if not found.inherited and not has_parameters:  # the walks so far have left nothing
+            self._walks = self._unrepeated
+        inherited, preamble = self._with_traces(found), self._preamble
+        has_arrived = found.first and found.first.has_arrived_by_import
+        if has_parameters or (self._fixtures and not has_arrived and self._may_differ(inherited)):
+            preamble = preamble._replace(parameters=has_parameters, fixtures=True)
+            is_alone = has_parameters or any(each.knows_the_test for each in self._fixtures)
+            key = (
+                tuple(self._codes),
+                tuple(each.name for each in self._fixtures),
+                self._class,
+                bool(self._blueprint.harness.teardowns),
+            )
+            again = self._repeat(preamble, None if is_alone else key)
+            lines = ((code.co_filename, code.co_firstlineno) for code in self._codes if code)
+            callers = ((frame.f_code.co_filename, frame.f_lineno) for frame in self._frames[-1:])
+            found = again if again.first else found._replace(failed=(*found.failed, *lines, *callers))
+            inherited = self._with_traces(found)
+        differing = [
+            holder for holder, each in found.inherited.items() if holder[0] == INPUTS and not each.routes
+        ]
+        if differing and self._repeat(preamble._replace(rounds=True), None).has_same_rounds:
+            inherited = {holder: each for holder, each in inherited.items() if holder not in differing}
+        return found, inherited
+
+    def _is_within_reach(self, holder: Holder, found: _Findings) -> bool:
+        """A fixture that is not given can still act through modules and libraries, which are holders too."""
+        scope, name, blueprint = holder[0], holder[-1], self._blueprint
+        if scope not in (FIXTURES, INPUTS):
+            return scope != ARGUMENTS
+        if not (blueprint.function and blueprint.harness.teardowns):
+            has_inputs = bool(blueprint.call and blueprint.call.inputs())
+            return scope == INPUTS or (has_inputs and not (found.first and found.first.has_arrived))
+        read = _variables_read(blueprint.function)
+        functions = [inspect.unwrap(each.function) for each in self._fixtures if each.name != CALLER]
+        has_teardown = any(
+            inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each) for each in functions
+        )
+        has_teardown |= any(each.knows_the_test for each in self._fixtures)
+        return read is None or name in read or has_teardown or scope == INPUTS or name == "self"
+
+    def _listed(self, lines: Iterable[Line]) -> str:
+        places = [place(*line).removeprefix(self._blueprint.home + os.sep) for line in dict.fromkeys(lines)]
+        more = len(places) - _MOST_PLACES
+        return ", ".join(places[:_MOST_PLACES]) + (f" and {more} more" if more > 0 else "")
+
+    def result(self) -> tuple[Inherited, list[str]]:
+        found, inherited = self._findings()
+        assumed = [_SOME_ORDERS] * found.is_partial
+        if found.failed or (self._modules and not found.first):
+            assumed.append(_UNREPEATED.format(self._listed(found.failed) or "the imports and fixtures"))
+        is_cut = found.failed or (self._inputs and not (found.first and found.first.has_arrived))
+        walks = list(filter(self._is_own, [*self._unrepeated, *(self._walks if is_cut else ())]))
+        walks += [walk for walk in self._unrepeated if any(name in self._modules for name, _ in walk.stack)]
+        lines = list(dict.fromkeys(map(line_of, walks)))
+        assumed += [_UNSEEN.format(self._listed(lines))] if lines else []
+        if Record.running and (new := [line for line in lines if line not in _warned_of]):
+            _warned_of.update(new)
+            text = _UNSEEN.format(self._listed(new))
+            Record.running[-1].warn(
+                f"Here and in later tests, mcheck assumes that {text}. Walk sorted(...) there."
+            )
+        return {key: each for key, each in inherited.items() if self._is_within_reach(key, found)}, assumed
 
 
 def inherited_orders(blueprint: Blueprint, run: Run) -> tuple[Inherited, list[str]]:
     """The names whose values follow the hash seed, and what has to be assumed of the rest."""
-    found = _findings(blueprint, run)
-    places = ", ".join(place for each in found.unrepeated.values() for place in each)
-    assumed = [_UNREPEATED.format(places.replace(blueprint.home + os.sep, ""))] if places else []
-    return found.inherited, assumed + [_SOME_ORDERS] * found.is_partial
+    return _Inquiry(blueprint, run).result()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from mcheck._engines.scenario.memory.hashes import contents
@@ -47,15 +46,6 @@ def _text(value: Any, has_parts: bool) -> str:
     return kind.__name__
 
 
-def _parts(value: Any) -> list[tuple[str, Any]]:
-    """An iterator, or another object written in C, shows what it holds only to the garbage collector."""
-    parts = list(parts_by_step(value))
-    if parts or isinstance(value, type | ModuleType | set | frozenset) or type(value) is FunctionType:
-        return parts
-    hidden = (each for each in gc.get_referents(value) if not isinstance(each, type))
-    return [(f"hidden {at}", each) for at, each in enumerate(hidden)]
-
-
 def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
     """`walks` has the members of each set that was walked, in the order in which they were given out."""
     digest, orders = blake2b(digest_size=16), {}
@@ -71,7 +61,7 @@ def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
             continue
         numbers[id(value)] = len(numbers), value
         is_open = type(value) not in ATOMS and _is_looked_into(value)
-        parts = _parts(value) if is_open else []
+        parts = list(parts_by_step(value)) if is_open else []
         has_parts = any(not step.startswith("hidden") for step, _ in parts)
         text = _text(value, has_parts) if is_open or type(value) in ATOMS else type(value).__name__
         if is_open and type(value) is not tuple and isinstance(value, list | dict) and len(value) in sizes:
@@ -83,25 +73,6 @@ def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
         digest.update(ascii((route[-1:], text, len(parts))).encode())
         pending += [((*route, step), part) for step, part in parts]
     return Fingerprint(digest.digest(), orders)
-
-
-def equal_among(candidates: list[Any], real: Any, walks: list[list[Any]]) -> list[Any]:
-    """Those that are made like the real value, but perhaps for the order of a set."""
-    digest = fingerprint(real, walks).digest
-    return [each for each in candidates if fingerprint(each, walks).digest == digest]
-
-
-def counterpart(candidates: list[Any], real: Any, walks: list[list[Any]]) -> Any:
-    """Of the values that a repetition gives to several tests or checks, the one that stands for this one's.
-
-    A loop over a set gives the same values in another order, which is no difference. If none is like the real
-    value, as when they hold the time, the result is a text that stands for them all.
-    """
-    if len(candidates) == 1:
-        return candidates[0]
-    for each in equal_among(candidates, real, walks):
-        return each
-    return str(sorted(fingerprint(each, []).digest for each in candidates))
 
 
 def files_in(folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import operator
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,15 +24,18 @@ from mcheck._engines.scenario.steps import LIBRARY, Holder
 from mcheck._runtime.origins import REPORTERS, author, is_standard_module, package_of
 from mcheck._runtime.references import reachable
 
+# A cache changes no result, and the names with two underscores are Python's own.
+_NO_STATE = re.compile(r"__.*|_\w*cache\d*")
+_NO_STATE_OF_A_MODULE = re.compile(r"__.*|(\w*_)?cache\d*|_\w*cache\d*", re.IGNORECASE)
 
-def _is_state(name: object) -> bool:
-    """A cache changes no result, and the names with two underscores are Python's own."""
-    return not (type(name) is str and (name.startswith("__") or "cache" in name.lower()))
+
+def _is_state(name: object, others: re.Pattern[str] = _NO_STATE) -> bool:
+    return not (type(name) is str and others.fullmatch(name))
 
 
 def _contents(obj: Any) -> list[Any]:
     if issubclass(type(obj), type | ModuleType):
-        return [value for name, value in list(vars(obj).items()) if _is_state(name)]
+        return [value for name, value in list(vars(obj).items()) if _is_state(name, _NO_STATE_OF_A_MODULE)]
     if type(obj) is dict:  # which does not show the collector keys that are strings
         return [each for pair in obj.items() if _is_state(pair[0]) for each in pair]
     return gc.get_referents(obj)

@@ -14,14 +14,16 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib.util import resolve_name
 from itertools import accumulate, chain
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
+from mcheck._engines.scenario.steps import Holder
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import reachable
 
 
 @lru_cache(maxsize=1024)
-def _parsed(text: str) -> list[ast.stmt]:
+def parsed(text: str) -> list[ast.stmt]:
     with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         return ast.parse(text).body
     return []
@@ -46,7 +48,7 @@ def _texts(module: ModuleType) -> dict[str, str]:
 
 def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
     """Those that have been begun. A script that checks itself is still in the middle of the last."""
-    bodies = {name: _parsed(text) for name, text in _texts(module).items()}
+    bodies = {name: parsed(text) for name, text in _texts(module).items()}
     running = [
         line
         for frame, line in traceback.walk_stack(sys._getframe())
@@ -61,6 +63,30 @@ def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
 @lru_cache(maxsize=1 << 15)
 def _imports_in(statement: ast.stmt) -> list[ast.AST]:
     return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+@lru_cache(maxsize=1 << 15)
+def _calls_hash(node: ast.AST) -> bool:
+    def inside(each: Any) -> Iterable[ast.AST]:
+        return () if getattr(each, "name", "") == "__hash__" else ast.iter_child_nodes(each)
+
+    return any(isinstance(each, ast.Name) and each.id == "hash" for each in reachable([node], inside))
+
+
+def calls_hash(module: ModuleType) -> bool:
+    """Outside a `__hash__`. Unlike the walks of sets, these calls are not recorded."""
+    return any(_calls_hash(statement) for _, statement in _statements(module))
+
+
+def names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
+    """Its variables, and the attributes of its classes."""
+    for name, value in list(vars(module).items()):
+        if not name.startswith("__"):
+            yield (module.__name__, name), value
+            if type(value) is FunctionType and "pytestmark" in vars(value):
+                yield (module.__name__, name, "pytestmark"), vars(value)["pytestmark"]
+            if issubclass(type(value), type) and value.__module__ == module.__name__:
+                yield from (((module.__name__, name, key), each) for key, each in vars(value).items())
 
 
 def _imported_names(module: ModuleType) -> Iterator[str]:
@@ -88,12 +114,15 @@ def behind(names: Iterable[str]) -> list[ModuleType]:
 
 
 def imported_libraries(names: Iterable[str]) -> dict[str, list[ModuleType]]:
-    """The packages that these modules of the user's import, each with its modules that are loaded."""
+    """The packages that these modules of the user's import, each with its modules that are loaded.
+
+    What pytest and asyncio keep is the test's own, and the tasks and loops that no execution goes on with.
+    """
     wanted = {each.partition(".")[0] for name in names for each in _imported_names(sys.modules[name])}
     found = defaultdict(list)
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        if package in wanted - {"pytest"} and module_origin(module) in ("standard", "installed"):
+        if package in wanted - {"pytest", "asyncio"} and module_origin(module) in ("standard", "installed"):
             found[package].append(module)
     return found
 

@@ -6,47 +6,60 @@ that fails leaves the value that it really made.
 
 from __future__ import annotations
 
+import dis
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import _bootstrap
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from mcheck._engines.callers import Answers, Call, stand_ins
+from mcheck._engines.callers import Call, stand_ins
 from mcheck._engines.scenario.memory.hashes import seeded_hash
 from mcheck._engines.scenario.preamble.caller import CALLER, preparations
-from mcheck._engines.scenario.preamble.fingerprints import counterpart, equal_among, files_in, fingerprint
+from mcheck._engines.scenario.preamble.fingerprints import files_in, fingerprint
 from mcheck._engines.scenario.preamble.libraries import Libraries
-from mcheck._engines.scenario.preamble.modules import behind, compiled_statements
+from mcheck._engines.scenario.preamble.modules import behind, compiled_statements, names_in
+from mcheck._engines.scenario.preamble.traces import leaves, places_in
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running.execution import Execution
-from mcheck._engines.scenario.steps import ENVIRONMENT, FIXTURES, INPUTS, Holder, Line, Outcome
+from mcheck._engines.scenario.steps import (
+    ENVIRONMENT,
+    FIXTURES,
+    FOLDER,
+    INPUTS,
+    LIBRARY,
+    Holder,
+    Line,
+    Outcome,
+    Repeated,
+)
 from mcheck._engines.scenario.system.files import Folder
 from mcheck._engines.scenario.system.set_order import Chosen
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._results.result import Result
 from mcheck._runtime.errors import Refusal
-from mcheck._runtime.places import code_of, place, user_line
+from mcheck._runtime.origins import package_of
+from mcheck._runtime.places import code_of, raising_line, step_frames, user_line
+from mcheck._runtime.walks import Stack, stack_of, users_frames
 from mcheck._spec.fixtures import Fixture, first_value
 
 
 class _Skipped(BaseException):
-    """A script checks something else before this scenario, which there is no need to repeat."""
+    """The code asks for a check whose answer is not known."""
 
 
-def _names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
-    """Its variables, and the attributes of its classes."""
-    for name, value in list(vars(module).items()):
-        if not name.startswith("__"):
-            yield (module.__name__, name), value
-            if type(value) is FunctionType and "pytestmark" in vars(value):
-                yield (module.__name__, name, "pytestmark"), vars(value)["pytestmark"]
-            if issubclass(type(value), type) and value.__module__ == module.__name__:
-                yield from (((module.__name__, name, key), each) for key, each in vars(value).items())
+def _package_behind(value: Any) -> str:
+    name = value.__name__ if type(value) is ModuleType else getattr(value, "__module__", "")
+    return str(name).partition(".")[0]
+
+
+def _stored_by(code: CodeType) -> list[str]:
+    return [
+        each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_NAME", "STORE_GLOBAL")
+    ]
 
 
 def _run(code: CodeType, module: ModuleType) -> None:
@@ -55,33 +68,45 @@ def _run(code: CodeType, module: ModuleType) -> None:
 
 class Repetition(Execution):
     def _build(self) -> None:
-        preamble = self.job.repeats
-        assert preamble
-        self._failed: dict[str, list[str]] = defaultdict(list)
+        assert self.job.repeats
+        self._preamble = self.job.repeats
+        self._failed: list[Line] = []
         self._modules_seen: list[str] = []
+        self._bound: set[Holder] = set()  # the modules' variables that have been made again
+        self._real: dict[Holder, Any] = {}
         self._made: dict[Holder, Any] = {}
+        self._has_failed = False
         self._is_last = False  # the statement or the function that checks this scenario is running
-        self._inputs: list[dict[str, Any]] = []  # of each check that may be this one
+        self._is_importing, self._has_arrived = True, False
+        self._rounds: list[bytes] = []  # a digest of each test's parameters, or of each check's inputs
         self._libraries: Libraries | None = None
         self._walked_at: list[Line] = []
+        self._walks: list[Stack] = []
         self._folder = Path(Folder.path, "fixtures-again")
+        self._values = {**self.blueprint.fixtures.values, "tmp_path": self._folder}
+        self._parameters = self.blueprint.fixtures.parameters.values
         with world.aside():
             watcher.put_back()
             stand_ins.append(self._answer)
-            self._see(preamble.modules)
+            self._see(self._preamble.modules)
             self._folder.mkdir()
             os.chdir(self.blueprint.home)
             Chosen.walks, Chosen.on_walk = [], self._note_walk
-        if preamble.imports:
-            vars(_bootstrap)["_gcd_import"] = partial(self._import_by_name, vars(_bootstrap)["_gcd_import"])
+        vars(_bootstrap)["_gcd_import"] = partial(self._import_by_name, vars(_bootstrap)["_gcd_import"])
         world.board.importing = True
-        self._repeat_imports(preamble.imports)
-        self._repeat_fixtures(preamble.fixtures)
+        self._repeat_imports(self._preamble.modules)
+        self._is_importing = False
+        if self._preamble.parameters:
+            self._attempt(self._repeat_parameters, code_of(self.blueprint.fixtures.test))
+        for fixture in preparations(self.blueprint) if self._preamble.fixtures else ():
+            repeat = partial(self._repeat_fixture, fixture)
+            self._attempt(repeat, code_of(fixture.function), is_last=fixture.name == CALLER)
         self._report()
 
     def _see(self, names: Sequence[str]) -> None:
         self._modules_seen += names
         for name in names:
+            self._real |= names_in(sys.modules[name])
             vars(sys.modules[name]).setdefault("hash", partial(seeded_hash, hash))
 
     def _import_by_name(self, original: Callable[..., ModuleType], *arguments: Any) -> ModuleType:
@@ -98,81 +123,137 @@ class Repetition(Execution):
             module = sys.modules[name]
             with world.aside():
                 statements = list(compiled_statements(module))
-            for code, line in statements:
+                stored = [_stored_by(code) for code, _ in statements]
+            for (code, line), variables in zip(statements, stored, strict=True):
                 watcher.leave_plain(code)
-                self._is_last = code is statements[-1][0]
-                self._attempt(name, partial(_run, code, module), (code.co_filename, line))
+                is_last = code is statements[-1][0] and self._is_checking(module)
+                bound = {(name, each) for each in variables}
+                self._bound |= bound
+                if not self._attempt(partial(_run, code, module), code, line, is_last=is_last):
+                    self._bound -= bound
+
+    def _is_checking(self, module: ModuleType) -> bool:
+        call = self.blueprint.call
+        frame = call.frames[-1] if call and call.frames else None
+        is_home = frame and frame.f_code.co_name == "<module>" and frame.f_globals is vars(module)
+        return bool(is_home or (frame and module.__name__ == "__main__"))
 
     def _note_walk(self) -> None:
         with world.aside():
             self._walked_at += filter(None, [user_line()])
+            self._walks.append(stack_of(users_frames(sys._getframe())))
             self._libraries = self._libraries or Libraries(self._modules_seen)
 
+    def _note_round(self, given: dict[str, Any]) -> None:
+        with world.aside():
+            self._rounds.append(fingerprint(given, []).digest)
+
     def _answer(self, call: Call) -> Any:
-        """In place of a check. The repetition ends at the one that has the inputs of the real one."""
+        """In place of a check. The real one is the first at its place that has no answer yet."""
         real = self.blueprint.call
-        if real and self._is_last and call.site == real.site:
-            with world.aside():
-                self._inputs.append(inputs := call.inputs())
-                if equal_among([inputs], real.inputs(), Chosen.walks or []):
-                    self._inputs = [inputs]
-                    self._report()
-        if answers := Answers.by_site.get(call.site):
-            if isinstance(answer := answers.pop(0), Exception):
-                raise answer
+        answers = real.earlier.get(call.site) if real else None
+        is_here = real and self._is_last and call.site == real.site
+        if is_here and self._preamble.rounds:
+            self._note_round(call.inputs())
+        if answers:
+            answer = answers.pop(0)
+            if answer is None or isinstance(answer, Exception):
+                raise answer or _Skipped
             return answer
-        if self._inputs:  # a later round of a loop may be the real one
+        if not is_here:
+            raise _Skipped
+        self._has_arrived = True
+        if self._preamble.rounds:
             return Result("", {}, "holds", True, 0, 0, 0, 0, 0.0, [], [])
-        raise _Skipped
+        self._made |= {(INPUTS, name): each for name, each in call.inputs().items()}
+        self._report()
+
+    def _may_reach_folder(self, values: Iterable[Any]) -> bool:
+        texts = (str(leaf) for _, leaf in leaves(list(values), with_libraries=True) if type(leaf) is not list)
+        is_lent = self.blueprint.harness.teardowns or os.getcwd() != self.blueprint.home
+        return bool(is_lent) or any(self._folder.name in text for text in texts)
+
+    def _held(self, names: dict[Holder, Any]) -> dict[Holder, Any]:
+        held = self._made | names | {ENVIRONMENT: sorted(os.environ.items())}
+        held |= self._libraries.findings() if self._libraries else {}
+        # A library that calls the caller, as click does, has its arguments. Only that library hands them out.
+        for package in set(map(package_of, step_frames(sys._getframe()))):
+            if kept := held.pop((LIBRARY, package), None):
+                held |= {key: kept for key, each in names.items() if _package_behind(each) == package}
+        is_given = not self._has_arrived
+        if self._may_reach_folder(each for key, each in held.items() if is_given or key[0] != FIXTURES):
+            held[FOLDER] = list(files_in(self._folder))
+        return held
+
+    def _remade(self, names: dict[Holder, Any]) -> dict[Holder, Any]:
+        """A constant is the same object as before, also in a module that has it from `import *`."""
+        bound = {(holder[1], id(names[holder])) for holder in self._bound if holder in names}
+        return {
+            holder: each
+            for holder, each in names.items()
+            if (holder[1], id(top := names[holder[:2]])) in bound or top is not self._real.get(holder[:2])
+        }
 
     def _report(self) -> NoReturn:
         world.active = False
-        outcome = Outcome(orders=world.outcome.orders, whole=True, unrepeated=dict(self._failed))
-        if outcome.orders:
-            walks, outcome.walked_at = Chosen.walks or [], list(dict.fromkeys(self._walked_at))
-            held = self._made | {ENVIRONMENT: sorted(os.environ.items())}
-            held |= self._libraries.findings() if self._libraries else {}
-            held[FIXTURES, "tmp_path"] = list(files_in(self._folder))
-            held |= dict(pair for name in self._modules_seen for pair in _names_in(sys.modules[name]))
-            for name, real in self.blueprint.call.inputs().items() if self.blueprint.call else ():
-                if candidates := [each[name] for each in self._inputs if name in each]:
-                    held[INPUTS, name] = counterpart(candidates, real, walks)
-            outcome.fingerprints = {holder: fingerprint(each, walks) for holder, each in held.items()}
-        self._deliver(outcome)
+        if "self" in self._values and self._preamble.fixtures and not self._failed:
+            self._made[FIXTURES, "self"] = self._values["self"]
+        names = dict(pair for name in self._modules_seen for pair in names_in(sys.modules[name]))
+        held = self._held(names) if world.outcome.orders else {}
+        remade = self._made | self._remade(names)
+        is_wanted = self._preamble.has_real_walks and not self.job.orders
+        repeated = Repeated(
+            {holder: fingerprint(each, Chosen.walks or []) for holder, each in held.items()},
+            {holder: places_in(each) for holder, each in remade.items() if is_wanted},
+            set(self._walks),
+            list(dict.fromkeys(self._walked_at)),
+            self._failed,
+            sorted(self._rounds),
+            self._has_arrived,
+            self._has_arrived and self._is_importing,
+        )
+        self._deliver(Outcome(orders=world.outcome.orders, whole=True, repeated=repeated))
 
-    def _repeat_fixtures(self, names: Sequence[str]) -> None:
-        values = {**self.blueprint.fixtures.values, "tmp_path": self._folder}
-        if "self" in values:
-            self._made[FIXTURES, "self"] = values["self"]
-        for fixture in (each for each in preparations(self.blueprint) if each.name in names):
-            self._is_last = fixture.name == CALLER
-            code = code_of(fixture.function)
-            line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
-            self._attempt(f"fixture {fixture.name}", partial(self._repeat_fixture, fixture, values), line)
+    def _repeat_parameters(self) -> None:
+        parameters = self.blueprint.fixtures.parameters
+        tests = parameters.collect()
+        self._parameters = tests[parameters.position]
+        for name in parameters.direct:
+            self._made[FIXTURES, name] = self._values[name] = self._parameters[name]
+        for given in tests if self._preamble.rounds and not self._preamble.fixtures else ():
+            self._note_round(given)
 
-    def _repeat_fixture(self, fixture: Fixture, values: dict[str, Any]) -> None:
-        made = fixture.repeat(values)
-        if fixture.is_parameter:
-            with world.aside():
-                candidates, made = made, counterpart(made, values[fixture.name], Chosen.walks or [])
-            if any(made is each for each in candidates):
-                values[fixture.name] = made
-        else:
-            values[fixture.name] = made
-        self._made[FIXTURES, fixture.name] = made
+    def _repeat_fixture(self, fixture: Fixture) -> None:
+        made = fixture.repeat(self._values, self._parameters)
+        if fixture.name != "self":
+            self._made[FIXTURES, fixture.name] = self._values[fixture.name] = made
 
-    def _attempt(self, owner: str, run: Callable[[], Any], line: Line) -> None:
-        self._has_failed, world.board.denied = False, b""
+    def _attempt(
+        self, run: Callable[[], Any], code: CodeType | None, line: int = 0, *, is_last: bool = False
+    ) -> bool:
+        """Whether it ran to its end. An import by name begins one attempt within another."""
+        outer = self._is_last, self._has_failed, world.board.denied
+        self._is_last, self._has_failed, world.board.denied = is_last, False, b""
+        where = (code.co_filename, line or code.co_firstlineno) if code else ("", 0)
+        walks, is_done = len(self._walks), False
         try:
             run()
+            # The code may have caught a denial, and gone another way.
+            is_done = not (self._has_failed or world.board.denied)
         except _Skipped:
-            pass
-        except BaseException:
-            self._has_failed = True
-        # The code may have caught a denial, and gone another way. What follows the check is of no account.
-        if (self._has_failed or world.board.denied) and not self._inputs:
-            self._failed[owner].append(place(*line))
+            self._has_failed = not self._is_importing
+        except BaseException as error:
+            world.active = False
+            self._has_failed, where = True, raising_line(error.__traceback__) or where
+        if self._has_arrived:  # what follows the checks is of no account
+            self._report()
+        if self._has_failed or world.board.denied:
+            self._failed.append(where)
+        if not is_done or is_last:
+            del self._walks[walks:]
+        self._is_last, self._has_failed, world.board.denied = outer
         world.active = True
+        return is_done
 
     def refuse(self, fact: str, *_: Any, **__: Any) -> NoReturn:
         self._has_failed = True

@@ -184,7 +184,7 @@ class ForkServer:
         modelled_asyncio.patches.keep()
         classes = list(reachable([object], type.__subclasses__))
         _native.hash_by_age([*classes, vars(object)["__hash__"]], MethodType)
-        set_order.take_over(classes)
+        set_order.take_over()
         sys.addaudithook(_audit)
 
     def _warm(self, preparation: Preparation) -> None:

@@ -7,8 +7,6 @@ pair of members holds in every set for the rest of the execution. Any other set 
 from __future__ import annotations
 
 import builtins
-import gc
-import inspect
 import sys
 from bisect import bisect
 from collections import defaultdict
@@ -26,6 +24,7 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import arrange_sets, epoch_of
 from mcheck._runtime.asyncio.patches import EVERY_ORDER
 from mcheck._runtime.origins import is_forwarding
+from mcheck._runtime.walks import is_argument
 
 _MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
 _MOST_TURNS = 8  # ways to start a large set. Each repeats the search
@@ -116,10 +115,7 @@ def _is_argument(held: Any, frame: FrameType) -> bool:
     """Whether the user's code, which has no hooks to say so, gave this set to the library that walks it."""
     while frame.f_back and watcher.role(frame.f_back.f_code, frame.f_back.f_globals) != "watched":
         frame = frame.f_back
-    named, rest, keywords, values = inspect.getargvalues(frame)
-    given = [values.get(name) for name in (*named, rest, keywords) if name]
-    inner = gc.get_referents(*(each for each in given if type(each) in (tuple, list, dict)))
-    return any(each is held for each in (*given, *inner))
+    return is_argument(held, frame)
 
 
 def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None:
@@ -152,9 +148,8 @@ def _walk(held: Any, table: Iterator[Any], caller: FrameType | None = None) -> I
     return table if members is None else map(itemgetter(1), zip(table, members, strict=False))
 
 
-def take_over(classes: list[type]) -> None:
-    wrappers = [vars(cls)[name] for cls in (set, frozenset) for name in ("__iter__", "__repr__")]
-    arrange_sets([*classes, *wrappers, vars(list)["__init__"]], _walk)
+def take_over() -> None:
+    arrange_sets(_walk)
 
 
 @intercepts(set(), "pop")

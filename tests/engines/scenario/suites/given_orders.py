@@ -1,7 +1,13 @@
 """Tests whose inputs come from the order of a set. The second word of each name says what is right."""
 
+import asyncio
+import functools
+import sqlite3
 import unittest
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -157,3 +163,225 @@ class TestCase(unittest.TestCase):
 
     def test_violated_bob_after_set_up(self):
         self.first_is("bob")
+
+
+@mcheck.scenario
+def is_sorted(order):
+    assert list(order) == sorted(order)
+
+
+@mcheck.scenario
+def is_not_sorted(order):
+    assert list(order) != sorted(order)
+
+
+either = pytest.mark.parametrize("claim", [is_sorted, is_not_sorted])
+
+
+def write():
+    """No repetition gets past this."""
+    Path("log").write_text("begun")
+
+
+# Caches, and what other tests leave
+
+
+@functools.cache
+def cached():
+    return [name for name in {"cy", "di"}]
+
+
+@pytest.fixture
+def from_a_cache():
+    return cached()
+
+
+@either
+def test_violated_through_a_cache(from_a_cache, claim):
+    mcheck.check(claim, {"order": from_a_cache})
+
+
+@functools.cache
+def warmed():
+    return list({"ed", "flo"})
+
+
+@pytest.fixture(scope="module")
+def shared():
+    return []
+
+
+def test_passed_and_leaves_orders(shared):
+    shared.extend({"gil", "hal"})
+    assert warmed()
+
+
+@pytest.mark.parametrize("name", ["ed", "flo"])
+@mcheck.scenario
+def test_violated_by_an_earlier_test(name):
+    assert warmed()[0] == name
+
+
+@mcheck.scenario
+def test_refused_for_what_an_earlier_test_filled(shared):
+    assert shared
+
+
+LITERAL = ["gil", "hal"]
+
+
+def test_passed_with_the_members_of_an_earlier_tests_set():
+    @mcheck.scenario
+    def inner(order):
+        assert order == LITERAL
+
+    mcheck.check(inner, {"order": ["gil", "hal"]})
+
+
+# Callers
+
+
+@either
+@pytest.mark.parametrize("order", ["ann,bob"])
+def test_violated_after_rebinding(order, claim):
+    order = [name for name in set(order.split(","))]
+    mcheck.check(claim, {"order": order})
+
+
+@either
+def test_violated_after_a_write(claim):
+    write()
+    mcheck.check(claim, {"order": list(NAMES)})
+
+
+@pytest.mark.parametrize(
+    "take", [" ".join, dict.fromkeys, set.pop, lambda names: list(names)[0], lambda names: [*iter(names)]]
+)
+def test_refused_after_a_write(take):
+    write()
+    mcheck.check(is_sorted, {"order": take(set(NAMES))})
+
+
+def test_refused_for_a_list_that_may_be_sorted():
+    write()
+    order = list(NAMES)
+    order.sort()
+    mcheck.check(is_sorted, {"order": order})
+
+
+def test_passed_sorted_after_a_write():
+    write()
+    mcheck.check(is_sorted, {"order": sorted({"ivy", "jo"})})
+
+
+def test_passed_with_a_warning():
+    write()
+    mcheck.check(is_sorted, {"order": [list({"kim", "lee"}).index("kim")]})
+
+
+@either
+def test_violated_on_another_thread(claim):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(mcheck.check, claim, {"order": list(NAMES)}).result()
+
+
+@either
+def test_violated_under_a_decorator(claim):
+    @mock.patch("os.getlogin")
+    def helper(order, _):
+        mcheck.check(claim, {"order": order})
+
+    helper(list(NAMES))
+
+
+@either
+def test_violated_in_a_coroutine(claim):
+    async def main():
+        await asyncio.sleep(0)
+        mcheck.check(claim, {"order": [name for name in NAMES]})
+
+    asyncio.run(main())
+
+
+def test_passed_with_rounds_told_apart():
+    verdicts = []
+    for order in (["ann", "bob"], list(NAMES), ["ann", "bob"]):
+        verdicts.append(mcheck.verify(is_sorted, {"order": order}).verdict)
+    assert verdicts == ["holds", "violated", "holds"]
+
+
+def test_refused_for_the_first_round_alone():
+    for name in NAMES:
+        mcheck.check(is_sorted, {"order": [name]})
+        break
+
+
+def test_refused_for_starred_arguments():
+    @mcheck.scenario
+    def inner(*order):
+        assert order
+
+    inner(*NAMES)
+
+
+@each_name
+def test_violated_in_a_class_made_by_type(name):
+    def work(self):
+        assert self.order[0] == name
+
+    members = {"order": [each for each in NAMES], "work": mcheck.process(work)}
+    mcheck.check(type("Made", (mcheck.Scenario,), members))
+
+
+# Parameters
+
+
+@pytest.mark.parametrize("order", [list(NAMES), ["ann", "bob"]], ids=["walked", "literal"])
+def test_passed_with_parameters_told_apart(order, request):
+    is_literal = request.node.callspec.id == "literal"
+    assert mcheck.verify(is_sorted, {"order": order}).verdict == ("holds" if is_literal else "violated")
+
+
+@pytest.mark.parametrize(("number", "name"), list(enumerate(NAMES)))
+@mcheck.scenario
+def test_refused_for_numbered_members(number, name):
+    assert (number, name)
+
+
+class TestWithAFixture:
+    @pytest.fixture(params=[[name for name in NAMES]])
+    def order(self, request):
+        return request.param
+
+    @either
+    def test_violated_by_a_parameter_in_a_class(self, order, claim):
+        mcheck.check(claim, {"order": order})
+
+
+# What is out of reach
+
+
+@pytest.fixture
+def numbered():
+    return {name: number for number, name in enumerate(NAMES)}
+
+
+@mcheck.scenario
+def test_passed_without_reading_its_fixture(numbered):
+    pass
+
+
+@pytest.fixture
+def database():
+    return sqlite3.connect(":memory:")
+
+
+def test_passed_beside_files_and_rows(tmp_path, database):
+    (tmp_path / "names").write_text(" ".join(NAMES))
+    database.execute(f"create table t({', '.join(NAMES)})")
+    mcheck.check(is_sorted, {"order": [1, 2]})
+
+
+def test_refused_for_a_file_that_it_is_given(tmp_path):
+    (tmp_path / "names").write_text(" ".join(NAMES))
+    mcheck.check(is_sorted, {"order": [tmp_path / "names"]})

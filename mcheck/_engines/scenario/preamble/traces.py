@@ -1,0 +1,184 @@
+"""Finds the members of the sets that were really walked in the values that a scenario may use.
+
+A member is accounted for if a repetition has put it in the same place. Any other may be there because of the
+walk. If it is in the very list that `list()` made from the set, that list can be given each order. Of any
+other value nothing is known, not even if it is in the walk's order: so is a sorted list, under some seeds.
+"""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import re
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping
+from enum import Enum
+from functools import lru_cache
+from itertools import islice
+from pathlib import PurePath
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from mcheck._engines.scenario.memory.hashes import contents
+from mcheck._engines.scenario.preamble.modules import parsed
+from mcheck._engines.scenario.steps import Difference, Holder, Inherited, Line, Route
+from mcheck._engines.scenario.system.inherited_orders import parts_by_step
+from mcheck._native import epoch_of
+from mcheck._runtime.origins import is_users_module
+from mcheck._runtime.references import ATOMS
+from mcheck._runtime.walks import Record, Walk
+
+_HOLD_DATA = ("builtins", "collections", "functools", "itertools", "types", "argparse")
+_SHOW_NO_ORDER = ("sorted", "set", "frozenset", "min", "max", "sum", "any", "all")
+_WORD = re.compile(r"\w+")
+
+
+def _shows_no_order(node: ast.AST) -> Iterator[Any]:
+    """The node, or those of its parts, at which a walk leaves nothing that tells of its order."""
+    match node:
+        case ast.Call(ast.Name(id=name), [argument], []) if name in _SHOW_NO_ORDER:
+            yield node
+            node = argument
+        case ast.Assert():  # pytest gives all of it one position
+            yield node
+        case _ if not isinstance(node, ast.SetComp):
+            return
+    has_effects = any(isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in ast.walk(node))
+    if isinstance(node, ast.GeneratorExp | ast.ListComp | ast.SetComp) and not has_effects:
+        yield from (node, *(each.iter for each in node.generators))
+
+
+@lru_cache(maxsize=256)
+def _harmless_spans(text: str) -> set[tuple[int | None, ...]]:
+    nodes = (node for statement in parsed(text) for node in ast.walk(statement))
+    found = (each for node in nodes for each in _shows_no_order(node))
+    return {(each.lineno, each.end_lineno, each.col_offset, each.end_col_offset) for each in found}
+
+
+@lru_cache(maxsize=4096)
+def _is_harmless(filename: str, code: CodeType, offset: int) -> bool:
+    span = next(islice(code.co_positions(), offset // 2, None))
+    return span in _harmless_spans("".join(linecache.getlines(filename)))
+
+
+def real_walks() -> list[Walk]:
+    walks = list(Record.walks.values())
+    return [each for each in walks if not _is_harmless(each.code.co_filename, each.code, each.offset)]
+
+
+def line_of(walk: Walk) -> Line:
+    return walk.code.co_filename, walk.stack[0][1]
+
+
+def leaves(root: Any, *, with_libraries: bool = False) -> Iterator[tuple[Route, Any]]:
+    """The texts, paths, enum members and lists in a value, but for those in sets.
+
+    `with_libraries` is for a repetition, which can tell the objects that a library has just made.
+    """
+    seen: dict[int, Any] = {}
+    pending: list[tuple[Route, Any]] = [((), root)]
+    while pending:
+        route, value = pending.pop()
+        kind = type(value)
+        if issubclass(kind, str | bytes | Enum | PurePath):
+            yield route, value
+        elif kind not in ATOMS and id(value) not in seen:
+            seen[id(value)] = value
+            owner = str((value if kind is FunctionType or issubclass(kind, type) else kind).__module__)
+            is_data = owner in _HOLD_DATA and kind not in (FunctionType, ModuleType, FrameType, CodeType)
+            if kind is list:
+                yield route, value
+            if (
+                is_users_module(owner)
+                or (is_data and kind is not type)
+                or (with_libraries and epoch_of(value))
+            ):
+                pending += [((*route, step), part) for step, part in parts_by_step(value)]
+                if issubclass(kind, dict):
+                    pending += [((*route, f"key {at}"), key) for at, key in enumerate(dict.keys(value))]
+
+
+def places_in(value: Any) -> set[int]:
+    """A number for each leaf where it stands. Forks agree on these, since they have one seed."""
+    return {hash((route, contents(leaf))) for route, leaf in leaves(value) if type(leaf) is not list}
+
+
+class _Trace(NamedTuple):
+    holder: Holder
+    route: Route
+    walk: Walk
+    is_list: bool  # the one that the walk has made
+    is_remade: bool  # a repetition has the same there
+
+
+class _Members:
+    def __init__(self, walks: list[Walk]) -> None:
+        self._by_text: dict[str, list[Walk]] = defaultdict(list)
+        self._by_word: dict[str, list[tuple[set[str], Walk]]] = defaultdict(list)
+        for walk in walks:
+            found = [leaf for _, leaf in leaves(walk.members)]
+            for text in set(map(contents, found)):
+                self._by_text[text].append(walk)
+            words = {word for each in found if type(each) is str for word in _WORD.findall(each)}
+            if len(words) > 1:
+                self._by_word[min(words)].append((words, walk))
+
+    def walks_behind(self, leaf: Any) -> list[Walk]:
+        """Those that have it as a member, or whose members it has joined."""
+        words = set(_WORD.findall(leaf)) if type(leaf) is str else set()
+        joined = [walk for word in words for needed, walk in self._by_word.get(word, ()) if needed <= words]
+        return self._by_text.get(contents(leaf), []) + joined
+
+
+def _traces_in(
+    holder: Holder, value: Any, members: _Members, known: list[Route], remade: Container[int]
+) -> Iterator[_Trace]:
+    for route, leaf in leaves(value):
+        if any(route[: len(each)] == each for each in known):
+            continue
+        if type(leaf) is not list:
+            for walk in members.walks_behind(leaf):
+                yield _Trace(holder, route, walk, False, hash((route, contents(leaf))) in remade)
+        elif (entry := Record.lists.get(id(leaf))) and list(map(id, leaf)) == list(map(id, entry[1].members)):
+            known.append(route)
+            is_remade = all(
+                hash(((*route, *way), contents(each))) in remade for way, each in leaves(tuple(leaf))
+            )
+            yield _Trace(holder, route, entry[1], True, is_remade)
+
+
+def with_traces(
+    inherited: Inherited,
+    held: Mapping[Holder, Any],
+    remade: Mapping[Holder, set[int]],
+    walks: list[Walk],
+    is_suspect: Callable[[Holder, Walk], bool],
+    may_copy: Callable[[Holder, Walk, bool], bool],
+) -> Inherited:
+    """Add to what repetitions have found.
+
+    `is_suspect` says whether a member that is not accounted for may have come from a walk. Once one has, the
+    repetition may have copied it, and `may_copy` says to where.
+    """
+    members, found = _Members(walks), dict(inherited)
+    traces: list[_Trace] = []
+    for holder, value in held.items():
+        routes = inherited[holder].routes if holder in inherited else {}
+        if routes is not None:
+            traces += _traces_in(holder, value, members, list(routes), remade.get(holder, ()))
+
+    def is_direct(trace: _Trace) -> bool:
+        if trace.is_list:
+            return not (trace.is_remade and trace.walk.stack)
+        return not trace.is_remade and is_suspect(trace.holder, trace.walk)
+
+    loose = {trace.walk.stack for trace in traces if is_direct(trace)}
+    for trace in traces:
+        holder, route, walk, is_list, is_remade = trace
+        if is_direct(trace) or (walk.stack in loose and may_copy(holder, walk, is_remade)):
+            routes, lines, _ = found.get(holder, Difference({}, []))
+            if routes is not None and is_list:
+                found[holder] = Difference(routes | {route: sorted(map(contents, walk.members))}, lines)
+            elif routes is not None:
+                found[holder] = Difference(None, [line_of(walk)], is_certain=False)
+    return found
