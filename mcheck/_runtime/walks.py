@@ -49,11 +49,11 @@ def users_frames(frame: FrameType | None) -> list[FrameType]:
     frames: list[FrameType] = []
     while frame and not (frames and frames[-1].f_code.co_name == "<module>"):
         whose = author(frame.f_code, frame.f_globals)
+        is_passed = whose == "standard" and package_of(frame) != "unittest"
         if whose == "user":
             frames.append(frame)
-        elif frames and (whose != "standard" or package_of(frame) == "unittest"):
-            if not str(frame.f_globals.get("__name__")).startswith(_STAND_INS):
-                break
+        elif frames and not (is_passed or str(frame.f_globals.get("__name__")).startswith(_STAND_INS)):
+            break
         frame = frame.f_back
     return frames
 

@@ -13,6 +13,7 @@ static getiterfunc iterate_table;
 static reprfunc show_table;
 static VectorCall make_list;
 static initproc fill_list;
+static binaryfunc add_to_list;
 static PyCFunction pop_member, extend_list, from_keys, sort_list;
 
 static bool is_watching(void) { return !arrange && !is_noting && PyInterpreterState_Get() == home; }
@@ -45,7 +46,7 @@ static PyObject *iterate(PyObject *set) {
     return arranged;
 }
 
-/* From Python 3.13 on, `list` and `repr` read a set's table without asking for an iterator. */
+/* From Python 3.13 on, `list`, `+=` and `repr` read a set's table without asking for an iterator. */
 static PyObject *list_by_iterating(PyObject *type, PyObject *const *arguments, size_t count, PyObject *names) {
     if (names || count << 1 != 2 || !PyAnySet_CheckExact(arguments[0])) /* the top bit of `count` is a flag */
         return make_list(type, arguments, count, names);
@@ -63,6 +64,13 @@ static int fill_by_iterating(PyObject *list, PyObject *args, PyObject *keywords)
     PyObject *iterated = Py_BuildValue("(N)", iterate(PyTuple_GetItem(args, 0)));
     int result = iterated ? fill_list(list, iterated, keywords) : -1;
     Py_XDECREF(iterated);
+    return result;
+}
+
+static PyObject *add_by_iterating(PyObject *list, PyObject *items) {
+    PyObject *iterable = PyAnySet_CheckExact(items) ? iterate(items) : Py_NewRef(items);
+    PyObject *result = iterable ? add_to_list(list, iterable) : NULL;
+    Py_XDECREF(iterable);
     return result;
 }
 
@@ -116,7 +124,8 @@ static bool replace_method(PyTypeObject *type, const char *name, int flags, void
 }
 
 /* Positions in PyTypeObject, in words. The stable ABI cannot read the last, so its place is checked by the first. */
-enum { NEW_SLOT = 39, VECTORCALL_SLOT = 50 };
+enum { SEQUENCE_SLOT = 13, NEW_SLOT = 39, VECTORCALL_SLOT = 50 };
+enum { ADD_SLOT = 8 }; /* in PySequenceMethods */
 
 PyObject *py_watch_sets(UNUSED PyObject *module, PyObject *args) {
     PyObject *holders, *handler, *lines, *made;
@@ -136,7 +145,11 @@ PyObject *py_watch_sets(UNUSED PyObject *module, PyObject *args) {
         replace_slot(holders, (void *)show_table, (void *)show_by_iterating);
         fill_list = (initproc)PyType_GetSlot(&PyList_Type, Py_tp_init);
         replace_slot(holders, (void *)fill_list, (void *)fill_by_iterating);
-        REQUIRE(replace_method(&PyList_Type, "extend", METH_O, (void *)extend_noted, &extend_list));
+        void **add = (void **)list_slots[SEQUENCE_SLOT] + ADD_SLOT;
+        REQUIRE(valid(*add == PyType_GetSlot(&PyList_Type, Py_sq_inplace_concat), "unknown layout of lists") &&
+                replace_method(&PyList_Type, "extend", METH_O, (void *)extend_noted, &extend_list));
+        add_to_list = (binaryfunc)*add;
+        *add = (void *)add_by_iterating;
     }
     return none_if(
         replace_method(&PySet_Type, "pop", METH_NOARGS, (void *)pop_noted, &pop_member) &&

@@ -318,10 +318,11 @@ def test_where_the_kernel_cannot_confine_it_takes_an_option(call, name, write, p
     def run(*arguments):
         return python("-c", WITHOUT, str(call), *arguments)
 
-    write("it.py", FAILS)
+    write("it.py", FAILS + f"\nopen({str(Path('imports').resolve())!r}, 'a').write('.')\n")
     refused = run("mcheck", "verify", "it.py")
     assert refused.returncode == 2 and name in refused.stderr and "--unconfined" in refused.stderr
     done = run("mcheck", "verify", "it.py", "--unconfined")
     assert done.returncode == 1 and f"not fully confined, for want of {name}" in done.stdout
     [trace] = Path("mcheck-out").glob("*.json")
     assert [run("mcheck", "replay", trace, *more).returncode for more in ([], ["--unconfined"])] == [2, 1]
+    assert Path("imports").read_text() == "....", "an import was repeated without confinement"

@@ -67,6 +67,13 @@ def test_a_value_from_an_import_that_cannot_be_reordered_is_refused(python, name
     assert f"uses {value} in inherited_orders" in done.stderr and "sorted(...)" in done.stderr
 
 
+CONFTEST = """
+HOOKED = [name for name in {"ann", "bob"}]
+
+def pytest_generate_tests(metafunc):
+    if "hooked" in metafunc.fixturenames:
+        metafunc.parametrize("hooked", [HOOKED])
+"""
 FIXTURES = """
 import sqlite3, unittest, pytest, mcheck
 
@@ -185,7 +192,8 @@ class TestCase(unittest.TestCase):
 @pytest.mark.parametrize("text", [FIXTURES, GIVEN.read_text()], ids=["fixtures", "inputs"])
 def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
     Path("test_orders.py").write_text(text)
-    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    Path("conftest.py").write_text(CONFTEST)
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
     options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml"]
     done = python("-m", "pytest", *options, env=environment, timeout=240)
     if "test_passed_with_a_warning" in text:
@@ -285,14 +293,13 @@ def test_a_script_gets_each_order(python, way):
 
 
 def test_a_script_without_a_file_gets_each_order(python):
-    done = python(
-        "-c",
-        FIRST_IS_EACH.replace('{"name": name}', '{"name": name[:1], "order": ORDER}')
-        .replace("first_is(name)", "first_is(name, order)")
-        .replace("ORDER[0]", "order[0][0]")
-        + 'ORDER = list({"ann", "bob"})\ncheck()',
-    )
-    assert [line.split()[0] for line in done.stdout.splitlines()] == ["violated", "violated"], done.stderr
+    script = """
+import mcheck
+def is_sorted(order):
+    assert order == sorted(order)
+print(mcheck.verify(mcheck.scenario(is_sorted), {"order": list({"ann", "bob"})}).verdict)
+"""
+    assert python("-c", script, env={"PYTHONHASHSEED": "0"}).stdout.split() == ["violated"]
 
 
 def test_a_command_is_not_refused_for_what_click_holds(python):

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.caller import CALLER, other_arguments, preparations
-from mcheck._engines.scenario.preamble.modules import behind, calls_hash, names_in
+from mcheck._engines.scenario.preamble.modules import behind, escapes_the_record, names_in
 from mcheck._engines.scenario.preamble.traces import line_of, real_walks, with_traces
 from mcheck._engines.scenario.steps import (
     ARGUMENTS,
@@ -214,7 +214,7 @@ class _Inquiry:
             any(holder[-1] != "pytestmark" for holder in inherited)
             or Record.is_late
             or any(map(self._is_own, self._unrepeated))
-            or any(calls_hash(sys.modules[name]) for name in self._modules)
+            or any(escapes_the_record(sys.modules[name]) for name in self._modules)
         )
 
     def _findings(self) -> tuple[_Findings, Inherited]:

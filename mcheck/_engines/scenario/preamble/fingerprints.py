@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from mcheck._engines.scenario.memory.hashes import contents
@@ -19,6 +19,8 @@ from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.references import ATOMS
 
 _ADDRESSES = range(1 << 46, 1 << 48)  # where objects live, so that such a number is taken for an id()
+# Python keeps spare objects of these kinds, so that a new one can look old.
+_RECYCLED = (dict, list, tuple, set, type(iter([])), type(iter(())), MethodType)
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
 
@@ -26,7 +28,7 @@ def _is_looked_into(value: Any) -> bool:
     """What a library made before the preamble was repeated is the same in every process."""
     kind = type(value)
     owner = value if kind is FunctionType or issubclass(kind, type) else kind
-    return bool(epoch_of(value)) or kind in (dict, list, tuple, set) or is_users_module(str(owner.__module__))
+    return bool(epoch_of(value)) or kind in _RECYCLED or is_users_module(str(owner.__module__))
 
 
 def _text(value: Any, has_parts: bool) -> str:

@@ -21,6 +21,9 @@ from mcheck._engines.scenario.steps import Holder
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import reachable
 
+_READS_TABLES = sys.version_info >= (3, 13)  # `[*names]` and `sorted` do not ask a set for an iterator
+_ITER = "@iter"
+
 
 @lru_cache(maxsize=1024)
 def parsed(text: str) -> list[ast.stmt]:
@@ -65,23 +68,34 @@ def _imports_in(statement: ast.stmt) -> list[ast.AST]:
     return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+def _is_unrecorded(node: ast.AST) -> bool:
+    match node:
+        case ast.Name("hash"):
+            return True
+        case ast.List(parts, ast.Load()) | ast.Tuple(parts, ast.Load()) if _READS_TABLES:
+            return any(isinstance(each, ast.Starred) for each in parts)
+        case ast.Call(ast.Name("sorted"), _, keywords) if _READS_TABLES:
+            return any(each.arg != "reverse" for each in keywords)
+    return False
+
+
 @lru_cache(maxsize=1 << 15)
-def _calls_hash(node: ast.AST) -> bool:
-    def inside(each: Any) -> Iterable[ast.AST]:
-        return () if getattr(each, "name", "") == "__hash__" else ast.iter_child_nodes(each)
+def _has_unrecorded(statement: ast.stmt) -> bool:
+    def inside(node: Any) -> Iterable[ast.AST]:
+        return () if getattr(node, "name", "") == "__hash__" else ast.iter_child_nodes(node)
 
-    return any(isinstance(each, ast.Name) and each.id == "hash" for each in reachable([node], inside))
+    return any(map(_is_unrecorded, reachable([statement], inside)))
 
 
-def calls_hash(module: ModuleType) -> bool:
-    """Outside a `__hash__`. Unlike the walks of sets, these calls are not recorded."""
-    return any(_calls_hash(statement) for _, statement in _statements(module))
+def escapes_the_record(module: ModuleType) -> bool:
+    """Whether it has code that can follow the hash seed without a walk that is recorded."""
+    return any(_has_unrecorded(statement) for _, statement in _statements(module))
 
 
 def names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
     """Its variables, and the attributes of its classes."""
     for name, value in list(vars(module).items()):
-        if not name.startswith("__"):
+        if not name.startswith(("__", "@")):
             yield (module.__name__, name), value
             if type(value) is FunctionType and "pytestmark" in vars(value):
                 yield (module.__name__, name, "pytestmark"), vars(value)["pytestmark"]
@@ -128,9 +142,17 @@ def imported_libraries(names: Iterable[str]) -> dict[str, list[ModuleType]]:
 
 
 def compiled_statements(module: ModuleType) -> Iterator[tuple[CodeType, int]]:
-    """Each statement by itself, with its line, so that one that fails does not stop the rest."""
+    """Each statement by itself, with its line, so that one that fails does not stop the rest.
+
+    This changes the trees and the module, so use it only in a fork.
+    """
+    vars(module)[_ITER] = iter
     is_lazy = vars(module).get("annotations") is __future__.annotations
     flags = __future__.annotations.compiler_flag if is_lazy else 0
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a notebook does
     for name, statement in _statements(module):
+        for node in list(ast.walk(statement)) if _READS_TABLES else ():
+            if isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
+                node.value = ast.Call(ast.Name(_ITER, ast.Load()), [node.value], [])
+                ast.fix_missing_locations(node)
         yield compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True), statement.lineno

@@ -7,13 +7,14 @@ that fails leaves the value that it really made.
 from __future__ import annotations
 
 import dis
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import _bootstrap
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from mcheck._engines.callers import Call, stand_ins
@@ -43,6 +44,7 @@ from mcheck._results.result import Result
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line
+from mcheck._runtime.references import reachable
 from mcheck._runtime.walks import Stack, stack_of, users_frames
 from mcheck._spec.fixtures import Fixture, first_value
 
@@ -62,6 +64,14 @@ def _stored_by(code: CodeType) -> list[str]:
     ]
 
 
+def _inner_code(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if type(each) is CodeType]
+
+
+def _identity(code: CodeType) -> tuple[object, ...]:
+    return code.co_filename, code.co_firstlineno, code.co_qualname, code.co_freevars
+
+
 def _run(code: CodeType, module: ModuleType) -> None:
     first_value(eval(code, vars(module)))  # a statement with an `await` gives a coroutine
 
@@ -74,6 +84,7 @@ class Repetition(Execution):
         self._modules_seen: list[str] = []
         self._bound: set[Holder] = set()  # the modules' variables that have been made again
         self._real: dict[Holder, Any] = {}
+        self._codes: dict[tuple[object, ...], CodeType] = {}  # as the modules are compiled here
         self._made: dict[Holder, Any] = {}
         self._has_failed = False
         self._is_last = False  # the statement or the function that checks this scenario is running
@@ -123,6 +134,8 @@ class Repetition(Execution):
             module = sys.modules[name]
             with world.aside():
                 statements = list(compiled_statements(module))
+                compiled = reachable([code for code, _ in statements], _inner_code)
+                self._codes |= {_identity(code): code for code in compiled}
                 stored = [_stored_by(code) for code, _ in statements]
             for (code, line), variables in zip(statements, stored, strict=True):
                 watcher.leave_plain(code)
@@ -169,7 +182,11 @@ class Repetition(Execution):
         self._report()
 
     def _may_reach_folder(self, values: Iterable[Any]) -> bool:
-        texts = (str(leaf) for _, leaf in leaves(list(values), with_libraries=True) if type(leaf) is not list)
+        texts = (
+            str(leaf)
+            for _, leaf in leaves(list(values), with_libraries=True)
+            if not isinstance(leaf, list | dict)
+        )
         is_lent = self.blueprint.harness.teardowns or os.getcwd() != self.blueprint.home
         return bool(is_lent) or any(self._folder.name in text for text in texts)
 
@@ -224,6 +241,9 @@ class Repetition(Execution):
             self._note_round(given)
 
     def _repeat_fixture(self, fixture: Fixture) -> None:
+        function = inspect.unwrap(getattr(fixture.function, "__func__", fixture.function))
+        if type(function) is FunctionType:
+            function.__code__ = self._codes.get(_identity(function.__code__), function.__code__)
         made = fixture.repeat(self._values, self._parameters)
         if fixture.name != "self":
             self._made[FIXTURES, fixture.name] = self._values[fixture.name] = made

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from mcheck._engines.scenario.memory.hashes import contents
 from mcheck._engines.scenario.preamble.modules import parsed
 from mcheck._engines.scenario.steps import Difference, Holder, Inherited, Line, Route
-from mcheck._engines.scenario.system.inherited_orders import parts_by_step
+from mcheck._engines.scenario.system.inherited_orders import is_as_repeated, part_at, parts_by_step
 from mcheck._native import epoch_of
 from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.references import ATOMS
@@ -71,7 +71,7 @@ def line_of(walk: Walk) -> Line:
 
 
 def leaves(root: Any, *, with_libraries: bool = False) -> Iterator[tuple[Route, Any]]:
-    """The texts, paths, enum members and lists in a value, but for those in sets.
+    """The texts, paths, enum members, lists and dicts in a value, but for those in sets.
 
     `with_libraries` is for a repetition, which can tell the objects that a library has just made.
     """
@@ -86,7 +86,7 @@ def leaves(root: Any, *, with_libraries: bool = False) -> Iterator[tuple[Route, 
             seen[id(value)] = value
             owner = str((value if kind is FunctionType or issubclass(kind, type) else kind).__module__)
             is_data = owner in _HOLD_DATA and kind not in (FunctionType, ModuleType, FrameType, CodeType)
-            if kind is list:
+            if issubclass(kind, list | dict):
                 yield route, value
             if (
                 is_users_module(owner)
@@ -98,16 +98,20 @@ def leaves(root: Any, *, with_libraries: bool = False) -> Iterator[tuple[Route, 
                     pending += [((*route, f"key {at}"), key) for at, key in enumerate(dict.keys(value))]
 
 
+def _is_container(leaf: Any) -> bool:
+    return issubclass(type(leaf), list | dict)
+
+
 def places_in(value: Any) -> set[int]:
     """A number for each leaf where it stands. Forks agree on these, since they have one seed."""
-    return {hash((route, contents(leaf))) for route, leaf in leaves(value) if type(leaf) is not list}
+    return {hash((route, contents(leaf))) for route, leaf in leaves(value) if not _is_container(leaf)}
 
 
 class _Trace(NamedTuple):
     holder: Holder
     route: Route
-    walk: Walk
-    is_list: bool  # the one that the walk has made
+    walk: Walk | None  # None if a repetition has found it, though perhaps by another way
+    container: Any  # the list or dict that is in the set's order, or None for a member
     is_remade: bool  # a repetition has the same there
 
 
@@ -130,21 +134,29 @@ class _Members:
         return self._by_text.get(contents(leaf), []) + joined
 
 
+def _walk_that_made(leaf: Any) -> Walk | None:
+    _, walk = Record.lists.get(id(leaf), (None, None))
+    return walk if walk and list(map(id, leaf)) == list(map(id, walk.members)) else None
+
+
 def _traces_in(
-    holder: Holder, value: Any, members: _Members, known: list[Route], remade: Container[int]
+    holder: Holder, value: Any, members: _Members, ordered: Container[int], remade: Container[int]
 ) -> Iterator[_Trace]:
+    """`ordered` has the ids of the lists and dicts that repetitions have found to be in a set's order."""
+    known: list[Route] = []
     for route, leaf in leaves(value):
         if any(route[: len(each)] == each for each in known):
             continue
-        if type(leaf) is not list:
+        if not _is_container(leaf):
             for walk in members.walks_behind(leaf):
-                yield _Trace(holder, route, walk, False, hash((route, contents(leaf))) in remade)
-        elif (entry := Record.lists.get(id(leaf))) and list(map(id, leaf)) == list(map(id, entry[1].members)):
+                yield _Trace(holder, route, walk, None, hash((route, contents(leaf))) in remade)
+        elif id(leaf) in ordered:
             known.append(route)
-            is_remade = all(
-                hash(((*route, *way), contents(each))) in remade for way, each in leaves(tuple(leaf))
-            )
-            yield _Trace(holder, route, entry[1], True, is_remade)
+            yield _Trace(holder, route, None, leaf, True)
+        elif maker := _walk_that_made(leaf):
+            known.append(route)
+            places = (hash(((*route, *way), contents(each))) for way, each in leaves(tuple(leaf)))
+            yield _Trace(holder, route, maker, leaf, all(each in remade for each in places))
 
 
 def with_traces(
@@ -161,24 +173,33 @@ def with_traces(
     repetition may have copied it, and `may_copy` says to where.
     """
     members, found = _Members(walks), dict(inherited)
-    traces: list[_Trace] = []
-    for holder, value in held.items():
-        routes = inherited[holder].routes if holder in inherited else {}
-        if routes is not None:
-            traces += _traces_in(holder, value, members, list(routes), remade.get(holder, ()))
+    ordered = {
+        id(part)
+        for holder, each in inherited.items()
+        for route, texts in (each.routes or {}).items()
+        if is_as_repeated(part := part_at(route, held.get(holder)), route, texts)
+    }
+    traces = [
+        trace
+        for holder, value in held.items()
+        if holder not in inherited or inherited[holder].routes is not None
+        for trace in _traces_in(holder, value, members, ordered, remade.get(holder, ()))
+    ]
 
-    def is_direct(trace: _Trace) -> bool:
-        if trace.is_list:
-            return not (trace.is_remade and trace.walk.stack)
-        return not trace.is_remade and is_suspect(trace.holder, trace.walk)
+    def is_unexplained(trace: _Trace, walk: Walk) -> bool:
+        if trace.container is not None:
+            return not (trace.is_remade and walk.stack)
+        return not trace.is_remade and is_suspect(trace.holder, walk)
 
-    loose = {trace.walk.stack for trace in traces if is_direct(trace)}
+    loose = {trace.walk.stack for trace in traces if trace.walk and is_unexplained(trace, trace.walk)}
     for trace in traces:
-        holder, route, walk, is_list, is_remade = trace
-        if is_direct(trace) or (walk.stack in loose and may_copy(holder, walk, is_remade)):
-            routes, lines, _ = found.get(holder, Difference({}, []))
-            if routes is not None and is_list:
-                found[holder] = Difference(routes | {route: sorted(map(contents, walk.members))}, lines)
-            elif routes is not None:
-                found[holder] = Difference(None, [line_of(walk)], is_certain=False)
+        holder, route, walk, container, is_remade = trace
+        is_copy = walk and walk.stack in loose and may_copy(holder, walk, is_remade)
+        routes, lines, _ = found.get(holder, Difference({}, []))
+        if routes is None or (walk and not is_copy and not is_unexplained(trace, walk)):
+            continue
+        if container is not None:
+            found[holder] = Difference(routes | {route: sorted(map(contents, container))}, lines)
+        elif walk:
+            found[holder] = Difference(None, [line_of(walk)], is_certain=False)
     return found

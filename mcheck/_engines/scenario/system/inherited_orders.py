@@ -56,6 +56,10 @@ def parts_by_step(value: Any) -> Iterator[tuple[str, Any]]:
     yield from ((f"hidden {at}", each) for at, each in enumerate(hidden))
 
 
+def part_at(route: Route, value: Any) -> Any:
+    return reduce(lambda held, step: dict(parts_by_step(held)).get(step), route, value)
+
+
 def _reorder(held: Any) -> None:
     world.mark(HASH_SEED, READ)
     if id(held) not in _reordered and len(held) > 1:
@@ -75,7 +79,7 @@ def _title(holder: Holder) -> str:
     return "the files in tmp_path" if holder == FOLDER else titles.get(owner, f"{name} in {owner}")
 
 
-def _is_as_repeated(part: Any, route: Route, members: list[str]) -> bool:
+def is_as_repeated(part: Any, route: Route, members: list[str]) -> bool:
     """A hidden part goes by its position, at which the real value may have something else."""
     is_hidden = any(step.startswith("hidden") for step in route)
     return isinstance(part, list | dict) and (not is_hidden or sorted(map(contents, part)) == members)
@@ -84,11 +88,8 @@ def _is_as_repeated(part: Any, route: Route, members: list[str]) -> bool:
 def _on_read(holder: Holder, value: Any, difference: Difference) -> None:
     routes, walked_at, is_certain = difference
     with world.aside():
-        parts = {
-            route: reduce(lambda held, step: dict(parts_by_step(held)).get(step), route, value)
-            for route in routes or ()
-        }
-        is_known = routes is not None and all(_is_as_repeated(parts[key], key, routes[key]) for key in parts)
+        parts = {route: part_at(route, value) for route in routes or ()}
+        is_known = routes is not None and all(is_as_repeated(parts[key], key, routes[key]) for key in parts)
         places = ", ".join(place(*line) for line in walked_at[:_MOST_PLACES])
     if not is_certain:
         world.director.refuse(

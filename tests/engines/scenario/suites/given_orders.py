@@ -1,4 +1,9 @@
-"""Tests whose inputs come from the order of a set. The second word of each name says what is right."""
+"""Tests whose inputs come from the order of a set. The second word of each name says what is right.
+
+They are run under a seed that walks NAMES in sorted order, so only mcheck can make `is_sorted` fail.
+"""
+
+# ruff: noqa: C416, RUF015
 
 import asyncio
 import functools
@@ -170,14 +175,6 @@ def is_sorted(order):
     assert list(order) == sorted(order)
 
 
-@mcheck.scenario
-def is_not_sorted(order):
-    assert list(order) != sorted(order)
-
-
-either = pytest.mark.parametrize("claim", [is_sorted, is_not_sorted])
-
-
 def write():
     """No repetition gets past this."""
     Path("log").write_text("begun")
@@ -188,7 +185,7 @@ def write():
 
 @functools.cache
 def cached():
-    return [name for name in {"cy", "di"}]
+    return [name for name in NAMES]
 
 
 @pytest.fixture
@@ -196,9 +193,8 @@ def from_a_cache():
     return cached()
 
 
-@either
-def test_violated_through_a_cache(from_a_cache, claim):
-    mcheck.check(claim, {"order": from_a_cache})
+def test_violated_through_a_cache(from_a_cache):
+    mcheck.check(is_sorted, {"order": from_a_cache})
 
 
 @functools.cache
@@ -241,17 +237,26 @@ def test_passed_with_the_members_of_an_earlier_tests_set():
 # Callers
 
 
-@either
 @pytest.mark.parametrize("order", ["ann,bob"])
-def test_violated_after_rebinding(order, claim):
+def test_violated_after_rebinding(order):
     order = [name for name in set(order.split(","))]
-    mcheck.check(claim, {"order": order})
+    mcheck.check(is_sorted, {"order": order})
 
 
-@either
-def test_violated_after_a_write(claim):
+@pytest.mark.parametrize("way", ["star", "add", "key"])
+def test_violated_without_an_iterator(way):
+    order = [*NAMES] if way == "star" else sorted(NAMES, key=len) if way == "key" else []
+    order += NAMES if way == "add" else []
+    mcheck.check(is_sorted, {"order": order})
+
+
+def test_refused_for_a_hash():
+    mcheck.check(is_sorted, {"order": [hash("ann") % 4]})
+
+
+def test_violated_after_a_write():
     write()
-    mcheck.check(claim, {"order": list(NAMES)})
+    mcheck.check(is_sorted, {"order": list(NAMES)})
 
 
 @pytest.mark.parametrize(
@@ -274,31 +279,32 @@ def test_passed_sorted_after_a_write():
     mcheck.check(is_sorted, {"order": sorted({"ivy", "jo"})})
 
 
+def test_passed_under_this_seed():
+    assert list(NAMES) == ["ann", "bob"]
+
+
 def test_passed_with_a_warning():
     write()
     mcheck.check(is_sorted, {"order": [list({"kim", "lee"}).index("kim")]})
 
 
-@either
-def test_violated_on_another_thread(claim):
+def test_violated_on_another_thread():
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(mcheck.check, claim, {"order": list(NAMES)}).result()
+        pool.submit(mcheck.check, is_sorted, {"order": list(NAMES)}).result()
 
 
-@either
-def test_violated_under_a_decorator(claim):
+def test_violated_under_a_decorator():
     @mock.patch("os.getlogin")
     def helper(order, _):
-        mcheck.check(claim, {"order": order})
+        mcheck.check(is_sorted, {"order": order})
 
     helper(list(NAMES))
 
 
-@either
-def test_violated_in_a_coroutine(claim):
+def test_violated_in_a_coroutine():
     async def main():
         await asyncio.sleep(0)
-        mcheck.check(claim, {"order": [name for name in NAMES]})
+        mcheck.check(is_sorted, {"order": [name for name in NAMES]})
 
     asyncio.run(main())
 
@@ -336,6 +342,10 @@ def test_violated_in_a_class_made_by_type(name):
 # Parameters
 
 
+def test_violated_by_a_hook_in_conftest(hooked):
+    mcheck.check(is_sorted, {"order": hooked})
+
+
 @pytest.mark.parametrize("order", [list(NAMES), ["ann", "bob"]], ids=["walked", "literal"])
 def test_passed_with_parameters_told_apart(order, request):
     is_literal = request.node.callspec.id == "literal"
@@ -345,7 +355,7 @@ def test_passed_with_parameters_told_apart(order, request):
 @pytest.mark.parametrize(("number", "name"), list(enumerate(NAMES)))
 @mcheck.scenario
 def test_refused_for_numbered_members(number, name):
-    assert (number, name)
+    assert name != str(number)
 
 
 class TestWithAFixture:
@@ -353,9 +363,8 @@ class TestWithAFixture:
     def order(self, request):
         return request.param
 
-    @either
-    def test_violated_by_a_parameter_in_a_class(self, order, claim):
-        mcheck.check(claim, {"order": order})
+    def test_violated_by_a_parameter_in_a_class(self, order):
+        mcheck.check(is_sorted, {"order": order})
 
 
 # What is out of reach
