@@ -20,7 +20,7 @@ from mcheck._runtime.references import ATOMS
 
 _ADDRESSES = range(1 << 46, 1 << 48)  # where objects live, so that such a number is taken for an id()
 # Python keeps spare objects of these kinds, so that a new one can look old.
-_RECYCLED = (dict, list, tuple, set, type(iter([])), type(iter(())), MethodType)
+_RECYCLED: tuple[type, ...] = (dict, list, tuple, set, type(iter([])), type(iter(())), MethodType)
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
 

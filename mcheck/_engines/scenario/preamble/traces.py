@@ -191,10 +191,17 @@ def with_traces(
             return not (trace.is_remade and walk.stack)
         return not trace.is_remade and is_suspect(trace.holder, walk)
 
-    loose = {trace.walk.stack for trace in traces if trace.walk and is_unexplained(trace, trace.walk)}
+    sources = [
+        (each.walk.stack, each.holder) for each in traces if each.walk and is_unexplained(each, each.walk)
+    ]
+    # The real code may have copied from any of those, and a repetition from those that it did not make again.
+    loose = {
+        False: {stack for stack, _ in sources},
+        True: {stack for stack, at in sources if at not in remade},
+    }
     for trace in traces:
         holder, route, walk, container, is_remade = trace
-        is_copy = walk and walk.stack in loose and may_copy(holder, walk, is_remade)
+        is_copy = walk and walk.stack in loose[is_remade] and may_copy(holder, walk, is_remade)
         routes, lines, _ = found.get(holder, Difference({}, []))
         if routes is None or (walk and not is_copy and not is_unexplained(trace, walk)):
             continue
