@@ -79,7 +79,7 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
 #define FUNCTIONS(X) \
     X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
     X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
-    X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) X(unwatch_equality)
+    X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) X(unwatch_equality) X(watch_sets)
 #define SCENARIO_FUNCTIONS(X) \
     X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(dict_of) X(ignore) X(escape) \
     X(start_following) X(follow_thread) X(observe) X(quietly) X(call_followed)

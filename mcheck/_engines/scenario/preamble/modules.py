@@ -14,14 +14,19 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib.util import resolve_name
 from itertools import accumulate, chain
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
+from mcheck._engines.scenario.steps import Holder
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import reachable
 
+_READS_TABLES = sys.version_info >= (3, 13)  # `[*names]` and `sorted` do not ask a set for an iterator
+_ITER = "@iter"
+
 
 @lru_cache(maxsize=1024)
-def _parsed(text: str) -> list[ast.stmt]:
+def parsed(text: str) -> list[ast.stmt]:
     with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         return ast.parse(text).body
     return []
@@ -46,7 +51,7 @@ def _texts(module: ModuleType) -> dict[str, str]:
 
 def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
     """Those that have been begun. A script that checks itself is still in the middle of the last."""
-    bodies = {name: _parsed(text) for name, text in _texts(module).items()}
+    bodies = {name: parsed(text) for name, text in _texts(module).items()}
     running = [
         line
         for frame, line in traceback.walk_stack(sys._getframe())
@@ -61,6 +66,41 @@ def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
 @lru_cache(maxsize=1 << 15)
 def _imports_in(statement: ast.stmt) -> list[ast.AST]:
     return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _is_unrecorded(node: ast.AST) -> bool:
+    match node:
+        case ast.Name("hash"):
+            return True
+        case ast.List(parts, ast.Load()) | ast.Tuple(parts, ast.Load()) if _READS_TABLES:
+            return any(isinstance(each, ast.Starred) for each in parts)
+        case ast.Call(ast.Name("sorted"), _, keywords) if _READS_TABLES:
+            return any(each.arg != "reverse" for each in keywords)
+    return False
+
+
+@lru_cache(maxsize=1 << 15)
+def _has_unrecorded(statement: ast.stmt) -> bool:
+    def inside(node: Any) -> Iterable[ast.AST]:
+        return () if getattr(node, "name", "") == "__hash__" else ast.iter_child_nodes(node)
+
+    return any(map(_is_unrecorded, reachable([statement], inside)))
+
+
+def escapes_the_record(module: ModuleType) -> bool:
+    """Whether it has code that can follow the hash seed without a walk that is recorded."""
+    return any(_has_unrecorded(statement) for _, statement in _statements(module))
+
+
+def names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
+    """Its variables, and the attributes of its classes."""
+    for name, value in list(vars(module).items()):
+        if not name.startswith(("__", "@")):
+            yield (module.__name__, name), value
+            if type(value) is FunctionType and "pytestmark" in vars(value):
+                yield (module.__name__, name, "pytestmark"), vars(value)["pytestmark"]
+            if issubclass(type(value), type) and value.__module__ == module.__name__:
+                yield from (((module.__name__, name, key), each) for key, each in vars(value).items())
 
 
 def _imported_names(module: ModuleType) -> Iterator[str]:
@@ -88,20 +128,31 @@ def behind(names: Iterable[str]) -> list[ModuleType]:
 
 
 def imported_libraries(names: Iterable[str]) -> dict[str, list[ModuleType]]:
-    """The packages that these modules of the user's import, each with its modules that are loaded."""
+    """The packages that these modules of the user's import, each with its modules that are loaded.
+
+    What pytest and asyncio keep is the test's own, and the tasks and loops that no execution goes on with.
+    """
     wanted = {each.partition(".")[0] for name in names for each in _imported_names(sys.modules[name])}
     found = defaultdict(list)
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        if package in wanted - {"pytest"} and module_origin(module) in ("standard", "installed"):
+        if package in wanted - {"pytest", "asyncio"} and module_origin(module) in ("standard", "installed"):
             found[package].append(module)
     return found
 
 
 def compiled_statements(module: ModuleType) -> Iterator[tuple[CodeType, int]]:
-    """Each statement by itself, with its line, so that one that fails does not stop the rest."""
+    """Each statement by itself, with its line, so that one that fails does not stop the rest.
+
+    This changes the trees and the module, so use it only in a fork.
+    """
+    vars(module)[_ITER] = iter
     is_lazy = vars(module).get("annotations") is __future__.annotations
     flags = __future__.annotations.compiler_flag if is_lazy else 0
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a notebook does
     for name, statement in _statements(module):
+        for node in list(ast.walk(statement)) if _READS_TABLES else ():
+            if isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
+                node.value = ast.Call(ast.Name(_ITER, ast.Load()), [node.value], [])
+                ast.fix_missing_locations(node)
         yield compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True), statement.lineno
