@@ -1,7 +1,9 @@
 """No verdict and no replay follows PYTHONHASHSEED."""
 
+import gc
 import json
 import re
+import weakref
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ import mcheck
 
 CASES = Path(__file__).with_name("cases") / "hash_seeds.py"
 INHERITED = CASES.with_name("inherited_orders.py")
+GIVEN = Path(__file__).with_name("suites") / "given_orders.py"
 REPLAY_ALL = """
 import pathlib, mcheck
 for trace in pathlib.Path("mcheck-out").glob("*.json"):
@@ -64,6 +67,13 @@ def test_a_value_from_an_import_that_cannot_be_reordered_is_refused(python, name
     assert f"uses {value} in inherited_orders" in done.stderr and "sorted(...)" in done.stderr
 
 
+CONFTEST = """
+HOOKED = [name for name in {"ann", "bob"}]
+
+def pytest_generate_tests(metafunc):
+    if "hooked" in metafunc.fixturenames:
+        metafunc.parametrize("hooked", [HOOKED])
+"""
 FIXTURES = """
 import sqlite3, unittest, pytest, mcheck
 
@@ -179,18 +189,24 @@ class TestCase(unittest.TestCase):
 """
 
 
-@pytest.mark.parametrize(
-    "text", [FIXTURES, CASES.with_name("given_orders.py").read_text()], ids=["fixtures", "inputs"]
-)
+@pytest.mark.parametrize("text", [FIXTURES, GIVEN.read_text()], ids=["fixtures", "inputs"])
 def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
     Path("test_orders.py").write_text(text)
-    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    python("-m", "pytest", "-p", "mcheck._pytest_plugin", "--junitxml=report.xml", env=environment)
+    Path("conftest.py").write_text(CONFTEST)
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
+    options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml"]
+    done = python("-m", "pytest", *options, env=environment, timeout=240)
+    if "test_passed_with_a_warning" in text:
+        line = next(at for at, each in enumerate(text.splitlines(), 1) if '.index("kim")' in each)
+        assert re.search(f"mcheck assumes .* walked at test_orders.py:{line}", done.stdout)
     marks = {"violated": "violated: no_exceptions", "refused": "another PYTHONHASHSEED"}
     cases = list(ElementTree.parse("report.xml").iter("testcase"))
+    wrong = {}
     for case in cases:
-        mark, problems = marks.get(case.get("name").split("_")[1]), [part.text for part in case]
-        assert mark in problems[0] if mark else not problems, (case.get("name"), problems)
+        mark, problems = marks.get(case.get("name").split("_")[1]), [part.get("message") for part in case]
+        if not (problems and mark in problems[0] if mark else not problems):
+            wrong[case.get("name")] = problems
+    assert not wrong
     assert {case.get("name").partition("[")[0] for case in cases} == set(re.findall(r"\btest_\w+", text))
 
 
@@ -262,6 +278,8 @@ WAYS_TO_AN_ORDER = {
     '    params = {"name": name, "order": list({"ann", "bob"})}\n'
     "    print(mcheck.verify(mcheck.scenario(first_is), params).verdict)",
     "from a relative path": 'ORDER = list(set(open("names").read().split()))\ncheck()',
+    "in a coroutine": "import asyncio\nasync def main():\n    global ORDER\n"
+    '    ORDER = [name for name in {"ann", "bob"}]\n    check()\nasyncio.run(main())',
     "by a plugin": 'import importlib\nORDER = importlib.import_module("plug" + "in").ORDER\ncheck()',
 }
 
@@ -272,6 +290,36 @@ def test_a_script_gets_each_order(python, way):
     Path("plugin.py").write_text('ORDER = list({"ann", "bob"})')
     Path("script.py").write_text(FIRST_IS_EACH + WAYS_TO_AN_ORDER[way])
     assert python("script.py").stdout.split() == ["violated", "violated"]
+
+
+def test_a_script_without_a_file_gets_each_order(python):
+    script = """
+import mcheck
+def is_sorted(order):
+    assert order == sorted(order)
+print(mcheck.verify(mcheck.scenario(is_sorted), {"order": list({"ann", "bob"})}).verdict)
+"""
+    assert python("-c", script, env={"PYTHONHASHSEED": "0"}).stdout.split() == ["violated"]
+
+
+def test_a_command_is_not_refused_for_what_click_holds(python):
+    Path("script.py").write_text(
+        FIRST_IS_EACH + 'import click\nORDER = ["ann"]\n@click.command()\n'
+        '@click.option("--names", default="a b", callback=lambda _, __, text: list(set(text.split())))\n'
+        "def main(names):\n    check()\nmain()"
+    )
+    assert [line.split()[0] for line in python("script.py").stdout.splitlines()] == ["holds", "violated"]
+
+
+def test_no_state_graph_is_kept_for_a_repetition():
+    class Idle(mcheck.Protocol):
+        @mcheck.action
+        def wait(self):
+            pass
+
+    graph = weakref.ref(mcheck.state_graph(Idle))
+    gc.collect()
+    assert graph() is None
 
 
 def test_a_denial_that_the_code_catches_is_named(python):
