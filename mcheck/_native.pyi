@@ -55,6 +55,15 @@ def defined_in(module: object, name: str, /) -> Callable[..., Any] | None:
 def change_class(obj: object, subclass: type, /) -> None:
     """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
 
+def listen_to_sqlite(connection: object, listener: Callable[..., int | None], /) -> None:
+    """Have SQLite call `listener(event, *values)` for all that it does to files, for the rest of the process.
+
+    `connection` is any open `sqlite3.Connection`. The events are in native/python/sqlite.c.
+    """
+
+def abandon_sqlite_file(address: int, has_log: bool, /) -> None:
+    """Free all the locks on a file that the listener was told of, and that is still open."""
+
 def restrict_files(folder: bytes, /) -> None:
     """Have Landlock forbid this thread, and all that it starts, to change files outside a folder."""
 

@@ -10,7 +10,7 @@ typedef struct {
     PyObject *handler;
 } Interception;
 
-#define MOST_INTERCEPTIONS 160
+#define MOST_INTERCEPTIONS 384
 static Interception table[MOST_INTERCEPTIONS];
 
 /* (first, *items) */
@@ -67,7 +67,9 @@ static PyObject *forward(Interception *it, PyObject *self, void *a, void *b, voi
 #define FOUR_EIGHTS(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
 #define EACH_ENTRY(X) \
     FOUR_EIGHTS(X, 0, 1, 2, 3) FOUR_EIGHTS(X, 4, 5, 6, 7) FOUR_EIGHTS(X, 8, 9, 10, 11) FOUR_EIGHTS(X, 12, 13, 14, 15) \
-    FOUR_EIGHTS(X, 16, 17, 18, 19)
+    FOUR_EIGHTS(X, 16, 17, 18, 19) FOUR_EIGHTS(X, 20, 21, 22, 23) FOUR_EIGHTS(X, 24, 25, 26, 27) \
+    FOUR_EIGHTS(X, 28, 29, 30, 31) FOUR_EIGHTS(X, 32, 33, 34, 35) FOUR_EIGHTS(X, 36, 37, 38, 39) \
+    FOUR_EIGHTS(X, 40, 41, 42, 43) FOUR_EIGHTS(X, 44, 45, 46, 47)
 #define DEFINE(high, low)                                                                            \
     static PyObject *trampoline_##high##_##low(PyObject *self, void *a, void *b, void *c, void *d) { \
         return forward(&table[8 * high + low], self, a, b, c, d);                                    \

@@ -77,7 +77,7 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
 #define FUNCTIONS(X) \
     X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
     X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
-    X(note_faults) X(is_in_sample) X(other_orders)
+    X(note_faults) X(is_in_sample) X(other_orders) X(listen_to_sqlite) X(abandon_sqlite_file)
 // clang-format on
 FUNCTIONS(DECLARE)
 PyObject *py_announce(PyObject *, PyObject *, PyObject *);

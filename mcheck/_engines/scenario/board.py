@@ -29,6 +29,7 @@ class Board(ctypes.Structure):
             ctypes.c_uint64,
         ),  # a digest of the outside paths that the supervisor pretended it removed
         ("changes", ctypes.c_int64),  # how many changes to the folder the supervisor has let through
+        ("readings", ctypes.c_int64),  # and how many openings of its files for reading
         ("denied", ctypes.c_char * _LONGEST_TEXT),  # what the supervisor last denied to an import
         ("subject", ctypes.c_char * _LONGEST_TEXT),  # the program or the host that Python last named
         ("fault", ctypes.c_uint64),  # the address of a segmentation fault

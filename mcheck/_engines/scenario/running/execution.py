@@ -19,7 +19,7 @@ from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.running.skips import skip_behind
 from mcheck._engines.scenario.steps import CONTENDED, FLAGS, MOST_STEPS, WRITE, Job, Line, Outcome
-from mcheck._engines.scenario.system import futures, inherited_orders, interpreter, outsiders, threads
+from mcheck._engines.scenario.system import files, futures, inherited_orders, interpreter, outsiders, threads
 from mcheck._engines.scenario.system.files import Folder, contents_of
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
@@ -91,6 +91,7 @@ class Execution:
     # What the world asks
 
     def after_step(self) -> None:
+        files.account()
         calling.notice_cancellations()
         if self.processes and self.properties:
             self.processes.after_step(world.current if world.actor is world.current.actor else None)

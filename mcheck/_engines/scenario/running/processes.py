@@ -14,7 +14,7 @@ from typing import Any
 from mcheck._engines.scenario.blueprint import Blueprint, instances
 from mcheck._engines.scenario.running.calling import replies
 from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Job, Location
-from mcheck._engines.scenario.system import threads
+from mcheck._engines.scenario.system import pids, threads
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wait, number_for
 from mcheck._engines.scenario.world.kernel import world
@@ -41,6 +41,7 @@ class Process:
 
     def start(self, crashes: int) -> None:
         self.life = Life(self.name, new_epoch(), crashes)
+        pids.give(self.life, self.number, is_alone=self.is_alone)
         self.alive: Location = world.place(self.life)
         strand = Strand(Actor(number_for(self.number, crashes), [world.step]), self.name, self.life)
         strand.is_process = True

@@ -18,6 +18,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -40,7 +41,7 @@ from mcheck._engines.scenario.sandbox.stacks import DUMP_SIGNAL
 from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._engines.scenario.system import (
     clocks,
-    databases,
+    descriptors,
     file_locks,
     files,
     interpreter,
@@ -48,10 +49,12 @@ from mcheck._engines.scenario.system import (
     loop_methods,
     older_databases,
     outsiders,
+    paths,
     randomness,
     semaphores,
     set_order,
     signals,
+    sqlite_files,
     threads,
 )
 from mcheck._engines.scenario.system.redirect import patches
@@ -84,9 +87,14 @@ class Preparation(NamedTuple):
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _FREQUENT and event.startswith(("os.", "socket.", "subprocess.", "mmap.")):
+    if event in _FREQUENT:
+        return
+    if event == "open":
+        paths.note_opening(arguments[0])
+    elif event.startswith("sqlite3."):
+        older_databases.audit(event, arguments)
+    elif event.startswith(("os.", "socket.", "subprocess.", "mmap.")):
         interpreter.audit(event, arguments)
-        files.audit(event, arguments)
 
 
 @dataclass
@@ -131,7 +139,7 @@ class ForkServer:
         own = {self.requests.fileno(), self.handover.fileno(), self.answers, self.stacks, *self._terminal}
         self._inheritance = Inheritance(self.folder, own, ctypes.addressof(self.board))
         guards, lacking, listeners = self._inheritance.guards, None, []
-        files.guard(set(guards.descriptors), objects)
+        descriptors.guard(set(guards.descriptors), objects)
         try:
             _native.restrict_files(os.fsencode(self.folder))
         except OSError as error:
@@ -160,6 +168,7 @@ class ForkServer:
         sys.path[:] = [os.path.abspath(entry) for entry in sys.path]
         sys.dont_write_bytecode = True
         files.Folder.path = tempfile.tempdir = os.environ["TMPDIR"] = self.folder
+        files.Folder.since = time.time_ns()
         home = self.blueprint.home
         self._start = home if files.is_within(home, self.folder) else self.folder
         os.chdir(self.folder)
@@ -169,7 +178,7 @@ class ForkServer:
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
         older_databases.adopt(objects)
-        databases.keep_temporary_files_in(self.folder)
+        sqlite_files.listen(self.folder)
         outsiders.note_tasks(objects, self.blueprint.harness.loop)
         if prepared := self.blueprint.harness.prepared:
             clocks.Start.epoch, clocks.Start.uptime = prepared.time, prepared.monotonic
@@ -184,6 +193,7 @@ class ForkServer:
         classes = list(reachable([object], type.__subclasses__))
         _native.hash_by_age([*classes, vars(object)["__hash__"]], MethodType)
         set_order.take_over(classes)
+        files.rehash_capabilities()
         sys.addaudithook(_audit)
 
     def _warm(self, preparation: Preparation) -> None:
@@ -222,15 +232,18 @@ class ForkServer:
             _die_with_parent()
             os.close(self.requests.fileno())
             os.chdir(self._start)
+            for path in {each.path for each in self._inheritance.openings if each.flock}:
+                file_locks.make_own(path)
             self._inheritance.renew()
             if job.debugs:
                 for descriptor, kept in enumerate(self._terminal):
                     os.dup2(kept, descriptor)
             for opening in self._inheritance.openings:
                 if opening.name:
-                    files.adopt(opening.descriptors, opening.name, opening.flags)
+                    descriptors.adopt(opening.descriptors, opening.name, opening.flags)
                 if opening.flock:
                     file_locks.inherit(opening.descriptors[0], exclusive=opening.flock == "WRITE")
+            files.Folder.accounted = files.sightings()
             threads.on_bug[:] = [lambda error: deliver(outcome_of(error))]
             randomness.carry_on()
             mocks.put_back()

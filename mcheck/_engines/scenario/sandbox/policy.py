@@ -229,7 +229,9 @@ class Policy:
         """To read a file changes nothing, but to read a pipe or a device takes something from it."""
         [named] = _CHANGES[call.name][1]
         try:
-            mode = os.stat(_as_seen(call, named)).st_mode
+            seen = _as_seen(call, named)
+            self._board.readings += seen.startswith((self._folder, f"/proc/{call.thread}/cwd"))
+            mode = os.stat(seen).st_mode
         except OSError:
             return None
         if stat.S_ISREG(mode) or stat.S_ISDIR(mode):

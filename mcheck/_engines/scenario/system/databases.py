@@ -1,7 +1,7 @@
-"""SQLite. Each statement is a step, and where SQLite would wait for a lock, the thread blocks in the world.
+"""SQLite's connections and cursors. Each of their methods is a step, and is otherwise the real one.
 
-The real busy timeout is 0. When a statement comes back busy, this decides whether SQLite would have called
-its busy handler: it does unless the connection is reading and wants to write, since that could wait for ever.
+`sqlite_files` gives the footprint of whatever SQLite does to a file. What is left for this module is the
+connection itself, which threads may share, and a database in memory.
 """
 
 from __future__ import annotations
@@ -12,194 +12,185 @@ import re
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
-from functools import cache, partial
+from contextlib import contextmanager, suppress
+from functools import cache, partial, partialmethod
+from types import GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
-from mcheck._engines.scenario.system.files import contents_of, name_in_folder, touch_name
+from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.redirect import intercepts
-from mcheck._engines.scenario.system.sql_functions import use_virtual_time
+from mcheck._engines.scenario.system.sqlite_files import Call, Holder, Listening, count_impatient
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import change_class
 from mcheck._results.data import clip
 
-_FIRST_WORD = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*(\w*)", re.DOTALL)
-_NO_READING = ("BEGIN", "SAVEPOINT", "RELEASE", "COMMIT", "END", "ROLLBACK")
+DEFAULT_TIMEOUT = 5.0  # seconds. Under a shorter one, a statement may give up on another that is merely slow
+SHARED_MEMORY: Location = FILES, "databases in shared memory"
+_QUERY = re.compile(r"(?is)\s*(select|values|with(?!.*\b(insert|update|delete|replace)\b))\b")
+_SHARES_MEMORY = re.compile(r"cache=shared|vfs=memdb")
+_TIMEOUT = re.compile(r"(?i)\bpragma\b.*\bbusy_timeout\W+(\d+)")
+# These go from reading to writing by themselves, where SQLite calls no busy handler.
+_NEVER_WAITS = re.compile(r"(?is)\bpragma\b.*\b(journal_mode\s*[=(]|wal_checkpoint)")
+_PARAMETERS = "database timeout detect_types isolation_level check_same_thread factory cached_statements uri"
 _OTHER_THREAD = (
     "uses a SQLite connection that was opened before the scenario began, on another thread than the one that "
     "opened it. Open it with check_same_thread=False, or in __init__."
 )
-_PARAMETERS = (
-    "database",
-    "timeout",
-    "detect_types",
-    "isolation_level",
-    "check_same_thread",
-    "factory",
-    "cached_statements",
-    "uri",
-)
-
-
-class Session:
-    """What the world knows of one connection."""
-
-    def __init__(self, connection: Callable[[], Any], name: str, key: str, timeout: float) -> None:
-        self.connection, self.name, self.timeout = connection, name, timeout
-        self.data: Location = FILES, f"contents of {key}"
-        self.readers: Location = FILES, f"readers of {key}"  # who holds a shared lock
-        self.owner: Strand | None = None  # the only thread that may use it
-        self.is_adopted = False  # it is from before the execution, so SQLite's own test of the thread applies
-        self.has_read = self.has_written = False  # in the transaction that is open
-        self.cursors = 0  # that have rows left
-        self.user: Life | None = None  # whose transaction it is
-        self.inside = False  # in a statement, whose own calls of other methods are no further steps
-
-    def touch(self, *, writes: bool) -> None:
-        world.touch(self.data, WRITE if writes else READ)
-        world.mark(self.readers, WRITE if writes else PART)
-
+_ABANDONED = "uses a SQLite connection that died with a killed process. Open it anew in each life."
 
 is_in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
-_rowcount = vars(sqlite3.Cursor)["rowcount"].__get__
 
 
-def _use(connection: Any, part: object, mode: int) -> None:
-    """Use a connection, or one of its cursors, outside a statement. Threads may share either."""
-    session: Session = connection._mc_session
-    if world.is_live() and not session.inside and session.owner is None:
-        if world.threaded:
-            world.switch(Wait("sql", has_effect=False))
-        (world.touch if mode == READ else world.mark)(world.place(part), mode)
+class Session(Holder):
+    """What the world knows of one connection."""
 
+    def __init__(self, connection: Callable[[], Any], name: str, *, shares_memory: bool) -> None:
+        super().__init__(DEFAULT_TIMEOUT)
+        self.connection, self.name, self.shares_memory = connection, name, shares_memory
+        self.owner: Strand | None = None  # the only thread that may use it
+        self.is_from_setup = False  # so any process may use it too, as its owner's heir
+        self.is_adopted = False  # SQLite's own test of the thread applies
+        self.opener: Life | None = None
+        self.user: Life | None = None  # whose transaction or rows it has
+        self.lives: list[Life] = []  # that have used it
+        self.call: Call | None = None  # which has SQLite's real lock on the connection
+        self.cursors: weakref.WeakSet[Any] = weakref.WeakSet()  # that may have rows left
 
-def _shared(cls: type, name: str) -> property:
-    """An attribute that another thread's statement can change."""
+    def set_timeout(self, seconds: float) -> None:
+        if change := (seconds < DEFAULT_TIMEOUT) - (self.timeout < DEFAULT_TIMEOUT):
+            count_impatient(change)
+        self.timeout = seconds
 
-    def read(holder: Any) -> Any:
-        _use(holder.connection if cls is sqlite3.Cursor else holder, holder, READ)
-        return vars(cls)[name].__get__(holder)
+    def touch(self, *, writes: bool) -> None:
+        """Note a use of what it keeps in memory."""
+        world.touch(world.place(self, "data"), WRITE if writes else READ)
+        world.mark(world.place(self, "use"), WRITE)
+        if self.shares_memory:  # a reader locks its tables, which only a writer notices
+            world.touch(SHARED_MEMORY, WRITE if writes else READ)
+            world.mark((FILES, "readers of shared memory"), WRITE if writes else PART)
 
-    return property(read)
+    def check_thread(self) -> None:
+        """The real test would fail a property and a tool, which run on any thread."""
+        strand = world.current
+        is_heir = self.is_from_setup and strand.is_process
+        if self.owner not in (None, strand) and not (is_heir or strand.atomic or world.judging):
+            raise sqlite3.ProgrammingError(
+                "SQLite objects created in a thread can only be used in that same thread."
+            )
 
-
-def _is_busy(error: sqlite3.OperationalError) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
-def _only_reads(word: str, sql: str) -> bool:
-    return word in ("SELECT", "VALUES") or (
-        word == "WITH" and not re.search(r"(?i)\b(insert|update|delete|replace)\b", sql)
-    )
-
-
-def _is_reading(connection: Any) -> bool:
-    """Whether a statement has rows left. Python steps one row ahead, so only SQLite itself can tell."""
-    if not connection._mc_session.cursors:
-        return False
-    try:
-        connection.create_function("mcheck_probe", 0, int)
-        connection.create_function(
-            "mcheck_probe", 0, int
-        )  # which cannot be replaced under a running statement
-    except sqlite3.OperationalError:
-        return True
-    return False
-
-
-def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()) -> Any:
-    """Take the step of one statement."""
-    session: Session = connection._mc_session
-    if session.inside or not world.is_live():
-        return work()
-    strand = world.current
-    if session.owner not in (None, strand) and not (strand.atomic or world.judging):
-        raise sqlite3.ProgrammingError(
-            "SQLite objects created in a thread can only be used in that same thread."
+    def is_inside(self) -> bool:
+        """Whether the caller is a function that one of this connection's own statements has called."""
+        return self.call is not None and (self.call.strand, self.call.is_judging) == (
+            world.current,
+            world.judging,
         )
-    word = _FIRST_WORD.match(sql)[1].upper()  # type: ignore[index]
-    if word == "ATTACH" or (word == "VACUUM" and re.search(r"(?i)\binto\b", sql)):
-        world.director.refuse(
-            f"runs {word} on a second database, where races would be missed. Give that one a connection of "
-            "its own."
-        )
-    writes = session.has_written if word in _NO_READING else not _only_reads(word, sql)
-    writes = writes or (word == "BEGIN" and bool(re.search(r"(?i)\b(immediate|exclusive)\b", sql)))
-    world.switch(Wait("sql", has_effect=writes))
-    world.mark(world.place(connection), WRITE)
-    text = clip(" ".join(sql.split()), 110) + (
-        f" with {clip(repr(shown), 60)}" if shown and world.narrator else ""
-    )
-    deadline, attempts = world.timing.seconds() + session.timeout, 0
-    while True:
-        is_upgrade = writes and not session.has_written and (session.has_read or _is_reading(connection))
-        session.inside = True
+
+    def pause_if_shared(self, operation: str = "sql") -> None:
+        if world.threaded and (self.owner is None or self.is_from_setup) and not self.is_inside():
+            world.switch(Wait(operation, has_effect=False))
+
+    def run(self, work: Callable[[], Any], *, writes: bool, purpose: str = "") -> Any:
+        """Call into SQLite. The caller has begun the step."""
+        if self.is_inside():
+            return work()
+        self.check_thread()
+        while self.call and not self.is_abandoned:
+            world.mark(use := world.place(self, "use"), READ)
+            world.switch(Wait("sql", watching={use: READ}, reason=lambda: "another thread's statement"))
+        if self.is_abandoned:
+            world.director.refuse(_ABANDONED)
+        strand, life = world.current, None if world.judging else world.current.life
+        if life and life not in self.lives:
+            self.lives.append(life)
+            life.on_kill.append(partial(self._lose, life))
+        Listening.orphans.pop(self, None)
+        # A kill in the midst of a statement ends its connection, which one from `__init__` has to outlive.
+        borrows = self.opener is None and not world.judging
+        # Connections that share a cache also share a real lock.
+        call = self.call = Call(self, strand, purpose, may_pause=not self.shares_memory)
+        Listening.calls.append(call)
+        strand.borrowed += borrows
+        self.touch(writes=writes)
         try:
-            result = work()
-            break
+            return files.accounted(work)
         except sqlite3.Error as error:
             world.director.check_limits(error)
-            if session.is_adopted and "same thread" in str(error) and (world.judging or strand.is_process):
+            if self.is_adopted and "same thread" in str(error) and (world.judging or strand.is_process):
                 world.director.refuse(_OTHER_THREAD)
-            left = deadline - world.timing.seconds()
-            if (
-                not (isinstance(error, sqlite3.OperationalError) and _is_busy(error))
-                or is_upgrade
-                or left < 1e-5
-            ):
-                session.touch(writes=writes)
-                world.tell("sql", f"runs {text} on {session.name}", f"raises {type(error).__name__}: {error}")
-                raise
+            raise
         finally:
-            session.inside = False
-        watching = {session.data: READ, session.readers: READ}
-        world.mark(
-            session.data, WRITE if session.has_written and not attempts else READ
-        )  # a commit bars new readers
-        world.mark(session.readers, READ)
-        if not attempts:
-            world.tell("sql", f"waits for the lock on {session.name}, to run {text}")
-        attempts += 1
-        world.switch(
-            Wait("sql", seconds=left, watching=watching, reason=lambda: f"the lock on {session.name}")
-        )
-    _account(connection, session, word, sql, writes)
-    world.tell("sql", f"runs {text} on {session.name}")
-    return result
+            strand.borrowed -= borrows
+            Listening.calls.remove(call)
+            self.call = None
+            self.touch(writes=writes)
+            if life and not strand.atomic:
+                self.user = life
+            if call.error:
+                raise call.error from None
 
+    def statement(self, sql: str, work: Callable[[], Any], shown: Any = (), *, writes: bool = True) -> Any:
+        """Take the step of one statement."""
+        if self.is_inside() or not world.is_live():
+            return work()
+        text = clip(" ".join(sql.split()), 110) if world.narrator else ""
+        text += f" with {clip(repr(shown), 60)}" if world.narrator and shown else ""
+        self.shares_memory |= bool(_SHARES_MEMORY.search(sql))
+        with _impatience(bool(_NEVER_WAITS.search(sql))):
+            world.switch(Wait("sql", has_effect=writes))
+            try:
+                result = self.run(work, writes=writes, purpose=f"run {text}")
+            except sqlite3.Error as error:
+                world.tell("sql", f"runs {text} on {self.name}", f"raises {type(error).__name__}: {error}")
+                raise
+        if setting := _TIMEOUT.search(sql):
+            self.set_timeout(int(setting[1]) / 1000)
+        world.tell("sql", f"runs {text} on {self.name}")
+        return result
 
-def _account(connection: Any, session: Session, word: str, sql: str, writes: bool) -> None:
-    session.touch(writes=writes)
-    is_open = is_in_transaction(connection)
-    reads_table = word not in _NO_READING and (writes or bool(re.search(r"(?i)\bfrom\b", sql)))
-    session.has_read = is_open and (session.has_read or (reads_table and word != "PRAGMA"))
-    session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
-    if is_open and (life := world.current.life) and not world.current.atomic and session.user is not life:
-        session.user = life
-        life.on_kill.append(partial(_roll_back, session.connection, life))
-    if word == "PRAGMA" and (setting := re.search(r"(?i)busy_timeout\s*[=(]\s*(\d+)", sql)):
-        session.timeout = int(setting[1]) / 1000
-        sqlite3.Cursor(connection).execute("PRAGMA busy_timeout = 0")
+    def method(self, work: Callable[[], Any], *, writes: bool = True) -> Any:
+        """Take the step of anything else, which may free a lock or use the file."""
+        if not world.is_live():
+            return work()
+        if not self.is_inside():
+            world.switch(Wait("sql method", has_effect=writes))
+        return self.run(work, writes=writes)
 
-
-def _roll_back(reference: Any, life: Any) -> str | None:
-    connection = reference()
-    if connection is None or connection._mc_session.user is not life:
+    def _lose(self, life: Life) -> str | None:
+        connection = self.connection()
+        if self.call and self.call.strand.life is life:
+            self.abandon()
+            self.touch(writes=True)
+            return f"its statement on {self.name} is cut short"
+        if connection is None or self.call or self.is_abandoned or self.user is not life:
+            return None
+        self.mark_freed()
+        self.touch(writes=True)
+        if self.opener is life:
+            Listening.orphans[self] = connection
+        with suppress(sqlite3.ProgrammingError):  # it is closed already
+            sqlite3.Connection.interrupt(connection)  # or closing a cursor would commit what it has changed
+            for cursor in list(self.cursors):
+                with suppress(sqlite3.OperationalError):
+                    sqlite3.Cursor.fetchone(cursor)
+                sqlite3.Cursor.close(cursor)
+            if is_in_transaction(connection):
+                files.accounted(sqlite3.Connection.rollback, connection)
+                return f"its transaction on {self.name} is rolled back"
         return None
-    session, lost = connection._mc_session, None
-    with suppress(sqlite3.ProgrammingError):  # it is closed already
-        for cursor in list(connection._mc_cursors):
-            sqlite3.Cursor.close(cursor)
-        if is_in_transaction(connection):
-            sqlite3.Connection.rollback(connection)
-            lost = f"its transaction on {session.name} is rolled back"
-    session.has_read = session.has_written = False
-    session.cursors = 0
-    session.touch(writes=True)
-    return lost
+
+
+@contextmanager
+def _impatience(is_impatient: bool) -> Iterator[None]:
+    if is_impatient:
+        count_impatient(1)
+    try:
+        yield
+    finally:
+        if is_impatient:
+            count_impatient(-1)
 
 
 def _statements(script: str) -> Iterator[str]:
@@ -212,128 +203,157 @@ def _statements(script: str) -> Iterator[str]:
     yield statement[:-1]
 
 
+_connection_of = vars(sqlite3.Cursor)["connection"].__get__
+
+
 class Cursor(sqlite3.Cursor):
     __slots__ = ()  # so that an older cursor can become one
-    _mc_open = False  # it has rows left, and so holds a shared lock
+    _mc_open = False  # it may have rows left, and so hold a lock
+    _mc_writes = False  # its statement may commit only when its last row is fetched
     _mc_round = 0  # of loops, in which it ran its statement
-    lastrowid: Any = _shared(sqlite3.Cursor, "lastrowid")
-    _mc_earlier = 0  # rows that the same `executemany` changed in earlier steps
 
     @property
-    def rowcount(self) -> int:
-        _use(self.connection, self, READ)
-        return int(_rowcount(self)) + self._mc_earlier
-
-    def _mc_begin(self, sql: str, work: Callable[[], Any], shown: Any) -> Any:
-        self._mc_finish()
-        self._mc_earlier = 0
-        connection: Any = self.connection
-        _perform(connection, sql, work, shown)
-        self._mc_round = spins.rounds
-        if world.is_live():
-            world.mark(world.place(self), WRITE)
-        if self.description is not None and world.is_live():
-            self._mc_open = True
-            connection._mc_session.cursors += 1
-            connection._mc_cursors.add(self)
-        return self
-
-    def _mc_finish(self) -> None:
-        if self._mc_open:
-            self._mc_open = False
-            session = self.connection._mc_session  # type: ignore[attr-defined]
-            session.cursors = max(session.cursors - 1, 0)
-            if world.is_live():
-                session.touch(writes=False)
-
-    def _mc_fetching(self) -> None:
-        _use(self.connection, self, WRITE)
-        if self._mc_open and spins.rounds > self._mc_round:  # a loop over rows is not waiting
-            spins.progress()
-
-    def _mc_fetched(self, rows: Any, *, is_all: bool) -> Any:
-        if self._mc_open and world.is_live():
-            self.connection._mc_session.touch(writes=False)  # type: ignore[attr-defined]
-            if world.narrator:
-                world.narrator.answer(world.narrator.spell(rows))
-        if is_all:
-            self._mc_finish()
-        return rows
+    def _mc_session(self) -> Session:
+        return _connection_of(self)._mc_session  # type: ignore[no-any-return]
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return self._mc_begin(sql, partial(super().execute, sql, parameters), parameters)
+        work, session = partial(super().execute, sql, parameters), self._mc_session
+        if not isinstance(sql, str):
+            return work()  # which raises
+        writes = not _QUERY.match(sql)
+        session.statement(sql, work, parameters, writes=writes)
+        self._mc_open = vars(sqlite3.Cursor)["description"].__get__(self) is not None
+        self._mc_writes, self._mc_round = writes, spins.rounds
+        if self._mc_open:
+            session.cursors.add(self)
+        return self
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
-        connection: Any = self.connection
-        listed, mode = list(rows), getattr(connection, "autocommit", -1)
-        commits_each = connection.isolation_level is None if mode == -1 else mode
-        if not listed or not commits_each or is_in_transaction(connection):
-            return self._mc_begin(sql, partial(super().executemany, sql, listed), ())
-        earlier = 0
-        for row in listed:
-            self._mc_begin(sql, partial(super().executemany, sql, [row]), row)
-            self._mc_earlier = earlier
-            earlier += max(_rowcount(self), 0)
-        return self
+        session, connection = self._mc_session, _connection_of(self)
+
+        def in_turn() -> Iterator[Any]:
+            """Outside a transaction each row is committed by itself. SQLite is not running between them."""
+            call, session.call = session.call, None
+            try:
+                for index, row in enumerate(rows):
+                    if index and not is_in_transaction(connection):
+                        session.touch(writes=True)
+                        world.switch(Wait("sql"))
+                    session.run(bool, writes=True)  # which waits for any other thread's statement
+                    session.call = call
+                    yield row
+                    session.call = None
+            finally:
+                session.call = call
+
+        is_step = world.is_live() and not session.is_inside()
+        self._mc_open = False
+        return session.statement(sql, partial(super().executemany, sql, in_turn() if is_step else rows))
 
     def executescript(self, script: str, /) -> Any:
-        connection: Any = self.connection
-        is_legacy = getattr(connection, "autocommit", -1) == -1
-        if is_legacy:
-            connection.commit()
-        level, connection.isolation_level = connection.isolation_level, None
-        try:
-            for statement in _statements(script):
-                if statement.strip(" \n\t;"):
-                    _perform(connection, statement, partial(self._mc_exhaust, statement))
-        finally:
-            if level is not None:
-                connection.isolation_level = level
+        session, connection = self._mc_session, _connection_of(self)
+        if not isinstance(script, str) or "\0" in script:
+            return super().executescript(script)  # which raises
+        if getattr(connection, "autocommit", -1) == -1:  # the real one begins so
+            Connection.commit(connection)
+        for statement in _statements(script):
+            if statement.strip(" \n\t;"):
+                session.statement(statement, partial(self._mc_run_bare, statement))
         return self
 
-    def _mc_exhaust(self, statement: str) -> None:
-        sqlite3.Cursor.execute(self, statement)
-        sqlite3.Cursor.fetchall(self)
+    def _mc_run_bare(self, statement: str) -> None:
+        """`executescript` would commit a transaction that is open, and `execute` might begin one."""
+        if is_in_transaction(connection := _connection_of(self)):
+            rows_of(connection, statement)
+        else:
+            super().executescript(statement)
+
+    def _mc_fetch(self, work: Callable[[], Any], is_last: Callable[[Any], bool]) -> Any:
+        session = self._mc_session
+        if not world.is_live():
+            return work()
+        writes = self._mc_open and self._mc_writes
+        if writes and not session.is_inside():
+            world.switch(Wait("fetch"))
+        else:
+            session.pause_if_shared()
+        if self._mc_open and spins.rounds > self._mc_round:  # a loop over rows is not waiting
+            spins.progress()
+        was_open = self._mc_open
+        try:
+            rows = session.run(work, writes=writes)
+        except StopIteration:
+            self._mc_open = False
+            raise
+        self._mc_open = was_open and not is_last(rows)
+        if was_open and world.narrator:
+            world.narrator.answer(world.narrator.spell(rows))
+        return rows
 
     def fetchone(self) -> Any:
-        self._mc_fetching()
-        row = super().fetchone()
-        return self._mc_fetched(row, is_all=row is None)
+        return self._mc_fetch(super().fetchone, lambda row: row is None)
 
-    def fetchmany(self, size: int | None = None) -> Any:
-        self._mc_fetching()
-        size = self.arraysize if size is None else size
-        rows = super().fetchmany(size)
-        return self._mc_fetched(rows, is_all=len(rows) < size)
+    def fetchmany(self, *size: Any, **named: Any) -> Any:
+        return self._mc_fetch(partial(super().fetchmany, *size, **named), lambda rows: not rows)
 
     def fetchall(self) -> Any:
-        self._mc_fetching()
-        return self._mc_fetched(super().fetchall(), is_all=True)
+        return self._mc_fetch(super().fetchall, lambda _: True)
 
     def __next__(self) -> Any:
-        self._mc_fetching()
-        try:
-            return self._mc_fetched(super().__next__(), is_all=False)
-        except StopIteration:
-            self._mc_finish()
-            raise
+        return self._mc_fetch(super().__next__, lambda _: False)
 
     def close(self) -> None:
-        self._mc_finish()
-        super().close()
+        self._mc_close(super().close)
+
+    def _mc_close(self, work: Callable[[], Any]) -> None:
+        session, writes = self._mc_session, self._mc_open and self._mc_writes
+        if writes:
+            session.method(work)
+        elif world.is_live():
+            session.run(work, writes=False)
+        else:
+            work()
+        self._mc_open = False
 
     def __del__(self) -> None:
-        self._mc_finish()
+        """Freeing it would reset its statement, which can commit, and has to wait for the connection."""
+        if self._mc_open and self._mc_session.is_abandoned:
+            _kept.append(self)
+        elif self._mc_open:
+            with suppress(sqlite3.Error):
+                self._mc_close(super().close)
+
+
+_kept: list[Cursor] = []  # that must never be reset
+
+
+class Blob:
+    """Stands for `sqlite3.Blob`, which cannot have a subclass."""
+
+    def __init__(self, real: Any, session: Session, *, writes: bool) -> None:
+        self._real, self._session, self._writes = real, session, writes
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return sqlite3.Blob
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        result = self._session.method(partial(getattr(self._real, name), *arguments), writes=self._writes)
+        if world.is_live():  # it may have moved on
+            world.touch(world.place(self), WRITE)
+        return self if result is self._real else result
 
 
 class Connection(sqlite3.Connection):
     __slots__ = ()
     _mc_session: Session
-    _mc_cursors: weakref.WeakSet[Any]
-    in_transaction: Any = _shared(sqlite3.Connection, "in_transaction")
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
-        return super().cursor(_mixed(Cursor, factory))
+        if world.is_live():
+            self._mc_session.check_thread()
+        if isinstance(factory, type):
+            return super().cursor(_mixed(Cursor, factory))
+        return convert(super().cursor(factory), Cursor)
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
         return Connection.cursor(self).execute(sql, parameters)
@@ -344,61 +364,117 @@ class Connection(sqlite3.Connection):
     def executescript(self, script: str, /) -> Any:
         return Connection.cursor(self).executescript(script)
 
-    def backup(self, target: Any, **options: Any) -> None:
-        """SQLite would retry for ever while the source is locked, so wait until it can be read."""
-        Connection.execute(self, "SELECT count(*) FROM sqlite_master").fetchall()
-        super().backup(target, **options)
-        if world.is_live() and isinstance(target, Connection):
-            target._mc_session.touch(writes=True)
+    def blobopen(self, *arguments: Any, **keywords: Any) -> Any:
+        session, writes = self._mc_session, not keywords.get("readonly")
+        real = session.method(partial(super().blobopen, *arguments, **keywords), writes=writes)
+        return Blob(real, session, writes=writes)
+
+    def backup(self, target: Any, *, progress: Any = None, **options: Any) -> None:
+        def between_parts(status: int, left: int, total: int) -> None:
+            if progress:
+                progress(status, left, total)
+            if left and world.is_live():
+                world.switch(Wait("sql method"))
+
+        work = partial(super().backup, target, progress=between_parts, **options)
+        if isinstance(target, Connection) and target is not self and world.is_live():
+            work = partial(target._mc_session.run, work, writes=True)
+        self._mc_session.method(work)
+
+    def _mc_end(self, word: str, work: Callable[[], Any]) -> Any:
+        session = self._mc_session
+        if not world.is_live():
+            return work()
+        session.pause_if_shared()
+        if is_in_transaction(self):
+            return session.statement(word, work)
+        return session.run(work, writes=False)
 
     def commit(self) -> None:
-        _use(self, self, READ)
-        if is_in_transaction(self):
-            _perform(self, "COMMIT", super().commit)
+        self._mc_end("COMMIT", super().commit)
 
     def rollback(self) -> None:
-        _use(self, self, READ)
-        if is_in_transaction(self):
-            _perform(self, "ROLLBACK", super().rollback)
+        self._mc_end("ROLLBACK", super().rollback)
 
-    def __exit__(self, kind: Any, *_: Any) -> Any:
-        try:
-            if kind is None:
-                Connection.commit(self)
-        finally:
-            if getattr(self, "autocommit", None) is not False or kind is not None:
-                Connection.rollback(self)
-        return False
+    def __exit__(self, kind: Any, *rest: Any) -> Any:
+        return self._mc_end("ROLLBACK" if kind else "COMMIT", partial(super().__exit__, kind, *rest))
 
     def close(self) -> None:
-        _use(self, self, WRITE)
-        self.__del__()
-        super().close()
-
-    def __del__(self) -> None:
-        session = getattr(self, "_mc_session", None)
-        if session and world.is_live() and (session.has_read or session.has_written or session.cursors):
-            session.touch(writes=session.has_written)
-            session.has_read = session.has_written = False
+        session = self._mc_session
+        if world.is_live():
+            session.pause_if_shared()
+        if not session.is_abandoned:
+            session.method(super().close, writes=False)
+            session.set_timeout(DEFAULT_TIMEOUT)
 
 
-def bases_for(ours: type, theirs: type) -> tuple[type, ...]:
+def _as_step(method: Any) -> Any:
+    """For a method that has no handler above, as one that a later Python adds."""
+
+    def call(holder: Any, *arguments: Any, **keywords: Any) -> Any:
+        session, work = holder._mc_session, partial(method, holder, *arguments, **keywords)
+        if not world.is_live():
+            return work()
+        if session.files:
+            return session.method(work)
+        session.pause_if_shared("sql method")  # it has not used a file yet, as when it is being set up
+        return session.run(work, writes=True)
+
+    return call
+
+
+def _as_shared(attribute: Any) -> property:
+    """For an attribute that another thread's statement can change, or whose setting can commit."""
+
+    def read(holder: Any) -> Any:
+        if world.is_live():
+            holder._mc_session.pause_if_shared()
+            world.touch(world.place(holder._mc_session, "use"), READ)
+        return attribute.__get__(holder)
+
+    return property(read, _as_step(attribute.__set__))
+
+
+def _cover(ours: type, attributes: str) -> None:
+    for name, member in vars(ours.__base__).items():
+        # `interrupt` is meant to be called while another thread's statement runs.
+        if type(member) is MethodDescriptorType and name not in (*vars(ours), "interrupt", "__enter__"):
+            setattr(ours, name, _as_step(member))
+        elif type(member) in (GetSetDescriptorType, MemberDescriptorType) and name in attributes.split():
+            setattr(ours, name, _as_shared(member))
+
+
+_cover(Connection, "in_transaction total_changes isolation_level autocommit")
+_cover(Cursor, "lastrowid rowcount")
+for _name, _member in vars(sqlite3.Blob).items():
+    if callable(_member) and _name not in vars(object):
+        setattr(Blob, _name, partialmethod(Blob._call, _name))
+
+
+def _bases_for(ours: type, theirs: type) -> tuple[type, ...]:
     """For a class with their methods on top of ours."""
     return (ours,) if theirs is ours.__base__ else (theirs, ours)
 
 
 @cache
 def _mixed(ours: type, theirs: type) -> type:
-    return theirs if issubclass(theirs, ours) else type(theirs.__name__, bases_for(ours, theirs), {})
+    return theirs if issubclass(theirs, ours) else type(theirs.__name__, _bases_for(ours, theirs), {})
 
 
-def _file_of(database: Any, is_uri: bool) -> str | None:
-    """The path of a database, or None for one in memory."""
-    text = os.fsdecode(database)
-    if is_uri and text.startswith("file:"):
-        parts = urlsplit(text)
-        return None if "mode=memory" in parts.query or parts.path in ("", ":memory:") else unquote(parts.path)
-    return None if text in ("", ":memory:") else text
+def convert(made: Any, ours: type, **members: Any) -> Any:
+    """Give an object our methods. It may have no room for our fields, so a class of its own holds them."""
+
+    def set_field(self: Any, name: str, value: Any) -> None:
+        if name.startswith("_mc_"):
+            setattr(cls, name, value)
+        else:
+            theirs.__setattr__(self, name, value)
+
+    theirs: Any = type(made)
+    if not issubclass(theirs, ours):
+        members |= {"__slots__": (), "__setattr__": set_field}
+        change_class(made, cls := type(theirs.__name__, _bases_for(ours, theirs), members))
+    return made
 
 
 def rows_of(connection: Any, sql: str) -> list[Any]:
@@ -406,44 +482,42 @@ def rows_of(connection: Any, sql: str) -> list[Any]:
     return sqlite3.Cursor(connection).execute(sql).fetchall()
 
 
-def set_up(connection: Any) -> None:
-    """Waiting is done in the world, and nothing here can lose power."""
-    rows_of(connection, "PRAGMA busy_timeout = 0")
-    with suppress(sqlite3.OperationalError):
-        rows_of(connection, "PRAGMA synchronous = OFF")
+def replace_chance(connection: Any) -> None:
+    """SQLite has one generator for all connections, whose state differs from run to run."""
+    create = partial(sqlite3.Connection.create_function, connection)
+    create("random", 0, lambda: int.from_bytes(os.urandom(8), signed=True))
+    create("randomblob", 1, lambda size: os.urandom(max(int(size or 0), 1)))
 
 
-def keep_temporary_files_in(folder: str) -> None:
-    """SQLite has read TMPDIR already. This setting is for all its connections."""
-    with closing(sqlite3.Connection(":memory:")) as connection:
-        connection.execute("PRAGMA temp_store_directory = '{}'".format(folder.replace("'", "''")))
+def check_listening() -> None:
+    if Listening.failure:
+        world.director.refuse(f"uses SQLite, which cannot be scheduled here: {Listening.failure}.")
 
 
 @intercepts(_sqlite3, "connect")
 def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
-    given = dict(zip(_PARAMETERS, arguments, strict=False)) | keywords
-    path = _file_of(given["database"], bool(given.get("uri")))
-    name = path and name_in_folder(path)
-    if name:
-        touch_name(name, READ if contents_of(name) else WRITE)
-    factory: Any = _mixed(Connection, given.get("factory", sqlite3.Connection))
-    timeout, checks_thread = given.get("timeout", 5.0), given.get("check_same_thread", True)
-    connection = factory.__new__(factory)
-    is_shared = path is None and "cache=shared" in os.fsdecode(given["database"])
-    key = (
-        name or path or (given["database"] if is_shared else f"memory {world.actor.child(world.step).number}")
-    )
+    given = dict(zip(_PARAMETERS.split(), arguments, strict=False)) | keywords
+    if not isinstance(given.get("database"), str | bytes | os.PathLike):
+        return original(*arguments, **keywords)  # which raises
+    check_listening()
+    text, name = os.fsdecode(database := given.pop("database")), None
+    if text not in ("", ":memory:") and "mode=memory" not in text:
+        world.switch(Wait("connect"))
+        name = files.reach(text.removeprefix("file:").partition("?")[0], None, follows=True) or text
+    factory = given.pop("factory", sqlite3.Connection)
+    checks_thread, given["check_same_thread"] = given.get("check_same_thread", True), False
+    if not isinstance(factory, type):  # `older_databases` takes over what it makes
+        return factory(database, **given | {"check_same_thread": checks_thread})
+    cls: Any = _mixed(Connection, factory)
+    connection = cls.__new__(cls)
     session = connection._mc_session = Session(
-        weakref.ref(connection), name or path or "the database", key, timeout
+        weakref.ref(connection), name or "the database", shares_memory=bool(_SHARES_MEMORY.search(text))
     )
-    session.user = world.current.life
-    session.owner = world.current if checks_thread and world.current.life else None
-    connection._mc_cursors = weakref.WeakSet()
-    given |= {"timeout": 0, "check_same_thread": False}
-    given.pop("factory", None)
-    connection.__init__(given.pop("database"), **given)
-    set_up(connection)
-    use_virtual_time(connection)
-    if life := world.current.life:
-        life.on_kill.append(partial(_roll_back, session.connection, life))
+    session.opener = session.user = world.current.life
+    if checks_thread:
+        session.owner = world.current
+        session.is_from_setup = world.current is world.main and world.current.life is None
+    session.set_timeout(given.get("timeout", DEFAULT_TIMEOUT))
+    files.accounted(connection.__init__, database, **given)
+    replace_chance(connection)
     return connection

@@ -1,132 +1,296 @@
-"""`flock` and `lockf`. All the scenario's processes are really one, so the locks are kept here."""
+"""File locks. They are the kernel's own, taken without blocking, and a thread that is refused one waits here.
+
+`flock` belongs to an open file, so it is taken on the real descriptor. A POSIX record lock belongs to a
+process, and all the scenario's processes are really one. So each has an opening of its own of the file, on
+which it takes the same locks in the form that belongs to an open file (F_OFD_SETLK).
+"""
 
 from __future__ import annotations
 
 import errno
 import fcntl
-import math
 import os
-from contextlib import suppress
+import re
+import shutil
+import struct
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcheck._engines.scenario.steps import FILES, READ, WRITE, Location
-from mcheck._engines.scenario.system.files import Folder, OpenFile
+from mcheck._engines.scenario.steps import FILES, READ, WRITE, Footprint, Location
+from mcheck._engines.scenario.system import descriptors, files, pids
+from mcheck._engines.scenario.system.files import Folder, Inode, OpenFile
 from mcheck._engines.scenario.system.redirect import intercepts
-from mcheck._engines.scenario.world.actors import Wait
+from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
 
-
-class _Lock(NamedTuple):
-    owner: object  # the open file for `flock`, and the process for `lockf`
-    holder: str
-    start: float
-    end: float
-    exclusive: bool
+_OFD_GET, _OFD_SET, _OFD_WAIT = 36, 37, 38  # Linux's F_OFD_GETLK, F_OFD_SETLK and F_OFD_SETLKW
+_LAYOUT = struct.Struct("hhqqi4x")  # of Linux's `struct flock`
+_HELD = re.compile(r"OFDLCK +ADVISORY +(\w+) .* (\d+) (\d+|EOF)$", re.MULTILINE)
+_OLDER = "something from before the scenario"
 
 
-_locks: dict[Location, list[_Lock]] = {}
+class _Record(NamedTuple):
+    """A `struct flock`."""
+
+    kind: int
+    whence: int
+    start: int
+    length: int
+    pid: int = 0
 
 
-def _location(kind: str, opened: OpenFile) -> Location:
-    return FILES, f"{kind} on the {opened.contents[1]}"
+_flocked: dict[OpenFile, str] = {}  # who has taken the `flock` that each holds
+_openings: dict[Inode, dict[Life | None, int]] = defaultdict(dict)  # the descriptor of each process's own
+_awaited: dict[object, tuple[Life | None, Callable[[], list[Life | None]]]] = {}  # a process, and by whom
 
 
-def _owner(kind: str, opened: OpenFile) -> object:
-    return opened if kind == "flock" else opened.life
+def _locks(inode: Inode) -> Location:
+    return FILES, f"locks on {inode.label}"
+
+
+def _opened(descriptor: int) -> OpenFile:
+    opened = descriptors.reach(descriptor, READ)
+    if opened is None:
+        os.fstat(descriptor)  # which raises if it is closed
+        world.director.refuse("locks a file outside the execution's own folder. Use a relative path.")
+    return opened
+
+
+def _take(
+    opened: OpenFile, attempt: Callable[[], object], holders: Callable[[], list[str]], *, waits: bool
+) -> None:
+    """Take the steps of an attempt that raises `BlockingIOError` while another has the lock."""
+    location = _locks(opened.inode)
+    while True:
+        try:
+            attempt()
+        except BlockingIOError:
+            world.touch(location, READ)
+            reason = f"the lock on {opened.name}, held by {' and '.join(holders()) or _OLDER}"
+            world.tell("file", f"{'waits for' if waits else 'fails to get'} {reason}")
+            if not waits:
+                raise
+        else:
+            world.touch(location, WRITE)
+            return
+        watching: Footprint = {location: READ}
+        for life in filter(None, _openings[opened.inode]):  # its locks end when it does
+            watching |= dict.fromkeys(pids.signs_of(life), READ)
+        world.switch(Wait("lock", watching=watching, reason=reason.__str__))
+
+
+def _number(file: Any) -> int:
+    return int(file if isinstance(file, int) else file.fileno())
+
+
+# Locks that belong to an open file
+
+
+def make_own(path: str) -> None:
+    """The caller keeps its `flock` on a file whatever an execution does, so the execution gets a copy."""
+    if os.path.isfile(path):
+        os.replace(shutil.copy2(path, f"{path}.mcheck"), path)
 
 
 def inherit(descriptor: int, *, exclusive: bool) -> None:
-    """Take over the `flock` that a fixture holds."""
-    opened = Folder.descriptors[descriptor]
-    held = _Lock(opened, "a file that was open before the scenario", 0, math.inf, exclusive)
-    _locks.setdefault(_location("flock", opened), []).append(held)
+    """Take over the `flock` that a fixture holds. One on a folder cannot be had, and stays the caller's."""
+    if os.path.isfile(files.path_of(descriptor)):
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        _flocked[Folder.descriptors[descriptor]] = "a file that was open before the scenario"
 
 
-def _unlock(location: Location, owner: object, start: float = 0, end: float = math.inf) -> bool:
-    """Give up an owner's part of a range. False if it had none."""
-    held = _locks.get(location, [])
-    lost = [lock for lock in held if lock.owner is owner and lock.start < end and start < lock.end]
-    for lock in lost:
-        held.remove(lock)
-        rests = lock._replace(end=start), lock._replace(start=end)
-        held += [rest for rest in rests if rest.start < rest.end]
-        world.touch(location, WRITE)
-    return bool(lost)
+def _other_holders(opened: OpenFile) -> list[str]:
+    return [name for other, name in _flocked.items() if other.inode is opened.inode and other is not opened]
 
 
-@intercepts(fcntl, "flock lockf")
-def _lock(original: Any, file: Any, operation: int, length: int = 0, start: int = 0, whence: int = 0) -> Any:
-    descriptor = file if isinstance(file, int) else file.fileno()
-    kind, opened = original.__name__, Folder.descriptors.get(descriptor)
-    if opened is None:
-        world.director.refuse("locks a file outside the execution's own folder. Use a relative path.")
-    start += {
-        os.SEEK_CUR: lambda: os.lseek(descriptor, 0, 1),
-        os.SEEK_END: lambda: os.fstat(descriptor).st_size,
-    }.get(whence, int)()
-    location, owner = _location(kind, opened), _owner(kind, opened)
-    wanted = _Lock(
-        owner, world.current.name, start, start + (length or math.inf), bool(operation & fcntl.LOCK_EX)
-    )
-    if kind == "flock" and location not in _locks and _is_held_outside(opened):
-        _locks[location] = [_Lock(None, "something from before the scenario", 0, math.inf, exclusive=True)]
+@intercepts(fcntl, "flock")
+def _flock(original: Any, file: Any, operation: int) -> None:
+    descriptor = _number(file)
     world.switch(Wait("lock"))
-    if operation & fcntl.LOCK_UN:
-        _unlock(location, owner, wanted.start, wanted.end)
-        world.tell("file", f"unlocks {opened.name}")
-        return None
-    if kind == "flock":  # it converts a lock by dropping it first
-        _unlock(location, owner)
-    while rivals := _rivals(location, wanted):
-        world.touch(location, READ)
-        reason = f"the lock on {opened.name}, held by {' and '.join(rivals)}"
-        if operation & fcntl.LOCK_NB:
-            world.tell("file", f"fails to get {reason}")
-            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
-        world.tell("file", f"waits for {reason}")
-        world.switch(Wait("lock", watching={location: READ}, reason=reason.__str__))
-    _unlock(location, owner, wanted.start, wanted.end)
-    _locks.setdefault(location, []).append(wanted)
-    world.touch(location, WRITE)
-    world.tell("file", f"locks {opened.name}")
-    return None
+    opened = _opened(descriptor)
+    if _flocked.pop(opened, None):  # the kernel drops a lock before it converts it
+        world.touch(_locks(opened.inode), WRITE)
+    attempt = partial(original, descriptor, operation | fcntl.LOCK_NB)
+    _take(opened, attempt, partial(_other_holders, opened), waits=not operation & fcntl.LOCK_NB)
+    if not operation & fcntl.LOCK_UN:
+        _flocked[opened] = world.current.name
+    world.tell("file", f"{'unlocks' if operation & fcntl.LOCK_UN else 'locks'} {opened.name}")
 
 
-def _is_held_outside(opened: OpenFile) -> bool:
-    """As by a fixture's library that has given up its descriptor in the fork. Only the kernel knows."""
-    with world.aside(), suppress(FileNotFoundError), Path(Folder.path, opened.name).open("rb") as probe:
+# Locks that belong to a process
+
+
+def _control(descriptor: int, command: int, argument: Any = 0) -> Any:
+    with world.aside():
+        return fcntl.fcntl(descriptor, command, argument)
+
+
+def _own_opening(descriptor: int, inode: Inode) -> int:
+    if sys.platform != "linux":
+        world.director.refuse("takes a POSIX record lock, which needs Linux. Use fcntl.flock().")
+    life, openings = world.current.life, _openings[inode]
+    for other in list(filter(None, openings)):
+        if not pids.is_running(other):
+            _free(inode, other)
+    if life not in openings:
+        openings[life] = files.accounted(_open_again, descriptor)
+        if life:
+            life.on_kill.append(partial(_free, inode, life))
+    return openings[life]
+
+
+def _open_again(descriptor: int) -> int:
+    with world.aside():
         try:
-            fcntl.flock(probe, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return os.open(f"/proc/self/fd/{descriptor}", os.O_RDWR)
+        except (PermissionError, IsADirectoryError):
+            return os.open(f"/proc/self/fd/{descriptor}", _control(descriptor, fcntl.F_GETFL) & os.O_ACCMODE)
+
+
+def _free(inode: Inode, life: Life | None) -> str | None:
+    if life not in _openings[inode]:
+        return None
+    with world.aside():
+        os.close(_openings[inode].pop(life))
+    world.touch(_locks(inode), WRITE)
+    return f"its lock on {inode.label} is freed"
+
+
+def _from_the_start(descriptor: int, record: _Record) -> _Record:
+    """The process's own opening has another offset than the descriptor that it names."""
+    if record.whence != os.SEEK_CUR:
+        return record._replace(pid=0)
+    with world.aside():
+        return _Record(
+            record.kind, os.SEEK_SET, record.start + os.lseek(descriptor, 0, os.SEEK_CUR), record.length
+        )
+
+
+def _rivals(inode: Inode, life: Life | None, wanted: _Record) -> list[Life | None]:
+    """The processes whose locks are in the way. The kernel says which lock is, but not whose it is."""
+    if life not in _openings[inode]:
+        return []
+    met = _Record(*_LAYOUT.unpack(_control(_openings[inode][life], _OFD_GET, _LAYOUT.pack(*wanted))))
+    kind = {fcntl.F_RDLCK: "READ", fcntl.F_WRLCK: "WRITE"}.get(met.kind)
+    shown = kind, str(met.start), str(met.start + met.length - 1) if met.length else "EOF"
+    with world.aside():
+        return [
+            other
+            for other, descriptor in _openings[inode].items()
+            if other is not life
+            and shown in _HELD.findall(Path(f"/proc/self/fdinfo/{descriptor}").read_text())
+        ]
+
+
+def _is_behind(life: Life | None, holders: list[Life | None], seen: set[Life | None]) -> bool:
+    """Whether one of the holders waits for this process, which the kernel sees only among real ones."""
+    return life in holders or any(
+        _is_behind(life, rivals(), seen | {waiter})
+        for waiter, rivals in list(_awaited.values())
+        if waiter in holders and waiter not in seen
+    )
+
+
+def _lock_records(descriptor: int, record: _Record, *, waits: bool) -> None:
+    world.switch(Wait("lock"))
+    opened, life = _opened(descriptor), world.current.life
+    wrong_access = {fcntl.F_RDLCK: os.O_WRONLY, fcntl.F_WRLCK: os.O_RDONLY}.get(record.kind)
+    if _control(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == wrong_access:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+    wanted = _from_the_start(descriptor, record)
+    rivals = partial(_rivals, opened.inode, life, wanted)
+
+    def attempt() -> None:
+        try:
+            _control(_own_opening(descriptor, opened.inode), _OFD_SET, _LAYOUT.pack(*wanted))
         except BlockingIOError:
-            return True
-    return False
+            if waits:
+                world.mark((FILES, "waiters for record locks"), WRITE)
+                if _is_behind(life, rivals(), set()):
+                    world.touch(_locks(opened.inode), READ)
+                    raise OSError(errno.EDEADLK, os.strerror(errno.EDEADLK)) from None
+            raise
+
+    _awaited[strand := world.current] = life, rivals
+    try:
+        _take(opened, attempt, lambda: [each.name if each else "__init__" for each in rivals()], waits=waits)
+    finally:
+        del _awaited[strand]
+    world.tell("file", f"{'unlocks' if record.kind == fcntl.F_UNLCK else 'locks'} {opened.name}")
 
 
-def _rivals(location: Location, wanted: _Lock) -> list[str]:
-    return [
-        lock.holder
-        for lock in _locks.get(location, ())
-        if lock.owner is not wanted.owner and (lock.exclusive or wanted.exclusive)
-        if lock.start < wanted.end and wanted.start < lock.end
-    ]
+def _test_records(descriptor: int, record: _Record) -> _Record:
+    world.switch(Wait("lock", has_effect=False))
+    inode, wanted = _opened(descriptor).inode, _from_the_start(descriptor, record)
+    world.touch(_locks(inode), READ)
+    met = _Record(*_LAYOUT.unpack(_control(_own_opening(descriptor, inode), _OFD_GET, _LAYOUT.pack(*wanted))))
+    if met.kind == fcntl.F_UNLCK:
+        return record._replace(kind=met.kind)
+    holders = _rivals(inode, world.current.life, wanted)
+    return met._replace(pid=pids.pid_of(holders[0])) if holders else met
+
+
+@intercepts(fcntl, "lockf")
+def _lockf(original: Any, file: Any, operation: int, length: int = 0, start: int = 0, whence: int = 0) -> Any:
+    if operation == fcntl.LOCK_UN:
+        kind = fcntl.F_UNLCK
+    elif operation & (fcntl.LOCK_SH | fcntl.LOCK_EX):
+        kind = fcntl.F_RDLCK if operation & fcntl.LOCK_SH else fcntl.F_WRLCK
+    else:
+        return original(file, operation)  # which raises
+    _lock_records(_number(file), _Record(kind, whence, start, length), waits=not operation & fcntl.LOCK_NB)
+
+
+@intercepts(os, "lockf")
+def _lockf_of_os(original: Any, descriptor: int, command: int, length: int) -> Any:
+    if command == os.F_TEST:
+        if _test_records(descriptor, _Record(fcntl.F_RDLCK, os.SEEK_CUR, 0, length)).kind != fcntl.F_UNLCK:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    elif command in (os.F_LOCK, os.F_TLOCK, os.F_ULOCK):
+        kind = fcntl.F_UNLCK if command == os.F_ULOCK else fcntl.F_WRLCK
+        _lock_records(descriptor, _Record(kind, os.SEEK_CUR, 0, length), waits=command == os.F_LOCK)
+    else:
+        original(descriptor, command, length)  # which raises
 
 
 @intercepts(fcntl, "fcntl")
-def _control(original: Any, file: Any, command: int, *arguments: Any) -> Any:
-    if command in (fcntl.F_SETLK, fcntl.F_SETLKW):
-        world.director.refuse(
-            "locks a file with fcntl.fcntl(), which is not modelled. Use lockf() or flock()."
-        )
-    return original(file, command, *arguments)
+def _fcntl(original: Any, file: Any, command: int, argument: Any = 0) -> Any:
+    descriptor = _number(file)
+    if command in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC):
+        return descriptors.duplicated(descriptor, original(file, command, argument))
+    if command in (fcntl.F_GETLK, fcntl.F_SETLK, fcntl.F_SETLKW) and not isinstance(argument, int):
+        given = bytes(argument)
+        record = _Record(*_LAYOUT.unpack(given.ljust(_LAYOUT.size, b"\0")[: _LAYOUT.size]))
+        if command == fcntl.F_GETLK:
+            return (_LAYOUT.pack(*_test_records(descriptor, record)) + given[_LAYOUT.size :])[: len(given)]
+        _lock_records(descriptor, record, waits=command == fcntl.F_SETLKW)
+        return given
+    if sys.platform == "linux" and command in (_OFD_SET, _OFD_WAIT):
+        world.switch(Wait("lock"))
+        opened = _opened(descriptor)
+        attempt = partial(original, descriptor, _OFD_SET, argument)
+        _take(opened, attempt, partial(_other_holders, opened), waits=command == _OFD_WAIT)
+        _flocked[opened] = world.current.name
+        return bytes(argument)
+    if command not in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL) and descriptors.is_shared(descriptor):
+        files.step("fcntl")
+        world.touch(files.ALL_FILES, WRITE)
+    return original(file, command, argument)
 
 
-def _on_close(descriptor: int) -> str | None:
+def _on_close(descriptor: int, life: Life | None) -> str | None:
+    """A process loses its record locks on a file when it closes any descriptor of it."""
     opened = Folder.descriptors[descriptor]
-    is_last = sum(other is opened for other in Folder.descriptors.values()) == 1
-    kinds = ("flock", "lockf") if is_last else ("lockf",)
-    freed = [_unlock(_location(kind, opened), _owner(kind, opened)) for kind in kinds]
-    return f"its lock on {opened.name} is freed" if any(freed) else None
+    is_freed = bool(_free(opened.inode, life))
+    if opened in _flocked and sum(other is opened for other in Folder.descriptors.values()) == 1:
+        del _flocked[opened]
+        world.touch(_locks(opened.inode), WRITE)
+        is_freed = True
+    return f"its lock on {opened.name} is freed" if is_freed else None
 
 
 Folder.on_close.append(_on_close)

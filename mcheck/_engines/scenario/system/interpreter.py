@@ -1,16 +1,16 @@
-"""What an execution can tell of its interpreter: its pid, its imports, its input and its end."""
+"""What an execution can tell of its interpreter: its imports, its input and its end."""
 
 from __future__ import annotations
 
 import builtins
 import importlib._bootstrap
 import importlib._bootstrap_external
-import mmap
 import os
 import platform
 from typing import Any
 
 from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.system import descriptors
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.masking import mask
@@ -40,10 +40,8 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         world.board.write("subject", mask(repr(arguments[0])))
     elif event == "mmap.__new__" and world.is_live() and not world.board.importing:
         descriptor, _, access, _ = arguments
-        if descriptor != -1 and access not in (mmap.ACCESS_READ, mmap.ACCESS_COPY):
-            world.director.refuse(
-                "maps a file into memory to write it, where races would be missed. Use the file's methods."
-            )
+        if descriptor != -1:
+            descriptors.note_mapping(descriptor, access)
 
 
 def _run_module(loader: Any, module: Any) -> None:
@@ -99,9 +97,3 @@ def end(cause: str) -> None:
         raise SystemExit(f"{cause} ends the interpreter")
     except SystemExit as error:
         world.director.fail(error)
-
-
-@intercepts(os, "getpid")
-def _pid(_: Any) -> int:
-    """Every execution is another process, and must not be able to tell."""
-    return world.pid

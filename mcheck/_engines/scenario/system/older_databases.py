@@ -1,61 +1,55 @@
-"""SQLite connections and cursors from before the scenario began, which become like those that it opens."""
+"""SQLite connections from before the scenario, or made past `sqlite3.connect`, which become like others."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
-import weakref
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.databases import (
     Connection,
     Cursor,
     Session,
-    bases_for,
-    is_in_transaction,
+    check_listening,
+    convert,
+    replace_chance,
     rows_of,
-    set_up,
 )
-from mcheck._engines.scenario.system.files import name_in_folder
-from mcheck._engines.scenario.system.sql_functions import use_virtual_time
-from mcheck._native import change_class
+from mcheck._engines.scenario.world.kernel import world
 
 
-def _convert(older: Any, ours: type, **members: Any) -> None:
-    """Give an object our methods. It may have no room for our fields, so a class of its own holds them."""
-
-    def set_field(self: Any, name: str, value: Any) -> None:
-        if name.startswith("_mc_"):
-            setattr(cls, name, value)
-        else:
-            theirs.__setattr__(self, name, value)
-
-    theirs: Any = type(older)
-    cls = type(
-        theirs.__name__, bases_for(ours, theirs), {"__slots__": (), "__setattr__": set_field, **members}
-    )
-    change_class(older, cls)
+def _take_over(connection: Any, name: str, timeout: float, *, shares_memory: bool) -> Session:
+    session = Session(partial(lambda kept: kept, connection), name, shares_memory=shares_memory)
+    session.set_timeout(timeout)
+    convert(connection, Connection, _mc_session=session)
+    return session
 
 
 def adopt(objects: list[Any]) -> None:
     """Make steps of the statements on the connections from before the execution, as those of a fixture."""
-    connections = [each for each in objects if issubclass(type(each), sqlite3.Connection)]
-    for connection in connections:
+    for connection in [each for each in objects if issubclass(type(each), sqlite3.Connection)]:
         path, timeout = "", 0
         with suppress(sqlite3.Error):  # it is closed, or it belongs to another thread
             _, _, path = rows_of(connection, "PRAGMA database_list")[0]
             [[timeout]] = rows_of(connection, "PRAGMA busy_timeout")
-            set_up(connection)
-            use_virtual_time(connection)
-        name = path and (name_in_folder(path) or os.fsdecode(path))
-        key = name or "the older databases in memory"  # which may be one, if they share a cache
-        session = Session(partial(lambda kept: kept, connection), name or "the database", key, timeout / 1000)
-        session.is_adopted = True
-        with suppress(sqlite3.Error):
-            session.has_read = session.has_written = is_in_transaction(connection)
-        _convert(connection, Connection, _mc_session=session, _mc_cursors=weakref.WeakSet())
+            replace_chance(connection)
+        name = files.name_of(os.fsdecode(path)) or os.fsdecode(path) or "the database"
+        # Nothing says whether two of these in memory share a cache.
+        _take_over(connection, name, timeout / 1000, shares_memory=not path).is_adopted = True
     for cursor in objects:
         if issubclass(type(cursor), sqlite3.Cursor) and isinstance(cursor.connection, Connection):
-            _convert(cursor, Cursor)
+            convert(cursor, Cursor)
+
+
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """For `sqlite3.Connection(path)`, and the same with a subclass. Its timeout is not known."""
+    if not world.is_live():
+        return
+    if event == "sqlite3.connect" and world.current not in files.Folder.accounting:
+        check_listening()
+        files.step("connect")
+    elif event == "sqlite3.connect/handle" and not isinstance(arguments[0], Connection):
+        _take_over(arguments[0], "the database", 0, shares_memory=True).opener = world.current.life

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from mcheck._engines.scenario.steps import EVERYTHING, READ, STANDARD, WRITE
-from mcheck._engines.scenario.system import interpreter
+from mcheck._engines.scenario.system import interpreter, pids
 from mcheck._engines.scenario.system.redirect import intercepts, replaces
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
@@ -45,7 +45,18 @@ def _set_handler(original: Any, number: int, handler: Any) -> Any:
     if number not in _handlers or number in (signal.SIGKILL, signal.SIGSTOP) or not is_valid:
         return original(number, handler)  # which raises
     world.mark((STANDARD, f"signal {number}"), WRITE if world.main else READ)
+    return _install(number, handler)
+
+
+def _install(number: int, handler: Any) -> Any:
     earlier, _handlers[number] = _handlers[number], handler
+
+    def put_back() -> None:
+        if _handlers[number] is handler:
+            _handlers[number] = earlier
+
+    if life := world.current.life:  # the next life starts without it. The latest is taken back first
+        life.on_kill.insert(0, put_back)
     return earlier
 
 
@@ -93,7 +104,7 @@ def _raise(original: Any, number: int) -> None:
 
 @intercepts(os, "kill")
 def _kill(original: Any, pid: int, number: int) -> Any:
-    return _signal.raise_signal(number) if pid == world.pid else original(pid, number)
+    return _signal.raise_signal(number) if pids.check(pid) else original(pid, number)
 
 
 @intercepts(_signal, "pthread_kill")
@@ -146,7 +157,7 @@ def _alarm(_: Any, seconds: int) -> int:
 def _add_to_loop(_: Any, loop: Any, number: int, callback: Any, *arguments: Any) -> None:
     loop._check_signal(number)
     loop._signal_handlers[number] = callback
-    _handlers[number] = lambda *_: loop.call_soon_threadsafe(callback, *arguments)
+    _install(number, lambda *_: loop.call_soon_threadsafe(callback, *arguments))
 
 
 @replaces(unix_events._UnixSelectorEventLoop, "remove_signal_handler")
