@@ -4,7 +4,6 @@ import ctypes
 import mmap
 import os
 import signal
-import sqlite3
 import sys
 import threading
 import time
@@ -140,8 +139,7 @@ def map_a_file():
 
 UNSEEN = {
     "maps a file": map_a_file,
-    "runs ATTACH": lambda: sqlite3.connect("one").execute("ATTACH 'other' AS other"),
-    "waits for a socket or a pipe": lambda: ThreadPool(1).map(abs, [1]),
+    "uses multiprocessing's ThreadPool": lambda: ThreadPool(1).map(abs, [1]),
 }
 
 

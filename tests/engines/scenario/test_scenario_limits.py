@@ -185,24 +185,14 @@ def test_a_suspended_execution_keeps_its_verdict():
     assert verdict.result() == "holds"
 
 
-def contend(lock):
-    def take():
-        with lock:
-            time.sleep(1)
-
-    threading.Thread(target=take).start()
-    take()
-
-
 def wait_for_a_thread_in_c():
     libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
     threading.Event().wait()
 
 
-OLDER_LOCK = multiprocessing.Lock()
+OLDER_LOCK = multiprocessing.Semaphore(0)
 WAITS = {
-    "a lock of multiprocessing": (lambda: contend(multiprocessing.Lock()), "of multiprocessing"),
-    "an older one": (lambda: contend(OLDER_LOCK), "of multiprocessing"),
+    "a lock that is held outside": (OLDER_LOCK.acquire, "of multiprocessing from before the scenario"),
     "epoll": (lambda: select.epoll().poll(0), "a socket or a pipe"),
     "select": (lambda: select.select([os.pipe()[0]], [], []), "a socket or a pipe"),
     "a read": (lambda: os.read(os.pipe()[0], 1), "something"),

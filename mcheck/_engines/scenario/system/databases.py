@@ -12,14 +12,15 @@ import re
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache, partial, partialmethod
+from itertools import count, islice
 from types import GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
-from mcheck._engines.scenario.system import files
+from mcheck._engines.scenario.system import files, randomness
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.system.sqlite_files import Call, Holder, Listening, count_impatient
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
@@ -29,7 +30,9 @@ from mcheck._results.data import clip
 
 DEFAULT_TIMEOUT = 5.0  # seconds. Under a shorter one, a statement may give up on another that is merely slow
 SHARED_MEMORY: Location = FILES, "databases in shared memory"
+# These two say only whether a kill is worth trying first, and whether a loop is waiting. The rest may write.
 _QUERY = re.compile(r"(?is)\s*(select|values|with(?!.*\b(insert|update|delete|replace)\b))\b")
+_BRACKET = re.compile(r"(?is)\s*(begin(?!.*(immediate|exclusive))|commit|end|rollback|savepoint|release)\b")
 _SHARES_MEMORY = re.compile(r"cache=shared|vfs=memdb")
 _TIMEOUT = re.compile(r"(?i)\bpragma\b.*\bbusy_timeout\W+(\d+)")
 # These go from reading to writing by themselves, where SQLite calls no busy handler.
@@ -55,6 +58,7 @@ class Session(Holder):
         self.is_adopted = False  # SQLite's own test of the thread applies
         self.opener: Life | None = None
         self.user: Life | None = None  # whose transaction or rows it has
+        self.has_written = False  # in the transaction that is open, as far as its SQL shows
         self.lives: list[Life] = []  # that have used it
         self.call: Call | None = None  # which has SQLite's real lock on the connection
         self.cursors: weakref.WeakSet[Any] = weakref.WeakSet()  # that may have rows left
@@ -92,28 +96,56 @@ class Session(Holder):
         if world.threaded and (self.owner is None or self.is_from_setup) and not self.is_inside():
             world.switch(Wait(operation, has_effect=False))
 
-    def run(self, work: Callable[[], Any], *, writes: bool, purpose: str = "") -> Any:
-        """Call into SQLite. The caller has begun the step."""
-        if self.is_inside():
-            return work()
-        self.check_thread()
+    def _enter(self, call: Call) -> None:
         while self.call and not self.is_abandoned:
             world.mark(use := world.place(self, "use"), READ)
             world.switch(Wait("sql", watching={use: READ}, reason=lambda: "another thread's statement"))
         if self.is_abandoned:
             world.director.refuse(_ABANDONED)
-        strand, life = world.current, None if world.judging else world.current.life
-        if life and life not in self.lives:
-            self.lives.append(life)
-            life.on_kill.append(partial(self._lose, life))
-        Listening.orphans.pop(self, None)
-        # A kill in the midst of a statement ends its connection, which one from `__init__` has to outlive.
-        borrows = self.opener is None and not world.judging
-        # Connections that share a cache also share a real lock.
-        call = self.call = Call(self, strand, purpose, may_pause=not self.shares_memory)
+        self.call = call
         Listening.calls.append(call)
-        strand.borrowed += borrows
+        call.strand.borrowed += self._outlives(call)
+
+    def _leave(self, call: Call) -> None:
+        if self.call is call:
+            call.strand.borrowed -= self._outlives(call)
+            Listening.calls.remove(call)
+            self.call = None
+
+    def _outlives(self, call: Call) -> bool:
+        """A kill in the midst of a statement would end its connection, which one from `__init__` survives."""
+        return self.opener is None and not call.is_judging
+
+    @contextmanager
+    def between_rows(self) -> Iterator[None]:
+        """While SQLite is not running, although the call of `executemany` has not returned."""
+        call = self.call
+        assert call
+        self._leave(call)
+        self.touch(writes=True)
+        try:
+            yield
+        finally:
+            self._enter(call)
+            self.touch(writes=True)
+
+    def run(self, work: Callable[[], Any], *, writes: bool, purpose: str = "") -> Any:
+        """Call into SQLite. The caller has begun the step."""
+        if self.is_inside():
+            return work()
+        self.check_thread()
+        strand = world.current
+        # Connections that share a cache also share a real lock.
+        self._enter(call := Call(self, strand, purpose, may_pause=not self.shares_memory))
+        if not world.judging:
+            Listening.orphans.pop(self, None)
+            if (life := strand.life) and not strand.atomic:
+                self.user = life
+            if life and life not in self.lives:
+                self.lives.append(life)
+                life.on_kill.append(partial(self._lose, life))
         self.touch(writes=writes)
+        self.has_written |= writes
         try:
             return files.accounted(work)
         except sqlite3.Error as error:
@@ -122,21 +154,20 @@ class Session(Holder):
                 world.director.refuse(_OTHER_THREAD)
             raise
         finally:
-            strand.borrowed -= borrows
-            Listening.calls.remove(call)
-            self.call = None
+            self._leave(call)
             self.touch(writes=writes)
-            if life and not strand.atomic:
-                self.user = life
+            with suppress(sqlite3.ProgrammingError, TypeError):  # it has been closed, or is being freed
+                self.has_written &= is_in_transaction(self.connection())
             if call.error:
                 raise call.error from None
 
-    def statement(self, sql: str, work: Callable[[], Any], shown: Any = (), *, writes: bool = True) -> Any:
+    def statement(self, sql: str, work: Callable[[], Any], shown: Any = ()) -> Any:
         """Take the step of one statement."""
         if self.is_inside() or not world.is_live():
             return work()
         text = clip(" ".join(sql.split()), 110) if world.narrator else ""
         text += f" with {clip(repr(shown), 60)}" if world.narrator and shown else ""
+        writes = self.has_written if _BRACKET.match(sql) else not _QUERY.match(sql)
         self.shares_memory |= bool(_SHARES_MEMORY.search(sql))
         with _impatience(bool(_NEVER_WAITS.search(sql))):
             world.switch(Wait("sql", has_effect=writes))
@@ -220,10 +251,9 @@ class Cursor(sqlite3.Cursor):
         work, session = partial(super().execute, sql, parameters), self._mc_session
         if not isinstance(sql, str):
             return work()  # which raises
-        writes = not _QUERY.match(sql)
-        session.statement(sql, work, parameters, writes=writes)
+        session.statement(sql, work, parameters)
         self._mc_open = vars(sqlite3.Cursor)["description"].__get__(self) is not None
-        self._mc_writes, self._mc_round = writes, spins.rounds
+        self._mc_writes, self._mc_round = not _QUERY.match(sql), spins.rounds
         if self._mc_open:
             session.cursors.add(self)
         return self
@@ -232,21 +262,20 @@ class Cursor(sqlite3.Cursor):
         session, connection = self._mc_session, _connection_of(self)
 
         def in_turn() -> Iterator[Any]:
-            """Outside a transaction each row is committed by itself. SQLite is not running between them."""
-            call, session.call = session.call, None
-            try:
-                for index, row in enumerate(rows):
-                    if index and not is_in_transaction(connection):
-                        session.touch(writes=True)
+            """Outside a transaction each row is committed by itself."""
+            left = iter(rows)
+            for index in count():
+                with session.between_rows():
+                    following = list(islice(left, 1))
+                    if following and index and not is_in_transaction(connection):
                         world.switch(Wait("sql"))
-                    session.run(bool, writes=True)  # which waits for any other thread's statement
-                    session.call = call
-                    yield row
-                    session.call = None
-            finally:
-                session.call = call
+                if not following:
+                    return
+                yield following[0]
 
         is_step = world.is_live() and not session.is_inside()
+        if not isinstance(sql, str):
+            return super().executemany(sql, rows)  # which raises
         self._mc_open = False
         return session.statement(sql, partial(super().executemany, sql, in_turn() if is_step else rows))
 
@@ -485,8 +514,23 @@ def rows_of(connection: Any, sql: str) -> list[Any]:
 def replace_chance(connection: Any) -> None:
     """SQLite has one generator for all connections, whose state differs from run to run."""
     create = partial(sqlite3.Connection.create_function, connection)
-    create("random", 0, lambda: int.from_bytes(os.urandom(8), signed=True))
-    create("randomblob", 1, lambda size: os.urandom(max(int(size or 0), 1)))
+    draw = partial(randomness.some_bytes, "SQLite's random() and randomblob()")
+    create("random", 0, lambda: int.from_bytes(draw(8), signed=True))
+    create("randomblob", 1, lambda size: draw(max(int(size or 0), 1)))
+
+
+with closing(sqlite3.Connection(":memory:")) as _connection:
+    _CURSOR = _connection.cursor()
+
+
+@intercepts(_CURSOR, "execute executemany executescript")
+def _execute(original: Any, *arguments: Any) -> Any:
+    """For a cursor that was made by its class, and not by its connection."""
+    cursor = original.__self__
+    session = getattr(_connection_of(cursor), "_mc_session", None)
+    if isinstance(cursor, Cursor) or session is None or session.is_inside():
+        return original(*arguments)
+    return getattr(Cursor, original.__name__)(convert(cursor, Cursor), *arguments)
 
 
 def check_listening() -> None:

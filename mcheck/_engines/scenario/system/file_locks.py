@@ -15,7 +15,7 @@ import shutil
 import struct
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +30,10 @@ from mcheck._engines.scenario.world.kernel import world
 _OFD_GET, _OFD_SET, _OFD_WAIT = 36, 37, 38  # Linux's F_OFD_GETLK, F_OFD_SETLK and F_OFD_SETLKW
 _LAYOUT = struct.Struct("hhqqi4x")  # of Linux's `struct flock`
 _HELD = re.compile(r"OFDLCK +ADVISORY +(\w+) .* (\d+) (\d+|EOF)$", re.MULTILINE)
-_OLDER = "something from before the scenario"
+_HELD_OUTSIDE = (
+    "needs the lock on {}, which was taken before the scenario began, or in code that is not Python. Take it "
+    "inside the scenario."
+)
 
 
 class _Record(NamedTuple):
@@ -61,16 +64,26 @@ def _opened(descriptor: int) -> OpenFile:
 
 
 def _take(
-    opened: OpenFile, attempt: Callable[[], object], holders: Callable[[], list[str]], *, waits: bool
+    opened: OpenFile,
+    attempt: Callable[[], object],
+    rivals: Callable[[], Iterable[Life | None]],
+    *,
+    waits: bool,
 ) -> None:
-    """Take the steps of an attempt that raises `BlockingIOError` while another has the lock."""
+    """Take the steps of an attempt that raises `BlockingIOError` while another has the lock.
+
+    `rivals` gives the processes whose record locks may be in the way.
+    """
     location = _locks(opened.inode)
     while True:
         try:
             attempt()
         except BlockingIOError:
             world.touch(location, READ)
-            reason = f"the lock on {opened.name}, held by {' and '.join(holders()) or _OLDER}"
+            names = _other_holders(opened) or [life.name if life else "__init__" for life in rivals()]
+            if waits and not names:  # so its release would never be seen
+                world.director.refuse(_HELD_OUTSIDE.format(opened.name))
+            reason = f"the lock on {opened.name}, held by {' and '.join(names) or 'something outside'}"
             world.tell("file", f"{'waits for' if waits else 'fails to get'} {reason}")
             if not waits:
                 raise
@@ -115,7 +128,7 @@ def _flock(original: Any, file: Any, operation: int) -> None:
     if _flocked.pop(opened, None):  # the kernel drops a lock before it converts it
         world.touch(_locks(opened.inode), WRITE)
     attempt = partial(original, descriptor, operation | fcntl.LOCK_NB)
-    _take(opened, attempt, partial(_other_holders, opened), waits=not operation & fcntl.LOCK_NB)
+    _take(opened, attempt, tuple, waits=not operation & fcntl.LOCK_NB)
     if not operation & fcntl.LOCK_UN:
         _flocked[opened] = world.current.name
     world.tell("file", f"{'unlocks' if operation & fcntl.LOCK_UN else 'locks'} {opened.name}")
@@ -170,11 +183,15 @@ def _from_the_start(descriptor: int, record: _Record) -> _Record:
         )
 
 
+def _obstacle(inode: Inode, life: Life | None, wanted: _Record) -> _Record:
+    return _Record(*_LAYOUT.unpack(_control(_openings[inode][life], _OFD_GET, _LAYOUT.pack(*wanted))))
+
+
 def _rivals(inode: Inode, life: Life | None, wanted: _Record) -> list[Life | None]:
     """The processes whose locks are in the way. The kernel says which lock is, but not whose it is."""
     if life not in _openings[inode]:
         return []
-    met = _Record(*_LAYOUT.unpack(_control(_openings[inode][life], _OFD_GET, _LAYOUT.pack(*wanted))))
+    met = _obstacle(inode, life, wanted)
     kind = {fcntl.F_RDLCK: "READ", fcntl.F_WRLCK: "WRITE"}.get(met.kind)
     shown = kind, str(met.start), str(met.start + met.length - 1) if met.length else "EOF"
     with world.aside():
@@ -208,6 +225,8 @@ def _lock_records(descriptor: int, record: _Record, *, waits: bool) -> None:
         try:
             _control(_own_opening(descriptor, opened.inode), _OFD_SET, _LAYOUT.pack(*wanted))
         except BlockingIOError:
+            if _obstacle(opened.inode, life, wanted).pid == world.pid:  # in a plain run it would be our own
+                world.director.refuse(_HELD_OUTSIDE.format(opened.name))
             if waits:
                 world.mark((FILES, "waiters for record locks"), WRITE)
                 if _is_behind(life, rivals(), set()):
@@ -217,7 +236,7 @@ def _lock_records(descriptor: int, record: _Record, *, waits: bool) -> None:
 
     _awaited[strand := world.current] = life, rivals
     try:
-        _take(opened, attempt, lambda: [each.name if each else "__init__" for each in rivals()], waits=waits)
+        _take(opened, attempt, rivals, waits=waits)
     finally:
         del _awaited[strand]
     world.tell("file", f"{'unlocks' if record.kind == fcntl.F_UNLCK else 'locks'} {opened.name}")
@@ -227,7 +246,8 @@ def _test_records(descriptor: int, record: _Record) -> _Record:
     world.switch(Wait("lock", has_effect=False))
     inode, wanted = _opened(descriptor).inode, _from_the_start(descriptor, record)
     world.touch(_locks(inode), READ)
-    met = _Record(*_LAYOUT.unpack(_control(_own_opening(descriptor, inode), _OFD_GET, _LAYOUT.pack(*wanted))))
+    _own_opening(descriptor, inode)
+    met = _obstacle(inode, world.current.life, wanted)
     if met.kind == fcntl.F_UNLCK:
         return record._replace(kind=met.kind)
     holders = _rivals(inode, world.current.life, wanted)
@@ -273,7 +293,7 @@ def _fcntl(original: Any, file: Any, command: int, argument: Any = 0) -> Any:
         world.switch(Wait("lock"))
         opened = _opened(descriptor)
         attempt = partial(original, descriptor, _OFD_SET, argument)
-        _take(opened, attempt, partial(_other_holders, opened), waits=command == _OFD_WAIT)
+        _take(opened, attempt, _openings[opened.inode].keys, waits=command == _OFD_WAIT)
         _flocked[opened] = world.current.name
         return bytes(argument)
     if command not in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL) and descriptors.is_shared(descriptor):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,7 +30,8 @@ _MOST_LINKS = 40  # in one path, after which the kernel gives up too
 _TIMES = {"a": stat.ST_ATIME, "m": stat.ST_MTIME, "c": stat.ST_CTIME}
 _NAMED_ONLY = list(os.stat(os.sep).__reduce__()[1][1])  # the fields of a status that are not in its tuple
 _EXTENSION_ASSUMED = "once an extension module has opened a file, nothing races with its reads and writes"
-_lstat, _fstat, _readlink, _getcwd = os.lstat, os.fstat, os.readlink, os.getcwd  # a test may mock them
+# A test may mock these.
+_lstat, _fstat, _readlink, _getcwd, _now = os.lstat, os.fstat, os.readlink, os.getcwd, time.time_ns
 
 
 @dataclass(eq=False)
@@ -236,7 +238,8 @@ def inode_for(status: os.stat_result, name: str) -> Inode:
     inode = Folder.inodes.get(status.st_ino)
     if inode is None:
         inode = Folder.inodes[status.st_ino] = Inode(name)
-        if name == "." or 0 <= status.st_mtime_ns - Folder.since < 86_400 * 10**9:  # no fixture has made it
+        is_new = Folder.since <= status.st_mtime_ns <= unintercepted(_now)()  # and no fixture's
+        if is_new or name == ".":
             inode.stamp("amc")
     return inode
 
@@ -255,9 +258,9 @@ def with_virtual_times(status: os.stat_result, inode: Inode) -> os.stat_result:
     """The times are put into each answer, since no program can set a ctime."""
     items: list[Any] = list(status)
     named = {name: getattr(status, name) for name in _NAMED_ONLY}
-    for letter, time in inode.times.items():
-        items[_TIMES[letter]] = time // 10**9
-        named |= {f"st_{letter}time": time // 10**9 + time % 10**9 * 1e-9, f"st_{letter}time_ns": time}
+    for letter, stamp in inode.times.items():
+        items[_TIMES[letter]], fraction = divmod(stamp, 10**9)
+        named |= {f"st_{letter}time": items[_TIMES[letter]] + fraction * 1e-9, f"st_{letter}time_ns": stamp}
     return os.stat_result(items, named)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.databases import (
+    DEFAULT_TIMEOUT,
     Connection,
     Cursor,
     Session,
@@ -31,7 +32,7 @@ def _take_over(connection: Any, name: str, timeout: float, *, shares_memory: boo
 def adopt(objects: list[Any]) -> None:
     """Make steps of the statements on the connections from before the execution, as those of a fixture."""
     for connection in [each for each in objects if issubclass(type(each), sqlite3.Connection)]:
-        path, timeout = "", 0
+        path, timeout = "", 1000 * DEFAULT_TIMEOUT
         with suppress(sqlite3.Error):  # it is closed, or it belongs to another thread
             _, _, path = rows_of(connection, "PRAGMA database_list")[0]
             [[timeout]] = rows_of(connection, "PRAGMA busy_timeout")

@@ -73,7 +73,7 @@ def _targets(original: Any, given: dict[str, Any], *, follows: bool = True) -> l
         value, start = given.get(parameter), given.get(f"{parameter}_dir_fd", given.get("dir_fd"))
         if isinstance(value, int):
             targets.append(_Target(value))
-        elif value is None or isinstance(value, str | bytes | os.PathLike):
+        elif (value is None and parameter == "path") or isinstance(value, str | bytes | os.PathLike):
             targets.append(_Target(os.fsdecode(value or "."), start, follows))
     return targets
 

@@ -23,12 +23,12 @@ from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, STANDARD, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts, patches, replaces
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
+from mcheck._runtime.origins import origin
 
 SEED = 0
 _SHARED = random.random.__self__  # type: ignore[attr-defined]
@@ -87,14 +87,12 @@ def _draw(method: str, *arguments: Any) -> Any:
 def _drawer() -> FrameType:
     """The code that wants a number."""
     frame = sys._getframe(1)
-    while frame.f_back and (
-        frame.f_globals is vars(random) or watcher.role(frame.f_code, frame.f_globals) == "mcheck"
-    ):
+    while frame.f_back and (frame.f_globals is vars(random) or origin(frame.f_code.co_filename) == "mcheck"):
         frame = frame.f_back
     return frame
 
 
-def drawn_once(kind: str) -> None:
+def _drawn_once(kind: str) -> None:
     world.assumed.add(f"nothing depends on {kind}, drawn only once")
 
 
@@ -102,8 +100,8 @@ def _bent(share: float, spread: float | None) -> float | None:
     """Where in its range a draw lands that was at `share` of it, or None if it stays."""
     frame = _drawer()
     # Python's own modules draw only names. What an import draws would be taken to follow the hash seed.
-    if world.judging or world.board.importing or watcher.role(frame.f_code, frame.f_globals) == "standard":
-        drawn_once(f"the values that {frame.f_globals.get('__name__')} gets from random")
+    if world.judging or world.board.importing or origin(frame.f_code.co_filename) == "standard":
+        _drawn_once(f"the values that {frame.f_globals.get('__name__')} gets from random")
         return None
     is_first = Seeded.bend is None
     world.mark(_BEND, WRITE if is_first else READ)
@@ -128,7 +126,7 @@ def _is_left_to_chance(generator: Any) -> bool:
     if generator is _SHARED:
         return not Seeded.is_real
     if not epoch_of(generator):
-        drawn_once("the numbers of a random.Random from before the scenario")
+        _drawn_once("the numbers of a random.Random from before the scenario")
     return world.names.of(generator) in _unseeded
 
 
@@ -156,7 +154,7 @@ def _integer(generator: Any, drawn: int, count: int) -> int:
     if count < 2 or not _is_left_to_chance(generator):
         return drawn
     if count >= _MANY:
-        drawn_once("large integers from random")
+        _drawn_once("large integers from random")
         return drawn
     bent = _bent((drawn + 0.5) / count, 0 if count <= _FEW else _INTEGER_SPREAD)
     return drawn if bent is None else min(int(bent * count), count - 1)
@@ -209,17 +207,21 @@ def _seed(original: Any, value: Any = None) -> None:
 @intercepts(_random.Random(), "getstate setstate")
 def _state(original: Any, *state: Any) -> Any:
     if _is_left_to_chance(original.__self__) and not state:
-        drawn_once("the numbers that random gives after getstate()")
+        _drawn_once("the numbers that random gives after getstate()")
     _take_over(original.__self__)
     return original(*state)
 
 
+def some_bytes(source: str, size: int) -> bytes:
+    _drawn_once(f"the values of {source}")
+    return bytes(_draw("getrandbits", 8 * size).to_bytes(size))
+
+
 @intercepts(os, "urandom getrandom")
 def _random_bytes(original: Any, size: int, flags: int = 0) -> Any:
-    caller = sys._getframe(2).f_globals.get("__name__")
-    source = {"uuid": "uuid", "random": "secrets and SystemRandom"}.get(caller or "", "os.urandom")
-    drawn_once(f"the values of {source}")
-    return _draw("getrandbits", 8 * size).to_bytes(size) if size > 0 else original(size)
+    caller = str(sys._getframe(2).f_globals.get("__name__"))
+    source = {"uuid": "uuid", "random": "secrets and SystemRandom"}.get(caller, "os.urandom")
+    return some_bytes(source, size) if size > 0 else original(size)
 
 
 patches.replace(tempfile, "_name_sequence", None)

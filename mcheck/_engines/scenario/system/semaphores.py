@@ -10,12 +10,13 @@ import _multiprocessing
 import ctypes
 import sys
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.steps import READ, WRITE, Location
 from mcheck._engines.scenario.system import outsiders
-from mcheck._engines.scenario.system.redirect import intercepts, patches
+from mcheck._engines.scenario.system.redirect import intercepts, patches, replaces
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of, unintercepted
@@ -82,6 +83,14 @@ def _look(original: Any) -> Any:
         world.switch(Wait("read", has_effect=False))
     world.touch(world.place(original.__self__), READ)
     return original()
+
+
+@replaces(ThreadPool, "_setup_queues")
+def _start_pool(*_: Any) -> None:
+    world.director.refuse(
+        "uses multiprocessing's ThreadPool, whose threads wake each other through a pipe that mcheck does "
+        "not schedule. Use concurrent.futures.ThreadPoolExecutor."
+    )
 
 
 if sys.platform == "linux":

@@ -1,4 +1,4 @@
-"""Locks on files, as flock(2), fcntl(2) and lockf(3) describe them. A class holds, unless it says otherwise."""
+"""Locks on files, as in flock(2), fcntl(2) and lockf(3). A class holds, unless it says what it violates."""
 
 import errno
 import fcntl
@@ -97,7 +97,7 @@ class SeparateRanges(Scenario):
         os.lockf(lock, os.F_TLOCK, 1)
 
 
-class TheKernelBreaksADeadlock(Scenario):
+class TheKernelBreaksADeadlock(Scenario, preemptions=1):
     def __init__(self):
         self.errors = []
 
@@ -177,7 +177,7 @@ class SemaphoreOfMultiprocessing(LockOfMultiprocessing, violates="both_counted")
         self.lock, self.count = multiprocessing.Semaphore(2), 0
 
 
-class EventOfMultiprocessing(Scenario):
+class EventOfMultiprocessing(Scenario, preemptions=1):
     def __init__(self):
         self.ready = multiprocessing.Event()
 

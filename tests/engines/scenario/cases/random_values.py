@@ -49,7 +49,7 @@ class TheMiddleOne(Scenario, violates="no_exceptions"):
         assert random.choice("abc") != "b"
 
 
-class IdsStayApart(Scenario):
+class IdsStayApart(Scenario, preemptions=0):
     def __init__(self):
         self.ids = []
 

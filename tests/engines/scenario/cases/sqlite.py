@@ -130,7 +130,41 @@ class ByItsClass(TwoCounters, violates="no_exceptions"):
             assert db.execute("SELECT n FROM t").fetchall() == db.execute("SELECT n FROM t").fetchall()
 
 
-class SharedWhileItWaits(Scenario):
+class CursorByItsClass(TwoCounters, violates="no_exceptions"):
+    def first(self, db):
+        cursor = sqlite3.Cursor(db)
+        assert cursor.execute("SELECT n FROM t").fetchall() == cursor.execute("SELECT n FROM t").fetchall()
+
+
+class PollsInATransaction(TwoCounters, violates="no_deadlock"):
+    def first(self, db):
+        while True:
+            with db:
+                db.execute("BEGIN")
+                if db.execute("SELECT max(n) FROM t").fetchall() == [(2,)]:
+                    break
+
+
+class KilledBetweenRows(Scenario, violates="all_or_nothing"):
+    def __init__(self):
+        self.db = sqlite3.connect("a.db", isolation_level=None)
+        self.db.execute("CREATE TABLE t(n UNIQUE)")
+        try:  # noqa: SIM105
+            self.db.executemany("INSERT INTO t VALUES (?)", [[0], [0], [1]])
+        except sqlite3.IntegrityError:
+            pass
+
+    @process(crashes=1)
+    def worker(self):
+        if rows("SELECT n FROM t") == [(0,)]:
+            self.db.executemany("INSERT INTO t VALUES (?)", [[1], [2]])
+
+    @at_end
+    def all_or_nothing(self):
+        return len(rows("SELECT n FROM t")) == 3
+
+
+class SharedWhileItWaits(Scenario, preemptions=1):
     """One thread is inside SQLite's busy handler when the other wants the same connection."""
 
     def __init__(self):
@@ -183,7 +217,9 @@ class KillFreesAnExclusiveLock(Scenario):
     @process(crashes=1)
     def worker(self):
         with connect() as db:
-            db.executescript("PRAGMA locking_mode = EXCLUSIVE; CREATE TABLE IF NOT EXISTS t(n); DELETE FROM t;")
+            db.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; CREATE TABLE IF NOT EXISTS t(n); DELETE FROM t;"
+            )
 
 
 class KillCommitsNoReturning(Scenario):
@@ -239,7 +275,9 @@ class NothingOfOursShows(Scenario):
         with connect("junk.db"):  # only a statement reads the file
             pass
         with connect(timeout=7, isolation_level="IMMEDIATE") as db:
-            assert db.execute("SELECT * FROM pragma_busy_timeout, pragma_synchronous").fetchall() == [(7000, 2)]
+            assert db.execute("SELECT * FROM pragma_busy_timeout, pragma_synchronous").fetchall() == [
+                (7000, 2)
+            ]
             db.executescript("CREATE TABLE t(n UNIQUE); BEGIN; INSERT INTO t VALUES (1);")
             assert db.in_transaction and db.isolation_level == "IMMEDIATE"
             assert db.executemany("INSERT INTO t VALUES (?)", ([n] for n in (2, 3))).rowcount == 2
