@@ -5,12 +5,13 @@ Once the scenario seeds `random`, or asks for its state, all draw from the real 
 
 A number from `random` may decide what happens, as jitter does. To try each draw in several ways would
 multiply the search with every draw. So the first makes one choice for the whole execution, of how all are
-*bent*. An id only has to differ from the others, so bits and bytes are drawn once.
+*bent*. An id only has to differ from the others, so bytes and long runs of bits are drawn once.
 """
 
 from __future__ import annotations
 
 import _random
+import dis
 import math
 import os
 import random
@@ -18,8 +19,8 @@ import sys
 import tempfile
 import uuid
 from collections import Counter
-from functools import partial
-from types import FrameType
+from functools import cache, partial
+from types import CodeType, FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
@@ -47,7 +48,7 @@ _BENDS: dict[str, tuple[float, float] | None] = {
 _MOST_MOVED = 3
 # A moved number keeps this share of its range, so that two of them still differ as ids have to.
 _FIRST_SPREAD, _SPREAD, _INTEGER_SPREAD = 1e-6, 1e-3, 0.02
-_FEW, _MANY = 1 << 10, 1 << 32  # integers. Of so few an end is taken exactly, and so many are ids
+_FEW, _MANY = 2**10, 2**32 - 1  # integers. Of so few an end is taken exactly
 _BENT_ASSUMED = (
     f"numbers from random are tried in {len(_BENDS)} ways, low and high among them, and not in every "
     "combination. To try other values, use choose()"
@@ -96,11 +97,28 @@ def _drawn_once(kind: str) -> None:
     world.assumed.add(f"nothing depends on {kind}, drawn only once")
 
 
+@cache
+def _only_spells(code: CodeType, offset: int) -> bool:
+    """Whether the result of the call at this offset goes nowhere but into an f-string, as part of an id."""
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "LOAD_CONST"]
+    at = next(at for at, each in enumerate(instructions) if each.offset > offset)
+    uses = [at]
+    if instructions[at].opname == "STORE_FAST":
+        name = instructions[at].argval
+        uses = [
+            index + 1
+            for index, each in enumerate(instructions)
+            if index != at and name in (each.argval if type(each.argval) is tuple else [each.argval])
+        ]
+    return bool(uses) and all(instructions[use].opname.startswith("FORMAT_") for use in uses)
+
+
 def _bent(share: float, spread: float | None) -> float | None:
     """Where in its range a draw lands that was at `share` of it, or None if it stays."""
     frame = _drawer()
     # Python's own modules draw only names. What an import draws would be taken to follow the hash seed.
-    if world.judging or world.board.importing or origin(frame.f_code.co_filename) == "standard":
+    is_name = origin(frame.f_code.co_filename) == "standard" or _only_spells(frame.f_code, frame.f_lasti)
+    if is_name or world.judging or world.board.importing:
         _drawn_once(f"the values that {frame.f_globals.get('__name__')} gets from random")
         return None
     is_first = Seeded.bend is None
@@ -150,10 +168,11 @@ def _fraction(original: Any) -> float:
     return float(drawn if bent is None else min(bent, math.nextafter(1, 0)))
 
 
-def _integer(generator: Any, drawn: int, count: int) -> int:
+def _integer(generator: Any, drawn: int, count: int, most: int) -> int:
+    """`drawn` is one of `count` integers. If there are more than `most`, it is taken for an id."""
     if count < 2 or not _is_left_to_chance(generator):
         return drawn
-    if count >= _MANY:
+    if count > most:
         _drawn_once("large integers from random")
         return drawn
     bent = _bent((drawn + 0.5) / count, 0 if count <= _FEW else _INTEGER_SPREAD)
@@ -164,13 +183,13 @@ def _integer(generator: Any, drawn: int, count: int) -> int:
 def _bits(original: Any, count: int) -> int:
     drawn: int = _next(original, count)
     is_part = sys._getframe(2).f_code.co_name.startswith("_randbelow")
-    return drawn if is_part else _integer(original.__self__, drawn, 1 << count)
+    return drawn if is_part else _integer(original.__self__, drawn, 1 << count, _FEW)
 
 
 @replaces(random.Random, "_randbelow")
 def _below(original: Any, generator: Any, count: int) -> int:
     """All of `choice`, `randrange`, `shuffle` and `sample` come through here."""
-    return _integer(generator, original(generator, count), count)
+    return _integer(generator, original(generator, count), count, _MANY)
 
 
 def _take_over(generator: Any) -> None:
