@@ -136,8 +136,10 @@ def real_outcome(kind, parts):
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_the_searches_agree_and_find_what_real_processes_do(kind, seed):
     rng = random.Random(seed)
-    names = rng.sample(NAMES, 3)
-    parts = [[(rng.randrange(len(OPERATIONS[kind])), rng.choice(names)) for _ in range(3)] for _ in range(2)]
+    names, length = rng.sample(NAMES, 3), 3 if seed else 2  # the first seed runs on every push
+    parts = [
+        [(rng.randrange(len(OPERATIONS[kind])), rng.choice(names)) for _ in range(length)] for _ in range(2)
+    ]
     searches = BoundedSearch(1, reduce=False), BoundedSearch(1), BoundedSearch(None), OptimalSearch()
     plain, reduced, unbounded, optimal = outcomes(Storage, (kind, parts), *searches, most=3000)
     assert plain and plain == reduced and plain <= unbounded, parts

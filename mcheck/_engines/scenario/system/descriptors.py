@@ -28,7 +28,12 @@ HANDLED = f"{_READS} {_WRITES} {_OTHERS}".split()  # the functions of `os` that 
 _PAGE = 4096  # bytes. Linux looks for a fatal signal before it copies each page of a write
 _KILL_ASSUMED = "a kill is no power cut: what was written survives, with or without fsync"
 _MAPPING_ASSUMED = "a file does not change while it is mapped into memory"
-_FLAGS = {"w": os.O_CREAT | os.O_TRUNC, "a": os.O_CREAT, "x": os.O_CREAT | os.O_EXCL, "+": os.O_RDWR}
+_FLAGS = {
+    "w": os.O_CREAT | os.O_TRUNC,
+    "a": os.O_CREAT | os.O_APPEND,
+    "x": os.O_CREAT | os.O_EXCL,
+    "+": os.O_RDWR,
+}
 _dropped: set[str] = set()  # the logs outside, to which something was not written
 _guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
 _owners: dict[int, Life | None] = {}  # by descriptor
@@ -133,6 +138,8 @@ def _open(original: Any, path: Any, flags: int, start: int | None, arguments: An
         inode = Inode(f"{name} {world.actor.child(world.step).number}")
         inode.stamp("amc")
     _remember(descriptor, opened := OpenFile(name, inode, bool(flags & WRITING)))
+    if flags & os.O_APPEND:  # `open` moves to the end, so `tell` gives the size at this moment
+        world.touch(inode.contents, READ)
     if empties := bool(flags & os.O_TRUNC) and existed:
         world.touch(inode.contents, WRITE)
         inode.stamp()
@@ -318,6 +325,7 @@ def _pause_to_write(original: Any, descriptor: int, arguments: tuple[Any, ...]) 
         life.on_kill.remove(cut_short)
 
 
+_BUFFERS: tuple[Any, ...] = io.BufferedReader, io.BufferedWriter, io.BufferedRandom
 _BUFFER_READS, _BUFFER_WRITES = "read read1 readinto readinto1 readline peek", "write flush truncate"
 
 
@@ -334,7 +342,7 @@ def _use_buffer(original: Any, *arguments: Any) -> Any:
         if opened.paused.life and opened.paused.life.dead:
             opened.paused = None
             with world.aside():  # this gives it a new lock, and drops what the dead had not flushed
-                type(buffer).__init__(buffer, raw)
+                next(each for each in _BUFFERS if isinstance(buffer, each)).__init__(buffer, raw)
         else:
             world.mark(place := world.place(opened), READ)
             world.switch(
@@ -352,10 +360,9 @@ def _use_buffer(original: Any, *arguments: Any) -> Any:
 
 @intercepts(os, "fsync fdatasync")
 def _sync(original: Any, fd: Any) -> None:
-    """Nothing here can lose power, so all that is left is to fail on a closed descriptor."""
-    descriptor = fd if isinstance(fd, int) else fd.fileno()
-    reach(descriptor, READ)
-    if _is_stale(descriptor):
+    """Nothing here can lose power, so a file in the folder need not wait for the disk."""
+    descriptor = fd.fileno() if hasattr(fd, "fileno") else fd
+    if not isinstance(descriptor, int) or not reach(descriptor, READ):
         original(descriptor)
 
 

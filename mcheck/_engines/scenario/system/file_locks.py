@@ -97,6 +97,8 @@ def _take(
 
 
 def _number(file: Any) -> int:
+    if not hasattr(file, "fileno") and not (isinstance(file, int) and file >= 0):
+        _control(file, fcntl.F_GETFD)  # which raises
     return int(file if isinstance(file, int) else file.fileno())
 
 

@@ -10,15 +10,14 @@ from typing import Any
 
 from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.databases import (
-    DEFAULT_TIMEOUT,
     Connection,
     Cursor,
-    Session,
     check_listening,
     convert,
     replace_chance,
     rows_of,
 )
+from mcheck._engines.scenario.system.sqlite_sessions import DEFAULT_TIMEOUT, Session
 from mcheck._engines.scenario.world.kernel import world
 
 
@@ -46,11 +45,11 @@ def adopt(objects: list[Any]) -> None:
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
-    """For `sqlite3.Connection(path)`, and the same with a subclass. Its timeout is not known."""
+    """For `sqlite3.Connection(path)`, and the same with a subclass. Its timeout could be 0."""
     if not world.is_live():
         return
     if event == "sqlite3.connect" and world.current not in files.Folder.accounting:
         check_listening()
         files.step("connect")
-    elif event == "sqlite3.connect/handle" and not isinstance(arguments[0], Connection):
+    elif event == "sqlite3.connect/handle" and not hasattr(arguments[0], "_mc_session"):
         _take_over(arguments[0], "the database", 0, shares_memory=True).opener = world.current.life

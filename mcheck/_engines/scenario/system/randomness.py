@@ -28,7 +28,7 @@ from mcheck._engines.scenario.steps import READ, STANDARD, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts, patches, replaces
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import epoch_of, unintercepted
+from mcheck._native import unintercepted
 from mcheck._runtime.origins import origin
 
 SEED = 0
@@ -54,7 +54,7 @@ _BENT_ASSUMED = (
     "combination. To try other values, use choose()"
 )
 _streams: dict[int, _random.Random] = {}
-_unseeded: set[int] = set()  # the numbers of the generators that the scenario has made and not seeded
+_unseeded: dict[int, bool] = {}  # by the number of each generator that the scenario has made or seeded
 _moved: Counter[tuple[int, str, int]] = Counter()  # by actor and line
 
 
@@ -143,9 +143,9 @@ def _bent(share: float, spread: float | None) -> float | None:
 def _is_left_to_chance(generator: Any) -> bool:
     if generator is _SHARED:
         return not Seeded.is_real
-    if not epoch_of(generator):
+    if world.names.of(generator) not in _unseeded:
         _drawn_once("the numbers of a random.Random from before the scenario")
-    return world.names.of(generator) in _unseeded
+    return _unseeded.get(world.names.of(generator), False)
 
 
 def _use(generator: Any, mode: int) -> None:
@@ -195,7 +195,7 @@ def _below(original: Any, generator: Any, count: int) -> int:
 def _take_over(generator: Any) -> None:
     """The scenario sets or saves a generator's state, so what follows is no longer left to chance."""
     _use(generator, WRITE)
-    _unseeded.discard(world.names.of(generator))
+    _unseeded[world.names.of(generator)] = False
     if generator is _SHARED and not Seeded.is_real:
         with world.aside():
             _random.Random.setstate(_SHARED, _stream().getstate())
@@ -216,7 +216,7 @@ def _seed(original: Any, value: Any = None) -> None:
     if value is not None:
         _take_over(generator)
     elif generator is not _SHARED:
-        _unseeded.add(world.names.of(generator))
+        _unseeded[world.names.of(generator)] = True
     elif Seeded.is_real:
         _use(generator, WRITE)
         Seeded.is_real = False
@@ -225,7 +225,7 @@ def _seed(original: Any, value: Any = None) -> None:
 
 @intercepts(_random.Random(), "getstate setstate")
 def _state(original: Any, *state: Any) -> Any:
-    if _is_left_to_chance(original.__self__) and not state:
+    if not state and _is_left_to_chance(original.__self__):
         _drawn_once("the numbers that random gives after getstate()")
     _take_over(original.__self__)
     return original(*state)

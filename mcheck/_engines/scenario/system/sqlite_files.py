@@ -6,11 +6,12 @@ too, whose sleep is a step on the virtual clock, during which a statement keeps 
 
 from __future__ import annotations
 
+import io
 import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,6 +76,7 @@ class Call:
     purpose: str = ""  # for a trace
     is_judging: bool = field(default_factory=lambda: world.judging)
     may_pause: bool = False  # where it holds a lock, and has no need to wait
+    has_paused: bool = False
     error: BaseException | None = None  # that could not be raised through SQLite
     obstacle: tuple[str, Footprint] | None = None  # the database whose lock it last failed to get
     slept: int = 0  # microseconds, as far as the busy handler knows
@@ -105,6 +107,17 @@ def listen(folder: str) -> None:
 def count_impatient(change: int) -> None:
     Listening.impatient += change
     world.mark(_IMPATIENCE, PART)
+
+
+def is_in_wal(name: str) -> bool:
+    """Whether a database's header says so (https://sqlite.org/fileformat.html). It is no step."""
+
+    def read_versions() -> bytes:
+        with world.aside(), suppress(OSError), io.FileIO(os.path.join(Folder.path, name)) as file:
+            return file.read(20)[18:]
+        return b""
+
+    return bool(files.accounted(read_versions) == b"\2\2")
 
 
 def _hear(event: str, *arguments: Any) -> int | None:
@@ -154,6 +167,9 @@ def _pause_within(call: Call) -> None:
     if call.may_pause and world.threaded and not world.judging:
         world.mark(_IMPATIENCE, READ)
         if Listening.impatient:
+            if call.purpose and not call.has_paused:
+                world.tell("sql", f"takes a lock, and begins to {call.purpose}")
+            call.has_paused = True
             world.switch(Wait("sql lock", has_effect=False))
 
 

@@ -213,6 +213,22 @@ class KilledWhileItWaitsInWal(KilledWhileItWaits):
     mode = "WAL"
 
 
+class APooledConnectionOutlivesAKill(Scenario):
+    def __init__(self):
+        prepare("WAL")
+        self.pool = []
+
+    @process(crashes=1)
+    def worker(self):
+        self.pool = self.pool or [sqlite3.connect("a.db", check_same_thread=False)]
+        with self.pool[0] as db:
+            db.execute("UPDATE t SET n = 1")
+
+    @at_end
+    def written(self):
+        return rows("SELECT n FROM t") == [(1,), (1,)]
+
+
 class KillFreesAnExclusiveLock(Scenario):
     @process(crashes=1)
     def worker(self):
