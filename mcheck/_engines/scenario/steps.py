@@ -41,6 +41,7 @@ HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
 TICK, DRIFT, OUTLAST, DAWDLE, STALL, LONG_STALL = CLOCK_ACTORS = 1, 2, 3, 4, 5, 6
 
+MORE_STALLS = "long or repeated stalls"  # among the things that the main search leaves out
 IN_LIBRARIES = "<installed packages>"  # the site to which all the races of their code are put down
 
 # What else is known about a step.
@@ -183,7 +184,7 @@ class Outcome:
     steps: list[Step] = field(default_factory=list)
     blocked: list[Step] = field(default_factory=list)  # the steps that were waiting for a guard at the end
     racy: set[str] = field(default_factory=set)  # the sites whose accesses raced
-    interruptible: set[str] = field(default_factory=set)  # the packages without hooks that ran at those
+    left_out: set[str] = field(default_factory=set)  # what only the thorough search would try in it
     points: int = 0  # at which a thread could have been interrupted, if the scheduler counts them
     work: int = 0  # the sites and points that it passed, as a measure of its cost
     has_unlisted_points: bool = False  # some step had too many to list
@@ -196,7 +197,6 @@ class Outcome:
     killers: list[int] = field(default_factory=list)  # the actors that are kills
     orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
     leaves_timers: bool = False  # it ended while a daemon was asleep
-    long_stall_matters: bool = False  # it could have gone another way, had its threads been held up
     reads_clock_late: bool = False  # the clock was read after a call was made
     assumed: list[str] = field(default_factory=list)
     orders: list[tuple[int, int]] = field(default_factory=list)  # each choice for a set, and its width

@@ -118,8 +118,8 @@ class Verification:
         self.blueprint, self.pool, self.limits, self._begin = blueprint, pool, limits, begin
         self.strategies = begin()
         self._racy: frozenset[str] = frozenset()  # the sites at which threads switch in those
-        self._interruptible: set[str] = set()  # the packages without hooks that have raced
-        self._long_stall_matters = self._is_concurrent = False
+        self._left_out: set[str] = set()  # by those, for the thorough search to try
+        self._is_concurrent = False
         self._examined: object = None  # what was known when the thorough search ran
         self._leaned_on: list[str] = []  # what that left open
         self.properties = blueprint.blank_properties()
@@ -249,9 +249,8 @@ class Verification:
             self._is_examining = False
 
     def _search_thoroughly(self) -> None:
-        known = self._racy, frozenset(self._interruptible), self._long_stall_matters
-        is_needed = (self._interruptible or self._long_stall_matters) and self.blueprint.bound != 0
-        if not is_needed or known == self._examined or isinstance(self.strategies[0], Sampling):
+        is_new = self._examined != (self._racy, self._left_out)
+        if not self._left_out or not is_new or isinstance(self.strategies[0], Sampling):
             return
         racy, search = self._racy, None
         while True:
@@ -260,18 +259,11 @@ class Verification:
             if new is None:
                 break
             racy |= new
-        self._examined = self._racy, frozenset(self._interruptible), self._long_stall_matters
-        self._leaned_on = [] if search.is_whole else list(self._left_open(search))
-
-    def _left_open(self, search: ThoroughSearch) -> Iterator[str]:
-        places = "each place" if search.has_tried_each_kind else "some places"
-        if self._interruptible:
-            yield (
-                f"it does no harm that threads race inside {', '.join(sorted(self._interruptible))}: a switch "
-                f"was tried at {places} there, but not in every order"
-            )
-        if self._long_stall_matters:
-            yield f"a stall of the whole {self.blueprint.stall:g} s was tried at {places}, but not in every order"
+        self._examined = self._racy, set(self._left_out)
+        places = "at each place" if search.has_tried_each_kind else "at some places"
+        self._leaned_on = [
+            f"{', '.join(sorted(self._left_out))} do no harm: they were tried {places}, but not in every order"
+        ][search.is_whole :]
 
     def _cross_examine(self) -> None:
         if self._is_concurrent and not self._is_over() and not self._cut:
@@ -294,8 +286,7 @@ class Verification:
         self._is_concurrent |= any(
             len(step.options) > 1 for step in outcome.steps
         ) or outcome.work > SITES_PER_STEP * len(outcome.steps)
-        self._interruptible |= outcome.interruptible
-        self._long_stall_matters |= outcome.long_stall_matters
+        self._left_out |= outcome.left_out
         if not job.relaxed and not self._is_examining:
             if outcome.stopped and not self._cut and outcome.whereabouts:
                 self._notes.append(outcome.whereabouts.replace(self.blueprint.home + os.sep, ""))

@@ -298,7 +298,9 @@ class Listener:
         finished = [call.account() if call.callbacks == 1 else None]
         _push(_Layer(None, frame))
         _let_go(finished)
-        is_from_c = not frame.f_back or role_of(frame.f_back.f_code, frame.f_back.f_globals) is not Role.STANDARD
+        is_from_c = (
+            not frame.f_back or role_of(frame.f_back.f_code, frame.f_back.f_globals) is not Role.STANDARD
+        )
         if is_from_c or role_of(frame.f_code, frame.f_globals) is Role.WATCHED:
             world.pass_site(call.site, _CALLBACK)
         call.called_back_in = world.step

@@ -22,6 +22,7 @@ from mcheck._engines.scenario.running.skips import skip_behind
 from mcheck._engines.scenario.steps import (
     CONTENDED,
     FLAGS,
+    MORE_STALLS,
     MOST_STEPS,
     SITES_PER_STEP,
     WRITE,
@@ -30,7 +31,15 @@ from mcheck._engines.scenario.steps import (
     Outcome,
     Step,
 )
-from mcheck._engines.scenario.system import futures, inherited_orders, interpreter, locks, outsiders, threads
+from mcheck._engines.scenario.system import (
+    files,
+    futures,
+    inherited_orders,
+    interpreter,
+    locks,
+    outsiders,
+    threads,
+)
 from mcheck._engines.scenario.system.files import Folder, contents_of
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.telling import deadlocks
@@ -82,7 +91,7 @@ class Execution:
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
-        world.timing.is_unlimited = is_free or job.turns is not None
+        world.is_unlimited = is_free or job.turns is not None
         goes_inside = any((turn.until or "").startswith("inside ") for turn in job.turns or ())
         unwatched.Following.is_on, unwatched.Following.reports_points = (
             not job.repeats,
@@ -124,6 +133,7 @@ class Execution:
         unwatched.after_pause(sys._getframe())
 
     def after_step(self) -> None:
+        files.account()
         calling.notice_cancellations()
         if self.processes and self.properties:
             self.processes.after_step(world.current if world.actor is world.current.actor else None)
@@ -331,12 +341,11 @@ class Execution:
         outcome.whole, outcome.stopped = whole, stopped
         outcome.kinds = world.names.kinds() if world.relaxed else []
         outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
-        outcome.interruptible = unwatched.packages_at(outcome.racy)
+        outcome.left_out |= {f"switches inside {each}" for each in unwatched.packages_at(outcome.racy)}
         timing = world.timing
         outcome.work, outcome.leaves_timers = world.work, timing.leaves_timers()
-        outcome.long_stall_matters = self.blueprint.stall > 0 and (
-            timing.has_close_timers or timing.has_left_out_stalls or (world.threaded and (timing.readings > 1 or timing.could_stall))
-        )
+        if self.blueprint.stall and timing.are_more_stalls_worth_trying():
+            outcome.left_out.add(MORE_STALLS)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
         outcome.irreducible |= outcome.is_timed or timing.could_stall

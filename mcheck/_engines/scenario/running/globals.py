@@ -28,7 +28,9 @@ from mcheck._runtime.origins import is_standard
 from mcheck._runtime.references import cell_contents, reachable
 from mcheck._spec.tool import Tool
 
-_LARGEST_FOREIGN = 200  # objects behind an instance of a library's class. A cache has fewer, an application more
+_LARGEST_FOREIGN = (
+    200  # objects behind an instance of a library's class. A cache has fewer, an application more
+)
 _LEFT = "a kill leaves as they are the large objects of libraries that your globals hold"
 _OUTSIDE = "a tool"  # in place of a process's name
 
@@ -97,7 +99,9 @@ def _variable(title: str, holder: Any, name: str, earlier: dict[str, Any]) -> _K
             delattr(holder, name)
 
     location = world.names.of(holder), hash(name)
-    return _Kept(title, location, lambda: vars(holder).get(name, restore) is not earlier.get(name, restore), restore)
+    return _Kept(
+        title, location, lambda: vars(holder).get(name, restore) is not earlier.get(name, restore), restore
+    )
 
 
 def _object(title: str, obj: Any) -> _Kept:

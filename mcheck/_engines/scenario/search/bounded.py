@@ -33,6 +33,7 @@ from mcheck._engines.scenario.steps import (
     DAWDLE,
     FREE,
     LONG_STALL,
+    MORE_STALLS,
     NOW,
     ON_LOOP,
     STALL,
@@ -335,7 +336,7 @@ def _racy_steps(outcome: Outcome, found: order.Order) -> Iterator[tuple[int, int
     ends = {at for pair in _first_and_last(steps) for at in pair} if outcome.leaves_timers else set()
     yield from ((index, 0) for index in ends)
     for index in ends | _before_which_stalls_matter(steps, found):
-        yield from ((index, stall) for stall in (_STALLS if outcome.long_stall_matters else [STALL]))
+        yield from ((index, stall) for stall in (_STALLS if MORE_STALLS in outcome.left_out else [STALL]))
 
 
 def _first_and_last(steps: list[Step]) -> Iterator[tuple[int, int]]:

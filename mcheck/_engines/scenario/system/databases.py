@@ -1,205 +1,35 @@
-"""SQLite. Each statement is a step, and where SQLite would wait for a lock, the thread blocks in the world.
-
-The real busy timeout is 0. When a statement comes back busy, this decides whether SQLite would have called
-its busy handler: it does unless the connection is reading and wants to write, since that could wait for ever.
-"""
+"""SQLite's connections, cursors and blobs. Each of their methods is a step, and is otherwise the real one."""
 
 from __future__ import annotations
 
 import _sqlite3
 import os
-import re
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from functools import cache, partial
+from functools import cache, partial, partialmethod
+from itertools import count, islice
+from types import GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import FILES, PART, READ, WRITE, Location
-from mcheck._engines.scenario.system.files import contents_of, name_in_folder, touch_name
+from mcheck._engines.scenario.steps import READ, WRITE
+from mcheck._engines.scenario.system import files, randomness
 from mcheck._engines.scenario.system.redirect import intercepts
-from mcheck._engines.scenario.system.sql_functions import use_virtual_time
-from mcheck._engines.scenario.world.actors import Life, Strand, Wait
+from mcheck._engines.scenario.system.sqlite_files import Listening
+from mcheck._engines.scenario.system.sqlite_sessions import (
+    DEFAULT_TIMEOUT,
+    QUERY,
+    SHARES_MEMORY,
+    Session,
+    is_in_transaction,
+)
+from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._results.data import clip
+from mcheck._native import change_class
 
-_FIRST_WORD = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*(\w*)", re.DOTALL)
-_NO_READING = ("BEGIN", "SAVEPOINT", "RELEASE", "COMMIT", "END", "ROLLBACK")
-_OTHER_THREAD = (
-    "uses a SQLite connection that was opened before the scenario began, on another thread than the one that "
-    "opened it. Open it with check_same_thread=False, or in __init__."
-)
-_PARAMETERS = (
-    "database",
-    "timeout",
-    "detect_types",
-    "isolation_level",
-    "check_same_thread",
-    "factory",
-    "cached_statements",
-    "uri",
-)
-
-
-class Session:
-    """What the world knows of one connection."""
-
-    def __init__(self, connection: Callable[[], Any], name: str, key: str, timeout: float) -> None:
-        self.connection, self.name, self.timeout = connection, name, timeout
-        self.data: Location = FILES, f"contents of {key}"
-        self.readers: Location = FILES, f"readers of {key}"  # who holds a shared lock
-        self.owner: Strand | None = None  # the only thread that may use it
-        self.is_adopted = False  # it is from before the execution, so SQLite's own test of the thread applies
-        self.has_read = self.has_written = False  # in the transaction that is open
-        self.cursors = 0  # that have rows left
-        self.user: Life | None = None  # whose transaction it is
-        self.inside = False  # in a statement, whose own calls of other methods are no further steps
-
-    def touch(self, *, writes: bool) -> None:
-        world.touch(self.data, WRITE if writes else READ)
-        world.mark(self.readers, WRITE if writes else PART)
-
-
-is_in_transaction = vars(sqlite3.Connection)["in_transaction"].__get__
-_rowcount = vars(sqlite3.Cursor)["rowcount"].__get__
-
-
-def _use(connection: Any, part: object, mode: int) -> None:
-    """Use a connection, or one of its cursors, outside a statement. Threads may share either."""
-    session: Session = connection._mc_session
-    if world.is_live() and not session.inside and session.owner is None:
-        if world.threaded:
-            world.switch(Wait("sql", has_effect=False))
-        (world.touch if mode == READ else world.mark)(world.place(part), mode)
-
-
-def _shared(cls: type, name: str) -> property:
-    """An attribute that another thread's statement can change."""
-
-    def read(holder: Any) -> Any:
-        _use(holder.connection if cls is sqlite3.Cursor else holder, holder, READ)
-        return vars(cls)[name].__get__(holder)
-
-    return property(read)
-
-
-def _is_busy(error: sqlite3.OperationalError) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
-def _only_reads(word: str, sql: str) -> bool:
-    return word in ("SELECT", "VALUES") or (
-        word == "WITH" and not re.search(r"(?i)\b(insert|update|delete|replace)\b", sql)
-    )
-
-
-def _is_reading(connection: Any) -> bool:
-    """Whether a statement has rows left. Python steps one row ahead, so only SQLite itself can tell."""
-    if not connection._mc_session.cursors:
-        return False
-    try:
-        connection.create_function("mcheck_probe", 0, int)
-        connection.create_function(
-            "mcheck_probe", 0, int
-        )  # which cannot be replaced under a running statement
-    except sqlite3.OperationalError:
-        return True
-    return False
-
-
-def _perform(connection: Any, sql: str, work: Callable[[], Any], shown: Any = ()) -> Any:
-    """Take the step of one statement."""
-    session: Session = connection._mc_session
-    if session.inside or not world.is_live():
-        return work()
-    strand = world.current
-    if session.owner not in (None, strand) and not (strand.atomic or world.judging):
-        raise sqlite3.ProgrammingError(
-            "SQLite objects created in a thread can only be used in that same thread."
-        )
-    word = _FIRST_WORD.match(sql)[1].upper()  # type: ignore[index]
-    if word == "ATTACH" or (word == "VACUUM" and re.search(r"(?i)\binto\b", sql)):
-        world.director.refuse(
-            f"runs {word} on a second database, where races would be missed. Give that one a connection of "
-            "its own."
-        )
-    writes = session.has_written if word in _NO_READING else not _only_reads(word, sql)
-    writes = writes or (word == "BEGIN" and bool(re.search(r"(?i)\b(immediate|exclusive)\b", sql)))
-    world.switch(Wait("sql", has_effect=writes))
-    world.mark(world.place(connection), WRITE)
-    text = clip(" ".join(sql.split()), 110) + (
-        f" with {clip(repr(shown), 60)}" if shown and world.narrator else ""
-    )
-    deadline, attempts = world.timing.seconds() + session.timeout, 0
-    while True:
-        is_upgrade = writes and not session.has_written and (session.has_read or _is_reading(connection))
-        session.inside = True
-        try:
-            result = work()
-            break
-        except sqlite3.Error as error:
-            world.director.check_limits(error)
-            if session.is_adopted and "same thread" in str(error) and (world.judging or strand.is_process):
-                world.director.refuse(_OTHER_THREAD)
-            left = deadline - world.timing.seconds()
-            if (
-                not (isinstance(error, sqlite3.OperationalError) and _is_busy(error))
-                or is_upgrade
-                or left < 1e-5
-            ):
-                session.touch(writes=writes)
-                world.tell("sql", f"runs {text} on {session.name}", f"raises {type(error).__name__}: {error}")
-                raise
-        finally:
-            session.inside = False
-        watching = {session.data: READ, session.readers: READ}
-        world.mark(
-            session.data, WRITE if session.has_written and not attempts else READ
-        )  # a commit bars new readers
-        world.mark(session.readers, READ)
-        if not attempts:
-            world.tell("sql", f"waits for the lock on {session.name}, to run {text}")
-        attempts += 1
-        world.switch(
-            Wait("sql", seconds=left, watching=watching, reason=lambda: f"the lock on {session.name}")
-        )
-    _account(connection, session, word, sql, writes)
-    world.tell("sql", f"runs {text} on {session.name}")
-    return result
-
-
-def _account(connection: Any, session: Session, word: str, sql: str, writes: bool) -> None:
-    session.touch(writes=writes)
-    is_open = is_in_transaction(connection)
-    reads_table = word not in _NO_READING and (writes or bool(re.search(r"(?i)\bfrom\b", sql)))
-    session.has_read = is_open and (session.has_read or (reads_table and word != "PRAGMA"))
-    session.has_written = is_open and (session.has_written or (writes and word != "PRAGMA"))
-    if is_open and (life := world.current.life) and not world.current.atomic and session.user is not life:
-        session.user = life
-        life.on_kill.append(partial(_roll_back, session.connection, life))
-    if word == "PRAGMA" and (setting := re.search(r"(?i)busy_timeout\s*[=(]\s*(\d+)", sql)):
-        session.timeout = int(setting[1]) / 1000
-        sqlite3.Cursor(connection).execute("PRAGMA busy_timeout = 0")
-
-
-def _roll_back(reference: Any, life: Any) -> str | None:
-    connection = reference()
-    if connection is None or connection._mc_session.user is not life:
-        return None
-    session, lost = connection._mc_session, None
-    with suppress(sqlite3.ProgrammingError):  # it is closed already
-        for cursor in list(connection._mc_cursors):
-            sqlite3.Cursor.close(cursor)
-        if is_in_transaction(connection):
-            sqlite3.Connection.rollback(connection)
-            lost = f"its transaction on {session.name} is rolled back"
-    session.has_read = session.has_written = False
-    session.cursors = 0
-    session.touch(writes=True)
-    return lost
+_PARAMETERS = "database timeout detect_types isolation_level check_same_thread factory cached_statements uri"
 
 
 def _statements(script: str) -> Iterator[str]:
@@ -212,128 +42,176 @@ def _statements(script: str) -> Iterator[str]:
     yield statement[:-1]
 
 
+_connection_of = vars(sqlite3.Cursor)["connection"].__get__
+
+
 class Cursor(sqlite3.Cursor):
     __slots__ = ()  # so that an older cursor can become one
-    _mc_open = False  # it has rows left, and so holds a shared lock
+    _mc_open = False  # it may have rows left, and so hold a lock
+    _mc_writes = False  # its statement may commit only when its last row is fetched
     _mc_round = 0  # of loops, in which it ran its statement
-    lastrowid: Any = _shared(sqlite3.Cursor, "lastrowid")
-    _mc_earlier = 0  # rows that the same `executemany` changed in earlier steps
 
     @property
-    def rowcount(self) -> int:
-        _use(self.connection, self, READ)
-        return int(_rowcount(self)) + self._mc_earlier
-
-    def _mc_begin(self, sql: str, work: Callable[[], Any], shown: Any) -> Any:
-        self._mc_finish()
-        self._mc_earlier = 0
-        connection: Any = self.connection
-        _perform(connection, sql, work, shown)
-        self._mc_round = spins.rounds
-        if world.is_live():
-            world.mark(world.place(self), WRITE)
-        if self.description is not None and world.is_live():
-            self._mc_open = True
-            connection._mc_session.cursors += 1
-            connection._mc_cursors.add(self)
-        return self
-
-    def _mc_finish(self) -> None:
-        if self._mc_open:
-            self._mc_open = False
-            session = self.connection._mc_session  # type: ignore[attr-defined]
-            session.cursors = max(session.cursors - 1, 0)
-            if world.is_live():
-                session.touch(writes=False)
-
-    def _mc_fetching(self) -> None:
-        _use(self.connection, self, WRITE)
-        if self._mc_open and spins.rounds > self._mc_round:  # a loop over rows is not waiting
-            spins.progress()
-
-    def _mc_fetched(self, rows: Any, *, is_all: bool) -> Any:
-        if self._mc_open and world.is_live():
-            self.connection._mc_session.touch(writes=False)  # type: ignore[attr-defined]
-            if world.narrator:
-                world.narrator.answer(world.narrator.spell(rows))
-        if is_all:
-            self._mc_finish()
-        return rows
+    def _mc_session(self) -> Session:
+        return _connection_of(self)._mc_session  # type: ignore[no-any-return]
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return self._mc_begin(sql, partial(super().execute, sql, parameters), parameters)
+        work, session = partial(super().execute, sql, parameters), self._mc_session
+        if not isinstance(sql, str):
+            return work()  # which raises
+        session.statement(sql, work, parameters)
+        self._mc_open = vars(sqlite3.Cursor)["description"].__get__(self) is not None
+        self._mc_writes, self._mc_round = not QUERY.match(sql), spins.rounds
+        if self._mc_open:
+            session.cursors.add(self)
+        return self
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> Any:
-        connection: Any = self.connection
-        listed, mode = list(rows), getattr(connection, "autocommit", -1)
-        commits_each = connection.isolation_level is None if mode == -1 else mode
-        if not listed or not commits_each or is_in_transaction(connection):
-            return self._mc_begin(sql, partial(super().executemany, sql, listed), ())
-        earlier = 0
-        for row in listed:
-            self._mc_begin(sql, partial(super().executemany, sql, [row]), row)
-            self._mc_earlier = earlier
-            earlier += max(_rowcount(self), 0)
-        return self
+        session, connection = self._mc_session, _connection_of(self)
+
+        def in_turn() -> Iterator[Any]:
+            """Outside a transaction each row is committed by itself."""
+            left = iter(rows)
+            for index in count():
+                with session.between_rows():
+                    following = list(islice(left, 1))
+                    if following and index and not is_in_transaction(connection):
+                        world.switch(Wait("sql"))
+                if not following:
+                    return
+                yield following[0]
+
+        is_step = world.is_live() and not session.is_inside()
+        if not isinstance(sql, str):
+            return super().executemany(sql, rows)  # which raises
+        self._mc_open = False
+        return session.statement(sql, partial(super().executemany, sql, in_turn() if is_step else rows))
 
     def executescript(self, script: str, /) -> Any:
-        connection: Any = self.connection
-        is_legacy = getattr(connection, "autocommit", -1) == -1
-        if is_legacy:
-            connection.commit()
-        level, connection.isolation_level = connection.isolation_level, None
-        try:
-            for statement in _statements(script):
-                if statement.strip(" \n\t;"):
-                    _perform(connection, statement, partial(self._mc_exhaust, statement))
-        finally:
-            if level is not None:
-                connection.isolation_level = level
+        session, connection = self._mc_session, _connection_of(self)
+        if not isinstance(script, str) or "\0" in script:
+            return super().executescript(script)  # which raises
+        if getattr(connection, "autocommit", -1) == -1:  # the real one begins so
+            Connection.commit(connection)
+        for statement in _statements(script):
+            if statement.strip(" \n\t;"):
+                session.statement(statement, partial(self._mc_run_bare, statement))
         return self
 
-    def _mc_exhaust(self, statement: str) -> None:
-        sqlite3.Cursor.execute(self, statement)
-        sqlite3.Cursor.fetchall(self)
+    def _mc_run_bare(self, statement: str) -> None:
+        """`executescript` would commit a transaction that is open, and `execute` might begin one."""
+        if is_in_transaction(connection := _connection_of(self)):
+            rows_of(connection, statement)
+        else:
+            super().executescript(statement)
+
+    def _mc_fetch(self, work: Callable[[], Any], is_last: Callable[[Any], bool]) -> Any:
+        session = self._mc_session
+        if not world.is_live():
+            return work()
+        writes = self._mc_open and self._mc_writes
+        if writes and not session.is_inside():
+            world.switch(Wait("fetch"))
+        else:
+            session.pause_if_shared()
+        if self._mc_open and spins.rounds > self._mc_round:  # a loop over rows is not waiting
+            spins.progress()
+        was_open = self._mc_open
+        try:
+            rows = session.run(work, writes=writes)
+        except StopIteration:
+            self._mc_open = False
+            raise
+        self._mc_open = was_open and not is_last(rows)
+        if was_open and world.narrator:
+            world.narrator.answer(world.narrator.spell(rows))
+        return rows
 
     def fetchone(self) -> Any:
-        self._mc_fetching()
-        row = super().fetchone()
-        return self._mc_fetched(row, is_all=row is None)
+        return self._mc_fetch(super().fetchone, lambda row: row is None)
 
-    def fetchmany(self, size: int | None = None) -> Any:
-        self._mc_fetching()
-        size = self.arraysize if size is None else size
-        rows = super().fetchmany(size)
-        return self._mc_fetched(rows, is_all=len(rows) < size)
+    def fetchmany(self, *size: Any, **named: Any) -> Any:
+        return self._mc_fetch(partial(super().fetchmany, *size, **named), lambda rows: not rows)
 
     def fetchall(self) -> Any:
-        self._mc_fetching()
-        return self._mc_fetched(super().fetchall(), is_all=True)
+        return self._mc_fetch(super().fetchall, lambda _: True)
 
     def __next__(self) -> Any:
-        self._mc_fetching()
-        try:
-            return self._mc_fetched(super().__next__(), is_all=False)
-        except StopIteration:
-            self._mc_finish()
-            raise
+        return self._mc_fetch(super().__next__, lambda _: False)
 
     def close(self) -> None:
-        self._mc_finish()
-        super().close()
+        self._mc_close(super().close)
+
+    def _mc_close(self, work: Callable[[], Any]) -> None:
+        session, writes = self._mc_session, self._mc_open and self._mc_writes
+        if writes:
+            session.method(work)
+        elif world.is_live():
+            session.run(work, writes=False)
+        else:
+            work()
+        self._mc_open = False
 
     def __del__(self) -> None:
-        self._mc_finish()
+        """Freeing it would reset its statement, which can commit, and has to wait for the connection."""
+        if self._mc_open and self._mc_session.is_abandoned:
+            _kept.append(self)
+        elif self._mc_open:
+            with suppress(sqlite3.Error):
+                self._mc_close(super().close)
+
+
+_kept: list[Cursor] = []  # that must never be reset
+
+
+class Blob:
+    """Stands for `sqlite3.Blob`, which cannot have a subclass."""
+
+    def __init__(self, real: Any, session: Session, *, writes: bool) -> None:
+        self._real, self._session, self._writes = real, session, writes
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return sqlite3.Blob
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        result = self._session.method(partial(getattr(self._real, name), *arguments), writes=self._writes)
+        if world.is_live():  # it may have moved on
+            world.touch(world.place(self), WRITE)
+        return self if result is self._real else result
+
+
+def _by_name(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(_PARAMETERS.split(), arguments, strict=False)) | keywords
 
 
 class Connection(sqlite3.Connection):
     __slots__ = ()
     _mc_session: Session
-    _mc_cursors: weakref.WeakSet[Any]
-    in_transaction: Any = _shared(sqlite3.Connection, "in_transaction")
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        check_listening()
+        given = _by_name(arguments, keywords)
+        text, name = os.fsdecode(given["database"]), "the database"
+        if text not in ("", ":memory:") and "mode=memory" not in text:
+            world.switch(Wait("connect"))
+            name = files.reach(text.removeprefix("file:").partition("?")[0], None, follows=True) or text
+        session = Session(weakref.ref(self), name, shares_memory=bool(SHARES_MEMORY.search(text)))
+        self._mc_session = session
+        session.opener = session.user = world.current.life
+        if given.get("check_same_thread", True):
+            session.owner = world.current
+            session.is_from_setup = world.current is world.main and world.current.life is None
+        files.accounted(super().__init__, **given | {"check_same_thread": False})
+        session.set_timeout(given.get("timeout", DEFAULT_TIMEOUT))
+        replace_chance(self)
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
-        return super().cursor(_mixed(Cursor, factory))
+        if world.is_live():
+            self._mc_session.check_thread()
+        if isinstance(factory, type):
+            return super().cursor(_mixed(Cursor, factory))
+        return convert(super().cursor(factory), Cursor)
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
         return Connection.cursor(self).execute(sql, parameters)
@@ -344,61 +222,119 @@ class Connection(sqlite3.Connection):
     def executescript(self, script: str, /) -> Any:
         return Connection.cursor(self).executescript(script)
 
-    def backup(self, target: Any, **options: Any) -> None:
-        """SQLite would retry for ever while the source is locked, so wait until it can be read."""
-        Connection.execute(self, "SELECT count(*) FROM sqlite_master").fetchall()
-        super().backup(target, **options)
-        if world.is_live() and isinstance(target, Connection):
-            target._mc_session.touch(writes=True)
+    def blobopen(self, *arguments: Any, **keywords: Any) -> Any:
+        session, writes = self._mc_session, not keywords.get("readonly")
+        real = session.method(partial(super().blobopen, *arguments, **keywords), writes=writes)
+        return Blob(real, session, writes=writes)
+
+    def backup(self, target: Any, *, progress: Any = None, **options: Any) -> None:
+        def between_parts(status: int, left: int, total: int) -> None:
+            if progress:
+                progress(status, left, total)
+            if left and world.is_live():
+                world.switch(Wait("sql method"))
+
+        work = partial(super().backup, target, progress=between_parts, **options)
+        if isinstance(target, Connection) and target is not self and world.is_live():
+            work = partial(target._mc_session.run, work, writes=True)
+        self._mc_session.method(work)
+
+    def _mc_end(self, word: str, work: Callable[[], Any]) -> Any:
+        session = self._mc_session
+        if not world.is_live():
+            return work()
+        session.pause_if_shared()
+        if is_in_transaction(self):
+            return session.statement(word, work)
+        return session.run(work, writes=False)
 
     def commit(self) -> None:
-        _use(self, self, READ)
-        if is_in_transaction(self):
-            _perform(self, "COMMIT", super().commit)
+        self._mc_end("COMMIT", super().commit)
 
     def rollback(self) -> None:
-        _use(self, self, READ)
-        if is_in_transaction(self):
-            _perform(self, "ROLLBACK", super().rollback)
+        self._mc_end("ROLLBACK", super().rollback)
 
-    def __exit__(self, kind: Any, *_: Any) -> Any:
-        try:
-            if kind is None:
-                Connection.commit(self)
-        finally:
-            if getattr(self, "autocommit", None) is not False or kind is not None:
-                Connection.rollback(self)
-        return False
+    def __exit__(self, kind: Any, *rest: Any) -> Any:
+        return self._mc_end("ROLLBACK" if kind else "COMMIT", partial(super().__exit__, kind, *rest))
 
     def close(self) -> None:
-        _use(self, self, WRITE)
-        self.__del__()
-        super().close()
-
-    def __del__(self) -> None:
-        session = getattr(self, "_mc_session", None)
-        if session and world.is_live() and (session.has_read or session.has_written or session.cursors):
-            session.touch(writes=session.has_written)
-            session.has_read = session.has_written = False
+        session = self._mc_session
+        if world.is_live():
+            session.pause_if_shared()
+        if not session.is_abandoned:
+            session.method(super().close, writes=False)
+            session.set_timeout(DEFAULT_TIMEOUT)
 
 
-def bases_for(ours: type, theirs: type) -> tuple[type, ...]:
+def _as_step(method: Any) -> Any:
+    """For a method that has no handler above, as one that a later Python adds."""
+
+    def call(holder: Any, *arguments: Any, **keywords: Any) -> Any:
+        session, work = holder._mc_session, partial(method, holder, *arguments, **keywords)
+        if not world.is_live():
+            return work()
+        if session.files:
+            return session.method(work)
+        session.pause_if_shared("sql method")  # it has not used a file yet, as when it is being set up
+        return session.run(work, writes=True)
+
+    return call
+
+
+def _as_shared(attribute: Any) -> property:
+    """For an attribute that another thread's statement can change, or whose setting can commit."""
+
+    def read(holder: Any) -> Any:
+        if world.is_live():
+            holder._mc_session.pause_if_shared()
+            world.touch(world.place(holder._mc_session, "use"), READ)
+        return attribute.__get__(holder)
+
+    return property(read, _as_step(attribute.__set__))
+
+
+def _cover(ours: type, attributes: str) -> None:
+    for name, member in vars(ours.__base__).items():
+        # `interrupt` is meant to be called while another thread's statement runs.
+        if type(member) is MethodDescriptorType and name not in (*vars(ours), "interrupt", "__enter__"):
+            setattr(ours, name, _as_step(member))
+        elif type(member) in (GetSetDescriptorType, MemberDescriptorType) and name in attributes.split():
+            setattr(ours, name, _as_shared(member))
+
+
+_cover(Connection, "in_transaction total_changes isolation_level autocommit")
+_cover(Cursor, "lastrowid rowcount")
+for _name, _member in vars(sqlite3.Blob).items():
+    if callable(_member) and _name not in vars(object):
+        setattr(Blob, _name, partialmethod(Blob._call, _name))
+
+
+def _bases_for(ours: type, theirs: type) -> tuple[type, ...]:
     """For a class with their methods on top of ours."""
     return (ours,) if theirs is ours.__base__ else (theirs, ours)
 
 
 @cache
 def _mixed(ours: type, theirs: type) -> type:
-    return theirs if issubclass(theirs, ours) else type(theirs.__name__, bases_for(ours, theirs), {})
+    return theirs if issubclass(theirs, ours) else type(theirs.__name__, _bases_for(ours, theirs), {})
 
 
-def _file_of(database: Any, is_uri: bool) -> str | None:
-    """The path of a database, or None for one in memory."""
-    text = os.fsdecode(database)
-    if is_uri and text.startswith("file:"):
-        parts = urlsplit(text)
-        return None if "mode=memory" in parts.query or parts.path in ("", ":memory:") else unquote(parts.path)
-    return None if text in ("", ":memory:") else text
+def convert(made: Any, ours: type, **members: Any) -> Any:
+    """Give an object our methods. It may have no room for our fields, so a class of its own holds them."""
+
+    def set_field(self: Any, name: str, value: Any) -> None:
+        if name.startswith("_mc_"):
+            setattr(cls, name, value)
+        else:
+            theirs.__setattr__(self, name, value)
+
+    theirs: Any = type(made)
+    if not issubclass(theirs, ours):
+        members |= {"__slots__": (), "__setattr__": set_field}
+        change_class(made, cls := type(theirs.__name__, _bases_for(ours, theirs), members))
+    elif members:
+        vars(made).update(members)
+    return made
 
 
 def rows_of(connection: Any, sql: str) -> list[Any]:
@@ -406,44 +342,38 @@ def rows_of(connection: Any, sql: str) -> list[Any]:
     return sqlite3.Cursor(connection).execute(sql).fetchall()
 
 
-def set_up(connection: Any) -> None:
-    """Waiting is done in the world, and nothing here can lose power."""
-    rows_of(connection, "PRAGMA busy_timeout = 0")
-    with suppress(sqlite3.OperationalError):
-        rows_of(connection, "PRAGMA synchronous = OFF")
+def replace_chance(connection: Any) -> None:
+    """SQLite has one generator for all connections, whose state differs from run to run."""
+    create = partial(sqlite3.Connection.create_function, connection)
+    draw = partial(randomness.some_bytes, "SQLite's random() and randomblob()")
+    create("random", 0, lambda: int.from_bytes(draw(8), signed=True))
+    create("randomblob", 1, lambda size: draw(max(int(size or 0), 1)))
 
 
-def keep_temporary_files_in(folder: str) -> None:
-    """SQLite has read TMPDIR already. This setting is for all its connections."""
-    with closing(sqlite3.Connection(":memory:")) as connection:
-        connection.execute("PRAGMA temp_store_directory = '{}'".format(folder.replace("'", "''")))
+with closing(sqlite3.Connection(":memory:")) as _connection:
+    _CURSOR = _connection.cursor()
+
+
+@intercepts(_CURSOR, "execute executemany executescript")
+def _execute(original: Any, *arguments: Any) -> Any:
+    """For a cursor that was made by its class, and not by its connection."""
+    cursor = original.__self__
+    session = getattr(_connection_of(cursor), "_mc_session", None)
+    if isinstance(cursor, Cursor) or session is None or session.is_inside():
+        return original(*arguments)
+    return getattr(Cursor, original.__name__)(convert(cursor, Cursor), *arguments)
+
+
+def check_listening() -> None:
+    if Listening.failure:
+        world.director.refuse(f"uses SQLite, which cannot be scheduled here: {Listening.failure}.")
 
 
 @intercepts(_sqlite3, "connect")
 def _connect(original: Any, *arguments: Any, **keywords: Any) -> Any:
-    given = dict(zip(_PARAMETERS, arguments, strict=False)) | keywords
-    path = _file_of(given["database"], bool(given.get("uri")))
-    name = path and name_in_folder(path)
-    if name:
-        touch_name(name, READ if contents_of(name) else WRITE)
-    factory: Any = _mixed(Connection, given.get("factory", sqlite3.Connection))
-    timeout, checks_thread = given.get("timeout", 5.0), given.get("check_same_thread", True)
-    connection = factory.__new__(factory)
-    is_shared = path is None and "cache=shared" in os.fsdecode(given["database"])
-    key = (
-        name or path or (given["database"] if is_shared else f"memory {world.actor.child(world.step).number}")
-    )
-    session = connection._mc_session = Session(
-        weakref.ref(connection), name or path or "the database", key, timeout
-    )
-    session.user = world.current.life
-    session.owner = world.current if checks_thread and world.current.life else None
-    connection._mc_cursors = weakref.WeakSet()
-    given |= {"timeout": 0, "check_same_thread": False}
-    given.pop("factory", None)
-    connection.__init__(given.pop("database"), **given)
-    set_up(connection)
-    use_virtual_time(connection)
-    if life := world.current.life:
-        life.on_kill.append(partial(_roll_back, session.connection, life))
-    return connection
+    given = _by_name(arguments, keywords)
+    factory = given.get("factory", sqlite3.Connection)
+    if "database" not in given or not (isinstance(factory, type) and issubclass(factory, sqlite3.Connection)):
+        return original(*arguments, **keywords)  # `older_databases` takes over what it makes
+    cls: Any = factory
+    return _mixed(Connection, cls)(given.pop("database"), **given)

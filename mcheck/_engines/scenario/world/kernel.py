@@ -79,6 +79,7 @@ class World:
         self.is_thorough = False  # as in `Job`, and so are the next two
         self.racy: frozenset[str] = frozenset()
         self.splits: dict[int, int] = {}
+        self.is_unlimited = False  # whether it offers what the main search leaves out
         self.has_had_daemons = False
         self.work = 0  # that has been done so far, in sites
         self.main: Strand | None = None  # the thread that code takes for the main one
@@ -475,7 +476,7 @@ class World:
         elif timing.holding:
             offers = [offer for offer in offers if not (offer.call and offer.call.held)]
         elif is_wanted:
-            offers = offers + timing.stalls(offers)
+            offers = offers + timing.stalls(offers, self.is_unlimited)
         is_free = not any(
             offer.strand is last and not (offer.call or offer.arrives) for offer in offers if last
         )

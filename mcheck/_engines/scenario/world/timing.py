@@ -38,7 +38,6 @@ class Timing:
         self.moves = 0
         self.readings = 0  # of the clock, each of which takes a microsecond
         self.stall_left = 0.0  # seconds
-        self.is_unlimited = False  # whether every stall is offered, the long one too
         self.has_left_out_stalls = False
         self.has_had_threads = False
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
@@ -130,8 +129,11 @@ class Timing:
             moves.append(self._offer(DRIFT, 1, self._drift, calls))
         return moves
 
-    def stalls(self, offers: list[Offer]) -> list[Offer]:
-        """The moves of the clock that hold up the threads which could take these steps."""
+    def stalls(self, offers: list[Offer], is_unlimited: bool) -> list[Offer]:
+        """The moves of the clock that hold up the threads which could take these steps.
+
+        The main search gets only some of the short ones.
+        """
         if self.stall_left <= 0 or self.stalled:
             return []
         calls = [offer.call for offer in offers if offer.call]
@@ -139,16 +141,20 @@ class Timing:
         running = {offer.strand for offer in steps if offer.strand}
         # A process may start at any time, so it waits for a sweeper at no cost in seconds.
         are_starting = all(each.is_process and each.wait.operation == "start" for each in running)
-        reachable = (each for each in self.timers.values() if self._is_within_reach(each) or (each.is_sweeper and are_starting))
+        reachable = (
+            each
+            for each in self.timers.values()
+            if self._is_within_reach(each) or (each.is_sweeper and are_starting)
+        )
         near = list(filter(self._may_be_next, reachable))
         moves = []
         if near:
             self.could_stall = True
-            if self.is_unlimited or (self._stalls < MOST_STALLS and self._are_early_rounds(steps)):
+            if is_unlimited or (self._stalls < MOST_STALLS and self._are_early_rounds(steps)):
                 moves.append(self._offer(STALL, 1, partial(self._stall, near, are_starting), calls))
             else:
                 self.has_left_out_stalls = True
-        if self.is_unlimited and (self.timers or (self.clock.pinned and self.has_had_threads)):
+        if is_unlimited and (self.timers or (self.clock.pinned and self.has_had_threads)):
             moves.append(self._offer(LONG_STALL, 1, partial(self._begin_long_stall, running), calls))
         return moves
 
@@ -160,6 +166,11 @@ class Timing:
 
     def _is_within_reach(self, timer: Timer) -> bool:
         return self.clock.least_left(timer.number) < self.stall_left - _MARGIN
+
+    def are_more_stalls_worth_trying(self) -> bool:
+        """Whether the execution could have gone another way, with stalls that the main search lacks."""
+        can_tell = self.has_had_threads and (self.readings > 1 or self.could_stall)
+        return self.has_close_timers or self.has_left_out_stalls or can_tell
 
     def leaves_timers(self) -> bool:
         """Whether some timer has not fired, which a stall could have reached."""
