@@ -163,6 +163,7 @@ def dict_of(obj: object, /) -> dict[str, Any]:
 def ignore(obj: object, only_members: bool = False, /) -> None:
     """Keep snapshots away from an object, or only from the objects that it holds."""
 
+def is_ignored(obj: object, /) -> bool: ...
 def escape(root: object, is_changed: bool = False, /) -> set[int]:
     """Note that a library may hold all that `root` leads to, and give the numbers for which that is news.
 
@@ -191,6 +192,9 @@ def start_following(listener: object, role: Callable[[CodeType, dict[str, Any]],
 
 def follow_thread(reports_points: bool, /) -> None:
     """Set that function on this thread. With `reports_points` it tells of the interpreter's switch points."""
+
+def calls_followed() -> int:
+    """How many calls of Python functions it has seen."""
 
 def observe(snapshot: Snapshot | None, frame: FrameType | None, /) -> None:
     """Give it the snapshot of the call that is running, and the frame of whose return it is to tell."""

@@ -222,6 +222,13 @@ PyObject *py_dict_of(UNUSED PyObject *module, PyObject *args) {
     return Py_XNewRef(dict_of(owner));
 }
 
+PyObject *py_is_ignored(UNUSED PyObject *module, PyObject *args) {
+    PyObject *object;
+    Tag *tag;
+    REQUIRE(PARSE("O", &object) && (tag = tag_of(object)));
+    return PyBool_FromLong(tag->flags & IGNORED);
+}
+
 PyObject *py_ignore(UNUSED PyObject *module, PyObject *args) {
     PyObject *object;
     int only_members = 0;

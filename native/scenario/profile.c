@@ -19,6 +19,7 @@ static struct {
 static PyObject *listener, *ask_role;
 static PointerMap roles; /* by code */
 static bool wants_points;
+static size_t calls;
 static Snapshot *snapshot;    /* of the call without hooks that is running, if one is */
 static PyObject *awaited;     /* the frame whose return the listener wants to hear of. It is only compared */
 static _Thread_local int quiet; /* how many times this thread's events have been suspended */
@@ -95,6 +96,7 @@ static bool at_point(PyObject *frame, CodeRole owner) {
 }
 
 static bool on_call(PyObject *frame) {
+    calls++;
     CodeRole role = role_of(frame);
     if (role != STANDARD && role != LIBRARY) {
         if (role != PASSING)
@@ -176,6 +178,8 @@ PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
     python.set_trace(points ? trace : NULL, NULL);
     Py_RETURN_NONE;
 }
+
+PyObject *py_calls_followed(UNUSED PyObject *module, UNUSED PyObject *args) { return PyLong_FromSize_t(calls); }
 
 PyObject *py_observe(UNUSED PyObject *module, PyObject *args) {
     PyObject *given, *frame, *earlier = (PyObject *)snapshot;

@@ -30,6 +30,8 @@ def _files_in(folder: str) -> list[str]:
     for note in Path(folder).glob("*.dist-info/direct_url.json"):
         distribution = PathDistribution(note.parent)
         is_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
-        if json.loads(note.read_bytes())["url"].startswith("file:") and not is_conda:
+        source = json.loads(note.read_bytes())
+        is_editable = source.get("dir_info", {}).get("editable")  # then its code is not in this folder
+        if source["url"].startswith("file:") and not (is_conda or is_editable):
             files += [os.path.join(folder, file) for file in distribution.files or () if file.suffix == ".py"]
     return [file for file in files if origin(file) == "installed"]

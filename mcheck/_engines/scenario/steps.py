@@ -186,7 +186,8 @@ class Outcome:
     racy: set[str] = field(default_factory=set)  # the sites whose accesses raced
     left_out: set[str] = field(default_factory=set)  # what only the thorough search would try in it
     points: int = 0  # at which a thread could have been interrupted, if the scheduler counts them
-    work: int = 0  # the sites and points that it passed, as a measure of its cost
+    work: int = 0  # the sites and points that it passed and the calls that it made, as a measure of its cost
+    is_threaded: bool = False
     has_unlisted_points: bool = False  # some step had too many to list
     kinds: list[str] = field(default_factory=list)  # the class of each numbered object
     found: dict[str, int] = field(default_factory=dict)  # properties that failed or were reached, and when

@@ -283,9 +283,7 @@ class Verification:
         self._assumed.update(outcome.assumed)
         self._removals.update(outcome.removals)
         self._ended = self._ended or outcome.ended
-        self._is_concurrent |= any(
-            len(step.options) > 1 for step in outcome.steps
-        ) or outcome.work > SITES_PER_STEP * len(outcome.steps)
+        self._is_concurrent |= outcome.is_threaded or any(len(step.options) > 1 for step in outcome.steps)
         self._left_out |= outcome.left_out
         if not job.relaxed and not self._is_examining:
             if outcome.stopped and not self._cut and outcome.whereabouts:

@@ -19,7 +19,7 @@ from types import (
 from typing import Any, Literal
 
 from mcheck._engines.scenario.memory.objects import CONTAINERS, key_of, nature
-from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, stored_in, use_libraries
+from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, meet_libraries, stored_in, use_libraries
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, READ, WRITE, Footprint, Location
 from mcheck._engines.scenario.world.actors import Wait
@@ -54,21 +54,25 @@ class Judged:
 
 def pause(site: str | None, mode: int) -> None:
     """Let threads switch before an access, if it may matter. Tracked code has no sites, and never switches."""
-    if site is not None and (world.threaded or (world.mortal and mode & CHANGES)):
+    if site and (world.threaded or (world.mortal and mode & CHANGES)):
         world.pass_site(site, _WRITING if mode & CHANGES else _READING)
 
 
-def _look_up(site: str | None) -> None:
-    """The same before a read of something that is hardly ever assigned, such as a method."""
-    if site is not None and world.threaded:
+def _look_up(site: str | None) -> str | None:
+    """The same before a read of something that is hardly ever assigned, such as a method.
+
+    The result is the site to go on with, which is empty so that a trace does not show the read.
+    """
+    if site and world.threaded:
         world.pass_site(site, _LOOKING_UP)
+    return site and ""
 
 
 def note(site: str | None, location: Location, mode: int, value: Any = MISSING) -> None:
     world.touch(location, mode)
     if location[0] in world.names.escaped:
-        world.touch(LIBRARY_STATE, READ)
-    if site is not None and world.narrator:
+        meet_libraries(site)
+    if site and world.narrator:
         shown = None if value is MISSING else world.narrator.spell(value)
         world.tell("write" if mode & CHANGES else "read", site, shown, location)
 
@@ -76,7 +80,7 @@ def note(site: str | None, location: Location, mode: int, value: Any = MISSING) 
 def note_store(site: str | None, holder: Any, key: Hashable, *, is_allowed: bool = False) -> None:
     """With `is_allowed`, even a property may do it, as when it looks into a `defaultdict`."""
     number = world.names.of(holder)
-    if world.judging and site is not None and not is_allowed and number < Judged.older_than:
+    if world.judging and site and not is_allowed and number < Judged.older_than:
         world.director.refuse(
             f"changes {site} in a property or a condition, which may only look at the state."
         )
@@ -123,11 +127,10 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
         return
     key: Hashable = None if name in ("__class__", "__dict__") and mode == WRITE else hash(name)
     if route == "local":
-        site, key = None, hash((name, world.current.own.number))
+        site, key = site and "", hash((name, world.current.own.number))
         world.current.thread_locals[world.names.of(obj)] = weakref.ref(obj)
     if mode == READ and (route == "method" or (route == "class" and _is_code(obj, name))):
-        _look_up(site)
-        site = None
+        site = _look_up(site)
     pause(site, mode)
     if mode == WRITE:
         note_store(site, obj, key)
@@ -136,7 +139,7 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     note(site, (world.names.of(obj), key), READ, value)
     # The value may come from a class, or may be put in one that is nearer than the class that has it now.
     for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
-        note(None, (world.names.of(base), key), READ)
+        note(site and "", (world.names.of(base), key), READ)
     if name == "__dict__" and route == "data" and cls.__dictoffset__:
         dict_of(obj)
 
@@ -159,8 +162,7 @@ def _is_code(cls: type, name: str) -> bool:
 def _access_module(site: str | None, module: ModuleType, name: str, mode: int) -> None:
     whose, scope = module_origin(module), vars(module)
     if whose == "standard" and mode == READ:
-        _look_up(site)
-        site = None
+        site = _look_up(site)
     access_global(site, scope, name, mode)
     is_shared = whose != "user" and not watcher.is_watched(str(scope.get("__file__")))
     if is_shared and (mode == WRITE or (whose == "installed" and not isinstance(scope.get(name), _CODE))):
@@ -175,8 +177,7 @@ def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int)
     if name in guarded and mode == READ:
         _check_guard(name, scope.get(name, MISSING))
     if mode == READ and isinstance(scope.get(name), _CODE):
-        _look_up(site)
-        site = None
+        site = _look_up(site)
     pause(site, mode)
     if mode == WRITE:
         note_store(site, scope, hash(name))
@@ -209,11 +210,11 @@ def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
     if verb == "get" or (verb == "fill" and present) or (verb == "remove" and is_known and not present):
         is_item = is_dict and present and world.narrator and site and site.endswith("]")
         note(site, location, READ, dict.__getitem__(held, key) if is_item else MISSING)
-        return None if is_atomic else open_call(None, (), {location: READ})
+        return None if is_atomic else open_call(site and "", (), {location: READ})
     note_store(site, held, location[1], is_allowed=verb == "fill")
     order = (location[0], _ORDER) if is_dict and is_known and not present else location
     world.touch(order, WRITE)
-    return None if is_atomic else open_call(None, (), {location: WRITE, order: WRITE})
+    return None if is_atomic else open_call(site and "", (), {location: WRITE, order: WRITE})
 
 
 def access_index(site: str | None, items: Any, index: int, mode: int) -> None:

@@ -32,7 +32,9 @@ class Role(IntEnum):
 # `system/` schedules what these modules do, so a thread must not be left in the midst of it. The parts of
 # them that are tracked have hooks.
 _IMPORTS = ("importlib._bootstrap", "_frozen_importlib", "zipimport")
-_ASYNCIO = "base_events coroutines events futures mixins runners selector_events tasks threads unix_events"
+_ASYNCIO = """
+    base_events base_futures coroutines events futures mixins runners selector_events tasks threads unix_events
+"""
 _SCHEDULED = {"threading", "selectors", *(f"asyncio.{name}" for name in _ASYNCIO.split())}
 
 _MANAGERS = (

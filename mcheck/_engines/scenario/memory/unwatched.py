@@ -20,7 +20,7 @@ from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.steps import CHANGES, IN_LIBRARIES, LIBRARY_STATE, READ, WRITE, Footprint
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import Snapshot, call_followed, escape, follow_thread, observe, quietly
+from mcheck._native import Snapshot, call_followed, escape, follow_thread, is_ignored, observe, quietly
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import step_frames
 from mcheck._runtime.variables import variables_of
@@ -37,8 +37,8 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
     for location, mode in footprint.items():
         world.touch(location, mode)
     if not world.names.escaped.isdisjoint(number for number, _ in footprint):
-        world.touch(LIBRARY_STATE, READ)
-    if site is not None and world.narrator:
+        meet_libraries(site)
+    if site and world.narrator:
         for location, mode in footprint.items():
             world.tell("write" if mode & CHANGES else "read", site, None, location)
 
@@ -46,6 +46,15 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
 # Installed packages
 
 _changed: dict[int, Any] = {}  # by number: the escaped objects in which something new has been stored
+
+
+def meet_libraries(site: str | None) -> None:
+    """Note an access to something that has escaped.
+
+    Tracked code has no site. The main search takes a library to leave the insides of queues and locks to it.
+    """
+    if site is not None or world.is_thorough:
+        world.touch(LIBRARY_STATE, READ)
 
 
 def stored_in(holder: Any, number: int) -> None:
@@ -143,7 +152,7 @@ class Call:
                 touch_all(self.text, self._reached | found)
                 self._reached |= dict.fromkeys(found, READ)
                 if meets_libraries:
-                    world.touch(LIBRARY_STATE, READ)
+                    meet_libraries(self.text)
             world.races.site = site
         return snapshot
 
@@ -261,7 +270,7 @@ class Listener:
     """Is told by the profile function of each frame at the border between two kinds of code."""
 
     def enter_standard(self, frame: FrameType, _: None) -> None:
-        if not world.active:
+        if not world.active or is_ignored(variables_of(frame).get("self")):
             return
         if (call := _running_call()) and call.snapshot:
             _add_frame(call.snapshot, frame)

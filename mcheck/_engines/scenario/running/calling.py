@@ -121,7 +121,7 @@ run = ScenarioRun()
 @quietly
 def _read(value: Any) -> None:
     if world.is_live() and may_change(value):
-        account_for(None, value)
+        account_for("", value)
 
 
 class Caller(Process):
@@ -194,7 +194,7 @@ class Caller(Process):
 def _before_use(held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> After:
     """Account for the use of a tool's object. A method that has no hooks touches it and its arguments."""
     if name in (GET, SET, DELETE):
-        access_attribute(None, held, arguments[0], READ if name == GET else WRITE)
+        access_attribute("", held, arguments[0], READ if name == GET else WRITE)
         return None
     return before_call("", getattr(held, name), arguments, keywords)
 

@@ -47,6 +47,7 @@ from mcheck._engines.scenario.telling.storyteller import Storyteller
 from mcheck._engines.scenario.world.actors import Actor, Offer, Strand, number_for
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
+from mcheck._native import calls_followed
 from mcheck._runtime.errors import Abort, Disabled, ModelError
 from mcheck._runtime.origins import origin
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line, user_traceback
@@ -339,11 +340,12 @@ class Execution:
             self.teller.conclude(outcome)
         outcome.teardown = world.board.teardown
         outcome.whole, outcome.stopped = whole, stopped
+        outcome.is_threaded = world.threaded
         outcome.kinds = world.names.kinds() if world.relaxed else []
         outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
         outcome.left_out |= {f"switches inside {each}" for each in unwatched.packages_at(outcome.racy)}
         timing = world.timing
-        outcome.work, outcome.leaves_timers = world.work, timing.leaves_timers()
+        outcome.work, outcome.leaves_timers = world.work + calls_followed(), timing.leaves_timers()
         if self.blueprint.stall and timing.are_more_stalls_worth_trying():
             outcome.left_out.add(MORE_STALLS)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())

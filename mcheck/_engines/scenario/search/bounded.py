@@ -252,7 +252,7 @@ class ThoroughSearch(BoundedSearch):
     """
 
     # An execution costs one unit, which is about 8 ms, and so does each of these amounts of work in it.
-    _WORK_PER_UNIT, _MOST_UNITS = 3_000, 600
+    _WORK_PER_UNIT, _MOST_UNITS = 3_000, 400
     _FEWEST_REPEATS = 60
 
     def __init__(self, bound: int | None, earlier: ThoroughSearch | None = None) -> None:
