@@ -146,9 +146,9 @@ def start_numbering(
 ) -> None:
     """Call this before the functions below.
 
-    `classify` gives the nature of a class or a built-in function, whether its instances have a dict, and their
-    size. `origins` gets the class and the epoch of each object that is numbered, and `escaped` the numbers of
-    those that a library may hold. `generator_frames` names the attribute in which each kind keeps its frame.
+    `classify` gives the nature of a class or a built-in function, whether its instances have a dict, and
+    their size. `origins` gets the class and the epoch of each object that is numbered, and `escaped` the
+    numbers of those that a library may hold. `generator_frames` names each kind's attribute for its frame.
     """
 
 def number_of(obj: object, /) -> int:

@@ -55,18 +55,18 @@ static void dealloc(Self *self) {
     Py_DECREF(type);
 }
 
-#define METHODS(X)                                                                                              \
-    X(add_slot)                                                                                                 \
-    X(add_value)                                                                                                \
-    X(add_step)                                                                                                 \
-    X(refine)                                                                                                   \
-    X(forget)                                                                                                   \
-    X(retire)                                                                                                   \
-    X(limit) X(add) X(add_all) X(seal) X(check) X(expand) X(witness) X(levels) X(stats) X(fired) X(state)       \
-        X(content_hash) X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges) X(label)  \
-            X(edge_label) X(image) X(edge_ends) X(eventually) X(accepts) X(walk) X(dump) X(absorb) X(partition) \
-                X(owner) X(outbox) X(attach) X(constant) X(set_class) X(code) X(add_attribute) X(add_item)      \
-                    X(translate) X(spending) X(enumerate)
+#define METHODS(X)                                                                                                    \
+    X(add_slot)                                                                                                       \
+    X(add_value)                                                                                                      \
+    X(add_step)                                                                                                       \
+    X(refine)                                                                                                         \
+    X(forget)                                                                                                         \
+    X(retire)                                                                                                         \
+    X(limit)                                                                                                          \
+    X(add) X(add_all) X(seal) X(check) X(expand) X(witness) X(levels) X(stats) X(fired) X(state) X(content_hash)      \
+        X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges) X(label) X(edge_label) X(image) \
+            X(edge_ends) X(eventually) X(accepts) X(walk) X(dump) X(absorb) X(partition) X(owner) X(outbox) X(attach) \
+                X(constant) X(set_class) X(code) X(add_attribute) X(add_item) X(translate) X(spending) X(enumerate)
 #define DECLARE(name) PyObject *py_##name(PyObject *, PyObject *);
 #define DESCRIBE(name) {#name, py_##name, METH_VARARGS, NULL},
 METHODS(DECLARE)

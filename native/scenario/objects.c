@@ -78,7 +78,8 @@ bool push_wrapped(Objects *objects, PyObject *object, bool *is_wrapper) {
     if ((frame_name = PyDict_GetItem(generator_frames, type))) {
         PyObject *frame = PyObject_GetAttr(object, frame_name);
         is_hooked = frame == Py_None;
-        return drop(frame, frame && (is_hooked || ask_if_hooked(field(frame, "f_code"), scope_of(frame), &is_hooked))) &&
+        return drop(frame,
+                    frame && (is_hooked || ask_if_hooked(field(frame, "f_code"), scope_of(frame), &is_hooked))) &&
                (is_hooked || push_parts(objects, object));
     }
     *is_wrapper = false;
@@ -148,7 +149,8 @@ static bool escape_one(Objects *pending, PointerMap *seen, PyObject *object, boo
     if (!shape_of((PyObject *)Py_TYPE(object), &shape))
         return false;
     bool is_older_function = (PyObject *)Py_TYPE(object) == function_type && !epoch_of(object);
-    if (shape.nature == INERT || is_older_function || (is_class && !(PyType_GetFlags((PyTypeObject *)object) & Py_TPFLAGS_HEAPTYPE)))
+    if (shape.nature == INERT || is_older_function ||
+        (is_class && !(PyType_GetFlags((PyTypeObject *)object) & Py_TPFLAGS_HEAPTYPE)))
         return true;
     if (PyModule_Check(object))
         return push_object(pending, PyModule_GetDict(object));
@@ -175,8 +177,8 @@ static bool escape_one(Objects *pending, PointerMap *seen, PyObject *object, boo
     if (!is_class && !push_parts(pending, object))
         return false;
     for (size_t i = first; i < pending->len; i++) /* to hold an instance is not to be given its class or its imports */
-        if (pending->at[i] == (PyObject *)Py_TYPE(object) || (PyDict_Check(object) && PyModule_Check(pending->at[i]) &&
-                                                              PyDict_GetItemString(object, "__builtins__")))
+        if (pending->at[i] == (PyObject *)Py_TYPE(object) ||
+            (PyDict_Check(object) && PyModule_Check(pending->at[i]) && PyDict_GetItemString(object, "__builtins__")))
             pending->at[i] = Py_None;
     return true;
 }

@@ -20,8 +20,8 @@ static PyObject *listener, *ask_role;
 static PointerMap roles; /* by code */
 static bool wants_points;
 static size_t calls;
-static Snapshot *snapshot;    /* of the call without hooks that is running, if one is */
-static PyObject *awaited;     /* the frame whose return the listener wants to hear of. It is only compared */
+static Snapshot *snapshot;      /* of the call without hooks that is running, if one is */
+static PyObject *awaited;       /* the frame whose return the listener wants to hear of. It is only compared */
 static _Thread_local int quiet; /* how many times this thread's events have been suspended */
 
 PyObject *scope_of(PyObject *frame) {
@@ -136,13 +136,15 @@ static bool on_built_in(PyObject *frame, int event, PyObject *function) {
     if (event == C_RETURN)
         return at_point(frame, owner);
     PyObject *receiver = PyCFunction_Check(function) ? PyCFunction_GetSelf(function) : NULL;
-    return !snapshot || !is_observed(owner) || !receiver || !PyModule_Check(receiver) || snapshot_add(snapshot, function);
+    return !snapshot || !is_observed(owner) || !receiver || !PyModule_Check(receiver) ||
+           snapshot_add(snapshot, function);
 }
 
 static int profile(UNUSED PyObject *self, PyObject *frame, int event, PyObject *argument) {
-    bool is_done = event == CALL     ? on_call(frame)
-                   : event == RETURN ? on_return(frame, argument)
-                                     : event == C_EXCEPTION || !(snapshot || wants_points) || on_built_in(frame, event, argument);
+    bool is_done = event == CALL ? on_call(frame)
+                   : event == RETURN
+                       ? on_return(frame, argument)
+                       : event == C_EXCEPTION || !(snapshot || wants_points) || on_built_in(frame, event, argument);
     return is_done && !PyErr_Occurred() ? 0 : -1;
 }
 
@@ -183,7 +185,8 @@ PyObject *py_calls_followed(UNUSED PyObject *module, UNUSED PyObject *args) { re
 
 PyObject *py_observe(UNUSED PyObject *module, PyObject *args) {
     PyObject *given, *frame, *earlier = (PyObject *)snapshot;
-    REQUIRE(PARSE("OO", &given, &frame) && valid(given == Py_None || Py_IS_TYPE(given, SnapshotType), "expected a snapshot"));
+    REQUIRE(PARSE("OO", &given, &frame) &&
+            valid(given == Py_None || Py_IS_TYPE(given, SnapshotType), "expected a snapshot"));
     snapshot = given == Py_None ? NULL : (Snapshot *)Py_NewRef(given);
     awaited = frame;
     Py_XDECREF(earlier);
@@ -204,7 +207,8 @@ static PyObject *call_quietly(PyObject *function, PyObject *args, PyObject *keyw
 }
 
 PyObject *py_quietly(UNUSED PyObject *module, PyObject *args) {
-    static PyMethodDef definition = {"quietly", (PyCFunction)(void (*)(void))call_quietly, METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef definition = {"quietly", (PyCFunction)(void (*)(void))call_quietly, METH_VARARGS | METH_KEYWORDS,
+                                     NULL};
     PyObject *function;
     REQUIRE(PARSE("O", &function));
     return PyCFunction_New(&definition, function);

@@ -8,7 +8,8 @@
 #include <dlfcn.h>
 
 /* A function of the interpreter that the stable ABI leaves out, but that every supported version exports. */
-#define LOOK_UP(pointer, name) valid((*(void **)&(pointer) = dlsym(RTLD_DEFAULT, name)) != NULL, "this Python lacks " name)
+#define LOOK_UP(pointer, name) \
+    valid((*(void **)&(pointer) = dlsym(RTLD_DEFAULT, name)) != NULL, "this Python lacks " name)
 
 /* heap.c */
 
@@ -81,5 +82,5 @@ typedef enum {
 } CodeRole;
 
 CodeRole role_of_code(PyObject *code, PyObject *scope); /* 0 after an error */
-PyObject *scope_of(PyObject *frame);                /* its globals, borrowed */
-PyObject *generator_of(PyObject *frame); /* borrowed, or NULL if it is a plain function's */
+PyObject *scope_of(PyObject *frame);                    /* its globals, borrowed */
+PyObject *generator_of(PyObject *frame);                /* borrowed, or NULL if it is a plain function's */

@@ -187,7 +187,8 @@ bool snapshot_add_names(Snapshot *s, PyObject *frame) {
     PyObject *names = hold(s, code) ? PyObject_GetAttrString(code, "co_names") : NULL;
     Py_DECREF(code);
     enum { MODULES_DEEP = 2 }; /* as in os.path.sep */
-    return drop(names, add_pending(s, &pending, names && add_variables(s, &pending, scope_of(frame), names, MODULES_DEEP)));
+    return drop(names,
+                add_pending(s, &pending, names && add_variables(s, &pending, scope_of(frame), names, MODULES_DEEP)));
 }
 
 /* Find the entries that have changed. What they now hold can be reached too. */
@@ -200,7 +201,8 @@ static bool compare(Snapshot *s) {
         if (!(is_done = record(&now, entry)))
             break;
         s->compared += now.len;
-        if (now.len == entry->len && (!now.len || !memcmp(now.at, s->records.at + entry->first, now.len * sizeof *now.at)))
+        if (now.len == entry->len &&
+            (!now.len || !memcmp(now.at, s->records.at + entry->first, now.len * sizeof *now.at)))
             continue;
         entry->is_written = true;
         s->meets_libraries |= !epoch_of(entry->object);
@@ -228,7 +230,8 @@ static PyObject *py_footprint(PyObject *self, UNUSED PyObject *args) {
         PyObject *location = entry->key ? Py_BuildValue("In", entry->number, PyObject_Hash(entry->key))
                                         : Py_BuildValue("IO", entry->number, Py_None);
         bool leaks = entry->is_written && tag_of(entry->object)->flags & ESCAPED;
-        if (!merge(footprint, location, entry->is_written || was_skipped) || (leaks && !escape(entry->object, true, s->escaped)))
+        if (!merge(footprint, location, entry->is_written || was_skipped) ||
+            (leaks && !escape(entry->object, true, s->escaped)))
             Py_CLEAR(footprint);
     }
     for (size_t i = 0; footprint && s->is_foreign && i < s->roots.len; i++)
@@ -278,7 +281,8 @@ bool add_snapshot_type(PyObject *module) {
                                     {"add_frame", py_add_frame, METH_O, NULL},
                                     {"footprint", py_footprint, METH_NOARGS, NULL},
                                     {0}};
-    static PyType_Slot slots[] = {{Py_tp_new, new_snapshot}, {Py_tp_dealloc, free_snapshot}, {Py_tp_methods, methods}, {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_new, new_snapshot}, {Py_tp_dealloc, free_snapshot}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"mcheck._native.Snapshot", sizeof(Snapshot), 0, Py_TPFLAGS_DEFAULT, slots};
     SnapshotType = (PyTypeObject *)PyType_FromSpec(&spec);
     return SnapshotType && !PyModule_AddObjectRef(module, "Snapshot", (PyObject *)SnapshotType);

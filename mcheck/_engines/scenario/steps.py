@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -42,6 +42,7 @@ HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it
 TICK, DRIFT, OUTLAST, DAWDLE, STALL, LONG_STALL = CLOCK_ACTORS = 1, 2, 3, 4, 5, 6
 
 MORE_STALLS = "long or repeated stalls"  # among the things that the main search leaves out
+THREAD_IDS = "<the ids of threads>"  # counts as a racy site once the scenario has asked for one
 IN_LIBRARIES = "<installed packages>"  # the site to which all the races of their code are put down
 
 # What else is known about a step.

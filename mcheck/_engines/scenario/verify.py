@@ -24,11 +24,12 @@ from mcheck._engines.options import Options, Progress, Walks
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.replay import Unfinished, limits_for, look_into_preamble, run_now, told_by
 from mcheck._engines.scenario.sandbox.pool import Pool, Ticket
-from mcheck._engines.scenario.search.bounded import BoundedSearch, ThoroughSearch
+from mcheck._engines.scenario.search.bounded import BoundedSearch
 from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
-from mcheck._engines.scenario.steps import SITES_PER_STEP, Job, Outcome
+from mcheck._engines.scenario.search.thorough import ThoroughSearch
+from mcheck._engines.scenario.steps import Job, Outcome
 from mcheck._engines.scenario.teardowns import rehearse
 from mcheck._engines.verdicts import is_settled, overall
 from mcheck._results.result import PropertyResult, Result, Skip
@@ -261,9 +262,8 @@ class Verification:
             racy |= new
         self._examined = self._racy, set(self._left_out)
         places = "at each place" if search.has_tried_each_kind else "at some places"
-        self._leaned_on = [
-            f"{', '.join(sorted(self._left_out))} do no harm: they were tried {places}, but not in every order"
-        ][search.is_whole :]
+        tried = [f"{each} were tried {places}, but not in every order" for each in sorted(self._left_out)]
+        self._leaned_on = [] if search.is_whole else tried
 
     def _cross_examine(self) -> None:
         if self._is_concurrent and not self._is_over() and not self._cut:
@@ -272,7 +272,9 @@ class Verification:
             deque(self._examine(Sampling(0, runs, DEFAULT_DEPTH, self.blueprint.bound), self._racy), maxlen=0)
             if self._violated() != violated and not self._leaned_on:
                 self._confessions.append(_MISSED)
-        self._is_examined = not self.stopped
+        self._is_examined = not self.stopped and not (
+            self._is_settled() and (self._is_concurrent or self._left_out)
+        )
 
     def _absorb(self, job: Job, outcome: Outcome) -> None:
         if not self.executions:
@@ -411,7 +413,7 @@ class Verification:
             depth=self.depth,
             python_calls=self.executions,
             seconds=self.limits.seconds,
-            assumed=[*self._leaned_on, *sorted(self._assumed)],
+            assumed=[*(self._leaned_on if is_proved else ()), *sorted(self._assumed)],
             properties=properties,
             violates=list(blueprint.violates),
             file=blueprint.file and os.fspath(blueprint.file),

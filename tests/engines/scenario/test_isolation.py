@@ -153,14 +153,21 @@ def test_what_would_hide_a_race_is_refused(message):
         mcheck.verify(hides)
 
 
-@pytest.mark.parametrize("joins", [True, False])
-def test_a_pass_says_when_it_let_a_daemon_finish(joins):
-    @scenario
-    def leaves_work():
-        saved = []
-        thread = threading.Thread(target=lambda: saved.append(1), daemon=True)
-        thread.start()
-        if joins:
-            thread.join()
+@pytest.mark.parametrize(("joins", "verdict"), [(True, "holds"), (False, "violated")])
+def test_the_program_may_exit_before_a_daemon_has_run(joins, verdict):
+    class LeavesWork(mcheck.Scenario):
+        def __init__(self):
+            self.saved = []
 
-    assert any("daemon" in line for line in mcheck.check(leaves_work).assumed) != joins
+        @mcheck.process
+        def main(self):
+            thread = threading.Thread(target=lambda: self.saved.append(1), daemon=True)
+            thread.start()
+            if joins:
+                thread.join()
+
+        @mcheck.at_end
+        def is_saved(self):
+            return self.saved == [1]
+
+    assert mcheck.verify(LeavesWork)["is_saved"].verdict == verdict

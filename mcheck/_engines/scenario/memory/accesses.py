@@ -19,9 +19,24 @@ from types import (
 from typing import Any, Literal
 
 from mcheck._engines.scenario.memory.objects import CONTAINERS, key_of, nature
-from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, meet_libraries, stored_in, use_libraries
+from mcheck._engines.scenario.memory.unwatched import (
+    After,
+    account_for,
+    meet_libraries,
+    open_call,
+    stored_in,
+    use_libraries,
+)
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, READ, WRITE, Footprint, Location
+from mcheck._engines.scenario.steps import (
+    CHANGES,
+    LIBRARY_STATE,
+    READ,
+    THREAD_IDS,
+    WRITE,
+    Footprint,
+    Location,
+)
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import dict_of
@@ -53,7 +68,7 @@ class Judged:
 
 
 def pause(site: str | None, mode: int) -> None:
-    """Let threads switch before an access, if it may matter. Tracked code has no sites, and never switches."""
+    """Let threads switch before an access, if it may matter. Tracked code has no sites."""
     if site and (world.threaded or (world.mortal and mode & CHANGES)):
         world.pass_site(site, _WRITING if mode & CHANGES else _READING)
 
@@ -125,6 +140,8 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if route == "native":
         _access_natively(site, obj, name, mode)
         return
+    if name == "ident" and site and isinstance(obj, threading.Thread):
+        world.races.suspect(THREAD_IDS)
     key: Hashable = None if name in ("__class__", "__dict__") and mode == WRITE else hash(name)
     if route == "local":
         site, key = site and "", hash((name, world.current.own.number))
@@ -205,7 +222,7 @@ def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
     is_dict = isinstance(held, dict)
     is_known = location[1] is not None
     present = is_known and (dict if is_dict else set).__contains__(held, key)
-    # Python may run in the midst of it, to hash the key or to make a default, and then it takes several steps.
+    # Python may run in its midst, to hash the key or to make a default, and then it takes several steps.
     is_atomic = type(key) in ATOMS and not (verb == "fill" and not present and isinstance(held, defaultdict))
     if verb == "get" or (verb == "fill" and present) or (verb == "remove" and is_known and not present):
         is_item = is_dict and present and world.narrator and site and site.endswith("]")

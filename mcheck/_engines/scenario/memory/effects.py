@@ -14,6 +14,7 @@ import functools
 import queue
 import sys
 import weakref
+from _thread import get_ident
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -26,7 +27,7 @@ from mcheck._engines.scenario.memory.objects import may_change, members, nature
 from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, watch_death
 from mcheck._engines.scenario.rewriting.transformer import UNORDERED
-from mcheck._engines.scenario.steps import READ, WRITE
+from mcheck._engines.scenario.steps import READ, THREAD_IDS, WRITE
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.execution import require
@@ -253,7 +254,7 @@ def before_call(site: Site, function: Any, arguments: Arguments, keywords: dict[
 
 
 def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> After:
-    """What it does is seen as it runs. If it has no sites of its own, threads may have to switch before it."""
+    """What it does is seen as it runs. If it has no sites, threads may have to switch before it."""
     role = role_of(function.__code__, function.__globals__)
     if role is Role.LIBRARY:
         pause(site, WRITE)
@@ -281,6 +282,8 @@ def _before_built_in(
     if function is print and (keywords or {}).get("file") is None:
         access_attribute(None, sys, "stdout", READ)
         arguments = *arguments, sys.stdout
+    if function is get_ident and site:
+        world.races.suspect(THREAD_IDS)
     if keeps_state(function):
         pause(site, WRITE)
         return open_call(site, (*arguments, function))

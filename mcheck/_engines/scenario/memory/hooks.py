@@ -83,7 +83,8 @@ def _operating(
     site, method, reflected = operation
     first = operands[0]
     if method in ("__getitem__", "__setitem__") and type(first) in (list, deque) and type(operands[1]) is int:
-        return access_index(site, first, operands[1], READ if method == "__getitem__" else WRITE)
+        access_index(site, first, operands[1], READ if method == "__getitem__" else WRITE)
+        return None
     if method == "__contains__" and not hasattr(type(first), method):  # Python then iterates over it
         return unknown(site, operands)
     return before_operator(site, method, reflected, operands)
@@ -225,7 +226,8 @@ def _advancing(loop: tuple[str | None, Any], _: Any, __: tuple[Any, ...], ___: N
     if footprint is None:
         return open_call(site, (source,))
     if nature(type(source)) in ("container", "holder"):
-        return touch_all(site, footprint)
+        touch_all(site, footprint)
+        return None
     return open_call(site, (), footprint)
 
 

@@ -65,7 +65,12 @@ CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
 _MAPPINGS = ({0: 0}, OrderedDict({0: 0}))
 VIEWS = _types(*(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)))
 # These iterators look at nothing but their sources' own members, and run nothing.
-_VIEWED = [*(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)), [], (), deque()]
+_VIEWED: list[Any] = [
+    *(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)),
+    [],
+    (),
+    deque(),
+]
 PLAIN_ITERATORS = (
     *_types(*map(iter, _VIEWED), *map(reversed, _VIEWED), *map(iter, (set(), "", "é", b"", range(0)))),
     *(enumerate, zip),
@@ -75,7 +80,7 @@ GENERATOR_FRAMES: dict[type, str] = {
     types.CoroutineType: "cr_frame",
     types.AsyncGeneratorType: "ag_frame",
 }
-IMMUTABLE = (
+IMMUTABLE: tuple[Any, ...] = (
     *ATOMS,
     *_types(..., NotImplemented, int | str, vars(ABC)["_abc_impl"], contextvars.ContextVar("")),
     *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias),
@@ -90,7 +95,7 @@ _SCHEDULED = (
     *(_thread.LockType, _thread.RLock, asyncio.AbstractEventLoop, asyncio.Handle),
     *(sqlite3.Connection, sqlite3.Cursor, Tool),
 )
-COMPARABLE = (
+COMPARABLE: tuple[Any, ...] = (
     *PLAIN_ITERATORS,
     *(map, filter, *(each for each in vars(itertools).values() if hasattr(each, "__next__"))),
     *(types.CellType, types.SimpleNamespace, _thread._local, contextvars.Context, contextvars.Token),

@@ -33,7 +33,8 @@ class Role(IntEnum):
 # them that are tracked have hooks.
 _IMPORTS = ("importlib._bootstrap", "_frozen_importlib", "zipimport")
 _ASYNCIO = """
-    base_events base_futures coroutines events futures mixins runners selector_events tasks threads unix_events
+    base_events base_futures coroutines events futures mixins runners selector_events tasks threads
+    unix_events
 """
 _SCHEDULED = {"threading", "selectors", *(f"asyncio.{name}" for name in _ASYNCIO.split())}
 

@@ -28,6 +28,7 @@ from mcheck._runtime.variables import variables_of
 After: TypeAlias = Callable[[Any], None] | None  # is to be given the result of a call, or None after an error
 
 _FROM_TRACKED = "<a call from threading or asyncio>"  # in place of a site, which their code has not
+_MOST_POINTS = 20_000  # in one step. Each takes a few microseconds, and a long computation has millions
 _CALLBACK = Wait("read", has_effect=False)
 _RETURN = Wait("return", has_effect=False)
 
@@ -177,7 +178,7 @@ def _let_go(snapshots: list[Snapshot | None]) -> None:
 
 def _running_call() -> Call | None:
     layers = world.current.layers
-    return layers[-1].call if layers else None  # type: ignore[no-any-return]
+    return layers[-1].call if layers else None
 
 
 def _go_on(frame: FrameType | None) -> None:
@@ -222,6 +223,9 @@ def account_for(site: str | None, value: Any, mode: int = READ) -> None:
 def before_pause() -> None:
     """Complete the step's footprint, as its thread is about to stop."""
     strand = world.current
+    if Following.points >= _MOST_POINTS:
+        follow_this_thread()
+    Following.points = 0
     if strand.layers:
         finished = [layer.call.account() for layer in strand.layers if layer.call]
         strand.layers.append(_Layer(None, None))
@@ -246,6 +250,7 @@ class Following:
 
     is_on = False
     reports_points = False
+    points = 0  # that it has reported in this step
 
 
 def follow_this_thread() -> None:
@@ -329,4 +334,9 @@ class Listener:
         """The interpreter could switch threads here."""
         if world.active and world.threaded:
             call = _running_call()
+            Following.points += 1
+            if Following.points == _MOST_POINTS:
+                world.outcome.has_unlisted_points = True
+                with world.aside():
+                    follow_thread(False)
             world.pass_point(frame, call.site if call else IN_LIBRARIES)

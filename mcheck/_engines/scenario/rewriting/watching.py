@@ -36,7 +36,8 @@ _TRACKED: dict[str, str | None] = {
     "asyncio.taskgroups": None,
     "asyncio.timeouts": None,
     "asyncio.tasks": (
-        "wait wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather shield"
+        "wait wait_for _wait _cancel_and_wait as_completed _AsCompletedIterator _GatheringFuture gather "
+        "shield"
     ),
 }
 _TRIP = bytes(
@@ -44,7 +45,9 @@ _TRIP = bytes(
     for name in ("RESUME", "LOAD_CONST", "UNARY_NEGATIVE", "RETURN_VALUE")
     for part in (dis.opmap[name], 0)
 )
-_TRIP_LINES = bytes([0xEB, 0])  # four instructions on the first line. Tracing trusts this table to fit the code
+_TRIP_LINES = bytes(
+    [0xEB, 0]
+)  # four instructions on the first line. Tracing trusts this table to fit the code
 
 
 def _with_ends(tree: ast.Module) -> ast.Module:
@@ -136,7 +139,9 @@ class Watcher:
                 elif self.is_watched(code.co_filename) and _has_source(code):
                     self._waiting[code.co_filename].append((function, code))
                     trip = (_Tripwire(code.co_filename),)
-                    function.__code__ = code.replace(co_code=_TRIP, co_consts=trip, co_exceptiontable=b"", co_linetable=_TRIP_LINES)
+                    function.__code__ = code.replace(
+                        co_code=_TRIP, co_consts=trip, co_exceptiontable=b"", co_linetable=_TRIP_LINES
+                    )
 
     def is_watched(self, filename: str) -> bool:
         return origin(filename) == "user" or filename.startswith(self._packages)

@@ -1,4 +1,4 @@
-"""What a kill does to the user's modules: their globals, caches and locks go back to how the process found them.
+"""A kill puts the globals, caches and locks of the user's modules back as the process found them.
 
 All the processes of an execution share one interpreter. So if anyone else uses what a kill has taken back,
 they may have meant it to last, and that is refused. Whatever `self` or a tool leads to is left as it is.
@@ -182,9 +182,9 @@ class Globals:
     @staticmethod
     def _refuse(kept: _Kept, owner: str, who: str) -> None:
         world.director.refuse(
-            f"uses the global {kept.name} in {who}, after {owner} has changed it and been killed. A real kill "
-            "loses a process's globals. Keep what is to outlive it in self, a tool or a file, and make the "
-            "rest inside the process."
+            f"uses the global {kept.name} in {who}, after {owner} has changed it and been killed. A real "
+            "kill loses a process's globals. Keep what is to outlive it in self, a tool or a file, and make "
+            "the rest inside the process."
         )
 
     def _candidates(self) -> Iterator[_Kept]:

@@ -50,7 +50,7 @@ _STALLS = STALL, LONG_STALL
 
 
 @dataclass(eq=False)
-class _Path:
+class Path:
     """What is kept of an execution, for the branches that leave it."""
 
     plan: list[int]
@@ -60,11 +60,11 @@ class _Path:
     splits: dict[int, int]  # as in `Job`
 
 
-class _Branch(NamedTuple):
+class Branch(NamedTuple):
     cost: int  # pre-emptions, its own included
     seen: int  # how many branches like it came before
     serial: int
-    path: _Path | None
+    path: Path | None
     depth: int
     actor: int
     choices: tuple[int, ...]
@@ -72,7 +72,7 @@ class _Branch(NamedTuple):
     split_at: int = 0  # the point at which its step is to end, if any
 
 
-class _Alternative(NamedTuple):
+class Alternative(NamedTuple):
     actor: int
     cost: int  # the whole of it
     choices: tuple[int, ...] = ()
@@ -81,9 +81,9 @@ class _Alternative(NamedTuple):
 
 @dataclass(eq=False)
 class _Parked:
-    path: _Path
+    path: Path
     depth: int
-    alternatives: list[_Alternative]
+    alternatives: list[Alternative]
     orphans: Sequence[_Parked] = ()  # for the branches that these become
     orphan: int = 0  # the one that this is, if it is one
 
@@ -96,13 +96,13 @@ class BoundedSearch:
     ) -> None:
         self._bound, self._reduce, self._should_stop = bound, reduce, should_stop
         self._serials = count()
-        self._queue = [_Branch(0, 0, next(self._serials), None, 0, 0, ())]
+        self._queue = [Branch(0, 0, next(self._serials), None, 0, 0, ())]
         self._running: Counter[int] = Counter()  # by cost
         self._seen: dict[int, int] = {}  # the least cost at which each state was expanded
         self._parked: dict[tuple[int, int], list[_Parked]] = defaultdict(list)  # by position and orphan
         self._racy: set[tuple[int, int]] = set()
         self._alike: Counter[object] = Counter()
-        self._scouts: list[_Branch] = []  # a heap of those in the queue that are the first of their kind
+        self._scouts: list[Branch] = []  # a heap of those in the queue that are the first of their kind
         self._issued: set[int] = set()  # by serial
 
     @property
@@ -114,7 +114,7 @@ class BoundedSearch:
         """The highest bound that is finished, or -1."""
         return min([*+self._running, *(branch.cost for branch in self._queue[:1])], default=0) - 1
 
-    def next_job(self) -> tuple[Job, _Branch] | None:
+    def next_job(self) -> tuple[Job, Branch] | None:
         branch = self._next_branch()
         if branch is None:
             return None
@@ -128,7 +128,7 @@ class BoundedSearch:
         splits = {depth: point for depth, point in branch.path.splits.items() if depth < branch.depth}
         return Job(plan, splits=splits | ({branch.depth: branch.split_at} if branch.split_at else {})), branch
 
-    def _next_branch(self) -> _Branch | None:
+    def _next_branch(self) -> Branch | None:
         """The cheapest. In a long search, every third is a kind of switch that has not been tried."""
         if len(self._issued) > _PATIENCE and len(self._issued) % 3 == 0:
             while self._scouts:
@@ -139,7 +139,7 @@ class BoundedSearch:
             return None
         return self._queue[0]
 
-    def absorb(self, branch: _Branch, outcome: Outcome) -> None:
+    def absorb(self, branch: Branch, outcome: Outcome) -> None:
         steps = outcome.steps
         if outcome.plan is not None:  # it died, so its branches are unknown and the search cannot finish
             return
@@ -156,7 +156,7 @@ class BoundedSearch:
         if branch.path:
             for choices in other_choices(steps[branch.depth], len(branch.choices)):
                 point = steps[branch.depth].points[-1] if steps[branch.depth].split_at else None
-                self._push(path, branch.depth, _Alternative(branch.actor, branch.cost, choices, point))
+                self._push(path, branch.depth, Alternative(branch.actor, branch.cost, choices, point))
             self._park_splits(path, branch.depth, branch.cost, steps[branch.depth], found)
         for parked in branch.orphans:
             self._park(parked, _block(steps, branch.depth, found))
@@ -175,18 +175,18 @@ class BoundedSearch:
             self._park_splits(path, depth, branch.cost, step, found)
             state += found.hashes[depth]
 
-    def _park_splits(self, path: _Path, depth: int, cost: int, step: Step, found: order.Order) -> None:
+    def _park_splits(self, path: Path, depth: int, cost: int, step: Step, found: order.Order) -> None:
         if step.points and not step.split_at and (self._bound is None or cost < self._bound):
             splits = [
-                _Alternative(step.actor, cost + 1, tuple(step.choices[: each.choices]), each)
+                Alternative(step.actor, cost + 1, tuple(step.choices[: each.choices]), each)
                 for each in step.points
             ]
             self._park(_Parked(path, depth, splits), [found.positions[depth]])
 
-    def _expand(self, path: _Path, depth: int, cost: int, outcome: Outcome, found: order.Order) -> None:
+    def _expand(self, path: Path, depth: int, cost: int, outcome: Outcome, found: order.Order) -> None:
         step = outcome.steps[depth]
         for choices in other_choices(step, 0):
-            self._push(path, depth, _Alternative(step.actor, cost, choices))
+            self._push(path, depth, Alternative(step.actor, cost, choices))
         orphans: list[_Parked] = []
         parked = _Parked(path, depth, [], orphans)
         for actor, extra in step.options:
@@ -196,7 +196,7 @@ class BoundedSearch:
                 continue
             if depth - 1 in path.splits and actor == outcome.steps[depth - 1].actor:
                 continue  # that would undo the split
-            alternative = _Alternative(actor, cost + extra)
+            alternative = Alternative(actor, cost + extra)
             is_forced = actor in CLOCK_ACTORS or actor in outcome.killers or not (extra or step.flags & FREE)
             if is_forced and actor not in _STALLS:
                 self._push(path, depth, alternative, orphans)
@@ -222,88 +222,26 @@ class BoundedSearch:
         parked.alternatives = []
 
     def _push(
-        self, path: _Path, depth: int, alternative: _Alternative, orphans: Sequence[_Parked] = ()
+        self, path: Path, depth: int, alternative: Alternative, orphans: Sequence[_Parked] = ()
     ) -> None:
         actor, cost, choices, point = alternative
         kind = self._kind(path, depth, alternative)
         seen, serial = self._alike[kind], next(self._serials)
-        branch = _Branch(
+        branch = Branch(
             cost, seen, serial, path, depth, actor, choices, orphans, point.number if point else 0
         )
         self._alike[kind] += 1
         heapq.heappush(self._queue, branch)
         self._scout(branch)
 
-    def _kind(self, path: _Path, depth: int, alternative: _Alternative) -> Hashable:
+    def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
         """The same for branches that make the same switch in other surroundings."""
         line = path.lines[depth]
         return line, path.lines[max(depth - 8, 0) : depth].count(line), alternative
 
-    def _scout(self, branch: _Branch) -> None:
+    def _scout(self, branch: Branch) -> None:
         if branch.cost and not branch.seen:
             heapq.heappush(self._scouts, branch)
-
-
-class ThoroughSearch(BoundedSearch):
-    """Also splits the steps that race inside code without hooks, and holds threads up for the whole `stall=`.
-
-    That is seldom small enough to finish. So it tries each kind of switch once, then as many again in other
-    surroundings, and within a budget of work. `is_whole` says whether that was all.
-    """
-
-    # An execution costs one unit, which is about 8 ms, and so does each of these amounts of work in it.
-    _WORK_PER_UNIT, _MOST_UNITS = 3_000, 400
-    _FEWEST_REPEATS = 60
-
-    def __init__(self, bound: int | None, earlier: ThoroughSearch | None = None) -> None:
-        """It has what is left of the budget of an `earlier` one, which knew of fewer races."""
-        super().__init__(bound)
-        self._by_novelty = [(0, 0, self._queue[0])]
-        self._spent: float = earlier._spent / 2 if earlier else 0
-        self._firsts = self._repeats = 0
-        self._is_listed_whole = True
-
-    @property
-    def is_whole(self) -> bool:
-        return super().finished and self._is_listed_whole
-
-    @property
-    def has_tried_each_kind(self) -> bool:
-        return not self._by_novelty or self._by_novelty[0][-1].seen > 0
-
-    @property
-    def finished(self) -> bool:
-        return not +self._running and not self._has_more()
-
-    def _has_more(self) -> bool:
-        is_enough = self.has_tried_each_kind and self._repeats >= max(self._firsts, self._FEWEST_REPEATS)
-        return bool(self._by_novelty) and self._spent < self._MOST_UNITS and not is_enough
-
-    def next_job(self) -> tuple[Job, _Branch] | None:
-        issued = super().next_job()
-        if issued:
-            issued[0].is_thorough = True
-        return issued
-
-    def _next_branch(self) -> _Branch | None:
-        if not self._has_more():
-            return None
-        branch = heapq.heappop(self._by_novelty)[-1]
-        self._firsts, self._repeats = self._firsts + (not branch.seen), self._repeats + bool(branch.seen)
-        return branch
-
-    def absorb(self, branch: _Branch, outcome: Outcome) -> None:
-        self._spent += 1 + outcome.work / self._WORK_PER_UNIT
-        self._is_listed_whole &= outcome.whole and not outcome.has_unlisted_points
-        super().absorb(branch, outcome)
-
-    def _kind(self, path: _Path, depth: int, alternative: _Alternative) -> Hashable:
-        place = alternative.point and alternative.point.place
-        return path.lines[depth], alternative.actor, alternative.choices, place
-
-    def _scout(self, branch: _Branch) -> None:
-        """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""
-        heapq.heappush(self._by_novelty, (branch.seen, hash((branch.serial, 0)), branch))
 
 
 def _block(steps: list[Step], depth: int, found: order.Order) -> list[int]:
@@ -347,7 +285,7 @@ def _first_and_last(steps: list[Step]) -> Iterator[tuple[int, int]]:
 
 
 def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[int]:
-    """The steps that use the clock, that are a stall's last chance, or that race with what the clock wakes."""
+    """The steps that use the clock, are a stall's last chance, or race with what the clock wakes."""
     offered = [any(actor == STALL for actor, _ in step.options) for step in steps]
     moved = [index for index, step in enumerate(steps) if step.actor in CLOCK_ACTORS]
     chosen = {index for index, step in enumerate(steps) if NOW in step.footprint or step.flags & CONTENDED}
@@ -359,9 +297,9 @@ def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[in
     return chosen
 
 
-def _path_of(steps: list[Step]) -> _Path:
+def _path_of(steps: list[Step]) -> Path:
     signs, lines = [hash((step.options, step.line)) for step in steps], [step.line for step in steps]
-    path = _Path(
+    path = Path(
         [], [], signs, lines, {depth: step.split_at for depth, step in enumerate(steps) if step.split_at}
     )
     for step in steps:
@@ -370,7 +308,7 @@ def _path_of(steps: list[Step]) -> _Path:
     return path
 
 
-def _compare(branch: _Branch, before: _Path, now: _Path) -> None:
+def _compare(branch: Branch, before: Path, now: Path) -> None:
     for depth in range(branch.depth + 1):
         is_last = depth == branch.depth
         if depth == len(now.signs) or (not is_last and before.signs[depth] != now.signs[depth]):

@@ -140,7 +140,7 @@ class Loop:
     def _in_heap_order(self, arrival: Arrival) -> list[Entry]:
         """Timers with the very same deadline come off asyncio's heap in no simple order."""
         waiting = {id(entry.handle): entry for entry in arrival.entries}
-        ordered = []
+        ordered: list[Entry] = []
         while self.heap and (id(first := self.heap[0].handle) in waiting or first.cancelled()):
             ordered += filter(None, [waiting.pop(id(heapq.heappop(self.heap).handle), None)])
         if waiting and self.heap:  # a call that took a while has put them in another order
@@ -346,7 +346,7 @@ class Loop:
 
 def _place_of(offer: Offer) -> Hashable:
     """Which task a step of a loop would resume, and where."""
-    entry = offer.act.entries[0] if isinstance(offer.act, Arrival) else offer.act
+    entry: Any = offer.act.entries[0] if isinstance(offer.act, Arrival) else offer.act
     if entry is None:
         return None
     callback = entry.handle._callback

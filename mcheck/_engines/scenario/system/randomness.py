@@ -5,7 +5,8 @@ Once the scenario seeds `random`, or asks for its state, all draw from the real 
 
 A number from `random` may decide what happens, as jitter does. To try each draw in several ways would
 multiply the search with every draw. So in the thorough search the first makes one choice for the whole
-execution, of how all are *bent*. An id only has to differ from the others, so bytes and long runs of bits are drawn once.
+execution, of how all are *bent*. An id only has to differ from the others, so bytes and long runs of bits are
+drawn once.
 """
 
 from __future__ import annotations

@@ -45,9 +45,13 @@ class Chosen:
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
 
 
-def _key(member: Any) -> str:
+def hashes_by_identity(member: Any) -> bool:
     kind: Any = type(member)
-    if kind.__hash__ is object.__hash__ and epoch_of(member):
+    return kind.__hash__ is object.__hash__
+
+
+def _key(member: Any) -> str:
+    if hashes_by_identity(member) and epoch_of(member):
         return f"{hash(member):10}"
     return spelling(member)
 
@@ -126,7 +130,13 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
     is_unordered, strand.unordered = strand.unordered is held, None
     with world.aside():
         if role == "mcheck" or all(map(is_steady, members)):
-            return None
+            # New objects hash by their age here, and really by their addresses.
+            goes_by_age = any(map(hashes_by_identity, members))
+            if role != "watched" or not goes_by_age or is_unordered or Chosen.walks is not None:
+                return None
+            if not world.is_unlimited:
+                world.outcome.left_out.add("other orders of a set of objects")
+                return None
         members.sort(key=None if all(type(member) is str for member in members) else _key)
         if is_unordered or role == "reporter" or (world.board.importing and Chosen.walks is None):
             return members

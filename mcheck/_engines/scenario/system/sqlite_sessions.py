@@ -19,6 +19,7 @@ from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.sqlite_files import Call, Holder, Listening, count_impatient, is_in_wal
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import ignore
 from mcheck._results.data import clip
 
 DEFAULT_TIMEOUT = 5.0  # seconds. Under a shorter one, a statement may give up on another that is merely slow
@@ -55,6 +56,7 @@ class Session(Holder):
         self.lives: list[Life] = []  # that have used it
         self.call: Call | None = None  # which has SQLite's real lock on the connection
         self.cursors: weakref.WeakSet[Any] = weakref.WeakSet()  # that may have rows left
+        ignore(self.cursors)
 
     def set_timeout(self, seconds: float) -> None:
         if change := (seconds < DEFAULT_TIMEOUT) - (self.timeout < DEFAULT_TIMEOUT):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ from typing import Any, NoReturn
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.memory.unwatched import follow_this_thread
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import READ, WRITE, Location
+from mcheck._engines.scenario.steps import READ, STANDARD, THREAD_IDS, WRITE, Location
 from mcheck._engines.scenario.system import outsiders
 from mcheck._engines.scenario.system.redirect import intercepts, replaces
 from mcheck._engines.scenario.world.actors import Baton, Life, Strand, Wait
@@ -26,6 +28,9 @@ from mcheck._runtime.places import call_user_code, user_line
 MOST_THREADS = 500  # at once. Every step looks at each of them
 _strands: dict[int, Strand] = {}  # by the number of the `Thread`
 _started = 0
+_IDS: Location = STANDARD, "thread ids"
+# A real thread waits for this baton when its strand has ended, since to end would run finalizers out of turn.
+_ended: dict[Strand, Baton] = {}
 on_bug: list[Callable[[BaseException], NoReturn]] = []  # is told of an exception in mcheck's own code
 
 
@@ -33,17 +38,18 @@ def _alive(strand: Strand) -> Location:
     return world.place(strand)
 
 
-def run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] = bool) -> NoReturn:
+def run(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] = bool) -> None:
     """The life of a real thread: wait for the baton, run the body, and leave."""
     try:
+        _ended[strand] = dismissal = Baton()
         act(strand, body, tidy)
-        sleep_for_good()
+        dismissal.take()
     except BaseException as error:
         on_bug[0](error)
 
 
 def sleep_for_good() -> NoReturn:
-    """A real thread never ends, since that would run finalizers out of turn."""
+    """For the main thread, once its strands have ended."""
     never = Baton()
     while True:
         never.take()
@@ -66,8 +72,11 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
     except BaseException as error:
         world.director.fail(error)
     world.open(_alive(strand))
+    if THREAD_IDS in world.racy:
+        world.touch(_IDS, WRITE)
     with world.aside():
         tidy()
+    strand.has_ended = True
     world.leave(strand)
 
 
@@ -96,10 +105,23 @@ def stand_for(thread: Thread, strand: Strand) -> None:
     _strands[world.names.of(thread)] = enlist(strand)
 
 
+def _free_ids() -> None:
+    """Let real threads end, so that the system gives their ids to new ones."""
+    with world.aside():
+        for strand in [each for each in _ended if each.has_ended]:
+            _ended.pop(strand).give()
+            outsiders.Outside.own_threads -= 1
+            while os.path.exists(f"/proc/self/task/{strand.native_id}"):
+                time.sleep(0)
+
+
 @contextmanager
 def _starting() -> Iterator[None]:
     """Around the start of a real thread."""
     outsiders.Outside.own_threads += 1
+    if THREAD_IDS in world.racy:
+        world.touch(_IDS, WRITE)
+        _free_ids()
     try:
         with world.aside():
             yield
@@ -120,6 +142,7 @@ def launch(thread: Thread, strand: Strand) -> None:
         del thread.run
         arrived.give()
         run(strand, live, thread._delete)  # type: ignore[attr-defined]
+        thread._delete = bool  # type: ignore[attr-defined]  # which `threading` is about to call again
 
     stand_for(thread, strand)
     with _starting():

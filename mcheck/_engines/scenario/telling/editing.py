@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from mcheck._engines.scenario import order
 from mcheck._engines.scenario.steps import Line, Location, Step
+from mcheck._engines.scenario.world.races import Instant
 from mcheck._real.describe import source_at
 from mcheck._results import result
 from mcheck._results.data import Data
@@ -27,6 +28,7 @@ class Moment:
     thread: str = ""
     event: Event | None = None
     location: Location | None = None  # of an access
+    instant: Instant | None = None  # of that access
     choice: Choice | None = None
     changes: dict[str, Data] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
@@ -56,9 +58,14 @@ def _conflicts(moments: list[Moment]) -> list[tuple[Moment, Moment]]:
     ]
 
 
+def _may_race(earlier: Moment, later: Moment) -> bool:
+    assert earlier.event and earlier.instant and later.instant
+    return earlier.event.kind != "use" and not later.instant.is_synchronised_after(earlier.instant)
+
+
 def find_race(moments: list[Moment], steps: list[Step]) -> tuple[Moment, Moment] | None:
     """The conflicting accesses most to blame: where one thread came between two accesses of another."""
-    pairs = [pair for pair in _conflicts(moments) if pair[0].event and pair[0].event.kind != "use"]
+    pairs = [pair for pair in _conflicts(moments) if _may_race(*pair)]
     racing = {(race.earlier, race.later) for race in order.analyse(steps, []).races}
     interrupted = {
         (id(first), id(second))

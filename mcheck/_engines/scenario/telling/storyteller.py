@@ -190,6 +190,7 @@ class Storyteller:
         is_access = location is not None
         if not (is_access and world.current.atomic) and len(self._moments) < _MOST_MOMENTS:
             moment = self._add(event=Event(kind, "", "", text, outcome), location=location)
+            moment.instant = world.races.now() if is_access else None
             self._written = moment.line if kind == "write" else self._written
 
     def answer(self, outcome: str) -> None:
@@ -239,6 +240,8 @@ class Storyteller:
         moment.line = victim.line if victim else None
 
     def end(self) -> None:
+        if world.actor is world.current.actor and (inside := world.current.wait.inside):
+            self.event("sync", f"is pre-empted inside {inside}()")
         if world.actor.number in CLOCK_ACTORS:
             self._tell_time()
         elif any(mode & CHANGES for mode in world.footprint.values()) and self._described < _MOST_DESCRIBED:

@@ -101,6 +101,7 @@ class Wait:
     has_effect: bool = True  # it may change something that would outlive a kill
     is_held: Callable[[], bool] = bool  # whether it is for a lock that another thread of the scenario holds
     ends_at_signal: bool = False
+    inside: str = ""  # the function without hooks in whose midst it was pre-empted
     over: bool = False  # its time ran out, or what it watches has changed
 
 
@@ -119,7 +120,7 @@ class Strand:
     def __init__(self, actor: Actor, name: str, life: Life | None, *, daemon: bool = False) -> None:
         self.own = self.actor = actor  # a loop's thread acts for the callback that it is running
         self.name, self.life, self.daemon = name, life, daemon
-        self.is_process = False
+        self.is_process = self.has_ended = False
         self.baton = Baton()
         self.ident = self.native_id = 0
         self.interruptions: list[Callable[[], object]] = []  # the handlers of signals that it has yet to run

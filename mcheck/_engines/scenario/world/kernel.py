@@ -206,7 +206,7 @@ class World:
         self.races.site = site
 
     def pass_point(self, frame: FrameType, site: str | None) -> None:
-        """Code without hooks, which was called at this site, is where the interpreter could switch threads."""
+        """The interpreter could switch threads here, in code without hooks that was called at this site."""
         if self.judging or self.current.atomic:
             return
         code, earlier = frame.f_code, self.races.site
@@ -216,7 +216,7 @@ class World:
         )
         is_split = site in self.racy and self.is_thorough and self._is_split(hash((name, frame.f_lasti)))
         if is_split or self._is_interrupted(wait):
-            self.tell("sync", f"is pre-empted inside {name}()")
+            wait.inside = name
             self.flags |= steps.SPLIT if is_split else 0
             self.switch(wait)
             self.races.site = earlier
@@ -339,6 +339,7 @@ class World:
         """End a thread. From then on its real thread must not touch the world, unless as another strand."""
         self.director.before_pause()
         self.strands.remove(strand)
+        strand.wait.inside = ""
         self._end_step()
         if strand.start_late and strand.wait.operation == "start" and self._is_timeless():
             self.footprint[EVERYTHING] = PEEK

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from mcheck._engines.scenario.steps import CHANGES, CONFLICTS, PART, PEEK, Footprint, Location
 
@@ -20,6 +20,17 @@ Site: TypeAlias = str | None  # None where the thread has just come from a switc
 Stamp: TypeAlias = dict[int, int]  # for each thread, the time up to which its accesses are known to be over
 
 _PROPERTIES = 0  # in place of a thread. They look at the state between any two accesses
+
+
+class Instant(NamedTuple):
+    """When an access was made."""
+
+    thread: int
+    time: int
+    known: Stamp
+
+    def is_synchronised_after(self, earlier: Instant) -> bool:
+        return self.known.get(earlier.thread, 0) >= earlier.time
 
 
 class Races:
@@ -45,6 +56,9 @@ class Races:
         for location, mode in reads.items():
             self._judged[location] = self._judged.get(location, 0) | mode
 
+    def suspect(self, site: str) -> None:
+        self._found.add(site)
+
     def run(self, thread: int) -> None:
         """Begin a step."""
         if thread != self.thread:
@@ -54,7 +68,11 @@ class Races:
     def stamp(self) -> Stamp:
         """All that the running thread has done and knows of, for another to `follow`."""
         self._settle()
+        self._time += 1
         return self._clocks[self.thread] | {self.thread: self._time}
+
+    def now(self) -> Instant:
+        return Instant(self.thread, self._time + 1, dict(self._clocks[self.thread]))
 
     def follow(self, stamp: Stamp, thread: int | None = None) -> None:
         """Put a thread's further accesses after a stamp. By default it is the running one."""

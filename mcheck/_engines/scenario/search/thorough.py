@@ -1,0 +1,74 @@
+"""The search for what would make the main one too large, within a budget.
+
+Its executions can be split at the interpreter's switch points in code without hooks, where that code races.
+They also get every stall, and choices of random numbers and of the order of sets of objects.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable
+
+from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
+from mcheck._engines.scenario.steps import Job, Outcome
+
+_WORK_PER_UNIT = 3_000  # takes about as long as an empty execution, 8 ms. Each execution costs one unit more
+_MOST_UNITS = 400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
+_FEWEST_REPEATS = 60  # with these, the search of two threads that each make a short call often finishes
+
+
+class ThoroughSearch(BoundedSearch):
+    """Tries each kind of switch once, and then as many again in other surroundings.
+
+    It is seldom small enough to cover everything. `is_whole` says whether it has.
+    """
+
+    def __init__(self, bound: int | None, earlier: ThoroughSearch | None = None) -> None:
+        """It has what is left of the budget of an `earlier` one, which knew of fewer races."""
+        super().__init__(bound)
+        self._by_novelty = [(0, 0, self._queue[0])]
+        self._spent: float = earlier._spent / 2 if earlier else 0
+        self._firsts = self._repeats = 0
+        self._is_listed_whole = True
+
+    @property
+    def is_whole(self) -> bool:
+        return super().finished and self._is_listed_whole
+
+    @property
+    def has_tried_each_kind(self) -> bool:
+        return not self._by_novelty or self._by_novelty[0][-1].seen > 0
+
+    @property
+    def finished(self) -> bool:
+        return not +self._running and not self._has_more()
+
+    def _has_more(self) -> bool:
+        is_enough = self.has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
+        return bool(self._by_novelty) and self._spent < _MOST_UNITS and not is_enough
+
+    def next_job(self) -> tuple[Job, Branch] | None:
+        issued = super().next_job()
+        if issued:
+            issued[0].is_thorough = True
+        return issued
+
+    def _next_branch(self) -> Branch | None:
+        if not self._has_more():
+            return None
+        branch = heapq.heappop(self._by_novelty)[-1]
+        self._firsts, self._repeats = self._firsts + (not branch.seen), self._repeats + bool(branch.seen)
+        return branch
+
+    def absorb(self, branch: Branch, outcome: Outcome) -> None:
+        self._spent += 1 + outcome.work / _WORK_PER_UNIT
+        self._is_listed_whole &= outcome.whole and not outcome.has_unlisted_points
+        super().absorb(branch, outcome)
+
+    def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
+        place = alternative.point and alternative.point.place
+        return path.lines[depth], alternative.actor, alternative.choices, place
+
+    def _scout(self, branch: Branch) -> None:
+        """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""
+        heapq.heappush(self._by_novelty, (branch.seen, hash((branch.serial, 0)), branch))
