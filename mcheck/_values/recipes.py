@@ -12,11 +12,11 @@ import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from inspect import isdatadescriptor
 from itertools import count, islice
-from operator import length_hint
-from types import BuiltinFunctionType
+from operator import length_hint, or_
+from types import BuiltinFunctionType, UnionType
 from typing import Any, TypeAlias
 
 from mcheck._runtime.errors import Abort
@@ -44,7 +44,7 @@ def recipe_for(obj: Any) -> Recipe | None:
     """A function, its arguments, a state, items, pairs and any attributes. None if it goes by its name."""
     try:
         # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
-        recipe = _error(obj) or _count(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
+        recipe = _error(obj) or _count(obj) or _union(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
     except Uncapturable:
         raise
     except Exception:
@@ -123,6 +123,20 @@ def _rebuild_error(cls: Any, arguments: tuple[Any, ...]) -> Any:
     error = base.__new__(cls, *arguments)
     base.__init__(error, *arguments)
     return error
+
+
+# Annotations.
+
+
+def _union(obj: Any) -> Recipe | None:
+    """Pickle's recipe names `reduce`, which a checkpoint may not."""
+    is_plain = type(obj) is UnionType and UnionType in copyreg.dispatch_table
+    return (_rebuild_union, obj.__args__) if is_plain else None
+
+
+@stored_as("mcheck._values.recipes:_rebuild_union")
+def _rebuild_union(*members: Any) -> Any:
+    return reduce(or_, members)
 
 
 # Iterators.

@@ -106,41 +106,42 @@ def occurrences(term: Term, part: Term) -> int:
     return sum([occurrences(inner, part) for inner in term]) if isinstance(term, tuple | frozenset) else 0
 
 
-def _replace(term: Term, tag: str, by: Callable[[Term], Term]) -> Term:
+def replace_tagged(term: Term, tag: str, by: Callable[[Term], Term]) -> Term:
+    """The term with another in place of each outermost part that has this tag."""
     kind = type(term)
     if kind is tuple:
         if term[0] == tag:
             return by(term)
-        replaced = tuple([_replace(part, tag, by) for part in term])
+        replaced = tuple([replace_tagged(part, tag, by) for part in term])
         return normalise(replaced) if term[0] == "graph" and tag != "ref" else replaced
     if kind is frozenset:
-        return frozenset([_replace(part, tag, by) for part in term])
+        return frozenset([replace_tagged(part, tag, by) for part in term])
     if kind is Carried:
-        return Carried.of(_replace(term[1], tag, by), _replace(term.payload, tag, by))
+        return Carried.of(replace_tagged(term[1], tag, by), replace_tagged(term.payload, tag, by))
     return term
 
 
 def rename(term: Term, names: Mapping[Term, Term]) -> Term:
     """The term with some identities replaced by others."""
-    return _replace(term, "id", lambda identity: names.get(identity, identity))
+    return replace_tagged(term, "id", lambda identity: names.get(identity, identity))
 
 
 def renumber(term: Term, tag: str, keys: list[Any]) -> Term:
     """The term with the position of its key in each part that has this tag."""
-    return _replace(term, tag, lambda part: (tag, keys.index(part[1])))
+    return replace_tagged(term, tag, lambda part: (tag, keys.index(part[1])))
 
 
 def without_order(term: Term) -> Term:
     """The term with the order of its plain dicts, and of its instances' attributes, left out."""
 
     def of_dict(held: Term) -> Term:
-        return ("dict", frozenset([_replace(pair, "ordered", of_dict) for pair in held[1:]]))
+        return ("dict", frozenset([replace_tagged(pair, "ordered", of_dict) for pair in held[1:]]))
 
     def of_instance(held: Term) -> Term:
         attributes = frozenset([pair for pair in held[3] if pair[1] != ORDER])
-        return (*held[:2], *[_replace(part, "object", of_instance) for part in (held[2], attributes)])
+        return (*held[:2], *[replace_tagged(part, "object", of_instance) for part in (held[2], attributes)])
 
-    return _replace(_replace(term, "ordered", of_dict), "object", of_instance)
+    return replace_tagged(replace_tagged(term, "ordered", of_dict), "object", of_instance)
 
 
 def unshared(term: Term) -> Term:
@@ -149,7 +150,7 @@ def unshared(term: Term) -> Term:
         return term
 
     def copied(part: Term) -> Term:
-        return _replace(part, "ref", lambda ref: copied(term[2 + ref[1]]))
+        return replace_tagged(part, "ref", lambda ref: copied(term[2 + ref[1]]))
 
     return copied(term[1])
 
@@ -171,7 +172,7 @@ def normalise(graph: Term) -> Term:
                 return ("ref", numbers.get(ref[1], -1))
             return ("to", outline(nodes[ref[1]], depth - 1))
 
-        return _replace(term, "ref", reference)
+        return replace_tagged(term, "ref", reference)
 
     def visit(term: Term) -> None:
         if type(term) is frozenset:
@@ -185,6 +186,6 @@ def normalise(graph: Term) -> Term:
             visit(nodes[term[1]])
 
     visit(graph[1])
-    return _replace(
+    return replace_tagged(
         ("graph", graph[1], *(nodes[old] for old in numbers)), "ref", lambda ref: ("ref", numbers[ref[1]])
     )

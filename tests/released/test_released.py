@@ -95,32 +95,62 @@ def test_a_released_checkpoint_resumes_under_the_python_that_saved_it(checkpoint
             assert_agrees(model, judge(model), result)
 
 
-# Saved by 0.2.0 at depth 4, with its counts for an unbroken search and whether this version can go on.
+# Saved by 0.2.0 at depth 4, with its counts for an unbroken search and what keeps this version from going on.
 OUTGROWN = {
-    "Annotated": ([33, 90, 6, None], False),
-    "SharedLambda": (None, False),  # that release took equal closures for one, so its counts are too low
-    "Factories": ([27, 54, 6, None], True),
-    "DictLoop": ([122, 190, 6, 135], False),
-    "DictLoopUnderChange": ([384, 635, 8, 441], False),
-    "LocalDictLoop": ([69, 68, 6, 20], True),
+    "with_closures.Annotated": ([33, 90, 6, None], None),
+    "with_closures.Factories": ([27, 54, 6, None], None),
+    "with_closures.DictLoop": ([122, 190, 6, 135], None),
+    "with_closures.LocalDictLoop": ([69, 68, 6, 20], None),
+    "with_hints.Nested": ([62, 75, 6, 40], None),
+    "with_hints.DefaultDictLoop": ([69, 148, 8, 560], None),
+    "with_hints.HintedByACall": ([9, 8, 8, None], "parser.<locals>.parse"),
+    "with_closures.DictLoopUnderChange": ([384, 635, 8, 441], "open leads to a state that was not saved"),
+    # That release took different states for one, so its counts are wrong.
+    "with_closures.SharedLambda": (None, "what is shared"),
+    "with_hints.KeysReplaced": (None, "renew leads to a state that was not saved"),
 }
 
 
-@pytest.mark.parametrize("name", OUTGROWN)
-def test_a_search_begins_again_if_a_release_told_less_apart(name, monkeypatch, tmp_path):
-    def counts(result):
-        return [result.states, result.transitions, result.depth, result.schedules]
-
-    (checkpoint,) = HERE.glob(f"0.2.0-outgrown/{name}-*")
+def outgrown(name, monkeypatch, tmp_path):
+    """The protocol, and a function that says whether the copy of its checkpoint is as it was."""
+    module, title = name.split(".")
+    (checkpoint,) = HERE.glob(f"0.2.0-outgrown/{title}-*")
     if saved_python(checkpoint) != PYTHON:
         pytest.skip("it was saved by another Python")
     monkeypatch.syspath_prepend(checkpoint.parent)
-    cls, (expected, goes_on) = getattr(importlib.import_module("with_closures"), name), OUTGROWN[name]
-    shutil.copytree(checkpoint, tmp_path / checkpoint.name)
-    for words in ("resumed from" if goes_on else "began from the start", "resumed from"):
-        result = mcheck.verify(cls, keep_going=True, resume=tmp_path)
-        assert any(words in note for note in result.notes), result.notes
-        assert counts(result) == (expected or counts(mcheck.verify(cls, keep_going=True)))
+    copy = shutil.copytree(checkpoint, tmp_path / checkpoint.name)
+
+    def is_intact():
+        return all((copy / file.name).read_bytes() == file.read_bytes() for file in checkpoint.iterdir())
+
+    return getattr(importlib.import_module(module), title), is_intact
+
+
+@pytest.mark.parametrize("name", OUTGROWN)
+def test_what_a_release_left_out_is_worked_out_and_its_files_stay(name, monkeypatch, tmp_path):
+    def counts(result):
+        return [result.states, result.transitions, result.depth, result.schedules]
+
+    (cls, is_intact), (expected, obstacle) = outgrown(name, monkeypatch, tmp_path), OUTGROWN[name]
+    first, second = (mcheck.verify(cls, keep_going=True, resume=tmp_path) for _ in range(2))
+    assert any((obstacle or "resumed from") in note for note in first.notes), first.notes
+    assert any("0.2.0 saved is left as it was" in note for note in first.notes)
+    assert any(note.startswith("resumed from") for note in second.notes)
+    assert is_intact()
+    assert len(list(tmp_path.iterdir())) == 2
+    if expected:
+        assert counts(first) == counts(second) == expected
+    verdicts = {"KeysReplaced": "incomplete", "DictLoopUnderChange": "violated"}
+    assert first.verdict == second.verdict == verdicts.get(cls.__name__, "holds")
+
+
+def test_a_shorter_search_does_not_replace_a_releases_checkpoint(monkeypatch, tmp_path):
+    cls, is_intact = outgrown("with_closures.SharedLambda", monkeypatch, tmp_path)
+    with pytest.raises(ModelError, match="holds an unfinished search"):
+        mcheck.verify(cls, checkpoint=tmp_path)
+    for depth in (1, 2):
+        assert mcheck.verify(cls, max_depth=depth, resume=tmp_path).depth == depth
+    assert is_intact()
 
 
 @pytest.mark.parametrize("trace", TRACES, ids=label)

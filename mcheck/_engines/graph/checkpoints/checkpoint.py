@@ -1,7 +1,8 @@
 """Saves a search between levels, and takes one up again.
 
 A search has a folder of its own, named for its protocol and parameters. States are written first and
-the manifest last, so whenever a save is cut short the one before it is still whole.
+the manifest last, so whenever a save is cut short the one before it is still whole. What another build of
+mcheck saved is only ever read: this one saves beside it, in a folder with the next number.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from time import monotonic
 
 from mcheck._engines.graph.checkpoints import manifest
 from mcheck._engines.graph.checkpoints.manifest import Manifest
-from mcheck._engines.graph.checkpoints.migration import Incompatible, MigratingImporter, check_levels
+from mcheck._engines.graph.checkpoints.migration import MigratingImporter, check_levels
 from mcheck._engines.graph.checkpoints.provenance import (
     VERSIONS,
     Sources,
@@ -28,17 +29,20 @@ from mcheck._engines.graph.checkpoints.provenance import (
     read,
     sha256,
 )
+from mcheck._engines.graph.checkpoints.upgrades import RELEASES, Incompatible, Upgrader, as_released
 from mcheck._engines.graph.search.hidden_orders import UNKNOWN
 from mcheck._engines.graph.search.search import Mark, Search, Witness
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
 from mcheck._engines.graph.search.summary import Usage
 from mcheck._engines.graph.storage.addresses import Addresses
-from mcheck._engines.graph.storage.archive import Damaged, Part
-from mcheck._engines.graph.storage.portable import Importer, shape_data, shape_from, state_data
+from mcheck._engines.graph.storage.archive import WORDS, Damaged, Part, records
+from mcheck._engines.graph.storage.portable import Importer, shape_data, shape_from, state_data, words_in
 from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._spec.protocol import all_params
+from mcheck._values.terms import tagged
 
+_SECOND = "full-graph"  # inside a search's folder, for the one that judges what needs the full graph
 _ASSUMED = "libraries, data files and the environment are as they were when the checkpoint was saved"
 # What contents that are wrong, though they match their checksum, can raise.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RuntimeError, ArithmeticError, struct.error)
@@ -75,6 +79,8 @@ class Checkpoints:
         home = sources.modules.get(session.cls.__module__)
         self._home = os.path.dirname(os.path.abspath(home.file)) if home and home.file else os.getcwd()
         self._locks = ExitStack()
+        self.home = self.target / self._name  # where this run saves
+        self.kept = ""  # a note on what another build has saved beside that
         self.unfit: dict[Path, str] = {}  # why this version cannot go on from what another saved in a folder
 
     def __enter__(self) -> Checkpoints:
@@ -88,12 +94,18 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self._locks.close()
 
-    def folder(self, root: Path, only: Collection[str] | None = None) -> Path:
-        """A second search, for the properties that need the full graph, is kept inside the first's."""
-        return root / self._name / ("" if only is None else "full-graph")
+    def _folders(self, root: Path) -> dict[int, Path]:
+        """By their numbers, the newest first."""
+        later = {int(at.suffix[1:]): at for at in root.glob(f"{self._name}.*") if at.suffix[1:].isdecimal()}
+        return dict(sorted((later | {1: root / self._name}).items(), reverse=True))
+
+    def latest(self, root: Path, inner: str = "") -> Path:
+        """The folder with the last save."""
+        folders = [folder / inner for folder in self._folders(root).values()]
+        return next((folder for folder in folders if os.path.exists(folder / manifest.NAME)), folders[-1])
 
     def _prepare_resume(self, origin: Path) -> None:
-        folder = self.folder(origin)
+        folder = self.latest(origin)
         with _reading(folder):
             saved = manifest.read(folder)
             if saved is None:
@@ -121,7 +133,7 @@ class Checkpoints:
     def _claim(self, locks: ExitStack) -> None:
         import fcntl
 
-        folder = self.folder(self.target)
+        folder = self.target / self._name
         try:
             folder.mkdir(parents=True, exist_ok=True)
             lock = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
@@ -136,9 +148,21 @@ class Checkpoints:
                 f"Cannot save a checkpoint in {self.target}: {error.strerror}. Name a writable folder "
                 "with --checkpoint."
             ) from None
+        number, self.home = next(iter(self._folders(self.target).items()))
+        for inner in ("", _SECOND):
+            with suppress(Damaged):
+                if (
+                    saved := manifest.read(self.home / inner)
+                ) and build_digest() not in saved.versions.values():
+                    older, self.home = self.home, self.target / f"{self._name}.{number + 1}"
+                    self.kept = (
+                        f"what mcheck {saved.versions.get('mcheck')} saved is left as it was, in {older}. "
+                        f"This version saves to {self.home.name} beside it, and resumes from there"
+                    )
+                    break
         if not (self.origin and self.origin.samefile(self.target)):
             with suppress(Damaged):
-                saved = manifest.read(folder)
+                saved = manifest.read(folder := self.latest(self.target))
                 if saved and not saved.finished and not self.changes(saved):
                     raise UsageError(
                         f"{self.target} holds an unfinished search of {self.session.cls.__name__}. Go on "
@@ -178,7 +202,8 @@ class CheckpointWriter:
     def __init__(self, checkpoints: Checkpoints, search: Search, only: Collection[str] | None) -> None:
         self._checkpoints, self._search, self._only = checkpoints, search, only
         self._addresses: Addresses = checkpoints.session.addresses()
-        self._folder = checkpoints.folder(checkpoints.target, only)
+        self._inner = "" if only is None else _SECOND
+        self._folder = checkpoints.home / self._inner
         self._model = model_digest(search.compiled)
         self._versions = VERSIONS | {"build": build_digest()}
         self._stem = self._new_stem()
@@ -211,7 +236,7 @@ class CheckpointWriter:
         origin, search = self._checkpoints.origin, self._search
         if origin is None:
             return False
-        folder = self._checkpoints.folder(origin, self._only)
+        folder = self._checkpoints.latest(origin, self._inner)
         with _reading(folder):
             saved = manifest.read(folder)
             why = self._why_not(folder, saved) if saved else f"has no checkpoint in {origin}"
@@ -240,19 +265,28 @@ class CheckpointWriter:
         """Gives the reason, if a limit stopped it."""
         search, levels = self._search, len(saved.levels)
         store, is_ours = search.store, saved.versions == self._versions
-        parts = [Part(*part) for part in saved.parts]
-        listen = partial(Importer if is_ours else MigratingImporter, search.compiled, self._addresses)
+        parts, has_processes = [Part(*part) for part in saved.parts], search.compiled.catalogue.has_processes
+        upgrader = None
+        if saved.versions["mcheck"] in RELEASES:
+            pieces = (piece for part in parts for kind, piece in records(folder, part) if kind == WORDS)
+            words = (word for piece in pieces for word in words_in(piece))
+            upgrader = Upgrader(search.compiled.layout.codec, words if has_processes else ())
+        migrating = partial(MigratingImporter, upgrader=upgrader)
+        listen = partial(Importer if is_ours else migrating, search.compiled, self._addresses)
         if is_ours:
             stop = store.load(folder, parts, levels, self._addresses)
         elif store.is_local:
-            stop = store.fill(folder, parts, levels, listen) or check_levels(search, saved.levels)
-        elif search.compiled.catalogue.has_processes:
+            is_guess = bool(upgrader and upgrader.looped)
+            stop = store.fill(folder, parts, levels, listen) or check_levels(search, saved.levels, is_guess)
+        elif has_processes or (upgrader and any(any(tagged(word, "function")) for word in words)):
+            what = "processes" if has_processes else "closures"
             raise UsageError(
-                f"The checkpoint in {self._checkpoints.origin} has processes and was saved by another "
-                "version of mcheck, so workers cannot take it up. Resume it without workers."
+                f"The checkpoint in {self._checkpoints.origin} has {what} and was saved by another version "
+                "of mcheck, so workers cannot take it up. Resume it without workers."
             )
         else:
-            self._versions = saved.versions  # workers check nothing, so leave that to a later resume
+            # Workers check nothing, so leave that to a later resume.
+            self._versions = saved.versions | {"continued by": build_digest()}
             stop = store.load(folder, parts, levels, self._addresses)
         if stop:
             return stop
@@ -275,12 +309,16 @@ class CheckpointWriter:
 
     def _why_not(self, folder: Path, saved: Manifest) -> str | None:
         """What keeps the search from going on from there."""
-        checkpoints = self._checkpoints
+        checkpoints, model = self._checkpoints, self._model
         if shape_from(saved.shape) != checkpoints.session.shape:
-            return "had to lay its states out anew"
-        if self._only is not None and (saved.model != self._model or checkpoints.changes(saved)):
+            if build_digest() in saved.versions.values():
+                return "had to lay its states out anew"
+            checkpoints.unfit.setdefault(folder, "this version keeps more in a state, such as what is shared")
+        if saved.model != model and saved.versions["mcheck"] in RELEASES:
+            model = model_digest(self._search.compiled, as_released)
+        if self._only is not None and (saved.model != model or checkpoints.changes(saved)):
             return "found what is left over from an earlier run"
-        if saved.model != self._model:
+        if saved.model != model and folder not in checkpoints.unfit:
             if saved.versions == self._versions:
                 raise checkpoints.refusal(["its initial states or its rules have changed"])
             checkpoints.unfit[folder] = "this version has other initial states or rules"
@@ -300,6 +338,7 @@ class CheckpointWriter:
             return
         try:
             self._search.store.audit()
+            self._checkpoints.home.mkdir(exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             self._commit(self._write(mark, finished))
             self._failure = ""
@@ -360,7 +399,7 @@ class CheckpointWriter:
                     os.truncate(path, sizes[path.name])
 
     def notes(self, stopped: bool) -> list[str]:
-        notes = [self._resumed, self._failure]
+        notes = [self._resumed, self._checkpoints.kept, self._failure]
         if stopped and (saved := self._committed):
             notes.append(
                 f"{sum(saved.levels):,} states, to depth {len(saved.levels) - 1}, are saved. Go on with "

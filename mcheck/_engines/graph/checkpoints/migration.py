@@ -1,7 +1,7 @@
 """Takes up a checkpoint that another version of mcheck saved.
 
-Terms mean the same in every version, except for the key of a paused process's position. That is read off
-its frames, and so follows from how mcheck rewrote the user's code and from mcheck's own lines and locals.
+Once upgraded, terms mean the same in every version, except for the key of a paused process's position. That
+is read off its frames, and so follows from how mcheck rewrote the user's code and from mcheck's own lines.
 Such keys are thrown away, and found again by taking the steps of the history that is saved with each.
 
 The saved levels are then checked against this version's steps. If it spelled some state differently, the
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
 
+from mcheck._engines.graph.checkpoints.upgrades import Incompatible, Upgrader
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.slots import Slot
 from mcheck._engines.graph.processes.history import Segment
@@ -30,15 +31,12 @@ from mcheck._values.terms import ABSENT, Carried, Term
 _SAMPLE = 256  # states of each level that are checked where no verdict needs the graph
 
 
-class Incompatible(Exception):
-    """This version would not have saved these states. The text says how that showed."""
-
-
 class MigratingImporter(Importer):
     """Imports states of another version, and gives each paused process the key that this version would."""
 
-    def __init__(self, compiled: Compiled, addresses: Addresses) -> None:
+    def __init__(self, compiled: Compiled, addresses: Addresses, upgrader: Upgrader | None) -> None:
         super().__init__(compiled, addresses)
+        self._upgrader = upgrader
         self._positions: dict[tuple[int, Term, Term], Carried] = {}  # by slot, position before and step
 
     def absorb(self, batch: bytes) -> str | None:
@@ -73,7 +71,7 @@ class MigratingImporter(Importer):
         if not is_position(term):
             if slot.cell.attribute == (LEDGER, "processes") and not slot.cell.splits:
                 raise Incompatible("its processes share one slot, where this version cannot find them")
-            return term
+            return self._upgrader.upgrade(term, slot.cell.ordered) if self._upgrader else term
         position = ABSENT
         for step in term.payload[1:]:
             key = slot.index, position, step
@@ -85,7 +83,7 @@ class MigratingImporter(Importer):
     def _after(self, slot: Slot, before: Term, step: Segment) -> Carried:
         """Where a saved step takes the process whose slot this is."""
         header = slot.cell.header
-        facts = {self._slot(key).key: term for _, key, term in step.facts[1:]}
+        facts = {key: self._value(self._slot(key), term) for _, key, term in step.facts[1:]}
         state = self._compiled.layout.vector(facts | {header.key: header.terms[0], slot.key: before})
         instance = self._instance(slot)
         positions: list[Carried] = []
@@ -122,7 +120,7 @@ def _constants_outside_keys(term: Term) -> Iterator[str]:
             yield from _constants_outside_keys(part)
 
 
-def check_levels(search: Search, levels: list[int]) -> str | None:
+def check_levels(search: Search, levels: list[int], is_guess: bool) -> str | None:
     """Make sure that this version's steps lead from the loaded states to loaded states.
 
     Gives the reason, if a limit stopped it.
@@ -130,9 +128,9 @@ def check_levels(search: Search, levels: list[int]) -> str | None:
     core = search.core
     if core.levels() != levels or any(core.find(state) is None for state in search.compiled.initial):
         raise Incompatible("this version tells its states apart differently")
-    needs_graph = any(rule.kind.is_about_paths for rule in search.compiled.catalogue.rules)
+    checks_all = is_guess or any(rule.kind.is_about_paths for rule in search.compiled.catalogue.rules)
     for start, stop in pairwise(accumulate(levels[:-1], initial=0)):
-        for index in range(start, stop, 1 if needs_graph else 1 + (stop - start) // _SAMPLE):
+        for index in range(start, stop, 1 if checks_all else 1 + (stop - start) // _SAMPLE):
             if search.limits.poll():
                 return "poll"
             for step, _, successor in core.successors(core.state(index)):

@@ -7,7 +7,7 @@ import hashlib
 import linecache
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
@@ -26,7 +26,7 @@ from mcheck._runtime.sources import read_source
 from mcheck._runtime.stored import stored_name
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer
-from mcheck._values.terms import digest, text
+from mcheck._values.terms import Term, digest, text
 
 _MOST_STARTS = 100_000  # that go into a digest; the sources and parameters stand for the rest
 VERSIONS = {"mcheck": _native.VERSION, "Python": f"{sys.version_info.major}.{sys.version_info.minor}"}
@@ -188,9 +188,9 @@ def parameter_marks(params: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
     }
 
 
-def model_digest(compiled: Compiled) -> str:
+def model_digest(compiled: Compiled, spell: Callable[[Term], Term] = lambda term: term) -> str:
     """Equal where two processes number rules alike and give each state the same content hash."""
     sample = map(compiled.layout.facts, islice(compiled.initial, _MOST_STARTS))
-    starts = [digest(frozenset((":", *fact) for fact in facts.items())) for facts in sample]
+    starts = [digest(frozenset((":", key, spell(facts[key])) for key in facts)) for facts in sample]
     rules = [(rule.kind.value, rule.name, rule.title) for rule in compiled.catalogue.rules]
     return sha256(ascii((starts[0], sorted(starts), rules)).encode())

@@ -36,6 +36,8 @@ def is_harmless(obj: Any, root: str, own: str) -> bool:
     if not callable(obj):
         return not is_standard_module(root) or obj is Ellipsis or obj is NotImplemented
     home, name = str(getattr(obj, "__module__", None)), getattr(obj, "__name__", "")
+    if type(obj).__module__ == "typing" or (isinstance(obj, type) and home == "collections.abc"):
+        return True  # part of an annotation
     if isinstance(obj, type):
         if not is_standard_module(home) or issubclass(obj, BaseException) or obj in captures:
             return True

@@ -97,6 +97,11 @@ def state_from(compiled: Compiled, addresses: Addresses, data: dict[str, Any]) -
     return Importer(compiled, addresses).state(data)
 
 
+def words_in(piece: bytes) -> Term:
+    """Without looking for the constants that they name."""
+    return _decode(json.loads(piece)["body"])
+
+
 class Exporter:
     """Writes the words for the slots, values and instances that have appeared since it last did."""
 
