@@ -69,7 +69,7 @@ def unwatch_equality() -> None:
     """Release every class that is watched."""
 
 def change_class(obj: object, subclass: type, /) -> None:
-    """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
+    """Move an object to a subclass of its class, which must have `__slots__ = ()`, or back."""
 
 def restrict_files(folder: bytes, /) -> None:
     """Have Landlock forbid this thread, and all that it starts, to change files outside a folder."""

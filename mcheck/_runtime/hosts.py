@@ -5,7 +5,11 @@ from __future__ import annotations
 import copyreg
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import lru_cache
+from types import MemberDescriptorType
 from typing import Any
+
+CACHED_HASH = "_attrs_cached_hash"  # None until an instance of attrs' with `cache_hash` is first hashed
 
 
 class Host:
@@ -50,6 +54,19 @@ def slot_names(cls: type) -> list[str]:
     return names
 
 
+@lru_cache(maxsize=4096)
+def slots_of(cls: type) -> dict[str, Any]:
+    """The descriptor of each slot. One that a subclass hides goes by its own class too, as `Base.name`."""
+    found = {}
+    for name in slot_names(cls):
+        members = [(base, vars(base)[name]) for base in cls.__mro__ if name in vars(base)]
+        slots = [(base, one) for base, one in members if type(one) is MemberDescriptorType]
+        # With none, its own class has wrapped it.
+        for base, member in slots or [(base, one) for base, one in members[-1:] if hasattr(one, "__set__")]:
+            found[name if member is members[0][1] else f"{base.__qualname__}.{name}"] = member
+    return found
+
+
 def own_dict(obj: object) -> dict[str, Any]:
     try:
         return object.__getattribute__(obj, "__dict__")  # type: ignore[no-any-return]
@@ -60,16 +77,25 @@ def own_dict(obj: object) -> dict[str, Any]:
 def fields(obj: object) -> dict[str, Any]:
     """An object's attributes, in its dict or its slots, past any `__getattr__` of its own."""
     found = dict(own_dict(obj))
-    for name in slot_names(type(obj)):
-        if not (isinstance(obj, Host) and name in obj._mc_fixed):
-            with suppress(AttributeError):
-                found[name] = object.__getattribute__(obj, name)
+    cls: Any = type(obj)
+    if issubclass(cls, Host):  # a proxy answers for a host's slots
+        for name in slot_names(cls):
+            if name not in cls._mc_fixed:
+                with suppress(AttributeError):
+                    found[name] = object.__getattribute__(obj, name)
+        return found
+    for name, slot in slots_of(cls).items():
+        with suppress(AttributeError):
+            found[name] = slot.__get__(obj, cls)
+    if CACHED_HASH in found:
+        found[CACHED_HASH] = None  # it differs between copies and between processes
     return found
 
 
 def set_field(obj: object, name: str, value: Any) -> None:
     """Set one of those that `fields` lists. Some classes written in C forbid `object.__setattr__`."""
-    if name in slot_names(type(obj)):
-        getattr(type(obj), name).__set__(obj, value)
+    cls: type = type(obj)
+    if slot := slots_of(cls).get(name):
+        slot.__set__(obj, value)
     else:
         own_dict(obj)[name] = value

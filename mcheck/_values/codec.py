@@ -43,7 +43,7 @@ class ClassInfo(NamedTuple):
         return [*filterfalse(self.cached.__contains__, names)]
 
 
-def _python_base(cls: type) -> type | None:
+def python_base(cls: type) -> type | None:
     """The built-in class that a class extends, if all that it adds is Python attributes."""
     for base in cls.__mro__:
         if base in (*_BASES, object, SimpleNamespace):
@@ -62,7 +62,7 @@ def is_frozen(cls: Any) -> bool:
         return False
     config = getattr(cls, "model_config", None)
     return bool(
-        _python_base(cls) in _IMMUTABLE_BASES
+        python_base(cls) in _IMMUTABLE_BASES
         or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
         or (isinstance(config, dict) and config.get("frozen"))
         or getattr(cls.__setattr__, "__name__", "") == "_frozen_setattrs"
@@ -172,7 +172,7 @@ class Codec:
 
     def info(self, cls: Any) -> ClassInfo:
         if cls not in self.classes:
-            base = _python_base(cls)
+            base = python_base(cls)
             if cls in copyreg.dispatch_table or (
                 is_standard(cls) and base is object and cls.__reduce__ is not object.__reduce__
             ):

@@ -22,7 +22,7 @@ from typing import Any
 from weakref import ProxyTypes, ReferenceType, finalize, getweakrefcount, getweakrefs
 
 from mcheck._runtime.errors import AS_A_SCENARIO, ModelError, Refusal
-from mcheck._runtime.hosts import Host, fields, own_dict
+from mcheck._runtime.hosts import CACHED_HASH, Host, fields, own_dict, set_field
 from mcheck._runtime.references import same
 from mcheck._spec.capture import captures
 from mcheck._spec.formulas import Formula
@@ -41,6 +41,7 @@ MAX_SIZE = 1_000_000  # members of the containers in one value
 _TOO_DEEP = f"a value nested more than {MAX_NESTING} deep. Flatten it, or bound its growth"
 _TOO_LARGE = f"a value with more than {MAX_SIZE:,} members. Keep constant data in a global"
 _NAMESPACE = "the __dict__ of an object that is itself in the state. Keep a copy, as dict(vars(...)) makes"
+_KEYWORDS = "a function's __kwdefaults__ in a second place. Keep a copy, as dict(...) makes"
 TRUE: Term = ("bool", 1)
 FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
@@ -98,7 +99,7 @@ class Freezer:
         self.reordered_classes: set[str] = set()  # the same for the attributes of instances
         self.caches = True  # whether cached properties are part of the term
         self._changing = 0  # how often a mutable object or a host has been met
-        self._namespaces: dict[int, object] = {}  # by id: each object's `__dict__`
+        self._namespaces: dict[int, tuple[object, object, str]] = {}  # by id: with its owner and a refusal
         self._repeated: set[int] = set()
         self._numbers: dict[int, int] | None = None
         self._nodes: dict[int, Term] = {}
@@ -131,14 +132,18 @@ class Freezer:
 
     def _check_unowned(self, key: int) -> None:
         if self.kept is None and (key in self._namespaces or key in self.codec.namespaces):
-            raise Uncapturable(_NAMESPACE)
+            raise Uncapturable(self._namespaces[key][2] if key in self._namespaces else _NAMESPACE)
 
     def _note_namespace(self, obj: object) -> None:
-        """For an object whose attributes are frozen one by one, so that its `__dict__` is not kept."""
-        if type(obj).__dictoffset__ and self.kept is None:
-            if id(own := own_dict(obj)) in self.seen:
-                raise Uncapturable(_NAMESPACE)
-            self._namespaces[id(own)] = own
+        if type(obj).__dictoffset__:
+            self._note_owned(own_dict(obj), obj, _NAMESPACE)
+
+    def _note_owned(self, held: object, owner: object, refusal: str) -> None:
+        """For a dict whose entries are frozen as part of its owner, so that the dict itself is not kept."""
+        if self.kept is None:
+            first = self._namespaces.setdefault(id(held), (held, owner, refusal))[1]
+            if id(held) in self.seen or first is not owner:
+                raise Uncapturable(refusal)
 
     def term(self, obj: Any) -> Term:
         kind = type(obj)
@@ -321,6 +326,8 @@ class Freezer:
 
     def _closure(self, function: Any) -> Term:
         self._note_namespace(function)
+        if function.__kwdefaults__ is not None:
+            self._note_owned(function.__kwdefaults__, function, _KEYWORDS)
         code = function.__code__
         parts = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()), function.__closure__)
         scope = self.codec.constant(function.__globals__, f"globals:{function.__module__}")
@@ -373,6 +380,8 @@ class Freezer:
                 "it attributes of its own"
             )
         held = fields(obj)
+        if not info.is_users and ReferenceType in map(type, held.values()) and hasattr(obj, "__setstate__"):
+            return self._reduced(obj)  # its library says how to copy what it refers to weakly
         if own is obj:  # a dict whose keys are its attributes
             held = {"__dict__": None}
         else:
@@ -385,6 +394,8 @@ class Freezer:
         changing = self._changing
         contents = self._contents(obj, info.base) if info.base not in (object, SimpleNamespace) else None
         terms = {name: self.term(held[name]) for name in info.uncached(held)}
+        if CACHED_HASH in held and not (info.frozen and self._changing == changing):
+            _check_cached_hash(obj)
         if (info.finalised and self._changing > changing) or (
             getweakrefcount(obj) and info.is_users and _has_finalizer(obj)
         ):
@@ -428,6 +439,20 @@ def _description(function: Any) -> list[tuple[str, Any]]:
     names = ("__module__", "__name__", "__qualname__", "__doc__", hints)
     pairs = [(name, getattr(function, name), getattr(plain, name)) for name in names]
     return [(name, held) for name, held, usual in pairs if not (same(held, usual) or held == {} == usual)]
+
+
+def _check_cached_hash(obj: object) -> None:
+    """A copy works it out again, and has to come to the same."""
+    cached = getattr(obj, CACHED_HASH)
+    set_field(obj, CACHED_HASH, None)
+    try:
+        is_stale = cached is not None and type(obj).__hash__(obj) != cached
+    finally:
+        set_field(obj, CACHED_HASH, cached)
+    if is_stale:
+        raise Uncapturable(
+            f"a {type(obj).__name__} that has changed since it cached its hash. Remove cache_hash"
+        )
 
 
 def _has_finalizer(obj: object) -> bool:

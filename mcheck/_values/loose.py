@@ -143,10 +143,12 @@ def spell(held: set[Any] | frozenset[Any]) -> str:
 
 
 class LooseSet(set[Any]):
+    __slots__ = ()
     __iter__, __repr__, pop = iterate, spell, pop
 
 
 class LooseFrozenset(frozenset[Any]):
+    __slots__ = ()
     __iter__, __repr__ = iterate, spell
 
 

@@ -12,19 +12,20 @@ import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from inspect import isdatadescriptor
+from io import IOBase
 from itertools import count, islice
-from operator import length_hint, or_
-from types import BuiltinFunctionType, UnionType
+from operator import attrgetter, length_hint, or_
+from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, UnionType
 from typing import Any, TypeAlias
 
 from mcheck._runtime.errors import Abort
-from mcheck._runtime.hosts import fields, own_dict
+from mcheck._runtime.hosts import fields, own_dict, set_field, slot_names
 from mcheck._runtime.origins import is_users_module
-from mcheck._runtime.references import same
+from mcheck._runtime.references import ATOMS, same
 from mcheck._runtime.stored import stored_as
-from mcheck._values.codec import Uncapturable
+from mcheck._values.codec import Uncapturable, is_frozen, is_nan, python_base
 
 Recipe: TypeAlias = tuple[Any, ...]
 
@@ -37,6 +38,7 @@ DICT_ITERATORS = {
 DEQUE_ITERATORS = (type(iter(deque[int]())), type(reversed(deque[int]())))
 _CLAMPING_ITERATORS = (type(iter([0])), type(reversed([0])), type(iter(bytearray())))
 ORDERED_ITERATOR = type(iter(OrderedDict[int, int]()))
+_UNREADABLE = object()
 _WORD = ctypes.sizeof(ctypes.c_size_t)
 
 
@@ -48,17 +50,33 @@ def recipe_for(obj: Any) -> Recipe | None:
     except Uncapturable:
         raise
     except Exception:
-        raise Uncapturable(
-            f"a {type(obj).__module__}.{type(obj).__qualname__}, whose contents cannot be captured. Keep "
-            "it out of the state, or say how to save and restore it with mcheck.capture()"
-        ) from None
+        raise _not_captured(obj, "contents") from None
     if isinstance(recipe, str):
         return None
     build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
     if type(obj) is partial and state:  # it makes its `__dict__` when that is first looked at
         state = (*state[:3], state[3] or None)
+    recipe = build, arguments, state, tuple(items or ()), tuple(pairs or ())
     added = _added_attributes(obj, state)
-    return build, arguments, state, tuple(items or ()), tuple(pairs or ()), *([added] if added else [])
+    added += _dropped_attributes(obj, recipe, added)
+    return (*recipe, added) if added else recipe
+
+
+def finish(obj: Any, state: Any, items: Any, pairs: Any, added: Any = ()) -> Any:
+    """Carry out the rest of a recipe, on what its function gave."""
+    if state is not None and hasattr(obj, "__setstate__"):
+        obj.__setstate__(state)
+    elif state is not None:
+        for part in state if type(state) is tuple else (state,):
+            for name, value in (part or {}).items():
+                object.__setattr__(obj, name, value)
+    for item in items:
+        obj.append(item)
+    for key, value in pairs:
+        obj[key] = value
+    for name, value in added:
+        set_field(obj, name, value)
+    return obj
 
 
 def _pickled(obj: Any) -> Any:
@@ -77,6 +95,88 @@ def _added_attributes(obj: Any, state: Any) -> tuple[tuple[str, Any], ...]:
         for name, value in fields(obj).items()
         if name in own_dict(obj) or any(name in vars(cls) for cls in own)
         if not any(name in part for part in parts)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _shown_by(cls: type) -> list[str] | None:
+    """The attributes that a class works out in C. None if its recipe is not to be tried out.
+
+    That is so for a value, for what has no contents in C, for what has a recipe of mcheck's or a registered
+    one, and if a trial would run the user's code.
+    """
+    numpy: Any = sys.modules.get("numpy")
+    own = {name for base in cls.__mro__ if is_users_module(base.__module__) for name in vars(base)}
+    if (
+        is_frozen(cls)
+        or python_base(cls)
+        or (issubclass(cls, BaseException | Iterator | partial) and not issubclass(cls, IOBase))
+    ):
+        return None
+    if cls in copyreg.dispatch_table or own & {
+        "__new__",
+        "__setstate__",
+        "__reduce__",
+        "__reduce_ex__",
+        "__del__",
+    }:
+        return None
+    if numpy and issubclass(cls, numpy.ndarray):  # the rest is about where it lies in memory
+        return None if cls is numpy.ndarray else ["dtype", "flags.writeable"]
+    return [
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if type(member) in (GetSetDescriptorType, MemberDescriptorType)
+        and not (name.startswith("__") or name in slot_names(cls))
+    ]
+
+
+def _dropped_attributes(obj: Any, recipe: Recipe, added: Any) -> tuple[tuple[str, Any], ...]:
+    """Try a recipe out. Gives the attributes that it loses, and refuses if any of those is kept in C."""
+    cls: type = type(obj)
+    shown, (build, arguments, state, items, pairs) = _shown_by(cls), recipe
+    if shown is None or not (shown or fields(obj)):
+        return ()
+    if isinstance(build, type) and is_users_module(build.__module__):
+        return ()
+    try:
+        # `__setstate__` may take its argument apart.
+        copy = finish(build(*arguments), dict(state) if type(state) is dict else state, items, pairs, added)
+    except Exception:
+        raise _not_captured(obj, "contents") from None
+    for name in list(shown):
+        ours, theirs = _shown(obj, name), _shown(copy, name)
+        if not _is_alike(ours, theirs):
+            raise _not_captured(obj, name)
+        if ours is _UNREADABLE or not (type(ours) in ATOMS or is_frozen(type(ours))):
+            shown.remove(name)  # it says nothing, and may be slow
+    kept = fields(copy)
+    return tuple(
+        pair for pair in fields(obj).items() if not _is_alike(pair[1], kept.get(pair[0], _UNREADABLE))
+    )
+
+
+def _shown(obj: Any, name: str) -> Any:
+    try:
+        return attrgetter(name)(obj)
+    except Exception:
+        return _UNREADABLE
+
+
+def _is_alike(ours: Any, theirs: Any) -> bool:
+    """Mutable objects of one class are taken to be, since the recipe has them."""
+    kind = type(ours)
+    if kind is tuple and type(theirs) is tuple:
+        return len(ours) == len(theirs) and all(map(_is_alike, ours, theirs))
+    is_plain = kind in ATOMS or (is_frozen(kind) and not issubclass(kind, tuple))
+    return kind is type(theirs) and (not is_plain or bool(ours == theirs) or is_nan(ours))
+
+
+def _not_captured(obj: Any, part: str) -> Uncapturable:
+    return Uncapturable(
+        f"a {type(obj).__module__}.{type(obj).__qualname__}, whose {part} cannot be captured. Keep it out of "
+        "the state, or say how to save and restore it with mcheck.capture()"
     )
 
 
@@ -221,7 +321,7 @@ def _rebuild_past_end(walk: Any, sequence: Any, position: int) -> Any:
 
 
 def _array(obj: Any) -> Recipe | None:
-    """Pickle makes a view an array of its own, and a sealed array a writable one."""
+    """Pickle makes a view an array of its own, a sealed array a writable one, and a big-endian one native."""
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(obj, numpy.void) and obj.base is not None:
         raise Uncapturable("a row that shares its memory with an array. Keep its index, or a .copy()")
@@ -234,7 +334,7 @@ def _array(obj: Any) -> Recipe | None:
         return _rebuild_view, (root, obj.shape, obj.dtype, offset, obj.strides, writeable)
     if not (root is None or type(root) is bytes or (is_private and getattr(root, "base", None) is None)):
         raise Uncapturable(f"an array that shares its memory with a {type(root).__name__}. Keep a .copy()")
-    if type(obj) is not numpy.ndarray or (writeable and obj.nbytes <= _SHARED_BYTES):
+    if type(obj) is not numpy.ndarray or (writeable and obj.nbytes <= _SHARED_BYTES and obj.dtype.isnative):
         return None
     return _rebuild_array, (obj.__reduce__()[2], writeable)
 
@@ -252,6 +352,6 @@ def _rebuild_array(state: Any, writeable: bool) -> Any:
 
     array = numpy.empty(0)
     array.__setstate__(state)
-    array = array.copy(order="A")
+    array = array.astype(state[2], order="A")
     array.flags.writeable = writeable
     return array

@@ -7,12 +7,11 @@ from _thread import RLock, allocate_lock
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextvars import Context
-from functools import partial, update_wrapper
-from itertools import chain
+from functools import update_wrapper
 from types import CellType, FunctionType, MappingProxyType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from mcheck._runtime.hosts import own_dict, set_field, slot_names
+from mcheck._runtime.hosts import own_dict, set_field, slots_of
 from mcheck._spec.capture import captures
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Symmetric, identity
@@ -22,6 +21,7 @@ from mcheck._values.codec import Codec, is_nan
 from mcheck._values.freeze import Attributes, Freezer, immutable_term
 from mcheck._values.loose import LooseFrozenset, LooseSet
 from mcheck._values.recent import LARGE
+from mcheck._values.recipes import finish
 from mcheck._values.terms import ABSENT, ORDER, Term, order_key, tagged
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Thawer:
         "_unfilled",
         "arrange",
         "codec",
+        "errors",
         "fresh",
         "hosts",
         "loose",
@@ -65,6 +66,7 @@ class Thawer:
         self.loose = loose
         self.fresh = 0  # grows with each object that cannot be reused
         self.made: Callable[[Any], None] | None = None  # gets each object that cannot be reused
+        self.errors: dict[int, BaseException] | None = None  # gets each exception, by id
         self._nodes: tuple[Term, ...] = ()
         self._built: dict[int, Any] = {}
         self._unfilled: list[tuple[CellType, Term]] | None = None  # the cells of a function yet to be made
@@ -283,7 +285,7 @@ class Thawer:
             self._new(obj, number)
         held = {name: value for _, name, value in bag}
         order, ordered_classes = held.pop(ORDER, None), self.codec.ordered_classes
-        slots, names = slot_names(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
+        slots, names = slots_of(cls), self.codec.orders.get((class_term, frozenset(held))) or sorted(held)
         if ASSIGNED in slots and ASSIGNED not in held and self.codec.forgetting:
             object.__setattr__(obj, ASSIGNED, self.codec.forgetting.record_for(cls))
         if (ASSIGNED in held and self.codec.forgetting) or (order and class_term[1] not in ordered_classes):
@@ -294,14 +296,13 @@ class Thawer:
             # A set that one of its attributes leads to may hold it, and will ask for its hash.
             for name in names:
                 if name != "__dict__" and not any(tagged(held[name], "ref")):
-                    put = partial(object.__setattr__, obj) if name in slots else own_dict(obj).__setitem__
-                    put(name, self.thaw(held[name]))
+                    set_field(obj, name, self.thaw(held[name]))
         for name in names:
             value = self.thaw(held[name])
             if name == "__dict__":
                 object.__setattr__(obj, name, obj)
             elif name in slots:
-                object.__setattr__(obj, name, set(value) if name == ASSIGNED else value)
+                slots[name].__set__(obj, set(value) if name == ASSIGNED else value)
             else:
                 attributes = object.__getattribute__(obj, "__dict__")
                 attributes.pop(name, None)
@@ -312,20 +313,9 @@ class Thawer:
         obj = self.thaw(term[1])(*self.thaw(term[2]))
         if not self.codec.info(type(obj)).frozen or is_nan(obj):
             self._new(obj, number)
-        state, items, pairs, *added = map(self.thaw, term[3:])
-        if state is not None and hasattr(obj, "__setstate__"):
-            obj.__setstate__(state)
-        elif state is not None:
-            for part in state if type(state) is tuple else (state,):
-                for name, value in (part or {}).items():
-                    object.__setattr__(obj, name, value)
-        for item in items:
-            obj.append(item)
-        for key, value in pairs:
-            obj[key] = value
-        for name, value in chain(*added):
-            set_field(obj, name, value)
-        return obj
+        if self.errors is not None and isinstance(obj, BaseException):
+            self.errors[id(obj)] = obj
+        return finish(obj, *map(self.thaw, term[3:]))
 
 
 def deep_copy(codec: Codec, value: T, kept: list[Any]) -> T:

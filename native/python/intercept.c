@@ -199,7 +199,8 @@ PyObject *py_change_class(UNUSED PyObject *module, PyObject *args) {
     PyObject *object;
     PyTypeObject *subclass;
     REQUIRE(PyArg_ParseTuple(args, "OO!", &object, &PyType_Type, &subclass) &&
-            valid(PyType_IsSubtype(subclass, Py_TYPE(object)), "expected a subclass"));
+            valid(PyType_IsSubtype(subclass, Py_TYPE(object)) || PyType_IsSubtype(Py_TYPE(object), subclass),
+                  "expected a subclass or a parent"));
     Py_INCREF((PyObject *)subclass);
     Py_SET_TYPE(object, subclass);
     Py_RETURN_NONE;

@@ -13,12 +13,24 @@ Object *class_of(Vm *vm, Value v) {
     return cls;
 }
 
+static bool is_a_test(unsigned op) {
+    return op == O_lt || op == O_le || op == O_gt || op == O_ge || op == O_eq || op == O_ne || op == O_equals ||
+           op == O_bool;
+}
+
 Value special(Vm *vm, unsigned op, Value *arguments, u32 count) {
     Value classes[2] = {(Value)class_of(vm, arguments[0]), V_NONE};
     if (count > 1 && (op < O_contains || op >= OPERATOR_COUNT))
         classes[1] = (Value)class_of(vm, arguments[1]);
     Value method = ask(vm, Q_operator, from_int(op), (Value)sequence_of(vm, T_TUPLE, classes, 2));
-    return call_function(vm, method, arguments, count, V_NONE);
+    if (!is_a_test(op))
+        return call_function(vm, method, arguments, count, V_NONE);
+    /* The machine does not compare and test as often as Python does, or in its order, so these may have no effect. */
+    char *barrier = vm->progress.barrier;
+    vm->progress.barrier = vm->progress.top - 1;
+    Value result = call_function(vm, method, arguments, count, V_NONE);
+    vm->progress.barrier = barrier;
+    return result;
 }
 
 /* 0 if Python has to work it out. */

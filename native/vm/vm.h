@@ -62,7 +62,7 @@ INLINE bool is_looking_on(const Vm *vm) { return (uintptr_t)vm->progress.barrier
 /* Something has been done that outlasts a turn of the loop in progress. */
 INLINE void note_effect(Vm *vm) {
     if (UNLIKELY(is_looking_on(vm)))
-        bail(vm, "has an effect inside any() or all()");
+        bail(vm, "has an effect inside any() or all(), or in a comparison or a test of truth");
     vm->sensitive |= vm->progress.barrier != NULL;
 }
 

@@ -210,6 +210,54 @@ class LateByOwnEquality(Late):
         super().__init__(lambda _: Itself())
 
 
+class Spelt:
+    __hash__ = object.__hash__
+
+    def __eq__(self, other):
+        if self is other:  # noqa: SIM103
+            return True
+        return False
+
+
+class Row:
+    """One that has no key equals only itself."""
+
+    def __init__(self, key):
+        self.key = key
+
+    def __hash__(self):
+        return id(self) if self.key is None else hash(self.key)
+
+    def __eq__(self, other):
+        return self is other or (type(other) is Row and self.key is not None and self.key == other.key)
+
+
+class LateBySpeltEquality(Late):
+    def __init__(self):
+        super().__init__(lambda _: Spelt())
+
+
+class LateWithoutAKey(Late):
+    def __init__(self):
+        super().__init__(lambda _: Row(None))
+
+
+class LateWithAKey(Late):
+    def __init__(self):
+        super().__init__(lambda _: Row(1))
+
+
+class LateLookUp(LateWithoutAKey):
+    @transition
+    def renews(self, before):
+        return self.held[1] not in {before.held[self.far], 0}
+
+
+class LateLookUpOfSpelt(LateLookUp):
+    def __init__(self):
+        Late.__init__(self, lambda _: Spelt())
+
+
 class LateByAField(Late):
     def __init__(self):
         super().__init__(Lease)
@@ -237,6 +285,7 @@ class SameDict(Unchanged):
 REFUSED = {"refused": ["Task", "`before` is a copy"]}
 OF_AN_ERROR = {"refused": ["ValueError", "`before` is a copy"]}
 OF_ANYTHING = {"refused": ["`before` is a copy"]}
+LATE = {"renews": {"verdict": "violated", "steps": 100}, "reference": False}
 EXPECTED = {
     **dict.fromkeys(["Balances", "AppendOnly", "SameHead"], REFUSED),
     "Renews": {"refused": ["object", "`before` is a copy"]},
@@ -245,7 +294,10 @@ EXPECTED = {
     **dict.fromkeys(["NestedLock", "Closure", "OwnMethod", "Leader", "SameDict"], OF_ANYTHING),
     **dict.fromkeys(["LateList", "LateLeader", "LateTuple", "LateInAChain", "LateNaN"], OF_ANYTHING),
     **dict.fromkeys(["LateByOwnEquality", "LateByAField"], OF_ANYTHING),
-    "LateByAPlainField": {"renews": {"verdict": "violated", "steps": 100}, "reference": False},
+    **dict.fromkeys(
+        ["LateBySpeltEquality", "LateWithoutAKey", "LateLookUp", "LateLookUpOfSpelt"], OF_ANYTHING
+    ),
+    **dict.fromkeys(["LateByAPlainField", "LateWithAKey"], LATE),
     "OtherLeader": {"renews": "holds", "reference": False},
     "OnOneSide": {"renews": "holds", "reference": False},
     "ByName": {"never_falls": {"verdict": "violated", "steps": 1}},

@@ -1,5 +1,6 @@
 """Programs that are awkward to copy, and correct."""
 
+import attrs
 import networkx as nx
 import numpy as np
 
@@ -72,7 +73,38 @@ class Graph(Protocol):
         return nx.is_directed_acyclic_graph(self.g)
 
 
+@attrs.frozen(cache_hash=True)
+class Key:
+    name: str
+
+
+@attrs.frozen(cache_hash=True, slots=False)
+class KeyWithADict:
+    name: str
+
+
+FIRST = Key("a")
+
+
+class CachedHash(Protocol):
+    def __init__(self):
+        self.key, self.other, self.seen = Key("a"), KeyWithADict("a"), set()
+
+    @action(name="ab")
+    def pick(self, name):
+        self.key = Key(name)
+
+    @action
+    def note(self):
+        self.seen.add(self.key)
+
+    @invariant
+    def hashes(self):
+        return self.other in {KeyWithADict("a")} and len(self.seen - {FIRST}) < 2
+
+
 EXPECTED = {
+    "CachedHash": {"verdict": "holds", "states": 2 * 4, "reference": False},
     "Peers": {"verdict": "holds", "reference": False},
     "PeersNoProperty": {"verdict": "holds", "reference": False},
     "NumpyBool": {"verdict": "holds", "reference": False},

@@ -2,6 +2,7 @@
 
 import statistics
 from graphlib import TopologicalSorter
+from operator import attrgetter
 
 from _far import Far
 from pydantic import BaseModel
@@ -95,6 +96,37 @@ class InsideAGlobal(InsideATuple):
         return first_task(GRAPHS[self.far])
 
 
+TEAMS = [Team(members={"x"}), Team(members={"x", "y"})]
+
+
+class InsideAGlobalModel(InsideAGlobal):
+    def chosen(self):
+        return TEAMS[self.far].model_dump(mode="json")["members"][0]
+
+
+class Crew:
+    def __init__(self, members):
+        self.members = frozenset(members)
+
+
+CREWS = [Crew("x"), Crew("xy")]
+
+
+class InsideAGlobalObject(InsideAGlobal):
+    def chosen(self):
+        return statistics.mode(*map(attrgetter("members"), [CREWS[self.far]]))
+
+
+class LooksIntoGlobals(InsideAGlobal):
+    def chosen(self):
+        members = TEAMS[self.far].model_dump(mode="json")["members"]
+        return len(members) + ("y" in CREWS[self.far].members) + (type(TEAMS[1].members) is not set)
+
+    @invariant
+    def small(self):
+        return self.first in (None, 1, 3)
+
+
 class FromKeys(InsideAGlobal):
     def chosen(self):
         return first_task({"z": dict.fromkeys("xy"[: 1 + self.far]).keys() - ()})
@@ -110,8 +142,10 @@ class Counted(InsideATuple):
 
 
 REFUSED = {"refused": ["order of a set"]}
+HOLDS = {"small": "holds", "reference": False}
 EXPECTED = {
     **dict.fromkeys(["Subclass", "Deep", "Local"], REFUSED),
     **dict.fromkeys(["InsideATuple", "InsideAModel", "InsideAGlobal", "FromKeys"], REFUSED),
-    "Counted": {"small": "holds", "reference": False},
+    **dict.fromkeys(["InsideAGlobalModel", "InsideAGlobalObject"], REFUSED),
+    **dict.fromkeys(["Counted", "LooksIntoGlobals"], HOLDS),
 }

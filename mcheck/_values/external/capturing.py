@@ -12,7 +12,7 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from mcheck._runtime.hosts import fields, slot_names
+from mcheck._runtime.hosts import CACHED_HASH, fields, slot_names
 from mcheck._values.external.ownership import is_machinery
 from mcheck._values.external.snapshot import MISSING, Snapshot, Variable
 
@@ -71,6 +71,8 @@ def of_attributes(obj: Any, variable: Variable, own: bool) -> Snapshot | None:
         if old is MISSING and isinstance(getattr(type(obj), name, None), cached_property):
             return True
         if isinstance(obj, Flag) and name == "_inverted_":
+            return True
+        if name == CACHED_HASH and old is None:
             return True
         return not own and ("cache" in name or (name.startswith("_") and (old is MISSING or old is None)))
 

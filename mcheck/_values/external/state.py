@@ -23,17 +23,19 @@ from types import (
     FunctionType,
     MappingProxyType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any
 
 from mcheck._runtime.hosts import Host, fields
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.places import code_of
-from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents
+from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents, references
 from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Identity
+from mcheck._values.assigned import ASSIGNED
 from mcheck._values.codec import Codec, Uncapturable, is_closure, is_constant, is_nan
 from mcheck._values.external import callables, capturing
 from mcheck._values.external.capturing import cached_result
@@ -48,6 +50,7 @@ from mcheck._values.external.snapshot import (
     probe_for,
 )
 from mcheck._values.freeze import LOCKS, Freezer
+from mcheck._values.loose import LooseFrozenset, LooseSet, raw
 from mcheck._values.thaw import is_worked_out_again
 
 _LIBRARY_DEPTH = 4  # how many objects of libraries are followed, one inside another
@@ -71,6 +74,9 @@ class AsWritten:
         """Note a function that a run may call. True if it changed."""
         return False
 
+    def loosen(self, held: object) -> None:
+        """Note a set in an attribute of an object outside the state, where a library could find it."""
+
     def original(self, code: CodeType) -> CodeType:
         """The code as the user wrote it."""
         return code
@@ -85,6 +91,7 @@ class ExternalState:
 
     def __init__(self, codec: Codec, code: AsWritten) -> None:
         self._cover, self._original, self._offer = code.cover, code.original, code.offer
+        self._loosen = code.loosen
         self.ownership = Ownership()
         self.watched = SnapshotSet()
         self._names = Names(self.watched, self._reach, code.original)
@@ -222,8 +229,8 @@ class ExternalState:
         kind = type(obj)
         if kind is FunctionType:
             self._function(obj, variable)
-        elif kind is tuple or kind is frozenset:
-            self._reach(obj, variable, obj, depth)
+        elif kind is tuple or kind is frozenset or kind is LooseFrozenset:
+            self._reach(obj if kind is tuple else [*raw(obj)], variable, obj, depth)
         elif is_nan(obj):
             if obj is not math.nan and not self._in_state(obj) and not self._copied:
                 self._codec.constant(obj, f"outside:{variable.title}")
@@ -349,7 +356,7 @@ class ExternalState:
     def _instance(self, obj: Any, variable: Variable, depth: int) -> None:
         kind = type(obj)
         container = next((base for base in _CONTAINERS if issubclass(kind, base)), None)
-        if kind is container or kind is defaultdict:
+        if kind is container or kind is defaultdict or kind is LooseSet:
             if self._register(obj, variable):
                 self._container(obj, container, variable, depth)
             return
@@ -389,3 +396,16 @@ class ExternalState:
             self.watched.add(snapshot)
             held = [value for name, value in snapshot.before.items() if own or "cache" not in str(name)]
             self._reach(held, variable, obj, depth)
+            if own or type(obj) is SimpleNamespace:
+                self._find_sets([value for name, value in snapshot.before.items() if name != ASSIGNED])
+
+    def _find_sets(self, parts: list[Any]) -> None:
+        """Those in these values and their containers. Any other object has a visit of its own."""
+        seen = set()
+        while parts:
+            part = parts.pop()
+            if issubclass(type(part), (*_CONTAINERS, tuple, frozenset)) and id(part) not in seen:
+                seen.add(id(part))
+                parts += [inner for _, _, inner in references(part)]
+                if type(part) in (set, frozenset) and len(part) > 1:
+                    self._loosen(part)

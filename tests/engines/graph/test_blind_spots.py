@@ -1,6 +1,7 @@
 """What a search cannot settle is said in its result, or is carried on to whoever can."""
 
 import csv
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -99,3 +100,36 @@ def test_a_search_that_stops_counts_no_state_beyond_its_constraint():
 
     result = mcheck.verify(Fans, max_states=50)
     assert result.stopped and result.states <= 2
+
+
+class Crew:
+    def __init__(self):
+        self.members, self.roles = {"x", "y"}, [frozenset("ab")]
+
+
+CREW = Crew()
+
+
+class UsesACrew(Protocol):
+    def __init__(self):
+        self.size = 0
+
+    @action
+    def count(self):
+        self.size = len(CREW.members) + len(CREW.roles[0])
+
+
+def test_the_sets_of_a_global_and_the_class_of_exceptions_are_as_before_after_a_run():
+    descriptor = vars(BaseException)["__traceback__"]
+    assert mcheck.verify(UsesACrew).states == 2
+    assert (type(CREW.members), type(CREW.roles[0])) == (set, frozenset)
+    assert vars(BaseException)["__traceback__"] is descriptor
+
+
+class Sorts(UsesACrew):
+    def count(self):
+        self.size = len(list(graphlib.TopologicalSorter({1: [2]}).static_order()))
+
+
+def test_a_result_names_a_library_that_could_walk_a_set_of_its_own():
+    assert any("graphlib" in fact and "no set made there" in fact for fact in mcheck.verify(Sorts).assumed)

@@ -18,6 +18,7 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from mcheck._engines.graph.audit.purity import CLOCK, CLOCKS, FILE, RANDOM, Impurity, judge
+from mcheck._engines.graph.audit.tracebacks import watching_tracebacks
 from mcheck._runtime.execution import current, refuse
 from mcheck._runtime.patching import Patches
 from mcheck._values.external.ownership import is_shared_generator
@@ -52,6 +53,7 @@ def _check(impurity: Impurity, name: str, applies: Any, original: Any, /, *args:
 
 
 patches = Patches()
+patches.add(watching_tracebacks)
 PATCHED: dict[str, Any] = {"time.sleep": time.sleep}  # by name; the executor sees to `sleep`
 
 

@@ -12,7 +12,7 @@ from mcheck._runtime.errors import AS_A_SCENARIO, Refusal
 from mcheck._runtime.execution import Run
 from mcheck._runtime.origins import REPORTERS, author, is_forwarding, package_of, trusted_packages
 from mcheck._runtime.places import step_frames, user_line
-from mcheck._values import thaw
+from mcheck._values import recipes, thaw
 from mcheck._values.external.ownership import is_shared_generator
 
 
@@ -141,7 +141,7 @@ def judge(run: Run, impurity: Impurity, name: str, caller: FrameType | None) -> 
         whose, package = author(frame.f_code, frame.f_globals), package_of(frame)
         if (whose != "user" and package in REPORTERS) or _is_the_collectors(frame):
             return None
-        if frame.f_globals is vars(thaw) and not blamed:
+        if any(frame.f_globals is vars(module) for module in (thaw, recipes)) and not blamed:
             return None  # unpickling a generator seeds it, and then sets its state
         if is_forwarding(frame):
             pass

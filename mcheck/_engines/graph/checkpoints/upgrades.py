@@ -86,7 +86,7 @@ def _annotations(code: CodeType, scope: dict[str, Any]) -> dict[str, Any]:
     for node in ast.walk(ast.parse(source.text)):
         if not (isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name):
             continue
-        if (node.decorator_list or [node])[0].lineno != code.co_firstlineno:
+        if (node.decorator_list[0] if node.decorator_list else node).lineno != code.co_firstlineno:
             continue
         node.body, node.decorator_list = [ast.copy_location(ast.Pass(), node)], []
         node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)

@@ -1,4 +1,4 @@
-"""Tells from its syntax that an expression has no effects, or cannot raise."""
+"""Tells from its syntax that some code has no effects, or cannot raise."""
 
 from __future__ import annotations
 
@@ -34,7 +34,11 @@ def called_name(call: ast.Call) -> str | None:
 
 def has_no_effects(node: ast.AST) -> bool:
     for part in ast.walk(node):
-        if isinstance(part, ast.NamedExpr | ast.Await):
+        if isinstance(part, ast.NamedExpr | ast.Await | ast.Global | ast.Nonlocal):
+            return False
+        if isinstance(part, ast.Attribute | ast.Subscript) and type(part.ctx) is not ast.Load:
+            return False
+        if type(part) is ast.AugAssign:
             return False
         if type(part) is ast.Call and called_name(part) not in _HARMLESS_CALLS:
             return False

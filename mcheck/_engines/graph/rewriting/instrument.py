@@ -17,9 +17,11 @@ from weakref import WeakSet
 
 from mcheck._engines.graph.rewriting.definitions import functions_in, scopes_of
 from mcheck._engines.graph.rewriting.sources import RewrittenFile, rewrite_file
+from mcheck._native import change_class
 from mcheck._runtime.sources import read_source
 from mcheck._values.closures import take_survivors
 from mcheck._values.external.state import AsWritten
+from mcheck._values.loose import LooseFrozenset, LooseSet
 
 _lock = RLock()
 _entered: list[Instruments] = []
@@ -29,6 +31,7 @@ _tried: dict[int, CodeType] = {}  # by id
 _swapped: WeakSet[FunctionType] = WeakSet()
 _by_file: dict[str, RewrittenFile] = {}
 _scopes: dict[int, dict[str, Any]] = {}  # by id: the namespaces that were searched
+_loosened: list[tuple[object, type]] = []  # sets, with their own classes
 _waiting: dict[str, WeakSet[FunctionType]] = {}  # by the name of a file that is not covered yet
 
 
@@ -54,7 +57,7 @@ class Instruments(AsWritten):
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Give every function its own code back."""
+        """Give every function its own code back, and every set its class."""
         try:
             _entered.remove(self)
             self.forget_seen()
@@ -62,10 +65,18 @@ class Instruments(AsWritten):
                 for function in [*_swapped, *take_survivors()]:
                     if original := _originals.get(id(function.__code__)):
                         function.__code__ = original
+                while _loosened:
+                    change_class(*_loosened.pop())
                 for table in (_sources, _originals, _tried, _by_file, _scopes, _waiting, _swapped):
                     table.clear()
         finally:
             _lock.release()
+
+    def loosen(self, held: object) -> None:
+        """Have a set ask each execution for its order, whoever walks it."""
+        if self in _entered:
+            _loosened.append((held, type(held)))
+            change_class(held, LooseSet if type(held) is set else LooseFrozenset)
 
     def cover(self, code: CodeType, scope: dict[str, Any] | None = None) -> bool:
         """Rewrite the file that holds this code, unless that was tried. True if any function changed.

@@ -24,6 +24,7 @@ _NARROW = {  # the methods that views have, with the most arguments that they ta
     **dict.fromkeys(["add", "discard", "remove", "update", "isdisjoint", "issuperset"], 1),
     **dict.fromkeys(["get", "pop", "setdefault"], 2),
 }
+_COMPARING = ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__")
 _AS_THEY_ARE = ("len", "isinstance", "range", "super")
 _DICT_VIEWS = ("keys", "values", "items")
 _NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
@@ -50,6 +51,14 @@ class Rewriter(Walker):
     def __init__(self, plain: Iterable[CodeType], hooks: object, probes: object) -> None:
         super().__init__(hooks, probes)
         self._locals = {name for code in plain for name in (*code.co_varnames, *code.co_cellvars)}
+
+    def _on_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        may_have_effects = node.name in _COMPARING and not all(map(has_no_effects, node.body))
+        super()._on_FunctionDef(node)
+        if may_have_effects:
+            documented = ast.get_docstring(node) is not None
+            node.body.insert(documented, self._statement(self._hook("comparing", node.body[documented])))
+        return node
 
     # Tests.
 
@@ -115,9 +124,9 @@ class Rewriter(Walker):
                 return self._hook("is_subset", node, self.visit(part), self._peeked(whole))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as sign], [right]) if not (
                 any(type(side) is ast.Constant and type(side.value) not in SCALARS for side in (left, right))
-                or self._is_a_shortcut(node)
             ):
-                return self._hook("is_same", node, self.visit(left), self.visit(right), type(sign) is ast.Is)
+                hook = "is_shortcut" if self._is_a_shortcut(node) else "is_same"
+                return self._hook(hook, node, self.visit(left), self.visit(right), type(sign) is ast.Is)
             case ast.Compare(left, [_, _, *_] as signs, rest) if {ast.Is, ast.IsNot} & {*map(type, signs)}:
                 after = [*[type(sign).__name__ for sign in signs], ""]
                 links = zip([left, *rest], after, strict=True)
@@ -285,6 +294,7 @@ class Rewriter(Walker):
         simple = not node.keywords and ast.Starred not in map(type, arguments)
         count = len(arguments) if simple else -1
         by = function if type(function) is ast.Name else None
+        through_dict = getattr(getattr(function, "value", None), "id", "") == "dict"
         first = arguments[0] if count == 1 else None
         may_skip = name in ("any", "all") and type(first) is ast.GeneratorExp and not cannot_raise(first)
         if (
@@ -320,8 +330,10 @@ class Rewriter(Walker):
             node.func = self._hook("type_of", function, node.func)
         elif may_skip:
             node.func = self._hook("decider", function, node.func)
-        elif name in CALLED or (
-            name not in (_AS_THEY_ARE if by else _CONTAINER_METHODS) and (arguments or node.keywords)
+        elif (
+            name in CALLED
+            or through_dict
+            or (name not in (_AS_THEY_ARE if by else _CONTAINER_METHODS) and (arguments or node.keywords))
         ):
             node.func = self._hook("callee", function, node.func)
             if type(function) is ast.Attribute and function.lineno != function.end_lineno:

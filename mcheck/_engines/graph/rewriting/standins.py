@@ -28,6 +28,7 @@ from mcheck._runtime.origins import forwards_calls, is_generated
 from mcheck._runtime.places import step_frames
 from mcheck._spec.capture import capture
 from mcheck._values import loose
+from mcheck._values.codec import equals_only_itself
 from mcheck._values.external.callables import is_users_cache
 from mcheck._values.loose import LooseFrozenset, LooseSet
 
@@ -105,7 +106,12 @@ def _reducing(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
     if len(arguments) == 1 and keywords.get("key") is None:
         given, taken = itertools.tee(arguments[0])  # a member can raise before the next one is made
         answer = function(given, **keywords)
-        if (_is_inexact if function is sum else _has_ties)(list(taken)) and (run := current.get()):
+        run, listed = current.get(), list(taken)
+        if (
+            isinstance(run, Execution)
+            and run.record.widest
+            and (_is_inexact(listed) if function is sum else _has_ties(run, listed))
+        ):
             run.note_tie()
         return answer
     return function(*arguments, **keywords)
@@ -138,15 +144,44 @@ def _is_inexact(terms: list[Any]) -> bool:
     return len(terms) > 1 and not all(issubclass(kind, Rational) for kind in set(map(type, terms)))
 
 
-def _has_ties(listed: list[Any]) -> bool:
+def _has_ties(run: Execution, listed: list[Any]) -> bool:
     """Whether some members differ, though neither is less than the other."""
     kinds = set(map(type, listed))
     if len(listed) < 2 or kinds == {int} or kinds == {str}:
         return False
+    return not _probe(
+        run, "ties", lambda: all(a is b or a < b for a, b in itertools.pairwise(sorted(listed)))
+    )
+
+
+def _probe(run: Execution, subject: str, test: Callable[[], object]) -> bool:
+    """Make comparisons that the user's code has not asked for."""
+    outer, run.probing = run.probing, subject
     try:
-        return not all(a is b or a < b for a, b in itertools.pairwise(sorted(listed)))
+        return test() is True
     except Exception:
-        return True
+        return False
+    finally:
+        run.probing = outer
+
+
+def comparing() -> None:
+    """A comparison that may have effects is beginning. It must not run just to look for ties."""
+    if getattr(current.get(), "probing", "") == "ties":
+        raise LookupError
+
+
+def is_shortcut(left: Any, right: Any, wanted: bool) -> bool:
+    """`self is other` in an `__eq__`. It says nothing new if the rest finds an object equal to itself."""
+    run = current.get()
+    if isinstance(run, Execution) and type(left) is type(right):
+        if run.probing == "equality":
+            return (left is right and not hasattr(type(left).__eq__, "__code__")) is wanted
+        if run.may_be_one(left, right) and (
+            equals_only_itself(type(left)) or not _probe(run, "equality", lambda: bool(left == left))
+        ):
+            run.compare_identity(left, right)
+    return (left is right) is wanted
 
 
 def decider(function: Any) -> Any:
@@ -202,6 +237,16 @@ def _on_set(function: Any, /, *arguments: Any) -> Any:
     """`set.pop` or `set.__iter__`, called through the class."""
     if len(arguments) == 1 and isinstance(arguments[0], function.__objclass__):
         return _SET_METHODS[function.__name__](*arguments)
+    return function(*arguments)
+
+
+def _on_dict(function: Any, /, *arguments: Any) -> Any:
+    """A method that shows the order of a dict, called through that class."""
+    if arguments and isinstance(arguments[0], OrderedDict) and len(arguments[0]) > 1:
+        refuse(
+            f"calls dict.{function.__name__}() on an OrderedDict, which gives an order that ignores "
+            "move_to_end() and that a state does not keep. Call the OrderedDict's own method."
+        )
     return function(*arguments)
 
 
@@ -305,7 +350,7 @@ def _accidental(function: _Call, /, *arguments: Any, **keywords: Any) -> Any:
         return value
     if _may_use_addresses(sys._getframe(1)):
         Accident.let_through += 1
-        return value
+        return (function is id and sides and sides.hash_by_identity(value)) or value
     if sides and sides.collisions != collisions:
         refuse("takes the hash() of an object that goes by identity, but `before` is a copy. Use a name.")
     return Accident(function.__name__, value)
@@ -338,6 +383,7 @@ _STAND_INS = {
     **_stand_in(assignments.forcing, object.__setattr__, object.__delattr__),
     **_stand_in(_on_set, set.pop, set.__iter__, frozenset.__iter__),
 }
+_DICT_ORDER = ("keys", "values", "items", "popitem", "__iter__", "__reversed__", "__repr__")
 for _positions, _functions in _ITERATING:
     _STAND_INS |= _stand_in(functools.partial(_iterating, _positions), *_functions)
 
@@ -346,6 +392,7 @@ CALLED = frozenset(
     {stand_in.args[-1].__name__ for stand_in in _STAND_INS.values()}  # type: ignore[attr-defined]
     | {*_ITERATING_METHODS, *_SET_METHODS, "from_iterable"}
 )
+_STAND_INS |= _stand_in(_on_dict, *(vars(dict)[name] for name in _DICT_ORDER))
 
 
 def _method(function: Any) -> Any:

@@ -112,7 +112,11 @@ class Tracked(Execution):
 
         thawer = Thawer(self.codec, self.proxy_set.proxies[side], arrange, self.trial.loose)
         thawer.made = partial(self.sides.add, side) if self.sides else None
+        thawer.errors = self.copied_errors
         return thawer
+
+    def may_be_one(self, one: object, other: object) -> bool:
+        return bool(self.sides and self.sides.are_across(id(one), id(other)))
 
     def compare_identity(self, one: object, other: object) -> None:
         if self.sides:

@@ -129,6 +129,8 @@ class Execution(ValueRun):
         self.trial = trial
         self.record = record
         self.is_watched = False  # whether its calls are followed, as those of every audit are
+        self.copied_errors: dict[int, BaseException] = {}  # by id: those that came out of a state
+        self.probing = ""  # what mcheck is finding out, while it calls the user's comparisons itself
         self.arranged = 0
         self.deciding: list[int] = []  # what `arranged` was as each `any` or `all` in progress began
         self._collections: dict[Hashable, int] = {}  # numbered as they are met
@@ -226,6 +228,10 @@ class Execution(ValueRun):
                     "contents of an immutable value. Use ==, or compare the mutable objects inside them."
                 )
 
+    def may_be_one(self, one: object, other: object) -> bool:
+        """Whether these could be one real object, before and after a step."""
+        return False
+
     def compare_scalars(self, value: object) -> None:
         """Note an `is` between equal strings or integers, whose answer goes by more than their contents."""
         self.record.sensitive = True
@@ -262,5 +268,8 @@ class LibraryCall(Execution):
     tells_apart = False  # whether it used `is` on two mutable objects, which a step may lie between
 
     def compare_identity(self, one: object, other: object) -> None:
-        self.tells_apart |= one is not other and immutable_term(self.codec, one) is None
+        self.tells_apart |= self.may_be_one(one, other)
         super().compare_identity(one, other)
+
+    def may_be_one(self, one: object, other: object) -> bool:
+        return one is not other and immutable_term(self.codec, one) is None

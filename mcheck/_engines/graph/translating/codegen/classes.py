@@ -19,7 +19,7 @@ from typing import Any, Generic
 
 from mcheck import _native
 from mcheck._engines.graph.translating.prelude import names
-from mcheck._runtime.hosts import Host
+from mcheck._runtime.hosts import Host, slot_names, slots_of
 from mcheck._runtime.origins import author, is_generated, is_standard, module_origin, origin
 from mcheck._spec.capture import captures
 from mcheck._values.codec import Codec
@@ -144,6 +144,7 @@ def _is_ordinary(cls: type, codec: Codec) -> bool:
         and cls.__module__.partition(".")[0] != "mcheck"
         and (dataclasses.is_dataclass(cls) or all(map(_is_users_or_empty, cls.__mro__)))
         and not overrides(cls, *_HOOKS)
+        and slots_of(cls).keys() == {*slot_names(cls)}
         and codec.info(cls).base is object
     )
 

@@ -11,13 +11,15 @@ from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import (
     Type,
 )
-from mcheck._runtime.hosts import fields, own_dict, slot_names
+from mcheck._runtime.hosts import fields, own_dict, slot_names, slots_of
 from mcheck._values.assigned import ASSIGNED
 from mcheck._values.codec import Codec
+from mcheck._values.loose import LooseFrozenset, LooseSet
 
 _CONTAINERS: dict[type, int] = {
     tuple: Type.TUPLE, frozenset: Type.FROZENSET, list: Type.LIST, deque: Type.LIST, set: Type.SET,
     dict: Type.DICT, Counter: Type.DICT, defaultdict: Type.DICT,
+    LooseSet: Type.SET, LooseFrozenset: Type.FROZENSET,
 }  # fmt: skip
 _SUBCLASSED = (deque, Counter, defaultdict)
 
@@ -83,11 +85,12 @@ class Forms:
         )
 
     def _has_plain_fields(self, obj: Any) -> bool:
-        kind, held = type(obj), fields(obj)
+        kind: type = type(obj)
+        held = fields(obj)
         if self.traits(kind) & names.IMMUTABLE and held.keys() != set(classes.field_names(kind)):
             return False
         slots = slot_names(kind)
-        return not any(
+        return slots_of(kind).keys() == {*slots} and not any(
             name not in slots and hasattr(classes.member_of(kind, name), "__set__") for name in held
         )
 
