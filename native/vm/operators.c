@@ -18,12 +18,14 @@ static bool is_a_test(unsigned op) {
            op == O_bool;
 }
 
+static bool is_scalar_value(Value v) { return is_int(v) || type_of(v) == T_ATOM; }
+
 Value special(Vm *vm, unsigned op, Value *arguments, u32 count) {
     Value classes[2] = {(Value)class_of(vm, arguments[0]), V_NONE};
     if (count > 1 && (op < O_contains || op >= OPERATOR_COUNT))
         classes[1] = (Value)class_of(vm, arguments[1]);
     Value method = ask(vm, Q_operator, from_int(op), (Value)sequence_of(vm, T_TUPLE, classes, 2));
-    if (!is_a_test(op))
+    if (!is_a_test(op) || (is_scalar_value(arguments[0]) && is_scalar_value(arguments[count - 1])))
         return call_function(vm, method, arguments, count, V_NONE);
     /* The machine does not compare and test as often as Python does, or in its order, so these may have no effect. */
     char *barrier = vm->progress.barrier;
