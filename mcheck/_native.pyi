@@ -73,7 +73,7 @@ def unwatch_equality() -> None:
     """Release every class that is watched."""
 
 def change_class(obj: object, subclass: type, /) -> None:
-    """Make an object an instance of a subclass of its class, which must have `__slots__ = ()`."""
+    """Move an object to a subclass of its class, which must have `__slots__ = ()`, or back."""
 
 def listen_to_sqlite(connection: object, listener: Callable[..., int | None], /) -> None:
     """Have SQLite call `listener(event, *values)` for all that it does to files, for the rest of the process.
