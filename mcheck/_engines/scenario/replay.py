@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from mcheck._engines.limits import Limits
@@ -14,6 +15,7 @@ from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.comparing import inherited_orders
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
 from mcheck._engines.scenario.steps import Job, Outcome, other_orders
+from mcheck._engines.scenario.world.schedulers import nearby
 from mcheck._results.result import Replay
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError, UsageError
@@ -21,6 +23,7 @@ from mcheck._spec.kinds import Kind
 from mcheck._spec.scenario import Scenario
 
 DEFAULT_SECONDS = 60
+_LONGEST_LINE, _MOST_NEARBY = 16, 32  # operations on one line, and schedules tried beside the saved one
 # Of the time limit, in the processor's time. Code that spins until a thread acts may never end when repeated.
 _PREAMBLES_SHARE = 0.25
 
@@ -100,6 +103,24 @@ def _under_each_seed(run: Callable[[Job], Outcome], job: Job, blueprint: Bluepri
     return max(tried, key=lambda each: (bool(each[1].found), bool(each[1].stopped)))
 
 
+def _nearby_recurrence(
+    run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint
+) -> tuple[Job, Outcome] | None:
+    """Move each pre-emption in turn along its line, whose accesses another version may count differently."""
+    turns = job.turns or []
+    moved = (
+        nearby(turns, at, times)
+        for times in range(1, _LONGEST_LINE)
+        for at, turn in enumerate(turns)
+        if ": " in (turn.until or "")
+    )
+    for schedule in islice(moved, _MOST_NEARBY):
+        outcome = told_by(run, other := replace(job, turns=schedule), blueprint)
+        if job.tell in outcome.found:
+            return other, outcome
+    return None
+
+
 def replay(
     example: Counterexample,
     cls: type[Scenario],
@@ -130,6 +151,8 @@ def replay(
             run = partial(run_now, pool, limits=limits, should_stop=limits.poll)
             look_into_preamble(pool, blueprint, limits)
             job, outcome = _under_each_seed(run, Job(turns=schedule, tell=name), blueprint)
+            if name not in outcome.found:
+                job, outcome = _nearby_recurrence(run, job, blueprint) or (job, outcome)
             if not outcome.found and (outcome.stopped or outcome.skip):
                 raise Unfinished(outcome.stopped or "it skips itself")
             if debug and outcome.found:

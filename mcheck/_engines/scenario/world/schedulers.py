@@ -5,7 +5,8 @@ from __future__ import annotations
 import linecache
 import random
 import sys
-from collections import Counter, deque
+from collections import deque
+from dataclasses import replace
 from typing import TypeAlias
 
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -17,6 +18,8 @@ from mcheck._runtime.places import step_frames
 Costs: TypeAlias = tuple[
     tuple[int, int], ...
 ]  # for each offer: its actor, and the pre-emptions that it takes
+
+_ANY = "anything"  # in place of an operation
 
 
 class Scheduler:
@@ -170,13 +173,23 @@ def operation_here(wait: Wait) -> str:
     return _operation(wait, frame and (frame.f_code.co_filename, frame.f_lineno))
 
 
+def _ends(turn: Turn, operation: str) -> bool:
+    return turn.until in (operation, f"{_ANY}: {operation.partition(': ')[2]}")
+
+
+def nearby(turns: list[Turn], at: int, times: int) -> list[Turn]:
+    """The same schedule, but that one turn ends after a number of operations of any kind on its line."""
+    line = (turns[at].until or "").partition(": ")[2]
+    return [*turns[:at], replace(turns[at], until=f"{_ANY}: {line}", times=times), *turns[at + 1 :]]
+
+
 class Following(Scheduler):
     """Follows a saved schedule, on the code that it came from or on a changed one."""
 
     def __init__(self, turns: list[Turn], orders: tuple[int, ...]) -> None:
         self._turns, self._orders = deque(turns), deque(orders)
         self._begun = False
-        self._met: Counter[str] = Counter()
+        self._met = 0  # how often this turn has come to the operation that ends it
         self._choices: deque[int] = deque()
         self.steps = 0
         self.parting: tuple[int, int] | None = None  # the step at which an actor could not take its turn
@@ -188,11 +201,10 @@ class Following(Scheduler):
             position = _position(offers, int(turn.actor, 16))
             if position is not None:
                 if not self._begun:
-                    self._begun, self._met, self._choices = True, Counter(), deque(turn.choices)
+                    self._begun, self._met, self._choices = True, 0, deque(turn.choices)
                     return position
-                operation = operation_of(offers[position])
-                self._met[operation] += 1
-                if operation != turn.until or self._met[operation] < turn.times:
+                self._met += _ends(turn, operation_of(offers[position]))
+                if self._met < turn.times:
                     return position
             is_left_early = position is None and (not self._begun or turn.until is not None)
             if is_left_early and not (self._begun and int(turn.actor, 16) in CLOCK_ACTORS):
@@ -202,11 +214,10 @@ class Following(Scheduler):
         return 0
 
     def interrupts(self, wait: Wait) -> bool:
-        until = self._turns[0].until if self._begun else None
-        if until is None or not until.startswith(wait.operation) or operation_here(wait) != until:
+        if not self._begun or not self._turns[0].until or not _ends(self._turns[0], operation_here(wait)):
             return False
-        is_due = self._met[until] + 1 >= self._turns[0].times
-        self._met[until] += not is_due
+        is_due = self._met + 1 >= self._turns[0].times
+        self._met += not is_due
         return is_due
 
     def choose(self, width: int) -> int:
