@@ -217,13 +217,21 @@ def _maker(cls: type) -> Any:
 
 def before_call(site: Site, function: Any, arguments: Arguments, keywords: dict[str, Any] | None) -> After:
     """Account for a call that is about to be made. The result, if any, is to be called when it returns."""
+    after = _effect_of(site, function, arguments, keywords)
+    # It may touch something that `system/` keeps, such as the clock, and so needs a site like any access.
+    if site and world.threaded and world.races.site != site and not after:
+        world.pass_site(site, _ENTERING)
+    return after
+
+
+def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[str, Any] | None) -> After:
     kind = type(function)
     if kind is MethodType:
-        return before_call(site, function.__func__, (function.__self__, *arguments), keywords)
+        return _effect_of(site, function.__func__, (function.__self__, *arguments), keywords)
     if kind is FunctionType and function is not require:
         return _before_python(site, function, arguments)
     if kind is partial:
-        return before_call(
+        return _effect_of(
             site, function.func, (*function.args, *arguments), function.keywords | (keywords or {})
         )
     if keywords:
@@ -262,8 +270,6 @@ def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> 
         pause(site, READ)
         if site and role is Role.TRACKED and arguments and world.narrator and "." in function.__qualname__:
             world.tell("use", site, None, world.place(arguments[0]))
-    elif role is Role.RUNTIME and site and world.threaded:
-        world.pass_site(site, _ENTERING)
     return None
 
 
@@ -302,7 +308,7 @@ def before_operator(site: Site, name: str, reflected: str | None, operands: Argu
             None,
         )
         if method is not None and EXCEPTIONS.get(id(method), (None,))[0] is not _nothing:
-            after = before_call(site, method, arguments, None)
+            after = _effect_of(site, method, arguments, None)
             if after:
                 return after
     return None

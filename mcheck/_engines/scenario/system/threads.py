@@ -31,6 +31,7 @@ _started = 0
 _IDS: Location = STANDARD, "thread ids"
 # A real thread waits for this baton when its strand has ended, since to end would run finalizers out of turn.
 _ended: dict[Strand, Baton] = {}
+_joined: list[Thread] = []
 on_bug: list[Callable[[BaseException], NoReturn]] = []  # is told of an exception in mcheck's own code
 
 
@@ -113,6 +114,10 @@ def _free_ids() -> None:
             outsiders.Outside.own_threads -= 1
             while os.path.exists(f"/proc/self/task/{strand.native_id}"):
                 time.sleep(0)
+        # From Python 3.13 on, a thread keeps its id until it is joined.
+        for thread in [each for each in _joined if _strands[world.names.of(each)].has_ended]:
+            _joined.remove(thread)
+            thread.join()
 
 
 @contextmanager
@@ -212,6 +217,8 @@ def _join(original: Any, thread: Thread, timeout: float | None = None) -> None:
         with world.aside():
             original(thread, 0)  # which raises, unless the thread is from before the execution
         return
+    if THREAD_IDS in world.racy and thread not in _joined:
+        _joined.append(thread)
     if timeout is not None and timeout <= 0:
         world.switch(Wait("join", has_effect=False))
     else:
