@@ -68,7 +68,6 @@ def _touch_escaped(numbers: Iterable[int]) -> None:
     """The earlier accesses to these did not know of a library, so this step has to come after them."""
     for number in numbers:
         world.mark((number, None), WRITE)
-        world.races.note((number, None), WRITE)
 
 
 def _follow_stores() -> None:

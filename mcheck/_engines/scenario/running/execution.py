@@ -135,6 +135,7 @@ class Execution:
 
     def after_step(self) -> None:
         files.account()
+        world.races.site = None  # what follows is the work of no site
         calling.notice_cancellations()
         if self.processes and self.properties:
             self.processes.after_step(world.current if world.actor is world.current.actor else None)

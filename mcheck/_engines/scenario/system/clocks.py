@@ -60,7 +60,6 @@ def _take_a_moment() -> None:
     if world.timing.readings % _READINGS_PER_NAP == 0 and not world.current.atomic:
         world.switch(Wait("sleep", _never, seconds=_NAP, reason=lambda: "time to pass"))
     world.mark(_READINGS, WRITE)
-    world.races.note(_READINGS, WRITE)
 
 
 @intercepts(time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns")

@@ -77,7 +77,6 @@ _taken_quietly: list[Any] = []
 def _take_quietly(original: Any) -> bool:
     location = world.place(original.__self__)
     world.mark(location, READ)
-    world.races.note(location, READ)
     if is_taken := original(False):
         _taken_quietly.append(original.__self__)
     return bool(is_taken)
@@ -88,7 +87,6 @@ def before_pause() -> None:
     while _taken_quietly:
         location = world.place(_taken_quietly.pop())
         world.mark(location, WRITE)
-        world.races.note(location, WRITE)
         _holds[location[0]] = _Hold(world.current, world.current.line, False)
 
 

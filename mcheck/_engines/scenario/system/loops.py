@@ -213,7 +213,6 @@ class Loop:
         if self not in strand.loops:
             strand.loops.append(self)
         world.open(self.guard)
-        world.races.note(self.guard, WRITE)  # another thread may ask whether it is running
         wait = Wait("callback", offers=self._offers, has_effect=False, place_of=_place_of)
         try:
             while True:
@@ -238,7 +237,6 @@ class Loop:
                         break
         finally:
             world.mark(self.guard, WRITE)
-            world.races.note(self.guard, WRITE)
             strand.own.after.append(world.step)
             for arrival in self.arrivals:
                 arrival.origin = None

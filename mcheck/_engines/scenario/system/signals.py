@@ -124,10 +124,10 @@ def _start_alarm(seconds: float, interval: float) -> None:
         _send(signal.SIGALRM)
 
     if _Alarm.timer is not None:
-        world.timing.cancel(_Alarm.timer)
+        world.cancel_timer(_Alarm.timer)
     _Alarm.deadline, _Alarm.interval = world.timing.seconds() + seconds, interval
     text, life = f"an alarm of {seconds:g} s", world.main.life if world.main else None
-    _Alarm.timer = world.timing.start(seconds, "alarm", text, ring, life) if seconds else None
+    _Alarm.timer = world.start_timer(seconds, "alarm", text, ring, life) if seconds else None
 
 
 @intercepts(_signal, "getitimer")

@@ -137,12 +137,12 @@ class World:
         if location[1] is not None:
             whole = location[0], None
             footprint[whole] = footprint.get(whole, 0) | (PART if mode & CHANGES else PEEK)
+        if self.threaded and self.active and not self.judging:
+            self.races.note(location, mode)
 
     def touch(self, location: Location, mode: int) -> None:
         """Add one that the scenario's code makes."""
         self.mark(location, mode)
-        if self.threaded and not self.judging:
-            self.races.note(location, mode)
         for observe in self.observers[:]:
             observe(location, mode)
 

@@ -14,7 +14,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from mcheck._engines.scenario.steps import CHANGES, CONFLICTS, PART, PEEK, Footprint, Location
+from mcheck._engines.scenario.steps import (
+    CHANGES,
+    CONFLICTS,
+    EVERYTHING,
+    PART,
+    PEEK,
+    READ,
+    Footprint,
+    Location,
+)
 
 Site: TypeAlias = str | None  # None where the thread has just come from a switch point
 Stamp: TypeAlias = dict[int, int]  # for each thread, the time up to which its accesses are known to be over
@@ -108,6 +117,8 @@ class Races:
             self._add(location, site, mode)
             if location[1] is not None:
                 self._add((location[0], None), site, PART if mode & CHANGES else PEEK)
+        for site in {site for _, site in self.accesses}:
+            self._add(EVERYTHING, site, READ)
         self.accesses.clear()
 
     def _add(self, location: Location, site: Site, mode: int) -> None:

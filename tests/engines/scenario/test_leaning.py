@@ -1,0 +1,136 @@
+"""Where threads switch, whose code is watched, and what a pass says that it leans on."""
+
+import copy
+import json
+import threading
+import time
+
+import pytest
+
+import mcheck
+from mcheck import ModelError, Scenario, at_end, process
+
+WEBHOOKS = """
+class Webhooks:
+    credited = 0
+
+    def handle(self):
+        self.credited += 10
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "installer", "verdict"),
+    [
+        ({"url": "file:///home/shop", "dir_info": {}}, "pip", "violated"),
+        ({"url": "file:///build/shop", "dir_info": {}}, "conda", "holds"),
+        (None, "pip", "holds"),
+    ],
+    ids=["from a folder", "from conda", "from an index"],
+)
+def test_an_installed_application_is_watched(source, installer, verdict, write, python):
+    """CPython never switches threads inside `+=`, so only watched code loses the update."""
+    folder = write("site-packages/shop.py", WEBHOOKS).parent
+    write("site-packages/shop-1.dist-info/RECORD", "shop.py,,\n")
+    write("site-packages/shop-1.dist-info/INSTALLER", f"{installer}\n")
+    if source:
+        write("site-packages/shop-1.dist-info/direct_url.json", json.dumps(source))
+    check = write(
+        "check.py",
+        "import mcheck, shop\n"
+        "class Twice(mcheck.Scenario):\n"
+        "    def __init__(self): self.app = shop.Webhooks()\n"
+        "    @mcheck.process(me=(1, 2))\n"
+        "    def request(self, me): self.app.handle()\n"
+        "    @mcheck.at_end\n"
+        "    def both(self): return self.app.credited == 20\n",
+    )
+    done = python("-m", "mcheck", "verify", check, "--json", env={"PYTHONPATH": str(folder)})
+    assert json.loads(done.stdout)["results"][0]["verdict"] == verdict
+
+
+class Counts(Scenario):
+    def __init__(self, rounds=0):
+        self.rounds, self.lock, self.total = rounds, threading.Lock(), 0
+
+    @process(me=(1, 2))
+    def count(self, me):
+        own = [0]
+        for _ in range(self.rounds):
+            own[0] += 1
+        with self.lock:
+            self.total += own[0]
+
+
+def test_private_work_takes_no_steps():
+    assert mcheck.check(Counts, {"rounds": 500}).depth == mcheck.check(Counts).depth
+
+
+class Copies(Scenario):
+    def __init__(self, writes=False):
+        self.writes, self.settings = writes, {name: [name] for name in "abcdefgh"}
+
+    @process(me=(1, 2))
+    def use(self, me):
+        if self.writes:
+            self.settings["a"] = [me]
+        copy.deepcopy(self.settings)
+
+
+@pytest.mark.parametrize("writes", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_pass_names_a_package_only_if_threads_raced_inside_it(writes):
+    assumed = mcheck.check(Copies, {"writes": writes}).assumed
+    assert any("inside copy" in line for line in assumed) == writes
+
+
+@pytest.mark.parametrize(
+    ("stall", "timeout", "verdict"),
+    [(1, 0.5, "violated"), (1, 1, "holds"), (0, 0.5, "holds"), (9, 5, "violated")],
+)
+def test_a_timeout_can_end_in_a_stall_that_is_longer(stall, timeout, verdict):
+    @mcheck.scenario(stall=stall)
+    def waits():
+        done = threading.Event()
+        threading.Thread(target=done.set).start()
+        assert done.wait(timeout)
+
+    assert mcheck.verify(waits).verdict == verdict
+
+
+@pytest.mark.parametrize("stall", [-1, "1", None, float("inf")])
+def test_a_stall_is_a_number_of_seconds(stall):
+    with pytest.raises(ModelError, match="Give a number of seconds"):
+        mcheck.scenario(stall=stall)(lambda: None)
+
+
+@pytest.mark.parametrize(("daemon", "verdict"), [(True, "holds"), (False, "violated")])
+def test_a_daemon_process_need_not_finish(daemon, verdict):
+    class Serves(Scenario):
+        @process(daemon=daemon)
+        def server(self):
+            threading.Event().wait()
+
+        @process
+        def client(self):
+            time.sleep(2)
+
+    assert mcheck.verify(Serves)["no_deadlock"].verdict == verdict
+
+
+CHARGES = []
+
+
+class ChargesInAGlobal(Scenario):
+    @process(crashes=1)
+    def pay(self):
+        CHARGES.append(10)
+        self.paid = True
+
+    @at_end
+    def once(self):
+        return CHARGES == [10]
+
+
+def test_a_property_cannot_count_on_a_global_that_a_kill_has_lost():
+    with pytest.raises(ModelError, match="uses the global CHARGES in a property"):
+        mcheck.verify(ChargesInAGlobal)
