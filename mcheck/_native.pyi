@@ -7,7 +7,7 @@ witness, which parent, which lasso, which member of an orbit) goes by *content h
 2**64, of the hashes of a state's non-zero values.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, Final, Literal, Protocol, TypeAlias, TypeVar
 
@@ -187,7 +187,9 @@ class Snapshot:
         the snapshot is foreign.
         """
 
-def start_following(listener: object, role: Callable[[CodeType, dict[str, Any]], int], /) -> None:
+def start_following(
+    listener: object, role: Callable[[CodeType, dict[str, Any]], int], by_file: Mapping[str, int], /
+) -> None:
     """Say whom the profile function in `native/scenario/profile.c` tells of calls, and asks about code."""
 
 def follow_thread(reports_points: bool, /) -> None:

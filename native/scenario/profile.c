@@ -16,7 +16,7 @@ static struct {
     int (*lasti)(PyObject *);
 } python;
 
-static PyObject *listener, *ask_role;
+static PyObject *listener, *ask_role, *roles_of_files, *filename_name;
 static PointerMap roles; /* by code */
 static bool wants_points;
 static size_t calls;
@@ -36,9 +36,14 @@ PyObject *generator_of(PyObject *frame) {
     return generator;
 }
 
+/* Python is asked about each piece of code, until it has said that all of a file has one role. */
 static CodeRole learn_role(PyObject *code, PyObject *scope) {
-    PyObject *answer = PyObject_CallFunctionObjArgs(ask_role, code, scope, NULL);
+    PyObject *file = PyObject_GetAttr(code, filename_name);
+    PyObject *answer = file ? Py_XNewRef(PyDict_GetItem(roles_of_files, file)) : NULL;
+    if (file && !answer)
+        answer = PyObject_CallFunctionObjArgs(ask_role, code, scope, NULL);
     CodeRole role = answer ? (CodeRole)PyLong_AsLong(answer) : 0;
+    Py_XDECREF(file);
     Py_XDECREF(answer);
     u64 *known = role ? value_of(&roles, Py_NewRef(code)) : NULL;
     return known ? (CodeRole)(*known = role) : 0;
@@ -162,7 +167,8 @@ static int trace(UNUSED PyObject *self, PyObject *frame, int event, UNUSED PyObj
 }
 
 PyObject *py_start_following(UNUSED PyObject *module, PyObject *args) {
-    REQUIRE(PARSE("OO", &listener, &ask_role) && LOOK_UP(python.set_profile, "PyEval_SetProfile") &&
+    REQUIRE(PARSE("OOO!", &listener, &ask_role, &PyDict_Type, &roles_of_files) &&
+ (filename_name = PyUnicode_InternFromString("co_filename")) && LOOK_UP(python.set_profile, "PyEval_SetProfile") &&
             LOOK_UP(python.set_trace, "PyEval_SetTrace") && LOOK_UP(python.back, "PyFrame_GetBack") &&
             LOOK_UP(python.globals, "PyFrame_GetGlobals") && LOOK_UP(python.lasti, "PyFrame_GetLasti") &&
             LOOK_UP(python.generator, "PyFrame_GetGenerator") &&

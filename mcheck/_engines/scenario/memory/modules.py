@@ -13,7 +13,7 @@ from typing import Any
 
 from mcheck import _native
 from mcheck._engines.scenario.memory.objects import GENERATOR_FRAMES, Nature, nature
-from mcheck._engines.scenario.memory.roles import role_of
+from mcheck._engines.scenario.memory.roles import by_file, role_of
 from mcheck._engines.scenario.memory.unwatched import Listener
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.origins import module_origin
@@ -68,7 +68,7 @@ def prepare() -> None:
     _native.start_numbering(
         _classify, names.origins, names.escaped, FunctionType, MethodType, GENERATOR_FRAMES
     )
-    _native.start_following(Listener(), role_of)
+    _native.start_following(Listener(), role_of, by_file)
     tasks = [vars(asyncio.tasks).get(name) for name in ("_all_tasks", "_scheduled_tasks")]
     threads = vars(threading)["_dangling"], concurrent.futures.thread._threads_queues
     for registry in filter(lambda each: each is not None, (sys.modules, *tasks, *threads)):

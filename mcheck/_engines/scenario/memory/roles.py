@@ -52,16 +52,21 @@ PASSING = [
     contextlib.asynccontextmanager(lambda: aiter(())),  # type: ignore[arg-type]
     *(each for cls in _MANAGERS for each in vars(cls).values() if hasattr(each, "__code__")),
 ]
-_PASSING = {id(function.__code__) for function in PASSING}
-_CARRIERS = {id(function.__code__) for function in (call_user_code, apply, asyncio.Handle._run)}
+_CARRYING = call_user_code, apply, asyncio.Handle._run
+_PASSING, _CARRIERS = ({id(function.__code__) for function in group} for group in (PASSING, _CARRYING))
+_MIXED_FILES = {function.__code__.co_filename for function in (*PASSING, *_CARRYING)}
 
 _known: dict[int, tuple[Role, CodeType]] = {}
+by_file: dict[str, Role] = {}  # where all code has one role. A framework runs thousands of functions
 
 
 def role_of(code: CodeType, scope: dict[str, Any]) -> Role:
     known = _known.get(id(code))
     if known is None:
         known = _known[id(code)] = _role(code, scope), code
+        name = code.co_filename
+        if not (name.startswith("<") or name in _MIXED_FILES or watcher.may_have_hooks(name)):
+            by_file[name] = known[0]
     return known[0]
 
 

@@ -120,6 +120,7 @@ class Watcher:
         self.originals: dict[int, CodeType] = {}  # by the id of the new code
         self._packages: tuple[str, ...] = ()
         self._hooks: object = None
+        self._tracked_files: set[str] = set()
         self._waiting: dict[str, list[tuple[FunctionType, CodeType]]] = defaultdict(list)
         self._pairs: dict[str, dict[CodeType, CodeType]] = {}
         self._roles: dict[int, tuple[Role, CodeType]] = {}
@@ -129,6 +130,7 @@ class Watcher:
     ) -> None:
         self._packages, self._hooks = packages, hooks
         tracked = tracked_code(tracking)
+        self._tracked_files = set(tracked)
         for pairs in tracked.values():
             self._register(pairs, "tracked")
         for function in objects:
@@ -145,6 +147,9 @@ class Watcher:
 
     def is_watched(self, filename: str) -> bool:
         return origin(filename) == "user" or filename.startswith(self._packages)
+
+    def may_have_hooks(self, filename: str) -> bool:
+        return filename in self._tracked_files or self.is_watched(filename)
 
     def is_ready(self, filename: str) -> bool:
         return filename in self._pairs

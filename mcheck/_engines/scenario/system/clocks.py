@@ -15,6 +15,7 @@ from mcheck._engines.scenario.steps import CLOCK, NOW, READ, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import quietly
 from mcheck._runtime.places import step_frames
 
 _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts until a timer, or for 30 days"
@@ -64,6 +65,7 @@ def _take_a_moment() -> None:
 
 @intercepts(time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns")
 @intercepts(time, "clock_gettime clock_gettime_ns")
+@quietly
 def _reading(original: Any, *arguments: Any) -> float:
     is_date = original.__name__.startswith("time") or arguments[:1] == (time.CLOCK_REALTIME,)
     start, seconds = Start.epoch if is_date else Start.uptime, elapsed()

@@ -14,6 +14,7 @@ from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.kernel import world
+from mcheck._native import quietly
 
 _FUTURE, _TASK = asyncio.Future.__new__(asyncio.Future), asyncio.Task.__new__(asyncio.Task)
 failed: list[Any] = []  # the tasks and futures that have
@@ -22,6 +23,7 @@ _CLOSURES = {"gather.<locals>._done_callback": "outer", "_wait.<locals>._on_comp
 
 @intercepts(_FUTURE, "done cancelled result exception")
 @intercepts(_TASK, "done cancelled result exception cancelling")
+@quietly
 def _read(original: Any) -> Any:
     world.touch(world.place(original.__self__), READ)
     if dismissed and original.__name__ in ("result", "exception"):
@@ -31,6 +33,7 @@ def _read(original: Any) -> Any:
 
 @intercepts(_FUTURE, "set_result set_exception cancel add_done_callback remove_done_callback")
 @intercepts(_TASK, "cancel uncancel add_done_callback remove_done_callback")
+@quietly
 def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
     future, name = original.__self__, original.__name__
     world.touch(world.place(future), WRITE)

@@ -21,7 +21,7 @@ from mcheck._engines.scenario.system import redirect
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import epoch_of, unintercepted
+from mcheck._native import epoch_of, quietly, unintercepted
 from mcheck._runtime.origins import is_forwarding
 from mcheck._runtime.places import place, user_line
 from mcheck._runtime.variables import variables_of
@@ -190,6 +190,7 @@ def _give_up(lock: Any, frame: FrameType) -> None:
 
 @intercepts(_LOCK, "acquire __enter__")
 @intercepts(_RLOCK, "acquire __enter__")
+@quietly
 def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
     lock, frame = original.__self__, _caller()
     if (timeout != -1 and (not blocking or timeout < 0)) or (
@@ -204,6 +205,7 @@ def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
 
 @intercepts(_LOCK, "release __exit__")
 @intercepts(_RLOCK, "release __exit__")
+@quietly
 def _release(original: Any, *raised: Any) -> Any:
     lock = original.__self__
     is_last = type(lock) is _thread.LockType or (
@@ -232,6 +234,7 @@ def _acquire_again(original: Any, state: Any) -> Any:
 @intercepts(_LOCK, "locked")
 @intercepts(_RLOCK, "locked")
 @intercepts(_QUEUE, "empty qsize")
+@quietly
 def _look(original: Any) -> Any:
     if world.threaded:
         world.switch(Wait("read", has_effect=False))
@@ -244,6 +247,7 @@ def _is_empty(held: Any) -> bool:
 
 
 @intercepts(_QUEUE, "put put_nowait")
+@quietly
 def _put(original: Any, *arguments: Any, **keywords: Any) -> Any:
     held = original.__self__
     if world.threaded:
@@ -256,6 +260,7 @@ def _put(original: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 @intercepts(_QUEUE, "get get_nowait")
+@quietly
 def _get(original: Any, block: bool = True, timeout: float | None = None) -> Any:
     held = original.__self__
     location: Location = world.place(held)

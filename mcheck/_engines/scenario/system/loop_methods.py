@@ -20,6 +20,7 @@ from mcheck._engines.scenario.system.loops import Deadline, known_loops, state_o
 from mcheck._engines.scenario.system.redirect import patches, replaces
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import CALLED_FROM_OUTSIDE, world
+from mcheck._native import quietly
 from mcheck._runtime.asyncio.patches import shuffled
 from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.origins import package_of
@@ -30,10 +31,11 @@ _HANDLER = dis.opmap["PUSH_EXC_INFO"]
 
 @replaces(BaseEventLoop, "_run_once")
 def _run_once(_: Any, loop: Any) -> None:
-    state_of(loop).run_once()
+    quietly(state_of(loop).run_once)()
 
 
 @replaces(BaseEventLoop, "_call_soon")
+@quietly
 def _call_soon(_: Any, loop: Any, callback: Any, arguments: Any, context: Any, wakes: bool = False) -> Handle:
     state = state_of(loop)
     if not wakes:
@@ -68,6 +70,7 @@ def _stop(original: Any, loop: Any) -> None:
 
 
 @replaces(BaseEventLoop, "call_at")
+@quietly
 def _call_at(
     _: Any, loop: Any, when: float, callback: Any, *arguments: Any, context: Any = None
 ) -> TimerHandle:
@@ -92,6 +95,7 @@ def _call_at(
 
 
 @replaces(Handle, "cancel")
+@quietly
 def _cancel(original: Any, handle: Any) -> None:
     state = known_loops.get(id(handle._loop))
     if state and id(handle) in state.timers:

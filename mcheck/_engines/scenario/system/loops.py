@@ -25,7 +25,7 @@ from mcheck._engines.scenario.system import futures
 from mcheck._engines.scenario.world.actors import Actor, Offer, PendingCall, Strand, Wait, number_for
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.races import Stamp
-from mcheck._native import ignore
+from mcheck._native import call_followed, ignore
 from mcheck._runtime.asyncio.waits import awaited
 
 _FAIR_TURNS = 25  # in which the same callbacks run, after which the loop gives way
@@ -284,7 +284,7 @@ class Loop:
                 self._run_join(handle, *joined)
             else:
                 after = before_call(None, callback, handle._args, None)
-                handle._run()
+                call_followed(handle._run)
                 if after:
                     after(None)
         finally:
@@ -304,7 +304,7 @@ class Loop:
         if task not in self.tasks:
             self.follow(task)
         self._touch_task(task)
-        handle._run()
+        call_followed(handle._run)
         self._touch_task(task)
         if task._exception is not None:
             futures.failed.append(task)
@@ -323,7 +323,7 @@ class Loop:
         """Run a callback that commutes with its siblings, and what the last of them wakes after them all."""
         known, footprint = set(self.ready), world.footprint
         world.footprint = {}
-        handle._run()
+        call_followed(handle._run)
         world.footprint = footprint
         world.mark(world.place(handle._args[0]), READ)
         for shared in (counter, target, getattr(counter, "_tasks", None)):
