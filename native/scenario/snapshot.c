@@ -133,7 +133,7 @@ static bool add_one(Snapshot *s, Objects *pending, PyObject *object) {
     if (shape.nature == HOLDER)
         return is_wrapper || push_parts(pending, object);
     s->is_foreign |= shape.nature == EXTENSION;
-    size_t words = (shape.size - sizeof *object) / sizeof object;
+    size_t words = shape.nature == COMPARABLE ? (shape.size - sizeof *object) / sizeof object : 0;
     Entry entry = {object, .words = words, .following = following, .is_written = shape.nature >= OPAQUE};
     if (is_wrapper) /* a generator or a weak reference */
         entry.following = NO_PART;
@@ -169,10 +169,8 @@ static bool add_variables(Snapshot *s, Objects *pending, PyObject *scope, PyObje
         if (value && PyModule_Check(value))
             is_done = (!is_reflective(names) || push_object(pending, value)) &&
                       (!depth || add_variables(s, pending, PyModule_GetDict(value), names, depth - 1));
-        else if (value && PyCallable_Check(value)) /* a built-in is added if it is really called */
-            is_done = PyCFunction_Check(value) || push_object(pending, value);
-        else if (value)
-            is_done = add_entry(s, pending, (Entry){scope, .key = name});
+        else if (value) /* a built-in is added only if it is really called */
+            is_done = add_entry(s, pending, (Entry){scope, name, .following = PyCFunction_Check(value) ? NO_PART : EVERY_PART});
         if (!is_done)
             return false;
     }

@@ -41,7 +41,8 @@ HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
 TICK, DRIFT, OUTLAST, DAWDLE, STALL, LONG_STALL = CLOCK_ACTORS = 1, 2, 3, 4, 5, 6
 
-MORE_STALLS = "long or repeated stalls"  # among the things that the main search leaves out
+# Two of the things that the main search leaves out.
+MORE_STALLS, MORE_RANDOM = "long or repeated stalls", "other numbers from random"
 THREAD_IDS = "<the ids of threads>"  # counts as a racy site once the scenario has asked for one
 IN_LIBRARIES = "<installed packages>"  # the site to which all the races of their code are put down
 

@@ -29,7 +29,7 @@ from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
 from mcheck._engines.scenario.search.thorough import ThoroughSearch
-from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.steps import MORE_RANDOM, Job, Outcome
 from mcheck._engines.scenario.teardowns import rehearse
 from mcheck._engines.verdicts import is_settled, overall
 from mcheck._results.result import PropertyResult, Result, Skip
@@ -255,26 +255,40 @@ class Verification:
             return
         racy, search = self._racy, None
         while True:
-            search = ThoroughSearch(self.blueprint.bound, search)
+            search = ThoroughSearch(self.blueprint.bound, self.limits.poll, search)
             new = next((each.racy for each in self._examine(search, racy) if not each.racy <= racy), None)
             if new is None:
                 break
             racy |= new
         self._examined = self._racy, set(self._left_out)
-        places = "at each place" if search.has_tried_each_kind else "at some places"
-        tried = [f"{each} were tried {places}, but not in every order" for each in sorted(self._left_out)]
-        self._leaned_on = [] if search.is_whole else tried
+        self._leaned_on = (
+            [] if search.is_whole else [f"{each} {search.extent}" for each in sorted(self._left_out)]
+        )
 
-    def _cross_examine(self) -> None:
+    def _cross_examine(self) -> bool:
+        """False if it shows a race that the proof should have known of, so that the searches begin again."""
         if self._is_concurrent and not self._is_over() and not self._cut:
             runs = max(_FEWEST_BLIND, round(self.executions * _BLIND_SHARE))
-            violated = self._violated()
-            deque(self._examine(Sampling(0, runs, DEFAULT_DEPTH, self.blueprint.bound), self._racy), maxlen=0)
+            violated, sampling = self._violated(), Sampling(0, runs, DEFAULT_DEPTH, self.blueprint.bound)
+            racy = self._racy.union(*(outcome.racy for outcome in self._examine(sampling, self._racy)))
             if self._violated() != violated and not self._leaned_on:
                 self._confessions.append(_MISSED)
-        self._is_examined = not self.stopped and not (
-            self._is_settled() and (self._is_concurrent or self._left_out)
-        )
+            if racy != self._racy and not self._left_out and not self._is_over():
+                self._racy, self.strategies, self._issued = racy, self._begin(), Counter()
+                return False
+        is_cut_short = self._is_settled() and bool(self._is_concurrent or self._left_out)
+        self._is_examined = not self.stopped and not is_cut_short
+        return True
+
+    def _search(self) -> None:
+        self._prove(_LONG_SEARCH)
+        self._search_thoroughly()
+        self._prove(sys.maxsize)
+        while self._proof():
+            self._search_thoroughly()
+            if self._cross_examine():
+                return
+            self._prove(sys.maxsize)
 
     def _absorb(self, job: Job, outcome: Outcome) -> None:
         if not self.executions:
@@ -349,6 +363,8 @@ class Verification:
         """The verdict on a property that no execution decided, once all have been run."""
         bound = self.blueprint.bound
         within = "" if bound is None else f" within preemptions={bound}"
+        if found.kind is Kind.SOMETIMES and (self._leaned_on or MORE_RANDOM in self._left_out):
+            return found
         if found.kind is Kind.SOMETIMES:
             return replace(found, verdict="violated", message=f"it is true in no execution{within}")
         if found.kind is Kind.AT_END and not self._ended:
@@ -358,12 +374,7 @@ class Verification:
     def result(self) -> Result:
         try:
             self._assumed.update(look_into_preamble(self.pool, self.blueprint, self.limits))
-            self._prove(_LONG_SEARCH)
-            self._search_thoroughly()
-            self._prove(sys.maxsize)
-            if self._proof():
-                self._search_thoroughly()
-                self._cross_examine()
+            self._search()
             if self.blueprint.harness.teardowns and self._proof() and not self._violated():
                 rehearse(self._run_now, self.blueprint.harness, self._removals)
         except Unfinished as limit:
@@ -388,6 +399,9 @@ class Verification:
                 name: self._covered(found) if found.verdict == "incomplete" else found
                 for name, found in self.properties.items()
             }
+            if any(found.verdict == "incomplete" for found in self.properties.values()):
+                sampled = " and ".join(sorted(self._left_out))
+                stopped = f"{sampled} were only sampled, and might make a @sometimes true"
         elif not self._is_settled():
             is_sampled = isinstance(self.strategies[0], Sampling)
             stopped = (

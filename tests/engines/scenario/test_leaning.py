@@ -1,7 +1,10 @@
 """Where threads switch, whose code is watched, and what a pass says that it leans on."""
 
 import copy
+import itertools
 import json
+import random
+import sys
 import threading
 import time
 
@@ -129,6 +132,40 @@ class ChargesInAGlobal(Scenario):
     @at_end
     def once(self):
         return CHARGES == [10]
+
+
+NEXT_ID = itertools.count(1).__next__
+
+
+class CountsInAGlobal(Scenario):
+    @process(crashes=1)
+    def main(self):
+        self.id = NEXT_ID()
+
+
+def test_a_global_that_cannot_be_put_back_is_refused():
+    with pytest.raises(ModelError, match="uses the global NEXT_ID in main"):
+        mcheck.verify(CountsInAGlobal)
+
+
+def test_a_profiler_is_refused():
+    with pytest.raises(ModelError, match="profiler"):
+        mcheck.verify(mcheck.scenario(lambda: sys.setprofile(None)))
+
+
+def test_what_only_sampling_has_missed_is_not_called_unreachable():
+    class Draws(Scenario):
+        number = 0
+
+        @process
+        def main(self):
+            self.number = random.randint(1, 1000)
+
+        @mcheck.sometimes
+        def is_seventy(self):
+            return self.number == 70
+
+    assert mcheck.verify(Draws)["is_seventy"].verdict == "incomplete"
 
 
 def test_a_property_cannot_count_on_a_global_that_a_kill_has_lost():

@@ -40,7 +40,6 @@ from mcheck._engines.scenario.steps import (
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import dict_of
-from mcheck._runtime.hosts import own_dict
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import ATOMS
 from mcheck._spec.tool import Tool
@@ -92,9 +91,11 @@ def note(site: str | None, location: Location, mode: int, value: Any = MISSING) 
         world.tell("write" if mode & CHANGES else "read", site, shown, location)
 
 
-def note_store(site: str | None, holder: Any, key: Hashable, *, is_allowed: bool = False) -> None:
+def note_store(
+    site: str | None, holder: Any, key: Hashable, *, is_allowed: bool = False, number: int = 0
+) -> None:
     """With `is_allowed`, even a property may do it, as when it looks into a `defaultdict`."""
-    number = world.names.of(holder)
+    number = number or world.names.of(holder)
     if world.judging and site and not is_allowed and number < Judged.older_than:
         world.director.refuse(
             f"changes {site} in a property or a condition, which may only look at the state."
@@ -149,16 +150,20 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if mode == READ and (route == "method" or (route == "class" and _is_code(obj, name))):
         site = _look_up(site)
     pause(site, mode)
+    # The attributes are located in the object's dict, which other objects may share.
+    holder = dict_of(obj) if route != "class" and cls.__dictoffset__ and key is not None else obj
+    number = world.names.of(holder)
+    if number != world.names.of(obj):
+        note(site and "", (world.names.of(obj), key), READ)
     if mode == WRITE:
-        note_store(site, obj, key)
+        note_store(site, obj, key, number=number)
         return
-    value = own_dict(obj).get(name, MISSING) if world.narrator and route == "data" else MISSING
-    note(site, (world.names.of(obj), key), READ, value)
+    value = holder.get(name, MISSING) if holder is not obj else MISSING
+    note(site, (number, key), READ, value)
     # The value may come from a class, or may be put in one that is nearer than the class that has it now.
-    for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
-        note(site and "", (world.names.of(base), key), READ)
-    if name == "__dict__" and route == "data" and cls.__dictoffset__:
-        dict_of(obj)
+    if route == "class" or owner or value is MISSING:
+        for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
+            note(site and "", (world.names.of(base), key), READ)
 
 
 def _access_natively(site: str | None, obj: Any, name: str, mode: int) -> None:
@@ -187,7 +192,7 @@ def _access_module(site: str | None, module: ModuleType, name: str, mode: int) -
 
 
 def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
-    return cls.__mro__[: cls.__mro__.index(owner) + 1] if owner else ()
+    return cls.__mro__[: cls.__mro__.index(owner) + 1] if owner else cls.__mro__[:-1]
 
 
 def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int) -> None:

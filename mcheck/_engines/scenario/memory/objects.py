@@ -86,7 +86,7 @@ IMMUTABLE: tuple[Any, ...] = (
     *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
-    *(datetime.date, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo),
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo),
     *(Decimal, re.Pattern, re.Match, struct.Struct),
 )
 # These are written in Python. They may fill caches, which no caller can notice.
@@ -116,6 +116,7 @@ _NATURES: dict[type, Nature] = {
 }
 _IMMUTABLE_TYPE, _HEAP_TYPE, _NO_INSTANCES = 1 << 8, 1 << 9, 1 << 7  # among the flags of a class
 _MOST_NUMBERED = 5_000  # objects of a scenario, at its start. More only make the search a little longer
+_DEEPEST, _LONGEST = 4, 64  # of tuples that are looked into. A larger one is taken to hold anything
 
 _known: dict[int, tuple[Nature, type]] = {}
 
@@ -161,30 +162,33 @@ def is_installed(cls: type) -> bool:
     )
 
 
-def key_of(key: Any) -> Hashable:
+def key_of(key: Any, depth: int = _DEEPEST) -> Hashable:
     """What stands for a key in a location. None, for the whole container, if other keys may equal it."""
     kind: Any = type(key)
     if kind in ATOMS:
         return hash(key)
-    if kind is tuple:
-        parts = tuple(map(key_of, key))
+    if kind is tuple and depth:
+        parts = tuple(key_of(part, depth - 1) for part in key)
         return None if None in parts else hash(parts)
     if isinstance(key, Enum):
         return key_of(key._value_ if isinstance(key, int | str) else key._name_)
     return hash(key.int) if kind is UUID else None
 
 
-def may_change(value: Any) -> bool:
+def may_change(value: Any, depth: int = _DEEPEST) -> bool:
     """Whether another actor could make a difference to what a function in C does with this value.
 
     Python code that it calls does not count, since that is seen when it runs.
     """
     kind = type(value)
     if kind is tuple or kind is frozenset:
-        return any(map(may_change, gc.get_referents(value)))
+        is_large = not depth or len(value) > _LONGEST
+        return is_large or any(may_change(part, depth - 1) for part in gc.get_referents(value))
     if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
-        return may_change(value.__self__)
-    return nature(kind) not in ("inert", "channel", "code")
+        return type(value.__self__) is not types.ModuleType and may_change(value.__self__)
+    if issubclass(kind, type):
+        return not _is_written_in_c(value) and nature(value) != "inert"
+    return kind is types.ModuleType or nature(kind) not in ("inert", "channel", "code")
 
 
 def members(values: Iterable[Any]) -> Footprint | None:

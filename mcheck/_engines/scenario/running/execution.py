@@ -283,6 +283,10 @@ class Execution:
                     sought_at,
                 )
 
+    def _distrust_jump(self) -> None:
+        if world.timing.has_jumped:
+            self._finish(stopped="code that ran for so long without waiting that a timer was made to fire")
+
     def _doubt(self, doubt: outsiders.Doubt | None) -> None:
         if doubt:
             self.refuse(doubt.fact, doubt.line, library=doubt.library)
@@ -309,6 +313,7 @@ class Execution:
 
     def _decided(self, verdict: Verdict) -> None:
         name = verdict.rule.name
+        self._distrust_jump()
         if verdict.rule.kind is not Kind.SOMETIMES and world.timing.moves:
             self._doubt(outsiders.behind_failure(None))
         world.outcome.found.setdefault(name, len(world.steps))
@@ -324,6 +329,7 @@ class Execution:
 
     def _violate(self, name: str, message: str, line: Line | None, *, whole: bool = False) -> NoReturn:
         world.active = False
+        self._distrust_jump()
         self._doubt(outsiders.work_never_run())
         if world.timing.moves:
             self._doubt(outsiders.behind_failure(line))

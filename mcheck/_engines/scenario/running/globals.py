@@ -13,7 +13,8 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from types import CellType, FunctionType
+from itertools import islice
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from mcheck._engines.scenario.memory.objects import is_installed, nature
@@ -25,7 +26,7 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import dict_of
 from mcheck._runtime.hosts import fields, set_field
 from mcheck._runtime.origins import is_standard
-from mcheck._runtime.references import cell_contents, reachable
+from mcheck._runtime.references import ATOMS, cell_contents, reachable
 from mcheck._spec.tool import Tool
 
 _LARGEST_FOREIGN = (
@@ -40,6 +41,8 @@ def _parts(obj: Any) -> list[Any]:
         return [obj._mc_object]
     if type(obj) is FunctionType:
         return [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, *vars(obj).values()]
+    if type(obj) in (MethodType, BuiltinFunctionType, MethodWrapperType):
+        return [obj.__self__]
     if type(obj) in (staticmethod, classmethod, property):
         return gc.get_referents(obj)
     if nature(type(obj)) == "instance":
@@ -120,7 +123,7 @@ class Globals:
     """Made when the processes of an execution begin, if any of them can be killed."""
 
     def __init__(self, survivors: list[Any]) -> None:
-        self._seen = set(map(id, reachable(survivors, _parts)))
+        self._seen = {id(each): each for each in reachable(survivors, _parts)}
         self._scopes: list[tuple[str, Any, dict[str, Any]]] = []
         self._objects: list[_Kept] = []
         self._locks: list[Any] = []
@@ -129,6 +132,7 @@ class Globals:
         for module in list(sys.modules.values()):
             if watcher.is_watched(getattr(module, "__dict__", {}).get("__file__") or __file__):
                 self._note_scope("", module)
+        self._seen.clear()
         world.observers.append(self._observe)
 
     def _note_scope(self, prefix: str, holder: Any) -> None:
@@ -137,31 +141,29 @@ class Globals:
         home = variables.get("__module__" if prefix else "__name__")
         for name, value in variables.items():
             if isinstance(value, type) and value.__module__ == home and id(value) not in self._seen:
-                self._seen.add(id(value))
+                self._seen[id(value)] = value
                 self._note_scope(f"{prefix}{name}.", value)
             elif not name.startswith("__") or name == "__init__":
-                for obj in reachable([value], self._new_parts):
-                    self._note_object(prefix + name, obj)
+                pending = [value]
+                while pending:
+                    pending += self._note_object(prefix + name, pending.pop())
 
-    def _new_parts(self, obj: Any) -> list[Any]:
+    def _note_object(self, title: str, obj: Any) -> list[Any]:
+        """The result is the parts that have to be noted too."""
         cls = type(obj)
-        if id(obj) in self._seen:
+        if cls in ATOMS or id(obj) in self._seen:
             return []
+        self._seen[id(obj)] = obj
         if nature(cls) == "instance" and (is_installed(cls) or is_standard(cls)):
-            behind = zip(reachable([obj], _parts), range(_LARGEST_FOREIGN + 1), strict=False)
-            if len(list(behind)) > _LARGEST_FOREIGN or cls.__module__ == "logging":
-                self._seen.add(id(obj))
+            behind = list(islice(reachable([obj], _parts), _LARGEST_FOREIGN + 1))
+            if len(behind) > _LARGEST_FOREIGN or cls.__module__ == "logging":
                 world.assumed |= {_LEFT} if is_installed(cls) else set()
                 return []
+        if locks.is_lock(obj):
+            self._locks.append(obj)
+        elif nature(cls) not in ("inert", "holder", "code") or cls is FunctionType:
+            self._objects.append(_object(title, obj))
         return _parts(obj)
-
-    def _note_object(self, title: str, obj: Any) -> None:
-        if id(obj) not in self._seen:
-            self._seen.add(id(obj))
-            if locks.is_lock(obj):
-                self._locks.append(obj)
-            elif nature(type(obj)) not in ("inert", "holder", "code") or type(obj) is FunctionType:
-                self._objects.append(_object(title, obj))
 
     def _observe(self, location: Location, mode: int) -> None:
         strand = world.current

@@ -91,6 +91,10 @@ class Properties:
                 answer = error = None
                 try:
                     answer = call_user_code(partial(rule.function, self._scenario, **keywords), ())
+                except Unavailable:
+                    if not patient:
+                        raise
+                    continue
                 except Exception as raised:
                     error = raised
                 with world.aside():

@@ -94,7 +94,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         paths.note_opening(arguments[0])
     elif event.startswith("sqlite3."):
         older_databases.audit(event, arguments)
-    elif event.startswith(("os.", "socket.", "subprocess.", "mmap.")):
+    elif event.startswith(("os.", "socket.", "subprocess.", "mmap.", "sys.setprofile")):
         interpreter.audit(event, arguments)
 
 

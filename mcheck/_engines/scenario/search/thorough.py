@@ -7,7 +7,7 @@ They also get every stall, and choices of random numbers and of the order of set
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
 from mcheck._engines.scenario.steps import Job, Outcome
@@ -23,9 +23,11 @@ class ThoroughSearch(BoundedSearch):
     It is seldom small enough to cover everything. `is_whole` says whether it has.
     """
 
-    def __init__(self, bound: int | None, earlier: ThoroughSearch | None = None) -> None:
+    def __init__(
+        self, bound: int | None, should_stop: Callable[[], bool], earlier: ThoroughSearch | None
+    ) -> None:
         """It has what is left of the budget of an `earlier` one, which knew of fewer races."""
-        super().__init__(bound)
+        super().__init__(bound, should_stop=should_stop)
         self._by_novelty = [(0, 0, self._queue[0])]
         self._spent: float = earlier._spent / 2 if earlier else 0
         self._firsts = self._repeats = 0
@@ -36,7 +38,15 @@ class ThoroughSearch(BoundedSearch):
         return super().finished and self._is_listed_whole
 
     @property
-    def has_tried_each_kind(self) -> bool:
+    def extent(self) -> str:
+        """How much it has tried, if that was not all."""
+        if self._firsts < 2:
+            return "were not tried, since an execution takes too long"
+        places = "each place" if self._has_tried_each_kind else "some places"
+        return f"were tried at {places}, but not in every order"
+
+    @property
+    def _has_tried_each_kind(self) -> bool:
         return not self._by_novelty or self._by_novelty[0][-1].seen > 0
 
     @property
@@ -44,7 +54,7 @@ class ThoroughSearch(BoundedSearch):
         return not +self._running and not self._has_more()
 
     def _has_more(self) -> bool:
-        is_enough = self.has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
+        is_enough = self._has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
         return bool(self._by_novelty) and self._spent < _MOST_UNITS and not is_enough
 
     def next_job(self) -> tuple[Job, Branch] | None:

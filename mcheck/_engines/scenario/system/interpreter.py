@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import importlib._bootstrap
 import importlib._bootstrap_external
 import os
@@ -38,6 +39,11 @@ def _effects() -> tuple[int, int, int]:
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _NAMING:
         world.board.write("subject", mask(repr(arguments[0])))
+    elif event == "sys.setprofile" and world.is_live():
+        world.director.refuse(
+            "starts or stops a profiler, which would take the place of mcheck's own. Leave it out of "
+            "the scenario."
+        )
     elif event == "mmap.__new__" and world.is_live() and not world.board.importing:
         descriptor, _, access, _ = arguments
         if descriptor != -1:
@@ -79,6 +85,20 @@ patches.replace(vars(importlib._bootstrap_external)["_LoaderBasics"], "exec_modu
 # `platform.platform()`, as in a User-Agent, would run uname. It gives this answer where there is none.
 patches.replace(vars(platform)["_Processor"], "from_subprocess", str)
 patches.replace(_bootstrap, "_load_unlocked", _load_module)
+
+
+_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+
+
+@intercepts(os, "sched_getaffinity")
+def _cores(_: Any, pid: int) -> set[int]:
+    """An execution keeps to one core, which must not shrink the pools that the scenario makes."""
+    return set(_CORES)
+
+
+@intercepts(gc, "enable")
+def _enable_collector(_: Any) -> None:
+    """It stays off, since when it ran would depend on mcheck's own allocations."""
 
 
 @intercepts(builtins, "input")

@@ -25,7 +25,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import READ, STANDARD, WRITE, Location
+from mcheck._engines.scenario.steps import MORE_RANDOM, READ, STANDARD, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts, patches, replaces
 from mcheck._engines.scenario.world.actors import Life, Wait
 from mcheck._engines.scenario.world.kernel import world
@@ -123,7 +123,7 @@ def _bent(share: float, spread: float | None) -> float | None:
         _drawn_once(f"the values that {frame.f_globals.get('__name__')} gets from random")
         return None
     if not world.is_unlimited:
-        world.outcome.left_out.add("other numbers from random")
+        world.outcome.left_out.add(MORE_RANDOM)
         return None
     is_first = Seeded.bend is None
     world.mark(_BEND, WRITE if is_first else READ)

@@ -47,7 +47,8 @@ from mcheck._runtime.places import call_user_code
 
 _LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
 _LONGEST_STEP = _LONGEST_STREAK * SITES_PER_STEP  # after which a thread gives way although nothing races
-_LONGEST_INSTANT = 10_000 * SITES_PER_STEP  # after which time passes although code is running
+# After so many steps, or so much work, a timer fires although code is running, which may be waiting for it.
+_STEPS_PER_INSTANT, _WORK_PER_INSTANT = 10_000, 1_000_000
 _POINTS_LISTED = 100  # for one step. After them, only the first at each place in the code is
 _FAIRNESS = "a loop that goes round and round without blocking gives way to the others now and then"
 _FIRST_CALL = call_user_code.__code__  # beneath it, the main thread still has the frames of the caller
@@ -108,7 +109,7 @@ class World:
         self._began_at = 0  # the work at which this step began
         self._last: Strand | None = None  # the thread that a switch would be away from
         self._shown: Line | None = None  # on the board
-        self._moved_at = 0  # and at which the clock last moved
+        self._moved_at = 0, 0  # the step and the work at which the clock last moved
         self.switch: Callable[[Wait], bool] = quietly(self._switch)
 
     def is_live(self) -> bool:
@@ -201,7 +202,12 @@ class World:
             return
         is_long = self.work - self._began_at >= _LONGEST_STEP
         strand.gives_way |= is_long
-        if is_long or site in self.racy or (self.mortal and wait.has_effect) or self._is_interrupted(wait):
+        if (
+            is_long
+            or site in self.racy
+            or (self.mortal and wait.has_effect)
+            or self._is_interrupted(wait, site)
+        ):
             self.switch(wait)
         self.races.site = site
 
@@ -215,7 +221,7 @@ class World:
             f"inside {name}, line {(frame.f_lineno or 0) - code.co_firstlineno + 1}", has_effect=False
         )
         is_split = site in self.racy and self.is_thorough and self._is_split(hash((name, frame.f_lasti)))
-        if is_split or self._is_interrupted(wait):
+        if is_split or self._is_interrupted(wait, wait.operation):
             wait.inside = name
             self.flags |= steps.SPLIT if is_split else 0
             self.switch(wait)
@@ -232,10 +238,10 @@ class World:
             self.outcome.has_unlisted_points = True
         return is_split
 
-    def _is_interrupted(self, wait: Wait) -> bool:
+    def _is_interrupted(self, wait: Wait, place: str) -> bool:
         """Whether the scheduler wants a switch where the search has none."""
         self.work += 1
-        if self.scheduler.interrupts(wait):
+        if self.scheduler.interrupts(wait, place):
             return True
         if self.narrator:
             self.narrator.pass_by(wait)
@@ -400,7 +406,7 @@ class World:
 
     def _pass_time(self, offer: Offer) -> None:
         """A stall commutes with the steps that do not use the clock. Other moves have waited for them all."""
-        self._last, self._moved_at = None, self.work
+        self._last, self._moved_at = None, (self.step, self.work)
         self.mark(NOW, WRITE)
         if offer.actor.number != steps.STALL:
             self.director.pass_time()
@@ -470,7 +476,7 @@ class World:
             offers = timing.offers(offers, is_wanted)
             if not offers and any(NOW in (wait.watching or ()) for wait in self.watchers):
                 offers, self.outcome.irreducible = timing.idling(), True
-        elif timing.timers and self.work - self._moved_at > _LONGEST_INSTANT:
+        elif timing.timers and self._has_run_long():
             self.assumed.add("code that runs for very long without waiting takes time")
             self.outcome.irreducible = True
             offers = [timing.forced_tick()]
@@ -485,6 +491,10 @@ class World:
             return offers[:1], is_free
         late = [Offer(strand.own, strand, arrives=True) for strand in self.orphans]
         return offers + late + self.director.more_offers(offers, is_free), is_free
+
+    def _has_run_long(self) -> bool:
+        step, work = self._moved_at
+        return self.step - step > _STEPS_PER_INSTANT or self.work - work > _WORK_PER_INSTANT
 
     def _fairly(self, offers: list[Offer]) -> list[Offer]:
         """The offers, less those of threads that have yet to give way (Musuvathi and Qadeer, PLDI 2008)."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import random
 import sys
-from collections import deque
+from collections import Counter, deque
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -39,7 +39,7 @@ class Scheduler:
         """The same for a choice that stands for the hash seed."""
         return self.choose(width)
 
-    def interrupts(self, wait: Wait) -> bool:
+    def interrupts(self, wait: Wait, place: str) -> bool:
         """Whether to end the step here, where threads could switch but no race is known."""
         return False
 
@@ -119,9 +119,14 @@ class Prioritised(Scheduler):
         self._left = sys.maxsize if bound is None else bound  # pre-emptions
         self._priorities: dict[int, float] = {}
         self._running = 0
+        self._visits: Counter[tuple[int, str]] = Counter()
         self._eagerness = self._random.choice((0.02, 0.1, 0.4))
 
-    def interrupts(self, wait: Wait) -> bool:
+    def interrupts(self, wait: Wait, place: str) -> bool:
+        """Only rounds 1, 2, 4, 8 and so on of a loop count, or a long one would draw all the changes."""
+        self._visits[self._running, place] += 1
+        if self._visits[self._running, place].bit_count() > 1:
+            return False
         is_due = self.points + 1 in self._changes
         self.points += not is_due
         return is_due
@@ -213,7 +218,7 @@ class Following(Scheduler):
             self._begun, self._choices = False, deque()
         return 0
 
-    def interrupts(self, wait: Wait) -> bool:
+    def interrupts(self, wait: Wait, place: str) -> bool:
         if not self._begun or not self._turns[0].until or not _ends(self._turns[0], operation_here(wait)):
             return False
         is_due = self._met + 1 >= self._turns[0].times

@@ -19,6 +19,7 @@ ROUNDS_TRIED = 3  # of a repeating timer, after each of which a pending call may
 MOST_ROUNDS = 1_000  # that a call can outlast
 MOST_DAWDLES = 2
 MOST_STALLS = 2  # in an execution of the main search, since each multiplies it by the number of steps
+_LONGEST_RUN = 1  # second, which is the most that the work before a forced tick could really take
 _SHORTEST = 1e-6
 _MARGIN = (
     0.001  # seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added
@@ -39,6 +40,7 @@ class Timing:
         self.readings = 0  # of the clock, each of which takes a microsecond
         self.stall_left = 0.0  # seconds
         self.has_left_out_stalls = False
+        self.has_jumped = False  # a timer has fired under running code, sooner than it really could
         self.has_had_threads = False
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
         self.could_stall = False  # whether some timer has been within reach of a stall
@@ -205,6 +207,7 @@ class Timing:
         return [self._offer(DAWDLE, 0, self._dawdle, [])] if may else []
 
     def forced_tick(self) -> Offer:
+        self.has_jumped |= min(map(self.clock.least_left, self.timers)) > _LONGEST_RUN
         return self._offer(TICK, 0, self.tick, [])
 
     def _offer(
