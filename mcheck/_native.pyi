@@ -188,9 +188,17 @@ class Snapshot:
         """
 
 def start_following(
-    listener: object, role: Callable[[CodeType, dict[str, Any]], int], by_file: Mapping[str, int], /
+    listener: object,
+    role: Callable[[CodeType, dict[str, Any]], int],
+    by_file: Mapping[str, int],
+    is_call: bytes,
+    no_trace: Callable[..., None],
+    /,
 ) -> None:
-    """Say whom the profile function in `native/scenario/profile.c` tells of calls, and asks about code."""
+    """Say whom the profile function in `native/scenario/profile.c` tells of calls, and asks about code.
+
+    `is_call` has a flag for each opcode, and `no_trace` is a trace function that does nothing.
+    """
 
 def follow_thread(reports_points: bool, /) -> None:
     """Set that function on this thread. With `reports_points` it tells of the interpreter's switch points."""

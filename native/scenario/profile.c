@@ -2,11 +2,11 @@
  *
  * A profile function sees each frame, however it was reached: by a call, an operator, a finalizer or a callback from
  * C. It also sees the interpreter's own switch points, which are the start of a function and the return from a
- * built-in. The third kind, a jump backwards, takes a trace function. mcheck/_engines/scenario/memory/unwatched.py
+ * built-in. The others take a trace function. mcheck/_engines/scenario/memory/unwatched.py
  * has the listener that these report to. */
 #include "scenario.h"
 
-enum { CALL, EXCEPTION, LINE, RETURN, C_CALL, C_EXCEPTION, C_RETURN }; /* as in Python's pystate.h */
+enum { CALL, EXCEPTION, LINE, RETURN, C_CALL, C_EXCEPTION, C_RETURN, OPCODE }; /* as in Python's pystate.h */
 typedef int (*Tracer)(PyObject *, PyObject *frame, int event, PyObject *argument);
 
 static struct {
@@ -16,8 +16,10 @@ static struct {
     int (*lasti)(PyObject *);
 } python;
 
-static PyObject *listener, *ask_role, *roles_of_files, *filename_name;
-static PointerMap roles; /* by code */
+static PyObject *listener, *ask_role, *roles_of_files, *is_call, *no_trace;
+static PyObject *filename_name, *code_name, *name_name;
+static _Thread_local bool is_call_reported; /* the last instruction called a built-in, or a function in Python */
+static PointerMap roles;                    /* by code */
 static bool wants_points;
 static size_t calls;
 static Snapshot *snapshot;      /* of the call without hooks that is running, if one is */
@@ -138,6 +140,7 @@ static bool on_built_in(PyObject *frame, int event, PyObject *function) {
     if (role != STANDARD && role != LIBRARY)
         return true;
     CodeRole owner = owner_of(frame);
+    is_call_reported = true;
     if (event == C_RETURN)
         return at_point(frame, owner);
     PyObject *receiver = PyCFunction_Check(function) ? PyCFunction_GetSelf(function) : NULL;
@@ -153,25 +156,54 @@ static int profile(UNUSED PyObject *self, PyObject *frame, int event, PyObject *
     return is_done && !PyErr_Occurred() ? 0 : -1;
 }
 
-/* A line that does not come after the last instruction known to have run in its frame follows a jump backwards. */
+/* Python asks a frame for its own trace function, and only then for its instructions. This one is never needed. */
+static bool want_instructions(PyObject *frame) {
+    return !PyObject_SetAttrString(frame, "f_trace", no_trace) &&
+           !PyObject_SetAttrString(frame, "f_trace_opcodes", Py_True);
+}
+
+static bool is_call_at(PyObject *frame, int offset) {
+    PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame), *bytes = PyObject_GetAttr(code, code_name);
+    Py_DECREF(code);
+    return drop(bytes, bytes && PyBytes_AsString(is_call)[(u8)PyBytes_AsString(bytes)[offset]]);
+}
+
+/* Finds the points that a profile function is not told of: after a jump backwards, and after a call of a class or of
+ * another callable in C. Python does not switch as a function in Python returns, unless that is through C. */
 static int trace(UNUSED PyObject *self, PyObject *frame, int event, UNUSED PyObject *argument) {
     static _Thread_local PyObject *last_frame;
     static _Thread_local int last_offset;
-    if (event == RETURN && !(frame = caller_of(frame)))
-        return 0;
+    if (!wants_points)
+        return event == OPCODE ? PyObject_SetAttrString(frame, "f_trace_opcodes", Py_False) : 0;
+    CodeRole role = role_of(frame);
+    bool is_unhooked = role == STANDARD || role == LIBRARY;
+    if (event == CALL)
+        return is_unhooked && !want_instructions(frame) ? -1 : 0;
+    if (event == RETURN && (last_frame = caller_of(frame))) {
+        PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame), *name = PyObject_GetAttr(code, name_name);
+        is_call_reported = !name || PyUnicode_CompareWithASCIIString(name, "__init__");
+        last_offset = python.lasti(last_frame);
+        Py_DECREF(code);
+        Py_XDECREF(name);
+    }
+    if (event != OPCODE || !is_unhooked)
+        return PyErr_Occurred() ? -1 : 0;
     int offset = python.lasti(frame);
-    bool has_jumped = event == LINE && frame == last_frame && offset <= last_offset;
-    last_frame = frame, last_offset = offset - (event == CALL);
-    CodeRole role = has_jumped ? role_of(frame) : RUNTIME;
-    return role && ((role != STANDARD && role != LIBRARY) || at_point(frame, owner_of(frame))) ? 0 : -1;
+    bool is_point =
+        frame == last_frame && (offset < last_offset || (!is_call_reported && is_call_at(frame, last_offset)));
+    last_frame = frame, last_offset = offset, is_call_reported = false;
+    return (!is_point || at_point(frame, owner_of(frame))) && !PyErr_Occurred() ? 0 : -1;
 }
 
 PyObject *py_start_following(UNUSED PyObject *module, PyObject *args) {
-    REQUIRE(PARSE("OOO!", &listener, &ask_role, &PyDict_Type, &roles_of_files) &&
- (filename_name = PyUnicode_InternFromString("co_filename")) && LOOK_UP(python.set_profile, "PyEval_SetProfile") &&
-            LOOK_UP(python.set_trace, "PyEval_SetTrace") && LOOK_UP(python.back, "PyFrame_GetBack") &&
-            LOOK_UP(python.globals, "PyFrame_GetGlobals") && LOOK_UP(python.lasti, "PyFrame_GetLasti") &&
-            LOOK_UP(python.generator, "PyFrame_GetGenerator") &&
+    REQUIRE(PARSE("OOO!SO", &listener, &ask_role, &PyDict_Type, &roles_of_files, &is_call, &no_trace) &&
+            valid(PyBytes_Size(is_call) == 256, "expected a flag for each opcode") &&
+            (code_name = PyUnicode_InternFromString("co_code")) &&
+            (name_name = PyUnicode_InternFromString("co_name")) &&
+            (filename_name = PyUnicode_InternFromString("co_filename")) &&
+            LOOK_UP(python.set_profile, "PyEval_SetProfile") && LOOK_UP(python.set_trace, "PyEval_SetTrace") &&
+            LOOK_UP(python.back, "PyFrame_GetBack") && LOOK_UP(python.globals, "PyFrame_GetGlobals") &&
+            LOOK_UP(python.lasti, "PyFrame_GetLasti") && LOOK_UP(python.generator, "PyFrame_GetGenerator") &&
             LOOK_UP(python.enter_tracing, "PyThreadState_EnterTracing") &&
             LOOK_UP(python.leave_tracing, "PyThreadState_LeaveTracing"));
     Py_INCREF(args);
@@ -183,7 +215,8 @@ PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
     REQUIRE(PARSE("p", &points) && valid(listener, "there is no listener yet"));
     wants_points = points;
     python.set_profile(profile, NULL);
-    python.set_trace(points ? trace : NULL, NULL);
+    if (points) /* it is never unset, since Python 3.12 crashes if a frame then asks for instructions */
+        python.set_trace(trace, NULL);
     Py_RETURN_NONE;
 }
 

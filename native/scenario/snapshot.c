@@ -170,7 +170,8 @@ static bool add_variables(Snapshot *s, Objects *pending, PyObject *scope, PyObje
             is_done = (!is_reflective(names) || push_object(pending, value)) &&
                       (!depth || add_variables(s, pending, PyModule_GetDict(value), names, depth - 1));
         else if (value) /* a built-in is added only if it is really called */
-            is_done = add_entry(s, pending, (Entry){scope, name, .following = PyCFunction_Check(value) ? NO_PART : EVERY_PART});
+            is_done = add_entry(s, pending,
+                                (Entry){scope, name, .following = PyCFunction_Check(value) ? NO_PART : EVERY_PART});
         if (!is_done)
             return false;
     }

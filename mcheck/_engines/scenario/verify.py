@@ -29,7 +29,7 @@ from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import Sampling
 from mcheck._engines.scenario.search.strategy import Diverged, Strategy, plan_of
 from mcheck._engines.scenario.search.thorough import ThoroughSearch
-from mcheck._engines.scenario.steps import MORE_RANDOM, Job, Outcome
+from mcheck._engines.scenario.steps import MORE_RANDOM, MORE_STALLS, Job, Outcome
 from mcheck._engines.scenario.teardowns import rehearse
 from mcheck._engines.verdicts import is_settled, overall
 from mcheck._results.result import PropertyResult, Result, Skip
@@ -137,7 +137,7 @@ class Verification:
         self._doubted: Counter[str] = Counter()  # properties that failed in a relaxed execution
         self._reserve: dict[str, tuple[Job, Outcome]] = {}  # real executions that followed one
         self._reserved_at = 0
-        self._is_examining = self._is_examined = False
+        self._is_examining = self._is_examined = self._is_sampled = False
         self._confessions: list[str] = []
         limits.position = lambda: (self.executions, self.depth, "")
 
@@ -261,9 +261,9 @@ class Verification:
                 break
             racy |= new
         self._examined = self._racy, set(self._left_out)
-        self._leaned_on = (
-            [] if search.is_whole else [f"{each} {search.extent}" for each in sorted(self._left_out)]
-        )
+        self._is_sampled = not search.is_whole
+        sampled = self._left_out & {MORE_STALLS} if search.is_whole else self._left_out
+        self._leaned_on = [f"{each} {search.extent}" for each in sorted(sampled)]
 
     def _cross_examine(self) -> bool:
         """False if it shows a race that the proof should have known of, so that the searches begin again."""
@@ -363,7 +363,7 @@ class Verification:
         """The verdict on a property that no execution decided, once all have been run."""
         bound = self.blueprint.bound
         within = "" if bound is None else f" within preemptions={bound}"
-        if found.kind is Kind.SOMETIMES and (self._leaned_on or MORE_RANDOM in self._left_out):
+        if found.kind is Kind.SOMETIMES and (self._is_sampled or MORE_RANDOM in self._left_out):
             return found
         if found.kind is Kind.SOMETIMES:
             return replace(found, verdict="violated", message=f"it is true in no execution{within}")

@@ -153,6 +153,8 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     # The attributes are located in the object's dict, which other objects may share.
     holder = dict_of(obj) if route != "class" and cls.__dictoffset__ and key is not None else obj
     number = world.names.of(holder)
+    if route == "class" and name == "__dict__" and nature(obj) == "instance":
+        dict_of(obj)  # so that what is read through it has the class's number
     if number != world.names.of(obj):
         note(site and "", (world.names.of(obj), key), READ)
     if mode == WRITE:

@@ -25,6 +25,7 @@ from mcheck._engines.scenario.memory.accesses import Verb, access_attribute, acc
 from mcheck._engines.scenario.memory.modules import keeps_state
 from mcheck._engines.scenario.memory.objects import may_change, members, nature
 from mcheck._engines.scenario.memory.roles import Role, role_of
+from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, watch_death
 from mcheck._engines.scenario.rewriting.transformer import UNORDERED
 from mcheck._engines.scenario.steps import READ, THREAD_IDS, WRITE
@@ -118,6 +119,19 @@ def _variables(site: Site, arguments: Arguments) -> After:
     return _by_name(READ)(site, (*arguments, "__dict__"))
 
 
+def _classifies(site: Site, arguments: Arguments) -> After:
+    """It looks at the class of an instance, which can be assigned."""
+    if nature(type(arguments[0])) == "instance":
+        world.touch(world.place(arguments[0], hash("__class__")), READ)
+    return None
+
+
+def _sets_context(site: Site, arguments: Arguments) -> After:
+    """No other thread or task sees that, but a loop that does it is not idle."""
+    spins.progress()
+    return None
+
+
 def _runs(site: Site, arguments: Arguments) -> After:
     """`Context.run`."""
     return before_call(site, arguments[1], arguments[2:], None) if len(arguments) > 1 else None
@@ -147,13 +161,13 @@ _DICTS, _LISTS, _SETS = (dict, OrderedDict, defaultdict), (list, deque), (set, f
 _COMPARISONS = "__eq__ __ne__ __lt__ __le__ __gt__ __ge__"
 _EFFECTS: dict[Effect, list[Any]] = {
     _nothing: [
-        *(isinstance, issubclass, id, type, callable, super, object, slice, globals, locals),
+        *(issubclass, id, callable, super, object, slice, globals, locals),
         *(functools.partial, BaseException, vars(object)["__init__"], vars(BaseException)["__init__"]),
         *_methods([object, *ATOMS], _COMPARISONS),
         *_methods([object], "__hash__"),
         *_methods(_DICTS, "keys values items"),
         *_methods([tuple], "__getitem__ __len__ __add__"),
-        *_methods([contextvars.ContextVar], "get set"),
+        contextvars.ContextVar.get,
     ],
     _walks: [
         *(len, bool, iter, next, enumerate, zip, reversed, list, tuple, set, frozenset, deque, require),
@@ -181,6 +195,8 @@ _EFFECTS: dict[Effect, list[Any]] = {
     _by_name(READ): [getattr, hasattr, vars(object)["__getattribute__"]],
     _by_name(WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
     _variables: [vars],
+    _classifies: [isinstance, type],
+    _sets_context: _methods([contextvars.ContextVar], "set reset"),
     _runs: [contextvars.Context.run],
     _refers: [weakref.ref, weakref.proxy],
     _dereferences: _methods([weakref.ref], "__call__"),
@@ -231,6 +247,7 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
     if kind is FunctionType and function is not require:
         return _before_python(site, function, arguments)
     if kind is partial:
+        world.touch(world.place(function.keywords), READ)
         return _effect_of(
             site, function.func, (*function.args, *arguments), function.keywords | (keywords or {})
         )

@@ -387,10 +387,23 @@ class Hooks:
         return _each(self._site(site), iter(iterable), iterable) if type(iterable) is set else iterable
 
     def spread(self, site: str, value: Any) -> Any:
-        """For `*value`, and for a value that is taken apart. A container is read all at once."""
+        """For a value that is taken apart. A container is read all at once."""
         if nature(type(value)) in ("container", "holder", "inert") or not hasattr(type(value), "__iter__"):
             return _by_iterating(self.glance(site, value))
         return self.iterate(site, value)
+
+    def spread_all(self, site: str, value: Any) -> Any:
+        """For `*value`, which takes all of an iterator in one call."""
+        if world.active and hasattr(type(value), "__next__"):
+            return announce(_calling, self._site(site), list, value)
+        return self.spread(site, value)
+
+    def rebinding(self, place: _Global | _Cell) -> None:
+        """A `def`, a `class` or an `import` is about to assign a variable."""
+        if world.active and isinstance(place, _Global):
+            access_global(place.site, place.holder, place.key, WRITE)
+        elif world.active:
+            access_cell(place.site, place.holder, WRITE)
 
     def iterate_unpacked(self, site: str, iterable: Any) -> Any:
         """For a loop whose target takes each item apart."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures.thread
+import dis
 import logging
 import sys
 import threading
@@ -68,7 +69,8 @@ def prepare() -> None:
     _native.start_numbering(
         _classify, names.origins, names.escaped, FunctionType, MethodType, GENERATOR_FRAMES
     )
-    _native.start_following(Listener(), role_of, by_file)
+    is_call = bytes(name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for name in dis.opname[:256])
+    _native.start_following(Listener(), role_of, by_file, is_call, lambda *_: None)
     tasks = [vars(asyncio.tasks).get(name) for name in ("_all_tasks", "_scheduled_tasks")]
     threads = vars(threading)["_dangling"], concurrent.futures.thread._threads_queues
     for registry in filter(lambda each: each is not None, (sys.modules, *tasks, *threads)):

@@ -239,6 +239,8 @@ def after_pause(frame: FrameType) -> None:
     strand = world.current
     del strand.layers[-1:]
     _go_on(frame)
+    if Following.reports_points and world.threaded and not strand.reports_points:
+        follow_this_thread()
     # The main search takes a library to guard its own state between the locks that it takes.
     if strand.in_library and world.is_thorough:
         use_libraries()
@@ -254,8 +256,11 @@ class Following:
 
 def follow_this_thread() -> None:
     if Following.is_on:
+        world.current.reports_points = Following.reports_points and world.threaded
+        if world.current.reports_points:  # Python 3.12 reports no instruction until some frame has asked
+            (_ for _ in ()).gi_frame.f_trace_opcodes = True  # type: ignore[attr-defined]
         with world.aside():
-            follow_thread(Following.reports_points)
+            follow_thread(world.current.reports_points)
 
 
 _packages: dict[str | None, set[str]] = defaultdict(set)  # without hooks, by the site from which they ran

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
@@ -83,11 +84,25 @@ class Transformer(ast.NodeTransformer):
         opens = isinstance(
             node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
         )
+        if self._active and (hooks := self._rebindings(node)):
+            return [*hooks, *self._all_of(super().visit(node))]
         if opens or self._active:
             return super().visit(node)
         if isinstance(node, COMPREHENSIONS):
             return self._in_comprehension(node, lambda: self.generic_visit(node))
         return self.generic_visit(node)
+
+    def _rebindings(self, node: ast.AST) -> list[ast.AST]:
+        """The hooks for a statement that assigns variables without naming them as targets."""
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
+        else:
+            names = (
+                [node.name] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
+            )
+        variables = [(name, self._variable(ast.Name(name))) for name in names]
+        places = [_hook(each[0] + "_", node, name, each[1]) for name, each in variables if each]
+        return [ast.copy_location(ast.Expr(_hook("rebinding", node, place)), node) for place in places]
 
     def _site(self, node: Any) -> str:
         line = self._lines[node.lineno - 1] if 0 < node.lineno <= len(self._lines) else b""
@@ -100,8 +115,11 @@ class Transformer(ast.NodeTransformer):
         return f"_{self._class_name}{name}" if private else name
 
     def _all(self, nodes: list[Any]) -> list[Any]:
-        visited = (self.visit(node) for node in nodes)
-        return [part for each in visited for part in (each if isinstance(each, list) else [each])]
+        return [part for node in nodes for part in self._all_of(self.visit(node))]
+
+    @staticmethod
+    def _all_of(visited: Any) -> list[Any]:
+        return visited if isinstance(visited, list) else [visited]
 
     # Scopes
 
@@ -313,7 +331,7 @@ class Transformer(ast.NodeTransformer):
 
     def visit_Starred(self, node: ast.Starred) -> Any:
         is_spread = isinstance(node.ctx, ast.Load)
-        node.value = self._looked_at(node.value, "spread") if is_spread else self.visit(node.value)
+        node.value = self._looked_at(node.value, "spread_all") if is_spread else self.visit(node.value)
         return node
 
     def visit_keyword(self, node: ast.keyword) -> Any:
@@ -363,4 +381,15 @@ class Transformer(ast.NodeTransformer):
         for case in node.cases:  # a pattern has to stay as it is
             case.guard = case.guard and self._tested(case.guard)
             case.body = self._all(case.body)
-        return node
+        # So what its patterns name is read beforehand, where an error is left for the pattern to raise.
+        named = (
+            each for case in node.cases for each in ast.walk(case.pattern) if isinstance(each, ast.MatchValue)
+        )
+        reads = [self.visit(deepcopy(each.value)) for each in named if isinstance(each.value, ast.Attribute)]
+        ignored: list[ast.ExceptHandler] = [
+            ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [ast.Pass()])
+        ]
+        return [
+            *(ast.copy_location(ast.Try([ast.Expr(read)], ignored, [], []), node) for read in reads),
+            node,
+        ]

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import functools
 import gc
+import logging
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any
 
-from mcheck._engines.scenario.memory.objects import is_installed, nature
+from mcheck._engines.scenario.memory.objects import CONTAINERS, is_installed, nature
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, WRITE, Footprint, Location
 from mcheck._engines.scenario.system import locks
+from mcheck._engines.scenario.system.databases import IN_MEMORY, Connection
 from mcheck._engines.scenario.world.actors import Life
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import dict_of
+from mcheck._native import dict_of, epoch_of
 from mcheck._runtime.hosts import fields, set_field
 from mcheck._runtime.origins import is_standard
 from mcheck._runtime.references import ATOMS, cell_contents, reachable
@@ -42,8 +46,12 @@ def _parts(obj: Any) -> list[Any]:
     if type(obj) is FunctionType:
         return [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, *vars(obj).values()]
     if type(obj) in (MethodType, BuiltinFunctionType, MethodWrapperType):
-        return [obj.__self__]
-    if type(obj) in (staticmethod, classmethod, property):
+        return [obj.__self__, getattr(obj, "__func__", None)]
+    if type(obj) is SimpleNamespace:
+        return [vars(obj)]
+    if isinstance(obj, CONTAINERS) and type(obj).__dictoffset__:
+        return [dict_of(obj), *gc.get_referents(obj)]
+    if type(obj) in (staticmethod, classmethod, property, ContextVar):
         return gc.get_referents(obj)
     if nature(type(obj)) == "instance":
         return list(fields(obj).values())
@@ -119,6 +127,13 @@ def _object(title: str, obj: Any) -> _Kept:
     return _Kept(title, world.place(obj), lambda: _differ(contents, _contents(obj) or []), restore)
 
 
+def _watched_modules() -> dict[str, Any]:
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
+    }
+    return {name: sys.modules[name] for name, file in files.items() if file and watcher.is_watched(file)}
+
+
 class Globals:
     """Made when the processes of an execution begin, if any of them can be killed."""
 
@@ -129,9 +144,10 @@ class Globals:
         self._locks: list[Any] = []
         self._users: dict[Location, dict[str, int]] = {}  # the modes in which each process has used each
         self._lost: dict[Location, tuple[_Kept, str]] = {}  # with the process that has lost it
-        for module in list(sys.modules.values()):
-            if watcher.is_watched(getattr(module, "__dict__", {}).get("__file__") or __file__):
-                self._note_scope("", module)
+        self._modules = _watched_modules()
+        for module in self._modules.values():
+            self._note_scope("", module)
+        self._note_object("os.environ", vars(os.environ)["_data"])
         self._seen.clear()
         world.observers.append(self._observe)
 
@@ -161,6 +177,10 @@ class Globals:
                 return []
         if locks.is_lock(obj):
             self._locks.append(obj)
+        elif cls is SimpleNamespace:
+            dict_of(obj)
+        elif isinstance(obj, Connection) and obj._mc_session.name == IN_MEMORY:
+            self._objects.append(_Kept(title, world.place(obj._mc_session, "data"), bool, None))
         elif nature(cls) not in ("inert", "holder", "code") or cls is FunctionType:
             self._objects.append(_object(title, obj))
         return _parts(obj)
@@ -202,11 +222,26 @@ class Globals:
         is_explained = any(mode & CHANGES for mode in users.values())
         return users if is_explained or not kept.has_changed() else self._users.get(LIBRARY_STATE, {})
 
+    def _forget_imports(self) -> None:
+        """The next life imports anew what the processes have imported."""
+        for name in _watched_modules().keys() - self._modules.keys():
+            del sys.modules[name]
+
+    def _remove_handlers(self, life: Life) -> None:
+        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+        for handlers in (each.handlers for each in loggers if isinstance(each, logging.Logger)):
+            users = self._users.get((world.names.known(handlers) or 0, None), {})
+            if [who for who, mode in users.items() if mode & CHANGES] == [life.name]:
+                handlers[:] = [each for each in handlers if epoch_of(each) < life.epoch]
+                world.mark(world.place(handlers), WRITE)
+
     def lose(self, life: Life) -> str | None:
         """Take back what a killed life has changed, and say so."""
         names: dict[Hashable, None] = {}
         for lock in self._locks:
             locks.free_for(lock, life)
+        self._forget_imports()
+        self._remove_handlers(life)
         for kept in list(self._candidates()):
             users = self._users_of(kept)
             if users.get(life.name, 0) & CHANGES and _OUTSIDE not in users:

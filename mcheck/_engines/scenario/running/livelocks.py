@@ -64,7 +64,7 @@ class _Trace:
         self._lines, self._step, self._actor = 0, world.step, world.actor.number
         self._fewest_locks = sys.maxsize  # that the thread has held at any line
         for frame in frames:
-            frame.f_trace = self._on_line
+            frame.f_trace, frame.f_trace_opcodes = self._on_line, False
         world.observers.append(self._on_access)
         with world.aside():
             sys.setprofile(self._on_built_in)

@@ -37,6 +37,7 @@ from mcheck._engines.scenario.steps import (
     NOW,
     ON_LOOP,
     STALL,
+    YIELDS,
     Job,
     Line,
     Outcome,
@@ -58,6 +59,7 @@ class Path:
     signs: list[int]  # a hash of what was on offer at each step
     lines: list[Line | None]
     splits: dict[int, int]  # as in `Job`
+    yields: list[int]  # the steps at which a sweeper let the processes start
 
 
 class Branch(NamedTuple):
@@ -299,8 +301,14 @@ def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[in
 
 def _path_of(steps: list[Step]) -> Path:
     signs, lines = [hash((step.options, step.line)) for step in steps], [step.line for step in steps]
+    yields = [depth for depth, step in enumerate(steps) if step.flags & YIELDS]
     path = Path(
-        [], [], signs, lines, {depth: step.split_at for depth, step in enumerate(steps) if step.split_at}
+        [],
+        [],
+        signs,
+        lines,
+        {depth: step.split_at for depth, step in enumerate(steps) if step.split_at},
+        yields,
     )
     for step in steps:
         path.starts.append(len(path.plan))

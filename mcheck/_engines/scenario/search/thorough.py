@@ -77,7 +77,8 @@ class ThoroughSearch(BoundedSearch):
 
     def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
         place = alternative.point and alternative.point.place
-        return path.lines[depth], alternative.actor, alternative.choices, place
+        rounds = [at for at in path.yields if at < depth]  # each round of a sweeper is new surroundings
+        return path.lines[depth], alternative.actor, alternative.choices, place, *rounds
 
     def _scout(self, branch: Branch) -> None:
         """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""

@@ -6,11 +6,12 @@ import datetime
 import select
 import sys
 import time
+from itertools import count
 from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.rewriting.watching import Role, watcher
 from mcheck._engines.scenario.steps import CLOCK, NOW, READ, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Wait
@@ -22,29 +23,35 @@ _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts u
 _READINGS: Location = CLOCK, "readings"
 # Code that keeps reading the clock takes 50 microseconds for each reading, which is about what it takes here.
 _READINGS_PER_NAP, _NAP = 1_000, 0.05
+_READINGS_STALLED = 50  # before each of so many, the thorough search can hold a thread up
+_processor_readings = count()
 
 
 class Start:
     """What the clocks say when an execution begins. After a fixture, they go on from the real time."""
 
-    epoch: float = 1_893_456_000  # 1 January 2030, which is after whatever was stamped on import
+    epoch: float = 1_893_456_000.5  # 1 January 2030, after whatever was stamped on import, and in mid-second
     uptime: float = 100_000_000
 
 
-def _only_relays(caller: FrameType) -> bool:
-    """Whether the reading goes to a log, or only turns a delay into a deadline."""
+def _reader(caller: FrameType) -> Role | None:
+    """Whose reading it is. None if it goes to a log, or only turns a delay into a deadline."""
     for frame in step_frames(caller):
         role, module = watcher.role(frame.f_code, frame.f_globals), str(frame.f_globals.get("__name__"))
         if role == "reporter" or role == "tracked":
-            return True
+            return None
         if role != "mcheck" and not (role == "standard" and frame.f_code.co_name in ("time", "today")):
-            return role == "standard" and module.startswith(("asyncio", "concurrent"))
-    return True
+            return None if role == "standard" and module.startswith(("asyncio", "concurrent")) else role
+    return None
 
 
 def elapsed() -> float:
     """The seconds since the start, for the scenario's code."""
-    if not _only_relays(sys._getframe(1)):
+    if reader := _reader(sys._getframe(1)):
+        if reader == "watched" and not world.judging:
+            world.timing.can_tell_stalls = True
+            if world.is_unlimited and 0 < world.timing.readings < _READINGS_STALLED:
+                world.switch(Wait("read the clock", has_effect=False))
         world.timing.clock.pin()
         world.touch(NOW, READ)
         if world.calls_made:
@@ -76,7 +83,9 @@ def _reading(original: Any, *arguments: Any) -> float:
 
 @intercepts(time, "process_time process_time_ns thread_time thread_time_ns")
 def _processor_time(original: Any) -> float:
-    return 10**9 if original.__name__.endswith("_ns") else 1.0  # code takes none
+    spins.progress()
+    seconds = 1 + next(_processor_readings) * _NAP / _READINGS_PER_NAP
+    return round(seconds * 10**9) if original.__name__.endswith("_ns") else seconds
 
 
 @intercepts(time, "localtime gmtime ctime")

@@ -31,6 +31,8 @@ from mcheck._native import change_class
 
 _PARAMETERS = "database timeout detect_types isolation_level check_same_thread factory cached_statements uri"
 
+IN_MEMORY = "the database"  # what a trace calls one that has no file
+
 
 def _statements(script: str) -> Iterator[str]:
     statement = ""
@@ -192,7 +194,7 @@ class Connection(sqlite3.Connection):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         check_listening()
         given = _by_name(arguments, keywords)
-        text, name = os.fsdecode(given["database"]), "the database"
+        text, name = os.fsdecode(given["database"]), IN_MEMORY
         if text not in ("", ":memory:") and "mode=memory" not in text:
             world.switch(Wait("connect"))
             name = files.reach(text.removeprefix("file:").partition("?")[0], None, follows=True) or text
@@ -302,8 +304,8 @@ def _cover(ours: type, attributes: str) -> None:
             setattr(ours, name, _as_shared(member))
 
 
-_cover(Connection, "in_transaction total_changes isolation_level autocommit")
-_cover(Cursor, "lastrowid rowcount")
+_cover(Connection, "in_transaction total_changes isolation_level autocommit row_factory text_factory")
+_cover(Cursor, "lastrowid rowcount description row_factory")
 for _name, _member in vars(sqlite3.Blob).items():
     if callable(_member) and _name not in vars(object):
         setattr(Blob, _name, partialmethod(Blob._call, _name))

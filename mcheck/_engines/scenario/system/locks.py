@@ -196,6 +196,7 @@ def _acquire(original: Any, blocking: bool = True, timeout: float = -1) -> Any:
     if (timeout != -1 and (not blocking or timeout < 0)) or (
         type(lock) is not _thread.LockType and lock._is_owned()
     ):
+        spins.locked(world.place(lock, "depth"))
         return original(blocking, timeout)  # an error, or once more by its owner
     role = _role(frame)
     if (role in _UNSCHEDULED and original(False)) or (role is Role.STANDARD and _take_quietly(original)):
@@ -211,6 +212,8 @@ def _release(original: Any, *raised: Any) -> Any:
     is_last = type(lock) is _thread.LockType or (
         lock._is_owned() and " count=1 " in _thread.RLock.__repr__(lock)
     )
+    if not is_last:
+        spins.unlocked(world.place(lock, "depth"))
     if is_last and lock in _taken_quietly:
         _taken_quietly.remove(lock)
     elif is_last and (_role(frame := _caller()) not in _UNSCHEDULED or world.names.known(lock) in _holds):

@@ -60,8 +60,8 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
     """Be a strand, from its first step to its last."""
     strand.ident, strand.native_id = _thread.get_ident(), _thread.get_native_id()
     strand.baton.take()
-    follow_this_thread()
     world.resume(strand)
+    follow_this_thread()
     try:
         while strand.interruptions:
             call_user_code(strand.interruptions.pop(0), ())
@@ -91,7 +91,7 @@ def _free_thread_locals(strand: Strand) -> None:
 def enlist(strand: Strand) -> Strand:
     """Make a strand one that the scheduler can pick."""
     world.threaded = world.threaded or any(other.life for other in world.strands) or not strand.is_process
-    world.timing.has_had_threads |= world.threaded
+    world.timing.can_tell_stalls |= world.threaded
     world.has_had_daemons |= strand.daemon
     world.races.follow(world.races.stamp(), strand.own.number)
     world.strands.append(strand)
@@ -195,6 +195,7 @@ def _start(original: Any, thread: Thread) -> None:
     strand = _new_strand(_title(thread), thread.daemon)
     world.touch(world.place(thread, "started"), WRITE)
     launch(thread, strand)
+    follow_this_thread()  # there may be two threads for the first time
     if world.narrator and watcher.is_watched(sys._getframe(2).f_code.co_filename):
         world.tell("sync", f"starts {strand.name}")
 

@@ -6,6 +6,7 @@ two states stays, and so does all of a value whose accesses are not seen one by 
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -39,6 +40,8 @@ class _Usage:
 
         `versions` are what the trace has in its place. The first of them describes the object as it is now.
         """
+        if type(obj) in weakref.ProxyTypes:
+            return {}, True
         obj = obj._mc_object if issubclass(type(obj), Tool) else obj
         versions = list({id(version): version for version in versions}.values())
         used, shown = self._modes.get(world.names.known(obj) or -1, {}), versions[0]

@@ -7,6 +7,7 @@ import dataclasses
 import queue
 import sqlite3
 import threading
+import weakref
 from collections import deque
 from typing import Any
 
@@ -52,6 +53,8 @@ class ScenarioDescriber(Describer):
         return {name: tool for tool in self._tools if (name := self.name(tool)) not in held}
 
     def value(self, obj: Any) -> Data:
+        if type(obj) in weakref.ProxyTypes:  # it may be dead, and then raises at any question
+            return Name("<weak proxy>")
         if type(obj) is str:
             return obj.replace(Folder.path, ".") if Folder.path else obj
         return Name("...") if len(self._open) > _DEEPEST else super().value(obj)
@@ -93,7 +96,7 @@ class ScenarioDescriber(Describer):
             path, obj = pending.popleft()
             if obj is wanted:
                 return path
-            if type(obj) in ATOMS or id(obj) in seen or path.startswith("_mc_"):
+            if type(obj) in (*ATOMS, *weakref.ProxyTypes) or id(obj) in seen or path.startswith("_mc_"):
                 continue
             seen.add(id(obj))
             obj = obj._mc_object if issubclass(type(obj), Tool) else obj

@@ -43,7 +43,7 @@ from mcheck._engines.scenario.world.schedulers import Scheduler
 from mcheck._engines.scenario.world.timing import Timing
 from mcheck._native import call_followed, quietly
 from mcheck._runtime.errors import Abort
-from mcheck._runtime.places import call_user_code
+from mcheck._runtime.places import call_user_code, user_line
 
 _LONGEST_STREAK = 1_000  # steps of one thread, after which it gives way
 _LONGEST_STEP = _LONGEST_STREAK * SITES_PER_STEP  # after which a thread gives way although nothing races
@@ -60,6 +60,15 @@ CALLED_FROM_OUTSIDE = (
 
 class Unavailable(Abort):
     """A property or a condition would have had to wait, so it has no answer in this state."""
+
+
+_waits_inside: dict[tuple[int, int], Wait] = {}  # by the id of some code, and an offset in it
+
+
+def _wait_inside(frame: FrameType) -> Wait:
+    name = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"
+    line = (frame.f_lineno or 0) - frame.f_code.co_firstlineno + 1
+    return Wait(f"inside {name}, line {line}", has_effect=False, inside=name)
 
 
 class World:
@@ -202,6 +211,9 @@ class World:
             return
         is_long = self.work - self._began_at >= _LONGEST_STEP
         strand.gives_way |= is_long
+        if self.timing.stalled and self.timing.may_start_at((site, user_line())):
+            self.flags |= steps.YIELDS
+            is_long = True
         if (
             is_long
             or site in self.racy
@@ -215,14 +227,11 @@ class World:
         """The interpreter could switch threads here, in code without hooks that was called at this site."""
         if self.judging or self.current.atomic:
             return
-        code, earlier = frame.f_code, self.races.site
-        name = f"{frame.f_globals.get('__name__')}.{code.co_qualname}"
-        wait = Wait(
-            f"inside {name}, line {(frame.f_lineno or 0) - code.co_firstlineno + 1}", has_effect=False
-        )
-        is_split = site in self.racy and self.is_thorough and self._is_split(hash((name, frame.f_lasti)))
+        place = id(frame.f_code), frame.f_lasti
+        wait = _waits_inside.get(place) or _waits_inside.setdefault(place, _wait_inside(frame))
+        is_split = self.is_thorough and site in self.racy and self._is_split(hash((wait.inside, place[1])))
         if is_split or self._is_interrupted(wait, wait.operation):
-            wait.inside = name
+            earlier = self.races.site
             self.flags |= steps.SPLIT if is_split else 0
             self.switch(wait)
             self.races.site = earlier
@@ -345,7 +354,7 @@ class World:
         """End a thread. From then on its real thread must not touch the world, unless as another strand."""
         self.director.before_pause()
         self.strands.remove(strand)
-        strand.wait.inside = ""
+        strand.wait = Wait(strand.wait.operation)  # it is inside nothing any more
         self._end_step()
         if strand.start_late and strand.wait.operation == "start" and self._is_timeless():
             self.footprint[EVERYTHING] = PEEK
@@ -372,7 +381,9 @@ class World:
 
     def close_step(self) -> None:
         self.steps[-1][FLAGS] |= self.flags
-        if self.flags & steps.SPLIT:  # the split was the pre-emption, so who comes next costs no other
+        if self.flags & (
+            steps.SPLIT | steps.YIELDS
+        ):  # that was the pre-emption, so who is next costs no other
             self.scheduler.put_last(self.current)
             self._last = None
         if self.narrator:

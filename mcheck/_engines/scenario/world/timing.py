@@ -20,6 +20,7 @@ MOST_ROUNDS = 1_000  # that a call can outlast
 MOST_DAWDLES = 2
 MOST_STALLS = 2  # in an execution of the main search, since each multiplies it by the number of steps
 _LONGEST_RUN = 1  # second, which is the most that the work before a forced tick could really take
+_PARTS = 1, 0.3, 0.03  # of what is left, that a long stall may take. Code compares times in many ways
 _SHORTEST = 1e-6
 _MARGIN = (
     0.001  # seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added
@@ -41,7 +42,7 @@ class Timing:
         self.stall_left = 0.0  # seconds
         self.has_left_out_stalls = False
         self.has_jumped = False  # a timer has fired under running code, sooner than it really could
-        self.has_had_threads = False
+        self.can_tell_stalls = False  # there have been two threads, or watched code has read the clock
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
         self.could_stall = False  # whether some timer has been within reach of a stall
         self.has_close_timers = False  # whether a stall could have let one overtake another
@@ -54,7 +55,11 @@ class Timing:
         self._stalls = 0
         self._rounds_at: dict[Hashable, set[int]] = defaultdict(set)  # the moves after which each was reached
         self._drifted = False
-        self._dawdles = self._rounds = self._end_of_stall = 0
+        self._dawdles = self._rounds = 0
+        self._end_of_stall = -1
+        self._swept: set[Hashable] | None = (
+            None  # the sites that sweepers have passed, while processes wait for them
+        )
         self._places: set[Hashable] = set()  # of the calls so far
         self._held: list[PendingCall] = []
 
@@ -136,7 +141,7 @@ class Timing:
 
         The main search gets only some of the short ones.
         """
-        if self.stall_left <= 0 or self.stalled:
+        if self.stall_left <= _MARGIN or self.stalled:
             return []
         calls = [offer.call for offer in offers if offer.call]
         steps = [offer for offer in offers if not offer.call]
@@ -156,8 +161,9 @@ class Timing:
                 moves.append(self._offer(STALL, 1, partial(self._stall, near, are_starting), calls))
             else:
                 self.has_left_out_stalls = True
-        if is_unlimited and (self.timers or (self.clock.pinned and self.has_had_threads)):
-            moves.append(self._offer(LONG_STALL, 1, partial(self._begin_long_stall, running), calls))
+        if is_unlimited and (self.timers or (self.clock.pinned and self.can_tell_stalls)):
+            waits = are_starting and any(each.is_sweeper for each in self.timers.values())
+            moves.append(self._offer(LONG_STALL, 1, partial(self._begin_long_stall, running, waits), calls))
         return moves
 
     def _are_early_rounds(self, steps: list[Offer]) -> bool:
@@ -171,7 +177,7 @@ class Timing:
 
     def are_more_stalls_worth_trying(self) -> bool:
         """Whether the execution could have gone another way, with stalls that the main search lacks."""
-        can_tell = self.has_had_threads and (self.readings > 1 or self.could_stall)
+        can_tell = self.can_tell_stalls and (self.readings > 1 or self.could_stall)
         return self.has_close_timers or self.has_left_out_stalls or can_tell
 
     def leaves_timers(self) -> bool:
@@ -189,17 +195,40 @@ class Timing:
             self.stall_left -= seconds
         self._advance(first, calls)
 
-    def _begin_long_stall(self, running: set[Strand], _: list[PendingCall]) -> None:
-        seconds, self.stall_left = self.stall_left - _MARGIN, 0
+    def _begin_long_stall(self, running: set[Strand], waits_for_sweeper: bool, _: list[PendingCall]) -> None:
+        """Hold these threads up for some part of what is left, or at their start for as long as it takes."""
+        part = self._choose(len(_PARTS) + waits_for_sweeper)
         self.stalled, self.fired, self._rounds = running, [], 0
+        if part == len(_PARTS):
+            self._swept = set()
+            return
+        seconds = (self.stall_left - _MARGIN) * _PARTS[part]
+        self.stall_left = self.stall_left - seconds if part else 0
         self._end_of_stall = self.start(seconds, None, "", self.stalled.clear, None)
 
     def _sit_out(self, calls: list[PendingCall]) -> None:
-        self.tick(calls)
+        if self.timers:
+            self.tick(calls)
         self._rounds += 1
-        if self._rounds >= MOST_ROUNDS:
-            self.cancel(self._end_of_stall)
-            self.stalled.clear()
+        if self._rounds >= MOST_ROUNDS or not self.timers:
+            self._end_long_stall()
+
+    def _end_long_stall(self) -> None:
+        self.cancel(self._end_of_stall)
+        self.stalled.clear()
+        self._swept = None
+
+    def may_start_at(self, site: Hashable) -> bool:
+        """Whether processes that wait for the sweepers start here, as they may if that is something new."""
+        if self._swept is None or site in self._swept:
+            return False
+        self._swept.add(site)
+        waiting, self.stalled = self.stalled, set()  # or no choice would be made
+        if self._rounds > 1 and not self._choose(2):
+            self._end_long_stall()
+            return True
+        self.stalled = waiting
+        return False
 
     def idling(self) -> list[Offer]:
         """For when nothing else can happen, and something waits for a time that no timer marks."""

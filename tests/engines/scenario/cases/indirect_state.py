@@ -39,7 +39,7 @@ class ReadTwice(Scenario, violates="no_exceptions"):
 
 class ReadByFormat(ReadTwice, violates="no_exceptions"):
     def read(self):
-        return "{0.low}".format(Limits)  # noqa: UP032
+        return "{0.low}".format(Limits)  # noqa: UP030, UP032
 
 
 class ReadFromLogging(ReadTwice, violates="no_exceptions"):
