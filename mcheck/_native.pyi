@@ -139,8 +139,9 @@ RAISED: Final[int]  # group 0: the witness of this group has an action with a ra
 # The writes of a branch are flat (slot, value, slot, value, ...); None is a branch that raised. An
 # action is enabled if a branch raises or changes the state. Each branch of an enabled action that
 # does not raise is an edge, and is counted as a transition if it changes the state. The core numbers
-# branches by how much they add to the content hash, with those that raise last.
-_Branches: TypeAlias = Sequence[Sequence[int] | None]
+# branches by how much they add to the content hash, with those that raise last. A False is no
+# branch, but says that those after it are optional: they alone do not make the action one that has to happen.
+_Branches: TypeAlias = Sequence[Sequence[int] | Literal[False] | None]
 _Stop: TypeAlias = Literal["states", "memory", "poll"]
 # A path is (state, step, state, step, ..., state).
 _Path: TypeAlias = list[int]
@@ -281,6 +282,8 @@ class Core:
         """The index of the state's canonical form."""
     def successors(self, state: bytes, /) -> list[tuple[int, int, bytes | None]]:
         """(step, branch, successor) for each branch of each enabled action, unrenamed; None if raising."""
+    def required(self, state: bytes, /) -> list[tuple[int, int, bytes | None]]:
+        """The same, without optional actions and branches, and without actions that only those enable."""
     def holds(self, step: int, state: bytes, before: bytes | None = None, /) -> bool: ...
     def parent(self, level: int, state: bytes, /) -> int | None:
         """Of the level's states with an edge to this canonical state, the one with the least hash."""
@@ -293,6 +296,8 @@ class Core:
         """
     def edges(self) -> tuple[bytes, bytes, bytes, bytes]:
         """Offsets (uint64), targets (uint32), steps (uint32), and a byte for each state: 1 if an end."""
+    def traps(self) -> list[int]:
+        """A nearest state of each part that `required` moves go round in for ever, and never leave."""
     def label(self, step: int, /) -> bytes:
         """A byte for each state of the graph: 1 where the predicate is true."""
     def edge_ends(self) -> tuple[bytes, bytes]:

@@ -35,11 +35,14 @@ typedef struct {
     size_t code; /* in Core.move_code */
     u64 gain;    /* in the content hash */
     bool raises, changes;
+    bool optional; /* as for an Edge */
 } Move;
 
-/* A branch that raises or leaves the graph has target NONE; it still shows that its step is enabled. */
+/* A branch that raises or leaves the graph has target NONE; it still shows that its step is enabled. One is
+ * *optional* if it never has to happen, or if only such branches enable its step. No fairness is owed for it. */
 typedef struct {
-    u32 target, step;
+    u32 target;
+    u32 step : 31, optional : 1;
 } Edge;
 
 typedef struct {

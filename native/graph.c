@@ -42,9 +42,9 @@ static void edges_lanes(Worker *w, void *context) {
     const u32 *target = w->targets.at;
     FOR_RUNS(run, w) {
         FOR_LANES(lane, run->loops)
-            edges[next[lane]++] = (Edge){w->index[lane], run->step};
+            edges[next[lane]++] = (Edge){w->index[lane], run->step, !(run->required & lane_bit(lane))};
         FOR_LANES(lane, run->lanes) {
-            edges[next[lane]++] = (Edge){*target < g->states ? *target : NONE, run->step};
+            edges[next[lane]++] = (Edge){*target < g->states ? *target : NONE, run->step, !(run->required & lane_bit(lane))};
             target++;
         }
     }
@@ -63,7 +63,8 @@ static Status edges_single(Core *c, u32 index, void *context) {
             TRY(single_canonical(c, &c->next));
             target = store_find(&c->store, c->next.words.at, c->layout.width);
         }
-        ((Edge *)g->edges.at)[g->edge_count++] = (Edge){target < g->states ? target : NONE, c->moves.at[i].step};
+        ((Edge *)g->edges.at)[g->edge_count++] =
+            (Edge){target < g->states ? target : NONE, c->moves.at[i].step, c->moves.at[i].optional};
     }
     describe(g, index, first, g->edge_count - first, is_end);
     return OK;

@@ -32,6 +32,7 @@ typedef struct {
 /* The lanes that take one branch. The successors of those that it changes lie together, in lane order. */
 typedef struct {
     LaneSet lanes, loops; /* changed, and left as they are */
+    LaneSet required;     /* those for which it is no optional edge */
     u32 step;
 } Run;
 

@@ -169,6 +169,8 @@ static bool disables_wanted(Finder *f, u32 state) {
     size_t enabled = 0;
     FOR_EDGES(edge, f->graph, state) {
         u32 leader = leader_of(f->question, edge->step);
+        if (edge->optional)
+            continue;
         enabled += !f->noticed.at[leader] && f->question->fairness[leader] == WEAK && f->duties.at[leader] == WANTED;
         f->noticed.at[leader] = true;
     }
@@ -218,7 +220,7 @@ static void note_duties(Finder *f, size_t from) {
                 duties[step] = NOTHING_YET;
         FOR_EDGES(edge, f->graph, path->at[i]) {
             u32 leader = leader_of(f->question, edge->step);
-            if (fairness[leader] != UNFAIR && duties[leader] == NOTHING_YET)
+            if (!edge->optional && fairness[leader] != UNFAIR && duties[leader] == NOTHING_YET)
                 duties[leader] = WANTED;
         }
         f->weak_wanted = f->strong_wanted = 0;

@@ -18,7 +18,7 @@ typedef struct {
 /* How one component treats one action, or one fairness group. */
 typedef struct {
     u32 enabling, last; /* how many states enable it, and the last of them */
-    bool taken;
+    bool listed, taken;
 } Usage;
 
 /* Of a condition on a component: whether no cycle meets it, one that leaves something out may, or one that passes
@@ -210,10 +210,13 @@ static bool tally_usage(Splitter *s, const u32 *members, size_t count) {
         FOR_EDGES(edge, s->graph, members[i]) {
             u32 leader = leader_of(s->question, edge->step);
             Usage *usage = &s->usage.at[leader];
-            if (!usage->enabling)
+            if (!usage->listed)
                 s->used.at[s->used.len++] = leader;
-            usage->enabling += !usage->enabling || usage->last != members[i];
-            usage->last = members[i];
+            usage->listed = true;
+            if (!edge->optional) {
+                usage->enabling += !usage->enabling || usage->last != members[i];
+                usage->last = members[i];
+            }
             bool within = is_within(s, members[i], edge);
             usage->taken |= within;
             repeats |= within && s->question->counted && s->question->counted[edge->step];
@@ -223,7 +226,8 @@ static bool tally_usage(Splitter *s, const u32 *members, size_t count) {
 
 static bool starves_strongly(const Splitter *s, u32 state) {
     FOR_EDGES(edge, s->graph, state)
-        if (s->question->fairness[edge->step] == STRONG && !s->usage.at[leader_of(s->question, edge->step)].taken)
+        if (!edge->optional && s->question->fairness[edge->step] == STRONG &&
+            !s->usage.at[leader_of(s->question, edge->step)].taken)
             return true;
     return false;
 }
@@ -240,7 +244,7 @@ static Status judge_cycles(Splitter *s, const u32 *members, size_t count) {
     }
     for (size_t i = 0; i < s->used.len && !hopeless; i++) {
         const Usage *usage = &s->usage.at[s->used.at[i]];
-        u8 fairness = usage->taken ? UNFAIR : q->fairness[s->used.at[i]];
+        u8 fairness = usage->taken || !usage->enabling ? UNFAIR : q->fairness[s->used.at[i]];
         hopeless |= fairness != UNFAIR && usage->enabling == count;
         split |= fairness == STRONG;
     }

@@ -71,12 +71,12 @@ static Status expand(Builder *b, size_t number) {
             TRY(tableau_next(t, phase, letter, &next));
             for (; *next != NONE; next++) {
                 TRY(number_of(b, edge->target, *next, &target));
-                TRY(add_edge(b, &count, (Edge){target, edge->step}, stored));
+                TRY(add_edge(b, &count, (Edge){target, edge->step, edge->optional}, stored));
             }
         }
         goes_on |= count > before;
         if (count == before && b->question->fairness[edge->step] != UNFAIR)
-            TRY(add_edge(b, &count, (Edge){NONE, edge->step}, stored));
+            TRY(add_edge(b, &count, (Edge){NONE, edge->step, edge->optional}, stored));
     }
     if (!goes_on) /* it is on no cycle, so what it enables does not matter */
         count = start, p->along.len = MIN(p->along.len, start);

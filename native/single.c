@@ -11,7 +11,7 @@ static Ref look_up(const Core *c, u32 step, const State *state, const State *bef
 Status single_ask_host(Core *c, Teacher *teach, u32 step, const State *state, const State *before) {
     Lesson *lesson = &c->lesson;
     bool on_edge = c->forest.steps.at[step].kind == EDGE;
-    lesson->reads.len = lesson->tags.len = lesson->code.len = lesson->branches = 0;
+    lesson->reads.len = lesson->tags.len = lesson->code.len = lesson->branches = lesson->optional = 0;
     TRY(teach(c->host.self, step, state, on_edge ? before : NULL, lesson));
     return core_update(c);
 }
@@ -46,7 +46,9 @@ Status single_holds(Core *c, u32 step, const State *state, const State *before, 
 
 static int by_gain(const void *one, const void *other) {
     const Move *a = one, *b = other;
-    return a->raises != b->raises ? a->raises - b->raises : (a->gain > b->gain) - (a->gain < b->gain);
+    if (a->raises != b->raises)
+        return a->raises - b->raises;
+    return a->gain != b->gain ? (a->gain > b->gain) - (a->gain < b->gain) : a->optional - b->optional;
 }
 
 /* Python and the machine list branches in different orders, so they are put in one that follows from contents. */
@@ -58,10 +60,10 @@ static void sort_branches(Move *moves, u32 count) {
 }
 
 /* The code is copied, since a later miss may free the outcome. */
-static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, size_t length, u8 *marks) {
+static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, u32 optional, size_t length, u8 *marks) {
     NEED(RESERVE(&c->budget, c->moves, c->moves.len + branches) &&
          RESERVE(&c->budget, c->move_code, c->move_code.len + length));
-    bool enabled = false;
+    bool enabled = false, required = false;
     const u32 *at = code;
     for (u32 b = 0; b < branches; b++, at = next_branch(at)) {
         Move move = {.step = step, .code = c->move_code.len + (size_t)(at - code), .raises = *at == RAISES};
@@ -71,14 +73,18 @@ static Status add_moves(Core *c, u32 step, const u32 *code, u32 branches, size_t
             move.gain += value_hash(&c->layout, write[0], write[1]) - value_hash(&c->layout, write[0], old);
         }
         enabled |= move.raises || move.changes;
+        required = b < branches - optional ? enabled : required;
         c->moves.at[c->moves.len + b] = move;
     }
     if (enabled) {
+        u8 its_marks = required ? c->forest.steps.at[step].marks : 0;
+        for (u32 b = 0; b < branches; b++)
+            c->moves.at[c->moves.len + b].optional = b >= branches - optional || !(its_marks & LIVE);
         sort_branches(c->moves.at + c->moves.len, branches);
         memcpy(c->move_code.at + c->move_code.len, code, length * sizeof *code);
         c->move_code.len += length;
         c->moves.len += branches;
-        *marks |= c->forest.steps.at[step].marks;
+        *marks |= its_marks;
     }
     return OK;
 }
@@ -89,10 +95,10 @@ static inline Status try_action(Core *c, u32 step, u8 *marks) {
         return OK;
     if (ref == UNKNOWN) {
         TRY(learn(c, step, &c->now, &c->now));
-        return add_moves(c, step, c->lesson.code.at, c->lesson.branches, c->lesson.code.len, marks);
+        return add_moves(c, step, c->lesson.code.at, c->lesson.branches, c->lesson.optional, c->lesson.code.len, marks);
     }
     const Outcome *outcome = outcome_at(&c->forest, ref);
-    return add_moves(c, step, outcome_code(outcome), outcome->branches, outcome->length, marks);
+    return add_moves(c, step, outcome_code(outcome), outcome->branches, outcome->optional, outcome->length, marks);
 }
 
 Status single_within(Core *c, bool *within) {

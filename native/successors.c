@@ -26,26 +26,33 @@ INLINE LaneSet take_branch(size_t width, Worker *w, const Patch *patch, const u3
     }
     LaneSet changed = patch_lanes(width, w, keep, set, leaf.lanes);
     w->successors.len += count_bits(changed);
-    w->runs.at[w->runs.len++] = (Run){changed, 0, leaf.step};
+    w->runs.at[w->runs.len++] = (Run){changed, 0, 0, leaf.step};
     return changed;
 }
 
-/* Gives the lanes where the action is enabled. */
+/* Gives the lanes where the action is enabled by a branch that is not optional. */
 INLINE LaneSet take_leaf(size_t width, Worker *w, const Outcome *o, Item leaf) {
     Budget *budget = &w->core->budget;
     size_t first = w->runs.len;
-    LaneSet enabled = 0;
+    LaneSet enabled = 0, required = 0;
     const u32 *code = outcome_code(o);
-    for (u32 b = 0; b < o->branches; b++, code = next_branch(code))
+    size_t last_required = first;
+    for (u32 b = 0; b < o->branches; b++, code = next_branch(code)) {
         if (*code == RAISES) {
             w->raised |= enabled = leaf.lanes;
         } else if (afford(w, RESERVE(budget, w->successors, (w->successors.len + LANES) * width) &&
                                  RESERVE(budget, w->runs, w->runs.len + 1))) {
             enabled |= take_branch(width, w, &o->patches[b], code, leaf);
         }
-    for (size_t i = first; i < w->runs.len; i++)
+        if (b < o->branches - o->optional)
+            required = enabled, last_required = w->runs.len;
+    }
+    for (size_t i = first; i < w->runs.len; i++) {
         w->runs.at[i].loops = enabled & ~w->runs.at[i].lanes;
-    return enabled;
+        w->runs.at[i].required = i < last_required && o->marks & LIVE ? required : 0;
+    }
+    w->tally.fired.at[leaf.step] |= enabled != 0;
+    return required;
 }
 
 typedef struct {
@@ -57,10 +64,9 @@ INLINE void take_leaves(size_t width, Worker *w, Marks *marks) {
         Item leaf = w->leaves.at[i];
         const Outcome *o = leaf_outcome(w, leaf.ref);
         leaf.lanes &= ~w->missed;
-        LaneSet enabled = take_leaf(width, w, o, leaf);
-        w->tally.fired.at[leaf.step] |= enabled != 0;
-        marks->busy |= o->marks & BUSY ? enabled : 0;
-        marks->live |= o->marks & LIVE ? enabled : 0;
+        LaneSet required = take_leaf(width, w, o, leaf);
+        marks->busy |= o->marks & BUSY ? required : 0;
+        marks->live |= o->marks & LIVE ? required : 0;
     }
 }
 

@@ -66,7 +66,7 @@ static Status take_lesson(Core *c, u32 step, const State *now, const State *befo
         lesson->code.at[lesson->code.len] = vm->code.at[lesson->code.len];
     for (lesson->reads.len = 0; lesson->reads.len < vm->reads.len; lesson->reads.len++)
         lesson->reads.at[lesson->reads.len] = vm->reads.at[lesson->reads.len];
-    lesson->tags.len = 0;
+    lesson->tags.len = lesson->optional = 0;
     lesson->branches = vm->branches;
     lesson->truth = vm->purpose == AS_PROPERTY && vm->truth;
     if (!(lesson->recorded = vm->recording))

@@ -20,7 +20,7 @@ static void compile_patches(const Layout *layout, Outcome *o) {
 }
 
 void fill_outcome(const Layout *layout, Outcome *o, u8 marks, const u32 *code, u32 branches, size_t length) {
-    *o = (Outcome){branches, (u32)length, marks};
+    *o = (Outcome){branches, (u32)length, 0, marks};
     if (length)
         memcpy(o->patches + branches, code, length * sizeof *code);
     compile_patches(layout, o);
@@ -51,7 +51,7 @@ static bool leaf_for(Forest *f, u32 number, const Lesson *lesson, Ref *leaf) {
     Step *step = &f->steps.at[number];
     const Numbers *code = &lesson->code;
     bool nothing = step->kind == ACTION || lesson->truth;
-    u64 hash = 0;
+    u64 hash = lesson->optional;
     for (size_t i = 0; i < code->len; i++) {
         nothing &= code->at[i] == 0;
         hash = mix(hash + code->at[i] + 1);
@@ -61,12 +61,15 @@ static bool leaf_for(Forest *f, u32 number, const Lesson *lesson, Ref *leaf) {
         return true;
     if ((*leaf = map_get(&step->outcomes, hash)) != NONE) {
         const Outcome *o = outcome_at(f, *leaf);
-        if (o->length == code->len && (!code->len || !memcmp(outcome_code(o), code->at, code->len * sizeof(u32))))
+        if (o->length == code->len && o->optional == lesson->optional &&
+            (!code->len || !memcmp(outcome_code(o), code->at, code->len * sizeof(u32))))
             return true;
     }
-    return RESERVE(f->budget, step->own_outcomes, step->own_outcomes.len + 1) &&
-           (*leaf = new_outcome(f, step->marks, code->at, lesson->branches, code->len)) &&
-           PUSH(f->budget, step->own_outcomes, *leaf) && map_put(f->budget, &step->outcomes, hash, *leaf);
+    if (!RESERVE(f->budget, step->own_outcomes, step->own_outcomes.len + 1) ||
+        !(*leaf = new_outcome(f, step->marks, code->at, lesson->branches, code->len)))
+        return false;
+    f->outcomes.at[*leaf >> 2]->optional = lesson->optional;
+    return PUSH(f->budget, step->own_outcomes, *leaf) && map_put(f->budget, &step->outcomes, hash, *leaf);
 }
 
 /* Nodes */

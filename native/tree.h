@@ -43,6 +43,7 @@ void compile_patch(const Layout *, const u32 *code, u64 *keep, u64 *set, size_t 
 /* A leaf. A false predicate has no branches. The branches' code follows the patches. */
 typedef struct {
     u32 branches, length;
+    u32 optional; /* so many of the last branches never have to happen */
     u8 marks;
     Patch patches[];
 } Outcome;
@@ -86,7 +87,7 @@ typedef struct {
     VEC(Test) reads;
     Words tags;
     Numbers code;
-    u32 branches;
+    u32 branches, optional; /* as in an Outcome */
 } Lesson;
 
 /* Values from these on go to the sparse map. Roots are few, so they can afford more cells. */

@@ -32,6 +32,7 @@ class Outcome(NamedTuple):
 
     move: Move
     state: State | None  # that it leads to, unless it raises
+    is_optional: bool = False  # whether it never has to happen
 
 
 class Cursor:
@@ -43,7 +44,7 @@ class Cursor:
         self.states = [self._state_of(self._objects, None)]  # one for each position on the route
         self._ahead: tuple[Outcome, Stepper] | None = None  # the objects that the latest trial left
         self._behind: tuple[int, Stepper] | None = None  # objects that have taken so many of its steps
-        self._enabled: dict[tuple[State, RuleInstance], bool] = {}
+        self._enabled: dict[tuple[State, RuleInstance, bool], bool] = {}
 
     @classmethod
     def at(cls, model: Model, route: Route) -> Cursor:
@@ -160,7 +161,8 @@ class Cursor:
             self._discard()
             return None
         move = Move(instance, run.choices, error is not None)
-        outcome = Outcome(move, None if error else self._state_of(stepper, instance))
+        is_optional = run.is_optional or instance.rule.declared.optional
+        outcome = Outcome(move, None if error else self._state_of(stepper, instance), is_optional)
         if error:
             self._discard()
         elif outcome.state != self.states[-1]:
@@ -179,21 +181,24 @@ class Cursor:
     def actions(self) -> list[RuleInstance]:
         return list(self.model.instances(self.model.rules(Kind.ACTION), self.objects))
 
-    def is_enabled(self, instance: RuleInstance) -> bool:
+    def is_enabled(self, instance: RuleInstance, optional_too: bool = True) -> bool:
         """Whether some branch raises, or changes more than the order of a dict or of attributes."""
         here = self.states[-1]
-        if (here, instance) not in self._enabled:
-            self._enabled[here, instance] = not self._is_held_back(instance) and any(
+        question = here, instance, optional_too
+        if question not in self._enabled:
+            self._enabled[question] = not self._is_held_back(instance) and any(
                 state is None or (state != here and state.unordered() != here.unordered())
-                for _, state in self.outcomes(instance)
+                for _, state, is_optional in self.outcomes(instance)
+                if optional_too or not is_optional
             )
-        return self._enabled[here, instance]
+        return self._enabled[question]
 
     def required_step(self, idle_too: bool = True) -> RuleInstance | None:
         """An enabled step that has to happen. In an end state there is none."""
         for instance in self.actions():
             declared = instance.rule.declared
-            if not declared.optional and (idle_too or not declared.idle) and self.is_enabled(instance):
+            is_wanted = not declared.optional and (idle_too or not declared.idle)
+            if is_wanted and self.is_enabled(instance, optional_too=False):
                 return instance
         return None
 
@@ -202,12 +207,14 @@ class Cursor:
 
     def is_owed_a_turn(self, instance: RuleInstance) -> bool:
         """Whether it is enabled, even if a change of order alone is a step that holds idle ones back."""
-        return self.is_enabled(instance) and not (
+        here = self.states[-1]
+        return self.is_enabled(instance, optional_too=False) and not (
             instance.rule.declared.idle
             and any(
-                any(self.moves(other))
+                outcome.state != here and not outcome.is_optional
                 for other in self.actions()
                 if not (other.rule.declared.optional or other.rule.declared.idle)
+                for outcome in self.moves(other)
             )
         )
 

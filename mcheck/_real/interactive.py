@@ -59,7 +59,7 @@ class InteractiveSession:
             for depth, pick in enumerate([*path[1:], None]):
                 raised = cursor.route.raises
                 offers = [] if raised else self._offered(cursor, tuple(path[: depth + 1]))
-                is_end = not raised and all(move.instance.rule.declared.optional for move, _ in offers)
+                is_end = not raised and not cursor.required_step()
                 here = None if raised else cursor.states[-1]
                 visits = [at for at, state in enumerate(cursor.states[:-1]) if state == here]
                 breaches, statuses = {}, []
@@ -76,7 +76,9 @@ class InteractiveSession:
                     since = min((each.since for each in owed if each), default=None)
                     statuses.append(Status(monitor.blank, failed_at.get(monitor), since))
                 stops.append(
-                    Stop([move for move, _ in offers], raised, is_end, max(visits, default=None), statuses)
+                    Stop(
+                        [offer.move for offer in offers], raised, is_end, max(visits, default=None), statuses
+                    )
                 )
                 if pick is not None:
                     if pick >= len(offers):

@@ -98,8 +98,11 @@ class PropertyMonitor:
             if open_:
                 return Breach(route.copy(owed_from=open_.since), goal, "ends")
         for instance in instances:
-            is_step = instance.rule.kind is Kind.STUCK
-            if not any(cursor.outcomes(instance)) if is_step else cursor.objects.judge(instance):
+            if (
+                _is_stuck(cursor, instance)
+                if instance.rule.kind is Kind.STUCK
+                else cursor.objects.judge(instance)
+            ):
                 return Breach(route.copy(), instance)
         return None
 
@@ -199,6 +202,10 @@ def monitor_for(model: Model, name: str) -> PropertyMonitor:
     rule = model.catalogue.properties.get(name)
     kinds: dict[Kind, type[PropertyMonitor]] = {Kind.FORMULA: FormulaMonitor, Kind.REFINES: RefinementMonitor}
     return (kinds.get(rule.kind, PropertyMonitor) if rule else PropertyMonitor)(model, name)
+
+
+def _is_stuck(cursor: Cursor, instance: RuleInstance) -> bool:
+    return all(outcome.is_optional for outcome in cursor.outcomes(instance))
 
 
 def _is_fair(cursor: Cursor, loop: int) -> bool:

@@ -152,8 +152,8 @@ class Observer:
         if not was_used or same(self._shown(stepper), plain):
             self._spare = schedule
 
-    def _branches(self, schedule: Schedule, number: int) -> Iterator[tuple[Schedule, Stepper | None]]:
-        """Each branch of a step that no guard stops, with the objects after it unless it raises."""
+    def _branches(self, schedule: Schedule, number: int) -> Iterator[tuple[Schedule, Stepper | None, bool]]:
+        """Each branch that no guard stops, the objects after it unless it raises, and if it is optional."""
         instance = self._instances[number]
         for run in branches(lambda script: ValueRun("step", script, self._codec)):
             with self._after(schedule) as stepper:
@@ -161,7 +161,7 @@ class Observer:
                 if run.skipped_a_choice:
                     raise instance.error(SKIPPED_A_CHOICE)
                 if not isinstance(error, Disabled):
-                    yield schedule.then(number, run.script), None if error else stepper
+                    yield schedule.then(number, run.script), None if error else stepper, run.is_optional
 
     # What an engine asks.
 
@@ -218,7 +218,7 @@ class Observer:
             if state is not None:
                 others = self._doubtful(schedule, state, others)
             for number, name in others + wanted:
-                for longer, stepper in self._branches(schedule, number):
+                for longer, stepper, _ in self._branches(schedule, number):
                     state = self._shown(stepper, longer) if stepper else None
                     found.branches.setdefault(name, []).append(Arrival(longer, state))
                     if stepper and not edges:
@@ -238,7 +238,7 @@ class Observer:
             return here.judge(instance) is None
         if instance.rule.fixed:  # that a process has finished, which changes nothing to ask
             return not isinstance(here.perform(ValueRun("step", (), self._codec), instance), Disabled)
-        return any(True for _ in self._branches(schedule, number))
+        return any(not is_optional for *_, is_optional in self._branches(schedule, number))
 
     def _steps_to_take(self, here: Stepper, question: Question) -> tuple[list[Listed], list[Listed]]:
         """Those asked for, and the others but for processes that have returned."""
@@ -296,11 +296,11 @@ class Observer:
                 rule = self._instances[number].rule
                 if rule.declared.idle and False in needed:
                     break
-                for longer, stepper in self._branches(schedule, number):
+                for longer, stepper, is_optional in self._branches(schedule, number):
                     is_change = rule.process or not stepper or canonical(self._shown(stepper)) != state
                     if is_change and (found := self._violation(longer, stepper, properties, [When.EDGE])):
                         return found
-                    if is_change and not rule.declared.optional:
+                    if is_change and not (is_optional or rule.declared.optional):
                         needed.add(rule.declared.idle)
                     if stepper:
                         pending.append(longer)

@@ -224,7 +224,8 @@ class _Follower:
             if depth > _MOST_ROUNDS * len(steps):
                 self._breach = self._late or self._give_up()
                 return
-            if any(rule.declared.optional for rule in self.model.rules(Kind.ACTION, steps[index].action)):
+            rules = self.model.rules(Kind.ACTION, steps[index].action)
+            if any(rule.declared.optional for rule in rules) or any(e.fault for e in steps[index].events):
                 self._breach = monitor.look_at_end(cursor, obligations)
             moved, visits[visit] = False, depth
             if not self._breach:

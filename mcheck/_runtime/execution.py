@@ -44,6 +44,7 @@ class Run:
         self.hosts: list[Host] = []  # networks and tools made by __init__
         self.handling: Host | None = None  # the agent whose handler is running
         self.process: Process | None = None  # the one whose step this is
+        self.is_optional = False  # whether it has met a fault, which never has to happen
         self._aborts = 0
 
     def abort(self, reason: Abort) -> NoReturn:

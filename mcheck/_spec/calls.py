@@ -135,8 +135,10 @@ class Call:
         if budget == 0 or run.mode != "step" or (budget is not None and tool._mc_failed >= budget):
             return ARRIVES
         fate = choose(_FATES, self.name)
-        if fate is not ARRIVES and budget is not None:
-            tool._mc_failed += 1
+        if fate is not ARRIVES:
+            run.is_optional = True
+            if budget is not None:
+                tool._mc_failed += 1
         return fate
 
     def _reply(self, run: Run) -> tuple[Any, Callable[[Any], Any]]:

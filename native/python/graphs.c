@@ -4,6 +4,7 @@
 #include "../labels.h"
 #include "../liveness.h"
 #include "../product.h"
+#include "../traps.h"
 
 static bool has_graph(Core *c) { return check(c->graph.built, PyExc_RuntimeError, "no graph is built"); }
 
@@ -28,6 +29,16 @@ METHOD(edges, EXCLUSIVE) {
     if (steps && succeeded(graph_export(c, inside(offsets), inside(targets), inside(steps))))
         result = Py_BuildValue("OOON", offsets, targets, steps, new_bytes(c->graph.ends.at, states));
     return drop(offsets, drop(targets, drop(steps, true))), result;
+}
+
+METHOD(traps, EXCLUSIVE) {
+    Numbers entries = {0};
+    bool ok = PARSE("") && has_graph(c) && succeeded(WITHOUT_GIL(traps_find(c, &entries)));
+    PyObject *list = ok ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && i < entries.len; i++)
+        list = appended(list, PyLong_FromSize_t(entries.at[i]));
+    RELEASE(&c->budget, entries);
+    return list;
 }
 
 METHOD(label, EXCLUSIVE) {

@@ -26,7 +26,10 @@ static bool read_branch(Core *c, PyObject *writes, void *into) {
     Lesson *lesson = into;
     Numbers *code = &lesson->code;
     size_t head = code->len;
+    if (writes == Py_False)
+        return lesson->optional = 1, true;
     lesson->branches++;
+    lesson->optional += lesson->optional != 0;
     if (!allocated(PUSH(&c->budget, *code, RAISES)) || (writes != Py_None && !read_each(c, writes, read_number, code)))
         return false;
     if (writes != Py_None)
@@ -50,6 +53,7 @@ static Status teach(Self *self, const char *method, u32 step, const State *now, 
     lesson->truth = ok && outcome == Py_True;
     ok = ok && (c->forest.steps.at[step].kind == ACTION ? read_each(c, outcome, read_branch, lesson)
                                                         : valid(PyBool_Check(outcome), "a predicate must give a bool"));
+    lesson->optional -= lesson->optional != 0; /* the separator is no branch */
     return resume(self, released, drop(reply, ok) ? OK : HOST_ERROR);
 }
 

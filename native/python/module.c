@@ -66,7 +66,7 @@ static void dealloc(Self *self) {
         X(content_hash) X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges) X(label)  \
             X(edge_label) X(image) X(edge_ends) X(eventually) X(accepts) X(walk) X(dump) X(absorb) X(partition) \
                 X(owner) X(outbox) X(attach) X(constant) X(set_class) X(code) X(add_attribute) X(add_item)      \
-                    X(translate) X(spending) X(enumerate)
+                    X(translate) X(spending) X(enumerate) X(required) X(traps)
 #define DECLARE(name) PyObject *py_##name(PyObject *, PyObject *);
 #define DESCRIBE(name) {#name, py_##name, METH_VARARGS, NULL},
 METHODS(DECLARE)

@@ -104,16 +104,28 @@ METHOD(find, EXCLUSIVE) {
     return parse_canonical(c, args) ? optional(store_find(&c->store, c->next.words.at, c->layout.width)) : NULL;
 }
 
-METHOD(successors, EXCLUSIVE) {
-    bool is_end;
-    REQUIRE(parse_vector(c, args, &c->now) && succeeded(single_moves(c, &is_end)));
+static PyObject *list_moves(Core *c, bool optional_too) {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < c->moves.len; i++) {
         const Move *move = &c->moves.at[i];
+        if (move->optional && !optional_too)
+            continue;
         PyObject *next = move->raises ? none_if(true) : (single_apply(c, move), new_vector(c, &c->next));
         list = appended(list, Py_BuildValue("IIN", move->step, move->branch, next));
     }
     return list;
+}
+
+METHOD(successors, EXCLUSIVE) {
+    bool is_end;
+    REQUIRE(parse_vector(c, args, &c->now) && succeeded(single_moves(c, &is_end)));
+    return list_moves(c, true);
+}
+
+METHOD(required, EXCLUSIVE) {
+    bool is_end;
+    REQUIRE(parse_vector(c, args, &c->now) && succeeded(single_moves(c, &is_end)));
+    return list_moves(c, false);
 }
 
 METHOD(holds, EXCLUSIVE) {

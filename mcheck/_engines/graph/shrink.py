@@ -60,7 +60,7 @@ class Shrinker:
                 return taken, states
             move = next((move for move in pending if moves.get(move) is not None), None)
             if move is None and self._compiled.when[self._name] is When.END:
-                move = self._towards_an_end(moves)
+                move = self._towards_an_end(states[-1])
             successor = move and moves[move]
             if move is None or successor is None:
                 break
@@ -68,9 +68,9 @@ class Shrinker:
             states.append(successor)
         return None
 
-    def _towards_an_end(self, moves: _Moves) -> _Move | None:
+    def _towards_an_end(self, state: bytes) -> _Move | None:
         steps = self._compiled.steps
-        needed = [move for move in moves if not steps[move[0]].rule.declared.optional]
+        needed = [(step, branch) for step, branch, _ in self._compiled.core.required(state)]
         return min(needed, key=lambda move: (steps[move[0]].order(), move[1]), default=None)
 
     def _look(self, state: bytes) -> tuple[_Moves, bool]:

@@ -354,6 +354,7 @@ class Loop(BaseLoop):
 
     def _complete(self, pending: Pending) -> None:
         self._pending.remove(pending)
+        self.process.run.is_optional |= pending.is_orphan
         value, error, waiter = None, None, pending.waiter
         try:
             value = pending.call.perform() if pending.call else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from mcheck import _native
 from mcheck._engines.graph.audit.runner import Runner
@@ -34,7 +34,7 @@ from mcheck._values.terms import ABSENT, Term, kinds_in, rename, tagged
 if TYPE_CHECKING:
     from mcheck._engines.graph.translating.machine import Machine
 
-Answer = list[list[int] | None] | bool
+Answer = list[list[int] | Literal[False] | None] | bool
 Lesson = tuple[Sequence[int] | None, Answer, Sequence[int]]  # reads, outcome and tags
 _CORE_KINDS = {
     When.STEP: _native.ACTION,
@@ -390,10 +390,12 @@ class Compiled:
 
     def _result(self, instance: Instance, outcome: Outcome) -> Answer:
         if instance.kind in (Kind.ACTION, Kind.REFINES):
-            return [
-                None if writes is None else [number for pair in writes.items() for number in pair]
-                for writes, _ in outcome.branches
-            ]
+            required: list[list[int] | Literal[False] | None] = []
+            optional: list[list[int] | None] = []
+            for writes, run in outcome.branches:
+                numbers = None if writes is None else [number for pair in writes.items() for number in pair]
+                (optional if run.is_optional else required).append(numbers)
+            return [*required, False, *optional] if optional else required
         if not isinstance(instance, Probe):
             return bool(outcome.answer) != (instance.kind is Kind.SOMETIMES)
         family = instance.family
@@ -419,9 +421,10 @@ class Compiled:
                 successor[slot] = number
             yield branch, None if branch.writes is None else successor.tobytes()
 
-    def successors(self, state: bytes) -> list[tuple[Instance, bytes | None]]:
+    def successors(self, state: bytes, optional_too: bool = True) -> list[tuple[Instance, bytes | None]]:
         """The enabled steps and where they lead, in an order that follows from contents alone."""
-        found = [(self.steps[step], successor) for step, _, successor in self.core.successors(state)]
+        moves = self.core.successors(state) if optional_too else self.core.required(state)
+        found = [(self.steps[step], successor) for step, _, successor in moves]
         return sorted(found, key=lambda move: (move[0].order(), self.core.content_hash(move[1] or b"")))
 
     def instances(self, name: str, state: bytes, before: bytes | None = None) -> Iterator[Instance]:

@@ -112,14 +112,15 @@ class Comparer:
         successors = {state: self.compiled.core.successors(state) for state in place.candidates}
         moves = {state: self.moves(state) for state in place.candidates}
         declared = [self.compiled.steps[move[0]].rule.declared for move in successors[place.candidates[0]]]
+        is_end = not self.compiled.core.required(place.candidates[0])
         names = dict.fromkeys([only] if only else [name for found in moves.values() for name in found])
         question = Question(
             sorted(names, key=lambda name: name == last),
             0 if only else others,
             others if only in (None, NO_STEP) else 0,
             self.properties,
-            is_end=not is_cut and len(moves) == 1 and all(each.optional for each in declared),
-            idle=any(each.idle for each in declared) or all(each.optional for each in declared),
+            is_end=not is_cut and len(moves) == 1 and is_end,
+            idle=any(each.idle for each in declared) or is_end,
         )
         self.real.ask(Observer.look, place.schedule, question)
         try:

@@ -60,8 +60,9 @@ class FairPaths:
         """None for a loop that is unfair with real names, in a search that cannot prove anything anyway."""
         with self.search.limits.lifted():
             path = paths.lift_lasso(self.compiled, lasso, loop)
-            enabled = enabled_along(self.compiled, path) if why == "loops" else []
-        if why != "loops" or not unfair_to(enabled[path.loop :], path.taken[path.loop :]):
+            passed = path.states[path.loop : len(path.taken)] if why == "loops" else []
+            owed = [[step for step, _ in self.compiled.successors(at, optional_too=False)] for at in passed]
+        if why != "loops" or not unfair_to(owed, path.taken[path.loop :]):
             return path
         if self.search.complete:
             raise NeedsFullGraph

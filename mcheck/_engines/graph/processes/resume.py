@@ -148,7 +148,7 @@ class Replayed(Process):
         """Put the proxies in the state that the next step began in, or begins in."""
         run, (vectors, _, trial) = self.run, self._now
         run.release()
-        run.record, run.vectors, run.trial = Record(), vectors, trial
+        run.record, run.vectors, run.trial, run.is_optional = Record(), vectors, trial, False
         if self._turn <= self._standing.first_hidden:
             run.arranged = 0  # the steps before this one are not varied
         if not self._is_live:

@@ -104,13 +104,11 @@ def culprit(compiled: Compiled, state: bytes, name: str) -> tuple[Instance, Move
     if when is When.STATE:
         failing = compiled.failing(name, state)
         return (failing, None) if failing else None
-    moves = compiled.successors(state)
     if when is When.END:
-        is_end = all(instance.rule.declared.optional for instance, _ in moves)
-        is_end = is_end and not compiled.unmet_constraint(state)
+        is_end = not (compiled.core.required(state) or compiled.unmet_constraint(state))
         failing = compiled.failing(name, state) if is_end else None
         return (failing, None) if failing else None
-    for instance, successor in moves:
+    for instance, successor in compiled.successors(state):
         if when is When.STEP:
             failing = instance if successor is None else None
         else:

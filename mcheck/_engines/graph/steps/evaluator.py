@@ -87,8 +87,9 @@ class Evaluator:
                     raise Refusal(SKIPPED_A_CHOICE)
                 if type(error) is not Disabled:
                     if instance.kind is Kind.STUCK:
-                        return Outcome(True, [], record)
-                    if answer is not OUTSIDE:
+                        if not run.is_optional:
+                            return Outcome(True, [], record)
+                    elif answer is not OUTSIDE:
                         found.append(Branch(None if error else run.writes(instance.step), run))
             finally:
                 run.release()
