@@ -9,6 +9,7 @@ from mcheck._real.cursor import Cursor
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model
 from mcheck._real.routes import Move, Route
+from mcheck._real.stepper import State
 from mcheck._real.temporal import refinement
 from mcheck._real.temporal.abstraction import Abstraction
 from mcheck._real.temporal.fairness import unfair_to
@@ -20,6 +21,7 @@ from mcheck._spec.kinds import Kind, When
 from mcheck._values.terms import Term
 
 _MOST_LOOKED_AROUND = 50  # steps of a route
+_MOST_TRIED = 60  # states, for a way out of a loop
 
 
 class Obligation(NamedTuple):
@@ -117,6 +119,14 @@ class PropertyMonitor:
                     )
         return None
 
+    def look_at_trap(self, cursor: Cursor, loop: int, process: object) -> Breach | None:
+        """How no_deadlock fails if the steps that have to happen never let the named process finish."""
+        for instance in self._instances(cursor, When.END):
+            is_named = instance.rule.fixed and self.model.heading(instance)[0] == process
+            if is_named and not _may_finish(cursor, instance, {cursor.states[-1]}):
+                return Breach(cursor.route.copy(loop), instance)
+        return None
+
     def look_at_last(self, cursor: Cursor) -> Breach | None:
         """How the property fails on the route so far, if no state or step of it was to blame by itself."""
         return None
@@ -206,6 +216,25 @@ def monitor_for(model: Model, name: str) -> PropertyMonitor:
 
 def _is_stuck(cursor: Cursor, instance: RuleInstance) -> bool:
     return all(outcome.is_optional for outcome in cursor.outcomes(instance))
+
+
+def _may_finish(cursor: Cursor, finished: RuleInstance, seen: set[State]) -> bool:
+    """Look for a way, depth first and for a little while. The cursor ends where it began."""
+    if not _is_stuck(cursor, finished):
+        return True
+    depth = cursor.depth
+    for step in cursor.actions():
+        for outcome in cursor.moves(step):
+            if outcome.state and not (
+                outcome.is_optional or outcome.state in seen or len(seen) > _MOST_TRIED
+            ):
+                seen.add(outcome.state)
+                cursor.follow(outcome)
+                is_way_out = _may_finish(cursor, finished, seen)
+                cursor.go_back(depth)
+                if is_way_out:
+                    return True
+    return False
 
 
 def _is_fair(cursor: Cursor, loop: int) -> bool:

@@ -47,6 +47,8 @@ def why_not_violated(
         return f"{name} is not left owed"
     if loop is not None and blank.kind in (Kind.FORMULA, Kind.REFINES):
         return f"the loop is no counterexample: {name} holds on it, or a fair step would have to leave it"
+    if loop is not None and name == "no_deadlock":
+        return "the loop is no deadlock: the process can still finish"
     if loop is not None:
         owed = any(each and each.since <= loop for each in obligations)
         why = "a fair step would have to leave it" if owed else f"{name} comes true on it"

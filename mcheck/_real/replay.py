@@ -159,6 +159,7 @@ class _Follower:
         self.monitor = monitor_for(model, name)
         self.furthest = Route(next(model.starts()))  # of the routes on which the violation does not recur
         self.started = False
+        self._args = example.property.args
         self._obligations: Obligations = ()  # at the end of `furthest`
         self._saved_states = self.saved.states()
         self._breach: Breach | None = None
@@ -214,7 +215,9 @@ class _Follower:
         self._late, index = self._late or breach, self._index(depth)
         visit = index, cursor.states[-1], tuple(map(bool, obligations))
         loop = visits.get(visit) if depth >= len(steps) and not cursor.route.raises else None
-        if loop is not None:
+        if loop is not None and monitor.name == "no_deadlock":
+            self._breach = monitor.look_at_trap(cursor, loop, self._args.get("process"))
+        elif loop is not None:
             self._breach = monitor.look_at_loop(cursor, loop, obligations)
         elif index < len(steps) and not cursor.route.raises:
             mark = visit, tuple(each and each.steps for each in obligations)

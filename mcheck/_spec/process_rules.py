@@ -89,7 +89,7 @@ def process_rules(
     fair = Declaration(Kind.ACTION, fair="weak")
     yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
     yield Rule(
-        "no_deadlock", Declaration(Kind.STUCK), finished, domains, method, owner, title, None, explain, True
+        "no_deadlock", Declaration(Kind.STUCK), finished, domains, method, owner, title, shown, explain, True
     )
 
 

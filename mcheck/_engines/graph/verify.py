@@ -15,6 +15,7 @@ from mcheck._engines.graph.examining.examination import Examination
 from mcheck._engines.graph.layout.shape import Reshape, Shape
 from mcheck._engines.graph.liveness.fair_paths import FairPaths, NeedsFullGraph
 from mcheck._engines.graph.liveness.judging import judge, needs_real_names
+from mcheck._engines.graph.liveness.traps import Traps, may_have_traps
 from mcheck._engines.graph.search import paths, schedules
 from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, moves, redirected, titles
 from mcheck._engines.graph.search.search import Search
@@ -291,11 +292,23 @@ class _Verification:
             return counterexample(self.compiled, path, blank)
         if not search.complete or blank.kind.is_about_paths:
             return blank
+        if blank.name == "no_deadlock" and self._looks_for_traps:
+            if not search.store.is_local:
+                self.notes.append(
+                    "no end state is a deadlock, but only the whole graph shows whether a process loops or "
+                    "waits for ever while steps go on: search with --checkpoint, then --resume it without "
+                    "workers"
+                )
+            return blank
         if blank.kind is Kind.SOMETIMES:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
         if blank.kind is Kind.AT_END and not search.end_states:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
         return replace(blank, verdict="holds")
+
+    @cached_property
+    def _looks_for_traps(self) -> bool:
+        return "no_deadlock" not in self.search.found and may_have_traps(self.search)
 
     @cached_property
     def _fair_paths(self) -> FairPaths:
@@ -320,6 +333,9 @@ class _Verification:
             return
         deferred = []
         try:
+            if self._looks_for_traps:
+                traps = Traps(self._fair_paths.search)
+                self.properties["no_deadlock"] = traps.verdict(self.properties["no_deadlock"])
             for name, rule in self.compiled.catalogue.properties.items():
                 if rule.kind.is_about_paths:
                     try:

@@ -28,12 +28,13 @@ from mcheck._engines.graph.processes.held import (
     share_views,
 )
 from mcheck._engines.graph.processes.history import Answer, EarlierStep, is_same, steps_of, used_only_tools
+from mcheck._engines.graph.processes.looping import is_endless, may_repeat
 from mcheck._engines.graph.processes.sequels import Sequels
 from mcheck._engines.graph.tracking.trials import RECORDED, Record, Trial
 from mcheck._engines.graph.tracking.views import SetView, View
 from mcheck._runtime.errors import Abandoned, Disabled
 from mcheck._runtime.execution import refuse
-from mcheck._runtime.process import UNKNOWN, Process, Request, Task
+from mcheck._runtime.process import UNKNOWN, Process, Request, Task, Wait
 from mcheck._spec.calls import Call, is_plain
 from mcheck._spec.process import DONE, is_method, run_task
 from mcheck._spec.rules import LEDGER, World
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from mcheck._engines.graph.tracking.tracked import Tracked
 
 MAX_STEPS = 500  # of one process, on the shortest way to one of its states
+LOOPS = "loops"  # a note on the ledger's processes: one of them may come back to where it has been
 
 # While this is set, it gets each position that a step ends at, with the very history that led there.
 reached: ContextVar[list[Carried]] = ContextVar("reached")
@@ -327,6 +329,13 @@ class Replayed(Process):
 
     # Between steps.
 
+    def pause(
+        self, pending: Request | Wait | None = None, frame: FrameType | None = None, operands: object = None
+    ) -> None:
+        if self._now[2].foresees and not self.run.aborted:
+            self._now[1].endless = is_endless(self)
+        super().pause(pending, frame, operands)
+
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
         watcher = sys.getprofile() if self.run.is_watched else None
         if watcher:
@@ -432,6 +441,8 @@ class Replayed(Process):
         freezer = StackFreezer(run.codec, self._outer, label)
         key = position_of(freezer, stack)
         watched = iterated_by(freezer.alive)
+        if stack and key and may_repeat(stack):
+            run.layout.cell(LEDGER, "processes").notes.add(LOOPS)
         del stack, freezer  # they would count as references to all that the frames hold
         if key is None:
             labels.clear()

@@ -28,12 +28,14 @@ from typing import NamedTuple
 from mcheck._engines.graph.compiling.compiled import Compiled
 from mcheck._engines.graph.layout.shape import Attribute, Shape
 from mcheck._engines.graph.layout.slots import Cell
+from mcheck._engines.graph.processes.resume import LOOPS
 from mcheck._spec.kinds import When
 from mcheck._spec.rules import LEDGER
 from mcheck._values.terms import ABSENT, Term, nested
 
 Note = tuple[str, str, str]  # what, and an attribute or "" with a class
 UNKNOWN: Note = ("unknown", "", "")  # from a checkpoint that was saved without notes
+LOOPING: Note = (LOOPS, "", "")  # a process may come back to where it has been
 _OF_DICTS = ("walked", "walked inside", "reordered", "reordered inside", "rebuilt")
 _OF_STATES_ALONE = (When.STEP, When.STATE, When.LIMIT)  # it is all one to these which runs count as steps
 
@@ -64,6 +66,8 @@ def notes_of(compiled: Compiled, is_alone: bool) -> Iterator[Note]:
             notes.add("reordered inside")
         notes |= cell.notes
         yield from ((note, *cell.attribute) for note in notes if not cell.ordered)
+    if compiled.catalogue.has_processes and LOOPS in layout.cell(LEDGER, "processes").notes:
+        yield LOOPING
     yield from (("shuffled", "", name) for name in layout.reordered_classes)
     if not is_alone:
         yield from (("opaque", "", name) for name in layout.reordered_classes)

@@ -1,0 +1,195 @@
+"""A process that can never finish is a deadlock even if the graph has no end state, unless it is a server."""
+
+import asyncio
+import itertools
+from contextlib import nullcontext, suppress
+
+from mcheck import Protocol, Symmetric, action, choose, fault, process, require, tool, wait_until
+
+HANGS = {"no_deadlock": "violated", "reference": False}
+HOLDS = {"verdict": "holds", "reference": False}
+EXPECTED = {
+    "PollsAndSleeps": HANGS | {"no_deadlock": {"verdict": "violated", "args": {"process": "client"}}},
+    "Answered": HOLDS,
+    "PerhapsAnswered": HANGS,
+    "AnsweredByAFault": HANGS,
+    "AnsweredByAnUnfairAction": HOLDS,
+    "PollsUnderALock": HANGS,
+    "PollsInAFor": HANGS,
+    "LeavesByAnException": HANGS,
+    "EachWaitsForTheOther": HANGS,
+    "WaitsBesideAHeartbeat": HANGS,
+    "WaitsBesideAServer": HANGS | {"no_deadlock": {"verdict": "violated", "args": {"process": "waiter"}}},
+    "IdleServer": HOLDS,
+    "ServerInALibrary": HOLDS,
+    "WaitingServer": HOLDS,
+    "BusyServer": HOLDS,
+    "RetriesAtRandom": HOLDS,
+}
+
+
+class Service:
+    def __init__(self):
+        self.up = self.locked = False
+
+    async def ready(self):
+        return self.up
+
+    def lock(self):
+        require(not self.locked)
+        self.locked = True
+
+    def check(self):
+        if self.up:
+            raise StopIteration
+
+
+class _Base(Protocol):
+    def __init__(self):
+        self.service = tool(Service())
+        self.beat = 0
+
+
+class PollsAndSleeps(_Base):
+    @process
+    async def client(self):
+        while not await self.service.ready():
+            await asyncio.sleep(1)
+
+
+class Answered(PollsAndSleeps):
+    @process
+    def starter(self):
+        self.service.up = True
+
+
+class PerhapsAnswered(PollsAndSleeps):
+    @process
+    def starter(self):
+        self.service.up = choose([True, False])
+
+
+class AnsweredByAFault(PollsAndSleeps):
+    @fault
+    def start(self):
+        self.service.up = True
+
+
+class AnsweredByAnUnfairAction(PollsAndSleeps):
+    @action
+    def start(self):
+        self.service.up = True
+
+
+class PollsUnderALock(_Base):
+    def __init__(self):
+        super().__init__()
+        self.ids = Symmetric("client", 2)
+
+    @process(me=lambda s: s.ids)
+    def client(self, me):
+        up = False
+        while not up:
+            self.service.lock()
+            up = self.service.up
+            self.service.locked = False
+
+
+class PollsInAFor(_Base):
+    @process
+    def client(self):
+        for _ in itertools.repeat(None):
+            if self.service.up or self.service.locked:
+                return
+
+
+def drain(service):
+    while True:
+        service.check()
+        service.check()
+
+
+class LeavesByAnException(_Base):
+    @process
+    def client(self):
+        with nullcontext():
+            try:
+                drain(self.service)
+            except StopIteration:
+                return
+
+
+class EachWaitsForTheOther(Protocol):
+    def __init__(self):
+        self.services = [tool(Service()), tool(Service())]
+
+    @process(me=(0, 1))
+    async def agent(self, me):
+        while not await self.services[1 - me].ready():
+            await asyncio.sleep(1)
+        self.services[me].up = True
+
+
+class _Beating(_Base):
+    @action
+    def heartbeat(self):
+        self.beat ^= 1
+
+
+class WaitsBesideAHeartbeat(_Beating):
+    @process
+    def client(self):
+        wait_until(lambda: self.service.up)
+
+
+async def serve(service):
+    with suppress(KeyError):
+        while True:
+            try:
+                await service.ready()
+            except TimeoutError:
+                continue
+            await asyncio.sleep(1)
+
+
+class IdleServer(_Base):
+    @process
+    async def server(self):
+        while True:
+            await self.service.ready()
+            await asyncio.sleep(1)
+
+
+class ServerInALibrary(_Base):
+    @process
+    async def server(self):
+        await serve(self.service)
+
+
+class WaitsBesideAServer(IdleServer):
+    @process
+    def waiter(self):
+        wait_until(lambda: self.service.up)
+
+
+class WaitingServer(_Beating):
+    @process
+    def server(self):
+        while True:
+            wait_until(lambda: self.service.up)
+            self.service.up = False
+
+
+class BusyServer(_Base):
+    @process
+    def server(self):
+        while not self.service.up:
+            self.service.locked = not self.service.locked
+
+
+class RetriesAtRandom(_Base):
+    @process
+    def client(self):
+        while not self.service.up and not self.service.locked:
+            if choose([False, True]):
+                return
