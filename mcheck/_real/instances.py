@@ -51,9 +51,9 @@ def domain_terms(run: ValueRun, name: str, domain: Any, held: Any) -> frozenset[
     values = list(islice(run.listed(held), MAX_INSTANCES + 1))
     if len(values) > MAX_INSTANCES:
         refuse(f"has more than {MAX_INSTANCES:,} values. Use a few typical ones.")
-    accept = getattr(domain, "accept", None)
+    accept, prepare = getattr(domain, "accept", None), getattr(domain, "prepare", None)
     terms: list[Term] = []
-    for value in values:
+    for value in prepare(values) if prepare else values:
         if accept is None or accept(value):
             terms += immutable_term(run.codec, value, hosts=True) or refuse(mutable_value(name, value))
     return frozenset(terms)

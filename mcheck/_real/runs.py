@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from types import ModuleType
 from typing import Any, Literal, TypeVar
 
 from mcheck._real.describe import Describer
@@ -14,8 +15,12 @@ from mcheck._runtime.errors import Disabled
 from mcheck._runtime.execution import Run, refuse
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.process import Request
+from mcheck._runtime.references import reachable, references
+from mcheck._spec.agent import Agent
 from mcheck._spec.calls import ARRIVES, REQUEST_LOST
+from mcheck._spec.protocol import Protocol
 from mcheck._spec.symmetric import Symmetric
+from mcheck._spec.tool import Tool
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.loose import SETS
@@ -79,6 +84,24 @@ class ValueRun(Run):
     def contents(self, value: object) -> Hashable:
         return immutable_term(self.codec, value)
 
+    def likeness(self, value: object) -> Hashable:
+        def held_by(obj: Any) -> list[Any]:
+            if issubclass(type(obj), Tool):
+                return [obj._mc_object]
+            if issubclass(type(obj), Protocol | Agent):
+                return sorted(vars(obj).items())
+            return []
+
+        def leads_to(obj: Any) -> list[Any]:
+            is_code = isinstance(obj, type | ModuleType | Host)
+            return held_by(obj) if is_code else [one.target for one in references(obj)]
+
+        try:
+            held = [held_by(obj) for obj in reachable([value], leads_to)]
+            return Freezer(self.codec, exact=True).freeze([value, *filter(None, held)])  # type: ignore[no-any-return]
+        except Uncapturable:  # the step is refused for that
+            return None
+
     def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         try:
             return deep_copy(self.codec, value, kept)
@@ -122,6 +145,11 @@ class RecordingRun(ValueRun):
 
     def reach(self, line: tuple[str, int] | None) -> None:
         self.line = self.line or line
+
+    def note_blocked(self) -> None:
+        for position, event in enumerate(self.events):
+            if event.kind == "call" and event.outcome is None:
+                self.events[position] = replace(event, outcome="has to wait")
 
     def calling(self, call: Request, caller: object) -> Callable[[Any, BaseException | None, str], None]:
         def spell(value: Any) -> str:

@@ -174,8 +174,10 @@ class Threaded(Process):
     def at_home(self, work: Callable[[], T]) -> T:
         return work() if self._errand else self._result_of(_Errand(work))
 
-    def make_call(self, call: Request, frame: FrameType) -> Any:
+    def make_call(self, call: Request, frame: FrameType | None) -> Any:
         """The next step carries the call out before it wakes this thread, which saves two switches."""
+        if self._opening or self.cancelled_calls():
+            return super().make_call(call, frame)
         errand = self._next_errand = _Errand(call.perform)
         try:
             self.pause(call, frame)

@@ -117,6 +117,10 @@ class Run:
         """A key that is equal for values with the same contents, or None if the value is mutable."""
         raise NotImplementedError
 
+    def likeness(self, value: object) -> Hashable:
+        """A key that changes when a value does, or one of the hosts that it refers to."""
+        raise NotImplementedError
+
     def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         """A deep copy that still refers to hosts, and to everything in `kept`."""
         raise NotImplementedError
@@ -129,6 +133,9 @@ class Run:
     ) -> Callable[[Any, BaseException | None, str], None] | None:
         """Record a tool call. Gives a callback for its reply, its error and whether it arrived, or None."""
         return None
+
+    def note_blocked(self) -> None:
+        """Note that the call which has just been made did nothing, and is left for a later step."""
 
     def event(self, kind: str, source: object = "", target: object = "", *detail: object) -> None:
         """Note something that a trace shows."""

@@ -8,17 +8,21 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
-from mcheck._runtime.execution import Run, require
+from mcheck._runtime.errors import Disabled
+from mcheck._runtime.execution import Run, refuse, require
 from mcheck._runtime.places import place
 
 T = TypeVar("T")
 UNKNOWN: Any = object()
+BLOCKED: Any = object()
 
 
 class Request(Protocol):
     """A tool call that has been made, and has yet to be carried out."""
 
     tool: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
     line: tuple[str, int] | None
 
     def spelling(self, spell: Callable[[Any], str] = repr) -> str: ...
@@ -55,6 +59,8 @@ class Process:
     """A task in progress. A subclass says how it is suspended: on a thread, or by replay."""
 
     recalls = False  # whether `recall` is worth asking
+    is_stepped = False  # whether it is a protocol's, so that nothing of a tool may be kept across a call
+    last_loop: Any = None  # the event loop that has its cancelled calls, which outlive it
 
     def __init__(self, task: Task, run: Run) -> None:
         self.task = task
@@ -63,7 +69,9 @@ class Process:
         self.coroutine: Coroutine[Any, Any, Any] | None = None  # of an `async def`
         self.atomic = 0  # how many tool calls and conditions it is inside
         self.pending: Request | Wait | None = None  # what its next step begins with
+        self.is_stepped = True
         self._opening = True  # it has yet to reach its first call
+        self._chose_first = False  # this step began with a choice, and has not ended at its first call
 
     def step(self) -> None:
         """Take the next step in the state that `run` was given."""
@@ -105,17 +113,53 @@ class Process:
         if self.run.aborted:
             self.run.abort(self.run.aborted)
         self.pending = pending
+        self._chose_first = False
         if self._opening:
             self._opening = False
             # An opening choose() is kept apart from a wait, or the options that block would be lost.
             if not self._touched_state() and not (type(pending) is Wait and self._has_chosen()):
+                self._chose_first = self._has_chosen()
                 return
         self._suspend(frame if self.loop is None or self.loop.simple else None, operands)
 
-    def make_call(self, call: Request, frame: FrameType) -> Any:
+    def cancelled_calls(self) -> list[Request]:
+        """Those that may yet take effect."""
+        return [orphan.call for orphan in self.last_loop.orphans()] if self.last_loop else []
+
+    def hold_up(self, pending: Request | Wait, frame: FrameType | None, operands: object = None) -> None:
+        """Pause for something that blocks the whole process. Cancelled calls may take effect meanwhile."""
+        while calls := self.cancelled_calls():
+            self.pause(pending, frame, (operands, calls))
+            ending = "the wait ends" if type(pending) is Wait else "the blocking call returns"
+            if not self.last_loop.land_orphan(ending):
+                return
+        self.pause(pending, frame, operands)
+
+    def make_call(self, call: Request, frame: FrameType | None) -> Any:
         """End the step, and begin the next one with this call."""
-        self.pause(call, frame)
-        return call.perform()
+        self.hold_up(call, frame)
+        reply = self.attempt(call)
+        return self.make_call(call, frame) if reply is BLOCKED else reply
+
+    def attempt(self, call: Request) -> Any:
+        """Carry a call out. Gives BLOCKED if it cannot be, and the step has an opening choice to keep."""
+        if not self._chose_first:
+            return call.perform()
+        run, involved, self._chose_first = self.run, (call.tool, call.arguments, call.keywords), False
+        before = run.likeness(involved)
+        try:
+            return call.perform()
+        except Disabled:
+            if run.is_optional:
+                raise
+        run.aborted = None
+        if run.likeness(involved) != before:
+            refuse(
+                f"begins with choose() and then calls {call}, which changes something before its require() "
+                "fails. Test first, or put wait_until(lambda: True) before the call."
+            )
+        run.note_blocked()
+        return BLOCKED
 
     def stuck(self, reason: str) -> NoReturn:
         """End the step, with no step to follow it."""

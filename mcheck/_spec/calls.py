@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
 from enum import Enum
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from mcheck._runtime.errors import Abort
+from mcheck._runtime.errors import Abort, Refusal
 from mcheck._runtime.execution import Run, choose, current, refuse
 from mcheck._runtime.hosts import Host
+from mcheck._runtime.origins import is_users
 from mcheck._runtime.places import user_line
-from mcheck._runtime.references import parts
+from mcheck._spec.replies import is_a_client, is_a_way_in
 from mcheck._spec.symmetric import Identity
 
 if TYPE_CHECKING:
     from mcheck._spec.tool import Tool
 
 GET, SET, DELETE = "__getattribute__", "__setattr__", "__delattr__"
+COPY = "__reduce__"  # asks for a copy of the whole object
 ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
     "succeeds",
     "fails before taking effect",
@@ -28,11 +31,11 @@ ARRIVES, REQUEST_LOST, REPLY_LOST = _FATES = (
 )
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, Identity})
 _EXITS = ("__exit__", "__aexit__")
-_LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
 _SPELLINGS = {
     GET: "{0}",
     SET: "{0} = {1}",
     DELETE: "del {0}",
+    COPY: "copy()",
     "__getitem__": "[{0}]",
     "__setitem__": "[{0}] = {1}",
     "__delitem__": "del [{0}]",
@@ -42,12 +45,15 @@ _SPELLINGS = {
 class Call:
     """A request that has been made but not yet carried out. It has its own copy of the arguments."""
 
-    __slots__ = ("arguments", "keywords", "line", "name", "rebuild", "tool")
+    __slots__ = ("arguments", "keywords", "line", "manner", "name", "rebuild", "tool")
 
     def __init__(self, run: Run, tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]):
         self.tool = tool
         self.name = name
         self.line = user_line()
+        # What comes of a coroutine that the method gives. It is part of an "awaited" call. After an
+        # "immediate" one it is run too, as nothing could come in between. A "deferring" one leaves it.
+        self.manner: Literal["awaited", "immediate", "deferring"] = "immediate"
         self.rebuild: Callable[[Any], Any] = _same  # makes the caller's value of the reply, once there is one
         if name in _EXITS and len(arguments) == 3:
             arguments = (*arguments[:2], None)  # a traceback cannot cross
@@ -63,7 +69,7 @@ class Call:
     def copy(self, run: Run) -> Call:
         """The same request, to be carried out once more."""
         call = Call(run, self.tool, self.name, self.arguments, self.keywords)
-        call.line = self.line
+        call.line, call.manner = self.line, self.manner
         return call
 
     def spelling(self, spell: Callable[[Any], str] = repr) -> str:
@@ -101,8 +107,12 @@ class Call:
         try:
             fate = self._fate(run)
             if fate is not REQUEST_LOST:
-                work = partial(self._reply, run)
+                work = partial(self._reply, run, fate)
                 reply, self.rebuild = process.at_home(work) if process else work()
+        except Refusal as refusal:
+            if refusal.line and not is_users(refusal.line[0]):  # an async method has a stack of its own
+                refusal.line = self.line if self.line and is_users(self.line[0]) else None
+            raise
         except (Abort, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as raised:
@@ -121,7 +131,7 @@ class Call:
         if process:
             process.note(self, ("gave", reply) if error is None else ("raised", error))
         if report:
-            report(reply, error, fate)
+            report(None if self.rebuild in (_awaited_later, _streamed_later) else reply, error, fate)
         try:
             if error is not None:
                 raise error
@@ -141,16 +151,23 @@ class Call:
                 tool._mc_failed += 1
         return fate
 
-    def _reply(self, run: Run) -> tuple[Any, Callable[[Any], Any]]:
+    def _reply(self, run: Run, fate: str) -> tuple[Any, Callable[[Any], Any]]:
         """A copy of the result as plain data, and what makes the caller's value of it."""
         held = self.tool._mc_object
+        if self.name == COPY:
+            return run.copy(held, [], "copies"), _same
+        may_defer = self.manner == "deferring" and fate is ARRIVES and "asyncio" in sys.modules
+        is_data = type(held) in (dict, list, set) or self.name in (GET, SET, DELETE)
+        request = self.copy(run) if may_defer and not is_data else None  # the method may change its arguments
         reply = apply(held, self.name, self.arguments, self.keywords)
         rebuild: Callable[[Any], Any] = _same
+        if request and (inspect.iscoroutine(reply) or inspect.isasyncgen(reply)):
+            return request._deferred(run, reply)
         if inspect.iscoroutine(reply):
             from mcheck._runtime.asyncio import at_once
 
             reply = at_once(reply)
-            rebuild = _same if self.tool._mc_is_async(self.name) else _ready
+            rebuild = _same if self.manner == "awaited" else _ready
         if is_plain(reply) or issubclass(type(reply), Host):
             return reply, rebuild
         if type(reply).__module__.endswith(("sqlite3", ".sqlite")) and hasattr(reply, "execute"):
@@ -175,13 +192,32 @@ class Call:
         ):
             reply, rebuild = _unrolled(reply)
         copied = run.copy(reply, [], f"gets from {self.name}()")
-        if type(reply).__module__ in _LOCK_MODULES or id(held) in parts(reply):
+        if self.name == GET and is_a_client(reply):
+            refuse(
+                f"reads {self}, which has async methods, but a reply is a copy, so their calls would never "
+                "reach the tool or time out. Give tool() the object that has those methods."
+            )
+        if is_a_way_in(run, held, reply):
             refuse(
                 f"gets a {type(reply).__name__} from {self.spelling()} that is a way into the tool, but a "
                 "reply is a copy, so what is done through it would be lost. Have the tool return plain "
                 "data, and give it a method for each thing to be done."
             )
         return copied, rebuild
+
+    def _deferred(self, run: Run, awaitable: Any) -> tuple[Any, Callable[[Any], Any]]:
+        """Drop what the method has given. The call is made again, as an awaited one, when that is awaited."""
+        before, again = run.likeness(self.tool), self.copy(run)
+        for unstarted in (awaitable, apply(self.tool._mc_object, self.name, again.arguments, again.keywords)):
+            if inspect.iscoroutine(unstarted):
+                unstarted.close()
+        if run.likeness(self.tool) != before:
+            refuse(
+                f"calls {self}, which changes the tool and then gives something to await. A call takes "
+                "effect at one moment. Make the method, or its decorator's wrapper, an `async def`."
+            )
+        request = self.tool, self.name, self.arguments, self.keywords
+        return request, _awaited_later if inspect.iscoroutine(awaitable) else _streamed_later
 
 
 def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -224,6 +260,16 @@ def _unrolled(reply: Any) -> tuple[Any, Callable[[Any], Any]]:
 
 def _same(value: Any) -> Any:
     return value
+
+
+def _awaited_later(request: Any) -> Any:
+    tool, name, arguments, keywords = request
+    return tool._mc_method(name, True)(*arguments, **keywords)
+
+
+async def _streamed_later(request: Any) -> Any:
+    async for item in await _awaited_later(request):
+        yield item
 
 
 async def _ready(value: Any) -> Any:

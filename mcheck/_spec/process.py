@@ -46,7 +46,7 @@ def wait_until(condition: Callable[[], object]) -> None:
         refuse("calls wait_until(), which belongs in a @process. In an action or a handler, use require().")
     wait = Wait(user_line())
     if not process.atomic:
-        process.pause(wait, sys._getframe(), (condition,))
+        process.hold_up(wait, sys._getframe(), (condition,))
         process.run.reach(wait.line)
         process.run.event("wait", process.task.actor, "", str(wait))
     require(is_met(process, condition))
@@ -86,7 +86,11 @@ def run_task(process: Process) -> None:
         from mcheck._runtime.asyncio import drive
 
         process.coroutine = result
-        drive(result, process)
+        result = drive(result, process)
+    elif process.last_loop:
+        process.last_loop.settle_orphans()
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        refuse("gives a generator, which nothing would run. Use a plain def or async def, with no yield.")
 
 
 def is_method(cls: type, name: str) -> bool:

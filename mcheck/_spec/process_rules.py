@@ -2,18 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mcheck._runtime.errors import Disabled, ModelError
 from mcheck._runtime.execution import current, refuse, require
 from mcheck._runtime.places import place_of
 from mcheck._runtime.process import Process, Task
+from mcheck._runtime.stored import stored_as
 from mcheck._spec.decorators import Declaration, declarations
 from mcheck._spec.kinds import Kind
 from mcheck._spec.process import DONE
-from mcheck._spec.rules import LEDGER, Rule, World, lower_domains, method_rules
+from mcheck._spec.rules import LEDGER, Computed, Rule, World, method_rules
 from mcheck._spec.symmetric import Identity
+
+
+@stored_as("mcheck._spec.process_rules:Repeat")
+@dataclass(frozen=True)
+class Repeat:
+    """Stands for a value of a domain that equals an earlier one, so that it gets a process of its own."""
+
+    value: Any
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.value}#{self.number}"
+
+
+def _told_apart(values: Iterable[Any]) -> tuple[Any, ...]:
+    counts, found = Counter[Any](), []
+    for value in values:
+        number = 1
+        with suppress(TypeError):  # it is mutable, and will be refused
+            number = counts[value] = counts[value] + 1
+        found.append(value if number == 1 else Repeat(value, number))
+    return tuple(found)
+
+
+def _lowered(domain: Any, host: Hashable) -> Any:
+    if not isinstance(domain, Iterable):
+        return Computed(host, domain, _told_apart)
+    return _told_apart(domain) if type(domain) is tuple else domain
 
 
 class Actor(NamedTuple):
@@ -46,7 +78,8 @@ def process_rules(
     alone = owner is None and len(with_domains) == 1
 
     def keywords(arguments: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(zip(declared.domains, arguments, strict=True))
+        values = [value.value if type(value) is Repeat else value for value in arguments]
+        return dict(zip(declared.domains, values, strict=True))
 
     def is_over(world: World, arguments: tuple[Any, ...]) -> bool:
         if owner is not None:
@@ -85,7 +118,7 @@ def process_rules(
     def shown(*arguments: Any) -> tuple[Any, dict[str, Any]]:
         return str(Actor(owner, name, arguments, alone)), keywords(arguments)
 
-    domains = lower_domains(declared, host)
+    domains = {key: _lowered(domain, host) for key, domain in declared.domains.items()}
     fair = Declaration(Kind.ACTION, fair="weak")
     yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
     yield Rule(

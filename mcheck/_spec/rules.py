@@ -68,6 +68,7 @@ class Computed(NamedTuple):
 
     host: Hashable
     function: Callable[[Any], Iterable[Any]]
+    prepare: Callable[[list[Any]], Iterable[Any]] | None = None  # makes the domain's values of the function's
 
 
 @dataclass(frozen=True)

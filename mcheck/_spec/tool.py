@@ -5,27 +5,33 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dis import opmap
 from functools import cache
-from types import FrameType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from mcheck._runtime.execution import Run, current, refuse
 from mcheck._runtime.hosts import Host
-from mcheck._runtime.origins import is_forwarding, origin
+from mcheck._runtime.origins import REPORTERS, author, is_forwarding, is_generated, origin, package_of
 from mcheck._runtime.process import UNKNOWN
 from mcheck._runtime.stored import stored_as
-from mcheck._spec.calls import DELETE, GET, SET, Call, apply
+from mcheck._spec.calls import COPY, DELETE, GET, SET, Call, apply
 
 T = TypeVar("T")
 
 _FORWARDED = """
     call len bool iter next reversed contains getitem setitem delitem enter exit aenter aexit aiter anext
-    eq ne lt le gt ge int float index neg pos abs invert round bytes
-    add sub mul matmul truediv floordiv mod pow lshift rshift or and xor
+    int float index neg pos abs invert round bytes
+"""
+_BINARY = """
+    eq ne lt le gt ge add sub mul matmul truediv floordiv mod pow lshift rshift or and xor
     radd rsub rmul rmatmul rtruediv rfloordiv rmod rpow rlshift rrshift ror rand rxor
     iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift ior iand ixor
 """
+_OPERATORS = frozenset(f"__{word}__" for word in _BINARY.split())
+_AWAITING = (opmap["GET_AWAITABLE"], opmap["GET_AITER"])
+_MATCHED_AS = {Sequence: 1 << 5, Mapping: 1 << 6}  # the flags of a class that `match` goes by
 
 
 def tool(obj: T, failures: int | None = 0, error: Callable[..., BaseException] = TimeoutError) -> T:
@@ -105,21 +111,22 @@ class Tool(Host):
     def __copy__(self) -> Any:
         from copy import copy
 
-        return self if _calling_run() else copy(self._mc_object)
+        return self if _is_a_librarys_copy() else copy(_contents(self))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         from copy import deepcopy
 
-        return self if _calling_run() else deepcopy(self._mc_object, memo)
+        if not (run := _calling_run()):
+            return deepcopy(self._mc_object, memo)
+        if _is_a_librarys_copy():
+            return self
+        # The frames of `deepcopy` hold addresses, so they cannot say where a process stands.
+        copying = sys._getframe(1)
+        is_whole = not memo and copying.f_back and package_of(copying.f_back) != "copy"
+        return deepcopy(_when_due(run, Call(run, self, COPY, (), {}), copying if is_whole else None))
 
     def _mc_method(self, name: str, awaited: bool) -> Any:
         return MethodType(_method(name, awaited), self)
-
-    def _mc_is_async(self, name: str) -> bool:
-        held = self._mc_object
-        return inspect.iscoroutinefunction(
-            held if name == "__call__" and inspect.isroutine(held) else getattr(held, name)
-        )
 
     def _mc_failure(self, text: str) -> BaseException:
         """A new exception for an injected failure."""
@@ -159,8 +166,36 @@ def _use_directly(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: d
     return apply(tool._mc_object, name, arguments, keywords)
 
 
+def _contents(tool: Tool) -> Any:
+    """The object, or in a step a copy of it, which takes a call."""
+    return _use(tool, COPY, (), {}) if _calling_run() else tool._mc_object
+
+
+def _is_a_librarys_copy() -> bool:
+    """A framework that copies its inputs in a step means to keep them, not to read the services in them."""
+    asking = sys._getframe(2)
+    while asking.f_back and (origin(asking.f_code.co_filename) == "standard" or is_forwarding(asking)):
+        asking = asking.f_back
+    return _calling_run() is not None and origin(asking.f_code.co_filename) != "user"
+
+
+def _is_users_method(cls: type, name: str) -> bool:
+    method = getattr(cls, name)
+    if type(method) is not FunctionType or is_generated(method.__code__):
+        return False
+    return author(method.__code__, method.__globals__) == "user"
+
+
 def _use(tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     run = _calling_run()
+    if run and name == "get" and len(arguments) == 2 and _is_matching(sys._getframe(2)):
+        # `match` knows a missing key by a default of its own, and would not know a copy of that.
+        found = _use(tool, name, (arguments[0], NotImplemented), {})
+        return arguments[1] if found is NotImplemented else found
+    # Only the user's own operator can be trusted to go through the proxy of its other operand.
+    has_two = name in _OPERATORS and arguments and issubclass(type(arguments[0]), Tool)
+    if has_two and not (run and _is_users_method(tool._mc_class_held, name)):
+        arguments = (_contents(arguments[0]), *arguments[1:])
     if run is None:
         return _use_directly(tool, name, arguments, keywords)
     if run.aborted:
@@ -176,15 +211,47 @@ def _text(tool: Tool, name: str, *arguments: str) -> str:
     while asking.f_back and is_forwarding(asking):
         asking = asking.f_back
     has_text = any(getattr(cls, name) is not getattr(object, name) for name in ("__repr__", "__str__"))
-    if has_text and origin(asking.f_code.co_filename) == "user":
+    if package_of(asking) == "json" and issubclass(cls, dict | list | tuple) and current.get():
+        refuse(f"gives json a tool, which it does not take for a {cls.__name__}. Give it copy.copy(tool).")
+    if has_text and not _is_for_a_report(asking):
         return str(_use(tool, name, arguments, {}))
     return f"tool({cls.__name__})"
 
 
-def _when_due(run: Run, call: Call, frame: FrameType) -> Any:
+def _is_for_a_report(asking: FrameType) -> bool:
+    """Whether text is asked for by other than the user's code, or a library that works for it in a run."""
+    frame: FrameType | None = asking
+    while frame and origin(frame.f_code.co_filename) != "user":
+        is_ours = origin(frame.f_code.co_filename) == "mcheck" and not is_forwarding(frame)
+        if is_ours or package_of(frame) in (*REPORTERS, "asyncio", "traceback") or not current.get():
+            return True
+        frame = frame.f_back
+    return frame is None
+
+
+def _is_matching(caller: FrameType) -> bool:
+    return caller.f_code.co_code[caller.f_lasti] == opmap["MATCH_KEYS"]
+
+
+def _is_awaited_at_once(caller: FrameType | None) -> bool:
+    """Whether the result of the call that a frame is making goes straight to `await` or `async for`."""
+    if not (caller and caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)):
+        return False
+    following = caller.f_code.co_code[caller.f_lasti + 2 : caller.f_lasti + 40 : 2]
+    return next(filter(None, following), None) in _AWAITING  # 0 is an instruction's cache
+
+
+def _when_due(run: Run, call: Call, frame: FrameType | None) -> Any:
     process = run.process
     if process and not process.atomic:
-        if process.loop and not process.loop.simple:
+        is_alone = not process.loop or process.loop.simple
+        if (
+            process.is_stepped
+            and call.manner != "awaited"
+            and not (is_alone and _is_awaited_at_once(frame and frame.f_back))
+        ):
+            call.manner = "deferring"
+        if not is_alone:
             return process.loop.blocking(call)
         return process.make_call(call, frame)
     return call.perform()
@@ -205,6 +272,7 @@ def _method(name: str, awaited: bool) -> Callable[..., Any]:
         if process and process.recalls and (reply := process.recall(name)) is not UNKNOWN:
             return reply
         call = Call(run, tool, name, arguments, keywords)
+        call.manner = "awaited"
         if process and process.loop and not process.loop.simple and not process.atomic:
             return await process.loop.pending(call)
         return _when_due(run, call, sys._getframe())
@@ -228,7 +296,11 @@ def _method_of(cls: type, name: str) -> Callable[..., Any] | None:
 def _proxy_class(cls: type, awaited: bool) -> type:
     """Python looks operators up on the class, so each class of object has a class of proxy."""
     members: dict[str, Any] = {"__slots__": (), "_mc_class_held": cls, "__hash__": object.__hash__}
-    for name in (f"__{word}__" for word in _FORWARDED.split()):
+    for name in (f"__{word}__" for word in (_FORWARDED + _BINARY).split()):
         if any(vars(base).get(name) for base in cls.__mro__[:-1]):
             members[name] = _method(name, True) if awaited and name == "__call__" else _method_of(cls, name)
-    return type(cls.__name__, (Tool,), members | {"__module__": __name__})
+    proxy = type(cls.__name__, (Tool,), members | {"__module__": __name__})
+    for kind, flag in _MATCHED_AS.items():
+        if cls.__flags__ & flag:
+            kind.register(proxy)
+    return proxy

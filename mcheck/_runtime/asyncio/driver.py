@@ -26,7 +26,7 @@ from mcheck._runtime.execution import choose, current, emit
 from mcheck._runtime.integrations import Integration, registered
 from mcheck._runtime.origins import is_library
 from mcheck._runtime.places import place, user_line
-from mcheck._runtime.process import Process, Request
+from mcheck._runtime.process import BLOCKED, Process, Request
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class Loop(BaseLoop):
         self.process = process
         self._hosted: list[Integration] = []  # one for each run of a framework that is under way
         self._kept: dict[object, Any] = {}
-        self._pending: list[Pending] = []
+        self._pending: list[Pending] = process.last_loop.orphans() if process.last_loop else []
         self._jobs: list[Job] = []
         self._set_by: dict[int, tuple[str, int]] = {}  # by the id of a timer's handle: its name and turn
         self.steps = self._delays = self._paused_in = self._timed_out_in = 0
@@ -133,11 +133,12 @@ class Loop(BaseLoop):
                 self._pending.append(Pending(self._who(), self.turn, call, job))
                 return job.wait_for_reply()
         self.check()
-        self.pause(call)
-        while orphan := self._choose(self._orphans(), "the blocking call returns"):
-            self._complete(orphan)
+        reply = BLOCKED
+        while reply is BLOCKED:
             self.pause(call)
-        return call.perform()
+            if not self.land_orphan("the blocking call returns"):
+                reply = self.process.attempt(call)
+        return reply
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         if callback is _WAKE_SLEEPER and self.simple and (sleep := sys._getframe(1)).f_code is _SLEEP:
@@ -209,7 +210,8 @@ class Loop(BaseLoop):
         generators = self.shuffle(self.take_generators(), "async generators")
         self._run_until([self.create_task(generator.aclose()) for generator in generators])
         self._run_until([job.future for job in self._jobs if not job.finished], jobs=True)
-        self._settle_orphans()
+        if coroutine is self.process.coroutine:  # after `asyncio.run` the process goes on, and so do they
+            self.settle_orphans()
         result: T = main.result()
         self._raise_unseen()
         return result
@@ -236,9 +238,9 @@ class Loop(BaseLoop):
         events: list[Any] = [*self._live(), *filter(self.clock.may_be_next, self.timers)]
         if not events:
             self._raise_unseen()
-            self._settle_orphans()
+            self.settle_orphans()
             self.process.stuck(f"its tasks all wait.\n{waits.describe(self)}")
-        events += self._orphans()
+        events += self.orphans()
         lone_start = len(events) == 1 and isinstance(events[0], Pending) and not events[0].call
         if not lone_start and not self._asleep:
             self.pause(next((pending.call for pending in self._live()), None))
@@ -277,7 +279,7 @@ class Loop(BaseLoop):
         if not events or not any(map(self._could_race, self.ready)):
             return False
         self.pause()
-        event = self._choose(events + self._orphans(), "the ready tasks go on")
+        event = self._choose(events + self.orphans(), "the ready tasks go on")
         if event is None:
             return False
         later = list(self.ready)
@@ -353,14 +355,17 @@ class Loop(BaseLoop):
         ]
 
     def _complete(self, pending: Pending) -> None:
-        self._pending.remove(pending)
+        position = self._pending.index(pending)
+        del self._pending[position]
         self.process.run.is_optional |= pending.is_orphan
         value, error, waiter = None, None, pending.waiter
         try:
-            value = pending.call.perform() if pending.call else None
+            value = self.process.attempt(pending.call) if pending.call else None
         except (Exception, asyncio.CancelledError) as raised:
             error = raised
-        if isinstance(waiter, Job):
+        if value is BLOCKED:
+            self._pending.insert(position, pending)
+        elif isinstance(waiter, Job):
             waiter.go_on(value, error)
         elif waiter.cancelled():
             if isinstance(error, AssertionError):
@@ -375,16 +380,20 @@ class Loop(BaseLoop):
     def _live(self) -> list[Pending]:
         return [pending for pending in self._pending if not pending.is_orphan]
 
-    def _orphans(self) -> list[Pending]:
+    def orphans(self) -> list[Pending]:
         return [pending for pending in self._pending if pending.is_orphan]
 
-    def _settle_orphans(self) -> None:
-        while self._orphans():
+    def settle_orphans(self) -> None:
+        while self.orphans():
             self.pause()
-            orphan = self._choose(self._orphans(), "no cancelled call takes effect")
-            if orphan is None:
+            if not self.land_orphan("no cancelled call takes effect"):
                 return
+
+    def land_orphan(self, otherwise: str) -> bool:
+        """Choose whether one of the cancelled calls takes effect now."""
+        if orphan := self._choose(self.orphans(), otherwise):
             self._complete(orphan)
+        return orphan is not None
 
     def _raise_unseen(self) -> None:
         """asyncio only logs the exception of a task that nobody awaits."""
@@ -412,19 +421,22 @@ class Loop(BaseLoop):
         return waits.label(self, task) if task in self.tasks and task else "a callback"
 
     def abandon(self) -> None:
+        orphans = self.orphans()
         abandon(self._jobs)
         super().abandon()
-        self._pending.clear()
+        self._pending = orphans
 
 
 def drive(coroutine: Coroutine[Any, Any, T], process: Process) -> T:
     """Run a coroutine as the body of a process, on a loop of its own."""
-    loop = process.loop = Loop(process)  # type: ignore[abstract]
+    loop = process.loop = process.last_loop = Loop(process)  # type: ignore[abstract]
     try:
         with patches, loop.running():
             return loop.run(coroutine)
     finally:
         process.loop = None
+        if not loop.orphans():
+            process.last_loop = None
 
 
 def running_loop() -> Loop | None:

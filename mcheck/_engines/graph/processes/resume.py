@@ -257,7 +257,7 @@ class Replayed(Process):
             return UNKNOWN
         step = self._steps[turn]
         answer = step.answer
-        if answer is None or answer.name != name or (self.loop and not self.loop.simple):
+        if answer is None or answer.name != name or not self._is_simple():
             return UNKNOWN
         if step.goes_on:
             self._turn = turn
@@ -380,12 +380,14 @@ class Replayed(Process):
             del self._ledger.held[label]
 
     def _is_simple(self) -> bool:
-        return self.loop is None or bool(self.loop.simple)
+        return bool(self.loop.simple) if self.loop else not self.cancelled_calls()
 
     def _watch_call(self, frame: FrameType | None) -> None:
         """Prepare to note what comes of the call that the next step begins with, if that could be of use."""
         call, standing = self.pending, self._standing
         if frame is None or type(call) is not Call or call.lends or not self.recalls:
+            return
+        if self.cancelled_calls():
             return
         context = copy_context()
         if not self._is_live:

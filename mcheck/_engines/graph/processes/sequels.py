@@ -69,7 +69,7 @@ class Sequels:
         self._sequels, self._calls = Halves(), Halves()
         request = call.tool, call.name, call.arguments, call.keywords
         if key := _value_key(run, request):
-            self._calls = run.proxy_set.calls.setdefault((key, drops_reply), self._calls)
+            self._calls = run.proxy_set.calls.setdefault((key, drops_reply, call.manner), self._calls)
 
     def reply_key(self, run: Tracked, call: Call, reply: object) -> Hashable:
         """All that a sequel can tell about a reply, or None if that is not known."""
