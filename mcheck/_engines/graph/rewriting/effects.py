@@ -1,4 +1,7 @@
-"""Tells from its syntax that an expression has no effects, or cannot raise."""
+"""Tells from its syntax that an expression has no effects, or cannot raise, if its operands are plain data.
+
+Whether they are is for `operands` to see.
+"""
 
 from __future__ import annotations
 

@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from mcheck._engines.graph.rewriting.assignments import assigned, opened
+from mcheck._engines.graph.rewriting.operands import note_caught, watched
 from mcheck._engines.graph.rewriting.standins import (
     BORROWING,
     ORDER_INSENSITIVE_CONSUMERS,
@@ -45,6 +46,7 @@ __all__ = [
     "ordered_copy",
     "shown",
     "type_of",
+    "watched",
 ]  # the hooks that other modules define
 
 
@@ -53,6 +55,8 @@ def unwind() -> None:
     run = current.get()
     if run is not None and run.aborted is not None and not isinstance(sys.exception(), GeneratorExit):
         raise run.aborted
+    if (error := sys.exception()) is not None:
+        note_caught(error)
 
 
 def peek(obj: Any, name: str) -> Any:

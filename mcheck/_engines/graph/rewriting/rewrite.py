@@ -27,6 +27,8 @@ _NARROW = {  # the methods that views have, with the most arguments that they ta
 _AS_THEY_ARE = ("len", "isinstance", "range", "super")
 _DICT_VIEWS = ("keys", "values", "items")
 _NEVER_SETS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.JoinedStr)
+_OPERANDS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+_LOAD = ast.Load()
 _HOLD_NO_SETS = (ast.Constant, ast.GeneratorExp, ast.JoinedStr, ast.Starred, ast.Lambda, ast.Compare)
 
 
@@ -50,6 +52,22 @@ class Rewriter(Walker):
     def __init__(self, plain: Iterable[CodeType], hooks: object, probes: object) -> None:
         super().__init__(hooks, probes)
         self._locals = {name for code in plain for name in (*code.co_varnames, *code.co_cellvars)}
+        self._watching = False  # inside a comprehension whose order is ignored
+
+    def visit(self, node: Any) -> Any:
+        is_operand = self._watching and isinstance(node, _OPERANDS)
+        is_read = is_operand and type(getattr(node, "ctx", _LOAD)) is ast.Load
+        visited = super().visit(node)
+        return self._watched(visited) if is_read else visited
+
+    def _watched(self, node: ast.expr, used: str = "") -> ast.expr:
+        """An operand, which is checked if the order of a comprehension is ignored on its account."""
+        if not self._watching:
+            return node
+        match node:
+            case ast.Call(ast.Attribute(ast.Constant(self._hooks), "watched"), [inner]):
+                node = inner
+        return self._hook("watched", node, node, *filter(None, [used]))
 
     # Tests.
 
@@ -79,12 +97,14 @@ class Rewriter(Walker):
         if type(node) is not ast.Attribute:
             visited: ast.expr = self.visit(node)
             return visited
-        return self._hook("peek", self._name_line(node), self._owner(node), self._mangled(node.attr))
+        name = self._mangled(node.attr)
+        return self._watched(self._hook("peek", self._name_line(node), self._owner(node), name))
 
     def _owner(self, node: ast.Attribute) -> ast.expr:
         owner: ast.expr = self.visit(node.value)
         if type(node.ctx) is not ast.Load:
             return self._hook("assigned", node, owner)
+        owner = self._watched(owner, self._mangled(node.attr))
         return self._hook("opened", node, owner) if node.attr in ("__dict__", "__init__") else owner
 
     def _on_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -106,7 +126,8 @@ class Rewriter(Walker):
         return self._peeked(node)
 
     def _on_Subscript(self, node: ast.Subscript) -> ast.AST:
-        node.value, node.slice = self._peeked(node.value), self.visit(node.slice)
+        node.value = self._watched(self._peeked(node.value), "__getitem__")
+        node.slice = self.visit(node.slice)
         return node
 
     def _on_Compare(self, node: ast.Compare) -> ast.AST:
@@ -214,16 +235,19 @@ class Rewriter(Walker):
             by = None  # the name could mean something else inside the comprehension
         order_insensitive: ast.Name | bool = type(node) is ast.SetComp or by or False
         order_insensitive = order_insensitive if order_insensitive and has_no_effects(node) else False
+        outer = self._watching
         for clause in node.generators:
             if clause.is_async:
                 clause.iter = self.visit(clause.iter)
             else:
                 clause.iter = self._looped_over(clause.iter, order_insensitive, clause.target)
+            self._watching = outer or bool(order_insensitive)
             clause.target = self.visit(clause.target)
             clause.ifs = [self._probed(self._tested(condition)) for condition in clause.ifs]
         for clause in node.generators[1:]:
             clause.iter = self._probed(clause.iter)
         self._parts(node, "generators")
+        self._watching = outer
         if isinstance(node, ast.DictComp):
             node.key = self._probed(node.key)
         elif type(node) is ast.SetComp:

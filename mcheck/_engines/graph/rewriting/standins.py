@@ -160,11 +160,14 @@ def decider(function: Any) -> Any:
 
 def _decide(function: _Call, members: Any) -> Any:
     """A member after the one that decides would come first in another order, and could raise there."""
+    answer = None
     try:
         answer = function(members)
     finally:
         run: Any = current.get()
         is_unordered = bool(getattr(run, "deciding", None)) and run.deciding.pop() < run.arranged
+        if is_unordered and answer is None:  # and one that raises could come after one that decides
+            run.note_tie()
     if is_unordered and answer is (function is any):
         if run.process:  # going on could make tool calls that never happen
             run.note_tie()
