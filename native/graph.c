@@ -44,7 +44,8 @@ static void edges_lanes(Worker *w, void *context) {
         FOR_LANES(lane, run->loops)
             edges[next[lane]++] = (Edge){w->index[lane], run->step, !(run->required & lane_bit(lane))};
         FOR_LANES(lane, run->lanes) {
-            edges[next[lane]++] = (Edge){*target < g->states ? *target : NONE, run->step, !(run->required & lane_bit(lane))};
+            edges[next[lane]++] =
+                (Edge){*target < g->states ? *target : NONE, run->step, !(run->required & lane_bit(lane))};
             target++;
         }
     }

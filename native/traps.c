@@ -1,4 +1,4 @@
-/* Tarjan's algorithm, without recursion. A trap is a component that no edge leaves, other than an end state. */
+/* Tarjan's algorithm, without recursion. A trap is a component with a cycle that no edge leaves. */
 #include "traps.h"
 
 /* A state's mark is UNSEEN, then 1 + its position in `open`, and then CLOSED. */
@@ -20,8 +20,8 @@ typedef struct {
 
 static Status enter(Tracker *t, u32 state) {
     Core *c = t->core;
-    NEED(PUSH(&c->budget, t->open, state) &&
-         PUSH(&c->budget, t->frames, (Frame){state, 0, (u32)t->open.len, is_end_state(&c->graph, state)}));
+    bool stops = is_end_state(&c->graph, state) || !degree_of(&c->graph, state); /* or a constraint cuts it */
+    NEED(PUSH(&c->budget, t->open, state) && PUSH(&c->budget, t->frames, (Frame){state, 0, (u32)t->open.len, stops}));
     t->marks[state] = (u32)t->open.len;
     return ++t->visits % 4096 ? OK : core_poll(c);
 }

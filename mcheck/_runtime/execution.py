@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import islice
+from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from mcheck._runtime.errors import Abandoned, Abort, Disabled, ModelError, Refusal
@@ -27,6 +28,7 @@ SKIPPED_A_CHOICE = (
     "called choose() or a tool when it first ran, and did not when it ran again in the same state. Is that "
     "call inside something cached? Remove the cache, or keep it in the state."
 )
+UNRUN = "gives a generator, which nothing would run. Write it with no yield."
 MAX_CHOICES = 1_000  # calls of `choose` on one branch
 _PATIENCE = 50  # times that an abort may be swallowed before the code is forced out
 
@@ -173,6 +175,11 @@ def refuse(fact: str) -> NoReturn:
     if run is None:
         raise ModelError(f"This code {fact}")
     run.abort(Refusal(fact, user_line()))
+
+
+def is_unrun(result: object) -> bool:
+    """Whether a step has only made a generator, as one does that has a `yield` under a decorator."""
+    return type(result) in (GeneratorType, AsyncGeneratorType)
 
 
 def emit(kind: str, source: object = "", target: object = "", *detail: object) -> None:

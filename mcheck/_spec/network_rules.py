@@ -137,7 +137,7 @@ def _reaches(net: Network, name: str, entry: Any) -> bool:
     return net._settings.order != "fifo" or net._handler_name(entry[1], _next(net, entry)) == name
 
 
-def _deliver(net: Network, name: str, handler: Callable[..., Any], duplicate: bool, entry: Any) -> None:
+def _deliver(net: Network, name: str, handler: Callable[..., Any], duplicate: bool, entry: Any) -> Any:
     if duplicate:
         spend(net._mc_view("_used"), "duplicates", net._settings.duplicates)
     require(_reaches(net, name, entry))
@@ -147,7 +147,7 @@ def _deliver(net: Network, name: str, handler: Callable[..., Any], duplicate: bo
     emit("duplicate" if duplicate else "deliver", sender, recipient, message)
     agent = net._spawned[recipient]
     confine_to(agent)
-    handler(agent, message, sender)
+    return handler(agent, message, sender)
 
 
 def _accepts(net: Network, name: str, handler: Callable[..., Any], entry: Any) -> bool:
@@ -205,9 +205,9 @@ def _run_ahead(net: Network, id_: Any) -> None:
     net._advance(id_)
 
 
-def _fire(net: Network, agent: Agent, name: str, method: Callable[..., Any]) -> None:
+def _fire(net: Network, agent: Agent, name: str, method: Callable[..., Any]) -> Any:
     id_ = agent._mc_id
     require(net._mc_view("_timers").get((id_, name)) == 0)
     net._set_timer(id_, name, None)
     emit("timer", id_, "", name)
-    method(agent)
+    return method(agent)

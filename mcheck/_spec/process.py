@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
-from mcheck._runtime.execution import refuse, require, running
+from mcheck._runtime.execution import UNRUN, is_unrun, refuse, require, running
 from mcheck._runtime.places import user_line
 from mcheck._runtime.process import Process, Wait
 from mcheck._runtime.stored import stored_as
@@ -89,8 +89,8 @@ def run_task(process: Process) -> None:
         result = drive(result, process)
     elif process.last_loop:
         process.last_loop.settle_orphans()
-    if inspect.isgenerator(result) or inspect.isasyncgen(result):
-        refuse("gives a generator, which nothing would run. Use a plain def or async def, with no yield.")
+    if is_unrun(result):
+        refuse(UNRUN)
 
 
 def is_method(cls: type, name: str) -> bool:

@@ -40,6 +40,22 @@ def test_edges_and_labels_agree_with_the_plain_search(seed):
     assert host.core.label(len(toy.steps) - 1) == expected
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_traps_are_the_attracting_components_of_the_steps_that_have_to_happen(seed):
+    toy = random_toy(seed)
+    host, levels = graph_host(toy, unruly=seed), plain_search(toy).levels
+    depths = {state: depth for depth, level in enumerate(levels) for state in level}
+    graph = nx.DiGraph(
+        (state, "raised" if to is None else to)
+        for state in depths
+        for step, _, to in toy.moves(state)
+        if not toy.steps[step].flags & OPTIONAL
+    )
+    traps = [part for part in nx.attracting_components(graph) if graph.subgraph(part).size()]
+    entries = [min(trap, key=lambda state: (depths[state], content_hash(state))) for trap in traps]
+    assert Counter(map(host.state, host.core.traps())) == Counter(entries)
+
+
 @pytest.mark.parametrize("constant_hash", [False, True])
 @pytest.mark.parametrize("values", [2, 3, 4, 5, 8, 9, 17])
 def test_full_lanes_with_hundreds_of_successors_lose_no_state_and_no_edge(values, constant_hash):

@@ -30,6 +30,7 @@ EXPECTED = {
     "LandsDuringAWait": OWN | {"landed_in_the_wait": "holds"},
     "LandsAfterRun": OWN | {"first": "holds", "between": "holds", "last": "holds", "no_deadlock": "holds"},
     "PollsAfterRun": OWN | {"no_deadlock": "violated"},
+    "GeneratorAction": {"refused": ["gives a generator"]},
     "Generator": {"refused": ["gives a generator"]},
 }
 
@@ -228,6 +229,13 @@ class PollsAfterRun(_Base):
 
 class Generator(_Base):
     @process
+    @traced
+    def pay(self):  # refused
+        yield self.bank.log
+
+
+class GeneratorAction(_Base):
+    @action
     @traced
     def pay(self):  # refused
         yield self.bank.log

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from contextlib import nullcontext, suppress
 
-from mcheck import Protocol, Symmetric, action, choose, fault, process, require, tool, wait_until
+from mcheck import Protocol, Symmetric, action, choose, constraint, fault, process, require, tool, wait_until
 
 HANGS = {"no_deadlock": "violated", "reference": False}
 HOLDS = {"verdict": "holds", "reference": False}
@@ -22,6 +22,8 @@ EXPECTED = {
     "WaitsBesideAServer": HANGS | {"no_deadlock": {"verdict": "violated", "args": {"process": "waiter"}}},
     "IdleServer": HOLDS,
     "ServerInALibrary": HOLDS,
+    "CancellableServer": HOLDS,
+    "WaitsBeyondAConstraint": HOLDS,
     "WaitingServer": HOLDS,
     "BusyServer": HOLDS,
     "RetriesAtRandom": HOLDS,
@@ -164,6 +166,29 @@ class ServerInALibrary(_Base):
     @process
     async def server(self):
         await serve(self.service)
+
+
+class CancellableServer(_Base):
+    @process
+    async def server(self):
+        try:
+            await serve(self.service)
+        except asyncio.CancelledError:
+            self.beat = 1
+
+
+class WaitsBeyondAConstraint(_Base):
+    @action
+    def count(self):
+        self.beat += 1
+
+    @constraint
+    def small(self):
+        return self.beat < 3
+
+    @process
+    def client(self):
+        wait_until(lambda: self.beat > 5)
 
 
 class WaitsBesideAServer(IdleServer):

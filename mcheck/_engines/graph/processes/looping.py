@@ -18,6 +18,7 @@ from mcheck._values.stacks.positions import Stack
 
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
 _NO_NEXT = ("RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+_SHUTDOWNS = ("CancelledError", "KeyboardInterrupt", "SystemExit")
 _FINITE: tuple[Any, ...] = ((), [], "", "é", b"", range(0), {0}, {}, {}.values(), {}.items())
 _FINITE_ITERATORS = {type(iter(held)) for held in _FINITE} | {reversed, type(reversed([]))}
 
@@ -62,7 +63,7 @@ def _frames(process: Process) -> Iterator[FrameType]:
 
 @lru_cache(maxsize=4096)
 def _may_return(code: CodeType, offset: int, callee_returns: bool) -> bool:
-    """Whether a `return` or a `yield` can be reached. A `with` is taken to swallow no exception."""
+    """Whether a `return` or a `yield` can be reached, but for a shutdown or a `with` that swallows errors."""
     bytecode = dis.Bytecode(code)
     listed = list(bytecode)
     position = {one.offset: at for at, one in enumerate(listed)}
@@ -87,6 +88,7 @@ def _may_return(code: CodeType, offset: int, callee_returns: bool) -> bool:
         pending += handlers(at)
         if one.opcode in _JUMPS:
             pending.append(position[one.argval])
-        if one.opname not in (*_NO_NEXT, "WITH_EXCEPT_START"):
+        is_shutdown = listed[at - 1].opname == "CHECK_EXC_MATCH" and listed[at - 2].argval in _SHUTDOWNS
+        if one.opname not in (*_NO_NEXT, "WITH_EXCEPT_START") and not is_shutdown:
             pending.append(at + 1)
     return False

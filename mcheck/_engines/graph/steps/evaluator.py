@@ -14,7 +14,15 @@ from mcheck._engines.graph.tracking.trials import NewCode, Record, Trial
 from mcheck._real.executor import raised
 from mcheck._real.instances import truth
 from mcheck._runtime.errors import Disabled, Refusal
-from mcheck._runtime.execution import MAX_BRANCHES, MAX_CHOICES, SKIPPED_A_CHOICE, TOO_MANY_BRANCHES, branches
+from mcheck._runtime.execution import (
+    MAX_BRANCHES,
+    MAX_CHOICES,
+    SKIPPED_A_CHOICE,
+    TOO_MANY_BRANCHES,
+    UNRUN,
+    branches,
+    is_unrun,
+)
 from mcheck._spec.kinds import Kind
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer, uncapturable
@@ -85,6 +93,8 @@ class Evaluator:
                 answer, error = self.runner.execute(run, instance.perform, self.proxy_set.world, run)
                 if run.skipped_a_choice:
                     raise Refusal(SKIPPED_A_CHOICE)
+                if is_unrun(answer):
+                    raise Refusal(UNRUN)
                 if type(error) is not Disabled:
                     if instance.kind is Kind.STUCK:
                         if not run.is_optional:
