@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import islice
+from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from mcheck._runtime.errors import Abandoned, Abort, Disabled, ModelError, Refusal
@@ -27,6 +28,7 @@ SKIPPED_A_CHOICE = (
     "called choose() or a tool when it first ran, and did not when it ran again in the same state. Is that "
     "call inside something cached? Remove the cache, or keep it in the state."
 )
+UNRUN = "gives a generator, which nothing would run. Write it with no yield."
 MAX_CHOICES = 1_000  # calls of `choose` on one branch
 _PATIENCE = 50  # times that an abort may be swallowed before the code is forced out
 
@@ -44,6 +46,7 @@ class Run:
         self.hosts: list[Host] = []  # networks and tools made by __init__
         self.handling: Host | None = None  # the agent whose handler is running
         self.process: Process | None = None  # the one whose step this is
+        self.is_optional = False  # whether it has met a fault, which never has to happen
         self._aborts = 0
 
     def abort(self, reason: Abort) -> NoReturn:
@@ -116,6 +119,10 @@ class Run:
         """A key that is equal for values with the same contents, or None if the value is mutable."""
         raise NotImplementedError
 
+    def likeness(self, value: object) -> Hashable:
+        """A key that changes when a value does, or one of the hosts that it refers to."""
+        raise NotImplementedError
+
     def copy(self, value: T, kept: list[Any], verb: str = "holds") -> T:
         """A deep copy that still refers to hosts, and to everything in `kept`."""
         raise NotImplementedError
@@ -128,6 +135,9 @@ class Run:
     ) -> Callable[[Any, BaseException | None, str], None] | None:
         """Record a tool call. Gives a callback for its reply, its error and whether it arrived, or None."""
         return None
+
+    def note_blocked(self) -> None:
+        """Note that the call which has just been made did nothing, and is left for a later step."""
 
     def event(self, kind: str, source: object = "", target: object = "", *detail: object) -> None:
         """Note something that a trace shows."""
@@ -165,6 +175,11 @@ def refuse(fact: str) -> NoReturn:
     if run is None:
         raise ModelError(f"This code {fact}")
     run.abort(Refusal(fact, user_line()))
+
+
+def is_unrun(result: object) -> bool:
+    """Whether a step has only made a generator, as one does that has a `yield` under a decorator."""
+    return type(result) in (GeneratorType, AsyncGeneratorType)
 
 
 def emit(kind: str, source: object = "", target: object = "", *detail: object) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
-from mcheck._runtime.execution import refuse, require, running
+from mcheck._runtime.execution import UNRUN, is_unrun, refuse, require, running
 from mcheck._runtime.places import user_line
 from mcheck._runtime.process import Process, Wait
 from mcheck._runtime.stored import stored_as
@@ -50,7 +50,7 @@ def wait_until(condition: Callable[[], object]) -> None:
         refuse("calls wait_until(), which belongs in a @process. In an action or a handler, use require().")
     wait = Wait(user_line())
     if not process.atomic:
-        process.pause(wait, sys._getframe(), (condition,))
+        process.hold_up(wait, sys._getframe(), (condition,))
         process.run.reach(wait.line)
         process.run.event("wait", process.task.actor, "", str(wait))
     require(is_met(process, condition))
@@ -90,7 +90,11 @@ def run_task(process: Process) -> None:
         from mcheck._runtime.asyncio import drive
 
         process.coroutine = result
-        drive(result, process)
+        result = drive(result, process)
+    elif process.last_loop:
+        process.last_loop.settle_orphans()
+    if is_unrun(result):
+        refuse(UNRUN)
 
 
 def is_method(cls: type, name: str) -> bool:

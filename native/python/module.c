@@ -55,18 +55,14 @@ static void dealloc(Self *self) {
     Py_DECREF(type);
 }
 
-#define METHODS(X)                                                                                                    \
-    X(add_slot)                                                                                                       \
-    X(add_value)                                                                                                      \
-    X(add_step)                                                                                                       \
-    X(refine)                                                                                                         \
-    X(forget)                                                                                                         \
-    X(retire)                                                                                                         \
-    X(limit)                                                                                                          \
-    X(add) X(add_all) X(seal) X(check) X(expand) X(witness) X(levels) X(stats) X(fired) X(state) X(content_hash)      \
-        X(canonical) X(find) X(successors) X(holds) X(parent) X(build_graph) X(edges) X(label) X(edge_label) X(image) \
-            X(edge_ends) X(eventually) X(accepts) X(walk) X(dump) X(absorb) X(partition) X(owner) X(outbox) X(attach) \
-                X(constant) X(set_class) X(code) X(add_attribute) X(add_item) X(translate) X(spending) X(enumerate)
+// clang-format off
+#define METHODS(X) \
+    X(add_slot) X(add_value) X(add_step) X(refine) X(forget) X(retire) X(limit) X(add) X(add_all) X(seal) X(check) \
+    X(expand) X(witness) X(levels) X(stats) X(fired) X(state) X(content_hash) X(canonical) X(find) X(successors) \
+    X(holds) X(parent) X(build_graph) X(edges) X(label) X(edge_label) X(image) X(edge_ends) X(eventually) X(accepts) \
+    X(walk) X(dump) X(absorb) X(partition) X(owner) X(outbox) X(attach) X(constant) X(set_class) X(code) \
+    X(add_attribute) X(add_item) X(translate) X(spending) X(enumerate) X(required) X(traps)
+// clang-format on
 #define DECLARE(name) PyObject *py_##name(PyObject *, PyObject *);
 #define DESCRIBE(name) {#name, py_##name, METH_VARARGS, NULL},
 METHODS(DECLARE)
@@ -79,7 +75,8 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
 #define FUNCTIONS(X) \
     X(intercept) X(unintercepted) X(defined_in) X(change_class) X(hash_by_age) X(fresh_heap) X(new_epoch) \
     X(epoch_of) X(arrange_sets) X(restrict_files) X(filter_calls) X(call_name) X(signal_thread) X(die_with_parent) \
-    X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) X(unwatch_equality) X(watch_sets) X(listen_to_sqlite) X(abandon_sqlite_file)
+    X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) \
+    X(unwatch_equality) X(watch_sets) X(listen_to_sqlite) X(abandon_sqlite_file)
 #define SCENARIO_FUNCTIONS(X) \
     X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(dict_of) X(ignore) X(escape) \
     X(start_following) X(follow_thread) X(observe) X(quietly) X(call_followed) X(is_ignored) X(calls_followed)
