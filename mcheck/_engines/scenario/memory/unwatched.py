@@ -271,7 +271,7 @@ def packages_at(sites: set[str]) -> set[str]:
 
 
 def _note_package(site: str | None, frame: FrameType) -> None:
-    if world.threaded and not world.judging and not world.current.atomic:
+    if world.threaded and not world.judging and not world.current.atomic and not world.board.importing:
         _packages[site].add("generated code" if frame.f_code.co_filename == "<string>" else package_of(frame))
 
 

@@ -18,7 +18,7 @@ from mcheck._runtime.asyncio.clock import Clock
 ROUNDS_TRIED = 3  # of a repeating timer, after each of which a pending call may be answered
 MOST_ROUNDS = 1_000  # that a call can outlast
 MOST_DAWDLES = 2
-MOST_STALLS = 2  # in an execution of the main search, since each multiplies it by the number of steps
+MOST_STALLS = 1  # in an execution of the main search, since each multiplies it by the number of steps
 _LONGEST_RUN = 1  # second, which is the most that the work before a forced tick could really take
 _PARTS = 1, 0.3, 0.03  # of what is left, that a long stall may take. Code compares times in many ways
 _SHORTEST = 1e-6
@@ -207,10 +207,11 @@ class Timing:
         self._end_of_stall = self.start(seconds, None, "", self.stalled.clear, None)
 
     def _sit_out(self, calls: list[PendingCall]) -> None:
-        if self.timers:
-            self.tick(calls)
         self._rounds += 1
-        if self._rounds >= MOST_ROUNDS or not self.timers:
+        if self.timers and self._rounds <= MOST_ROUNDS:
+            self.tick(calls)
+        else:
+            self.fired = []
             self._end_long_stall()
 
     def _end_long_stall(self) -> None:
