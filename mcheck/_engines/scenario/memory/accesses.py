@@ -238,6 +238,8 @@ def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
     note_store(site, held, location[1], is_allowed=verb == "fill")
     order = (location[0], _ORDER) if is_dict and is_known and not present else location
     world.touch(order, WRITE)
+    if verb == "fill" and isinstance(held, defaultdict):
+        world.touch((location[0], hash("default_factory")), READ)
     return None if is_atomic else open_call(site and "", (), {location: WRITE, order: WRITE})
 
 

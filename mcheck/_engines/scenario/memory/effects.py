@@ -133,7 +133,8 @@ def _sets_context(site: Site, arguments: Arguments) -> After:
 
 
 def _runs(site: Site, arguments: Arguments) -> After:
-    """`Context.run`."""
+    """`Context.run`, which two threads cannot be in at once."""
+    world.touch(world.place(arguments[0]), WRITE)
     return before_call(site, arguments[1], arguments[2:], None) if len(arguments) > 1 else None
 
 

@@ -409,6 +409,16 @@ class Hooks:
         """For a loop whose target takes each item apart."""
         return map(partial(self.spread, site), self.iterate(site, iterable))
 
+    def iterate_studied(self, site: str, iterable: Any) -> Any:
+        """For one that takes the parts of each item apart too."""
+        return map(partial(self.spread, site), map(partial(self.study, site), self.iterate(site, iterable)))
+
+    def raising(self, site: str, error: Any) -> Any:
+        """To raise an exception is to set its traceback and its context."""
+        if world.active and issubclass(type(error), BaseException):
+            world.touch(world.place(error), WRITE)
+        return error
+
     def importing(self, site: str, module: str, name: str) -> None:
         """`from module import name` is about to read a variable."""
         if world.active:

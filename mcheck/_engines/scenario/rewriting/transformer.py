@@ -40,6 +40,13 @@ def _is_fresh(node: ast.expr) -> bool:
     )
 
 
+def _depth(target: ast.AST) -> int:
+    """How many levels of a value an assignment takes apart."""
+    if isinstance(target, ast.Starred):
+        return _depth(target.value)
+    return 1 + max(map(_depth, target.elts), default=0) if isinstance(target, ast.Tuple | ast.List) else 0
+
+
 def _given_to_unordered(node: ast.AST, kept: dict[str, ast.AST]) -> Iterator[ast.AST]:
     """The sole arguments of calls whose results show no order. `kept` has pytest's hidden variables."""
     match node:
@@ -96,6 +103,11 @@ class Transformer(ast.NodeTransformer):
         """The hooks for a statement that assigns variables without naming them as targets."""
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
+        elif isinstance(node, ast.Match):
+            patterns = (each for case in node.cases for each in ast.walk(case.pattern))
+            names = [
+                name for each in patterns if (name := getattr(each, "name", getattr(each, "rest", None)))
+            ]
         else:
             names = (
                 [node.name] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
@@ -264,7 +276,7 @@ class Transformer(ast.NodeTransformer):
         if isinstance(node.iter, ast.Constant):
             return node.iter
         is_async = isinstance(node, ast.AsyncFor) or getattr(node, "is_async", False)
-        hook = "iterate_unpacked" if isinstance(node.target, ast.Tuple | ast.List) else "iterate"
+        hook = ("iterate", "iterate_unpacked", "iterate_studied")[min(_depth(node.target), 2)]
         return self._looked_at(node.iter, "iterate_async" if is_async else hook)
 
     def _visit_but(self, node: Any, field: str, replacement: Any) -> Any:
@@ -347,14 +359,14 @@ class Transformer(ast.NodeTransformer):
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        unpacks = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
-        return self._visit_but(
-            node,
-            "value",
-            self._looked_at(node.value, "spread")
-            if unpacks and not _is_fresh(node.value)
-            else self.visit(node.value),
-        )
+        depth = max(map(_depth, node.targets))
+        value = self._looked_at(node.value, "study") if depth > 1 else self.visit(node.value)
+        if depth and not _is_fresh(node.value):
+            value = _hook("spread", node.value, self._site(node.value), value)
+        return self._visit_but(node, "value", value)
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        return self._visit_but(node, "exc", node.exc and self._looked_at(node.exc, "raising"))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         return self._visit_but(node, "value", self._looked_at(node.value, "show"))
@@ -382,10 +394,10 @@ class Transformer(ast.NodeTransformer):
             case.guard = case.guard and self._tested(case.guard)
             case.body = self._all(case.body)
         # So what its patterns name is read beforehand, where an error is left for the pattern to raise.
-        named = (
-            each for case in node.cases for each in ast.walk(case.pattern) if isinstance(each, ast.MatchValue)
-        )
-        reads = [self.visit(deepcopy(each.value)) for each in named if isinstance(each.value, ast.Attribute)]
+        parts = [each for case in node.cases for each in ast.walk(case.pattern)]
+        named = [each.cls for each in parts if isinstance(each, ast.MatchClass)]
+        named += [each.value for each in parts if isinstance(each, ast.MatchValue)]
+        reads = [self.visit(deepcopy(each)) for each in named if isinstance(each, ast.Attribute | ast.Name)]
         ignored: list[ast.ExceptHandler] = [
             ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [ast.Pass()])
         ]

@@ -211,7 +211,7 @@ class World:
             return
         is_long = self.work - self._began_at >= _LONGEST_STEP
         strand.gives_way |= is_long
-        if self.timing.stalled and self.timing.may_start_at((site, user_line())):
+        if self.timing.stalled and self.timing.may_start_at((site, wait.operation, user_line())):
             self.flags |= steps.YIELDS
             is_long = True
         if (
