@@ -6,11 +6,14 @@ import random
 import threading
 from collections import deque
 from contextlib import suppress
+from functools import partial
 
 from mcheck import Scenario, at_end, choose, process, tool
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.sandbox.pool import Pool
+from mcheck._engines.scenario.search.bounded import BoundedSearch
+from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.world.kernel import world
 
 
@@ -157,20 +160,54 @@ def generate(seed, kinds, longest):
     return [[(rng.choice(kinds), rng.choice("ab")) for _ in range(rng.randint(1, longest))] for _ in range(2)]
 
 
-def outcomes(cls, program, *searches, most=400):
-    """For each search, what its executions end in. None if it gives up, or needs too many."""
-    found = []
+class EverySite(frozenset):
+    """As a job's `racy`, it lets threads switch at every site, whether or not a race is known there."""
+
+    def __contains__(self, site):
+        return True
+
+
+def unreduced(bound):
+    """The reference, to which no footprint and no race makes a difference."""
+    return partial(BoundedSearch, bound, reduce=False), EverySite()
+
+
+def reduced(bound):
+    return partial(BoundedSearch, bound), frozenset()
+
+
+OPTIMAL = OptimalSearch, frozenset()
+
+
+def outcomes(cls, program, *searches, most=3000):
+    """For each search, what its executions end in. It is an error for one to need more than `most`.
+
+    A search is a way to begin one, with its first racy sites. The result is None only for the optimal search,
+    where it declines the program.
+    """
     with Pool(Blueprint(cls, {"program": program}, Options(keep_going=True))) as pool:
-        for search in searches:
-            ends, flying = set(), deque()
-            for _ in range(most):
-                while len(flying) < 4 and (issued := search.next_job()):
-                    flying.append((issued[1], pool.submit(issued[0])))
-                if not flying:
-                    break
-                token, ticket = flying.popleft()
-                outcome = pool.outcome(ticket)
-                ends |= {line for line in outcome.assumed if line.startswith("outcome")} | set(outcome.found)
-                search.absorb(token, outcome)
-            found.append(ends if search.finished else None)
-    return found
+        return [_outcomes(pool, begin, racy, most) for begin, racy in searches]
+
+
+def _outcomes(pool, begin, racy, most):
+    search, ends, flying = begin(), set(), deque()
+    for _ in range(most):
+        while len(flying) < 4 and (issued := search.next_job()):
+            job, token = issued
+            job.racy = racy
+            flying.append((token, pool.submit(job)))
+        if not flying:
+            break
+        token, ticket = flying.popleft()
+        outcome = pool.outcome(ticket)
+        assert not outcome.stopped and not outcome.halted, "an execution was cut short"
+        ends |= {line for line in outcome.assumed if line.startswith("outcome")} | set(outcome.found)
+        if all(site in racy for site in outcome.racy):
+            search.absorb(token, outcome)
+        else:
+            pool.forget_waiting()
+            search, racy, flying = begin(), racy | outcome.racy, deque()
+    if getattr(search, "given_up", False):
+        return None
+    assert search.finished, f"{type(search).__name__} has not finished within {most} executions"
+    return ends

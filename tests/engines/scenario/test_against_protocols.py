@@ -4,10 +4,9 @@ import importlib.util
 from pathlib import Path
 
 import pytest
-from generated_programs import outcomes
+from generated_programs import outcomes, reduced
 
 from mcheck import Scenario, at_end, process, tool
-from mcheck._engines.scenario.search.bounded import BoundedSearch
 from mcheck._engines.scenario.world.kernel import world
 
 _spec = importlib.util.spec_from_file_location(
@@ -37,5 +36,5 @@ class Played(Scenario):
 @pytest.mark.parametrize("program", [*played.SMALL.values(), *ONE_CALL[:8]], ids=lambda _: "")
 def test_every_order_that_a_protocol_finds_is_found(program):
     expected = {"no_deadlock" if log is None else f"outcome {log}" for log in played.explored(program)}
-    [found] = outcomes(Played, program, BoundedSearch(None))
+    [found] = outcomes(Played, program, reduced(None))
     assert expected <= found, program

@@ -11,11 +11,9 @@ from contextlib import ExitStack, chdir, closing
 from pathlib import Path
 
 import pytest
-from generated_programs import outcomes
+from generated_programs import OPTIMAL, outcomes, reduced, unreduced
 
 from mcheck import Scenario, at_end, process
-from mcheck._engines.scenario.search.bounded import BoundedSearch
-from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.world.kernel import world
 
 SEEDS = range(int(os.environ.get("MCHECK_EXAMPLES", "1")))
@@ -140,8 +138,10 @@ def test_the_searches_agree_and_find_what_real_processes_do(kind, seed):
     parts = [
         [(rng.randrange(len(OPERATIONS[kind])), rng.choice(names)) for _ in range(length)] for _ in range(2)
     ]
-    searches = BoundedSearch(1, reduce=False), BoundedSearch(1), BoundedSearch(None), OptimalSearch()
-    plain, reduced, unbounded, optimal = outcomes(Storage, (kind, parts), *searches, most=3000)
-    assert plain and plain == reduced and plain <= unbounded, parts
-    assert optimal in (None, unbounded), parts  # it gives up when a lock is waited for
+    searches = unreduced(1), reduced(1), reduced(None), OPTIMAL
+    plain, bounded, unbounded, optimal = outcomes(Storage, (kind, parts), *searches)
+    assert plain and plain == bounded and plain <= unbounded, parts
     assert {real_outcome(kind, parts) for _ in range(10)} <= unbounded, parts
+    if optimal is None and kind != "files":
+        pytest.skip("the optimal search declines to wait for a lock, so only the bounded one was compared")
+    assert optimal == unbounded, parts
