@@ -56,6 +56,12 @@ def test_the_bug_is_found_and_its_fix_holds(path, tmp_path):
         assert verify([f"{path}::{name}"], tmp_path, 4)[0]["verdict"] != "violated"
 
 
+@pytest.mark.parametrize("path", sorted(HERE.glob("libraries/*.py")), ids=lambda path: path.stem)
+def test_a_race_inside_a_library_is_found_without_watching_it(path, tmp_path):
+    [result] = verify([str(path)], tmp_path, 600)
+    assert result["verdict"] == "violated" and result["as_expected"]
+
+
 @pytest.mark.skipif("MCHECK_RELEASES" not in os.environ, reason="installs packages")
 @pytest.mark.parametrize("release", ["buggy", "fixed"])
 @pytest.mark.parametrize("path", sorted(HERE.glob("releases/*.py")), ids=lambda path: path.stem)
