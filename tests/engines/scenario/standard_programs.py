@@ -4,6 +4,7 @@ import importlib
 import io
 import operator
 import random
+import re
 import threading
 from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ CONSTANTS = [
     "[4]",
     "{'z': 4}",
 ]
+_UNREPEATABLE = re.compile(r"MemoryError|RecursionError|(?<![\d.])\d{14,15}\b")  # the last is an `id`
 RUNS = 80  # of one program
 
 
@@ -184,5 +186,5 @@ def generate(run, seed):
         if None not in calls and _may_race(calls, names := _mentioned(" ".join(calls))):
             trials.rejected.clear()
             outcomes = real_outcomes(run, calls, names)
-            if not trials.rejected and "MemoryError" not in str(outcomes):
+            if not trials.rejected and not _UNREPEATABLE.search(str(outcomes)):
                 return calls, names, outcomes

@@ -109,7 +109,7 @@ def describe(value, depth=6):
     if isinstance(parts, type):
         return f"{kind.__name__} that raises {parts.__name__}"
     if parts is None:
-        return re.sub(r"0x[0-9a-f]{6,}", "", repr(value))
+        return re.sub(r"0x[0-9a-f]{6,}", "", str(attempt(repr, value)))
     return f"{kind.__name__}({', '.join([describe(part, depth - 1) for part in parts])})"
 
 
