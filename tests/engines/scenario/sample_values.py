@@ -31,6 +31,8 @@ CLASSES = OrderedDict, defaultdict, deque
 
 
 class Box:
+    __slotnames__ = ()  # or pickling would add it, and change what `dir` gives
+
     def __init__(self, n):
         self.n = n
 
@@ -148,7 +150,7 @@ SAMPLES = [
 ]
 # What another thread may do to `w`, which is an argument or something that one holds.
 WRITES = [
-    *("w.append(3)", "w.clear()", "w.pop()", "w[0] = 7", "w[1] = 7", "w[5] = 7", "del w[1]", "w.add(3)"),
+    *("w.append(3)", "w.clear()", "w.pop(-1)", "w[0] = 7", "w[1] = 7", "w[5] = 7", "del w[1]", "w.add(3)"),
     *("w.discard(1)", "w.move_to_end(1)", "w.default_factory = None", "w.__next__()", "w.n = 7", "del w.n"),
     *("w.__class__ = Other", "w.read(1)", "w.write('x')", "w.register(Box)", "w.register(int)", "w.put(3)"),
     *("w.get_nowait()", "w.cancel()"),
@@ -219,8 +221,8 @@ HINTS = {
     "setattr": ["O; 'n'; L"],
     "__setattr__": ["O; 'n'; L"],
     "setitem": ["L; 0; 2"],
-    "matmul": ["type('Matrix', (), {'__matmul__': max})(); L"],
-    "imatmul": ["type('Matrix', (), {'__matmul__': max})(); L"],
+    "matmul": ["type('Matrix', (), {'__matmul__': max, '__module__': 'made'})(); L"],
+    "imatmul": ["type('Matrix', (), {'__matmul__': max, '__module__': 'made'})(); L"],
 }
 
 _SOURCES = [

@@ -29,7 +29,7 @@ SCRATCH_FILE = "scratch"  # the one name that a trial may open
 _HARMLESS = (
     *("builtins.id", "builtins.input", "builtins.breakpoint", "compile", "exec", "array.__new__"),
     *("object.__", "code.__new__", "function.__new__", "sys._getframe", "sys.setprofile"),
-    *("_thread.start_", "cpython.PyThreadState_", "time.sleep"),
+    *("_thread.start_", "cpython.PyThreadState_", "sys.unraisablehook", "time.sleep"),
 )
 rejected = []  # the events that the audit hook has refused
 
@@ -115,7 +115,7 @@ def describe(value, depth=6):
 
 def _parts(value):
     if isinstance(value, dict | MappingProxyType | Context):
-        return list(value.items())
+        return [item for item in value.items() if item[0] != "__builtins__"]  # which `eval` adds
     if isinstance(value, set | frozenset):
         members = attempt(sorted, value)
         return sorted(value, key=repr) if members is TypeError else members
