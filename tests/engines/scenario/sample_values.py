@@ -193,6 +193,7 @@ HINTS = {
     "compile": ["B; 'text'; 'eval'", "''; 0; [1]; 0; {}; ()"],
     "decimal": ["'1'"],
     "decompress": ["bytearray(zlib.compress(b'1'))"],
+    "reset": ["VARIABLE; VARIABLE.set(1)"],
     "digit": ["'1'"],
     "eval": ["'n'; {}; D"],
     "exec": ["'n += 1'; {}; D"],
@@ -283,7 +284,14 @@ INSTANCES = [
     ),
     *("walk.__code__", "walk(L).gi_frame", "caught().__traceback__", "list.append", "list.__len__"),
     *("vars(dict)['fromkeys']", "types.FunctionType.__code__", "types.FunctionType.__globals__"),
-    *("datetime.date(2000, 1, 1)", "datetime.time(1)", "datetime.timedelta(1)", "datetime.UTC", "ZONE"),
+    *(
+        "datetime.date(2000, 1, 1)",
+        "datetime.datetime(2000, 1, 1)",
+        "datetime.time(1)",
+        "datetime.timedelta(1)",
+        "datetime.UTC",
+        "ZONE",
+    ),
     *("decimal.Decimal(2)", "re.compile('n')", "re.match('n', 'n')", "struct.Struct('b')"),
 ]
 ZONE = zoneinfo.ZoneInfo.from_file(io.BytesIO(b"TZif" + struct.pack(">16x6l6x", 0, 0, 0, 0, 1, 4) + b"UTC\0"))

@@ -170,25 +170,8 @@ def _fault(entry, values, target, write, call=None):
 
 # The engine gets these wrong. Each is under a pattern for all the cases that are like it.
 FAULTS = {
-    r"w\.register": _fault("builtins.issubclass", ("int", "A"), "A", "w.register(int)"),
-    r"(\.type|\.isinstance|\.super|check__)'.*__class__": _fault(
-        "builtins.type", ("O",), "O", "w.__class__ = Other"
-    ),
-    r"__getitem__.*default_factory": _fault(
-        "builtins.dict.__getitem__", ("F", "5"), "F", "w.default_factory = None"
-    ),
-    r"popitem.*a1\)|move_to_end.*a2\)": _fault("builtins.OrderedDict.popitem", ("R", "L"), "L", "w.clear()"),
-    r"issuperset.*w\.cancel": _fault(
-        "builtins.set.issuperset", ("S", "asyncio.Future(loop=NoLoop())"), "a1", "w.cancel()"
-    ),
     r"'functools\.partial', values=\('functools": _fault(
         "functools.partial", ("functools.partial(len, L)",), "a0", "w.n = 7"
-    ),
-    r"(repr|ascii|format|mod)'.*ContextVar": _fault(
-        "builtins.repr", ("contextvars.ContextVar('v', default=L)",), "L", "w.append(3)"
-    ),
-    r"VARIABLE\.set": _fault(
-        "_contextvars.Context", ("contextvars.Context()",), "a0", "w.run(VARIABLE.set, 1)", "a0.get(VARIABLE)"
     ),
     r"ManagerBase.*(__class__|target='a3')": _fault(
         "_GeneratorContextManagerBase._recreate_cm", ("managed(L)",), "a0", "w.__class__ = Other"
@@ -224,7 +207,7 @@ def test_a_known_fault(case, tmp_path):
     assert wrong_cases([(case, expected)], entries, tmp_path) == []
 
 
-@pytest.mark.parametrize("module", _marked(modules.STATELESS_MODULES.split(), ["_abc"], "it has a registry"))
+@pytest.mark.parametrize("module", modules.STATELESS_MODULES.split())
 def test_no_function_changes_what_another_of_a_stateless_module_gives(module):
     assert confined(rival_calls.swayed_by_others, _by_name(_functions_of(module))) == set()
 

@@ -32,9 +32,8 @@ NEEDS_NO_HOOK = {
     "MatchSequence": "it looks into the subject, all of which Match reads",
     "MatchMapping": "it looks into the subject, all of which Match reads",
 }
-# These do touch shared memory with no hook, as their programs in RACES show. A List or a Tuple does so only
-# as a target inside another.
-LACKS_A_HOOK = {"Import", "Raise", "MatchValue", "MatchClass", "MatchAs", "MatchStar", "List", "Tuple"}
+# These get their hooks from the statement that they are in, as their programs in RACES show.
+HOOKED_FROM_OUTSIDE = {"Import", "MatchValue", "MatchClass", "MatchAs", "MatchStar", "List", "Tuple"}
 
 PROGRAM = """\
 from mcheck import Scenario, at_end, process
@@ -87,7 +86,6 @@ RACES = {
     "MatchAs": ("match 1:\n case value: pass", "self.seen = value"),
     "MatchStar": ("match [1]:\n case [*value]: pass", "self.seen = value"),
 }
-MISSED = {*LACKS_A_HOOK, "ImportFrom", "FunctionDef", "ClassDef"}  # the last three as they bind a global
 
 
 def test_every_kind_of_node_is_classified():
@@ -96,17 +94,11 @@ def test_every_kind_of_node_is_classified():
         cls.__name__ for base in bases for cls in base.__subclasses__() if cls.__module__ in ("ast", "_ast")
     }
     handled = {name.removeprefix("visit_") for name in vars(Transformer) if name.startswith("visit_")}
-    assert kinds - handled - NEEDS_NO_HOOK.keys() - LACKS_A_HOOK == set()
-    assert handled.isdisjoint(NEEDS_NO_HOOK.keys() | LACKS_A_HOOK)
+    assert kinds - handled - NEEDS_NO_HOOK.keys() - HOOKED_FROM_OUTSIDE == set()
+    assert handled.isdisjoint(NEEDS_NO_HOOK.keys() | HOOKED_FROM_OUTSIDE)
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        pytest.param(kind, marks=pytest.mark.xfail(kind in MISSED, reason="it has no hook", strict=True))
-        for kind in RACES
-    ],
-)
+@pytest.mark.parametrize("kind", RACES)
 def test_an_access_that_a_node_makes_by_itself_races(kind, tmp_path):
     text = PROGRAM.format(*(part.replace("\n", "\n        ") for part in RACES[kind]))
     with imported(tmp_path / "racing_node.py", text) as module:

@@ -120,7 +120,9 @@ def _variables(site: Site, arguments: Arguments) -> After:
 
 
 def _classifies(site: Site, arguments: Arguments) -> After:
-    """It looks at the class of an instance, which can be assigned."""
+    """It looks at the class of an instance, which can be assigned, and perhaps at what `abc` has registered."""
+    if any(type(each) is not type for each in arguments[1:]):
+        world.touch(world.place(sys.modules["_abc"], hash(...)), READ)
     if nature(type(arguments[0])) == "instance":
         world.touch(world.place(arguments[0], hash("__class__")), READ)
     return None
@@ -162,7 +164,7 @@ _DICTS, _LISTS, _SETS = (dict, OrderedDict, defaultdict), (list, deque), (set, f
 _COMPARISONS = "__eq__ __ne__ __lt__ __le__ __gt__ __ge__"
 _EFFECTS: dict[Effect, list[Any]] = {
     _nothing: [
-        *(issubclass, id, callable, super, object, slice, globals, locals),
+        *(id, callable, super, object, slice, globals, locals),
         *(functools.partial, BaseException, vars(object)["__init__"], vars(BaseException)["__init__"]),
         *_methods([object, *ATOMS], _COMPARISONS),
         *_methods([object], "__hash__"),
@@ -179,11 +181,13 @@ _EFFECTS: dict[Effect, list[Any]] = {
     ],
     _changes: [
         *_methods(_LISTS, "append appendleft insert pop popleft clear reverse rotate __delitem__"),
-        *_methods([*_DICTS, set], "clear popitem move_to_end"),
+        *_methods([*_DICTS, set], "clear"),
+        dict.popitem,
         set.pop,
     ],
     _extends: [
         *_methods(_LISTS, "extend extendleft __iadd__"),
+        *_methods([OrderedDict], "popitem move_to_end"),
         *_methods([set], "update difference_update intersection_update __ior__ __isub__ __iand__"),
     ],
     _if_mappings(_walks): [dict, *_methods(_DICTS, "__or__")],
@@ -196,7 +200,7 @@ _EFFECTS: dict[Effect, list[Any]] = {
     _by_name(READ): [getattr, hasattr, vars(object)["__getattribute__"]],
     _by_name(WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
     _variables: [vars],
-    _classifies: [isinstance, type],
+    _classifies: [isinstance, issubclass, type],
     _sets_context: _methods([contextvars.ContextVar], "set reset"),
     _runs: [contextvars.Context.run],
     _refers: [weakref.ref, weakref.proxy],

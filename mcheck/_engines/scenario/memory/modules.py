@@ -22,7 +22,7 @@ from mcheck._runtime.origins import module_origin
 # A function of a module in C counts as a change to that module's state, except in these. The first have no
 # state that a caller can change, and what the others do is scheduled in `system/`.
 STATELESS_MODULES = """
-    _abc _bisect _collections _functools _hashlib _heapq _json _md5 _operator _pickle _sha1 _sha2 _sha256
+    _bisect _collections _functools _hashlib _heapq _json _md5 _operator _pickle _sha1 _sha2 _sha256
     _sha512 _sre _stat _statistics _string _struct _typing _weakref binascii builtins cmath itertools math
     unicodedata zlib
 """

@@ -82,7 +82,7 @@ GENERATOR_FRAMES: dict[type, str] = {
 }
 IMMUTABLE: tuple[Any, ...] = (
     *ATOMS,
-    *_types(..., NotImplemented, int | str, vars(ABC)["_abc_impl"], contextvars.ContextVar("")),
+    *_types(..., NotImplemented, int | str, vars(ABC)["_abc_impl"]),
     *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
@@ -109,7 +109,9 @@ _NATURES: dict[type, Nature] = {
     **dict.fromkeys((*_types(len, re.compile("").search), types.MethodWrapperType), "code"),
     **dict.fromkeys((tuple, frozenset, slice, types.MappingProxyType, *VIEWS), "holder"),
     **dict.fromkeys((functools.partial, operator.itemgetter, operator.attrgetter, super), "holder"),
-    **dict.fromkeys((property, staticmethod, classmethod, operator.methodcaller), "holder"),
+    **dict.fromkeys(
+        (property, staticmethod, classmethod, operator.methodcaller, contextvars.ContextVar), "holder"
+    ),
     **dict.fromkeys(CONTAINERS, "container"),
     **dict.fromkeys(COMPARABLE, "comparable"),
     **dict.fromkeys(GENERATOR_FRAMES, "generator"),
@@ -202,14 +204,14 @@ def members(values: Iterable[Any]) -> Footprint | None:
         value = pending.pop()
         cls = type(value)
         kind = nature(cls)
-        if kind == "container":
+        if kind == "container" or kind == "channel":
             footprint[world.names.of(value), None] = READ
         elif kind == "generator" or cls in PLAIN_ITERATORS:
             footprint[world.names.of(value), None] = WRITE
             pending += _sources(value) if kind != "generator" else ()
         elif cls in VIEWS or cls is types.MappingProxyType:
             pending += gc.get_referents(value)
-        elif kind not in ("inert", "channel", "code", "holder", "instance"):
+        elif kind not in ("inert", "code", "holder", "instance"):
             return None
     return footprint
 

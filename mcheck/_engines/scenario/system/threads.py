@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.memory.unwatched import follow_this_thread
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import READ, STANDARD, THREAD_IDS, WRITE, Location
+from mcheck._engines.scenario.steps import PART, READ, STANDARD, THREAD_IDS, WRITE, Location
 from mcheck._engines.scenario.system import outsiders
 from mcheck._engines.scenario.system.redirect import intercepts, replaces
 from mcheck._engines.scenario.world.actors import Baton, Life, Strand, Wait
@@ -74,7 +74,7 @@ def act(strand: Strand, body: Callable[[], object], tidy: Callable[[], object] =
         world.director.fail(error)
     world.open(_alive(strand))
     if THREAD_IDS in world.racy:
-        world.touch(_IDS, WRITE)
+        world.touch(_IDS, PART)
     with world.aside():
         tidy()
     strand.has_ended = True
