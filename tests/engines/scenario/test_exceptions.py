@@ -170,6 +170,7 @@ def _fault(entry, values, target, write, call=None):
 
 # The engine gets these wrong. Each is under a pattern for all the cases that are like it.
 FAULTS = {
+    r"(eval|exec)', values=\('B'": _fault("builtins.eval", ("B", "D", "B"), "B", "w.pop(-1)"),
     r"w\.register": _fault("builtins.issubclass", ("int", "A"), "A", "w.register(int)"),
     r"(\.type|\.isinstance|\.super|check__)'.*__class__": _fault(
         "builtins.type", ("O",), "O", "w.__class__ = Other"
@@ -221,7 +222,7 @@ def test_a_known_fault(case, tmp_path):
     expected = confined(rival_calls.both_orders, case, entries[case.entry])
     if len(expected) != 2:
         pytest.fail("the order does not matter")
-    assert wrong_cases([(case, expected)], entries, tmp_path) == []
+    assert wrong_cases([(case, expected)], entries, tmp_path, searches_all=True) == []
 
 
 @pytest.mark.parametrize("module", _marked(modules.STATELESS_MODULES.split(), ["_abc"], "it has a registry"))
