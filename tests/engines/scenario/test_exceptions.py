@@ -204,7 +204,7 @@ def test_a_known_fault(case, tmp_path):
     expected = confined(rival_calls.both_orders, case, entries[case.entry])
     if len(expected) != 2:
         pytest.fail("the order does not matter")
-    assert wrong_cases([(case, expected)], entries, tmp_path) == []
+    assert wrong_cases([(case, expected)], entries, tmp_path, searches_all=True) == []
 
 
 @pytest.mark.parametrize("module", modules.STATELESS_MODULES.split())

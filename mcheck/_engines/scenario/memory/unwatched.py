@@ -13,6 +13,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
+from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -157,8 +158,13 @@ class Call:
         return snapshot
 
 
+def _variables(frame: FrameType) -> dict[str, Any]:
+    """Code that `eval` runs has a namespace in place of variables, and that may be any object."""
+    return variables_of(frame) if frame.f_code.co_flags & CO_OPTIMIZED else {"": frame.f_locals}
+
+
 def _add_frame(snapshot: Snapshot, frame: FrameType) -> None:
-    for value in variables_of(frame).values():
+    for value in _variables(frame).values():
         snapshot.add(value)
     snapshot.add_frame(frame)
 
@@ -279,7 +285,7 @@ class Listener:
     """Is told by the profile function of each frame at the border between two kinds of code."""
 
     def enter_standard(self, frame: FrameType, _: None) -> None:
-        if not world.active or is_ignored(variables_of(frame).get("self")):
+        if not world.active or is_ignored(_variables(frame).get("self")):
             return
         if (call := _running_call()) and call.snapshot:
             _add_frame(call.snapshot, frame)
@@ -292,7 +298,7 @@ class Listener:
         if world.active:
             if _running_call():
                 _push(_Layer(None, frame))
-            use_libraries(tuple(variables_of(frame).values()))
+            use_libraries(tuple(_variables(frame).values()))
             _note_package(IN_LIBRARIES, frame)
             if world.narrator and world.races.site:
                 world.tell("use", world.races.site, None, LIBRARY_STATE)
