@@ -1,6 +1,5 @@
 """Where threads switch, whose code is watched, and what a pass says that it leans on."""
 
-import copy
 import itertools
 import json
 import random
@@ -69,21 +68,21 @@ def test_private_work_takes_no_steps():
     assert mcheck.check(Counts, {"rounds": 500}).depth == mcheck.check(Counts).depth
 
 
-class Copies(Scenario):
+class Dumps(Scenario):
     def __init__(self, writes=False):
-        self.writes, self.settings = writes, {name: [name] for name in "abcdefgh"}
+        self.writes, self.settings = writes, {name: [name] for name in "abcd"}
 
     @process(me=(1, 2))
     def use(self, me):
         if self.writes:
             self.settings["a"] = [me]
-        copy.deepcopy(self.settings)
+        json.dumps(self.settings, indent=1)
 
 
 @pytest.mark.parametrize("writes", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_pass_names_a_package_only_if_threads_raced_inside_it(writes):
-    assumed = mcheck.check(Copies, {"writes": writes}).assumed
-    assert any("inside copy" in line for line in assumed) == writes
+    assumed = mcheck.check(Dumps, {"writes": writes}).assumed
+    assert any("inside json" in line for line in assumed) == writes
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def _variables(site: Site, arguments: Arguments) -> After:
 
 
 def _classifies(site: Site, arguments: Arguments) -> After:
-    """It looks at the class of an instance, which can be assigned, and perhaps at what `abc` has registered."""
+    """It looks at an instance's class, which can be assigned, and perhaps at what `abc` has registered."""
     if any(type(each) is not type for each in arguments[1:]):
         world.touch(world.place(sys.modules["_abc"], hash(...)), READ)
     if nature(type(arguments[0])) == "instance":
@@ -286,7 +286,10 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
 def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> After:
     """What it does is seen as it runs. If it has no sites, threads may have to switch before it."""
     role = role_of(function.__code__, function.__globals__)
-    if role is Role.LIBRARY:
+    if role is Role.PASSING:  # at most it asks what class an argument has
+        for each in arguments:
+            _classifies(site, (each, None))
+    elif role is Role.LIBRARY:
         pause(site, WRITE)
     elif role is Role.STANDARD or role is Role.TRACKED:
         pause(site, READ)

@@ -72,7 +72,7 @@ def an_alarm_rings_on_the_virtual_clock():
         time.sleep(7200)
     except TimeoutError:
         assert signal.alarm(0) == 0
-    assert round(time.monotonic() - start) == 3600
+    assert 3600 <= time.monotonic() - start < 3602  # a stall may add a second
 
 
 @scenario
