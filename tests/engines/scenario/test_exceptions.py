@@ -173,8 +173,9 @@ FAULTS = {
     r"'functools\.partial', values=\('functools": _fault(
         "functools.partial", ("functools.partial(len, L)",), "a0", "w.n = 7"
     ),
-    r"ManagerBase.*(__class__|target='a3')": _fault(
-        "_GeneratorContextManagerBase._recreate_cm", ("managed(L)",), "a0", "w.__class__ = Other"
+    # Only a direct call of this private class can pass it a dict that another thread has.
+    r"ManagerBase.__init__.*target='a3'": _fault(
+        "_GeneratorContextManagerBase.__init__", ("managed(L)", "measure", "(L,)", "{}"), "a3", "w[5] = 7"
     ),
 }
 

@@ -106,16 +106,22 @@ def stand_for(thread: Thread, strand: Strand) -> None:
     _strands[world.names.of(thread)] = enlist(strand)
 
 
+def _is_gone(thread: Thread) -> bool:
+    strand = _strands[world.names.of(thread)]
+    return strand.has_ended and strand not in _ended
+
+
 def _free_ids() -> None:
     """Let real threads end, so that the system gives their ids to new ones."""
     with world.aside():
-        for strand in [each for each in _ended if each.has_ended]:
+        # The caller may have ended too: to hand the baton to a late call, it starts a thread for that.
+        for strand in [each for each in _ended if each.has_ended and each.ident != _thread.get_ident()]:
             _ended.pop(strand).give()
             outsiders.Outside.own_threads -= 1
             while os.path.exists(f"/proc/self/task/{strand.native_id}"):
                 time.sleep(0)
         # From Python 3.13 on, a thread keeps its id until it is joined.
-        for thread in [each for each in _joined if _strands[world.names.of(each)].has_ended]:
+        for thread in [each for each in _joined if _is_gone(each)]:
             _joined.remove(thread)
             thread.join()
 
