@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import sys
 import traceback
 import warnings
@@ -23,6 +24,7 @@ from mcheck._runtime.references import reachable
 
 _READS_TABLES = sys.version_info >= (3, 13)  # `[*names]` and `sorted` do not ask a set for an iterator
 _ITER = "@iter"
+_CELL_SOURCES = re.compile(r"In|_ih|_i+|_i\d+")  # the variables in which IPython keeps the text of cells
 
 
 @lru_cache(maxsize=1024)
@@ -94,8 +96,9 @@ def escapes_the_record(module: ModuleType) -> bool:
 
 def names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
     """Its variables, and the attributes of its classes."""
+    is_notebook = "_ih" in vars(module)
     for name, value in list(vars(module).items()):
-        if not name.startswith(("__", "@")):
+        if not name.startswith(("__", "@")) and not (is_notebook and _CELL_SOURCES.fullmatch(name)):
             yield (module.__name__, name), value
             if type(value) is FunctionType and "pytestmark" in vars(value):
                 yield (module.__name__, name, "pytestmark"), vars(value)["pytestmark"]
