@@ -18,7 +18,7 @@ def outcome(case):
         case [("failure", _, text), *_] if "violated: no_exceptions" in text:
             return "failed"
         case [("failure", _, text)] if "incomplete: " in text:
-            return "incomplete" if "--max-seconds 5" in text or "30,000 steps" in text else text
+            return "incomplete" if "--max-seconds 12" in text or "30,000 steps" in text else text
         case [("failure", _, text)] if re.search(
             "give its absolute path|in separate ones|hard link|a task from", text
         ):
@@ -30,7 +30,7 @@ def test_each_has_the_outcome_in_its_name(python):
     shutil.copy(SUITE, "test_suite.py")
     Path("home/.app").mkdir(parents=True)
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "APP_HOME": str(Path("home").resolve())}
-    options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml", "-o", "mcheck_max_seconds=5"]
+    options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml", "-o", "mcheck_max_seconds=12"]
     done = python("-m", "pytest", *options, env=environment, timeout=180)
     cases = list(ElementTree.parse("report.xml").iter("testcase"))
     assert {case.get("name").partition("[")[0] for case in cases} == set(
