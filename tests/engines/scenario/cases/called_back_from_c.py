@@ -10,7 +10,16 @@ import uuid
 from mcheck import Scenario, at_end, process
 
 
-class CounterAsAFactory(Scenario, violates="both"):
+def _overwrites():
+    """Whether a `defaultdict` replaces what was stored while its factory ran. Newer releases keep it."""
+    held = collections.defaultdict(lambda: held.update(key="first"))
+    return held["key"] is None
+
+
+LOST = "both" if _overwrites() else None
+
+
+class CounterAsAFactory(Scenario, violates=LOST):
     """`Counter.__init__` is Python, so two counters can be made and a hit lost."""
 
     def __init__(self):
@@ -25,7 +34,7 @@ class CounterAsAFactory(Scenario, violates="both"):
         return len(self.hits["/"]) == 2
 
 
-class QueueAsAFactory(Scenario, violates="both"):
+class QueueAsAFactory(Scenario, violates=LOST):
     """`Queue.__init__` is Python, so two queues can be made and a message lost."""
 
     def __init__(self):
