@@ -15,6 +15,7 @@ from mcheck._runtime.references import parts, reachable
 
 _LOCK_MODULES = ("_thread", "threading", "asyncio.locks")
 _CALLABLES = (FunctionType, MethodType, BuiltinMethodType, partial)
+_NO_METHODS = ("init__", "__annotate__", "__annotate_func__")  # from 3.14 on, annotations are functions
 _STORES = ("STORE_ATTR", "DELETE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _MUTATORS = """
     add append appendleft clear discard extend extendleft insert move_to_end pop popitem popleft remove
@@ -70,7 +71,7 @@ def _methods(cls: type) -> list[FunctionType] | None:
     if not bases or issubclass(cls, Host):
         return None
     members = [(name, getattr(one, "fset", one)) for base in bases for name, one in vars(base).items()]
-    return [one for name, one in members if type(one) is FunctionType and not name.endswith("init__")]
+    return [one for name, one in members if type(one) is FunctionType and not name.endswith(_NO_METHODS)]
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 from contextlib import nullcontext, suppress
 
 from mcheck import Protocol, Symmetric, action, choose, constraint, fault, process, require, tool, wait_until
@@ -218,3 +219,7 @@ class RetriesAtRandom(_Base):
         while not self.service.up and not self.service.locked:
             if choose([False, True]):
                 return
+
+
+if sys.version_info >= (3, 14):  # which cannot copy `repeat`, so the search never closes and is incomplete
+    del PollsInAFor, EXPECTED["PollsInAFor"]

@@ -13,6 +13,7 @@ import json
 import logging
 import random
 import statistics
+import sys
 import threading
 import weakref
 from unittest import mock
@@ -153,8 +154,8 @@ class Client:
     pass
 
 
-class ListOfALiveWeakSet(Scenario, violates="no_exceptions"):
-    """A WeakSet is walked in Python, so an addition makes `list` raise RuntimeError."""
+class ListOfALiveWeakSet(Scenario, violates="no_exceptions" if sys.version_info < (3, 14) else None):
+    """A WeakSet is walked in Python, so an addition makes `list` raise RuntimeError. 3.14 walks a copy."""
 
     def __init__(self):
         self.clients = [Client(), Client(), Client()]
