@@ -14,6 +14,7 @@ SITES_PER_STEP = 20  # work is measured in the sites that it passes, and a step 
 
 Line: TypeAlias = tuple[str, int]
 Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
+Costs: TypeAlias = tuple[tuple[int, int], ...]  # each actor that could run, with the pre-emptions it takes
 Footprint: TypeAlias = dict[Location, int]  # the modes in which each location is accessed
 
 # The modes are those of hierarchical locking. To read one key is to PEEK at its object, and to write one is
@@ -32,10 +33,8 @@ WORLD, LIBRARIES, FILES, CLOCK, PROPERTIES, STANDARD = RESERVED = range(6)
 # that nobody awaits any more may only PEEK.
 EVERYTHING: Location = WORLD, None
 NOW: Location = CLOCK, "now"
-LIBRARY_STATE: Location = (
-    LIBRARIES,
-    None,
-)  # all that installed packages keep, and all that has escaped to them
+# All that installed packages keep, and all that has escaped to them.
+LIBRARY_STATE: Location = LIBRARIES, None
 HASH_SEED: Location = STANDARD, "hash seed"  # the first step that depends on it chooses it
 
 # The actors that are no threads and no callbacks. Kills have numbers of their own.
@@ -75,9 +74,7 @@ class Step(NamedTuple):
     """What one actor did between two points at which another could have run."""
 
     actor: int
-    options: tuple[
-        tuple[int, int], ...
-    ]  # each actor that could have run, with the pre-emptions it would cost
+    options: Costs
     context: int  # a hash of the scheduler's own state before the step
     named: int  # how many objects had numbers before it
     choices: list[int]  # the option that each `choose` took

@@ -118,6 +118,7 @@ class Verification:
     ) -> None:
         self.blueprint, self.pool, self.limits, self._begin = blueprint, pool, limits, begin
         self.strategies = begin()
+        self._is_simulation = isinstance(self.strategies[0], Sampling)
         self._racy: frozenset[str] = frozenset()  # the sites at which threads switch in those
         self._left_out: set[str] = set()  # by those, for the thorough search to try
         self._is_concurrent = False
@@ -179,6 +180,9 @@ class Verification:
                 return self.strategies[position], *issued
         return None
 
+    def _begin_again(self) -> None:
+        self.strategies, self._issued = self._begin(), Counter()
+
     def _is_over(self) -> bool:
         return self._is_settled() or bool(self.stopped)
 
@@ -224,16 +228,16 @@ class Verification:
         def next_job() -> tuple[Strategy, Job, Any] | None:
             return self._next_job() if self.executions < most else None
 
-        is_sampled, begins_again = isinstance(self.strategies[0], Sampling), not self._proof()
+        begins_again = not self._proof()
         while begins_again:
             begins_again = False
             for outcome in self._outcomes(next_job, lambda: self._racy):
                 if self._reserve and self.executions > self._reserved_at + _GRACE:
                     self._use_reserve()
-                begins_again = not outcome.racy <= self._racy and not is_sampled
+                begins_again = not outcome.racy <= self._racy and not self._is_simulation
                 self._racy |= outcome.racy
                 if begins_again:
-                    self.strategies, self._issued = self._begin(), Counter()
+                    self._begin_again()
                 if begins_again or self._proof():
                     break
         self._use_reserve()
@@ -251,7 +255,7 @@ class Verification:
 
     def _search_thoroughly(self) -> None:
         is_new = self._examined != (self._racy, self._left_out)
-        if not self._left_out or not is_new or isinstance(self.strategies[0], Sampling):
+        if not self._left_out or not is_new or self._is_simulation:
             return
         racy, search = self._racy, None
         while True:
@@ -274,7 +278,8 @@ class Verification:
             if self._violated() != violated and not self._leaned_on:
                 self._confessions.append(_MISSED)
             if racy != self._racy and not self._left_out and not self._is_over():
-                self._racy, self.strategies, self._issued = racy, self._begin(), Counter()
+                self._racy = racy
+                self._begin_again()
                 return False
         is_cut_short = self._is_settled() and bool(self._is_concurrent or self._left_out)
         self._is_examined = not self.stopped and not is_cut_short
@@ -403,13 +408,18 @@ class Verification:
                 sampled = " and ".join(sorted(self._left_out))
                 stopped = f"{sampled} were only sampled, and might make a @sometimes true"
         elif not self._is_settled():
-            is_sampled = isinstance(self.strategies[0], Sampling)
             stopped = (
                 self._cut
                 or self.stopped
-                or (f"{self.executions:,} random executions" if is_sampled else "the interpreter died")
+                or (
+                    f"{self.executions:,} random executions"
+                    if self._is_simulation
+                    else "the interpreter died"
+                )
             )
-            notes = self._notes or ([] if is_sampled or self._cut or self._proof() else [self._advice()])
+            notes = self._notes or (
+                [] if self._is_simulation or self._cut or self._proof() else [self._advice()]
+            )
         notes += self._confessions
         if self.pool.lacking:
             notes = [*notes, f"the executions were not fully confined, for want of {self.pool.lacking}"]

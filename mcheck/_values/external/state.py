@@ -30,7 +30,7 @@ from typing import Any
 from mcheck._runtime.hosts import Host, fields
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.places import code_of
-from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents, references
+from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents, reachable, references
 from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.protocol import Protocol
@@ -401,11 +401,11 @@ class ExternalState:
 
     def _find_sets(self, parts: list[Any]) -> None:
         """Those in these values and their containers. Any other object has a visit of its own."""
-        seen = set()
-        while parts:
-            part = parts.pop()
-            if issubclass(type(part), (*_CONTAINERS, tuple, frozenset)) and id(part) not in seen:
-                seen.add(id(part))
-                parts += [inner for _, _, inner in references(part)]
-                if type(part) in (set, frozenset) and len(part) > 1:
-                    self._loosen(part)
+
+        def members(part: Any) -> list[Any]:
+            is_container = issubclass(type(part), (*_CONTAINERS, tuple, frozenset))
+            return [inner for _, _, inner in references(part)] if is_container else []
+
+        for part in list(reachable(parts, members)):  # all are found before any changes its class
+            if type(part) in (set, frozenset) and len(part) > 1:
+                self._loosen(part)

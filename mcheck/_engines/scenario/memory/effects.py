@@ -95,28 +95,22 @@ def _if_mappings(effect: Effect) -> Effect:
     return checked
 
 
-def _by_key(verb: Verb) -> Effect:
-    def effect(site: Site, arguments: Arguments) -> After:
-        return access_key(site, arguments[0], arguments[1], verb) if len(arguments) > 1 else None
-
-    return effect
+def _by_key(verb: Verb, site: Site, arguments: Arguments) -> After:
+    return access_key(site, arguments[0], arguments[1], verb) if len(arguments) > 1 else None
 
 
 def _get_item(site: Site, arguments: Arguments) -> After:
-    return _by_key("fill" if isinstance(arguments[0], defaultdict) else "get")(site, arguments)
+    return _by_key("fill" if isinstance(arguments[0], defaultdict) else "get", site, arguments)
 
 
-def _by_name(mode: int) -> Effect:
-    def effect(site: Site, arguments: Arguments) -> After:
-        if len(arguments) > 1 and isinstance(arguments[1], str):
-            access_attribute(site, arguments[0], arguments[1], mode)
-        return None
-
-    return effect
+def _by_name(mode: int, site: Site, arguments: Arguments) -> After:
+    if len(arguments) > 1 and isinstance(arguments[1], str):
+        access_attribute(site, arguments[0], arguments[1], mode)
+    return None
 
 
 def _variables(site: Site, arguments: Arguments) -> After:
-    return _by_name(READ)(site, (*arguments, "__dict__"))
+    return _by_name(READ, site, (*arguments, "__dict__"))
 
 
 def _classifies(site: Site, arguments: Arguments) -> After:
@@ -192,13 +186,13 @@ _EFFECTS: dict[Effect, list[Any]] = {
     ],
     _if_mappings(_walks): [dict, *_methods(_DICTS, "__or__")],
     _if_mappings(_extends): _methods(_DICTS, "update __ior__"),
-    _by_key("get"): _methods([dict, *_SETS], "get __contains__"),
+    partial(_by_key, "get"): _methods([dict, *_SETS], "get __contains__"),
     _get_item: _methods([dict], "__getitem__"),
-    _by_key("fill"): _methods([*_DICTS, set], "setdefault add"),
-    _by_key("set"): _methods(_DICTS, "__setitem__"),
-    _by_key("remove"): [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
-    _by_name(READ): [getattr, hasattr, vars(object)["__getattribute__"]],
-    _by_name(WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
+    partial(_by_key, "fill"): _methods([*_DICTS, set], "setdefault add"),
+    partial(_by_key, "set"): _methods(_DICTS, "__setitem__"),
+    partial(_by_key, "remove"): [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
+    partial(_by_name, READ): [getattr, hasattr, vars(object)["__getattribute__"]],
+    partial(_by_name, WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
     _variables: [vars],
     _classifies: [isinstance, issubclass, type],
     _sets_context: _methods([contextvars.ContextVar], "set reset"),

@@ -36,7 +36,7 @@ _seed: list[int] = []
 
 
 def is_steady(value: Any) -> bool:
-    """Whether its hash is the same in every run. A new object's is its age: see `native/python/heap.c`."""
+    """Whether its hash is the same in every run. A new object's is its age: see `native/scenario/heap.c`."""
     kind: Any = type(value)
     if kind.__hash__ is object.__hash__:
         return epoch_of(value) > 0

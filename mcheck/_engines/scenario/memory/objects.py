@@ -63,14 +63,10 @@ def _types(*examples: Any) -> tuple[type, ...]:
 
 CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
 _MAPPINGS = ({0: 0}, OrderedDict({0: 0}))
-VIEWS = _types(*(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)))
+_SAMPLE_VIEWS = [view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)]
+VIEWS = _types(*_SAMPLE_VIEWS)
 # These iterators look at nothing but their sources' own members, and run nothing.
-_VIEWED: list[Any] = [
-    *(view() for each in _MAPPINGS for view in (each.keys, each.values, each.items)),
-    [],
-    (),
-    deque(),
-]
+_VIEWED: list[Any] = [*_SAMPLE_VIEWS, [], (), deque()]
 PLAIN_ITERATORS = (
     *_types(*map(iter, _VIEWED), *map(reversed, _VIEWED), *map(iter, (set(), "", "é", b"", range(0)))),
     *(enumerate, zip),

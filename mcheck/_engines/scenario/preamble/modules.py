@@ -136,10 +136,11 @@ def imported_libraries(names: Iterable[str]) -> dict[str, list[ModuleType]]:
     What pytest and asyncio keep is the test's own, and the tasks and loops that no execution goes on with.
     """
     wanted = {each.partition(".")[0] for name in names for each in _imported_names(sys.modules[name])}
+    wanted -= {"pytest", "asyncio"}
     found = defaultdict(list)
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        if package in wanted - {"pytest", "asyncio"} and module_origin(module) in ("standard", "installed"):
+        if package in wanted and module_origin(module) in ("standard", "installed"):
             found[package].append(module)
     return found
 

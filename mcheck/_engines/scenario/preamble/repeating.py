@@ -44,7 +44,7 @@ from mcheck._results.result import Result
 from mcheck._runtime.errors import Refusal
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line
-from mcheck._runtime.references import reachable
+from mcheck._runtime.sources import group_code
 from mcheck._runtime.walks import Stack, stack_of, users_frames
 from mcheck._spec.fixtures import Fixture, first_value
 
@@ -62,10 +62,6 @@ def _stored_by(code: CodeType) -> list[str]:
     return [
         each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_NAME", "STORE_GLOBAL")
     ]
-
-
-def _inner_code(code: CodeType) -> list[CodeType]:
-    return [each for each in code.co_consts if type(each) is CodeType]
 
 
 def _identity(code: CodeType) -> tuple[object, ...]:
@@ -134,8 +130,8 @@ class Repetition(Execution):
             module = sys.modules[name]
             with world.aside():
                 statements = list(compiled_statements(module))
-                compiled = reachable([code for code, _ in statements], _inner_code)
-                self._codes |= {_identity(code): code for code in compiled}
+                groups = (group for code, _ in statements for group in group_code(code, {}).values())
+                self._codes |= {_identity(code): code for group in groups for code in group}
                 stored = [_stored_by(code) for code, _ in statements]
             for (code, line), variables in zip(statements, stored, strict=True):
                 watcher.leave_plain(code)

@@ -45,9 +45,8 @@ _TRIP = bytes(
     for name in ("RESUME", "LOAD_CONST", "UNARY_NEGATIVE", "RETURN_VALUE")
     for part in (dis.opmap[name], 0)
 )
-_TRIP_LINES = bytes(
-    [0xEB, 0]
-)  # four instructions on the first line. Tracing trusts this table to fit the code
+# Four instructions on the first line. Tracing trusts this table to fit the code.
+_TRIP_LINES = bytes([0xEB, 0])
 
 
 def _with_ends(tree: ast.Module) -> ast.Module:

@@ -33,9 +33,8 @@ from mcheck._runtime.origins import is_standard
 from mcheck._runtime.references import ATOMS, cell_contents, reachable
 from mcheck._spec.tool import Tool
 
-_LARGEST_FOREIGN = (
-    200  # objects behind an instance of a library's class. A cache has fewer, an application more
-)
+# In objects behind an instance of a library's class. A cache has fewer, an application more.
+_LARGEST_FOREIGN = 200
 _LEFT = "a kill leaves as they are the large objects of libraries that your globals hold"
 _OUTSIDE = "a tool"  # in place of a process's name
 

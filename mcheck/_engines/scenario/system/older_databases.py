@@ -10,6 +10,7 @@ from typing import Any
 
 from mcheck._engines.scenario.system import files
 from mcheck._engines.scenario.system.databases import (
+    IN_MEMORY,
     Connection,
     Cursor,
     check_listening,
@@ -36,7 +37,7 @@ def adopt(objects: list[Any]) -> None:
             _, _, path = rows_of(connection, "PRAGMA database_list")[0]
             [[timeout]] = rows_of(connection, "PRAGMA busy_timeout")
             replace_chance(connection)
-        name = files.name_of(os.fsdecode(path)) or os.fsdecode(path) or "the database"
+        name = files.name_of(os.fsdecode(path)) or os.fsdecode(path) or IN_MEMORY
         # Nothing says whether two of these in memory share a cache.
         _take_over(connection, name, timeout / 1000, shares_memory=not path).is_adopted = True
     for cursor in objects:
@@ -52,4 +53,4 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         check_listening()
         files.step("connect")
     elif event == "sqlite3.connect/handle" and not hasattr(arguments[0], "_mc_session"):
-        _take_over(arguments[0], "the database", 0, shares_memory=True).opener = world.current.life
+        _take_over(arguments[0], IN_MEMORY, 0, shares_memory=True).opener = world.current.life

@@ -79,10 +79,8 @@ class Offer(NamedTuple):
         """The same for each round of a loop. It has to have a thread."""
         assert self.strand
         wait = self.strand.wait
-        return self.strand.own.number, wait.place_of(self) if wait.place_of else (
-            self.strand.line,
-            wait.operation,
-        )
+        where = wait.place_of(self) if wait.place_of else (self.strand.line, wait.operation)
+        return self.strand.own.number, where
 
 
 @dataclass(eq=False, slots=True)

@@ -381,9 +381,7 @@ class World:
 
     def close_step(self) -> None:
         self.steps[-1][FLAGS] |= self.flags
-        if self.flags & (
-            steps.SPLIT | steps.YIELDS
-        ):  # that was the pre-emption, so who is next costs no other
+        if self.flags & (steps.SPLIT | steps.YIELDS):  # that was the pre-emption, so who is next is free
             self.scheduler.put_last(self.current)
             self._last = None
         if self.narrator:

@@ -7,17 +7,12 @@ import random
 import sys
 from collections import Counter, deque
 from dataclasses import replace
-from typing import TypeAlias
 
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job, Line
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, Costs, Job, Line
 from mcheck._engines.scenario.world.actors import Offer, Strand, Wait
 from mcheck._results.result import Turn
 from mcheck._runtime.places import step_frames
-
-Costs: TypeAlias = tuple[
-    tuple[int, int], ...
-]  # for each offer: its actor, and the pre-emptions that it takes
 
 _ANY = "anything"  # in place of an operation
 

@@ -22,9 +22,8 @@ MOST_STALLS = 1  # in an execution of the main search, since each multiplies it 
 _LONGEST_RUN = 1  # second, which is the most that the work before a forced tick could really take
 _PARTS = 1, 0.3, 0.03  # of what is left, that a long stall may take. Code compares times in many ways
 _SHORTEST = 1e-6
-_MARGIN = (
-    0.001  # seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added
-)
+# In seconds. A timer as long as the whole `stall=` is out of reach, whatever readings have added.
+_MARGIN = 0.001
 _ROUNDS_ASSUMED = (
     f"a call that is slower than a repeating timer ends within {ROUNDS_TRIED} of its rounds, or lasts until "
     f"something else happens, for up to {MOST_ROUNDS:,} rounds"
@@ -57,9 +56,8 @@ class Timing:
         self._drifted = False
         self._dawdles = self._rounds = 0
         self._end_of_stall = -1
-        self._swept: set[Hashable] | None = (
-            None  # the sites that sweepers have passed, while processes wait for them
-        )
+        # The sites that sweepers have passed, while processes wait for them.
+        self._swept: set[Hashable] | None = None
         self._places: set[Hashable] = set()  # of the calls so far
         self._held: list[PendingCall] = []
 
