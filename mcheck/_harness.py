@@ -191,5 +191,5 @@ def check_as_test(cls: type[Scenario], params: dict[str, Any], arguments: tuple[
             break
         except TeardownRefused as refused:
             teardowns.leave_out(refused)
-    if result.verdict == "holds":
+    if result.verdict != "violated":
         teardowns.have_passed()

@@ -27,7 +27,12 @@ class _Finished:
 def scenario(function: Callable[P, Any], /) -> Callable[P, None]: ...
 @overload
 def scenario(
-    *, violates: Names = None, watch: Names = None, preemptions: int | None = None, stall: float = 1
+    *,
+    violates: Names = None,
+    watch: Names = None,
+    preemptions: int | None = None,
+    stall: float = 1,
+    sample: int | None = None,
 ) -> Callable[[Callable[P, Any]], Callable[P, None]]: ...
 def scenario(function: Any = None, /, **keywords: Any) -> Any:
     """Check a function, `def` or `async def`, along every schedule. It takes the keywords of `Scenario`.

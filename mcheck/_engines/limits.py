@@ -66,7 +66,7 @@ class Limits:
         self.memory = available() if options.max_memory is None else parse_size(options.max_memory)
         self.started = self._polled = monotonic()
         self.stopped: str | None = None  # the limit that was hit, as a phrase
-        self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, what grows
+        self.position: Callable[[], tuple[int, int, str]] = lambda: (0, 0, "")  # states, depth, a remark
         self.elsewhere: Callable[[], int] = int  # the bytes that other processes hold for this run
         self.interval = 0.05  # seconds between looks at the memory
         self._progress = progress
@@ -113,8 +113,8 @@ class Limits:
         if now - self._polled > self.interval:
             self._polled, memory = now, resident() + self.elsewhere()
             if self._progress:
-                states, depth, growing = self.position()
-                self._progress(Progress(states, depth, self.seconds, memory, growing))
+                states, depth, remark = self.position()
+                self._progress(Progress(states, depth, self.seconds, memory, remark))
             if self._enforced and self._is_full(memory):
                 self.stopped = self.stopped or self.out_of_memory
         if self._enforced and self.options.max_seconds and self.seconds > self.options.max_seconds:

@@ -19,7 +19,7 @@ class Progress(NamedTuple):
     depth: int
     seconds: float
     memory: int  # bytes, of the whole process
-    growing: str = ""  # as in "log has 300 values", once an attribute keeps gaining them
+    remark: str = ""  # an attribute that keeps gaining values, or how much of a scenario's search is left
 
 
 def parse_size(size: object) -> int:

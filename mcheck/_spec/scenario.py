@@ -53,7 +53,8 @@ class Scenario(Host):
 
     `watch="pkg"` checks an installed package like your own code. `preemptions=k` covers the executions with
     at most k pre-emptions, and None all of them. `stall=seconds` is how long, in all, threads that could run
-    may be held up while the clock goes on. These are inherited; `violates=` makes a control, and is not.
+    may be held up while the clock goes on. `sample=n` stops after n executions, and passes with no proof if
+    none has failed. These are inherited; `violates=` makes a control, and is not.
     """
 
     __module__ = "mcheck"
@@ -61,6 +62,7 @@ class Scenario(Host):
     _mc_watch: tuple[str, ...] = ()
     _mc_preemptions: int | None = None
     _mc_stall: float = 1
+    _mc_sample: int | None = None
     _mc_harness = Harness()
     _mc_rest: dict[str, Any] = {}  # what a `@scenario` function is given for its `*` and `**` parameters
 
@@ -70,6 +72,7 @@ class Scenario(Host):
         watch: str | tuple[str, ...] | None = _INHERITED,
         preemptions: int | None = _INHERITED,
         stall: float = _INHERITED,
+        sample: int | None = _INHERITED,
         **others: Any,
     ) -> None:
         if issubclass(cls, Protocol):
@@ -79,24 +82,29 @@ class Scenario(Host):
         except TypeError:
             raise ModelError(
                 f"{cls.__name__} has the keyword {next(iter(others))}=. A scenario takes violates=, watch=, "
-                "preemptions= and stall=."
+                "preemptions=, stall= and sample=."
             ) from None
         cls._mc_violates = names_given(cls, "violates", violates, "a property's name")
         if watch is not _INHERITED:
             cls._mc_watch = names_given(cls, "watch", watch or None, "a package's name")
         if preemptions is not _INHERITED:
-            if preemptions is not None and (type(preemptions) is not int or preemptions < 0):
-                raise ModelError(
-                    f"{cls.__name__} has preemptions={preemptions!r}. Give a whole number, 0 or "
-                    f"more, or None."
-                )
-            cls._mc_preemptions = preemptions
+            cls._mc_preemptions = _count_given(cls, "preemptions", preemptions, least=0)
+        if sample is not _INHERITED:
+            cls._mc_sample = _count_given(cls, "sample", sample, least=1)
         if stall is not _INHERITED:
             if type(stall) not in (int, float) or not 0 <= stall < math.inf:
                 raise ModelError(f"{cls.__name__} has stall={stall!r}. Give a number of seconds, 0 or more.")
             cls._mc_stall = stall
         for notify in on_definition:
             notify()
+
+
+def _count_given(cls: type, keyword: str, count: int | None, *, least: int) -> int | None:
+    if count is not None and (type(count) is not int or count < least):
+        raise ModelError(
+            f"{cls.__name__} has {keyword}={count!r}. Give a whole number, {least} or more, or None."
+        )
+    return count
 
 
 Checkable: TypeAlias = Protocol | Scenario

@@ -53,7 +53,7 @@ def progress_line(title: str, *, at_once: bool = False) -> Iterator[Callable[[Pr
         figures = (
             f"  {progress.states:,} states, {progress.states / progress.seconds:,.0f}/s, "
             f"depth {progress.depth}, {progress.memory / 2**20:,.0f} MB, {progress.seconds:.0f} s"
-            + (f"; {inert(progress.growing)}" if progress.growing else "")
+            + (f"; {inert(progress.remark)}" if progress.remark else "")
         )
         name = Text(inert(title))
         name.truncate(max(12, live.console.width - len(figures) - 1), overflow="ellipsis")

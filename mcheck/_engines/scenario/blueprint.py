@@ -60,7 +60,7 @@ class Blueprint:
         self.fixtures = fixtures.of_running_test()
         self.params = all_params(cls, params)
         self.violates, self.bound = cls._mc_violates, cls._mc_preemptions
-        self.stall = cls._mc_stall
+        self.stall, self.sample = cls._mc_stall, cls._mc_sample
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form
         self.processes: dict[str, tuple[Callable[..., Any], Declaration]] = {}
         self.properties: dict[str, Rule] = {}

@@ -11,6 +11,7 @@ from mcheck._runtime.walks import Stack
 
 MOST_STEPS = 30_000  # in one execution. Each is kept until the execution ends, and analysed after that
 SITES_PER_STEP = 20  # work is measured in the sites that it passes, and a step counts as this many
+_WORK_OF_AN_EXECUTION = 3_000  # takes about as long as an empty one, which is 8 ms
 
 Line: TypeAlias = tuple[str, int]
 Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
@@ -92,6 +93,11 @@ class Step(NamedTuple):
         """The number of the point that ended it, or 0."""
         return self.points[-1].number if self.flags & SPLIT else 0
 
+    @property
+    def is_contended(self) -> bool:
+        """Whether it may conflict with more than its footprint shows, as other options of a choice may."""
+        return bool(self.flags & CONTENDED or self.widths)
+
 
 # An execution keeps its steps as lists, which are quicker to fill and to send. These are their positions.
 CHOICES, FOOTPRINT, AFTER, FLAGS, OPTIONS = map(
@@ -162,6 +168,7 @@ class Job:
     is_thorough: bool = False  # steps can be split, and threads can be held up for the whole `stall=`
     splits: dict[int, int] = field(default_factory=dict)  # by step: the number of the point that ends it
     relaxed: bool = False  # callbacks that stem from different events may overtake each other
+    by_blocks: bool = False  # the plan has a step only for each free switch, and nothing is pre-empted
     loosely: bool = False  # the plan is only a preference among the actors that can run
     turns: list[Turn] | None = None  # a saved schedule, in place of the plan
     orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved
@@ -193,7 +200,8 @@ class Outcome:
     found: dict[str, int] = field(default_factory=dict)  # properties that failed or were reached, and when
     ended: bool = False  # it came to a proper end, where `@at_end` was judged
     whole: bool = False  # nothing cut it short
-    irreducible: bool = False  # who could run depended on more than guards: on time, fairness or a kill
+    irreducible: bool = False  # who could run depended on more than guards, as on fairness
+    may_move_clock_early: bool = False  # time could pass while something else could happen
     is_timed: bool = False  # time could pass during a call
     killers: list[int] = field(default_factory=list)  # the actors that are kills
     orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
@@ -217,6 +225,12 @@ class Outcome:
     repeated: Repeated | None = None  # after a job that `repeats`
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why
+    departure: str = ""  # what the last step of its plan was, for a report on the branching
+
+    @property
+    def effort(self) -> float:
+        """What it cost, in empty executions. Unlike its time, that is the same on every machine."""
+        return 1 + self.work / _WORK_OF_AN_EXECUTION
 
 
 def other_orders(job: Job, outcome: Outcome) -> Iterator[Job]:

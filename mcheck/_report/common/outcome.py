@@ -26,6 +26,11 @@ def status(result: Result) -> Status:
     return Status.INCOMPLETE if cut_short and not surprising else Status.FAILED
 
 
+def is_sample(result: Result) -> bool:
+    """Whether a scenario passes only because it has `sample=`."""
+    return result.as_expected and result.verdict == "incomplete"
+
+
 def worst(statuses: Iterable[Status]) -> Status:
     ranking = [Status.OK, Status.INCOMPLETE, Status.FAILED, Status.ERROR]
     return max(statuses, key=ranking.index, default=Status.OK)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mcheck._report.common import wording
-from mcheck._report.common.outcome import Status, status
+from mcheck._report.common.outcome import Status, is_sample, status
 from mcheck._report.common.paint import PLAIN, Paint
 from mcheck._report.common.wording import count, inert_lines
 from mcheck._results.result import Cost, PropertyResult, Result
@@ -29,7 +29,12 @@ def report(result: Result, saved: Mapping[str, Saved] | None = None, paint: Pain
             lines += ["", *counterexample(found, (saved or {}).get(found.name), paint)]
     if result.profile:
         lines += ["", *_profile(result.profile, paint)]
-    return "\n".join([f"{title}  {paint(headline(result), STYLES[status(result)])}", *indented(lines)])
+    return "\n".join(
+        [
+            f"{title}  {paint(headline(result), 'warn' if is_sample(result) else STYLES[status(result)])}",
+            *indented(lines),
+        ]
+    )
 
 
 def indented(lines: Sequence[str]) -> list[str]:
@@ -43,6 +48,8 @@ def headline(result: Result) -> str:
         return f"incomplete: stopped at {wording.extent(result)}" + (
             f" ({result.stopped})" if result.stopped else ""
         )
+    if is_sample(result):
+        return f"incomplete, as asked: no violation in a sample of {wording.extent(result)}"
     if not result.violates:
         return f"holds{wording.bound(result)}" if outcome is Status.OK else f"violated: {', '.join(violated)}"
     if outcome is Status.OK:
@@ -92,7 +99,7 @@ def verdict_text(found: PropertyResult, finished: bool = True) -> str:
 
 
 def _properties(result: Result, paint: Paint) -> Iterator[str]:
-    finished = status(result) is not Status.INCOMPLETE
+    finished = status(result) is not Status.INCOMPLETE and not is_sample(result)
     shown = [
         found
         for found in result.properties
@@ -166,7 +173,8 @@ def counterexample(found: PropertyResult, saved: Saved | None, paint: Paint) -> 
 
 def tally(results: Sequence[Result], errors: int, skipped: int, paint: Paint = PLAIN) -> str:
     """The last line of a run of several protocols."""
-    kinds = Counter((status(result), bool(result.violates)) for result in results)
+    kinds = Counter((status(result), bool(result.violates)) for result in results if not is_sample(result))
+    sampled = sum(map(is_sample, results))
     holding, caught, missed = kinds[Status.OK, False], kinds[Status.OK, True], kinds[Status.FAILED, True]
     incomplete = kinds[Status.INCOMPLETE, False] + kinds[Status.INCOMPLETE, True]
     parts = [
@@ -174,6 +182,7 @@ def tally(results: Sequence[Result], errors: int, skipped: int, paint: Paint = P
         (kinds[Status.FAILED, False], f"{kinds[Status.FAILED, False]} violated", "bad"),
         (missed, f"{count(missed, 'control')} not as expected", "bad"),
         (incomplete, f"{incomplete} incomplete", "warn"),
+        (sampled, f"{sampled} only sampled", "warn"),
         (skipped, f"{skipped} not checked", "warn"),
         (holding, f"{holding} {'holds' if holding == 1 else 'hold'}", "good"),
         (caught, f"{count(caught, 'control')} caught", "good"),

@@ -7,7 +7,7 @@ A program is a list of threads, and a thread a list of operations on shared vari
 import random
 from typing import NamedTuple
 
-from mcheck._engines.scenario.steps import CONTENDED, FREE, READ, WRITE, Outcome, Step
+from mcheck._engines.scenario.steps import FREE, READ, WRITE, Outcome, Step
 
 FIRST = 100  # the number of the first thread
 
@@ -18,7 +18,8 @@ class State(NamedTuple):
     memory: tuple  # three variables, then two locks
 
 
-def generate(seed, *, choices=True):
+def generate(seed, *, calls=False):
+    """With `calls`, threads are longer and often stop at a call, where a switch is no pre-emption."""
     rng = random.Random(seed)
 
     def block(size, locks):
@@ -27,7 +28,8 @@ def generate(seed, *, choices=True):
             kind = rng.choice(
                 ["read", "read", "write", "write", "index", "skip", "call", "choose", "lock", "try"]
             )
-            kind = "index" if kind == "choose" and not choices else kind
+            if calls and rng.random() < 0.5:
+                operations.append(("call", rng.randrange(3)))
             if kind == "lock" and locks:
                 lock = rng.choice(locks)
                 inner = block(1, [other for other in locks if other != lock])
@@ -39,7 +41,7 @@ def generate(seed, *, choices=True):
         return operations
 
     threads = rng.choice([2, 2, 3])
-    return [block(rng.randint(1, 5 - threads), [3, 4]) for _ in range(threads)]
+    return [block(rng.randint(1, 5 - threads + calls), [3, 4]) for _ in range(threads)]
 
 
 def start(program):
@@ -81,6 +83,12 @@ def is_free(program, state, last):
     return last not in able(program, state) or upcoming(program, state, last)[0] == "call"
 
 
+def width(program, state, thread):
+    """How many options a thread's next operation has. That depends on what it finds in memory."""
+    kind, place = upcoming(program, state, thread)
+    return 2 + state.memory[place] % 2 if kind == "choose" else 1
+
+
 def every_outcome(program, bound=None):
     ends, seen, pending = set(), set(), [(start(program), None, 0)]
     while pending:
@@ -92,7 +100,7 @@ def every_outcome(program, bound=None):
             ends.add(state)
         for thread in able(program, state):
             extra = bound is not None and thread != last and not is_free(program, state, last)
-            for choice in range(2 if upcoming(program, state, thread)[0] == "choose" else 1):
+            for choice in range(width(program, state, thread)):
                 pending.append((take(program, state, thread, choice)[0], thread, cost + extra))
     return ends
 
@@ -106,21 +114,26 @@ def execute(program, job, spoil=lambda step: step):
         return numbers.setdefault(place, 10 + len(numbers)), None
 
     while threads := sorted(able(program, state), key=lambda thread: thread != last):
-        thread = plan.pop(0) - FIRST if plan else threads[0]
+        free, named = is_free(program, state, last), 10 + len(numbers)
+        is_planned = free or not job.by_blocks
+        while is_planned and plan and plan[0] < 0:  # the last step had fewer choices than was planned
+            plan.pop(0)
+        thread = plan.pop(0) - FIRST if plan and is_planned else threads[0]
         if thread not in threads:
             thread, plan = threads[0], []
-        kind, free, named = (
-            upcoming(program, state, thread)[0],
-            is_free(program, state, last),
-            10 + len(numbers),
-        )
+        kind, looked_at = upcoming(program, state, thread)
+        widths = [width(program, state, thread)] if kind == "choose" else []
         choices = [~plan.pop(0) if plan and plan[0] < 0 else 0] if kind == "choose" else []
         options = tuple((FIRST + other, int(not free and other != last)) for other in threads)
         state, place, mode = take(program, state, thread, sum(choices))
         where = location(place)
         guard, opened = where if kind == "acquire" else None, [where] if kind == "release" else []
-        flags = (FREE if free else 0) | (CONTENDED if choices else 0)
-        context, widths = 0 if free else last + 1, [2 for _ in choices]
+        flags = FREE if free else 0
+        context = 0 if free else last + 1
+        footprint = ({location(looked_at): READ} if choices else {}) | {where: mode}
+        following, awaited = upcoming(program, state, thread)
+        if job.by_blocks and following == "acquire":
+            footprint.setdefault(location(awaited), READ)
         step = Step(
             FIRST + thread,
             options,
@@ -128,7 +141,7 @@ def execute(program, job, spoil=lambda step: step):
             named,
             choices,
             widths,
-            {where: mode},
+            footprint,
             [],
             guard,
             opened,

@@ -9,8 +9,7 @@ from mcheck import Scenario
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.sandbox.pool import Pool
-from mcheck._engines.scenario.search.sampling import Sampling
-from mcheck._engines.scenario.verify import DEFAULT_DEPTH
+from mcheck._engines.scenario.search.sampling import DEFAULT_DEPTH, Sampling
 
 FILES = [
     "inside_the_standard_library",
@@ -32,7 +31,7 @@ def runs_to_find(cls):
             assert not job.racy and not job.plan
             outcome = pool.outcome(pool.submit(job))
             if outcome.found.keys() & set(blueprint.violates):
-                return RUNS - sampling.left
+                return sampling.issued
             sampling.absorb(token, outcome)
     return None
 

@@ -15,8 +15,16 @@ SEEDS = range(1000 * int(os.environ.get("MCHECK_EXAMPLES", "1")))
 @pytest.mark.parametrize("window", [1, 8])
 def test_the_optimal_search_reaches_every_outcome(window):
     for seed in SEEDS:
-        program, search = generate(seed + window * 10**6, choices=False), OptimalSearch()
+        program, search = generate(seed + window * 10**6), OptimalSearch()
         assert set(searched(program, search, window)) == every_outcome(program), program
+        assert search.finished, program
+
+
+@pytest.mark.parametrize("window", [1, 8])
+def test_the_search_of_blocks_reaches_exactly_the_outcomes_with_no_preemption(window):
+    for seed in SEEDS[::5]:
+        program, search = generate(seed + window * 10**6, calls=True), OptimalSearch(by_blocks=True)
+        assert set(searched(program, search, window)) == every_outcome(program, 0), program
         assert search.finished, program
 
 
@@ -46,5 +54,5 @@ FAULTS = {
 @pytest.mark.parametrize("search", [OptimalSearch, lambda: BoundedSearch(None)], ids=["optimal", "bounded"])
 @pytest.mark.parametrize("spoil", FAULTS.values(), ids=FAULTS)
 def test_a_fault_in_the_dependence_is_caught(search, spoil):
-    programs = (generate(seed, choices=False) for seed in SEEDS)
+    programs = (generate(seed) for seed in SEEDS)
     assert any(set(searched(each, search(), spoil=spoil)) != every_outcome(each) for each in programs)

@@ -173,7 +173,7 @@ class Caller(Process):
 
     def _made(self, call: Request) -> PendingCall:
         world.calls_made += 1
-        return world.timing.call_made((world.names.of(self.strand.lane), call.line))
+        return world.timing.call_made(world.names.of(self.strand.lane), call.line)
 
     def _blocking(self, call: Call) -> Any:
         wait = Wait("call", call=self._made(call))

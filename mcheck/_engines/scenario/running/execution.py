@@ -15,7 +15,7 @@ from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory import unwatched
 from mcheck._engines.scenario.memory.objects import number_state
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.running import calling, failures, livelocks
+from mcheck._engines.scenario.running import calling, departures, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.running.skips import skip_behind
@@ -55,6 +55,9 @@ from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
 _LONGEST_AFTER_EXIT = 5_000 * SITES_PER_STEP  # the work for which daemons that never wait are left to run
+_DAEMONS_ASSUMED = (
+    "the program exits before its daemons, which never wait, have run on for thousands of steps"
+)
 
 
 class Execution:
@@ -89,6 +92,7 @@ class Execution:
         threads.sleep_for_good()
 
     def _follow_job(self, job: Job) -> None:
+        world.by_blocks, world.is_compared = job.by_blocks, job.by_blocks or job.relaxed
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
@@ -112,7 +116,7 @@ class Execution:
                 f"raised {type(error).__name__}.\n{user_traceback(error)}", raising_line(error.__traceback__)
             )
         calling.run.setup = None
-        if self.job.relaxed:
+        if world.is_compared:
             number_state(self.scenario)
         if self.teller:
             self.teller.started(self.scenario)
@@ -134,6 +138,8 @@ class Execution:
         unwatched.after_pause(sys._getframe())
 
     def after_step(self) -> None:
+        if self.job.plan and not world.outcome.departure and not world.scheduler.has_plan_left:
+            self._note_departure()
         files.account()
         world.races.site = None  # what follows is the work of no site
         calling.notice_cancellations()
@@ -149,6 +155,13 @@ class Execution:
         livelocks.after_step()
         if world.relaxed and steps > _LONGEST_RELAXED:
             self._finish()
+
+    def _note_departure(self) -> None:
+        with world.aside():
+            victims, is_choice = self.processes.killers if self.processes else {}, self.job.plan[-1] < 0
+            world.outcome.departure = (
+                departures.describe_choice() if is_choice else departures.describe(world.offer, victims)
+            )
 
     def _refuse_unreadable(self) -> None:
         if world.threaded and self._unreadable:
@@ -170,6 +183,7 @@ class Execution:
         properties.at_exit([each.name for each in daemons if not each.start_late])
         self._exit_at = self._exit_at or world.work
         if world.work - self._exit_at > _LONGEST_AFTER_EXIT:
+            world.assumed.add(_DAEMONS_ASSUMED)
             world.strands.clear()
             self.stand_still()
 
@@ -210,6 +224,7 @@ class Execution:
 
     def run_on(self) -> NoReturn:
         if all(strand.daemon for strand in world.strands):
+            world.assumed.add(_DAEMONS_ASSUMED)
             world.strands.clear()
             self.stand_still()
         world.outcome.whereabouts = deadlocks.describe_endless()
@@ -348,7 +363,7 @@ class Execution:
         outcome.teardown = world.board.teardown
         outcome.whole, outcome.stopped = whole, stopped
         outcome.is_threaded = world.threaded
-        outcome.kinds = world.names.kinds() if world.relaxed else []
+        outcome.kinds = world.names.kinds() if world.is_compared else []
         outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
         outcome.left_out |= {f"switches inside {each}" for each in unwatched.packages_at(outcome.racy)}
         timing = world.timing
@@ -357,8 +372,8 @@ class Execution:
             outcome.left_out.add(MORE_STALLS)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
-        outcome.irreducible |= outcome.is_timed or timing.could_stall
-        outcome.killers = [each.killer.number for each in self.processes.all] if self.processes else []
+        outcome.may_move_clock_early = outcome.is_timed or timing.could_stall
+        outcome.killers = list(self.processes.killers) if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
         outcome.modules = [] if interpreter.Imports.have_effects else list(sys.modules)[self._modules :]
         self._deliver(outcome)

@@ -97,10 +97,12 @@ class Process:
     def can_be_killed(self, is_free: bool) -> bool:
         """A kill is tried before each step with an effect, and wherever the process is not running on."""
         own = [strand for strand in world.strands if strand.life is self.life]
-        if self.done or not self.life.crashes or not self.changed or any(strand.borrowed for strand in own):
+        if self.done or not self.life.crashes or any(strand.borrowed for strand in own):
             return False
+        if world.relaxed:  # the optimal search needs an offer that does not depend on the order of the steps
+            return True
         current = world.current
-        return is_free or current.wait.has_effect or current not in own
+        return self.changed and (is_free or current.wait.has_effect or current not in own)
 
     def kill(self) -> None:
         life, life.dead = self.life, True
@@ -151,7 +153,7 @@ class Processes:
             test.is_rehearsal, test.loop = job.rehearses_without is not None, blueprint.harness.loop
         self._mortal = [process for process in self.all if process.life.crashes]
         world.mortal = bool(self._mortal)
-        world.outcome.irreducible |= world.mortal
+        self.killers = {process.killer.number: process.name for process in self._mortal}
         if world.mortal:
             with world.aside():
                 shared = Globals([scenario, *run.hosts])
@@ -166,7 +168,7 @@ class Processes:
             is_own = strand is not None and strand.life is process.life
             if changes or not is_own:
                 process.changed = process.changed or world.actor is not process.killer
-            if changes and is_own:
+            if is_own and (changes or world.relaxed):
                 world.mark(process.alive, READ)
 
     def kills(self, is_free: bool) -> list[Offer]:

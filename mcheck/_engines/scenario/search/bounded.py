@@ -22,14 +22,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
+from math import inf
 from typing import NamedTuple
 
 from mcheck._engines.scenario import order
+from mcheck._engines.scenario.search.forecast import Forecast, Stratum
 from mcheck._engines.scenario.search.strategy import Diverged, other_choices
 from mcheck._engines.scenario.steps import (
     CALL,
     CLOCK_ACTORS,
-    CONTENDED,
     DAWDLE,
     FREE,
     LONG_STALL,
@@ -60,6 +61,9 @@ class Path:
     lines: list[Line | None]
     splits: dict[int, int]  # as in `Job`
     yields: list[int]  # the steps at which a sweeper let the processes start
+    cost: int = 0  # these three are of the branch that it came from
+    delays: int = 0
+    stratum: Stratum = 0, 0
 
 
 class Branch(NamedTuple):
@@ -72,6 +76,15 @@ class Branch(NamedTuple):
     choices: tuple[int, ...]
     orphans: Sequence[_Parked] = ()  # that could land in its place
     split_at: int = 0  # the point at which its step is to end, if any
+
+    @property
+    def delays(self) -> int:
+        """How often it leaves the default schedule (Emmi, Qadeer and Rakamarić, POPL 2011)."""
+        return self.path.delays + 1 if self.path else 0
+
+    @property
+    def stratum(self) -> Stratum:
+        return (self.depth, len(self.choices)) if self.path else (-1, 0)
 
 
 class Alternative(NamedTuple):
@@ -106,6 +119,9 @@ class BoundedSearch:
         self._alike: Counter[object] = Counter()
         self._scouts: list[Branch] = []  # a heap of those in the queue that are the first of their kind
         self._issued: set[int] = set()  # by serial
+        self._forecasts: dict[int, Forecast] = defaultdict(Forecast)  # by cost
+        self._forecasts[0].add(self._queue[0].stratum, None)
+        self._unfinished = Counter([0])  # the branches with no pre-emption, by their delays
 
     @property
     def finished(self) -> bool:
@@ -115,6 +131,15 @@ class BoundedSearch:
     def covered(self) -> int:
         """The highest bound that is finished, or -1."""
         return min([*+self._running, *(branch.cost for branch in self._queue[:1])], default=0) - 1
+
+    @property
+    def delays_covered(self) -> float:
+        """Up to how many delays it has run each branch that it knows of, among those with no pre-emption."""
+        return min(+self._unfinished, default=inf) - 1
+
+    def executions_left(self) -> float:
+        """An estimate of how many more would finish the next bound."""
+        return self._forecasts[self.covered + 1].left()
 
     def next_job(self) -> tuple[Job, Branch] | None:
         branch = self._next_branch()
@@ -146,7 +171,10 @@ class BoundedSearch:
         if outcome.plan is not None:  # it died, so its branches are unknown and the search cannot finish
             return
         self._running[branch.cost] -= 1
+        self._forecasts[branch.cost].finish(branch.stratum)
+        self._unfinished[branch.delays] -= not branch.cost
         path = _path_of(steps)
+        path.cost, path.delays, path.stratum = branch.cost, branch.delays, branch.stratum
         if branch.path:
             _compare(branch, branch.path, path)
         found = order.analyse(steps, outcome.blocked)
@@ -233,6 +261,8 @@ class BoundedSearch:
             cost, seen, serial, path, depth, actor, choices, orphans, point.number if point else 0
         )
         self._alike[kind] += 1
+        self._forecasts[cost].add(branch.stratum, path.stratum if path.cost == cost else None)
+        self._unfinished[branch.delays] += not cost
         heapq.heappush(self._queue, branch)
         self._scout(branch)
 
@@ -269,7 +299,7 @@ def _racy_steps(outcome: Outcome, found: order.Order) -> Iterator[tuple[int, int
                 yield earlier, orphan
     unseen = set(outcome.orphans) - {orphan for _, orphan in landings}
     for index, step in enumerate(steps):
-        yield from ((index, orphan) for orphan in (everyone if step.flags & CONTENDED else unseen))
+        yield from ((index, orphan) for orphan in (everyone if step.is_contended else unseen))
         if outcome.is_timed and step.flags & CALL:  # had it still been pending, time could have passed
             yield index, 0
     # A daemon whose timer never fired might have raced with anything.
@@ -290,7 +320,7 @@ def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[in
     """The steps that use the clock, are a stall's last chance, or race with what the clock wakes."""
     offered = [any(actor == STALL for actor, _ in step.options) for step in steps]
     moved = [index for index, step in enumerate(steps) if step.actor in CLOCK_ACTORS]
-    chosen = {index for index, step in enumerate(steps) if NOW in step.footprint or step.flags & CONTENDED}
+    chosen = {index for index, step in enumerate(steps) if NOW in step.footprint or step.is_contended}
     chosen |= {index for index, pair in enumerate(pairwise([*offered, False])) if pair == (True, False)}
     for earlier, later in found.races:
         since = moved[bisect(moved, earlier) : bisect(moved, later)]

@@ -32,10 +32,14 @@ def plan_of(steps: list[Step]) -> list[int]:
     return [move for step in steps for move in moves(step.actor, step.choices)]
 
 
-def other_choices(step: Step, settled: int) -> list[tuple[int, ...]]:
-    """The ways to take a step with other options, of which each is reached once. `settled` choices stay."""
+def other_choices(step: Step, settled: int, *, earlier_too: bool = False) -> list[tuple[int, ...]]:
+    """The ways to take a step with other options, of which each is reached once. `settled` choices stay.
+
+    A search that begins with the first options needs only the later ones.
+    """
     return [
         (*step.choices[:turn], option)
         for turn in range(settled, len(step.widths))
-        for option in range(step.choices[turn] + 1, step.widths[turn])
+        for option in range(0 if earlier_too else step.choices[turn], step.widths[turn])
+        if option != step.choices[turn]
     ]

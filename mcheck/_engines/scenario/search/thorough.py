@@ -12,8 +12,9 @@ from collections.abc import Callable, Hashable
 from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
 from mcheck._engines.scenario.steps import Job, Outcome
 
-_WORK_PER_UNIT = 3_000  # takes about as long as an empty execution, 8 ms. Each execution costs one unit more
-_MOST_UNITS = 400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
+_MOST_EFFORT = (
+    400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
+)
 _FEWEST_REPEATS = 60  # with these, the search of two threads that each make a short call often finishes
 
 
@@ -55,7 +56,7 @@ class ThoroughSearch(BoundedSearch):
 
     def _has_more(self) -> bool:
         is_enough = self._has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
-        return bool(self._by_novelty) and self._spent < _MOST_UNITS and not is_enough
+        return bool(self._by_novelty) and self._spent < _MOST_EFFORT and not is_enough
 
     def next_job(self) -> tuple[Job, Branch] | None:
         issued = super().next_job()
@@ -71,7 +72,7 @@ class ThoroughSearch(BoundedSearch):
         return branch
 
     def absorb(self, branch: Branch, outcome: Outcome) -> None:
-        self._spent += 1 + outcome.work / _WORK_PER_UNIT
+        self._spent += outcome.effort
         self._is_listed_whole &= outcome.whole and not outcome.has_unlisted_points
         super().absorb(branch, outcome)
 

@@ -48,7 +48,8 @@ class Life:
 class PendingCall:
     """A tool call that has been made and not answered, which is when time can pass."""
 
-    place: Hashable  # its caller and line
+    caller: int  # the number of its thread or task
+    line: Line | None
     outlasted: Counter[Hashable] = field(default_factory=Counter)  # the timers that have fired meanwhile
     held: bool = False  # it is outlasting a timer that repeats
     dawdled: bool = False

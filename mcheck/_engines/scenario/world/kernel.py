@@ -77,6 +77,7 @@ class World:
     director: Director
     current: Strand  # the thread that has the baton
     actor: Actor  # whose step this is
+    offer: Offer  # that it took
     board: Board
     pid: int  # the caller's, which every execution takes for its own
 
@@ -85,7 +86,8 @@ class World:
         self.judging = False  # whether that code is a property or a condition
         self.threaded = False  # whether there have been two threads
         self.mortal = False  # whether a process can be killed
-        self.relaxed = False
+        self.relaxed = self.by_blocks = False  # as in `Job`
+        self.is_compared = False  # whether the search compares its footprints with other executions'
         self.is_thorough = False  # as in `Job`, and so are the next two
         self.racy: frozenset[str] = frozenset()
         self.splits: dict[int, int] = {}
@@ -172,7 +174,6 @@ class World:
         if for_seed:
             self.seed_choices.add((self.step, len(self._choices)))
             self.outcome.orders.append((option, width))
-        self.flags |= steps.CONTENDED  # its other options may touch other things
         self._choices.append(option)
         self._widths.append(width)
         self.board.add_move(~option)
@@ -181,7 +182,6 @@ class World:
     def forget_only_choice(self) -> None:
         """If the step has made just one choice, spare the search its other options."""
         if self._choices == [0]:
-            self.flags &= ~steps.CONTENDED
             self._choices.clear()
             self._widths.clear()
 
@@ -337,6 +337,9 @@ class World:
         if strand.on_pause:
             strand.on_pause()
         strand.wait = wait
+        if self.by_blocks:  # where the block ends depends on what it waits for
+            for location, mode in ({wait.guard: READ} if wait.guard else wait.watching or {}).items():
+                self.footprint[location] = self.footprint.get(location, 0) | mode
         self._end_step()
         if wait.watching is not None and wait not in self.watchers:
             self.watchers.append(wait)
@@ -428,7 +431,7 @@ class World:
             (offer.actor.number, offer.cost if is_free or self._is_no_switch(offer) else 1)
             for offer in offers
         )
-        position = self.scheduler.pick(offers, costs)
+        position = (self.scheduler.pick if is_free else self.scheduler.go_on)(offers, costs)
         offer = offers[position]
         actor, strand = offer.actor, offer.strand
         self.board.add_move(actor.number)
@@ -441,7 +444,7 @@ class World:
             flags |= steps.CALL
         if strand and strand.wait.watching is not None:
             flags |= steps.RETRY
-        self.actor, self.flags, self.opened = actor, 0, []
+        self.actor, self.offer, self.flags, self.opened = actor, offer, 0, []
         self.footprint, self._choices, self._widths = {EVERYTHING: READ}, [], []
         self._points, self._points_passed, self._places = [], 0, set()
         self.work = self._began_at = self.work + SITES_PER_STEP
@@ -450,7 +453,7 @@ class World:
             actor.after, offer.guard, self.opened, flags, strand.line if strand else None, self._points,
         ])  # fmt: skip
         actor.after = []
-        if self.relaxed:
+        if self.is_compared:
             actor.steps += 1
             self.names.begin_births(f" of {actor.number} {actor.steps}")
         for each in self.strands:

@@ -21,10 +21,15 @@ class Scheduler:
     """Takes the first of everything, which never costs a pre-emption. This is the whole interface."""
 
     points = 0  # at which it could have pre-empted a thread, if it counts them
+    has_plan_left = False  # whether the steps that it was given go on past the one that it last picked
 
     def pick(self, offers: list[Offer], costs: Costs) -> int:
         """The position of the offer that takes the next step."""
         return 0
+
+    def go_on(self, offers: list[Offer], costs: Costs) -> int:
+        """The same where the thread that took the last step could take another."""
+        return self.pick(offers, costs)
 
     def choose(self, width: int) -> int:
         """The option that a choice within that step takes."""
@@ -64,6 +69,10 @@ class Planned(Scheduler):
         self._choices: deque[int] = deque()
         self._last: Strand | None = None
 
+    @property
+    def has_plan_left(self) -> bool:  # type: ignore[override]
+        return bool(self._steps)
+
     def pick(self, offers: list[Offer], costs: Costs) -> int:
         actor, self._choices = self._steps.popleft() if self._steps else (0, deque())
         position = _position(offers, actor) if actor else self._default(offers, costs)
@@ -84,6 +93,14 @@ class Planned(Scheduler):
 
     def choose(self, width: int) -> int:
         return min(self._choices.popleft(), width - 1) if self._choices else 0
+
+
+class Blockwise(Planned):
+    """Follows a plan of blocks (`search/blocks.py`). Within one, who goes on at no cost is a choice."""
+
+    def go_on(self, offers: list[Offer], costs: Costs) -> int:
+        free = [at for at, (_, cost) in enumerate(costs) if not cost]
+        return free[self.choose(len(free)) if len(free) > 1 else 0]
 
 
 class Preferring(Planned):
@@ -232,4 +249,4 @@ def scheduler_for(job: Job) -> Scheduler:
         return Following(job.turns, job.orders)
     if job.seed is not None:
         return Prioritised(job.seed, job.changes, job.bound)
-    return Preferring(job.plan) if job.loosely else Planned(job.plan)
+    return (Preferring if job.loosely else Blockwise if job.by_blocks else Planned)(job.plan)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, LONG_STALL, OUTLAST, STALL, TICK
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, LONG_STALL, OUTLAST, STALL, TICK, Line
 from mcheck._engines.scenario.world.actors import Actor, Life, Offer, PendingCall, Strand, Timer
 from mcheck._runtime.asyncio.clock import Clock
 
@@ -90,11 +90,11 @@ class Timing:
         if self.timers.pop(number, None):
             self.clock.remove(number)
 
-    def call_made(self, place: Hashable) -> PendingCall:
-        if place not in self._places:
-            self._places.add(place)
+    def call_made(self, caller: int, line: Line | None) -> PendingCall:
+        if (caller, line) not in self._places:
+            self._places.add((caller, line))
             self._release()
-        return PendingCall(place)
+        return PendingCall(caller, line)
 
     def call_answered(self) -> None:
         self._drifted = False
