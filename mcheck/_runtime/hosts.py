@@ -9,6 +9,7 @@ from functools import lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
+MISSING: Any = object()
 CACHED_HASH = "_attrs_cached_hash"  # None until an instance of attrs' with `cache_hash` is first hashed
 
 
@@ -46,6 +47,17 @@ class Host:
     def _mc_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
         """What a trace shows, given the attributes."""
         return fields
+
+
+def owner_of(cls: type, name: str) -> Any:
+    """The class or the parent that defines a name, or None."""
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
+
+
+def member_of(cls: type, name: str, default: Any = MISSING) -> Any:
+    """What a class or a parent defines under a name, with no descriptor applied."""
+    owner = owner_of(cls, name)
+    return default if owner is None else vars(owner)[name]
 
 
 def slot_names(cls: type) -> list[str]:

@@ -12,7 +12,7 @@ from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from mcheck._runtime.execution import Run, current, refuse
-from mcheck._runtime.hosts import Host
+from mcheck._runtime.hosts import Host, member_of
 from mcheck._runtime.origins import REPORTERS, author, is_forwarding, is_generated, origin, package_of
 from mcheck._runtime.process import UNKNOWN
 from mcheck._runtime.stored import stored_as
@@ -287,7 +287,7 @@ def _method(name: str, awaited: bool) -> Callable[..., Any]:
 @cache
 def _method_of(cls: type, name: str) -> Callable[..., Any] | None:
     """The proxy's method for a name, if the class has a method of that name."""
-    member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    member = member_of(cls, name)
     is_method = isinstance(member, classmethod) or (callable(member) and hasattr(type(member), "__get__"))
     return _method(name, inspect.iscoroutinefunction(getattr(cls, name))) if is_method else None
 

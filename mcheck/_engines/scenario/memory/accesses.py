@@ -40,6 +40,7 @@ from mcheck._engines.scenario.steps import (
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import dict_of
+from mcheck._runtime.hosts import MISSING, member_of, owner_of
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import ATOMS
 from mcheck._spec.tool import Tool
@@ -50,7 +51,6 @@ Verb = Literal["get", "fill", "set", "remove"]  # to `fill` is to set a key if i
 _METHODS = (FunctionType, staticmethod, classmethod, MethodDescriptorType, WrapperDescriptorType)
 _CODE = (FunctionType, BuiltinFunctionType, type, ModuleType, Logger)
 _ORDER = "order"  # of a dict's keys
-MISSING: Any = object()
 
 _routes: dict[tuple[int, str], tuple[Route, type | None, type]] = {}
 # What to do before a read, by the name and the id of the value.
@@ -110,8 +110,7 @@ def _route(cls: type, name: str) -> tuple[Route, type | None, type]:
         return "module" if issubclass(cls, ModuleType) else "class", None, cls
     if issubclass(cls, threading.local):
         return "local", None, cls
-    owner = next((base for base in cls.__mro__ if name in vars(base)), None)
-    member, kind = vars(owner)[name] if owner else MISSING, nature(cls)
+    owner, member, kind = owner_of(cls, name), member_of(cls, name), nature(cls)
     is_computed = type(member) is GetSetDescriptorType and name not in ("__class__", "__dict__")
     if nature(type(member)) == "extension" and hasattr(type(member), "__get__"):
         return "native", None, cls
@@ -179,7 +178,7 @@ def _access_natively(site: str | None, obj: Any, name: str, mode: int) -> None:
 
 
 def _is_code(cls: type, name: str) -> bool:
-    member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    member = member_of(cls, name)
     return isinstance(member, (*_METHODS, *_CODE)) or nature(cls) == "inert" or name.startswith("__")
 
 

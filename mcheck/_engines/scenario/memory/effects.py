@@ -32,6 +32,7 @@ from mcheck._engines.scenario.steps import READ, THREAD_IDS, WRITE
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.execution import require
+from mcheck._runtime.hosts import member_of, owner_of
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import ATOMS
 
@@ -223,7 +224,7 @@ def _maker(cls: type) -> Any:
     if issubclass(cls, BaseException) and nature(cls) != "extension":
         return BaseException
     for name in ("__new__", "__init__"):
-        owner = next(base for base in cls.__mro__ if name in vars(base))
+        owner = owner_of(cls, name)
         is_python = isinstance(vars(owner)[name], FunctionType | staticmethod)
         if not is_python and owner is not object and not (name == "__new__" and owner in (dict, list, set)):
             return owner
@@ -322,10 +323,7 @@ def before_operator(site: Site, name: str, reflected: str | None, operands: Argu
     """The same for an operator. The first operand implements it as `name`, or the second as `reflected`."""
     sides = [(name, operands), *([(reflected, operands[::-1])] if reflected else [])]
     for method_name, arguments in sides:
-        method = next(
-            (vars(base)[method_name] for base in type(arguments[0]).__mro__ if method_name in vars(base)),
-            None,
-        )
+        method = member_of(type(arguments[0]), method_name, None)
         if method is not None and EXCEPTIONS.get(id(method), (None,))[0] is not _nothing:
             after = _effect_of(site, method, arguments, None)
             if after:

@@ -28,6 +28,7 @@ from mcheck._engines.scenario.memory.unwatched import After, account_for, open_c
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import announce, quietly
+from mcheck._runtime.hosts import member_of
 from mcheck._runtime.origins import forwards_calls
 from mcheck._runtime.references import ATOMS
 
@@ -187,7 +188,7 @@ class _Manager:
 
     def _call(self, name: str, *arguments: Any) -> Any:
         cls = type(self._manager)
-        method = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+        method = member_of(cls, name, None)
         if method is None:
             sort = "asynchronous " if name.startswith("__a") else ""
             raise TypeError(

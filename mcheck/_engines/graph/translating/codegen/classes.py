@@ -19,13 +19,12 @@ from typing import Any, Generic
 
 from mcheck import _native
 from mcheck._engines.graph.translating.prelude import names
-from mcheck._runtime.hosts import Host, slot_names, slots_of
+from mcheck._runtime.hosts import MISSING, Host, member_of, owner_of, slot_names, slots_of
 from mcheck._runtime.origins import author, is_generated, is_standard, module_origin, origin
 from mcheck._spec.capture import captures
 from mcheck._values.codec import Codec
 from mcheck._values.freeze import is_captured
 
-MISSING: Any = object()
 METACLASSES = (type, ABCMeta, EnumType)
 TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
 _HOOKS = ("__new__", "__getattr__", "__getattribute__", "__del__", "__class__", "__get__", "__call__")
@@ -46,16 +45,6 @@ _NATIVE: tuple[type, ...] = (
     ),
 )
 _SHOWING = ("__str__", "__repr__", "__format__")
-
-
-def owner_of(cls: type, name: str) -> Any:
-    return next((base for base in cls.__mro__ if name in vars(base)), None)
-
-
-def member_of(cls: type, name: str) -> Any:
-    """What a class or a parent defines under a name, with no descriptor applied."""
-    owner = owner_of(cls, name)
-    return vars(owner)[name] if owner else MISSING
 
 
 def is_managed(cls: type, name: str) -> bool:

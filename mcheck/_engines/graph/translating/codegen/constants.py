@@ -21,7 +21,7 @@ from mcheck._engines.graph.translating.prelude.names import (
     Type,
     Untranslatable,
 )
-from mcheck._runtime.hosts import own_dict
+from mcheck._runtime.hosts import member_of, own_dict
 from mcheck._runtime.origins import is_standard
 from mcheck._spec.network import Parcel
 from mcheck._spec.symmetric import Identity, Symmetric
@@ -245,7 +245,7 @@ class Constants:
 
     def _check_unshadowed(self, obj: Any) -> None:
         """The machine finds a method by the class, and cannot see into this object."""
-        if any(callable(classes.member_of(type(obj), name)) for name in own_dict(obj)):
+        if any(callable(member_of(type(obj), name)) for name in own_dict(obj)):
             raise Untranslatable(f"uses a {type(obj).__name__} that has an attribute in place of a method")
 
     def state_of(self, obj: Any, template: Template) -> tuple[Term, list[Any]]:

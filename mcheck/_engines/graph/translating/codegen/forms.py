@@ -11,7 +11,7 @@ from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import (
     Type,
 )
-from mcheck._runtime.hosts import fields, own_dict, slot_names, slots_of
+from mcheck._runtime.hosts import fields, member_of, own_dict, slot_names, slots_of
 from mcheck._values.assigned import ASSIGNED
 from mcheck._values.codec import Codec
 from mcheck._values.loose import LooseFrozenset, LooseSet
@@ -91,7 +91,7 @@ class Forms:
             return False
         slots = slot_names(kind)
         return slots_of(kind).keys() == {*slots} and not any(
-            name not in slots and hasattr(classes.member_of(kind, name), "__set__") for name in held
+            name not in slots and hasattr(member_of(kind, name), "__set__") for name in held
         )
 
     def rebuild(self, type_: int, cls: Any, items: tuple[Any, ...], extra: Any) -> Any:

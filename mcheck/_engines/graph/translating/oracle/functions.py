@@ -19,6 +19,7 @@ from mcheck._engines.graph.translating.oracle import foreign
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import Reference, Type, Untranslatable
 from mcheck._engines.graph.translating.syntax.lowering import lower
+from mcheck._runtime.hosts import member_of
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.sources import Definition, Found, definition_of
 from mcheck._spec.network_runtime import FIXED
@@ -57,7 +58,7 @@ class Functions:
 
     def method(self, cls: type, name: str) -> Reference:
         """A method of an ordinary class, which `dataclass` may have written."""
-        member = classes.member_of(cls, name)
+        member = member_of(cls, name)
         if member is object.__init__:
             return self._constants.constant(prelude.do_nothing)
         assigns_plainly = classes.is_frozen(cls) or not classes.overrides(cls, "__setattr__")

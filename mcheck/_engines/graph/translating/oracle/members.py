@@ -17,14 +17,13 @@ from typing import Any
 from mcheck import _native
 from mcheck._engines.graph.translating import prelude
 from mcheck._engines.graph.translating.codegen import classes
-from mcheck._engines.graph.translating.codegen.classes import MISSING, member_of
 from mcheck._engines.graph.translating.codegen.constants import Constants
 from mcheck._engines.graph.translating.oracle import foreign
 from mcheck._engines.graph.translating.oracle.functions import Functions
 from mcheck._engines.graph.translating.oracle.slots import Slots
 from mcheck._engines.graph.translating.prelude import names
 from mcheck._engines.graph.translating.prelude.names import Lookup, Reference, Type, Untranslatable, integer
-from mcheck._runtime.hosts import Host, own_dict, slot_names
+from mcheck._runtime.hosts import MISSING, Host, member_of, own_dict, owner_of, slot_names
 from mcheck._spec.agent import Agent
 
 _Answer = tuple[Reference, Reference]
@@ -107,7 +106,7 @@ class Members:
         cls = proxy.__class__
         if name == "__init__":
             return self._in_class(cls, name)
-        if name in cls._mc_fixed or (classes.owner_of(cls, name) is Agent and name in ("id", "peers")):
+        if name in cls._mc_fixed or (owner_of(cls, name) is Agent and name in ("id", "peers")):
             return self._answer(Lookup.SHARED, getattr(proxy, name))
         if self._is_stored(proxy, name):
             return (
@@ -153,7 +152,7 @@ class Members:
         if kind in (range, slice) and name in ("start", "stop", "step"):
             return constants.constant(getattr(obj, name))
         if isinstance(obj, Enum):
-            is_standard = name in ("name", "value") and classes.owner_of(kind, name) is Enum
+            is_standard = name in ("name", "value") and owner_of(kind, name) is Enum
             if is_standard or name in vars(obj):
                 return constants.constant(getattr(obj, name))
             member = member_of(kind, name)
