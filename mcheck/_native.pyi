@@ -141,6 +141,7 @@ def start_numbering(
     escaped: set[int],
     function_type: type,
     method_type: type,
+    frame_type: type,
     generator_frames: dict[type, str],
     /,
 ) -> None:
@@ -206,8 +207,14 @@ def follow_thread(reports_points: bool, /) -> None:
 def calls_followed() -> int:
     """How many calls of Python functions it has seen."""
 
-def observe(snapshot: Snapshot | None, frame: FrameType | None, /) -> None:
-    """Give it the snapshot of the call that is running, and the frame of whose return it is to tell."""
+def observe(snapshot: Snapshot | None, frame: FrameType | None, wants_next_point: bool = False, /) -> None:
+    """Give it the snapshot of the call that is running, and the frame of whose return it is to tell.
+
+    With `wants_next_point` it also tells of the call's next switch point, even if it reports no others.
+    """
+
+def generator_of(frame: FrameType, /) -> Any:
+    """The generator or the coroutine that a frame belongs to, or None."""
 
 def quietly(function: _Function, /) -> _Function:
     """The same function, whose calls are hidden from the profile function and so take less time."""

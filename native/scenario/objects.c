@@ -2,15 +2,17 @@
 #include "scenario.h"
 
 static PyObject *classify, *origins, *escaped_numbers;
-static PyObject *function_type, *method_type, *generator_frames;
+static PyObject *function_type, *method_type, *frame_type, *generator_frames;
 static PointerMap older_tags, shapes;
 
 PyObject *py_start_numbering(UNUSED PyObject *module, PyObject *args) {
-    REQUIRE(PARSE("OO!O!OOO!", &classify, &PyList_Type, &origins, &PySet_Type, &escaped_numbers, &function_type,
-                  &method_type, &PyDict_Type, &generator_frames));
+    REQUIRE(PARSE("OO!O!OOOO!", &classify, &PyList_Type, &origins, &PySet_Type, &escaped_numbers, &function_type,
+                  &method_type, &frame_type, &PyDict_Type, &generator_frames));
     Py_INCREF(args);
     Py_RETURN_NONE;
 }
+
+bool is_frame(PyObject *object) { return (PyObject *)Py_TYPE(object) == frame_type; }
 
 bool push_object(Objects *objects, PyObject *object) {
     if (objects->len == objects->capacity) {
@@ -71,6 +73,8 @@ bool push_wrapped(Objects *objects, PyObject *object, bool *is_wrapper) {
         PyObject *receiver = PyCFunction_GetSelf(object);
         return !receiver || PyModule_Check(receiver) || push_object(objects, receiver);
     }
+    if (is_frame(object)) /* it is a generator's state, if it is one's. Its variables and callers are not followed */
+        return !generator_of(object) || push_object(objects, generator_of(object));
     if (PyWeakref_Check(object)) { /* its first field is its target, or None */
         PyObject *target = *(PyObject **)(object + 1);
         return (Py_REFCNT(target) <= 0 || push_object(objects, target)) && push_parts(objects, object);

@@ -21,6 +21,7 @@ static PyObject *filename_name, *code_name, *name_name;
 static _Thread_local bool is_call_reported; /* the last instruction called a built-in, or a function in Python */
 static PointerMap roles;                    /* by code */
 static bool wants_points;
+static bool wants_next_point; /* which has to be the same one with a trace function as without */
 static size_t calls;
 static Snapshot *snapshot;      /* of the call without hooks that is running, if one is */
 static PyObject *awaited;       /* the frame whose return the listener wants to hear of. It is only compared */
@@ -102,6 +103,16 @@ static bool at_point(PyObject *frame, CodeRole owner) {
     return !wants_points || !(is_observed(owner) || owner == LIBRARY) || tell("pass_point", frame, NULL);
 }
 
+/* A point that the profile function sees by itself. */
+static bool at_profiled_point(PyObject *frame, CodeRole owner) {
+    if (wants_next_point && is_observed(owner)) {
+        wants_next_point = false;
+        if (!tell("pass_point_after_yield", frame, NULL))
+            return false;
+    }
+    return at_point(frame, owner);
+}
+
 static bool on_call(PyObject *frame) {
     calls++;
     CodeRole role = role_of(frame);
@@ -122,7 +133,8 @@ static bool on_call(PyObject *frame) {
         return false;
     if (is_observed(owner) && role_of(caller) != STANDARD && !tell("enter_standard", frame, NULL))
         return false;
-    return (!is_observed(owner) || !snapshot || snapshot_add_names(snapshot, frame)) && at_point(frame, owner);
+    return (!is_observed(owner) || !snapshot || snapshot_add_names(snapshot, frame)) &&
+           at_profiled_point(frame, owner);
 }
 
 static bool on_return(PyObject *frame, PyObject *value) {
@@ -142,7 +154,7 @@ static bool on_built_in(PyObject *frame, int event, PyObject *function) {
     CodeRole owner = owner_of(frame);
     is_call_reported = true;
     if (event == C_RETURN)
-        return at_point(frame, owner);
+        return at_profiled_point(frame, owner);
     PyObject *receiver = PyCFunction_Check(function) ? PyCFunction_GetSelf(function) : NULL;
     return !snapshot || !is_observed(owner) || !receiver || !PyModule_Check(receiver) ||
            snapshot_add(snapshot, function);
@@ -220,14 +232,21 @@ PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+PyObject *py_generator_of(UNUSED PyObject *module, PyObject *args) {
+    PyObject *frame, *generator;
+    REQUIRE(PARSE("O", &frame) && valid(is_frame(frame), "expected a frame"));
+    return Py_NewRef((generator = generator_of(frame)) ? generator : Py_None);
+}
+
 PyObject *py_calls_followed(UNUSED PyObject *module, UNUSED PyObject *args) { return PyLong_FromSize_t(calls); }
 
 PyObject *py_observe(UNUSED PyObject *module, PyObject *args) {
     PyObject *given, *frame, *earlier = (PyObject *)snapshot;
-    REQUIRE(PARSE("OO", &given, &frame) &&
+    int next_point = 0;
+    REQUIRE(PARSE("OO|p", &given, &frame, &next_point) &&
             valid(given == Py_None || Py_IS_TYPE(given, SnapshotType), "expected a snapshot"));
     snapshot = given == Py_None ? NULL : (Snapshot *)Py_NewRef(given);
-    awaited = frame;
+    awaited = frame, wants_next_point = next_point;
     Py_XDECREF(earlier);
     Py_RETURN_NONE;
 }

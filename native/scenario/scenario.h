@@ -50,6 +50,7 @@ typedef struct {
     size_t len, capacity;
 } Objects;
 
+bool is_frame(PyObject *);
 bool push_object(Objects *, PyObject *);
 bool push_parts(Objects *, PyObject *whole);
 bool push_wrapped(Objects *, PyObject *object, bool *is_wrapper);

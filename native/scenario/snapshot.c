@@ -135,7 +135,7 @@ static bool add_one(Snapshot *s, Objects *pending, PyObject *object) {
     s->is_foreign |= shape.nature == EXTENSION;
     size_t words = shape.nature == COMPARABLE ? (shape.size - sizeof *object) / sizeof object : 0;
     Entry entry = {object, .words = words, .following = following, .is_written = shape.nature >= OPAQUE};
-    if (is_wrapper) /* a generator or a weak reference */
+    if (is_wrapper) /* a generator, a frame or a weak reference */
         entry.following = NO_PART;
     return (!shape.has_dict || dict_of(object)) && add_entry(s, pending, entry);
 }

@@ -63,7 +63,6 @@ def test_every_outcome_on_real_threads_is_found(seed, tmp_path, record_property)
     assert_all_are_found(tmp_path, calls, names, outcomes)
 
 
-@pytest.mark.xfail(reason="the search inside the standard library ends too soon", strict=True)
 @pytest.mark.slow
 def test_a_generator_is_found_running_after_one_member_has_gone(tmp_path):
     calls = ["statistics.stdev(s.doubles)", "s.recent.extend(s.doubles)"]

@@ -168,23 +168,13 @@ def _fault(entry, values, target, write, call=None):
     return Case(entry, values, call, target, write)
 
 
-# The engine gets these wrong. Each is under a pattern for all the cases that are like it.
-FAULTS = {
-    r"'functools\.partial', values=\('functools": _fault(
-        "functools.partial", ("functools.partial(len, L)",), "a0", "w.n = 7"
-    ),
-    # Only a direct call of this private class can pass it a dict that another thread has.
-    r"ManagerBase.__init__.*target='a3'": _fault(
+# The drawn cases come to these only in a long run.
+RARE = [
+    _fault("functools.partial", ("functools.partial(len, L)",), "a0", "w.n = 7"),
+    _fault(
         "_GeneratorContextManagerBase.__init__", ("managed(L)", "measure", "(L,)", "{}"), "a3", "w[5] = 7"
     ),
-}
-
-
-def _marked(names, faulty, reason):
-    return [
-        pytest.param(name, marks=pytest.mark.xfail(name in faulty, reason=reason, strict=True))
-        for name in names
-    ]
+]
 
 
 @pytest.mark.parametrize(
@@ -192,15 +182,12 @@ def _marked(names, faulty, reason):
 )
 @pytest.mark.parametrize("table", TABLES)
 def test_no_entry_says_too_little(table, searches_all, tmp_path):
-    cases = [
-        each for each in cases_of(table, TABLES[table]) if not re.search("|".join(FAULTS), repr(each[0]))
-    ]
+    cases = cases_of(table, TABLES[table])
     assert cases and wrong_cases(cases, TABLES[table], tmp_path, searches_all) == []
 
 
-@pytest.mark.xfail(reason="the entry says too little", strict=True, raises=AssertionError)
-@pytest.mark.parametrize("case", FAULTS.values(), ids=lambda case: case.entry)
-def test_a_known_fault(case, tmp_path):
+@pytest.mark.parametrize("case", RARE, ids=lambda case: case.entry)
+def test_a_rare_case(case, tmp_path):
     entries = next(entries for entries in TABLES.values() if case.entry in entries)
     expected = confined(rival_calls.both_orders, case, entries[case.entry])
     if len(expected) != 2:
@@ -218,9 +205,7 @@ def uses():
     return confined(rival_calls.changes, IMMUTABLE)
 
 
-@pytest.mark.parametrize(
-    "name", _marked(IMMUTABLE, ["builtins.frame", "builtins.traceback"], "it can change")
-)
+@pytest.mark.parametrize("name", IMMUTABLE)
 def test_nothing_public_changes_what_is_immutable(name, uses):
     assert uses[name], "it needs a sample"
     assert [use for _, changing, _ in uses[name] for use in changing] == []

@@ -14,7 +14,6 @@ NEEDS_NO_HOOK = {
     "Continue": "it only jumps",
     "Pass": "it does nothing",
     "Return": "it hands on a reference",
-    "Yield": "it hands on a reference",
     "Expr": "it drops a reference",
     "Global": "it only declares, and each use is a Name",
     "Nonlocal": "it only declares, and each use is a Name",

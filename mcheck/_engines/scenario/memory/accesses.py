@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
+import traceback
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from logging import Logger
 from types import (
     BuiltinFunctionType,
+    FrameType,
     FunctionType,
     GetSetDescriptorType,
     MethodDescriptorType,
@@ -30,8 +33,10 @@ from mcheck._engines.scenario.memory.unwatched import (
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import (
     CHANGES,
+    EVERYTHING,
     LIBRARY_STATE,
     READ,
+    STANDARD,
     THREAD_IDS,
     WRITE,
     Footprint,
@@ -39,7 +44,7 @@ from mcheck._engines.scenario.steps import (
 )
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import dict_of
+from mcheck._native import dict_of, generator_of
 from mcheck._runtime.hosts import MISSING, member_of, owner_of
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import ATOMS
@@ -50,6 +55,7 @@ Route = Literal["ignored", "method", "data", "native", "module", "class", "local
 Verb = Literal["get", "fill", "set", "remove"]  # to `fill` is to set a key if it is not there
 _METHODS = (FunctionType, staticmethod, classmethod, MethodDescriptorType, WrapperDescriptorType)
 _CODE = (FunctionType, BuiltinFunctionType, type, ModuleType, Logger)
+_MOVING = ("f_lineno", "f_lasti", "f_locals")  # of a frame. Any step of its thread may change them
 _ORDER = "order"  # of a dict's keys
 
 _routes: dict[tuple[int, str], tuple[Route, type | None, type]] = {}
@@ -167,10 +173,16 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
             note(site and "", (world.names.of(base), key), READ)
 
 
+def _is_own(frame: FrameType) -> bool:
+    return any(each is frame for each, _ in traceback.walk_stack(sys._getframe()))
+
+
 def _access_natively(site: str | None, obj: Any, name: str, mode: int) -> None:
     pause(site, mode)
     if mode == WRITE:
         note_store(site, obj, None)
+    if type(obj) is FrameType and name in _MOVING and not generator_of(obj) and not _is_own(obj):
+        world.touch(EVERYTHING, WRITE)
     if nature(type(obj)) in ("comparable", "opaque"):
         account_for(site, obj, mode)
     else:
@@ -206,6 +218,15 @@ def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int)
         note_store(site, scope, hash(name))
     else:
         note(site, (world.names.of(scope), hash(name)), READ, scope.get(name, MISSING))
+
+
+def subclasses_of(cls: type) -> Location:
+    return STANDARD, f"subclasses of {cls.__qualname__}"
+
+
+def note_subclass(cls: type) -> None:
+    for base in cls.__bases__:
+        world.mark(subclasses_of(base), WRITE)
 
 
 def access_cell(site: str | None, cell: Any, mode: int) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import builtins
+import contextlib
 import contextvars
 import functools
 import queue
@@ -26,7 +27,7 @@ from mcheck._engines.scenario.memory.modules import keeps_state
 from mcheck._engines.scenario.memory.objects import may_change, members, nature
 from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, watch_death
+from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, touch_all, watch_death
 from mcheck._engines.scenario.rewriting.transformer import UNORDERED
 from mcheck._engines.scenario.steps import READ, THREAD_IDS, WRITE
 from mcheck._engines.scenario.world.actors import Wait
@@ -114,6 +115,14 @@ def _variables(site: Site, arguments: Arguments) -> After:
     return _by_name(READ, site, (*arguments, "__dict__"))
 
 
+def _binds(site: Site, arguments: Arguments) -> After:
+    """A `partial` of a `partial` takes over its keywords, unless that one has attributes."""
+    if isinstance(inner := arguments[0], partial):
+        pause(site, READ)
+        touch_all(site, {world.place(inner): READ, world.place(inner.keywords): READ})
+    return None
+
+
 def _classifies(site: Site, arguments: Arguments) -> After:
     """It looks at an instance's class, which can be assigned, and perhaps at what `abc` has registered."""
     if any(type(each) is not type for each in arguments[1:]):
@@ -160,7 +169,7 @@ _COMPARISONS = "__eq__ __ne__ __lt__ __le__ __gt__ __ge__"
 _EFFECTS: dict[Effect, list[Any]] = {
     _nothing: [
         *(id, callable, super, object, slice, globals, locals),
-        *(functools.partial, BaseException, vars(object)["__init__"], vars(BaseException)["__init__"]),
+        *(BaseException, vars(object)["__init__"], vars(BaseException)["__init__"]),
         *_methods([object, *ATOMS], _COMPARISONS),
         *_methods([object], "__hash__"),
         *_methods(_DICTS, "keys values items"),
@@ -169,6 +178,7 @@ _EFFECTS: dict[Effect, list[Any]] = {
     ],
     _walks: [
         *(len, bool, iter, next, enumerate, zip, reversed, list, tuple, set, frozenset, deque, require),
+        contextlib._GeneratorContextManagerBase.__init__,
         *_methods([*_DICTS, *_LISTS, *_SETS], "copy __len__ __iter__"),
         *_methods(_LISTS, "__getitem__ __add__ __mul__ __rmul__"),
         *_methods(_SETS, "union intersection difference issubset issuperset isdisjoint"),
@@ -194,6 +204,7 @@ _EFFECTS: dict[Effect, list[Any]] = {
     partial(_by_key, "remove"): [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
     partial(_by_name, READ): [getattr, hasattr, vars(object)["__getattribute__"]],
     partial(_by_name, WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
+    _binds: [functools.partial],
     _variables: [vars],
     _classifies: [isinstance, issubclass, type],
     _sets_context: _methods([contextvars.ContextVar], "set reset"),
@@ -244,7 +255,7 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
     kind = type(function)
     if kind is MethodType:
         return _effect_of(site, function.__func__, (function.__self__, *arguments), keywords)
-    if kind is FunctionType and function is not require:
+    if kind is FunctionType and id(function) not in EXCEPTIONS:
         return _before_python(site, function, arguments)
     if kind is partial:
         world.touch(world.place(function.keywords), READ)
@@ -267,7 +278,8 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
             return _before_extension(site, arguments)
     elif isinstance(function, type):
         if (callee := _maker(function)) is None:
-            return None
+            effect = EXCEPTIONS.get(id(member_of(function, "__init__")), (_nothing,))[0]
+            return effect(site, arguments)
         if nature(callee) == "extension":
             return _before_extension(site, arguments)
     elif nature(kind) != "inert":

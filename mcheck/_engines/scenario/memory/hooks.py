@@ -17,14 +17,16 @@ from mcheck._engines.scenario.memory.accesses import (
     access_cell,
     access_global,
     access_index,
+    note_subclass,
     pause,
 )
 from mcheck._engines.scenario.memory.effects import before_call, before_operator, unknown, walks_unordered
 from mcheck._engines.scenario.memory.hashes import seeded_hash
+from mcheck._engines.scenario.memory.matches import Match
 from mcheck._engines.scenario.memory.objects import may_change, members, nature
 from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.memory.unwatched import After, account_for, open_call, touch_all
+from mcheck._engines.scenario.memory.unwatched import After, account_for, before_return, open_call, touch_all
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import announce, quietly
@@ -63,6 +65,7 @@ _GET, _SET, _DELETE = (
     _Operator(getattr(operator, name), f"__{name}__") for name in ("getitem", "setitem", "delitem")
 )
 dismissed: dict[int, BaseException] = {}  # by the id of a failed task that was cancelled and never awaited
+_matches: dict[int, Match] = {}  # by the id of a frame that has yet to find its case
 
 
 class _Place:
@@ -269,6 +272,7 @@ class Hooks:
     _ONLY_NOTING = (
         *("calling", "load", "store", "load_global", "load_cell", "item", "attribute"),
         *("glance", "study", "show", "awaiting", "begin_loop", "go_round"),
+        *("yielding", "deriving", "derived", "begin_match", "try_patterns", "end_patterns", "end_match"),
     )
 
     def __init__(self, *, switches: bool) -> None:
@@ -448,6 +452,39 @@ class Hooks:
         cls = type(manager)
         is_plain = nature(cls) == "inert" or _is_hooked(cls, "__enter__") or _is_hooked(cls, "__aenter__")
         return manager if is_plain or not world.active else _Manager(self._site(site), manager)
+
+    def yielding(self, value: Any) -> Any:
+        if world.active:
+            before_return()
+        return value
+
+    def deriving(self, site: str) -> None:
+        """A class is about to join the subclasses of its parents."""
+        if world.active:
+            pause(self._site(site), READ)
+
+    def derived(self, cls: Any) -> None:
+        if world.active and isinstance(cls, type):
+            note_subclass(cls)
+
+    def begin_match(self, subject: Any) -> Any:
+        if world.active:
+            _matches[id(sys._getframe(1))] = Match(subject)
+        return subject
+
+    def try_patterns(self, site: str, *accesses: Callable[[None], object]) -> bool:
+        if match := _matches.get(id(sys._getframe(1))):
+            match.try_patterns(self._site(site), accesses)
+        return False
+
+    def end_patterns(self) -> bool:
+        if match := _matches.get(id(sys._getframe(1))):
+            match.end_patterns()
+        return True
+
+    def end_match(self) -> None:
+        if match := _matches.pop(id(sys._getframe(1)), None):
+            match.end()
 
     def begin_loop(self, line: int) -> None:
         if world.active and self._switches:

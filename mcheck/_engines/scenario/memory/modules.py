@@ -9,7 +9,7 @@ import logging
 import sys
 import threading
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from mcheck import _native
@@ -67,7 +67,7 @@ def prepare() -> None:
     names = world.names
     _native.stop_recycling()
     _native.start_numbering(
-        _classify, names.origins, names.escaped, FunctionType, MethodType, GENERATOR_FRAMES
+        _classify, names.origins, names.escaped, FunctionType, MethodType, FrameType, GENERATOR_FRAMES
     )
     is_call = bytes(name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for name in dis.opname[:256])
     _native.start_following(Listener(), role_of, by_file, is_call, lambda *_: None)

@@ -79,13 +79,14 @@ GENERATOR_FRAMES: dict[type, str] = {
 IMMUTABLE: tuple[Any, ...] = (
     *ATOMS,
     *_types(..., NotImplemented, int | str, vars(ABC)["_abc_impl"]),
-    *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias),
+    *(types.CodeType, types.GenericAlias),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo),
     *(Decimal, re.Pattern, re.Match, struct.Struct),
 )
-# These are written in Python. They may fill caches, which no caller can notice.
+# These are written in Python. They may fill caches, which no caller can notice. A subclass of the user's, as
+# an enum is, may keep more.
 _VALUES = (Enum, Fraction, PurePath, UUID, ipaddress.IPv4Address, ipaddress.IPv6Address)
 _SCHEDULED = (
     *(_thread.LockType, _thread.RLock, asyncio.AbstractEventLoop, asyncio.Handle),
@@ -95,6 +96,7 @@ COMPARABLE: tuple[Any, ...] = (
     *PLAIN_ITERATORS,
     *(map, filter, *(each for each in vars(itertools).values() if hasattr(each, "__next__"))),
     *(types.CellType, types.SimpleNamespace, _thread._local, contextvars.Context, contextvars.Token),
+    *(types.FrameType, types.TracebackType),
     *(weakref.ref, *weakref.ProxyTypes, _random.Random, functools._lru_cache_wrapper),
     *(io.StringIO, io.BytesIO, io.TextIOWrapper, io.IncrementalNewlineDecoder, io.FileIO),
     *(io.BufferedReader, io.BufferedWriter, io.BufferedRandom),
@@ -140,7 +142,9 @@ def _nature(cls: type) -> Nature:
     bases = cls.__mro__
     if asyncio.Future in bases or queue.SimpleQueue in bases:
         return "channel"
-    if module_origin(_module_of(cls)) == "mcheck" or any(base in bases for base in (*_VALUES, *_SCHEDULED)):
+    whose = module_origin(_module_of(cls))
+    is_value = whose != "user" and any(base in bases for base in _VALUES)
+    if whose == "mcheck" or is_value or any(base in bases for base in _SCHEDULED):
         return "inert"
     native = next(filter(_is_written_in_c, bases))
     if module_origin(_module_of(native)) != "standard":

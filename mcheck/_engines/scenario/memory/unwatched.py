@@ -21,7 +21,16 @@ from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.steps import CHANGES, IN_LIBRARIES, LIBRARY_STATE, READ, WRITE, Footprint
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import Snapshot, call_followed, escape, follow_thread, is_ignored, observe, quietly
+from mcheck._native import (
+    Snapshot,
+    call_followed,
+    escape,
+    follow_thread,
+    generator_of,
+    is_ignored,
+    observe,
+    quietly,
+)
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import step_frames
 from mcheck._runtime.variables import variables_of
@@ -32,6 +41,7 @@ _FROM_TRACKED = "<a call from threading or asyncio>"  # in place of a site, whic
 _MOST_POINTS = 20_000  # in one step. Each takes a few microseconds, and a long computation has millions
 _CALLBACK = Wait("read", has_effect=False)
 _RETURN = Wait("return", has_effect=False)
+_DRAWING = Wait("draw", has_effect=False)
 
 
 def touch_all(site: str | None, footprint: Footprint) -> None:
@@ -122,6 +132,7 @@ class Call:
         self.snapshot: Snapshot | None = None  # while it has run since it was last accounted for
         self.callbacks = 0
         self.called_back_in = -1  # the step in which the latest of those began
+        self.has_drawn = False  # a generator has yielded to it, and it has passed no switch point since
         self._reached: Footprint = {}
 
     def go_on(self, frame: FrameType | None) -> Snapshot:
@@ -186,11 +197,23 @@ def _running_call() -> Call | None:
     return layers[-1].call if layers else None
 
 
+def _interrupted_call() -> Call | None:
+    layers = world.current.layers
+    return layers[-2].call if len(layers) > 1 and not layers[-1].call else None
+
+
+def before_return() -> None:
+    """Let threads switch as a callback ends, if they have done so in its midst."""
+    call = _interrupted_call()
+    if call and world.active and call.called_back_in not in (-1, world.step):
+        world.pass_site(call.site, _RETURN)
+
+
 def _go_on(frame: FrameType | None) -> None:
     """Tell the profile function which layer is on top. `frame` is the one that is about to run."""
     layers = world.current.layers
     call, last = layers[-1] if layers else (None, None)
-    observe(call and call.go_on(frame), last)
+    observe(call and call.go_on(frame), last, bool(call and call.has_drawn))
 
 
 def _push(layer: _Layer, frame: FrameType | None = None) -> None:
@@ -281,6 +304,13 @@ def _note_package(site: str | None, frame: FrameType) -> None:
         _packages[site].add("generated code" if frame.f_code.co_filename == "<string>" else package_of(frame))
 
 
+def _is_at_rest(generator: Any) -> bool:
+    """An asynchronous generator counts as running until its `anext` is over, so it cannot be asked."""
+    if generator is None:
+        return False
+    return not (getattr(generator, "gi_running", False) or getattr(generator, "cr_running", False))
+
+
 class Listener:
     """Is told by the profile function of each frame at the border between two kinds of code."""
 
@@ -331,14 +361,25 @@ class Listener:
 
     def leave(self, frame: FrameType, result: Any) -> None:
         """The frame of the top layer returns."""
-        layers = world.current.layers
-        beneath = layers[-2].call if len(layers) > 1 and not layers[-1].call else None
-        if beneath and world.active and beneath.called_back_in not in (-1, world.step):
-            world.pass_site(beneath.site, _RETURN)
+        beneath = _interrupted_call()
+        # A generator that has yielded is free for another thread to resume, though its frame is still on this
+        # one's stack. A switch now would crash the interpreter, so it comes before the `yield` and after.
+        has_yielded = _is_at_rest(generator_of(frame))
+        if not has_yielded:
+            before_return()
+        if beneath:
+            beneath.has_drawn = has_yielded
         _pop(result, frame.f_back)
         if beneath and beneath.snapshot:
             beneath.snapshot.add(result)
             world.races.site = beneath.site
+
+    def pass_point_after_yield(self, _: FrameType, __: None) -> None:
+        """Between two members, another thread can take some of the generator's."""
+        if world.active and (call := _running_call()):
+            call.has_drawn = False
+            if world.threaded:
+                world.pass_site(call.site, _DRAWING)
 
     def pass_point(self, frame: FrameType, _: None) -> None:
         """The interpreter could switch threads here."""

@@ -15,7 +15,7 @@ from typing import Any
 from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
 
 HOOKS = "\0mcheck hooks"  # the constant that stands for them until the code is compiled
-CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which lead to a variable's cell
+CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which are only there for hooks
 _LONGEST_SITE = 60
 UNORDERED = {"sorted", "sum", "min", "max", "any", "all"}  # given no key, they do not show the order of a set
 
@@ -27,6 +27,10 @@ def _hook(name: str, like: ast.AST, *arguments: Any) -> Any:
     for node in (function.value, function, call):
         ast.copy_location(node, like)
     return call
+
+
+def _finder(body: ast.expr) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [ast.arg(CELL_FINDER)], None, [], [], None, []), body)
 
 
 def _is_number(node: ast.expr) -> bool:
@@ -103,18 +107,19 @@ class Transformer(ast.NodeTransformer):
         """The hooks for a statement that assigns variables without naming them as targets."""
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
-        elif isinstance(node, ast.Match):
-            patterns = (each for case in node.cases for each in ast.walk(case.pattern))
-            names = [
-                name for each in patterns if (name := getattr(each, "name", getattr(each, "rest", None)))
-            ]
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names = [node.name]
         else:
-            names = (
-                [node.name] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
-            )
-        variables = [(name, self._variable(ast.Name(name))) for name in names]
-        places = [_hook(each[0] + "_", node, name, each[1]) for name, each in variables if each]
-        return [ast.copy_location(ast.Expr(_hook("rebinding", node, place)), node) for place in places]
+            return []
+        hooks = [hook for name in names for hook in self._rebinding(name, node)]
+        if isinstance(node, ast.ClassDef):
+            hooks.append(_hook("deriving", node, f"class {node.name}"))
+        return [ast.copy_location(ast.Expr(hook), node) for hook in hooks]
+
+    def _rebinding(self, name: str, node: ast.AST) -> list[ast.expr]:
+        if (variable := self._variable(ast.Name(name))) is None:
+            return []
+        return [_hook("rebinding", node, _hook(variable[0] + "_", node, name, variable[1]))]
 
     def _site(self, node: Any) -> str:
         line = self._lines[node.lineno - 1] if 0 < node.lineno <= len(self._lines) else b""
@@ -156,6 +161,9 @@ class Transformer(ast.NodeTransformer):
             node.body = self.visit(node.body)
         else:
             node.body = self._all(node.body)
+            if node.name == "__init_subclass__" and (given := [*node.args.posonlyargs, *node.args.args]):
+                made = _hook("derived", node.body[0], ast.Name(given[0].arg, ast.Load()))
+                node.body.insert(ast.get_docstring(node) is not None, ast.Expr(made))
             if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
                 keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
                 node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
@@ -179,6 +187,8 @@ class Transformer(ast.NodeTransformer):
         first.iter = ast.Constant(None)
         self._in_comprehension(node, lambda: self.generic_visit(node))
         first.iter = outermost
+        if isinstance(node, ast.GeneratorExp):
+            node.elt = _hook("yielding", node.elt, node.elt)
         return node
 
     visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
@@ -195,8 +205,7 @@ class Transformer(ast.NodeTransformer):
         assert self._scope
         kind = self._scope.kind(node.id)
         if kind == "shared":
-            parameters = ast.arguments([], [ast.arg(CELL_FINDER)], None, [], [], None, [])
-            return "cell", ast.Lambda(parameters, ast.Name(node.id, ast.Load()))
+            return "cell", _finder(ast.Name(node.id, ast.Load()))
         is_builtin = hasattr(builtins, node.id) and node.id not in self._rebound | self._scope.globals
         if kind == "local" or is_builtin or not node.id.isidentifier():
             return None
@@ -375,6 +384,10 @@ class Transformer(ast.NodeTransformer):
         node.value = self._looked_at(node.value, "awaiting")
         return node
 
+    def visit_Yield(self, node: ast.Yield) -> Any:
+        node.value = _hook("yielding", node, node.value and self.visit(node.value))
+        return node
+
     def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
         node.value = self._looked_at(node.value, "delegate")
         return node
@@ -389,19 +402,31 @@ class Transformer(ast.NodeTransformer):
     visit_AsyncWith = visit_With
 
     def visit_Match(self, node: ast.Match) -> Any:
-        node.subject = self._looked_at(node.subject, "study")
-        for case in node.cases:  # a pattern has to stay as it is
-            case.guard = case.guard and self._tested(case.guard)
-            case.body = self._all(case.body)
-        # So what its patterns name is read beforehand, where an error is left for the pattern to raise.
-        parts = [each for case in node.cases for each in ast.walk(case.pattern)]
-        named = [each.cls for each in parts if isinstance(each, ast.MatchClass)]
-        named += [each.value for each in parts if isinstance(each, ast.MatchValue)]
-        reads = [self.visit(deepcopy(each)) for each in named if isinstance(each, ast.Attribute | ast.Name)]
-        ignored: list[ast.ExceptHandler] = [
-            ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [ast.Pass()])
-        ]
-        return [
-            *(ast.copy_location(ast.Try([ast.Expr(read)], ignored, [], []), node) for read in reads),
-            node,
-        ]
+        """A pattern has to stay as it is. So those up to each guard are taken together, as one call into C.
+
+        Before them comes a case that never matches, whose guard is the hook that begins that call.
+        """
+        site, cases = self._site(node.subject), []
+        node.subject = _hook("begin_match", node.subject, self.visit(node.subject))
+        while node.cases:
+            count = next((at for at, case in enumerate(node.cases, 1) if case.guard), len(node.cases))
+            run, node.cases = node.cases[:count], node.cases[count:]
+            accesses = [access for case in run for access in self._accesses_of(case.pattern)]
+            begin = _hook("try_patterns", run[0].pattern, site, *accesses)
+            cases += [ast.match_case(ast.MatchAs(), begin, [ast.Pass()]), *run]
+            for case in run:
+                if case.guard:
+                    end = _hook("end_patterns", case.guard)
+                    case.guard = ast.BoolOp(ast.And(), [end, self._tested(case.guard)])
+                case.body = [ast.Expr(_hook("end_match", case.pattern)), *self._all(case.body)]
+        node.cases = cases
+        return ast.copy_location(ast.Try([node], [], [], [ast.Expr(_hook("end_match", node))]), node)
+
+    def _accesses_of(self, pattern: ast.pattern) -> Iterator[ast.expr]:
+        """A function for each variable that a pattern reads or assigns, which notes that access."""
+        for part in ast.walk(pattern):
+            named = getattr(part, "cls", getattr(part, "value", None))
+            if isinstance(named, ast.Attribute | ast.Name):
+                yield _finder(self.visit(deepcopy(named)))
+            if name := getattr(part, "name", getattr(part, "rest", None)):
+                yield from map(_finder, self._rebinding(name, part))

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.rewriting.watching import Role, watcher
+from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CLOCK, NOW, READ, WRITE, Location
 from mcheck._engines.scenario.system.redirect import intercepts
 from mcheck._engines.scenario.world.actors import Wait
@@ -34,21 +34,21 @@ class Start:
     uptime: float = 100_000_000
 
 
-def _reader(caller: FrameType) -> Role | None:
-    """Whose reading it is. None if it goes to a log, or only turns a delay into a deadline."""
+def _is_told(caller: FrameType) -> bool:
+    """Whether code can act on a reading. It cannot if that goes to a log, or only turns a delay into a deadline."""
     for frame in step_frames(caller):
         role, module = watcher.role(frame.f_code, frame.f_globals), str(frame.f_globals.get("__name__"))
         if role == "reporter" or role == "tracked":
-            return None
+            return False
         if role != "mcheck" and not (role == "standard" and frame.f_code.co_name in ("time", "today")):
-            return None if role == "standard" and module.startswith(("asyncio", "concurrent")) else role
-    return None
+            return not (role == "standard" and module.startswith(("asyncio", "concurrent")))
+    return False
 
 
 def elapsed() -> float:
     """The seconds since the start, for the scenario's code."""
-    if reader := _reader(sys._getframe(1)):
-        if reader == "watched" and not world.judging:
+    if _is_told(sys._getframe(1)):
+        if not world.judging:
             world.timing.can_tell_stalls = True
             if world.is_unlimited and 0 < world.timing.readings < _READINGS_STALLED:
                 world.switch(Wait("read the clock", has_effect=False))

@@ -5,8 +5,11 @@ from __future__ import annotations
 import io
 import mmap
 import os
+import re
+import select
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -34,6 +37,8 @@ _FLAGS = {
     "x": os.O_CREAT | os.O_EXCL,
     "+": os.O_RDWR,
 }
+_LAST_STANDARD = 2  # of the descriptors of stdin, stdout and stderr
+_NAMELESS = re.compile(r"/?(pipe|socket|anon_inode|memfd):")  # as Linux spells their paths
 _dropped: set[str] = set()  # the logs outside, to which something was not written
 _guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
 _owners: dict[int, Life | None] = {}  # by descriptor
@@ -60,10 +65,16 @@ def adopt(descriptors: list[int], name: str, flags: int) -> None:
 
 
 def find(descriptor: int) -> OpenFile | None:
-    """What a descriptor stands for in the folder. The kernel is asked about one that is not known."""
-    name = descriptor not in Folder.descriptors and files.name_of(files.path_of(descriptor))
-    if name and (status := files.status_of(descriptor)):
-        _remember(descriptor, OpenFile(name, files.inode_for(status, name), writable=False))
+    """What a descriptor stands for in the execution. The kernel is asked about one that is not known."""
+    if descriptor not in Folder.descriptors and (status := files.status_of(descriptor)):
+        path = files.path_of(descriptor)
+        if name := files.name_of(path):
+            _remember(descriptor, OpenFile(name, files.inode_for(status, name), writable=False))
+        elif descriptor > _LAST_STANDARD and descriptor not in _guarded and (found := _NAMELESS.match(path)):
+            # A number could differ in another execution, so all of one kind count as one.
+            name = f"<{found[1]}>"
+            inode = Inode(name, is_stream=not stat.S_ISREG(status.st_mode))
+            Folder.descriptors[descriptor] = OpenFile(name, inode, writable=False)
     return Folder.descriptors.get(descriptor)
 
 
@@ -254,6 +265,8 @@ def _read(original: Any, *arguments: Any, **keywords: Any) -> Any:
     opened = reach(descriptor, READ if name in ("fstat", "pread", "preadv") else WRITE)
     if opened is None:
         return original(*arguments, **keywords)
+    if is_data and opened.inode.is_stream:
+        return _read_stream(partial(original, *arguments, **keywords), descriptor, opened, name)
     if name.endswith("seek"):
         opened.placed_in = spins.rounds
     elif is_data:
@@ -265,6 +278,45 @@ def _read(original: Any, *arguments: Any, **keywords: Any) -> Any:
     if world.narrator and isinstance(result, bytes):
         world.tell("file", f"reads {opened.name}", _shown(result))
     return files.with_virtual_times(result, opened.inode) if name == "fstat" else result
+
+
+def _await_stream(descriptor: int, opened: OpenFile, events: int) -> None:
+    """Wait until the kernel reports one of these events or a hang-up.
+
+    With no other thread to end the wait, it is left to the call itself, which the supervisor refuses.
+    """
+    contents = opened.inode.contents
+    while world.threaded and os.get_blocking(descriptor) and not _is_ready(descriptor, events):
+        world.mark(contents, READ)
+        opened.paused = world.current
+        try:
+            world.switch(Wait("stream", watching={contents: READ}, reason=lambda: opened.name))
+        finally:
+            opened.paused = None
+            world.mark(world.place(opened), WRITE)
+
+
+def _is_ready(descriptor: int, events: int) -> bool:
+    """The supervisor refuses a poll by the thread whose turn it is, so for this one it is nobody's."""
+    thread, world.board.thread = world.board.thread, 0
+    try:
+        with world.aside():
+            poll = select.poll()
+            poll.register(descriptor, events)
+            return bool(poll.poll(0))
+    finally:
+        world.board.thread = thread
+
+
+def _read_stream(read: Callable[[], Any], descriptor: int, opened: OpenFile, name: str) -> Any:
+    _await_stream(descriptor, opened, 0 if name == "readall" else select.POLLIN)
+    world.touch(opened.inode.contents, READ)
+    result = read()
+    if result:
+        world.touch(opened.inode.contents, WRITE)
+        if world.narrator and isinstance(result, bytes):
+            world.tell("file", f"reads {opened.name}", _shown(result))
+    return result
 
 
 def _shown(data: Any) -> str:
@@ -288,6 +340,8 @@ def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
     if name == "sendfile" and len(arguments) > 1 and (source := reach(arguments[1], WRITE)):
         world.touch(source.inode.contents, READ)
     if opened := reach(descriptor, WRITE):
+        if opened.inode.is_stream:
+            _await_stream(descriptor, opened, select.POLLOUT)
         world.touch(opened.inode.contents, WRITE)
         opened.inode.stamp()
         if world.narrator and name == "write":
@@ -372,6 +426,8 @@ def _sync(original: Any, fd: Any) -> None:
 def _closing(descriptor: int) -> None:
     _lost.pop(descriptor, None)
     if opened := reach(descriptor, WRITE):
+        if opened.inode.is_stream:  # the other end can tell
+            world.touch(opened.inode.contents, WRITE)
         for closing in Folder.on_close:
             if phrase := closing(descriptor, world.current.life):
                 world.tell("file", f"closes {opened.name}, so {phrase}")
@@ -413,6 +469,8 @@ def _lose(descriptor: int, opened: OpenFile, life: Life) -> str | None:
         return None
     freed = [phrase for closing in Folder.on_close if (phrase := closing(descriptor, life))]
     world.mark(world.place(opened), WRITE)
+    if opened.inode.is_stream:
+        world.mark(opened.inode.contents, WRITE)
     _lost[descriptor] = Folder.descriptors.pop(descriptor)
     os.dup2(nowhere := os.open(os.devnull, os.O_RDWR), descriptor)
     os.close(nowhere)

@@ -39,6 +39,7 @@ class Inode:
     """A file, a folder or a symlink, by whatever name it now goes."""
 
     label: str  # the name by which it was first met
+    is_stream: bool = False  # as a pipe is: to read it takes something from it, and may have to wait
     times: dict[str, int] = field(default_factory=dict)  # in place of the kernel's, by their letter
 
     @property
@@ -204,7 +205,7 @@ def note_entry(name: str, *, is_new: bool = False) -> None:
     if parent := inode_at(os.path.dirname(name) or "."):
         parent.stamp()
     if is_new and (status := status_at(name)):  # the kernel may have used its number before
-        inode = Folder.inodes[status.st_ino] = Inode(name)
+        inode = Folder.inodes[status.st_ino] = Inode(name, stat.S_ISFIFO(status.st_mode))
         inode.stamp("amc")
         world.touch(inode.contents, WRITE)
 
@@ -237,7 +238,7 @@ def status_of(descriptor: int) -> os.stat_result | None:
 def inode_for(status: os.stat_result, name: str) -> Inode:
     inode = Folder.inodes.get(status.st_ino)
     if inode is None:
-        inode = Folder.inodes[status.st_ino] = Inode(name)
+        inode = Folder.inodes[status.st_ino] = Inode(name, stat.S_ISFIFO(status.st_mode))
         is_new = Folder.since <= status.st_mtime_ns <= unintercepted(_now)()  # and no fixture's
         if is_new or name == ".":
             inode.stamp("amc")

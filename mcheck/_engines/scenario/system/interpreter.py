@@ -8,9 +8,12 @@ import importlib._bootstrap
 import importlib._bootstrap_external
 import os
 import platform
+import sys
 from typing import Any
 
+from mcheck._engines.scenario.memory.accesses import note_subclass, subclasses_of
 from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import EVERYTHING, READ, WRITE
 from mcheck._engines.scenario.system import descriptors
 from mcheck._engines.scenario.system.redirect import intercepts, patches
 from mcheck._engines.scenario.world.kernel import world
@@ -94,6 +97,26 @@ _CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 def _cores(_: Any, pid: int) -> set[int]:
     """An execution keeps to one core, which must not shrink the pools that the scenario makes."""
     return set(_CORES)
+
+
+@intercepts(sys, "_current_frames _current_exceptions")
+def _other_stacks(original: Any) -> Any:
+    """What they show changes with every step of every thread."""
+    world.touch(EVERYTHING, WRITE)
+    return original()
+
+
+@intercepts(object, "__subclasses__")
+def _subclasses(original: Any) -> Any:
+    world.touch(subclasses_of(original.__self__), READ)
+    return original()
+
+
+@intercepts(object, "__init_subclass__")
+def _class_made(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """However a class is made, this is called, unless a parent's own method is. That one has a hook."""
+    note_subclass(original.__self__)
+    return original(*arguments, **keywords)
 
 
 @intercepts(gc, "enable")
