@@ -54,6 +54,7 @@ RETRY = 8  # it looked again at something that it had been waiting to see change
 CONTENDED = 16  # its place in the order matters for a reason that footprints do not show
 SPLIT = 32  # it was ended at one of the interpreter's switch points, in the midst of code without hooks
 YIELDS = 64  # it was a sweeper's, and was ended so that a process could start
+BUSY = 128  # some event loop had a callback under way or ready
 
 
 def conflict(one: Footprint, other: Footprint) -> bool:

@@ -13,7 +13,18 @@ from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.objects import nature
-from mcheck._engines.scenario.steps import CHANGES, FOOTPRINT, NOW, PEEK, READ, Footprint, Location, conflict
+from mcheck._engines.scenario.steps import (
+    CHANGES,
+    EVERYTHING,
+    FOOTPRINT,
+    NOW,
+    PEEK,
+    READ,
+    WRITE,
+    Footprint,
+    Location,
+    conflict,
+)
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import new_epoch
@@ -40,6 +51,7 @@ class _Loop:
     step: int = 0  # in which it began
     callback: int = 0  # and the callback of the event loop
     reads: Footprint | None = None  # of this round, as long as it has changed nothing
+    last_look: int = -1  # how many changes there had been when it was last woken for no reason
     locks: list[Location] = field(default_factory=list)  # that it has taken, and not given back
 
 
@@ -54,6 +66,8 @@ class Spins:
         self.dormant: dict[int, Wait] = {}  # by the id of a task: what it waits to see change
         self._loops: dict[tuple[int, int], _Loop] = {}
         self._probing: list[_Loop] = []
+        self._asleep: dict[_Loop, Wait] = {}
+        self._changes = 0  # that the threads and tasks of loops have made after a round that made none
 
     def begin(self, frame: FrameType, line: int) -> None:
         self._loops[id(frame), line] = _Loop(id(world.current.lane))
@@ -95,17 +109,34 @@ class Spins:
             world.switch(Wait("sleep", ready=lambda: False, seconds=loop.nap))
             return
         wait = Wait("spin", watching=reads, reason=lambda: self.REASON)
+        self._asleep[loop] = wait
         if loop.callback == self.callbacks or loop.lane == id(world.current):
             world.switch(wait)
         else:
             self.dormant[loop.lane] = wait
             world.watchers.append(wait)
 
+    def wake_all(self) -> bool:
+        """Before a deadlock is reported, let each loop that sleeps go round once more. False if all have.
+
+        So a deadlock never rests on footprints, from which a change that a loop waits for could be missing.
+        """
+        due = [
+            (loop, wait)
+            for loop, wait in self._asleep.items()
+            if wait in world.watchers and loop.step < world.step and loop.last_look != self._changes
+        ]
+        for loop, wait in due:
+            loop.last_look, wait.over, world.outcome.irreducible = self._changes, True, True
+            world.mark(EVERYTHING, WRITE)
+        return bool(due)
+
     def _observe(self, location: Location, mode: int) -> None:
         """What a round does to objects of its own makes no difference to the next."""
         lane, epoch = id(world.current.lane), world.names.epoch(location[0])
         for loop in [loop for loop in self._probing if loop.lane == lane and epoch < loop.epoch]:
             if mode & CHANGES or loop.reads is None:
+                self._changes += 1
                 self._drop(loop)
             else:
                 loop.reads[location] = loop.reads.get(location, 0) | READ

@@ -9,9 +9,11 @@ each of their steps writes, and which stands for every object that has *escaped*
 
 from __future__ import annotations
 
+import asyncio
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from inspect import CO_OPTIMIZED
 from types import FrameType
@@ -31,6 +33,7 @@ from mcheck._native import (
     observe,
     quietly,
 )
+from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import step_frames
 from mcheck._runtime.variables import variables_of
@@ -88,12 +91,36 @@ def _follow_stores() -> None:
 
 def use_libraries(given: Any = None) -> None:
     """Note that an installed package runs, and has been given this."""
+    world.current.passing.clear()
     _follow_stores()
     _touch_escaped(escape(given))
     world.touch(LIBRARY_STATE, WRITE)
     site, world.races.site = world.races.site, IN_LIBRARIES
     world.races.note(LIBRARY_STATE, WRITE)
     world.races.site = site
+
+
+@contextmanager
+def passing_through(task: Any) -> Iterator[None]:
+    """Around a step of a task. A library's coroutine does nothing for as long as it awaits the user's.
+
+    When the user's ends, the library is seen to run, as after any call that it has made.
+    """
+    frames, is_guarded = [frame for _, frame in awaited(task)], False
+    passing = world.current.passing
+    for frame in reversed(frames):
+        role = role_of(frame.f_code, frame.f_globals)
+        if role is Role.LIBRARY and not is_guarded:
+            passing.clear()
+            break
+        is_guarded = role in (Role.WATCHED, Role.LIBRARY)
+        if is_guarded:
+            passing.add(id(frame))
+    frames = frame = None  # type: ignore[assignment]  # they must not keep their variables alive
+    try:
+        yield
+    finally:
+        passing.clear()
 
 
 # Weak references
@@ -325,7 +352,7 @@ class Listener:
         _note_package(call.site, frame)
 
     def enter_library(self, frame: FrameType, _: None) -> None:
-        if world.active:
+        if world.active and id(frame) not in world.current.passing:
             if _running_call():
                 _push(_Layer(None, frame))
             use_libraries(tuple(_variables(frame).values()))
@@ -333,9 +360,10 @@ class Listener:
             if world.narrator and world.races.site:
                 world.tell("use", world.races.site, None, LIBRARY_STATE)
 
-    def cross_border(self, _: FrameType, result: Any) -> None:
+    def cross_border(self, frame: FrameType, result: Any) -> None:
         """A library's frame returns to the user's code, or the user's to a library."""
-        if world.active:
+        is_awaiting = isinstance(result, asyncio.Future) and result._asyncio_future_blocking
+        if world.active and not (is_awaiting and id(frame) in world.current.passing):
             use_libraries(result)
 
     def hand_over(self, _: FrameType, result: Any) -> None:

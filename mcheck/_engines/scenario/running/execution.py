@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory import unwatched
 from mcheck._engines.scenario.memory.objects import number_state
+from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.running import calling, departures, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
@@ -49,12 +50,13 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._native import calls_followed
 from mcheck._runtime.errors import Abort, Disabled, ModelError
-from mcheck._runtime.origins import origin
+from mcheck._runtime.origins import module_origin, origin
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
 _LONGEST_AFTER_EXIT = 5_000 * SITES_PER_STEP  # the work for which daemons that never wait are left to run
+_IMPORTS_ASSUMED = "no thread runs while another is in the midst of an import"
 _DAEMONS_ASSUMED = (
     "the program exits before its daemons, which never wait, have run on for thousands of steps"
 )
@@ -194,6 +196,9 @@ class Execution:
         if not offers:  # a kill never has to happen, so it saves nobody
             return []
         return self.processes.kills(is_free) if self.processes and world.mortal else []
+
+    def look_again(self) -> bool:
+        return bool(deadlocks.stuck_strands()) and spins.wake_all()
 
     def stand_still(self) -> NoReturn:
         if error := futures.unseen_error():
@@ -370,12 +375,15 @@ class Execution:
         outcome.work, outcome.leaves_timers = world.work + calls_followed(), timing.leaves_timers()
         if self.blueprint.stall and timing.are_more_stalls_worth_trying():
             outcome.left_out.add(MORE_STALLS)
+        imported = list(sys.modules)[self._modules :]
+        if world.threaded and any(module_origin(sys.modules.get(name)) == "user" for name in imported):
+            world.assumed.add(_IMPORTS_ASSUMED)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
         outcome.may_move_clock_early = outcome.is_timed or timing.could_stall
         outcome.killers = list(self.processes.killers) if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
-        outcome.modules = [] if interpreter.Imports.have_effects else list(sys.modules)[self._modules :]
+        outcome.modules = [] if interpreter.Imports.have_effects else imported
         self._deliver(outcome)
 
 

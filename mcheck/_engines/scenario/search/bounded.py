@@ -29,6 +29,7 @@ from mcheck._engines.scenario import order
 from mcheck._engines.scenario.search.forecast import Forecast, Stratum
 from mcheck._engines.scenario.search.strategy import Diverged, other_choices
 from mcheck._engines.scenario.steps import (
+    BUSY,
     CALL,
     CLOCK_ACTORS,
     DAWDLE,
@@ -279,11 +280,13 @@ class BoundedSearch:
 def _block(steps: list[Step], depth: int, found: order.Order) -> list[int]:
     """The positions of the steps that would have to commute with an alternative, for it to be needless.
 
-    On a loop, an event that arrives a turn later is a turn later against every callback that follows.
+    On a loop, an event that arrives a turn later is a turn later against every callback that follows, until
+    the loop is idle.
     """
-    end = depth + 1
-    if steps[depth].flags & (FREE | ON_LOOP):
-        while end < len(steps) and not steps[end].flags & FREE:
+    end, flags = depth + 1, steps[depth].flags
+    if flags & (FREE | ON_LOOP):
+        goes_on = BUSY if flags & ON_LOOP else 0
+        while end < len(steps) and (not steps[end].flags & FREE or steps[end].flags & goes_on):
             end += 1
     return found.positions[depth:end]
 

@@ -10,11 +10,12 @@ import heapq
 from collections.abc import Callable, Hashable
 
 from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
-from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job, Outcome
 
 _MOST_EFFORT = (
     400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
 )
+_LAST_STEPS, _LOOK_AHEAD = 4, 200  # steps on one line that count as its last, and how far to look for more
 _FEWEST_REPEATS = 60  # with these, the search of two threads that each make a short call often finishes
 
 
@@ -79,7 +80,11 @@ class ThoroughSearch(BoundedSearch):
     def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
         place = alternative.point and alternative.point.place
         rounds = [at for at in path.yields if at < depth]  # each round of a sweeper is new surroundings
-        return path.lines[depth], alternative.actor, alternative.choices, place, *rounds
+        line = path.lines[depth]
+        # A stall in the last round of a loop is another matter too, since a deadline is often near.
+        is_stall = alternative.actor in CLOCK_ACTORS
+        to_come = min(path.lines[depth : depth + _LOOK_AHEAD].count(line), _LAST_STEPS + 1) if is_stall else 0
+        return line, alternative.actor, alternative.choices, place, to_come, *rounds
 
     def _scout(self, branch: Branch) -> None:
         """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""

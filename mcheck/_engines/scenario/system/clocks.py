@@ -23,7 +23,9 @@ _CLOCK_ASSUMED = "once code has read the clock, a call takes no time, or lasts u
 _READINGS: Location = CLOCK, "readings"
 # Code that keeps reading the clock takes 50 microseconds for each reading, which is about what it takes here.
 _READINGS_PER_NAP, _NAP = 1_000, 0.05
-_READINGS_STALLED = 50  # before each of so many, the thorough search can hold a thread up
+_READINGS_STALLED = (
+    50  # between two moves of the clock. Before each, the thorough search can hold a thread up
+)
 _processor_readings = count()
 
 
@@ -50,7 +52,7 @@ def elapsed() -> float:
     if _is_told(sys._getframe(1)):
         if not world.judging:
             world.timing.can_tell_stalls = True
-            if world.is_unlimited and 0 < world.timing.readings < _READINGS_STALLED:
+            if world.is_unlimited and world.timing.readings and world.timing.readings_now < _READINGS_STALLED:
                 world.switch(Wait("read the clock", has_effect=False))
         world.timing.clock.pin()
         world.touch(NOW, READ)
@@ -65,6 +67,7 @@ def elapsed() -> float:
 def _take_a_moment() -> None:
     """Each reading is later than the last, so their order matters. A loop of them reaches its deadline."""
     world.timing.readings += 1
+    world.timing.readings_now += 1
     if world.timing.readings % _READINGS_PER_NAP == 0 and not world.current.atomic:
         world.switch(Wait("sleep", _never, seconds=_NAP, reason=lambda: "time to pass"))
     world.mark(_READINGS, WRITE)

@@ -6,6 +6,7 @@ import asyncio
 import gc
 import sys
 import weakref
+from collections.abc import Iterable
 from traceback import walk_tb
 from typing import Any
 
@@ -26,9 +27,17 @@ _CLOSURES = {"gather.<locals>._done_callback": "outer", "_wait.<locals>._on_comp
 @quietly
 def _read(original: Any) -> Any:
     world.touch(world.place(original.__self__), READ)
-    if dismissed and original.__name__ in ("result", "exception"):
+    if original.__name__ in ("result", "exception"):
         dismissed.pop(id(original.__self__), None)
+        forget([original.__self__])
     return original()
+
+
+def forget(seen: Iterable[Any]) -> None:
+    """Let go of futures whose exceptions are being taken, so that they can die as they would."""
+    for future in seen if failed else ():
+        if id(future) not in dismissed:
+            failed[:] = [each for each in failed if each is not future]
 
 
 @intercepts(_FUTURE, "set_result set_exception cancel add_done_callback remove_done_callback")

@@ -78,6 +78,9 @@ def _call_at(
     loop._check_closed()
     state, handle = state_of(loop), TimerHandle(when, callback, arguments, loop, context)
     spins.progress()
+    state.note_stranger()
+    if state.oversleeps:
+        state.unheard.add(id(handle))
     if seconds < 1e-7:
         state.add(handle, late=True)
     elif seconds < math.inf:

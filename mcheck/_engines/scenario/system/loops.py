@@ -14,11 +14,13 @@ import heapq
 from asyncio import Handle, TimerHandle
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.memory.effects import before_call
 from mcheck._engines.scenario.memory.spins import spins
+from mcheck._engines.scenario.memory.unwatched import passing_through
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import AFTER, CONTENDED, EVERYTHING, PART, READ, WRITE, Line
 from mcheck._engines.scenario.system import futures
@@ -84,6 +86,7 @@ class Loop:
         self.entry: Entry | None = None  # that it is running
         self.turn = self.left = 0  # `left` callbacks remain of this turn
         self.oversleeps = False  # another thread has given it work, and has not woken it
+        self.unheard: set[int] = set()  # the ids of the timers among that work
         self.dormant: list[tuple[Entry, Wait]] = []
         self._stopper: Entry | None = None
         self._interrupted = False
@@ -133,9 +136,16 @@ class Loop:
         last = self.arrivals[-1] if self.arrivals else None
         if last is None or last.call or last.entries[0].cause != world.step:
             actor.after.append(world.step)
-            self.arrivals.append(Arrival(actor, [], turn=self.turn))
+            entries: list[Entry] = []
+            self.arrivals.append(
+                Arrival(actor, entries, None, partial(self._is_woken_by, entries), self.turn)
+            )
         arrival = self.arrivals[-1]
         arrival.entries.append(Entry(handle, arrival.actor, world.step, lane=lane))
+
+    def _is_woken_by(self, timers: list[Entry]) -> bool:
+        """A loop sleeps until the first deadline that it knew of when it went to sleep."""
+        return not self.oversleeps or any(id(entry.handle) not in self.unheard for entry in timers)
 
     def _in_heap_order(self, arrival: Arrival) -> list[Entry]:
         """Timers with the very same deadline come off asyncio's heap in no simple order."""
@@ -219,6 +229,7 @@ class Loop:
                 world.switch(wait)
                 assert strand.offer
                 chosen, self.oversleeps = strand.offer.act, False
+                self.unheard.clear()
                 if chosen is None:
                     break
                 if isinstance(chosen, Arrival):
@@ -304,7 +315,9 @@ class Loop:
         if task not in self.tasks:
             self.follow(task)
         self._touch_task(task)
-        call_followed(handle._run)
+        futures.forget(handle._args)  # a task is woken with what it awaited, and takes its exception
+        with passing_through(task):
+            call_followed(handle._run)
         self._touch_task(task)
         if task._exception is not None:
             futures.failed.append(task)

@@ -29,6 +29,7 @@ MOST_THREADS = 500  # at once. Every step looks at each of them
 _strands: dict[int, Strand] = {}  # by the number of the `Thread`
 _started = 0
 _IDS: Location = STANDARD, "thread ids"
+_CENSUS: Location = STANDARD, "threads"
 # A real thread waits for this baton when its strand has ended, since to end would run finalizers out of turn.
 _ended: dict[Strand, Baton] = {}
 _joined: list[Thread] = []
@@ -96,6 +97,7 @@ def enlist(strand: Strand) -> Strand:
     world.races.follow(world.races.stamp(), strand.own.number)
     world.strands.append(strand)
     world.names.of(strand)
+    world.mark(_CENSUS, PART)
     if len(world.strands) > MOST_THREADS:
         world.director.halt(f"more than {MOST_THREADS} threads at once")
     return strand
@@ -260,7 +262,10 @@ def _is_alive(original: Any, thread: Thread) -> bool:
 @replaces(threading, "active_count")
 @replaces(threading, "enumerate")
 def _census(original: Any) -> Any:
-    """A loop that polls it has to be woken when a thread ends."""
+    """A loop that polls it has to be woken when a thread starts or ends."""
+    if world.threaded:
+        world.switch(Wait("read", has_effect=False))
+    world.touch(_CENSUS, READ)
     for strand in world.strands:
         world.touch(_alive(strand), READ)
     return original()

@@ -136,6 +136,7 @@ class Strand:
         self.layers: list[Any] = []  # the calls without hooks on its stack: see `memory/unwatched.py`
         self.thread_locals: dict[int, Callable[[], Any]] = {}  # a weak reference to each that it has used
         self.in_library = False
+        self.passing: set[int] = set()  # the ids of the frames that a task's step only passes through
         self.reports_points = False  # its trace function is set
         self.on_pause: Callable[[], None] | None = None
         self.start_late: Callable[[], object] | None = None  # makes its real thread, when it is first picked

@@ -24,6 +24,9 @@ class Director(Protocol):
     def more_offers(self, offers: list[Offer], is_free: bool) -> list[Offer]:
         """What may happen besides these offers, but never has to."""
 
+    def look_again(self) -> bool:
+        """Nothing can happen. True if something has been woken, to make sure of that."""
+
     def stand_still(self) -> NoReturn:
         """End the execution, in which nothing more can happen."""
 

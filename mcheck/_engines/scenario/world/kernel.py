@@ -334,9 +334,9 @@ class World:
 
     def _pause(self, strand: Strand, wait: Wait) -> None:
         self.director.before_pause()
-        if strand.on_pause:
-            strand.on_pause()
         strand.wait = wait
+        if strand.on_pause and not (self.by_blocks and not wait.call and strand.offers()):
+            strand.on_pause()  # within a block, nobody could tell
         if self.by_blocks:  # where the block ends depends on what it waits for
             for location, mode in ({wait.guard: READ} if wait.guard else wait.watching or {}).items():
                 self.footprint[location] = self.footprint.get(location, 0) | mode
@@ -394,6 +394,8 @@ class World:
         """Begin the next step, and wake its thread."""
         while True:
             offers, is_free = self._offers()
+            if not offers and self.director.look_again():
+                continue
             if not offers:
                 self.director.stand_still()
             if len(self.steps) >= MOST_STEPS:
@@ -435,11 +437,13 @@ class World:
         offer = offers[position]
         actor, strand = offer.actor, offer.strand
         self.board.add_move(actor.number)
-        queues = tuple(loop.context() for each in self.strands for loop in each.loops)
-        context = hash((0 if is_free or not last else last.own.number, queues))
+        loops = [loop for each in self.strands for loop in each.loops]
+        context = hash((0 if is_free or not last else last.own.number, *(loop.context() for loop in loops)))
         flags = steps.FREE if is_free else 0
-        if strand and strand.loops and actor is not strand.own:
+        if strand and any(loop.strand is strand for loop in strand.loops):
             flags |= steps.ON_LOOP
+        if any(loop.ready or loop.entry for loop in loops if loop.strand):
+            flags |= steps.BUSY
         if offer.call:
             flags |= steps.CALL
         if strand and strand.wait.watching is not None:

@@ -38,6 +38,7 @@ class Timing:
         self.timers: dict[int, Timer] = {}
         self.moves = 0
         self.readings = 0  # of the clock, each of which takes a microsecond
+        self.readings_now = 0  # since it last moved
         self.stall_left = 0.0  # seconds
         self.has_left_out_stalls = False
         self.has_jumped = False  # a timer has fired under running code, sooner than it really could
@@ -253,7 +254,7 @@ class Timing:
 
     def _advance(self, first: Timer, calls: list[PendingCall]) -> None:
         self.clock.advance(first.number, instantly=False)
-        self.moves += 1
+        self.moves, self.readings_now = self.moves + 1, 0
         self.has_close_timers |= sum(map(self._is_within_reach, self.timers.values())) > 1
         self.fired = [timer for timer in self.timers.values() if self.clock.is_due(timer.number)]
         for timer in self.fired:
