@@ -35,7 +35,7 @@ class Start:
 
 
 def _is_told(caller: FrameType) -> bool:
-    """Whether code can act on a reading. It cannot if that goes to a log, or only turns a delay into a deadline."""
+    """Whether code can act on a reading. One that goes to a log or only makes a deadline is unseen."""
     for frame in step_frames(caller):
         role, module = watcher.role(frame.f_code, frame.f_globals), str(frame.f_globals.get("__name__"))
         if role == "reporter" or role == "tracked":
