@@ -213,6 +213,9 @@ def observe(snapshot: Snapshot | None, frame: FrameType | None, wants_next_point
     With `wants_next_point` it also tells of the call's next switch point, even if it reports no others.
     """
 
+def forget_role(code: CodeType, /) -> None:
+    """Have it ask about some code again."""
+
 def generator_of(frame: FrameType, /) -> Any:
     """The generator or the coroutine that a frame belongs to, or None."""
 

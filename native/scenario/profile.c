@@ -232,6 +232,14 @@ PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+PyObject *py_forget_role(UNUSED PyObject *module, PyObject *args) {
+    PyObject *code;
+    u64 *known;
+    REQUIRE(PARSE("O", &code) && (known = value_of(&roles, code)));
+    *known = 0;
+    Py_RETURN_NONE;
+}
+
 PyObject *py_generator_of(UNUSED PyObject *module, PyObject *args) {
     PyObject *frame, *generator;
     REQUIRE(PARSE("O", &frame) && valid(is_frame(frame), "expected a frame"));

@@ -43,6 +43,7 @@ TICK, DRIFT, OUTLAST, DAWDLE, STALL, LONG_STALL = CLOCK_ACTORS = 1, 2, 3, 4, 5, 
 # Two of the things that the main search leaves out.
 MORE_STALLS, MORE_RANDOM = "long or repeated stalls", "other numbers from random"
 THREAD_IDS = "<the ids of threads>"  # counts as a racy site once the scenario has asked for one
+FILE_TIMES = "<the times of files>"  # and so does this, once it has looked at one
 IN_LIBRARIES = "<installed packages>"  # the site to which all the races of their code are put down
 
 # What else is known about a step.

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
+import os
 import sys
 import threading
 import traceback
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from logging import Logger
 from types import (
     BuiltinFunctionType,
     FrameType,
     FunctionType,
+    GenericAlias,
     GetSetDescriptorType,
+    MemberDescriptorType,
     MethodDescriptorType,
+    MethodType,
     ModuleType,
     WrapperDescriptorType,
 )
 from typing import Any, Literal
 
-from mcheck._engines.scenario.memory.objects import CONTAINERS, key_of, nature
+from mcheck._engines.scenario.memory.objects import CONTAINERS, has_state_in_c, key_of, nature
 from mcheck._engines.scenario.memory.unwatched import (
     After,
     account_for,
@@ -34,6 +39,7 @@ from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import (
     CHANGES,
     EVERYTHING,
+    FILE_TIMES,
     LIBRARY_STATE,
     READ,
     STANDARD,
@@ -51,11 +57,16 @@ from mcheck._runtime.references import ATOMS
 from mcheck._spec.tool import Tool
 
 # How an attribute of the instances of a class is accessed. With "native", code in C works out its value.
-Route = Literal["ignored", "method", "data", "native", "module", "class", "local"]
+Route = Literal["ignored", "method", "data", "native", "module", "class", "local", "super", "forwarded"]
 Verb = Literal["get", "fill", "set", "remove"]  # to `fill` is to set a key if it is not there
 _METHODS = (FunctionType, staticmethod, classmethod, MethodDescriptorType, WrapperDescriptorType)
 _CODE = (FunctionType, BuiltinFunctionType, type, ModuleType, Logger)
 _MOVING = ("f_lineno", "f_lasti", "f_locals")  # of a frame. Any step of its thread may change them
+_ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
+_FORWARDS: dict[type, str] = {
+    MethodType: "__func__",
+    GenericAlias: "__origin__",
+}  # whose attributes they show
 _ORDER = "order"  # of a dict's keys
 
 _routes: dict[tuple[int, str], tuple[Route, type | None, type]] = {}
@@ -63,6 +74,7 @@ _routes: dict[tuple[int, str], tuple[Route, type | None, type]] = {}
 guarded: dict[str, dict[int, Callable[[], None]]] = {}
 _READING, _WRITING = Wait("read", has_effect=False), Wait("write")
 _LOOKING_UP = Wait("look up", has_effect=False)
+_FALLING_BACK = Wait("look further up", has_effect=False)  # to the built-ins, or to a parent
 
 
 class Judged:
@@ -78,13 +90,13 @@ def pause(site: str | None, mode: int) -> None:
         world.pass_site(site, _WRITING if mode & CHANGES else _READING)
 
 
-def _look_up(site: str | None) -> str | None:
+def _look_up(site: str | None, wait: Wait = _LOOKING_UP) -> str | None:
     """The same before a read of something that is hardly ever assigned, such as a method.
 
     The result is the site to go on with, which is empty so that a trace does not show the read.
     """
     if site and world.threaded:
-        world.pass_site(site, _LOOKING_UP)
+        world.pass_site(site, wait)
     return site and ""
 
 
@@ -114,11 +126,15 @@ def _route(cls: type, name: str) -> tuple[Route, type | None, type]:
     """The route, the class that holds a value for the attribute, and the class itself, to keep it alive."""
     if issubclass(cls, ModuleType | type):
         return "module" if issubclass(cls, ModuleType) else "class", None, cls
-    if issubclass(cls, threading.local):
-        return "local", None, cls
     owner, member, kind = owner_of(cls, name), member_of(cls, name), nature(cls)
+    if issubclass(cls, threading.local):
+        return "local", owner, cls
+    if cls is super or (cls in _FORWARDS and owner is None):
+        return "super" if cls is super else "forwarded", None, cls
+    if cls is os.stat_result and "time" in name:
+        world.races.suspect(FILE_TIMES)
     is_computed = type(member) is GetSetDescriptorType and name not in ("__class__", "__dict__")
-    if nature(type(member)) == "extension" and hasattr(type(member), "__get__"):
+    if _is_left_to_c(cls, name, member):
         return "native", None, cls
     if cls in weakref.ProxyTypes or (is_computed and kind in ("comparable", "opaque", "extension")):
         return "native", None, cls
@@ -126,6 +142,23 @@ def _route(cls: type, name: str) -> tuple[Route, type | None, type]:
     if issubclass(cls, Tool) or (is_fixed and (hasattr(member, "__get__") or not cls.__dictoffset__)):
         return "data" if cls is defaultdict and name == "default_factory" else "ignored", None, cls
     return "method" if isinstance(member, _METHODS) else "data", owner, cls
+
+
+def _is_left_to_c(cls: type, name: str, member: Any) -> bool:
+    """Whether an access runs a function in C, which may use any attribute in place of this one."""
+    if isinstance(member, property):
+        return not all(each is None or _is_python(each) for each in (member.fget, member.fset, member.fdel))
+    if type(member) is MemberDescriptorType and member.__name__ != name:
+        return True
+    kind = nature(type(member))
+    if hasattr(type(member), "__get__") and (kind == "extension" or kind == nature(cls) == "opaque"):
+        return True
+    hooks = {hook: member_of(cls, hook) for hook in _ATTRIBUTE_HOOKS if owner_of(cls, hook)}
+    return any(not _is_python(each) and getattr(each, "__name__", "") != hook for hook, each in hooks.items())
+
+
+def _is_python(function: Any) -> bool:
+    return type(function.__func__ if type(function) is MethodType else function) is FunctionType
 
 
 def _check_guard(name: str, value: Any) -> None:
@@ -145,6 +178,12 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
         return
     if route == "native":
         _access_natively(site, obj, name, mode)
+        return
+    if route == "forwarded":
+        access_attribute(site, getattr(obj, _FORWARDS[cls]), name, mode)
+        return
+    if route == "super":
+        _access_through_super(site, obj, name)
         return
     if name == "ident" and site and isinstance(obj, threading.Thread):
         world.races.suspect(THREAD_IDS)
@@ -168,9 +207,22 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     value = holder.get(name, MISSING) if holder is not obj else MISSING
     note(site, (number, key), READ, value)
     # The value may come from a class, or may be put in one that is nearer than the class that has it now.
-    if route == "class" or owner or value is MISSING:
-        for base in obj.__mro__[1:-1] if route == "class" else _bases_to(cls, owner):
-            note(site and "", (world.names.of(base), key), READ)
+    if route == "class":
+        _read_classes(site, (*obj.__mro__[1:-1], *cls.__mro__[:-2]), name)
+    elif owner or value is MISSING:
+        _read_classes(site, _bases_to(cls, owner), name)
+
+
+def _read_classes(site: str | None, classes: Iterable[type], name: str) -> None:
+    for base in classes:
+        note(site and "", (world.names.of(base), hash(name)), READ)
+
+
+def _access_through_super(site: str | None, proxy: Any, name: str) -> None:
+    bases = proxy.__self_class__.__mro__ if proxy.__self_class__ else ()
+    _read_classes(
+        _look_up(site, _FALLING_BACK), bases[bases.index(proxy.__thisclass__) + 1 : -1] if bases else (), name
+    )
 
 
 def _is_own(frame: FrameType) -> bool:
@@ -183,10 +235,11 @@ def _access_natively(site: str | None, obj: Any, name: str, mode: int) -> None:
         note_store(site, obj, None)
     if type(obj) is FrameType and name in _MOVING and not generator_of(obj) and not _is_own(obj):
         world.touch(EVERYTHING, WRITE)
-    if nature(type(obj)) in ("comparable", "opaque"):
-        account_for(site, obj, mode)
-    else:
+    member = member_of(type(obj), name, None)
+    if "extension" in (nature(type(obj)), nature(type(member))):
         use_libraries(obj)
+    else:
+        account_for(site, (obj, member.fget, member.fset) if isinstance(member, property) else obj, mode)
 
 
 def _is_code(cls: type, name: str) -> bool:
@@ -211,13 +264,17 @@ def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
 def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int) -> None:
     if name in guarded and mode == READ:
         _check_guard(name, scope.get(name, MISSING))
-    if mode == READ and isinstance(scope.get(name), _CODE):
+    if mode == READ and name not in scope and name in vars(builtins):
+        site = _look_up(site, _FALLING_BACK)
+    elif mode == READ and isinstance(scope.get(name), _CODE):
         site = _look_up(site)
     pause(site, mode)
     if mode == WRITE:
         note_store(site, scope, hash(name))
     else:
         note(site, (world.names.of(scope), hash(name)), READ, scope.get(name, MISSING))
+        if name not in scope:
+            world.touch((world.names.of(builtins), hash(name)), READ)
 
 
 def subclasses_of(cls: type) -> Location:
@@ -260,7 +317,9 @@ def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
     world.touch(order, WRITE)
     if verb == "fill" and isinstance(held, defaultdict):
         world.touch((location[0], hash("default_factory")), READ)
-    return None if is_atomic else open_call(site and "", (), {location: WRITE, order: WRITE})
+    factory = held.default_factory if isinstance(held, defaultdict) and verb == "fill" else None
+    roots = (factory,) if has_state_in_c(factory) else ()
+    return None if is_atomic else open_call(site and "", roots, {location: WRITE, order: WRITE})
 
 
 def access_index(site: str | None, items: Any, index: int, mode: int) -> None:

@@ -17,15 +17,16 @@ import sys
 import weakref
 from _thread import get_ident
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal, getcontext
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, TypeAlias
 
 from mcheck._engines.scenario.memory.accesses import Verb, access_attribute, access_key, note_store, pause
 from mcheck._engines.scenario.memory.modules import keeps_state
-from mcheck._engines.scenario.memory.objects import may_change, members, nature
-from mcheck._engines.scenario.memory.roles import Role, role_of
+from mcheck._engines.scenario.memory.objects import has_state_in_c, may_change, members, nature
+from mcheck._engines.scenario.memory.roles import Role, role_of, stop_passing
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.memory.unwatched import After, open_call, stored_in, touch_all, watch_death
 from mcheck._engines.scenario.rewriting.transformer import UNORDERED
@@ -33,9 +34,9 @@ from mcheck._engines.scenario.steps import READ, THREAD_IDS, WRITE
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._runtime.execution import require
-from mcheck._runtime.hosts import member_of, owner_of
+from mcheck._runtime.hosts import fields, member_of, owner_of
 from mcheck._runtime.origins import module_origin
-from mcheck._runtime.references import ATOMS
+from mcheck._runtime.references import ATOMS, cell_contents
 
 Site: TypeAlias = str | None
 Arguments: TypeAlias = tuple[Any, ...]
@@ -46,6 +47,9 @@ _UNORDERED = {id(getattr(builtins, name)) for name in UNORDERED}
 
 
 def unknown(site: Site, arguments: Arguments) -> After:
+    if any(type(each) is Decimal for each in arguments):  # a copy of a thread's context shares its precision
+        pause(site, READ)
+        world.touch(world.place(getcontext()), READ)
     if not any(map(may_change, arguments)):
         return None
     pause(site, READ)
@@ -145,7 +149,8 @@ def _runs(site: Site, arguments: Arguments) -> After:
 
 
 def _refers(site: Site, arguments: Arguments) -> After:
-    return lambda reference: None if reference is None else watch_death(reference, arguments[0])
+    callback = next(filter(has_state_in_c, arguments[1:]), None)
+    return lambda reference: None if reference is None else watch_death(reference, arguments[0], callback)
 
 
 def _dereferences(site: Site, arguments: Arguments) -> After:
@@ -278,8 +283,8 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
             return _before_extension(site, arguments)
     elif isinstance(function, type):
         if (callee := _maker(function)) is None:
-            effect = EXCEPTIONS.get(id(member_of(function, "__init__")), (_nothing,))[0]
-            return effect(site, arguments)
+            _check_factories(initializer := member_of(function, "__init__"))
+            return EXCEPTIONS.get(id(initializer), (_nothing,))[0](site, arguments)
         if nature(callee) == "extension":
             return _before_extension(site, arguments)
     elif nature(kind) != "inert":
@@ -293,7 +298,13 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
 def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> After:
     """What it does is seen as it runs. If it has no sites, threads may have to switch before it."""
     role = role_of(function.__code__, function.__globals__)
-    if role is Role.PASSING:  # at most it asks what class an argument has
+    if role is Role.PASSING and function.__code__.co_name == "__init__" and arguments:
+        # A dataclass's, which is called by name. So other threads may have its object, and see each store.
+        _check_factories(function)
+        if fields(arguments[0]):
+            stop_passing(function.__code__)
+        _changes(site, arguments)
+    elif role is Role.PASSING:  # at most it asks what class an argument has
         for each in arguments:
             _classifies(site, (each, None))
     elif role is Role.LIBRARY:
@@ -303,6 +314,15 @@ def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> 
         if site and role is Role.TRACKED and arguments and world.narrator and "." in function.__qualname__:
             world.tell("use", site, None, world.place(arguments[0]))
     return None
+
+
+def _check_factories(function: Any) -> None:
+    """A generated `__init__` does more than pass its arguments on, if it takes a default from C."""
+    if type(function) is FunctionType and role_of(function.__code__, function.__globals__) is Role.PASSING:
+        named = map(function.__globals__.get, function.__code__.co_names)
+        held = (value for cell in function.__closure__ or () for value in cell_contents(cell))
+        if any(map(has_state_in_c, (*named, *held))):
+            stop_passing(function.__code__)
 
 
 def _is_extension(module: ModuleType | None) -> bool:
@@ -326,7 +346,7 @@ def _before_built_in(
         pause(site, WRITE)
         return open_call(site, (*arguments, function))
     after = unknown(site, arguments)
-    if id(function) in _UNORDERED and len(arguments) == 1:
+    if id(function) in _UNORDERED and len(arguments) == 1 and _is_ranked(arguments[0]):
         walks_unordered(arguments[0])
     return after
 
@@ -347,3 +367,19 @@ def walks_unordered(value: Any) -> None:
     """Say that a value is about to be walked for a result that the order of a set would not change."""
     if type(value) in (set, frozenset) and len(value) > 1:
         world.current.unordered = value
+
+
+def ranking_of(value: Any) -> Hashable:
+    """The same for values of which any two are equal or in order, and whose sum is exact. Otherwise None."""
+    if type(value) is tuple:
+        parts = tuple(map(ranking_of, value))
+        return None if None in parts else parts
+    return {bool: int, int: int, str: str, bytes: bytes}.get(type(value))
+
+
+def _is_ranked(value: Any) -> bool:
+    if type(value) not in (set, frozenset):
+        return False
+    with world.aside():
+        rankings = set(map(ranking_of, value))
+    return len(rankings) == 1 and None not in rankings

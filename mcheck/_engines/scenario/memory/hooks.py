@@ -20,7 +20,13 @@ from mcheck._engines.scenario.memory.accesses import (
     note_subclass,
     pause,
 )
-from mcheck._engines.scenario.memory.effects import before_call, before_operator, unknown, walks_unordered
+from mcheck._engines.scenario.memory.effects import (
+    before_call,
+    before_operator,
+    ranking_of,
+    unknown,
+    walks_unordered,
+)
 from mcheck._engines.scenario.memory.hashes import seeded_hash
 from mcheck._engines.scenario.memory.matches import Match
 from mcheck._engines.scenario.memory.objects import may_change, members, nature
@@ -65,6 +71,7 @@ _GET, _SET, _DELETE = (
     _Operator(getattr(operator, name), f"__{name}__") for name in ("getitem", "setitem", "delitem")
 )
 dismissed: dict[int, BaseException] = {}  # by the id of a failed task that was cancelled and never awaited
+_unordered: set[str] = set()  # the sites at which a set has been walked as if its order did not matter
 _matches: dict[int, Match] = {}  # by the id of a frame that has yet to find its case
 
 
@@ -272,7 +279,16 @@ class Hooks:
     _ONLY_NOTING = (
         *("calling", "load", "store", "load_global", "load_cell", "item", "attribute"),
         *("glance", "study", "show", "awaiting", "begin_loop", "go_round"),
-        *("yielding", "deriving", "derived", "begin_match", "try_patterns", "end_patterns", "end_match"),
+        *(
+            "yielding",
+            "defining",
+            "derived",
+            "ranked",
+            "begin_match",
+            "try_patterns",
+            "end_patterns",
+            "end_match",
+        ),
     )
 
     def __init__(self, *, switches: bool) -> None:
@@ -388,8 +404,19 @@ class Hooks:
         """For a comprehension whose result does not depend on the order of its items."""
         if not world.active or type(iterable) not in (set, frozenset):
             return self.iterate(site, iterable)
+        with world.aside():
+            is_mixed = len(set(map(type, iterable))) > 1
+        if is_mixed or world.may_matter(_order_of(site)):
+            return self.iterate(site, iterable)
+        _unordered.add(site)
         walks_unordered(self.glance(site, iterable))
         return _each(self._site(site), iter(iterable), iterable) if type(iterable) is set else iterable
+
+    def ranked(self, site: str, item: Any) -> Any:
+        """For each item of one that is sorted or summed, where a tie or a rounding would show the order."""
+        if world.active and site in _unordered and ranking_of(item) is None:
+            world.races.suspect(_order_of(site))
+        return item
 
     def spread(self, site: str, value: Any) -> Any:
         """For a value that is taken apart. A container is read all at once."""
@@ -458,8 +485,11 @@ class Hooks:
             before_return()
         return value
 
-    def deriving(self, site: str) -> None:
-        """A class is about to join the subclasses of its parents."""
+    def decorator(self, site: str, function: Any) -> Any:
+        return partial(announce, self.calling, site, function) if world.active else function
+
+    def defining(self, site: str) -> None:
+        """A class is about to join the subclasses of its parents, or a module may be about to run."""
         if world.active:
             pause(self._site(site), READ)
 
@@ -496,6 +526,10 @@ class Hooks:
         return True
 
 
+def _order_of(site: str) -> str:
+    return f"<the order of {site}>"
+
+
 def _in_place(site: str | None, name: str, old: Any, operand: Any) -> Any:
     how = _IN_PLACE[name]
     if type(old) in ATOMS and type(operand) in ATOMS:
@@ -510,4 +544,12 @@ def _by_iterating(value: Any) -> Any:
     return iter(value) if type(value) in (set, frozenset) else value
 
 
-WATCHING, TRACKING = Hooks(switches=True), Hooks(switches=False)
+class _UnlockedHooks(Hooks):
+    """For tracked code that takes no lock. Threads can switch in it, but no trace shows its insides."""
+
+    def _site(self, site: str) -> None:
+        if world.active:
+            pause(site, READ)
+
+
+WATCHING, TRACKING = Hooks(switches=True), (Hooks(switches=False), _UnlockedHooks(switches=False))

@@ -193,6 +193,11 @@ def may_change(value: Any, depth: int = _DEEPEST) -> bool:
     return kind is types.ModuleType or nature(kind) not in ("inert", "channel", "code")
 
 
+def has_state_in_c(function: Any) -> bool:
+    """Whether to call it may use something that no hook sees, as the `__next__` of a counter does."""
+    return callable(function) and not isinstance(function, type) and may_change(function)
+
+
 def members(values: Iterable[Any]) -> Footprint | None:
     """The footprint of counting or walking some values without looking into their members.
 
@@ -236,6 +241,7 @@ def number_state(scenario: object) -> None:
             if nature(type(obj)) != "code" and type(obj) is not tuple:
                 world.names.of(obj)
             if is_tool or nature(type(obj)) in ("container", "holder", "instance"):
-                if type(obj).__dictoffset__:
+                # A `partial` that has a dict is no longer merged into another.
+                if type(obj).__dictoffset__ and type(obj) is not functools.partial:
                     dict_of(obj)  # so that the dict gets no number of its own
                 pending += () if is_installed(type(obj)) else gc.get_referents(obj)

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any
 
 from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._native import forget_role
 from mcheck._runtime.origins import author, is_forwarding_code
 from mcheck._runtime.places import call_user_code
 from mcheck._spec.calls import apply
@@ -68,6 +69,12 @@ def role_of(code: CodeType, scope: dict[str, Any]) -> Role:
         if not (name.startswith("<") or name in _MIXED_FILES or watcher.may_have_hooks(name)):
             by_file[name] = known[0]
     return known[0]
+
+
+def stop_passing(code: CodeType) -> None:
+    """From now on, follow some code as the standard library's is."""
+    _known[id(code)] = Role.STANDARD, code
+    forget_role(code)
 
 
 def _role(code: CodeType, scope: dict[str, Any]) -> Role:

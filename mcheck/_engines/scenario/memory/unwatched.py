@@ -101,13 +101,14 @@ def use_libraries(given: Any = None) -> None:
 _death_watches: dict[int, weakref.ref[Any]] = {}  # by the number of the scenario's own reference
 
 
-def watch_death(reference: Any, target: Any) -> None:
-    """To let an object die is to write each weak reference to it."""
+def watch_death(reference: Any, target: Any, callback: Any = None) -> None:
+    """To let an object die is to write each weak reference to it, and all that a callback in C reaches."""
     number = world.names.of(reference)
+    written = dict.fromkeys([(number, None), *_reached_from(callback)], WRITE)
 
     def die(_: Any) -> None:
         if world.is_live():
-            world.touch((number, None), WRITE)
+            touch_all(None, written)
 
     if number not in _death_watches and target is not None:
         _death_watches[number] = weakref.ref(target, die)
@@ -239,11 +240,13 @@ def open_call(
 _close_call = quietly(partial(_pop, frame=None))
 
 
+def _reached_from(value: Any) -> Footprint:
+    return {} if value is None else Call(None, (value,)).go_on(None).footprint()[0]
+
+
 def account_for(site: str | None, value: Any, mode: int = READ) -> None:
     """For C code that is about to use a value, and whose end will not be seen."""
-    call = Call(site, (value,))
-    reached = call.go_on(None).footprint()[0] if mode == WRITE else ()
-    call.footprint = dict.fromkeys(reached, WRITE)
+    call = Call(site, (value,), dict.fromkeys(_reached_from(value) if mode == WRITE else (), WRITE))
     call.go_on(None)
     call.account()
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_EAGER = {"all", "any", "dict", "frozenset", "list", "max", "min", "next", "set", "sorted", "sum", "tuple"}
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
@@ -34,10 +35,11 @@ def _name_bound(node: ast.AST) -> str | None:
 
 
 class Scope:
-    """The names of one function or comprehension."""
+    """The names of one function, class or comprehension."""
 
     def __init__(self, node: ast.AST, outer: Scope | None) -> None:
-        self.outer = outer
+        self.outer: Scope | None = outer.outer if outer and outer.is_class else outer
+        self.is_class = isinstance(node, ast.ClassDef)
         self.globals: set[str] = set()
         self.bound: Counter[str] = Counter()  # more than 1 if it may be bound again
         self.shared: set[str] = set()  # of those, the ones that inner functions use and that can change
@@ -46,6 +48,11 @@ class Scope:
             self.bound.update(filter(None, map(_name_bound, targets)))
         elif isinstance(node, FUNCTIONS):
             self._read(node)
+        elif isinstance(node, ast.ClassDef):
+            own = [each for each, _ in _own_nodes([*node.body])]
+            self.globals = {name for each in own if isinstance(each, ast.Global) for name in each.names}
+            foreign = {name for each in own if isinstance(each, ast.Nonlocal) for name in each.names}
+            self.bound.update(set(filter(None, map(_name_bound, own))) - self.globals - foreign)
 
     def _read(self, function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
         given = function.args
@@ -56,12 +63,15 @@ class Scope:
         foreign: set[str] = set()
         rebound: set[str] = set()
         body: list[ast.AST] = [*function.body] if isinstance(function.body, list) else [function.body]
+        used_up: set[ast.AST] = set()  # generator expressions that cannot outlast their statement
         for node, in_loop in _own_nodes(body):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") in _EAGER:
+                used_up.update(each for each in node.args if isinstance(each, ast.GeneratorExp))
             if name := _name_bound(node):
                 self.bound[name] += 2 if in_loop or name in captured else 1
             if isinstance(node, ast.Global | ast.Nonlocal):
                 (self.globals if isinstance(node, ast.Global) else foreign).update(node.names)
-            elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+            elif isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.GeneratorExp)) and node not in used_up:
                 for inner in ast.walk(node):
                     if isinstance(inner, ast.Name):
                         captured.add(inner.id)

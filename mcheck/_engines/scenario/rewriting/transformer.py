@@ -1,4 +1,4 @@
-"""Puts a call of a hook around each access to memory in the bodies of a module's functions.
+"""Puts a call of a hook around each access to memory in a module.
 
 `memory/hooks.py` has the hooks. Each is given a *site*: the access as it was written, for traces. Where it
 can, the access itself stays in the function, so that its errors and frames are the usual ones.
@@ -7,7 +7,6 @@ can, the access itself stays in the function, so that its errors and frames are 
 from __future__ import annotations
 
 import ast
-import builtins
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
@@ -33,10 +32,6 @@ def _finder(body: ast.expr) -> ast.Lambda:
     return ast.Lambda(ast.arguments([], [ast.arg(CELL_FINDER)], None, [], [], None, []), body)
 
 
-def _is_number(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and not isinstance(node.value, str | bytes)
-
-
 def _is_fresh(node: ast.expr) -> bool:
     """Whether no other thread can have the value yet."""
     return isinstance(
@@ -51,57 +46,46 @@ def _depth(target: ast.AST) -> int:
     return 1 + max(map(_depth, target.elts), default=0) if isinstance(target, ast.Tuple | ast.List) else 0
 
 
-def _given_to_unordered(node: ast.AST, kept: dict[str, ast.AST]) -> Iterator[ast.AST]:
-    """The sole arguments of calls whose results show no order. `kept` has pytest's hidden variables."""
+def _given_to_unordered(node: ast.AST, kept: dict[str, ast.AST]) -> Iterator[tuple[ast.AST, str]]:
+    """The sole argument of each call that may show no order, and its name. `kept` has pytest's variables."""
     match node:
         case ast.Assign(targets=[ast.Name(id=name)]) if not name.isidentifier():
             kept[name] = node.value
         case ast.Call(ast.Name(id=name), [argument], []) if name in (*UNORDERED, "set", "frozenset"):
-            yield kept.get(getattr(argument, "id", ""), argument)
+            yield kept.get(getattr(argument, "id", ""), argument), name
     for part in ast.iter_child_nodes(node):
         yield from _given_to_unordered(part, kept)
 
 
-def _only_computes(node: ast.AST) -> bool:
-    """Whether a comprehension has one plain loop, and calls nothing that could tell which item came first."""
+def _only_computes(node: ast.AST, taker: str | None) -> bool:
+    """Whether a comprehension has one plain loop, and does nothing that could tell which item came first."""
     if not isinstance(node, COMPREHENSIONS) or isinstance(node, ast.DictComp):
         return False
     first = node.generators[0]
     rest = [part for each in (node.elt, *first.ifs, *node.generators[1:]) for part in ast.walk(each)]
     has_effects = any(isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in rest)
-    return isinstance(first.target, ast.Name) and not first.is_async and not has_effects
+    # These stop at the first item that decides, so in another order an item could raise that now is not met.
+    may_raise = taker in ("any", "all") and any(isinstance(part, ast.Subscript | ast.BinOp) for part in rest)
+    return isinstance(first.target, ast.Name) and not first.is_async and not has_effects and not may_raise
 
 
 class Transformer(ast.NodeTransformer):
-    """Rewrites one module. Code that runs only while the module or a class is being made is left alone."""
+    """Rewrites one module."""
 
     def __init__(self, text: str) -> None:
         self._lines = [line.encode() for line in text.split("\n")]
         self._scope: Scope | None = None
-        self._active = False
         self._class_name = self._function_name = ""
-        self._unordered: set[ast.AST] = set()
-        self._rebound: set[str] = set()  # the names that the module itself binds, of the built-ins'
+        self._unordered: dict[ast.AST, str] = {}
 
     def visit_Module(self, node: ast.Module) -> Any:
-        self._unordered = set(_given_to_unordered(node, {}))
-        for statement in node.body:
-            if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                names = (part for part in ast.walk(statement) if isinstance(part, ast.Name))
-                self._rebound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        self._unordered = dict(_given_to_unordered(node, {}))
         return self.generic_visit(node)
 
     def visit(self, node: ast.AST) -> Any:
-        opens = isinstance(
-            node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
-        )
-        if self._active and (hooks := self._rebindings(node)):
+        if hooks := self._rebindings(node):
             return [*hooks, *self._all_of(super().visit(node))]
-        if opens or self._active:
-            return super().visit(node)
-        if isinstance(node, COMPREHENSIONS):
-            return self._in_comprehension(node, lambda: self.generic_visit(node))
-        return self.generic_visit(node)
+        return super().visit(node)
 
     def _rebindings(self, node: ast.AST) -> list[ast.AST]:
         """The hooks for a statement that assigns variables without naming them as targets."""
@@ -112,8 +96,8 @@ class Transformer(ast.NodeTransformer):
         else:
             return []
         hooks = [hook for name in names for hook in self._rebinding(name, node)]
-        if isinstance(node, ast.ClassDef):
-            hooks.append(_hook("deriving", node, f"class {node.name}"))
+        if isinstance(node, ast.ClassDef | ast.Import | ast.ImportFrom) and self._scope:
+            hooks.append(_hook("defining", node, self._site(node)))
         return [ast.copy_location(ast.Expr(hook), node) for hook in hooks]
 
     def _rebinding(self, name: str, node: ast.AST) -> list[ast.expr]:
@@ -141,21 +125,23 @@ class Transformer(ast.NodeTransformer):
     # Scopes
 
     def visit_ClassDef(self, node: ast.ClassDef) -> Any:
-        outer = self._class_name, self._active
-        self._class_name, self._active = node.name.lstrip("_"), False
+        node.decorator_list = self._decorators(node)
+        node.bases, node.keywords = self._all(node.bases), self._all(node.keywords)
+        outer = self._class_name, self._scope
+        self._class_name, self._scope = node.name.lstrip("_"), Scope(node, self._scope)
         node.body = self._all(node.body)
-        self._class_name, self._active = outer
+        self._class_name, self._scope = outer
         return node
 
+    def _decorators(self, node: ast.AST) -> list[ast.expr]:
+        return [self._looked_at(each, "decorator") for each in getattr(node, "decorator_list", [])]
+
     def visit_FunctionDef(self, node: Any) -> Any:
-        node.decorator_list = self._all(getattr(node, "decorator_list", []))
+        node.decorator_list = self._decorators(node)
         node.args.defaults = self._all(node.args.defaults)
-        outer = self._scope, self._active, self._function_name
-        self._scope, self._active, self._function_name = (
-            Scope(node, self._scope),
-            True,
-            getattr(node, "name", ""),
-        )
+        node.args.kw_defaults = [each and self.visit(each) for each in node.args.kw_defaults]
+        outer = self._scope, self._function_name
+        self._scope, self._function_name = Scope(node, self._scope), getattr(node, "name", "")
         if isinstance(node, ast.Lambda):
             self._scope.shared = set()
             node.body = self.visit(node.body)
@@ -167,7 +153,7 @@ class Transformer(ast.NodeTransformer):
             if shared := sorted(self._scope.shared):  # its stores are now calls, yet they have to stay local
                 keeper = ast.Delete([ast.Name(name, ast.Del()) for name in shared])
                 node.body.append(ast.copy_location(ast.If(ast.Constant(False), [keeper], []), node.body[-1]))
-        self._scope, self._active, self._function_name = outer
+        self._scope, self._function_name = outer
         return node
 
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
@@ -180,13 +166,18 @@ class Transformer(ast.NodeTransformer):
 
     def visit_ListComp(self, node: Any) -> Any:
         first = node.generators[0]
-        is_unordered = (node in self._unordered or isinstance(node, ast.SetComp)) and _only_computes(node)
-        outermost = (
-            self._looked_at(first.iter, "iterate_unordered") if is_unordered else self._iterated(first)
-        )
+        taker = "set" if isinstance(node, ast.SetComp) else self._unordered.get(node)
+        is_unordered = taker is not None and _only_computes(node, taker)
+        site = self._site(first.iter)
+        if is_unordered:
+            outermost = _hook("iterate_unordered", first.iter, site, self.visit(first.iter))
+        else:
+            outermost = self._iterated(first)
         first.iter = ast.Constant(None)
         self._in_comprehension(node, lambda: self.generic_visit(node))
         first.iter = outermost
+        if is_unordered and taker in ("sorted", "sum", "min", "max"):
+            node.elt = _hook("ranked", node.elt, site, node.elt)
         if isinstance(node, ast.GeneratorExp):
             node.elt = _hook("yielding", node.elt, node.elt)
         return node
@@ -202,17 +193,21 @@ class Transformer(ast.NodeTransformer):
 
     def _variable(self, node: ast.Name) -> tuple[str, Any] | None:
         """For a name that others can reach: its kind, and what tells the hook which variable it is."""
-        assert self._scope
+        if self._scope is None:  # no other thread runs while a module is imported
+            return None
         kind = self._scope.kind(node.id)
         if kind == "shared":
             return "cell", _finder(ast.Name(node.id, ast.Load()))
-        is_builtin = hasattr(builtins, node.id) and node.id not in self._rebound | self._scope.globals
-        if kind == "local" or is_builtin or not node.id.isidentifier():
+        if kind == "local" or not node.id.isidentifier():
             return None
         return "global", self._mangled(node.id)
 
     def visit_Name(self, node: ast.Name) -> Any:
-        if (variable := self._variable(node)) is None:
+        variable = self._variable(node)
+        if self._scope and self._scope.is_class and node.id in self._scope.bound:
+            is_read = isinstance(node.ctx, ast.Load)  # as in `limit = limit`, it may yet be the module's
+            variable = ("global", self._mangled(node.id)) if is_read else None
+        if variable is None:
             return node
         kind, which = variable
         if isinstance(node.ctx, ast.Load):
@@ -244,8 +239,6 @@ class Transformer(ast.NodeTransformer):
         if isinstance(target, ast.Attribute):
             place = _hook("attribute", target, site, self.visit(target.value), self._mangled(target.attr))
         elif isinstance(target, ast.Name) and not self._variable(target):
-            if _is_number(node.value):
-                return node
             old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
             new = _hook("in_place", node, site, operator, old, self.visit(node.value))
             return ast.copy_location(ast.Assign([target], new), node)
@@ -261,6 +254,8 @@ class Transformer(ast.NodeTransformer):
         return node
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
+        if node.module == "__future__":
+            return node
         module = "." * node.level + (node.module or "")
         reads = [_hook("importing", node, self._site(node), module, alias.name) for alias in node.names]
         return [*(ast.copy_location(ast.Expr(read), node) for read in reads), node]
@@ -324,8 +319,6 @@ class Transformer(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        if (_is_number(node.left) or _is_number(node.right)) and not isinstance(node.op, ast.Mult):
-            return self.generic_visit(node)
         site, operator = self._site(node), type(node.op).__name__
         return _hook("operate", node, site, operator, self.visit(node.left), self.visit(node.right))
 
@@ -335,7 +328,7 @@ class Transformer(ast.NodeTransformer):
             node.left = self._looked_at(node.left, "study")
             node.comparators = [self._looked_at(each, "study") for each in node.comparators]
             return node
-        if isinstance(operator, ast.Is | ast.IsNot) or _is_number(right):
+        if isinstance(operator, ast.Is | ast.IsNot):
             return self.generic_visit(node)
         site, name = self._site(node), type(operator).__name__
         return _hook("operate", node, site, name, self.visit(node.left), self.visit(right))

@@ -40,6 +40,7 @@ _TRACKED: dict[str, str | None] = {
         "shield"
     ),
 }
+_UNLOCKED = ("asyncio.locks", "asyncio.queues")  # nothing keeps two threads from being in one of these
 _TRIP = bytes(
     part
     for name in ("RESUME", "LOAD_CONST", "UNARY_NEGATIVE", "RETURN_VALUE")
@@ -80,8 +81,11 @@ def _hooked(source: SourceFile, trees: list[ast.Module], hooks: object) -> dict[
 
 
 @cache
-def tracked_code(hooks: object) -> dict[str, dict[CodeType, CodeType]]:
-    """The new code for the tracked part of Python, by file. Ask before forking, so that it is made once."""
+def tracked_code(hooks: tuple[object, object]) -> dict[str, dict[CodeType, CodeType]]:
+    """The new code for the tracked part of Python, by file. Ask before forking, so that it is made once.
+
+    The second of the `hooks` are for the modules that take no lock.
+    """
     files = {}
     for name, wanted in _TRACKED.items():
         filename = str(importlib.import_module(name).__file__)
@@ -95,7 +99,7 @@ def tracked_code(hooks: object) -> dict[str, dict[CodeType, CodeType]]:
         source = SourceFile(filename, "", 0)
         source.text = text
         with warnings.catch_warnings(action="ignore"):
-            files[filename] = _hooked(source, [tree], hooks)
+            files[filename] = _hooked(source, [tree], hooks[name in _UNLOCKED])
     return files
 
 
@@ -125,7 +129,11 @@ class Watcher:
         self._roles: dict[int, tuple[Role, CodeType]] = {}
 
     def start(
-        self, packages: tuple[str, ...], hooks: object, tracking: object, objects: Iterable[Any]
+        self,
+        packages: tuple[str, ...],
+        hooks: object,
+        tracking: tuple[object, object],
+        objects: Iterable[Any],
     ) -> None:
         self._packages, self._hooks = packages, hooks
         tracked = tracked_code(tracking)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,16 +17,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcheck._engines.scenario.memory.spins import spins
-from mcheck._engines.scenario.steps import FILES, PART, READ, STANDARD, WRITE, Line, Location
+from mcheck._engines.scenario.rewriting.watching import watcher
+from mcheck._engines.scenario.steps import FILE_TIMES, FILES, PART, READ, STANDARD, WRITE, Line, Location
 from mcheck._engines.scenario.system.clocks import Start
 from mcheck._engines.scenario.world.actors import Life, Strand, Wait
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import unintercepted
-from mcheck._runtime.places import user_line
+from mcheck._runtime.places import step_frames, user_line
 
 ALL_FILES: Location = FILES, None
 WORKING_DIRECTORY: Location = STANDARD, "working directory"
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_STAMPS: Location = STANDARD, "file times"
 _MOST_LINKS = 40  # in one path, after which the kernel gives up too
 _TIMES = {"a": stat.ST_ATIME, "m": stat.ST_MTIME, "c": stat.ST_CTIME}
 _NAMED_ONLY = list(os.stat(os.sep).__reduce__()[1][1])  # the fields of a status that are not in its tuple
@@ -47,6 +50,8 @@ class Inode:
         return FILES, f"contents of {self.label}"
 
     def stamp(self, letters: str = "mc") -> None:
+        if world.may_matter(FILE_TIMES) and not world.judging:
+            _tick()
         now = round(Start.epoch * 10**6) * 10**3 + round(world.timing.seconds() * 10**9)
         self.times |= dict.fromkeys(letters, now)
 
@@ -74,7 +79,16 @@ class Folder:
     # Each is told that a process is about to close a descriptor, and says what that frees.
     on_close: list[Callable[[int, Life | None], str | None]] = []
     accounting: list[Strand] = []  # the threads that are in an operation whose footprint is known
+    has_fine_times: bool | None = None
     accounted = 0  # how many of the supervisor's sightings have been given a footprint
+
+
+def _tick() -> None:
+    """The kernel's clock is coarse, so two changes may get the same time or not. One choice holds for all."""
+    world.mark(_STAMPS, WRITE)
+    if Folder.has_fine_times is None:
+        Folder.has_fine_times = bool(world.choose(2, for_seed=True))
+    world.timing.readings += Folder.has_fine_times
 
 
 def step(operation: str, *, has_effect: bool = True) -> None:
@@ -255,8 +269,23 @@ def contents_of(name: str) -> Location | None:
     return inode.contents if inode else None
 
 
+def _is_for_the_times() -> bool:
+    """Whether code without hooks, such as `os.path.getmtime`, asks for a status and names a time."""
+    for frame in step_frames(sys._getframe()):
+        role = watcher.role(frame.f_code, frame.f_globals)
+        if role in ("watched", "reporter"):
+            break
+        if role != "mcheck" and any(
+            name.startswith(("st_mtime", "st_ctime")) for name in frame.f_code.co_names
+        ):
+            return True
+    return False
+
+
 def with_virtual_times(status: os.stat_result, inode: Inode) -> os.stat_result:
     """The times are put into each answer, since no program can set a ctime."""
+    if _is_for_the_times():
+        world.races.suspect(FILE_TIMES)
     items: list[Any] = list(status)
     named = {name: getattr(status, name) for name in _NAMED_ONLY}
     for letter, stamp in inode.times.items():

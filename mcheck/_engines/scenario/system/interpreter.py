@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _locale
 import builtins
 import gc
 import importlib._bootstrap
@@ -9,6 +10,8 @@ import importlib._bootstrap_external
 import os
 import platform
 import sys
+import time
+from types import FrameType
 from typing import Any
 
 from mcheck._engines.scenario.memory.accesses import note_subclass, subclasses_of
@@ -68,6 +71,8 @@ def _load_module(spec: Any) -> Any:
     board, was_importing = world.board, world.board.importing
     board.importing = origin(str(spec.origin)) != "user" if spec.has_location else was_importing
     before = _effects() if board.importing and not was_importing and world.is_live() else None
+    if spec.has_location and watcher.is_watched(str(spec.origin)) and world.is_live() and world.races.site:
+        world.races.suspect(world.races.site)  # no site inside an import can stand for its races
     try:
         return _load(spec)
     except Exception as error:
@@ -103,7 +108,24 @@ def _cores(_: Any, pid: int) -> set[int]:
 def _other_stacks(original: Any) -> Any:
     """What they show changes with every step of every thread."""
     world.touch(EVERYTHING, WRITE)
-    return original()
+    return {ident: _own_part(held) for ident, held in original().items()}
+
+
+def _own_part(held: Any) -> Any:
+    """A thread that waits for its turn has mcheck's frames on top of its own."""
+    while type(held) is FrameType and held.f_back and origin(held.f_code.co_filename) == "mcheck":
+        held = held.f_back
+    return held
+
+
+@intercepts(time, "tzset")
+@intercepts(_locale, "setlocale")
+@intercepts(os, "umask")
+def _configure(original: Any, *arguments: Any) -> Any:
+    """The C library and the kernel keep these settings, and use them where no hook can tell."""
+    if original.__name__ != "setlocale" or arguments[1:] not in ((), (None,)):
+        world.touch(EVERYTHING, WRITE)
+    return original(*arguments)
 
 
 @intercepts(object, "__subclasses__")

@@ -28,6 +28,20 @@ class _Alarm:
     deadline = interval = 0.0
 
 
+class _SitesUnderAlarm(frozenset[str]):
+    """A handler runs on the thread that it interrupts, so no race shows where. Any site will do."""
+
+    was_threaded = False
+
+    def __contains__(self, site: object) -> bool:
+        if str(site).startswith("<"):  # it stands for something other than a place in the code
+            return super().__contains__(site)
+        timer = world.timing.timers.get(_Alarm.timer) if _Alarm.timer is not None else None
+        self.was_threaded |= len(world.strands) > 1
+        is_near = timer is not None and world.timing._is_within_reach(timer)
+        return is_near or (self.was_threaded and super().__contains__(site))
+
+
 def note_handlers() -> None:
     """In the caller: its handlers are the scenario's first, except the one that stops a search at Ctrl-C."""
     for number in signal.valid_signals():
@@ -144,6 +158,9 @@ def _set_timer(_: Any, which: int, seconds: float, interval: float = 0.0) -> tup
     if which == signal.ITIMER_REAL:
         world.mark((STANDARD, "alarm"), WRITE)
         _start_alarm(seconds, interval)
+        if seconds and world.timing.stall_left and not isinstance(world.racy, _SitesUnderAlarm):
+            sites = world.racy = _SitesUnderAlarm(world.racy)
+            sites.was_threaded, world.threaded = world.threaded, True
     return earlier
 
 

@@ -39,7 +39,7 @@ from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wa
 from mcheck._engines.scenario.world.audience import Director, Narrator
 from mcheck._engines.scenario.world.names import Names
 from mcheck._engines.scenario.world.races import Races
-from mcheck._engines.scenario.world.schedulers import Scheduler
+from mcheck._engines.scenario.world.schedulers import Following, Scheduler
 from mcheck._engines.scenario.world.timing import Timing
 from mcheck._native import call_followed, quietly
 from mcheck._runtime.errors import Abort
@@ -177,6 +177,10 @@ class World:
         self._widths.append(width)
         self.board.add_move(~option)
         return option
+
+    def may_matter(self, site: str) -> bool:
+        """Whether some execution has suspected a site. A saved schedule does not say, so then any may."""
+        return site in self.racy or isinstance(self.scheduler, Following)
 
     def forget_only_choice(self) -> None:
         """If the step has made just one choice, spare the search its other options."""
