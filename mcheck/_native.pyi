@@ -158,6 +158,9 @@ def number_of(obj: object, /) -> int:
 def known_number(obj: object, /) -> int | None:
     """The same if it has been given one, and otherwise None."""
 
+def changed_digests(digests: dict[int, int | None], /) -> dict[int, int | None]:
+    """For numbered objects: each digest that is not as given. It is None for one that cannot be compared."""
+
 def dict_of(obj: object, /) -> dict[str, Any]:
     """An object's `__dict__`, which from now on has the object's number."""
 

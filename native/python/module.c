@@ -78,7 +78,8 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
     X(note_faults) X(is_in_sample) X(other_orders) X(count_orders) X(permutation) X(watch_equality) \
     X(unwatch_equality) X(watch_sets) X(listen_to_sqlite) X(abandon_sqlite_file)
 #define SCENARIO_FUNCTIONS(X) \
-    X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(dict_of) X(ignore) X(escape) \
+    X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(changed_digests) \
+    X(dict_of) X(ignore) X(escape) \
     X(start_following) X(follow_thread) X(observe) X(quietly) X(call_followed) X(is_ignored) X(calls_followed) \
     X(generator_of) X(forget_role)
 // clang-format on

@@ -83,6 +83,8 @@ static void *allocate_zeroed(void *context, size_t count, size_t size) {
 
 static void release(UNUSED void *context, void *memory) {
     if (!is_ours(memory)) {
+        if (memory)
+            forget_older(memory);
         older.free(older.context, memory);
         return;
     }

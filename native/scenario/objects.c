@@ -4,6 +4,7 @@
 static PyObject *classify, *origins, *escaped_numbers;
 static PyObject *function_type, *method_type, *frame_type, *generator_frames;
 static PointerMap older_tags, shapes;
+static Objects by_number; /* some of them have died */
 
 PyObject *py_start_numbering(UNUSED PyObject *module, PyObject *args) {
     REQUIRE(PARSE("OO!O!OOOO!", &classify, &PyList_Type, &origins, &PySet_Type, &escaped_numbers, &function_type,
@@ -128,9 +129,27 @@ u32 number_of(PyObject *object) {
         return tag ? tag->number : 0;
     u32 number = tag->number = (u32)PyList_Size(origins);
     bool is_escaped = tag->flags & ESCAPED;
+    while (by_number.len <= number)
+        if (!push_object(&by_number, by_number.len == number ? object : NULL))
+            return 0;
     PyObject *origin = Py_BuildValue("OI", Py_TYPE(object), epoch_of(object));
     bool is_noted = drop(origin, origin && !PyList_Append(origins, origin));
     return is_noted && (!is_escaped || add_number(escaped_numbers, number)) ? number : 0;
+}
+
+PyObject *numbered(u32 number) {
+    PyObject *object = number < by_number.len ? by_number.at[number] : NULL;
+    Tag *tag = !object ? NULL : tag_in_heap(object) ? tag_in_heap(object) : (Tag *)&probe(&older_tags, object)->value;
+    return tag && tag->number == number && Py_REFCNT(object) > 0 ? object : NULL;
+}
+
+/* An object begins up to three units into its memory, after the collector's links and its dict. */
+void forget_older(const char *memory) {
+    for (size_t offset = 0; older_tags.count && offset <= 48; offset += 16) {
+        MapSlot *pair = probe(&older_tags, memory + offset);
+        if (pair->value && !Py_REFCNT((PyObject *)pair->key))
+            pair->value = 0;
+    }
 }
 
 /* The dict of an object's attributes, borrowed. It has its owner's number, since the two are one thing to a race. */

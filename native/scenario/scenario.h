@@ -57,6 +57,8 @@ bool push_wrapped(Objects *, PyObject *object, bool *is_wrapper);
 bool shape_of(PyObject *class_or_built_in, Shape *);
 Tag *tag_of(PyObject *);
 u32 number_of(PyObject *); /* 0 after an error */
+PyObject *numbered(u32);   /* borrowed, or NULL if it has died */
+void forget_older(const char *memory); /* that is being freed, and is not the heap's */
 PyObject *dict_of(PyObject *owner);
 bool escape(PyObject *root, bool is_changed, PyObject *numbers);
 

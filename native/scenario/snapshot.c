@@ -76,7 +76,6 @@ static bool add_entry(Snapshot *s, Objects *pending, Entry entry) {
         s->entries = larger, s->capacity = 2 * s->capacity + 8;
     }
     s->entries[s->len++] = entry;
-    s->meets_libraries |= tag_of(entry.object)->flags & ESCAPED;
     s->is_foreign |= s->records.len > MOST_PARTS;
     return follow(pending, &entry, parts, entry.len - entry.words);
 }

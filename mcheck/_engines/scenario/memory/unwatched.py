@@ -12,13 +12,15 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from inspect import CO_OPTIMIZED
+from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
+from mcheck._engines.scenario.memory.escaped import escaped_reads
 from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.steps import CHANGES, IN_LIBRARIES, LIBRARY_STATE, READ, WRITE, Footprint
 from mcheck._engines.scenario.world.actors import Wait
@@ -51,8 +53,9 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
     """Add to the step a footprint that was worked out as a whole."""
     for location, mode in footprint.items():
         world.touch(location, mode)
-    if not world.names.escaped.isdisjoint(number for number, _ in footprint):
-        meet_libraries(site)
+    if escaped := world.names.escaped.intersection(number for number, _ in footprint):
+        is_changed = any(mode & CHANGES and number in escaped for (number, _), mode in footprint.items())
+        meet_libraries(site, () if is_changed else escaped)
     if site and world.narrator:
         for location, mode in footprint.items():
             world.tell("write" if mode & CHANGES else "read", site, None, location)
@@ -63,13 +66,18 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
 _changed: dict[int, Any] = {}  # by number: the escaped objects in which something new has been stored
 
 
-def meet_libraries(site: str | None) -> None:
-    """Note an access to something that has escaped.
+def meet_libraries(site: str | None, only_read: Collection[int] = ()) -> None:
+    """Note an access to something that has escaped, with the numbers of the objects if they are `only_read`.
 
     Tracked code has no site. The main search takes a library to leave the insides of queues and locks to it.
     """
-    if site is not None or world.is_thorough:
+    if site is None and not world.is_thorough:
+        return
+    is_plain = only_read and not (world.is_thorough or world.judging or world.observers or world.mortal)
+    if not (is_plain and escaped_reads.note(only_read)):
         world.touch(LIBRARY_STATE, READ)
+    elif world.threaded:
+        world.races.note(LIBRARY_STATE, READ)
 
 
 def stored_in(holder: Any, number: int) -> None:
@@ -106,17 +114,14 @@ def passing_through(task: Any) -> Iterator[None]:
 
     When the user's ends, the library is seen to run, as after any call that it has made.
     """
-    frames, is_guarded = [frame for _, frame in awaited(task)], False
     passing = world.current.passing
-    for frame in reversed(frames):
-        role = role_of(frame.f_code, frame.f_globals)
-        if role is Role.LIBRARY and not is_guarded:
+    links = [(id(frame), role_of(frame.f_code, frame.f_globals)) for _, frame in awaited(task)]
+    for (outer, role), (inner, inner_role) in pairwise([*links, (0, Role.OURS)]):
+        if role is Role.LIBRARY and inner_role not in (Role.WATCHED, Role.LIBRARY):
             passing.clear()
             break
-        is_guarded = role in (Role.WATCHED, Role.LIBRARY)
-        if is_guarded:
-            passing.add(id(frame))
-    frames = frame = None  # type: ignore[assignment]  # they must not keep their variables alive
+        if role is Role.LIBRARY:
+            passing |= {outer, inner}
     try:
         yield
     finally:

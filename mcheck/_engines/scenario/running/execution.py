@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory import unwatched
+from mcheck._engines.scenario.memory.escaped import escaped_reads
 from mcheck._engines.scenario.memory.objects import number_state
 from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -143,6 +144,7 @@ class Execution:
         if self.job.plan and not world.outcome.departure and not world.scheduler.has_plan_left:
             self._note_departure()
         files.account()
+        escaped_reads.after_step()
         world.races.site = None  # what follows is the work of no site
         calling.notice_cancellations()
         if self.processes and self.properties:

@@ -461,8 +461,8 @@ class World:
             actor.after, offer.guard, self.opened, flags, strand.line if strand else None, self._points,
         ])  # fmt: skip
         actor.after = []
+        actor.steps += 1
         if self.is_compared:
-            actor.steps += 1
             self.names.begin_births(f" of {actor.number} {actor.steps}")
         for each in self.strands:
             if each.owes:
