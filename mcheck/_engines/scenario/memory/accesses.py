@@ -103,7 +103,7 @@ def _look_up(site: str | None, wait: Wait = _LOOKING_UP) -> str | None:
 def note(site: str | None, location: Location, mode: int, value: Any = MISSING) -> None:
     world.touch(location, mode)
     if location[0] in world.names.escaped:
-        meet_libraries(site, () if mode & CHANGES else location[:1])
+        meet_libraries(site, location[:1], is_changed=bool(mode & CHANGES))
     if site and world.narrator:
         shown = None if value is MISSING else world.narrator.spell(value)
         world.tell("write" if mode & CHANGES else "read", site, shown, location)

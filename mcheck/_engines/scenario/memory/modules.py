@@ -77,6 +77,11 @@ def prepare() -> None:
         _native.ignore(registry)
     # Every logger leads to this, and from there to all the others, though it never looks at them.
     _native.ignore(logging.Logger.manager.loggerDict, True)
+    # A logger fills a cache as it is first used. Two threads or tasks that log would race to do so.
+    for logger in (logging.root, *logging.Logger.manager.loggerDict.values()):
+        if type(logger) in (logging.Logger, logging.RootLogger):
+            for level in logging.getLevelNamesMapping().values():
+                logger.isEnabledFor(level)  # type: ignore[union-attr]
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         with suppress(OSError, ValueError, AttributeError):
             stream.fileno()  # type: ignore[union-attr]

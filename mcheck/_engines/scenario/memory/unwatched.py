@@ -55,7 +55,7 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
         world.touch(location, mode)
     if escaped := world.names.escaped.intersection(number for number, _ in footprint):
         is_changed = any(mode & CHANGES and number in escaped for (number, _), mode in footprint.items())
-        meet_libraries(site, () if is_changed else escaped)
+        meet_libraries(site, escaped, is_changed=is_changed)
     if site and world.narrator:
         for location, mode in footprint.items():
             world.tell("write" if mode & CHANGES else "read", site, None, location)
@@ -66,15 +66,16 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
 _changed: dict[int, Any] = {}  # by number: the escaped objects in which something new has been stored
 
 
-def meet_libraries(site: str | None, only_read: Collection[int] = ()) -> None:
-    """Note an access to something that has escaped, with the numbers of the objects if they are `only_read`.
+def meet_libraries(site: str | None, numbers: Collection[int] = (), *, is_changed: bool = True) -> None:
+    """Note an access to something that has escaped, which is these objects and no more if any are given.
 
     Tracked code has no site. The main search takes a library to leave the insides of queues and locks to it.
     """
     if site is None and not world.is_thorough:
         return
-    is_plain = only_read and not (world.is_thorough or world.judging or world.observers or world.mortal)
-    if not (is_plain and escaped_reads.note(only_read)):
+    # The others need to know of any step that could make a difference, and not only of those that have.
+    is_for_search = not (world.is_thorough or world.judging or world.observers or world.mortal)
+    if not (is_for_search and escaped_reads.note(numbers)) or is_changed:
         world.touch(LIBRARY_STATE, READ)
     elif world.threaded:
         world.races.note(LIBRARY_STATE, READ)
