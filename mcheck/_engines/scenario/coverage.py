@@ -14,7 +14,7 @@ _COUNTLESS = 10**12  # executions, beyond which the figure means nothing
 
 
 def _preemptions(bound: int) -> str:
-    return f"at most {bound} pre-emption{'' if bound == 1 else 's'}" if bound else "no pre-emption"
+    return f"at most {bound} pre-emption{'' if bound == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:
@@ -24,7 +24,7 @@ def _duration(seconds: float) -> str:
 
 
 def what_is_left(searches: Portfolio, seconds_each: float) -> str:
-    """The estimate has one significant digit, and is often off by a factor of three."""
+    """The estimate has one significant digit, and can be off by a factor of ten."""
     left, bound = searches.executions_left()
     goal = "to finish" if bound is None else f"to cover {_preemptions(bound)}"
     if left >= _COUNTLESS:
@@ -42,10 +42,7 @@ def what_is_covered(searches: Portfolio, blueprint: Blueprint) -> str:
             if blueprint.function
             else f"class {cls.__name__}({cls.__bases__[0].__name__}, {keyword})"
         )
-        return (
-            f"every execution with at most {covered} pre-emption{'' if covered == 1 else 's'} was covered. "
-            f"To settle for that, write {line}"
-        )
+        return f"every execution with {_preemptions(covered)} was covered. To settle for that, write {line}"
     delays = searches.bounded.delays_covered
     tried = (
         "only the default schedule and part of its neighbours"

@@ -176,6 +176,7 @@ class Job:
     orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved
     seed: int | None = None  # of random priorities, in place of the plan
     changes: tuple[int, ...] = ()  # the points at which the running actor's priority drops, by their count
+    chances: int = 0  # for a kill or a move of the clock, that an execution can expect to have
     bound: int | None = None  # on the pre-emptions that those priorities may cause
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
@@ -195,6 +196,7 @@ class Outcome:
     racy: set[str] = field(default_factory=set)  # the sites whose accesses raced
     left_out: set[str] = field(default_factory=set)  # what only the thorough search would try in it
     points: int = 0  # at which a thread could have been interrupted, if the scheduler counts them
+    chances: int = 0  # as in `Job`, and likewise
     work: int = 0  # the sites and points that it passed and the calls that it made, as a measure of its cost
     is_threaded: bool = False
     has_unlisted_points: bool = False  # some step had too many to list

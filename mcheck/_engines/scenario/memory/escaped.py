@@ -20,7 +20,9 @@ class EscapedReads:
     """Follows the escaped objects that the user's code has read."""
 
     def __init__(self) -> None:
-        self._digests: dict[int, int | None] = {}  # by number. It is None until the step of the first read ends
+        self._digests: dict[
+            int, int | None
+        ] = {}  # by number. It is None until the step of the first read ends
         self._since: dict[int, Location | None] = {}  # the last step of a library that each digest has missed
         self._given_up: set[int] = set()
         self._last: Location | None = None  # stands for the last step that ran a library

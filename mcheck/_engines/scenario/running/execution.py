@@ -372,6 +372,7 @@ class Execution:
         outcome.is_threaded = world.threaded
         outcome.kinds = world.names.kinds() if world.is_compared else []
         outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
+        outcome.chances = world.scheduler.chances
         outcome.left_out |= {f"switches inside {each}" for each in unwatched.packages_at(outcome.racy)}
         timing = world.timing
         outcome.work, outcome.leaves_timers = world.work + calls_followed(), timing.leaves_timers()

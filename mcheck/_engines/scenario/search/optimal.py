@@ -25,10 +25,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
+from statistics import fmean
 from typing import NamedTuple
 
 from mcheck._engines.scenario import order
 from mcheck._engines.scenario.search.blocks import in_blocks
+from mcheck._engines.scenario.search.forecast import classes_suggested
 from mcheck._engines.scenario.search.strategy import other_choices
 from mcheck._engines.scenario.steps import (
     CLOCK_ACTORS,
@@ -43,6 +45,7 @@ from mcheck._engines.scenario.steps import (
 )
 
 _MOST_MISSES = 200  # wakeup sequences whose last step could not be taken, which might recur for ever
+_BETWEEN_SIZES = 8  # executions. To estimate from each would slow the search
 
 
 class _Sketch(NamedTuple):
@@ -108,21 +111,22 @@ class OptimalSearch:
         self._root = _Node(None, 0, None, is_leaf=True)
         self.given_up = False
         self._misses = 0
+        self._sizes: list[float] = []  # of the whole search, as some of its executions suggest
 
     @property
     def finished(self) -> bool:
         return not self.given_up and not self._root.is_open
 
     def executions_left(self) -> float:
-        """An estimate (Knuth, 1975): a subtree that is not begun is taken to be like its elder siblings."""
+        """An estimate. The tree grows as it is searched, so early on its shape says too little."""
         path = [self._root]
         while child := next((each for each in path[-1].children if each.is_open and each.executions), None):
             path.append(child)
         left = 0.0
-        for node in reversed(path):
+        for node in reversed(path):  # a subtree that is not begun is taken to be like its elder siblings
             begun = sum(child.executions > 0 for child in node.children)
             left += (node.executions + left) / max(begun, 1) * (len(node.children) - begun)
-        return left
+        return max(left, fmean(self._sizes or [0]) - self._root.executions)
 
     def next_job(self) -> tuple[Job, _Node] | None:
         leaf = None if self.given_up else next(self._waiting(), None)
@@ -150,6 +154,8 @@ class OptimalSearch:
         if path is None:
             self.given_up = True
             return
+        if self._root.executions % _BETWEEN_SIZES == 1:
+            self._sizes.append(classes_suggested(outcome.steps))
         _Insertions(path, outcome, self._by_blocks).add_all()
         for node in reversed([self._root, *path]):
             node.is_open = any(child.is_open for child in node.children)

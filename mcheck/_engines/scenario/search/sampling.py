@@ -17,6 +17,7 @@ class Sampling:
         self._runs = runs
         self.issued = self.absorbed = 0
         self._points = 0  # at which a thread could be pre-empted, in the longest execution so far
+        self._chances = 0  # and for a kill or a move of the clock
 
     @property
     def finished(self) -> bool:
@@ -28,11 +29,14 @@ class Sampling:
         self.issued += 1
         count = min(self._random.randrange(self._depth), self._points)
         changes = tuple(self._random.sample(range(1, self._points + 1), count))
-        return Job(seed=self._random.getrandbits(64), changes=changes, bound=self._bound), None
+        return Job(
+            seed=self._random.getrandbits(64), changes=changes, chances=self._chances, bound=self._bound
+        ), None
 
     def absorb(self, token: None, outcome: Outcome) -> None:
         self.absorbed += 1
         self._points = max(self._points, outcome.points, 1)
+        self._chances = max(self._chances, outcome.chances)
 
     def drop_running(self) -> None:
         """Hear that the outcomes of the jobs that are out will never come."""

@@ -6,6 +6,7 @@ import linecache
 import random
 import sys
 from collections import Counter, deque
+from collections.abc import Hashable
 from dataclasses import replace
 
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -21,6 +22,7 @@ class Scheduler:
     """Takes the first of everything, which never costs a pre-emption. This is the whole interface."""
 
     points = 0  # at which it could have pre-empted a thread, if it counts them
+    chances = 0  # and at which it could have killed a process or moved the clock
     has_plan_left = False  # whether the steps that it was given go on past the one that it last picked
 
     def pick(self, offers: list[Offer], costs: Costs) -> int:
@@ -122,45 +124,72 @@ class Prioritised(Scheduler):
     """PCT (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010), which needs no footprints.
 
     Each thread and each event gets a random priority, and the highest runs. At a few points, whether or not
-    anything races there, the running one drops below all others. A kill or a move of the clock is drawn
-    afresh at each step.
+    anything races there, the running one drops below all others. Under a bound it is pre-empted only there, or
+    the first threads to wake would use up the bound. A kill or a move of the clock is drawn afresh at each point.
     """
 
-    def __init__(self, seed: int, changes: tuple[int, ...], bound: int | None) -> None:
-        self._random, self._changes = random.Random(seed), changes
-        self._left = sys.maxsize if bound is None else bound  # pre-emptions
+    def __init__(self, job: Job) -> None:
+        self._random, self._changes = random.Random(job.seed), job.changes
+        self._left = job.bound  # pre-emptions
         self._priorities: dict[int, float] = {}
         self._running = 0
-        self._visits: Counter[tuple[int, str]] = Counter()
-        self._eagerness = self._random.choice((0.02, 0.1, 0.4))
+        self._visits: Counter[Hashable] = Counter()
+        self._chosen = self._random.randrange(job.chances + 1)  # how many chances it lets go by at first
+        self._eagerness = self._random.choice((0.02, 0.1, 0.4))  # to take each later one
+
+    def _counts(self, place: Hashable) -> bool:
+        """Only rounds 1, 2, 4, 8 and so on of a loop count, or a long one would draw all the changes."""
+        self._visits[place] += 1
+        return self._visits[place].bit_count() == 1
 
     def interrupts(self, wait: Wait, place: str) -> bool:
-        """Only rounds 1, 2, 4, 8 and so on of a loop count, or a long one would draw all the changes."""
-        self._visits[self._running, place] += 1
-        if self._visits[self._running, place].bit_count() > 1:
+        if not self._counts((self._running, place)):
             return False
         is_due = self.points + 1 in self._changes
         self.points += not is_due
         return is_due
 
     def pick(self, offers: list[Offer], costs: Costs) -> int:
+        if len(offers) == 1:
+            return 0
         self.points += 1
-        if self.points in self._changes:
+        is_change = self.points in self._changes
+        if is_change:
             self._priorities[self._running] = -self.points
-        affordable = {at: offer for at, offer in enumerate(offers) if costs[at][1] <= self._left}
-        position = self._draw(affordable) if affordable else 0
-        self._left -= costs[position][1]
+        left = sys.maxsize if self._left is None else self._left
+        affordable = {at: offer for at, offer in enumerate(offers) if costs[at][1] <= left}
+        position = self._draw_optional(affordable)
+        if position is None:
+            may_preempt = self._left is None or is_change
+            position = self._highest(
+                {at: offer for at, offer in affordable.items() if may_preempt or not costs[at][1]}
+            )
+        if self._left is not None:
+            self._left -= costs[position][1]
         return position
 
-    def _draw(self, offers: dict[int, Offer]) -> int:
+    def _draw_optional(self, offers: dict[int, Offer]) -> int | None:
+        """Each place in the user's code gets about the same chance, however long a library runs beneath it."""
         optional = [at for at, offer in offers.items() if offer.strand is None]
-        if optional and (len(optional) == len(offers) or self._random.random() < self._eagerness):
-            return self._random.choice(optional)
+        if optional and len(optional) < len(offers):
+            place = frozenset(offer.strand.line for offer in offers.values() if offer.strand)
+            if not self._counts(place):
+                return None
+            self.chances += 1
+            if self.chances <= self._chosen or (
+                self.chances > self._chosen + 1 and self._random.random() > self._eagerness
+            ):
+                return None
+        return self._random.choice(optional) if optional else None
+
+    def _highest(self, offers: dict[int, Offer]) -> int:
         owners = {
             at: offer.actor.number if offer.arrives else offer.strand.own.number
             for at, offer in offers.items()
             if offer.strand
         }
+        if not owners:
+            return 0
         for owner in owners.values():
             self._priorities.setdefault(owner, self._random.random())
         best = max(owners, key=lambda at: self._priorities[owners[at]])
@@ -248,5 +277,5 @@ def scheduler_for(job: Job) -> Scheduler:
     if job.turns is not None:
         return Following(job.turns, job.orders)
     if job.seed is not None:
-        return Prioritised(job.seed, job.changes, job.bound)
+        return Prioritised(job)
     return (Preferring if job.loosely else Blockwise if job.by_blocks else Planned)(job.plan)
