@@ -222,6 +222,7 @@ class Verification:
                 is_concurrent=found.is_concurrent,
                 is_in_doubt=found.is_in_doubt(),
                 wants_shorter=found.has_reserve(),
+                effort_each=found.effort / max(found.executions, 1),
             )
 
         begins_again = not self._is_proved()

@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import suppress
 from functools import partial
 
-from mcheck import Scenario, at_end, choose, process, tool
+from mcheck import Scenario, at_end, choose, process, tool, wait_until
 from mcheck._engines.options import Options
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.sandbox.pool import Pool
@@ -64,6 +64,14 @@ def thread_operation(shared, kind, key, me):
     elif kind == "poll":
         with suppress(queue.Empty):
             return shared.mail.get_nowait()
+    elif kind == "call locked":
+        with shared.lock:
+            return shared.store.swap(key, me)
+    elif kind == "receive":
+        with suppress(queue.Empty):
+            return shared.mail.get(timeout=5)
+    elif kind == "await":
+        wait_until(lambda: shared.items or shared.box.count)
     elif kind == "choose":
         shared.table[choose("ab")] = me
     return None
@@ -84,7 +92,21 @@ THREAD_KINDS = [
     "poll",
     "choose",
 ]
-TASK_KINDS = ["call", "call", "call", "yield", "append", "set", "wait", "lock", "cancel", "gather", "read"]
+BLOCKING_KINDS = ["call", "call locked", "call locked", "receive", "send", "await", "append", "add", "choose"]
+TASK_KINDS = [
+    "call",
+    "call",
+    "call",
+    "yield",
+    "append",
+    "set",
+    "wait",
+    "lock",
+    "cancel",
+    "gather",
+    "read",
+    "choose",
+]
 IMPATIENT_KINDS = ["hurry", "hurry", "offer", "offer", "call", "nap", "cancel"]
 
 
@@ -104,6 +126,18 @@ class Threads(Scenario):
             f"outcome {self.seen} {self.box.count} {self.table} {self.items} {self.store.values}"
         )
         return True
+
+
+class Mortal(Threads):
+    """The first thread can be killed once."""
+
+    @process(me=lambda s: range(1, len(s.program)))
+    def thread(self, me):
+        super().thread(me)
+
+    @process(crashes=1)
+    def mortal(self):
+        super().thread(0)
 
 
 class Tasks(Scenario):
@@ -132,6 +166,10 @@ class Tasks(Scenario):
                     await asyncio.sleep(0)
                 elif kind == "append":
                     self.items.append(me)
+                elif kind == "choose":
+                    self.seen[me].append(await self.store.swap_later(choose("ab"), me + 5))
+                elif kind == "thread":
+                    self.seen[me].append(await asyncio.to_thread(self.store.swap, key, me + 7))
                 elif kind == "read":
                     self.seen[me].append(len(self.items))
                 elif kind == "set":
@@ -154,10 +192,13 @@ class Tasks(Scenario):
         return True
 
 
-def generate(seed, kinds, longest):
+def generate(seed, kinds, longest, threads=2):
     rng = random.Random(seed)
     kinds = rng.sample(kinds, 4)
-    return [[(rng.choice(kinds), rng.choice("ab")) for _ in range(rng.randint(1, longest))] for _ in range(2)]
+    return [
+        [(rng.choice(kinds), rng.choice("ab")) for _ in range(rng.randint(1, longest))]
+        for _ in range(threads)
+    ]
 
 
 class EverySite(frozenset):
@@ -177,6 +218,7 @@ def reduced(bound):
 
 
 OPTIMAL = OptimalSearch, frozenset()
+BY_BLOCKS = partial(OptimalSearch, by_blocks=True), frozenset()
 
 
 def outcomes(cls, program, *searches, most=3000):

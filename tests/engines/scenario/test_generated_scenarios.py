@@ -4,10 +4,13 @@ import os
 
 import pytest
 from generated_programs import (
+    BLOCKING_KINDS,
+    BY_BLOCKS,
     IMPATIENT_KINDS,
     OPTIMAL,
     TASK_KINDS,
     THREAD_KINDS,
+    Mortal,
     Tasks,
     Threads,
     generate,
@@ -29,7 +32,7 @@ def test_threads_have_the_same_outcomes_with_and_without_reduction(seed):
     plain, bounded, unbounded, optimal = outcomes(Threads, program, *searches)
     assert plain and plain == bounded, program
     assert plain <= unbounded, program
-    assert optimal == (None if "choose" in repr(program) else unbounded), program
+    assert optimal == unbounded, program
 
 
 @pytest.mark.slow
@@ -51,6 +54,27 @@ def test_calls_that_land_late_have_the_same_outcomes_with_and_without_reduction(
     program = generate(seed, IMPATIENT_KINDS, 2)
     plain, bounded = outcomes(Tasks, program, unreduced(1), reduced(1))
     assert plain and plain == bounded, program
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_kills_have_the_same_outcomes_under_the_optimal_search(seed):
+    program = generate(seed, THREAD_KINDS, 1)
+    plain, optimal = outcomes(Mortal, program, reduced(None), OPTIMAL)
+    assert plain and plain == optimal, program
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("cls", "kinds"),
+    [(Threads, BLOCKING_KINDS), (Tasks, [*TASK_KINDS, "thread", "nap"])],
+    ids=["threads", "tasks"],
+)
+def test_blocks_have_the_same_outcomes_as_every_execution_with_no_preemption(cls, kinds, seed):
+    program = generate(seed, kinds, 2, threads=2 + seed % 2)
+    plain, blocks = outcomes(cls, program, unreduced(0), BY_BLOCKS)
+    assert plain and plain == blocks, program
 
 
 def test_forgetting_that_a_dict_keeps_its_order_is_caught(monkeypatch):

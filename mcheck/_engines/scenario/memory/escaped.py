@@ -1,8 +1,9 @@
 """Spares a read of an escaped object its conflict with every step of every library.
 
-Once watched code has read such an object, its digest is taken after each step. A step that changes it is thereby
-known to write it, and the other steps of libraries commute with further reads. Of the steps before that first read
-nothing is known, so each read conflicts with the last of them that ran a library, and through it with the rest.
+Once watched code has read such an object, its digest is taken after each step. A step that changes it is
+thereby known to write it, and the other steps of libraries commute with further reads. Of the steps before
+that first read nothing is known, so each read conflicts with the last of them that ran a library, and through
+it with the rest.
 """
 
 from __future__ import annotations

@@ -20,14 +20,14 @@ import heapq
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count, pairwise
 from math import inf
-from typing import NamedTuple
 
 from mcheck._engines.scenario import order
-from mcheck._engines.scenario.search.forecast import Forecast, Stratum
-from mcheck._engines.scenario.search.strategy import Diverged, other_choices
+from mcheck._engines.scenario.search.branches import Alternative, Branch, Parked, Path, path_of
+from mcheck._engines.scenario.search.forecast import Forecast
+from mcheck._engines.scenario.search.scouts import Scouts
+from mcheck._engines.scenario.search.strategy import other_choices
 from mcheck._engines.scenario.steps import (
     BUSY,
     CALL,
@@ -39,86 +39,35 @@ from mcheck._engines.scenario.steps import (
     NOW,
     ON_LOOP,
     STALL,
-    YIELDS,
     Job,
-    Line,
     Outcome,
-    Point,
     Step,
     moves,
 )
 
-_PATIENCE = 20  # executions, before any is spent out of turn
 _STALLS = STALL, LONG_STALL
-
-
-@dataclass(eq=False)
-class Path:
-    """What is kept of an execution, for the branches that leave it."""
-
-    plan: list[int]
-    starts: list[int]  # where each step begins in the plan
-    signs: list[int]  # a hash of what was on offer at each step
-    lines: list[Line | None]
-    splits: dict[int, int]  # as in `Job`
-    yields: list[int]  # the steps at which a sweeper let the processes start
-    cost: int = 0  # these three are of the branch that it came from
-    delays: int = 0
-    stratum: Stratum = 0, 0
-
-
-class Branch(NamedTuple):
-    cost: int  # pre-emptions, its own included
-    seen: int  # how many branches like it came before
-    serial: int
-    path: Path | None
-    depth: int
-    actor: int
-    choices: tuple[int, ...]
-    orphans: Sequence[_Parked] = ()  # that could land in its place
-    split_at: int = 0  # the point at which its step is to end, if any
-
-    @property
-    def delays(self) -> int:
-        """How often it leaves the default schedule (Emmi, Qadeer and Rakamarić, POPL 2011)."""
-        return self.path.delays + 1 if self.path else 0
-
-    @property
-    def stratum(self) -> Stratum:
-        return (self.depth, len(self.choices)) if self.path else (-1, 0)
-
-
-class Alternative(NamedTuple):
-    actor: int
-    cost: int  # the whole of it
-    choices: tuple[int, ...] = ()
-    point: Point | None = None  # at which to split the step
-
-
-@dataclass(eq=False)
-class _Parked:
-    path: Path
-    depth: int
-    alternatives: list[Alternative]
-    orphans: Sequence[_Parked] = ()  # for the branches that these become
-    orphan: int = 0  # the one that this is, if it is one
 
 
 class BoundedSearch:
     """Covers every execution with at most `bound` pre-emptions, or all of them, the cheapest first."""
 
     def __init__(
-        self, bound: int | None, *, reduce: bool = True, should_stop: Callable[[], bool] = bool
+        self,
+        bound: int | None,
+        *,
+        reduce: bool = True,
+        should_stop: Callable[[], bool] = bool,
+        scouts: Scouts | None = None,
     ) -> None:
         self._bound, self._reduce, self._should_stop = bound, reduce, should_stop
         self._serials = count()
         self._queue = [Branch(0, 0, next(self._serials), None, 0, 0, ())]
         self._running: Counter[int] = Counter()  # by cost
         self._seen: dict[int, int] = {}  # the least cost at which each state was expanded
-        self._parked: dict[tuple[int, int], list[_Parked]] = defaultdict(list)  # by position and orphan
+        self._parked: dict[tuple[int, int], list[Parked]] = defaultdict(list)  # by position and orphan
         self._racy: set[tuple[int, int]] = set()
         self._alike: Counter[object] = Counter()
-        self._scouts: list[Branch] = []  # a heap of those in the queue that are the first of their kind
+        self._scouts = scouts or Scouts()
         self._issued: set[int] = set()  # by serial
         self._forecasts: dict[int, Forecast] = defaultdict(Forecast)  # by cost
         self._forecasts[0].add(self._queue[0].stratum, None)
@@ -157,12 +106,11 @@ class BoundedSearch:
         return Job(plan, splits=splits | ({branch.depth: branch.split_at} if branch.split_at else {})), branch
 
     def _next_branch(self) -> Branch | None:
-        """The cheapest. In a long search, every third is a kind of switch that has not been tried."""
-        if len(self._issued) > _PATIENCE and len(self._issued) % 3 == 0:
-            while self._scouts:
-                scout = heapq.heappop(self._scouts)
-                if scout.serial not in self._issued:
-                    return scout
+        """The cheapest, unless a scout is due."""
+        for parked in self._scouts.to_release() if self._queue else ():
+            self._release(parked)
+        if scout := self._scouts.take(self._issued):
+            return scout
         if not self._queue or self._queue[0].cost > min(+self._running, default=self._queue[0].cost):
             return None
         return self._queue[0]
@@ -174,10 +122,9 @@ class BoundedSearch:
         self._running[branch.cost] -= 1
         self._forecasts[branch.cost].finish(branch.stratum)
         self._unfinished[branch.delays] -= not branch.cost
-        path = _path_of(steps)
-        path.cost, path.delays, path.stratum = branch.cost, branch.delays, branch.stratum
-        if branch.path:
-            _compare(branch, branch.path, path)
+        path = path_of(steps, branch)
+        self._scouts.killers.update(outcome.killers)
+        self._scouts.effort += outcome.effort
         found = order.analyse(steps, outcome.blocked)
         for index, orphan in _racy_steps(outcome, found):
             self._racy.add((found.positions[index], orphan))
@@ -212,14 +159,14 @@ class BoundedSearch:
                 Alternative(step.actor, cost + 1, tuple(step.choices[: each.choices]), each)
                 for each in step.points
             ]
-            self._park(_Parked(path, depth, splits), [found.positions[depth]])
+            self._park(Parked(path, depth, splits), [found.positions[depth]])
 
     def _expand(self, path: Path, depth: int, cost: int, outcome: Outcome, found: order.Order) -> None:
         step = outcome.steps[depth]
         for choices in other_choices(step, 0):
             self._push(path, depth, Alternative(step.actor, cost, choices))
-        orphans: list[_Parked] = []
-        parked = _Parked(path, depth, [], orphans)
+        orphans: list[Parked] = []
+        parked = Parked(path, depth, [], orphans)
         for actor, extra in step.options:
             if actor == step.actor or (self._bound is not None and cost + extra > self._bound):
                 continue
@@ -232,14 +179,15 @@ class BoundedSearch:
             if is_forced and actor not in _STALLS:
                 self._push(path, depth, alternative, orphans)
             elif actor in outcome.orphans or actor in _STALLS:
-                orphans.append(_Parked(path, depth, [alternative], orphans, actor))
+                orphans.append(Parked(path, depth, [alternative], orphans, actor))
             else:
                 parked.alternatives.append(alternative)
         block = _block(outcome.steps, depth, found)
         for each in (parked, *orphans):
             self._park(each, block)
+        self._scouts.consider_parked(parked)
 
-    def _park(self, parked: _Parked, positions: list[int]) -> None:
+    def _park(self, parked: Parked, positions: list[int]) -> None:
         awaited = [(position, parked.orphan) for position in positions]
         if not self._reduce or not self._racy.isdisjoint(awaited):
             self._release(parked)
@@ -247,14 +195,12 @@ class BoundedSearch:
             for race in awaited:
                 self._parked[race].append(parked)
 
-    def _release(self, parked: _Parked) -> None:
+    def _release(self, parked: Parked) -> None:
         for alternative in parked.alternatives:
             self._push(parked.path, parked.depth, alternative, parked.orphans)
         parked.alternatives = []
 
-    def _push(
-        self, path: Path, depth: int, alternative: Alternative, orphans: Sequence[_Parked] = ()
-    ) -> None:
+    def _push(self, path: Path, depth: int, alternative: Alternative, orphans: Sequence[Parked] = ()) -> None:
         actor, cost, choices, point = alternative
         kind = self._kind(path, depth, alternative)
         seen, serial = self._alike[kind], next(self._serials)
@@ -273,8 +219,7 @@ class BoundedSearch:
         return line, path.lines[max(depth - 8, 0) : depth].count(line), alternative
 
     def _scout(self, branch: Branch) -> None:
-        if branch.cost and not branch.seen:
-            heapq.heappush(self._scouts, branch)
+        self._scouts.consider(branch)
 
 
 def _block(steps: list[Step], depth: int, found: order.Order) -> list[int]:
@@ -330,31 +275,3 @@ def _before_which_stalls_matter(steps: list[Step], found: order.Order) -> set[in
         if any(later >= len(steps) or found.precedes(at, later) for at in since):
             chosen.add(earlier)
     return chosen
-
-
-def _path_of(steps: list[Step]) -> Path:
-    signs, lines = [hash((step.options, step.line)) for step in steps], [step.line for step in steps]
-    yields = [depth for depth, step in enumerate(steps) if step.flags & YIELDS]
-    path = Path(
-        [],
-        [],
-        signs,
-        lines,
-        {depth: step.split_at for depth, step in enumerate(steps) if step.split_at},
-        yields,
-    )
-    for step in steps:
-        path.starts.append(len(path.plan))
-        path.plan += moves(step.actor, step.choices)
-    return path
-
-
-def _compare(branch: Branch, before: Path, now: Path) -> None:
-    for depth in range(branch.depth + 1):
-        is_last = depth == branch.depth
-        if depth == len(now.signs) or (not is_last and before.signs[depth] != now.signs[depth]):
-            raise Diverged(before.lines[depth], now.lines[min(depth, len(now.lines) - 1)])
-    start = before.starts[branch.depth]
-    wanted = before.plan[:start] + moves(branch.actor, branch.choices)
-    if now.plan[: len(wanted)] != wanted:
-        raise Diverged(before.lines[branch.depth], now.lines[branch.depth])

@@ -69,7 +69,7 @@ def classes_suggested(steps: list[Step]) -> float:
 
 
 def _lanes(steps: list[Step]) -> dict[int, int]:
-    """By actor. Each reply to a task is a new actor, which carries on the lane of the one that made the call."""
+    """By actor. Each reply to a task is a new actor, and carries on the lane of the one that called."""
     lasts = {step.actor: at for at, step in enumerate(steps)}
     lanes: dict[int, int] = {}
     carried_on: set[int] = set()

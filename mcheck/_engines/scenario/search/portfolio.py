@@ -15,6 +15,7 @@ from typing import Any
 from mcheck._engines.scenario.search.bounded import BoundedSearch
 from mcheck._engines.scenario.search.optimal import OptimalSearch
 from mcheck._engines.scenario.search.sampling import DEFAULT_DEPTH, Sampling
+from mcheck._engines.scenario.search.scouts import Scouts
 from mcheck._engines.scenario.search.strategy import Strategy
 from mcheck._engines.scenario.steps import Job
 
@@ -22,7 +23,7 @@ _HEAD_START = (
     12  # executions of the bounded search alone, in which it finds most bugs by their shortest trace
 )
 FEWEST_RANDOM, RANDOM_SHARE = 10, 0.1  # before any pass, as a part of all executions
-_HOPELESS = 20_000  # executions that are left, which is more than a few minutes would cover
+_HOPELESS = 20_000  # the effort that is left, if it is more than a few minutes would cover
 _BETWEEN_ESTIMATES = 50  # executions. An estimate looks at every kind of branch
 
 
@@ -33,12 +34,13 @@ class Portfolio:
         """If only a sample is wanted, half of it is random."""
         self._bound, self._should_stop, self._is_sample = bound, should_stop, is_sample
         self.random = Sampling(0, sys.maxsize, DEFAULT_DEPTH, bound)
-        self._total = 0
+        self._total, self._scouts = 0, Scouts()
         self.begin_again()
 
     def begin_again(self) -> None:
         """Forget the progress of the systematic searches, which knew of too few switch points."""
-        self.bounded = BoundedSearch(self._bound, should_stop=self._should_stop)
+        self._scouts = Scouts(self._scouts)
+        self.bounded = BoundedSearch(self._bound, should_stop=self._should_stop, scouts=self._scouts)
         self.optimal = OptimalSearch(by_blocks=self._bound == 0)
         self._issued: Counter[Strategy] = Counter()
         self._is_hopeless = False
@@ -49,7 +51,7 @@ class Portfolio:
         return self.bounded.finished or (self.optimal.finished and not is_in_doubt)
 
     def next_job(
-        self, *, is_concurrent: bool, is_in_doubt: bool, wants_shorter: bool
+        self, *, is_concurrent: bool, is_in_doubt: bool, wants_shorter: bool, effort_each: float
     ) -> tuple[Strategy, Job, Any] | None:
         """`wants_shorter` says that a violation is known, and one with fewer pre-emptions is sought."""
         wanted: list[Strategy] = [self.bounded] if wants_shorter else self._systematic(is_in_doubt)
@@ -60,7 +62,7 @@ class Portfolio:
                 self._issued[strategy] += 1
                 self._total += 1
                 if self._total % _BETWEEN_ESTIMATES == 0:
-                    self._is_hopeless = self.executions_left()[0] > _HOPELESS
+                    self._is_hopeless = self.executions_left()[0] * effort_each > _HOPELESS
                 return strategy, *issued
         return None
 

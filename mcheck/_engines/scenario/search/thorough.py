@@ -9,7 +9,8 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Hashable
 
-from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
+from mcheck._engines.scenario.search.bounded import BoundedSearch
+from mcheck._engines.scenario.search.branches import Alternative, Branch, Path
 from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job, Outcome
 
 _MOST_EFFORT = (

@@ -124,8 +124,9 @@ class Prioritised(Scheduler):
     """PCT (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010), which needs no footprints.
 
     Each thread and each event gets a random priority, and the highest runs. At a few points, whether or not
-    anything races there, the running one drops below all others. Under a bound it is pre-empted only there, or
-    the first threads to wake would use up the bound. A kill or a move of the clock is drawn afresh at each point.
+    anything races there, the running one drops below all others. Under a bound it is pre-empted only there,
+    or the first threads to wake would use up the bound. A kill or a move of the clock is drawn afresh at each
+    point.
     """
 
     def __init__(self, job: Job) -> None:
@@ -169,7 +170,7 @@ class Prioritised(Scheduler):
         return position
 
     def _draw_optional(self, offers: dict[int, Offer]) -> int | None:
-        """Each place in the user's code gets about the same chance, however long a library runs beneath it."""
+        """Each line of the user's gets about the same chance, however long a library runs beneath it."""
         optional = [at for at, offer in offers.items() if offer.strand is None]
         if optional and len(optional) < len(offers):
             place = frozenset(offer.strand.line for offer in offers.values() if offer.strand)
