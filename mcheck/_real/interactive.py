@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from mcheck._real.model import Model
 from mcheck._real.monitor import Obligations, PropertyMonitor, monitor_for
 from mcheck._real.routes import Move
 from mcheck._real.traces import trace_of
-from mcheck._real.violations import blank_properties, violation
-from mcheck._results.result import PropertyResult
+from mcheck._real.violations import Breach, blank_properties, violation
+from mcheck._results.result import PropertyResult, Trace
 from mcheck._runtime.errors import UsageError
 from mcheck._spec.kinds import Kind
 
@@ -39,6 +38,15 @@ class Stop(NamedTuple):
     properties: list[Status]
 
 
+class _Place(NamedTuple):
+    """All that is known at the end of a path."""
+
+    stop: Stop
+    offers: list[Outcome]
+    obligations: list[Obligations]  # of each monitor
+    breaches: dict[PropertyMonitor, Breach]  # of the properties that fail here for the first time
+
+
 class InteractiveSession:
     """A path is the number of an initial state, and then the position of each step among those on offer."""
 
@@ -46,51 +54,56 @@ class InteractiveSession:
         self.model = model
         self.starts = list(islice(model.starts(), MOST_OFFERS))
         self._monitors = [monitor_for(model, name) for name in blank_properties(model.catalogue)]
-        self._offers: dict[tuple[int, ...], list[Outcome]] = {}  # by path
+        self._places: dict[tuple[int, ...], _Place] = {}  # by path
 
-    def walk(self, path: Sequence[int]) -> tuple[PropertyResult, list[Stop]]:
-        """The trace, under a property that it violates if there is one, and each state on the way."""
+    def walk(self, path: Sequence[int]) -> tuple[Trace, list[PropertyResult], list[Stop]]:
+        """The trace, the properties that it violates, and each state on the way.
+
+        The violations are in order. Each has the part of the trace that ends where it first happens.
+        """
         if path[0] >= len(self.starts):
             raise UsageError(_STALE)
-        obligations: dict[PropertyMonitor, Obligations] = dict.fromkeys(self._monitors, ())
-        failed_at: dict[PropertyMonitor, int] = {}
-        stops: list[Stop] = []
+        places: list[_Place] = []
         with Cursor(self.model, self.starts[path[0]]) as cursor:
-            for depth, pick in enumerate([*path[1:], None]):
-                raised = cursor.route.raises
-                offers = [] if raised else self._offered(cursor, tuple(path[: depth + 1]))
-                is_end = not raised and not cursor.required_step()
-                here = None if raised else cursor.states[-1]
-                visits = [at for at, state in enumerate(cursor.states[:-1]) if state == here]
-                breaches, statuses = {}, []
-                for monitor in self._monitors:
-                    owed, breach = monitor.look(cursor, obligations[monitor])
-                    if is_end:
-                        breach = monitor.look_at_end(cursor, owed) or breach
-                    for loop in visits:
-                        breach = breach or monitor.look_at_loop(cursor, loop, owed)
-                    if breach:
-                        breaches[monitor] = breach
-                        failed_at.setdefault(monitor, depth)
-                    obligations[monitor] = owed
-                    since = min((each.since for each in owed if each), default=None)
-                    statuses.append(Status(monitor.blank, failed_at.get(monitor), since))
-                stops.append(
-                    Stop(
-                        [offer.move for offer in offers], raised, is_end, max(visits, default=None), statuses
-                    )
-                )
-                if pick is not None:
-                    if pick >= len(offers):
+            for depth, pick in enumerate(path):
+                if places:
+                    if pick >= len(places[-1].offers):
                         raise UsageError(_STALE)
-                    cursor.follow(offers[pick])
-        enabled = [[move.instance for move in stop.moves] for stop in stops[:-1]]
-        for monitor, breach in breaches.items():
-            if monitor.blank.kind is not Kind.SOMETIMES:
-                return violation(self.model, monitor.blank, breach, enabled), stops
-        return replace(self._monitors[0].blank, trace=trace_of(self.model, cursor.route)[0]), stops
+                    cursor.follow(places[-1].offers[pick])
+                if (so_far := tuple(path[: depth + 1])) not in self._places:
+                    self._places[so_far] = self._look(cursor, places[-1] if places else None)
+                places.append(self._places[so_far])
+        stops = [place.stop for place in places]
+        enabled = [[move.instance for move in stop.moves] for stop in stops]
+        violations = [
+            violation(self.model, monitor.blank, breach, enabled[:depth])
+            for depth, place in enumerate(places)
+            for monitor, breach in place.breaches.items()
+            if monitor.blank.kind is not Kind.SOMETIMES
+        ]
+        return trace_of(self.model, cursor.route)[0], violations, stops
 
-    def _offered(self, cursor: Cursor, path: tuple[int, ...]) -> list[Outcome]:
-        if path not in self._offers:
-            self._offers[path] = [outcome for step in cursor.actions() for outcome in cursor.moves(step)]
-        return self._offers[path]
+    def _look(self, cursor: Cursor, before: _Place | None) -> _Place:
+        raised = cursor.route.raises
+        offers = [] if raised else [outcome for step in cursor.actions() for outcome in cursor.moves(step)]
+        is_end = not raised and not cursor.required_step()
+        here = None if raised else cursor.states[-1]
+        visits = [at for at, state in enumerate(cursor.states[:-1]) if state == here]
+        obligations, breaches, statuses = [], {}, []
+        for index, monitor in enumerate(self._monitors):
+            owed = before.obligations[index] if before else ()
+            failed_at = before.stop.properties[index].failed_at if before else None
+            if failed_at is None:
+                owed, breach = monitor.look(cursor, owed)
+                if is_end:
+                    breach = monitor.look_at_end(cursor, owed) or breach
+                breach = breach or monitor.look_at_last(cursor)
+                for loop in visits:
+                    breach = breach or monitor.look_at_loop(cursor, loop, owed)
+                if breach:
+                    breaches[monitor], failed_at = breach, cursor.depth
+            obligations.append(owed)
+            since = min((each.since for each in owed if each), default=None)
+            statuses.append(Status(monitor.blank, failed_at, since))
+        stop = Stop([offer.move for offer in offers], raised, is_end, max(visits, default=None), statuses)
+        return _Place(stop, offers, obligations, breaches)

@@ -33,7 +33,7 @@ def command(target: str, settings: tuple[str, ...], port: int, no_browser: bool)
         job.target.active(),
         as_written(job.protocol, job.runs[0]) as model,
     ):
-        explorer = Explorer(InteractiveSession(model))
+        explorer = Explorer(InteractiveSession(model), str(job.target.path))
         explorer.view([0])  # a protocol that cannot start is refused here, not in the browser
         with Server(port) as server:
             address = f"http://127.0.0.1:{server.port}/"

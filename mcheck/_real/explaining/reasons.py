@@ -24,6 +24,7 @@ class Reason(NamedTuple):
     truth: bool | None = None
     bound: Sequence[Record] = ()  # the variables of a loop
     inputs: Sequence[Record] = ()  # other values that help to read it
+    reads: Sequence[Record] = ()  # attributes of agents and tools, from its loops and helpers
 
 
 def text_of(record: Record) -> str:
@@ -235,7 +236,25 @@ def _plainly(record: Record, truth: bool, depth: int) -> Reason:
     shown = ([record] if record.truth is None else []) + [
         side for side in sides if not _is_literal(side.node)
     ]
-    return Reason(depth, record, text_of(record), truth, inputs=[*shown, *_inputs(record)])
+    inputs = [*shown, *_inputs(record)]
+    # A helper that gave the answer is explained by the reasons that follow.
+    return Reason(
+        depth, record, text_of(record), truth, (), inputs, () if _body(record) else _reads(record, inputs)
+    )
+
+
+def _reads(record: Record, inputs: Sequence[Record]) -> list[Record]:
+    """The first read of each attribute of an agent or a tool, but for those that are among the inputs."""
+
+    def inside(outer: Record) -> Iterator[Record]:
+        for child in outer.children:
+            yield from inside(child) if child.owner is None else [child]
+
+    first: dict[tuple[int, str], Record] = {}
+    for read in (*inputs, *inside(record)):
+        if read.owner is not None and read.node.attr != "id":
+            first.setdefault((id(read.owner), read.node.attr), read)
+    return [read for read in first.values() if read not in inputs]
 
 
 def _is_literal(node: ast.AST) -> bool:

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import combinations, permutations, product
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcheck._real.executor import Executor
 from mcheck._real.explaining.marking import Site, marked
 from mcheck._runtime.errors import Abort
 from mcheck._runtime.execution import current
+from mcheck._spec.agent import Agent
+from mcheck._spec.tool import Tool
 from mcheck._values.loose import ordered
 
 FOLLOWED = object()  # in place of a callee whose body is the record's last child
@@ -34,10 +36,17 @@ _WALKERS = (
 )
 
 
+class Spelt(NamedTuple):
+    """A value as text."""
+
+    text: str
+    is_roster: bool = False  # a collection of agents or tools, whose text has nothing but their names
+
+
 class Record:
     """One evaluation of an expression, a statement, a comprehension's member or a function's body."""
 
-    __slots__ = ("callee", "children", "ended", "error", "file", "node", "number", "truth")
+    __slots__ = ("callee", "children", "ended", "error", "file", "node", "number", "owner", "truth")
 
     def __init__(self, site: Site, number: int) -> None:
         self.node, self.file = site
@@ -46,6 +55,7 @@ class Record:
         self.ended = False  # whether an expression gave a value, and did not raise
         self.truth: bool | None = None  # the value, if it was a bool
         self.callee: object = None  # what a call or an attribute led to
+        self.owner: Agent | Tool | None = None  # whose attribute it is
         self.error: tuple[BaseException, int] | None = (
             None  # what left a function's body, and from which line
         )
@@ -54,7 +64,7 @@ class Record:
 class Recorder:
     """Marked code calls this. It holds no values, since the code may go on to change them."""
 
-    def __init__(self, executor: Executor, spell: Callable[[Any], str | None]) -> None:
+    def __init__(self, executor: Executor, spell: Callable[[Any], Spelt | None]) -> None:
         self._executor, self._spell = executor, spell
         self._sites: list[Site] = []
         self._marked: dict[CodeType, CodeType | None] = {}
@@ -64,7 +74,7 @@ class Recorder:
         """Begin a run. The values of the records with these numbers are spelt out as they arise."""
         self.root = Record(Site(None, None), 0)  # type: ignore[arg-type]
         self.count = 0
-        self.texts: dict[int, str] = {}
+        self.texts: dict[int, Spelt] = {}
         self._wanted = wanted
         self._open = [self.root]
         self._bodies: list[int] = []  # where each running function's body is in `_open`
@@ -144,6 +154,8 @@ class Recorder:
     def owner(self, obj: Any, name: str) -> Any:
         """What to take an attribute from. A `property` of the user's is run here, so as to be recorded."""
         cls: Any = type(obj)
+        if issubclass(cls, Agent | Tool):
+            self._open[-1].owner = obj
         member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
         if type(member) is not property or hasattr(cls, "__getattr__") or name.startswith("__"):
             return obj

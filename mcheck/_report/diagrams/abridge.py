@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from mcheck._report.common import wording
+from mcheck._report.common.failures import failures, marks
 from mcheck._report.diagrams.sequence import Row
-from mcheck._results.result import Trace
+from mcheck._results.tracefile import Counterexample
 
 _LONGEST_WHOLE = 300
 _AT_EACH_END = 100
 _AROUND_A_MARK = 5
 
 
-def drawn_states(trace: Trace, whole: bool) -> list[int]:
-    """In order: those at each end, and those around the start of a loop or of a debt."""
-    last = len(trace.steps)
+def drawn_states(example: Counterexample, whole: bool) -> list[int]:
+    """In order: those at each end, and those around a violation or the start of a loop or of a debt."""
+    last = len(example.trace().steps)
     if whole or last <= _LONGEST_WHOLE:
         return list(range(last + 1))
     drawn = {*range(_AT_EACH_END + 1), *range(last - _AT_EACH_END + 1, last + 1)}
-    for mark in (trace.loop, trace.owed_from):
-        if mark is not None:
-            drawn.update(range(max(0, mark - _AROUND_A_MARK), min(last, mark + _AROUND_A_MARK) + 1))
+    for mark in (*marks(example), *(failure.step for failure in failures(example))):
+        drawn.update(range(max(0, mark - _AROUND_A_MARK), min(last, mark + _AROUND_A_MARK) + 1))
     return sorted(drawn)
 
 

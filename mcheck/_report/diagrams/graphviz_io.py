@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import html
 import os
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mcheck._report.common.direction import in_order
 from mcheck._report.common.wording import capped, inert, inert_lines
 from mcheck._runtime.errors import UsageError
 
@@ -34,23 +36,26 @@ def span(text: str, colour: str = INK, *, bold: bool = False) -> str:
     if not text.strip():  # Graphviz rejects an element with nothing in it
         return " " if text else ""
     # Graphviz expands \N and its like even here, and its parser trips on a bare "]".
-    escaped = html.escape(inert(text)).replace("\\", "\\\\").replace("]", "&#93;")
+    escaped = html.escape(in_order(inert(text))).replace("\\", "\\\\").replace("]", "&#93;")
     escaped = "&#160;" + escaped[1:] if text.startswith("  ") else escaped  # it would drop the first
     return f'<font color="{colour}">{f"<b>{escaped}</b>" if bold else escaped}</font>'
 
 
-def wrap(text: str, width: int, most: int = 6) -> list[str]:
+def wrap(text: str, width: int, most: int = 6, hang: int = 0) -> list[str]:
+    """The later pieces of a line that is too long are indented by `hang` more than its first."""
     lines = [
         piece
         for line in inert_lines(text[: 4 * width * most])
-        for piece in ([line] if len(line) <= width else _wrapped(line, width))
+        for piece in ([line] if len(line) <= width else _wrapped(line, width, hang))
         if piece.strip()
     ]
     return capped(lines, most)
 
 
-def _wrapped(line: str, width: int) -> list[str]:
-    margin = " " * min(len(line) - len(line.lstrip()), width // 2)
+def _wrapped(line: str, width: int, hang: int) -> list[str]:
+    margin = " " * min(len(line) - len(line.lstrip()) + hang, width // 2)
+    # A call that no line can hold breaks after its bracket, and not in the middle of a name.
+    line = re.sub(rf"(?<!\S)(?=\S{{{width + 1}}})[\w.]{{1,{width - len(margin) - 1}}}\(", r"\g<0> ", line)
     return textwrap.wrap(line, width, subsequent_indent=margin, break_on_hyphens=False)
 
 

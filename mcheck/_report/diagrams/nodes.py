@@ -11,6 +11,7 @@ import graphviz
 
 from mcheck._report.common import wording
 from mcheck._report.common.diff import clip_middle
+from mcheck._report.common.failures import failures
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.trace_dot import failure_lines, heading
 from mcheck._results.result import Event, Step, Trace
@@ -129,7 +130,7 @@ def nodes_dot(example: Counterexample) -> str:
         with picture.subgraph(name=f"cluster{index}") as cluster:
             cluster.attr(label=g.table([g.row(g.span(actor, g.FAINT))]), color=g.RULE)
             ends += _draw(cluster, f"g{index}n", path, example)
-    if lines := failure_lines(example.property, 48):
+    if lines := [line for failure in failures(example) for line in failure_lines(failure, 48)]:
         picture.node("failure", g.table([g.row(line) for line in lines]), color=g.RED, fillcolor=g.RED_FILL)
         for end in ends:  # puts it under the graphs, where it does not widen the picture
             picture.edge(end, "failure:n", style="invis")
@@ -164,8 +165,7 @@ def _draw(cluster: graphviz.Digraph, prefix: str, path: _Path, example: Countere
     ids = {
         name: f"{prefix}{n}" for n, name in enumerate(dict.fromkeys(end for edge in edges for end in edge))
     }
-    fails = example.property.verdict == "violated"
-    blamed = path.acting.get(len(example.trace().steps), set()) if fails else set()
+    blamed = {task for failure in failures(example) for task in path.acting.get(failure.step, ())}
     for name, id_ in ids.items():
         steps = path.started.get(name, [])
         colour, fill = (g.BLUE, g.BLUE_FILL) if steps or name == _START else (g.RULE, g.PAPER)

@@ -49,8 +49,11 @@ def diagram(trace: Trace) -> Diagram:
     rows: list[Row] = []
     flying: dict[tuple[str, str, str], deque[tuple[int, Event]]] = defaultdict(deque)
     for number, step in enumerate(trace.steps, 1):
-        first = len(rows)
-        for event in _drawn_events(step):
+        first, events = len(rows), list(_drawn_events(step))
+        is_nobodys = _is_nobodys(step, events)
+        if is_nobodys:
+            rows.append(_own_row(number, step, ""))
+        for event in events:
             queue = flying[event.source, event.target, event.text]
             if event.kind != "send":
                 rows += _rows(number, event, step.actor or "")
@@ -62,7 +65,8 @@ def diagram(trace: Trace) -> Diagram:
                         queue.popleft()
                 continue
             if len(rows) == first or rows[-1].lane != event.source or rows[-1].kind == "reply":
-                rows.append(_own_row(number, step, event.source))
+                sends = Row(number, "box", event.source, f"sends {event.text}")
+                rows.append(sends if is_nobodys else _own_row(number, step, event.source))
             rows[-1].pending.append(event)
             queue.append((len(rows) - 1, event))
         if len(rows) == first:
@@ -89,6 +93,13 @@ def _drawn_events(step: Step) -> Iterator[Event]:
             yield event
 
 
+def _is_nobodys(step: Step, events: list[Event]) -> bool:
+    """Whether the protocol itself takes the step, as it does a tick, even if it makes some agents act."""
+    if step.actor or not events or events[0].kind not in ("send", "call", "partition", "heal"):
+        return False
+    return not any(event.source in step.args.values() for event in events if event.source)
+
+
 def _natural(name: str) -> list[str]:
     """Puts agent2 before agent10."""
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
@@ -97,6 +108,8 @@ def _natural(name: str) -> list[str]:
 def _own_row(number: int, step: Step, lane: str) -> Row:
     args = {name: value for name, value in step.args.items() if value != lane}
     title = wording.call(step.action.removeprefix(f"{lane}."), args)
+    if title == lane and step.source and step.source.text:  # the lane's name would say nothing there
+        title = step.source.text.strip()
     return Row(number, "box", lane, title, fault=step.fault)
 
 

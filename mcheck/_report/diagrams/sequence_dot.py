@@ -12,118 +12,111 @@ from dataclasses import replace
 import graphviz
 
 from mcheck._report.common import wording
-from mcheck._report.common.diff import Change, clip_middle, step_changes
+from mcheck._report.common.diff import Change, step_changes
+from mcheck._report.common.failures import Failure, failures, marks
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.abridge import drawn_rows, drawn_states, gap_text
 from mcheck._report.diagrams.arrows import Box, route
+from mcheck._report.diagrams.lanes import CHANNEL, GUTTER, MEASURES, Lanes, half_width, lane_name
 from mcheck._report.diagrams.sequence import Diagram, Row, diagram
 from mcheck._report.diagrams.trace_dot import change_lines, failure_lines, heading
 from mcheck._results.result import Step
 from mcheck._results.tracefile import Counterexample
 
 _LINE = 16  # the height of a line of text
-_GUTTER = 40  # left of the lanes, for step numbers
-_BOX_CHARS, _ARROW_CHARS, _NOTE_CHARS = 28, 40, 56
 _FAILURE_CHARS = 72
+_LONGEST_NOTE = MEASURES[0].note
 _MOST_NOTES = 6
+_WIDEST = 880  # what the page has room for on a screen 1280 pixels wide
+
+_Note = tuple[str, str]  # a line of the margin, as plain text and as a label
 
 
 def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
     """A very long trace loses its middle unless `whole`."""
     trace = example.trace()
     content = diagram(trace)
-    previous = {after: before for before, after in itertools.pairwise(drawn_states(trace, whole))}
-    drawn = {index: row for index, row in enumerate(content.rows) if row.step in previous}
-    sheet = _Sheet(replace(content, rows=list(drawn.values())), heading(example))
-    changes = step_changes(trace)
-    for number, group in itertools.groupby(drawn.items(), lambda pair: pair[1].step):
-        rows = drawn_rows(dict(group), whole)
-        if previous[number] < number - 1:
-            sheet.banner(gap_text(previous[number], number))
-        if number - 1 == trace.owed_from:
-            sheet.banner(f"{example.property.name} is owed from here")
-        if number - 1 == trace.loop:
-            sheet.banner("the loop starts here")
-        sheet.step(number, rows, _notes(trace.steps[number - 1], changes[number - 1], list(rows.values())))
-    sheet.finish(failure_lines(example.property, _FAILURE_CHARS), len(changes))
-    source: str = sheet.graph.source
-    return source
+    previous = {after: before for before, after in itertools.pairwise(drawn_states(example, whole))}
+    steps = {
+        number: drawn_rows(dict(rows), whole)
+        for number, rows in itertools.groupby(enumerate(content.rows), lambda pair: pair[1].step)
+        if number in previous
+    }
+    content = replace(content, rows=[row for rows in steps.values() for row in rows.values()])
+    changes, marked = step_changes(trace), marks(example)
+    banners = {
+        number: [gap_text(previous[number], number)] * (previous[number] < number - 1)
+        + marked.get(number - 1, [])
+        for number in steps
+    }
+    for measure in MEASURES:
+        lanes = Lanes(content, measure)
+        notes = {
+            number: _notes(trace.steps[number - 1], changes[number - 1], list(rows.values()), measure.note)
+            for number, rows in steps.items()
+        }
+        margin = [wording.inert(text) for lines in notes.values() for text, _ in lines]
+        margin += [
+            line for texts in banners.values() for text in texts for line in g.wrap(text, measure.note)
+        ]
+        width = lanes.right + 2 * half_width(margin)
+        if width <= _WIDEST:
+            break
+    sheet = _Sheet(content, lanes, width, heading(example))
+    for number in (0, *steps):
+        if number:
+            for text in banners[number]:
+                sheet.banner(text)
+            sheet.step(number, steps[number], notes[number])
+        for failure in failures(example):
+            if failure.step == number:
+                sheet.failure(failure)
+    return sheet.source()
 
 
-def _notes(step: Step, changes: list[Change], rows: list[Row]) -> list[tuple[str, str]]:
-    """The margin beside a step, as plain text and as a label."""
-    plain = [(choice, g.BLUE) for choice in wording.choice_texts(step)]
+def _notes(step: Step, changes: list[Change], rows: list[Row], width: int) -> list[_Note]:
+    """The margin beside a step."""
+
+    def note(text: str, colour: str) -> list[_Note]:
+        return [(line, g.span(line, colour)) for line in g.wrap(text, width, hang=2)]
+
+    notes = [note(wording.clip(choice, _LONGEST_NOTE), g.BLUE) for choice in wording.choice_texts(step)]
     if step.error:
-        plain.append((wording.error_summary(step.error), g.RED))
-    clipped = [(wording.clip(text, _NOTE_CHARS), colour) for text, colour in plain]
-    notes = [[(text, g.span(text, colour))] for text, colour in clipped]
-    notes += [change_lines(change, _NOTE_CHARS) for change in changes]
+        notes.append(note(wording.clip(wording.error_summary(step.error), _LONGEST_NOTE), g.RED))
+    notes += [change_lines(change, width, _LONGEST_NOTE) for change in changes]
     waiting: dict[str, list[str]] = {}
     for send in (send for row in rows for send in row.pending):
         waiting.setdefault(send.text, []).append(send.target)
     for message, targets in waiting.items():
-        text = f"not yet delivered: {wording.clip(message, _BOX_CHARS)} to {', '.join(targets)}"
-        notes.append([(line, g.span(line, g.FAINT)) for line in g.wrap(text, _NOTE_CHARS, 3)])
+        message = wording.clip(message, MEASURES[0].box)
+        notes.append(note(f"not yet delivered: {message} to {', '.join(targets)}", g.FAINT))
     if len(notes) > _MOST_NOTES:
-        more = f"... {len(notes) - _MOST_NOTES + 1:,} more"
-        notes[_MOST_NOTES - 1 :] = [[(more, g.span(more, g.FAINT))]]
-    return [line for note in notes for line in note]
-
-
-def _lines(row: Row) -> list[str]:
-    return g.wrap(row.text, _ARROW_CHARS if row.kind in ("call", "reply") else _BOX_CHARS, 4) or ["-"]
-
-
-def _lane_name(lane: str) -> str:
-    return clip_middle(wording.inert(lane), _BOX_CHARS)
-
-
-def _width(lines: list[str]) -> float:
-    return max(map(g.text_width, lines), default=0)
+        notes[_MOST_NOTES - 1 :] = [note(f"... {len(notes) - _MOST_NOTES + 1:,} more", g.FAINT)]
+    return [line for lines in notes for line in lines]
 
 
 def _fitted(x: float, y: float, lines: list[str]) -> Box:
-    return Box(x, y, _width(lines) / 2 + 7, len(lines) * _LINE / 2 + 3)
+    return Box(x, y, half_width(lines), len(lines) * _LINE / 2 + 3)
 
 
 class _Sheet:
     """The drawing so far. `y` grows downwards."""
 
-    def __init__(self, content: Diagram, title: str) -> None:
+    def __init__(self, content: Diagram, lanes: Lanes, width: float, title: str) -> None:
         font = {"fontname": g.FONT, "fontsize": str(g.SIZE)}
         self.graph = graphviz.Digraph(
             "sequence",
-            graph_attr={"layout": "nop2", "splines": "line", "outputorder": "edgesfirst", "pad": "0.25"}
+            graph_attr={"layout": "nop2", "splines": "line", "outputorder": "edgesfirst", "pad": "0.15"}
             | {"label": title, "labelloc": "t", "labeljust": "l", "bgcolor": g.PAPER, **font},
             node_attr={"shape": "plain", **font},
             edge_attr={"color": g.BLUE, "arrowsize": "0.8", "penwidth": "1.3"},
         )
         self.names = (f"n{number}" for number in itertools.count())
         self.boxes: dict[int, tuple[str, Box]] = {}  # the node and place of each row that is drawn
-        self.channels: dict[str, tuple[float, float]] = {}  # the free strips left and right of each lane
-        self.rules: list[float] = []
-        self.y = 22.0
-        self.x: dict[str, float] = {}
-        self.right = float(_GUTTER)
-        self._place_lanes(content)
-        self.edge_of_notes = self.right
+        self.rules: list[tuple[float, str]] = []  # the height and colour of each
+        self.y = self.end_of_lanes = 22.0
+        self.lanes, self.x, self.right, self.width = lanes, lanes.x, lanes.right, width
         self.heads = {lane: self._head(lane, lane in content.tools) for lane in content.lanes}
-
-    def _place_lanes(self, content: Diagram) -> None:
-        widths = {lane: max(70.0, _width([_lane_name(lane)])) for lane in content.lanes}
-        arrows: dict[frozenset[str], float] = {}
-        for row in content.rows:
-            if row.kind in ("call", "reply"):
-                pair = frozenset((row.lane, row.peer))
-                arrows[pair] = max(arrows.get(pair, 0), _width(_lines(row)) + 30)
-            elif row.lane:
-                widths[row.lane] = max(widths[row.lane], _width(_lines(row)))
-        for lane, width in widths.items():
-            needs = [x + arrows.get(frozenset((lane, other)), 0) for other, x in self.x.items()]
-            self.x[lane] = max([self.right + width / 2 + 8, *needs])
-            self.right = self.x[lane] + width / 2 + 48
-            self.channels[lane] = self.x[lane] - width / 2 - 28, self.x[lane] + width / 2 + 28
-        self.right = max(self.right, 280)
 
     def node(self, x: float, y: float, label: str, classes: str = "", **attributes: str) -> str:
         name = next(self.names)
@@ -147,57 +140,60 @@ class _Sheet:
         return self.node(place.x, place.y, label, classes, margin="0.05,0", **size, **look)
 
     def _head(self, lane: str, tool: bool) -> tuple[str, Box]:
-        name, fill = _lane_name(lane), g.CHANGED if tool else g.PANEL
+        name, fill = lane_name(lane), g.CHANGED if tool else g.PANEL
         place = _fitted(self.x[lane], 0, [name])
         return self.box(place, [g.span(name, bold=True)], "lane step0", g.FAINT, fill), place
 
     def banner(self, text: str) -> None:
-        text = wording.clip(text, _NOTE_CHARS)
-        place = _fitted(self.right + g.text_width(text) / 2 + 6, self.y + 16, [text])
-        self.box(place, [g.span(text, g.LOOP, bold=True)], "", g.LOOP, g.PAPER)
-        self.rules.append(self.y)
-        self.edge_of_notes = max(self.edge_of_notes, place.x + place.half_width)
-        self.y += 32
+        lines = g.wrap(text, self.lanes.measure.note)
+        place = _fitted(self.right + half_width(lines), self.y + len(lines) * _LINE / 2 + 8, lines)
+        self.box(place, [g.span(line, g.LOOP, bold=True) for line in lines], "margin", g.LOOP, g.PAPER)
+        self.rules.append((self.y, g.LOOP))
+        self.y += len(lines) * _LINE + 16
 
-    def step(self, number: int, rows: dict[int, Row], notes: list[tuple[str, str]]) -> None:
+    def step(self, number: int, rows: dict[int, Row], notes: list[_Note]) -> None:
         top = self.y
-        self.rules.append(top)
-        height = sum(len(_lines(row)) * _LINE + 10 for row in rows.values())
+        self.rules.append((top, g.RULE))
+        texts = {index: self.lanes.lines(row) for index, row in rows.items()}
+        height = sum(len(lines) * _LINE + 10 for lines in texts.values())
         bottom = top + max(height, len(notes) * _LINE) + 14
         self.y = (top + bottom - height) / 2
         for index, row in rows.items():
-            (self._arrow if row.kind in ("call", "reply") else self._box_row)(index, row)
-            self.y += len(_lines(row)) * _LINE + 10
-        self.y, middle = bottom, (top + bottom) / 2
-        aside = f"aside step{number}"
-        self.node(_GUTTER / 2 - 6, middle, g.table([g.row(g.span(str(number), g.FAINT, bold=True))]), aside)
+            (self._arrow if row.kind in ("call", "reply") else self._box_row)(index, row, texts[index])
+            self.y += len(texts[index]) * _LINE + 10
+        self.y = self.end_of_lanes = bottom
+        middle, aside = (top + bottom) / 2, f"aside step{number}"
+        self.node(GUTTER / 2 - 4, middle, g.table([g.row(g.span(str(number), g.FAINT, bold=True))]), aside)
         if notes:
-            width = _width([wording.inert(text) for text, _ in notes]) + 10
+            width = self.width - self.right
             cells = [f'<tr><td align="left" width="{width:.0f}">{label}</td></tr>' for _, label in notes]
-            self.node(self.right + width / 2, middle, g.table(cells), aside)
-            self.edge_of_notes = max(self.edge_of_notes, self.right + width)
+            self.node(self.right + width / 2, middle, g.table(cells), f"margin {aside}")
 
-    def _box_row(self, index: int, row: Row) -> None:
-        lines = _lines(row)
+    def _box_row(self, index: int, row: Row, lines: list[str]) -> None:
         colour, fill = (g.FAULT, g.FAULT_FILL) if row.fault else (g.BLUE, g.BLUE_FILL)
         if row.kind == "box" and not row.fault:
             colour, fill = g.FAINT, g.PANEL
-        x, y = self.x.get(row.lane, (_GUTTER + self.right) / 2), self.y + len(lines) * _LINE / 2 + 5
+        x, y = self.x.get(row.lane, (GUTTER + self.right - CHANNEL) / 2), self.y + len(lines) * _LINE / 2 + 5
         labels = [g.span(line, g.FAULT if row.fault else g.INK) for line in lines]
         place = _fitted(x, y, lines)
+        if not row.lane:  # it is a band across all lanes, which messages pass under
+            self.box(
+                place._replace(half_width=x - GUTTER), labels, f"step{row.step}", colour, fill, flush=True
+            )
+            return
         node = self.box(place, labels, f"step{row.step}", colour, fill)
         if row.kind == "arrival" and (row.sent is None or row.sent in self.boxes):
             origin, start = self.heads[row.peer] if row.sent is None else self.boxes[row.sent]
             passed = range(0 if row.sent is None else row.sent + 1, index)
             between = [self.boxes[at][1] for at in passed if at in self.boxes]
-            channel = self.channels[row.lane][start.x >= x] + 5 * (index % 4 - 1.5)
+            channel = self.lanes.channels[row.lane][start.x >= x] + 4 * (index % 4 - 1.5)
             look = {"style": "dashed" if row.fault else "solid", "arrowhead": "tee" if row.lost else "normal"}
             look |= {"pos": route(start, place, between, channel), "class": f"message step{row.step}"}
             self.graph.edge(origin, node, color=colour, **look)
         self.boxes[index] = node, place
 
-    def _arrow(self, index: int, row: Row) -> None:
-        lines, reply = _lines(row), row.kind == "reply"
+    def _arrow(self, index: int, row: Row, lines: list[str]) -> None:
+        reply = row.kind == "reply"
         y = self.y + len(lines) * _LINE + 6
         ends = [self.point(self.x[row.lane], y), self.point(self.x[row.peer], y)]
         self.boxes[index] = ends[0], Box(self.x[row.lane], y, 0, 0)
@@ -208,25 +204,31 @@ class _Sheet:
         label = g.table([g.row(g.span(line, colour)) for line in lines], bgcolor=g.PAPER)
         # Across many lanes, the words stay by the caller.
         span = self.x[row.peer] - self.x[row.lane]
-        reach = min(abs(span) / 2, _width(lines) / 2 + 60)
+        reach = min(abs(span) / 2, half_width(lines) + 50)
         x = self.x[row.lane] + math.copysign(reach, span)
         self.node(x, y - 4 - len(lines) * _LINE / 2, label, f"step{row.step}")
 
-    def finish(self, failure: list[str], last: int) -> None:
-        drawn, self.graph.body = self.graph.body, []  # the grid goes first, to lie under the arrows
-        plain = {"arrowhead": "none", "color": g.RULE}
-        for y in [*self.rules, self.y]:
-            ends = self.point(0, y), self.point(self.edge_of_notes, y)
-            self.graph.edge(*ends, penwidth="0.5", **plain)
-        for x in self.x.values():
-            self.graph.edge(self.point(x, 0), self.point(x, self.y), penwidth="2", **plain)
-        self.graph.body += drawn
-        if not failure:
-            return
-        # It ends the last step, so it stands under that step's lane, where the reader is looking.
-        half_width = g.text_width("x" * _FAILURE_CHARS) / 2 + 8
-        half_height = len(failure) * _LINE / 2 + 10
+    def failure(self, failure: Failure) -> None:
+        """It ends a step, so it stands under that step's lane, where the reader is looking."""
+        lines = failure_lines(failure, _FAILURE_CHARS)
+        half, half_height = half_width(["x" * _FAILURE_CHARS]), len(lines) * _LINE / 2 + 10
         under = next((box.x for _, box in reversed(self.boxes.values())), 0)
-        left = max(0, min(under - 100, self.edge_of_notes - 2 * half_width))
-        place = Box(left + half_width, self.y + 12 + half_height, half_width, half_height)
-        self.box(place, failure, f"aside step{last}", g.RED, g.RED_FILL, flush=True)
+        x = max(half, min(under, self.width - half))
+        self.rules.append((self.y, g.RULE))
+        place = Box(x, self.y + 12 + half_height, half, half_height)
+        self.box(place, lines, f"aside step{failure.step}", g.RED, g.RED_FILL, flush=True)
+        self.y += 2 * half_height + 24
+
+    def source(self) -> str:
+        drawn, self.graph.body = self.graph.body, []  # the grid goes first, to lie under the arrows
+        for y, colour in dict.fromkeys([*self.rules, (self.end_of_lanes, g.RULE)]):
+            ends = self.point(0, y), self.point(self.width, y)
+            self.graph.edge(
+                *ends, penwidth="0.5" if colour == g.RULE else "1.5", arrowhead="none", color=colour
+            )
+        for x in self.x.values():
+            ends = self.point(x, 0), self.point(x, self.end_of_lanes)
+            self.graph.edge(*ends, penwidth="2", arrowhead="none", color=g.RULE)
+        self.graph.body += drawn
+        source: str = self.graph.source
+        return source

@@ -9,15 +9,18 @@ import graphviz
 
 from mcheck._report.common import wording
 from mcheck._report.common.diff import Change, children, clip_middle, step_changes
+from mcheck._report.common.failures import Failure, failures, file_name, marks
 from mcheck._report.common.wording import clip
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.abridge import drawn_states, gap_text
 from mcheck._results.data import Data, show
-from mcheck._results.result import PropertyResult, Step
+from mcheck._results.result import Step
 from mcheck._results.tracefile import Counterexample
 
 _WIDTH = 72  # characters in a line
 _MOST = 14  # lines of changes or attributes in a box
+_MOST_SENTENCES = 30  # of a failure's message: a deadlock has one for each thread
+_LONGEST_SENTENCE = 16  # lines; only the dump of a large value is longer
 _NARROW = 4  # a state of this many lines is shown whole in every box
 _TALL = 120  # states in one column of a PNG or PDF, whose pages have a greatest size
 
@@ -42,10 +45,10 @@ def trace_dot(
         edge_attr={"color": g.FAINT, "arrowsize": "0.7", **font},
     )
     texts: dict[int, str] = {}  # of values, by id: states share those that did not change
-    for previous, index in itertools.pairwise([-1, *drawn_states(trace, whole)]):
+    for previous, index in itertools.pairwise([-1, *drawn_states(example, whole)]):
         step = trace.steps[index - 1] if index else None
         rows = _rows(example, index, states[index], step, changes[index - 1] if index else [], texts)
-        fails = index == last and example.property.verdict == "violated"
+        fails = any(failure.step == index for failure in failures(example))
         colour = g.RED if fails else g.FAULT if step and wording.is_fault(step) else g.RULE
         box = g.table(rows, border=2 if fails else 1, color=colour, cellpadding=3, bgcolor=g.PAPER)
         graph.node(f"s{index}", box, group=f"c{index // column}", **{"class": f"step{index}"})
@@ -66,41 +69,56 @@ def trace_dot(
             label = g.table([g.row(line) for line in [g.span("not taken", g.FAINT, bold=True), *lines]])
             graph.node(f"other{index}", label)
             graph.edge(origin, f"other{index}", style="dotted")
-    if trace.loop is not None:
-        label = g.table([g.row(g.span(" for ever", g.LOOP, bold=True))])
-        graph.edge(f"s{last}", f"s{trace.loop}", label, color=g.LOOP, penwidth="2", constraint="false")
+    for end, start in dict.fromkeys((failure.step, failure.trace.loop) for failure in failures(example)):
+        if start is not None:
+            label = g.table([g.row(g.span(" for ever", g.LOOP, bold=True))])
+            graph.edge(f"s{end}", f"s{start}", label, color=g.LOOP, penwidth="2", constraint="false")
     source: str = graph.source
     return source
 
 
 def heading(example: Counterexample) -> str:
-    rows = [g.row(line) for line in g.paragraph(wording.example_title(example), _WIDTH, bold=True)]
-    if example.property.verdict != "violated":  # a path that is being explored
-        return g.table([*rows, g.row(" ")])
-    steps = wording.count(len(example.trace().steps), "step")
-    verdict = f"{wording.failure_title(example.property)} in {steps}"
-    return g.table([*rows, *map(g.row, g.paragraph(verdict, _WIDTH, g.RED)), g.row(" ")])
+    lines = g.paragraph(wording.example_title(example), _WIDTH, bold=True)
+    lines += g.paragraph(file_name(example), _WIDTH, g.FAINT)
+    for failure in failures(example):
+        verdict = f"{wording.failure_title(failure.found)} in {wording.count(failure.step, 'step')}"
+        lines += g.paragraph(verdict, _WIDTH, g.RED)
+    return g.table([*map(g.row, lines), g.row(" ")])
 
 
-def failure_lines(found: PropertyResult, width: int) -> list[str]:
+def failure_lines(failure: Failure, width: int) -> list[str]:
     """The property and why it fails, as lines of a label."""
-    if found.verdict != "violated":
-        return []
-    lines = g.paragraph(wording.failure_title(found), width, g.RED, bold=True)
-    lines += g.paragraph(found.message, width, g.RED)
-    if found.trace and found.trace.loop is not None:
-        lines += g.paragraph(wording.loop_text(found.trace), width, g.LOOP)
-    return lines + [line for text in wording.failure_details(found) for line in g.paragraph(text, width)]
+
+    def whole(text: str, colour: str) -> list[str]:
+        sentences = wording.capped(wording.inert_lines(text), _MOST_SENTENCES)
+        return [
+            g.span(line, colour) for one in sentences for line in g.wrap(one, width, _LONGEST_SENTENCE, 2)
+        ]
+
+    message, *details = failure.texts()
+    lines = g.paragraph(wording.failure_title(failure.found), width, g.RED, bold=True) + whole(message, g.RED)
+    if failure.trace.loop is not None:
+        lines += whole(wording.loop_text(failure.trace), g.LOOP)
+    return lines + [line for text in details for line in whole(text, g.INK)]
 
 
-def change_lines(change: Change, width: int) -> list[tuple[str, str]]:
-    """Each line as plain text and as a label. A change too wide for one has a line for each of its parts."""
-    path, old, new = change.parts(width - 6)
-    labels = g.span(path), g.span(old, g.FAINT), g.span(new, bold=True)
-    if len(path + old + new) <= width:
-        return [(path + old + new, "".join(labels))]
-    sides = [(text, label) for text, label in zip((old, new), labels[1:], strict=True) if text]
-    return [(path, labels[0]), *((f"  {text}", "&#160;&#160;" + label) for text, label in sides)]
+def change_lines(change: Change, width: int, longest: int = _WIDTH) -> list[tuple[str, str]]:
+    """Each line as plain text and as a label. The parts are cut to `longest`, and wrapped to `width`."""
+    path, old, new = change.parts(longest - 6)
+    lines: list[tuple[str, str]] = []
+
+    def add(text: str, colour: str, *, bold: bool = False, joins: bool) -> None:
+        if joins and len(lines[-1][0] + text) <= width:
+            lines[-1] = lines[-1][0] + text, lines[-1][1] + g.span(text, colour, bold=bold)
+        elif text:
+            pieces = g.wrap("  " * bool(lines) + text, width)
+            lines.extend((piece, g.span(piece, colour, bold=bold)) for piece in pieces)
+
+    add(path, g.INK, joins=False)
+    is_one_line = len(path + old + new) <= width
+    add(old, g.FAINT, joins=is_one_line)
+    add(new, g.INK, bold=True, joins=is_one_line or (bool(old) and len(f"  {old}{new}") <= width))
+    return lines
 
 
 def _edge_label(step: Step) -> str:
@@ -121,12 +139,9 @@ def _rows(
     texts: dict[int, str],
 ) -> list[str]:
     trace = example.trace()
-    last = index == len(trace.steps)
+    failing = [failure for failure in failures(example) if failure.step == index]
     title = g.span(f"state {index}" if index else "start", g.FAINT)
-    if index == trace.owed_from:
-        title += g.span(clip(f", {example.property.name} is owed from here", _WIDTH), g.LOOP)
-    if index == trace.loop:
-        title += g.span(", the loop starts here", g.LOOP)
+    title += "".join(g.span(clip(f", {mark}", _WIDTH), g.LOOP) for mark in marks(example).get(index, []))
     rows = [g.row(title, g.PANEL)]
     if step is None:
         chosen = wording.capped([wording.choice_text(choice) for choice in trace.initial_choices], _MOST)
@@ -136,7 +151,7 @@ def _rows(
     if len(changes) > _MOST:
         rows.append(g.row(g.span(f"... {len(changes) - _MOST:,} more changes", g.FAINT), g.CHANGED))
 
-    if step is None or last:
+    if step is None or failing or index == len(trace.steps):
         replaced = {change.path for change in changes if change.kind in ("replace", "create")}
         moved = {name for taken in trace.steps for name in taken.changes}
         replaced |= state.keys() - moved if step else set()  # the first box has these
@@ -149,10 +164,11 @@ def _rows(
         texts |= {id(value): show(value) for value in kept.values() if id(value) not in texts}
         same = [f"{name} = {texts[id(value)]}" for name, value in kept.items()]
         rows += [g.row(g.span(line, g.FAINT)) for line in same if len(line) <= _WIDTH // 2]
-    if step and step.error and wording.error_summary(step.error) not in example.property.message:
-        rows += [g.row(line) for line in g.paragraph(wording.error_summary(step.error), _WIDTH, g.RED)]
-    if last:
-        rows += [g.row(line, g.RED_FILL) for line in failure_lines(example.property, _WIDTH)]
+    if step and step.error:
+        summary = wording.error_summary(step.error)
+        if not any(summary in failure.found.message for failure in failing):
+            rows += [g.row(line) for line in g.paragraph(summary, _WIDTH, g.RED)]
+    rows += [g.row(line, g.RED_FILL) for failure in failing for line in failure_lines(failure, _WIDTH)]
     return rows
 
 

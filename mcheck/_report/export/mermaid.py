@@ -8,9 +8,10 @@ from collections.abc import Iterable
 
 from mcheck._report.common import wording
 from mcheck._report.common.diff import step_changes
+from mcheck._report.common.direction import in_order
+from mcheck._report.common.failures import failures
 from mcheck._report.diagrams.sequence import diagram
 from mcheck._results.data import show
-from mcheck._results.result import PropertyResult
 from mcheck._results.tracefile import Counterexample
 
 _WIDTH = 80
@@ -22,11 +23,19 @@ def _text(lines: Iterable[str]) -> str:
     """Anything that could be syntax, HTML or Markdown becomes one of Mermaid's character codes."""
     safe = (wording.inert(wording.clip(line, 2 * _WIDTH)) for line in wording.capped(list(lines), _MOST))
     pattern = r"[^\w ,.=()'+\-/]|(?<![^\W_])_|_(?![^\W_])|^[-+]"
-    return "<br/>".join(re.sub(pattern, lambda char: f"#{ord(char[0])};", line) for line in safe) or "#32;"
+    return (
+        "<br/>".join(re.sub(pattern, lambda char: f"#{ord(char[0])};", in_order(line)) for line in safe)
+        or "#32;"
+    )
 
 
-def _failure(found: PropertyResult) -> list[str]:
-    return [wording.failure_title(found), *found.message.splitlines(), *wording.failure_details(found)]
+def _failure(example: Counterexample) -> list[str]:
+    return [
+        line
+        for failure in failures(example)
+        for text in (wording.failure_title(failure.found), *failure.texts())
+        for line in text.splitlines()
+    ]
 
 
 def mermaid_states(example: Counterexample) -> str:
@@ -36,7 +45,7 @@ def mermaid_states(example: Counterexample) -> str:
     for number, changes in enumerate(step_changes(trace), 1):
         boxes.append([f"state {number}", *(change.line(_WIDTH) for change in changes)])
     labels = [_text(box) for box in boxes]
-    labels[-1] += f"<br/><b>{_text(_failure(example.property))}</b>"
+    labels[-1] += f"<br/><b>{_text(_failure(example))}</b>"
     lines = [f's{index}["{label}"]' for index, label in enumerate(labels)]
     for index, step in enumerate(trace.steps):
         fault = wording.is_fault(step)
@@ -77,5 +86,5 @@ def mermaid_sequence(example: Counterexample) -> str:
             lines.append(f"Note over {lane}: {_text(notes)}")
     if trace.loop is not None and trace.loop < len(trace.steps):
         lines.append("end")
-    failure = f"Note over {everyone}: {_text(_failure(example.property))}"
+    failure = f"Note over {everyone}: {_text(_failure(example))}"
     return "\n    ".join(["sequenceDiagram", *lines, "rect rgba(207, 34, 46, 0.2)", failure, "end"]) + "\n"

@@ -11,14 +11,15 @@ from mcheck._real.interactive import MOST_OFFERS, InteractiveSession, Status, St
 from mcheck._real.model import Model
 from mcheck._real.routes import Move
 from mcheck._report.common import wording
+from mcheck._report.common.failures import Walk
 from mcheck._report.common.wording import clip, inert
 from mcheck._report.diagrams.graphviz_io import DrawingError
 from mcheck._report.diagrams.pictures import pictures
 from mcheck._report.web.page import page_data, shell
 from mcheck._results.data import show
 from mcheck._results.masked import masked
-from mcheck._results.result import Choice, Step
-from mcheck._results.tracefile import Counterexample, show_param
+from mcheck._results.result import Choice, PropertyResult, Step
+from mcheck._results.tracefile import show_param
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import all_params
 
@@ -28,8 +29,8 @@ _ASSETS = Path(__file__).with_name("assets")
 class Explorer:
     """The page of `mcheck explore`, and the data that it asks for."""
 
-    def __init__(self, session: InteractiveSession) -> None:
-        model = session.model
+    def __init__(self, session: InteractiveSession, file: str | None = None) -> None:
+        model, self._file = session.model, file
         self._session, self._name, self._params = (
             session,
             model.cls.__name__,
@@ -46,9 +47,10 @@ class Explorer:
         return shell(self.title, data, f"{script}mcheckExplorer(data);", connect=True)
 
     def view(self, path: Sequence[int]) -> dict[str, Any]:
-        found, stops = self._session.walk(path)
+        trace, violations, stops = self._session.walk(path)
         described = {name: show_param(value) for name, value in self._params.items()}
-        example = Counterexample(self._name, masked(found), opaque_params=described)
+        whole = masked(PropertyResult("", Kind.BUILT_IN, "incomplete", trace=trace))
+        example = Walk(self._name, whole, self._file, {}, described, violations=masked(violations))
         drawn = {}
         with suppress(DrawingError):
             drawn = pictures(example)

@@ -1,6 +1,6 @@
 """The self-contained page on which a counterexample is stepped through.
 
-`view_data` turns a trace into the JSON that `assets/view.js` shows, and `shell` wraps a script around it.
+`page_data` turns a trace into the JSON that `assets/view.js` shows, and `shell` wraps a script around it.
 A server can send the same JSON for a path that the user is still choosing.
 """
 
@@ -16,40 +16,27 @@ from pathlib import Path
 from typing import Any
 
 from mcheck._report.common import wording
+from mcheck._report.common.direction import PHRASE
+from mcheck._report.common.failures import Failure, failures, file_name, marks, short_places
 from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
 from mcheck._report.web.state_table import StateTable
 from mcheck._results.masked import masked
-from mcheck._results.result import Source, Step, Trace
+from mcheck._results.result import Source, Step
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.masking import alike_but_for_marks
 
 _ASSETS = Path(__file__).with_name("assets")
 _MOST_SOURCE = 40  # lines on each side
-_SCRIPTS = ("elements", "state", "diagram", "divider", "view")
+_SCRIPTS = ("elements", "state", "diagram", "divider", "failures", "view")
 
 
 def page(example: Counterexample, pictures: Mapping[str, bytes]) -> str:
     """`pictures` has the SVG of each view, by name."""
-    title = f"{wording.example_title(example)}: {wording.failure_title(example.property)}"
+    named = " in ".join(filter(None, [wording.example_title(example), file_name(example)]))
+    title = f"{named}: {wording.failure_title(example.property)}"
     return shell(title, page_data(example, pictures), "mcheckSaved(data);")
-
-
-def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[str, Any]:
-    """What the view shows of a path, and of the property if the path violates it."""
-    found = example.property
-    if pictures and has_nodes(example.trace()):
-        pictures = {"graph": draw(nodes_dot(example), "svg"), **pictures}
-    data = view_data(wording.example_title(example), example.trace(), pictures)
-    if found.verdict == "violated":
-        data["failure"] = {
-            "title": inert(wording.failure_title(found)),
-            "message": _block(found.message),
-            "details": [_block(detail) for detail in wording.failure_details(found)],
-            "source": _excerpt(found.source),
-        }
-    return data
 
 
 def shell(title: str, data: object, script: str, *, connect: bool = False) -> str:
@@ -58,6 +45,7 @@ def shell(title: str, data: object, script: str, *, connect: bool = False) -> st
         "title": html.escape(inert(title)),
         "connect": "'self'" if connect else "'none'",
         "style": (_ASSETS / "page.css").read_text("utf-8"),
+        "phrase": json.dumps(PHRASE).replace("<", "\\u003c"),
         "view": "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         "script": script,
@@ -65,17 +53,19 @@ def shell(title: str, data: object, script: str, *, connect: bool = False) -> st
     return re.sub(r"\{\{(\w+)\}\}", lambda name: parts[name[1]], (_ASSETS / "page.html").read_text("utf-8"))
 
 
-def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[str, Any]:
-    """A frame for the start and for each step."""
+def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[str, Any]:
+    """What the view shows of a path: a frame for the start and for each step, and what it violates."""
+    trace, marked = example.trace(), marks(example)
+    if pictures and has_nodes(trace):
+        pictures = {"graph": draw(nodes_dot(example), "svg"), **pictures}
+    for failure in failures(example):
+        if failure.trace.loop is not None:
+            marked.setdefault(failure.step, []).append(wording.loop_text(failure.trace))
     sources: dict[Source | None, int] = {}
     table = StateTable()
     frames = []
     start = Step("start", {}, trace.initial, choices=trace.initial_choices)
     for index, step in enumerate([start, *trace.steps]):
-        marks = ["the property is owed from here"] if index == trace.owed_from else []
-        marks += ["the loop starts here"] if index == trace.loop else []
-        if trace.loop is not None and index == len(trace.steps):
-            marks.append(wording.loop_text(trace))
         notes = [*wording.choice_texts(step), *wording.event_texts(step)]
         notes += [] if index else wording.left_out(trace)
         frames.append(
@@ -83,18 +73,31 @@ def view_data(title: str, trace: Trace, pictures: Mapping[str, bytes]) -> dict[s
                 "title": inert(wording.step_title(step)),
                 "fault": wording.is_fault(step),
                 "notes": list(map(inert, notes)),
-                "marks": marks,
-                "error": _block(step.error or ""),
+                "marks": list(map(inert, dict.fromkeys(marked.get(index, [])))),
+                "error": _block(*short_places([step.error], trace)) if step.error else "",
                 "others": list(map(inert, step.others)),
                 "source": sources.setdefault(step.source, len(sources)),
             }
             | (table.advance(step) if index else table.start(trace.initial))
         )
     return {
-        "title": inert(title),
+        "title": inert(wording.example_title(example)),
+        "file": inert(file_name(example)),
+        "failures": list(map(_failure, failures(example))),
         "frames": frames,
         "sources": list(map(_excerpt, sources)),
         "pictures": {view: _inline(svg) for view, svg in pictures.items()},
+    }
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    message, *details = map(_block, failure.texts())
+    return {
+        "step": failure.step,
+        "title": inert(wording.failure_title(failure.found)),
+        "message": message,
+        "details": details,
+        "source": _excerpt(failure.found.source),
     }
 
 

@@ -2,15 +2,16 @@
  *
  * A picture is Graphviz's SVG, the one piece of markup that enters the page. Its shapes have the class `stepN`
  * for each step that they show. `lane` marks the name of a lane, `aside` what stands beside the lanes,
- * and `message` an arrow that may come from a much earlier step.
+ * `margin` what of that is on the right, and `message` an arrow that may come from a much earlier step.
  */
 function mcheckDiagram(onPick) {
   const pane = part("diagram");
-  const NATURAL = [1, 1.25]; // without zoom a picture fits the pane only within these scales, so it can be read
+  const NATURAL = [0.8, 1.25]; // without zoom a picture fits the pane only within these scales, so it can be read
+  const MOST_PINNED = 0.45; // of the pane: a wider margin would leave no room for a lane
   const ZOOM = [0.05, 4];
   const MARGIN = 12; // pixels kept clear around the current step
   const zooms = new Map(); // by picture: a scale, or "fit"
-  let pictures = {}, name, chosen, at = 0, sheet, width, scale;
+  let pictures = {}, name, chosen, at = 0, sheet, width, scale, margin;
 
   const clamp = (value, [least, most]) => Math.max(least, Math.min(most, value));
 
@@ -41,6 +42,33 @@ function mcheckDiagram(onPick) {
     sheet.append(strip);
   }
 
+  /* Gathers the margin on a backdrop of its own, which `slideMargin` keeps at the right of the pane. */
+  function pinMargin(svg) {
+    const notes = [...svg.querySelectorAll(".margin")];
+    if (!notes.length) return undefined;
+    const graph = notes[0].parentNode;
+    const { e: right, f: down } = graph.transform.baseVal.consolidate().matrix;
+    const box = around(notes.map((note) => note.getBBox()));
+    const x = box.x - 8;
+    const layer = (...shapes) => {
+      const group = svgElement("g", { class: "pinned" });
+      group.append(svgElement("rect", { class: "backdrop", x, y: -down, width, height: box.bottom + down + 6 }), ...shapes);
+      return group;
+    };
+    graph.append(layer(...notes));
+    part("lanes")?.append(layer());
+    return width - right - x;
+  }
+
+  const pinnedWidth = () => (margin * scale < MOST_PINNED * pane.clientWidth ? margin * scale : 0);
+
+  function slideMargin() {
+    if (!width) return;
+    const hidden = pinnedWidth() && Math.max(0, sheet.offsetWidth - pane.scrollLeft - pane.clientWidth);
+    sheet.style.setProperty("--slide", `${-hidden / scale}px`);
+    sheet.classList.toggle("slid", hidden > 0);
+  }
+
   function draw() {
     name = chosen in pictures ? chosen : Object.keys(pictures)[0];
     const tabs = Object.keys(pictures).map((other) =>
@@ -55,6 +83,11 @@ function mcheckDiagram(onPick) {
     if (!svg) return;
     sheet.style.aspectRatio = `${width} / ${svg.viewBox.baseVal.height}`;
     pinLanes(svg);
+    margin = pinMargin(svg);
+    // The pane asks for room for the widest picture, so that it keeps its width from one to the next.
+    const widths = Object.values(pictures).map((text) => parseFloat(text.match(/width="([\d.]+)/)[1]));
+    const scrollbar = pane.offsetWidth - pane.clientWidth;
+    part("diagram-pane").style.setProperty("--wanted", `${Math.max(...widths) + scrollbar}px`);
     resize();
   }
 
@@ -62,7 +95,9 @@ function mcheckDiagram(onPick) {
     if (!width) return;
     const zoom = zooms.get(name);
     const fitting = pane.clientWidth / width;
-    scale = zoom === "fit" ? Math.min(fitting, NATURAL[1]) : (zoom ?? clamp(fitting, NATURAL));
+    // A picture that has to be scrolled anyway may as well have its full size.
+    const fits = zoom === "fit" || (!zoom && fitting >= NATURAL[0]);
+    scale = fits ? Math.min(fitting, NATURAL[1]) : (zoom ?? 1);
     sheet.style.width = `${Math.floor(width * scale)}px`;
     part("fit").ariaPressed = zoom === "fit";
     moveTo(at);
@@ -78,7 +113,7 @@ function mcheckDiagram(onPick) {
   function outline(shapes) {
     const { x, y, width, height } = around(shapes.map((shape) => shape.getBBox()));
     const place = { x: x - 5, y: y - 4, width: width + 10, height: height + 8 };
-    shapes[0].parentNode.append(svgElement("rect", { class: "cursor", rx: 6, ...place }));
+    shapes[0].closest(".graph, svg").append(svgElement("rect", { class: "cursor", rx: 6, ...place }));
   }
 
   /* How far to scroll to centre a span that is not all in the window. If it cannot fit, its start is shown. */
@@ -94,7 +129,7 @@ function mcheckDiagram(onPick) {
     const down = onScreen(shapes);
     const { left, top } = pane.getBoundingClientRect();
     const covered = part("lanes")?.getBoundingClientRect().height ?? 0;
-    pane.scrollLeft += distance(across.left, across.right, left, left + pane.clientWidth);
+    pane.scrollLeft += distance(across.left, across.right, left, left + pane.clientWidth - pinnedWidth());
     pane.scrollTop += distance(down.top, down.bottom, top + covered, top + pane.clientHeight);
   }
 
@@ -109,6 +144,7 @@ function mcheckDiagram(onPick) {
     while (!shapes.length && step > 0) shapes = shapesOf(--step);
     if (shapes[0]?.matches(".lane")) pane.scrollTo(0, 0);
     else if (shapes.length) reveal(shapes);
+    slideMargin();
   }
 
   function choose(other) {
@@ -131,6 +167,7 @@ function mcheckDiagram(onPick) {
     toggleFit: () => setZoom(zooms.get(name) === "fit" ? undefined : "fit"),
     scroll: (right, down) => pane.scrollBy((right * pane.clientWidth) / 3, (down * pane.clientHeight) / 3),
   };
+  pane.onscroll = slideMargin;
   part("zoom-in").onclick = controls.zoomIn;
   part("zoom-out").onclick = controls.zoomOut;
   part("fit").onclick = controls.toggleFit;

@@ -9,14 +9,16 @@ function mcheckExplorer({ panel, style, command }) {
   document.querySelector("main").insertAdjacentHTML("afterbegin", panel);
   document.querySelector("header").after(part("problem"));
   const view = mcheckView({ onMove: drawPanel, onRest: () => isLoaded() && keepPlace() });
-  let shown, inView;
+  const MOST_REMEMBERED = 100; // paths, each with its pictures
+  const remembered = new Map(); // so that Back and Forward work while the server is stopped
+  let shown, inView, asked;
 
   const address = (path, step) => `#${path.join(".")}${step < path.length - 1 ? `@${step}` : ""}`;
   const keepPlace = () => history.replaceState(null, "", address(shown.path, inView));
-  const isLoaded = () => wanted().path === shown?.path.join(".");
+  const isLoaded = (hash = location.hash) => wanted(hash).path === shown?.path.join(".");
 
-  function wanted() {
-    const [path, step] = location.hash.slice(1).split("@");
+  function wanted(hash) {
+    const [path, step] = hash.slice(1).split("@");
     return { path: path || "0", step: /^\d+$/.test(step) ? Number(step) : Infinity };
   }
 
@@ -51,32 +53,47 @@ function mcheckExplorer({ panel, style, command }) {
 
   function complain(error) {
     const stopped = [
-      "mcheck explore has stopped. Run this in the same folder, and then click the step again:",
+      "mcheck explore has stopped. Run this in the same folder, and then click the step again or reload:",
       element("code", "", command),
     ];
-    part("problem").replaceChildren(...(error instanceof TypeError ? stopped : [error.message]));
+    part("problem").replaceChildren(...(error instanceof TypeError ? stopped : inOrder(error.message)));
     part("problem").hidden = false;
-    if (shown) keepPlace(); // or the same link would lead nowhere the next time
   }
 
-  async function load() {
-    if (isLoaded()) return view.jump(wanted().step);
-    const { path } = wanted();
-    let data;
-    try {
-      const response = await fetch(`path?${path}`);
-      if (!response.ok) throw new Error(await response.text());
-      data = await response.json();
-    } catch (error) {
-      if (path === wanted().path) complain(error);
-      return;
+  async function fetched(path) {
+    const response = await fetch(`path?${path}`);
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+
+  /* Shows what an address names. The history gains it only then, so a click that fails leaves no trace there. */
+  async function load(hash) {
+    const { path, step } = wanted(hash);
+    const request = (asked = {});
+    if (isLoaded(hash)) {
+      view.jump(step);
+    } else {
+      const answer = await fetched(path).catch((error) => error);
+      if (request !== asked) return;
+      part("problem").hidden = true;
+      if (answer instanceof Error) complain(answer);
+      const data = answer instanceof TypeError ? remembered.get(path) : answer;
+      if (!data || data instanceof Error) return;
+      remembered.delete(path);
+      remembered.set(path, (shown = data));
+      if (remembered.size > MOST_REMEMBERED) remembered.delete(remembered.keys().next().value);
+      view.show(shown, step);
     }
-    if (path !== wanted().path) return;
-    shown = data;
-    part("problem").hidden = true;
-    view.show(shown, wanted().step);
+    if (hash !== location.hash) history.pushState(null, "", hash);
   }
 
-  addEventListener("hashchange", load);
-  load();
+  part("explorer").onclick = (event) => {
+    const link = event.target.closest("a");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    // By the second half of a double click, another step has come to lie under the pointer.
+    if (event.detail < 2) load(link.hash);
+  };
+  addEventListener("hashchange", () => load(location.hash));
+  load(location.hash);
 }

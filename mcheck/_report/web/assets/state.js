@@ -17,7 +17,9 @@ function fillTable(table, rows) {
       current = group;
     }
     const label = Object.assign(element("th", "", ...breakable(name)), { scope: "row" });
-    bodies.at(-1).append(element("tr", className, label, element("td", "", ...value)));
+    const row = element("tr", className, label, element("td", "", ...value));
+    row.dataset.path = group + name;
+    bodies.at(-1).append(row);
   }
   table.replaceChildren(element("colgroup", "", element("col", "names"), element("col")), ...bodies);
 }
@@ -26,6 +28,24 @@ function fillTable(table, rows) {
 function markedPiece([mark, text]) {
   if (mark === "same") return element("span", "", ...folded(text, 48));
   return mark === "old" ? element("span", "faint", ...folded(text)) : element(mark, "", ...folded(text));
+}
+
+/* Draws the pane again. A reader who has scrolled down to some rows of the state keeps them where they were. */
+function keepingPlace(draw) {
+  // On a narrow screen it is the whole column that scrolls.
+  const own = part("state").parentNode;
+  const pane = own.scrollTop ? own : document.querySelector("main");
+  const { scrollTop } = pane;
+  const { top, height } = pane.getBoundingClientRect();
+  const places = () =>
+    new Map([...part("state").querySelectorAll("[data-path]")].map((row) => [row.dataset.path, row.getBoundingClientRect().top]));
+  const isAtState = scrollTop && part("state").getBoundingClientRect().top < top + height / 2;
+  const before = isAtState ? [...places()].filter(([, y]) => y >= top) : [];
+  draw();
+  pane.scrollTop = scrollTop;
+  const after = before.length ? places() : new Map();
+  const [path, y] = before.find(([path]) => after.has(path)) ?? [];
+  if (path !== undefined) pane.scrollTop += after.get(path) - y;
 }
 
 function drawState(frames, at) {
@@ -38,7 +58,8 @@ function drawState(frames, at) {
   const { changes, error } = frames[at];
   const changed = new Set(changes.map(([group, name]) => group + name));
   part("changes-title").textContent = changes.length ? "Changed by this step" : "Nothing in the table changes";
-  part("changes-title").hidden = !at || Boolean(error && !changes.length);
+  part("changes-title").hidden = !at || (!changes.length && Boolean(error || !values.size));
+  part("state-title").hidden = !values.size;
   fillTable(
     part("changes"),
     changes.map(([group, name, pieces]) => [group, name, "changed", pieces.map(markedPiece)]),

@@ -1,28 +1,25 @@
-/* The view of one path. `show(data, index)` takes what page.py's `view_data` makes, and can be called again.
+/* The view of one path. `show(data, index)` takes what page.py's `page_data` makes, and can be called again.
  *
  * `onMove(index)` is called whenever another frame is shown, and `onRest(index)` when the user stays on it.
  */
 function mcheckView({ onMove, onRest }) {
   const diagram = mcheckDiagram(go);
+  const verdict = mcheckFailures(go);
   let data, at, rested;
 
-  function drawStep(frame, failure) {
+  function drawStep(frame, failing) {
     const lines = (texts, className) => texts.map((text) => element("p", className, ...folded(text)));
     const title = (at ? `${at}. ` : "") + frame.title + (frame.fault ? " [fault]" : "");
     const heading = element("h3", frame.fault ? "fault" : "", ...folded(title));
     part("step").replaceChildren(heading, ...lines(frame.notes), ...lines(frame.marks, "mark"));
-    const nodes = frame.error ? [element("div", "alarm", frame.error)] : [];
-    if (failure) {
-      const texts = [failure.message, ...failure.details].filter(Boolean);
-      const paragraphs = texts.map((text) => element("p", "", ...folded(text, 400)));
-      nodes.push(element("div", "alarm", element("b", "", failure.title), ...paragraphs));
-    }
-    if (frame.others.length) {
-      const summary = element("summary", "", `${frame.others.length} not taken`);
-      nodes.push(element("details", "faint", summary, ...lines(frame.others)));
-    }
-    part("outcome").replaceChildren(...nodes);
-    part("step").parentNode.scrollTop = 0;
+    // The band above has the whole of each message, and a second copy of a long one would hide the changes.
+    const alarms = failing.map(({ title, message }) =>
+      element("div", "alarm", element("b", "", title), frame.error || /\n|.{160}/.test(message) ? "" : message),
+    );
+    part("alarms").replaceChildren(...alarms, ...(frame.error ? [element("div", "alarm", frame.error)] : []));
+    const summary = element("summary", "", `${frame.others.length} not taken`);
+    const others = element("details", "faint", summary, ...lines(frame.others));
+    part("others").replaceChildren(...(frame.others.length ? [others] : []));
   }
 
   function code(source, className) {
@@ -35,8 +32,8 @@ function mcheckView({ onMove, onRest }) {
     return [element("div", `code ${className}`, element("h3", "", source.place), ...lines)];
   }
 
-  function drawSource(frame, failure) {
-    const broken = failure || !at ? code(data.failure?.source, "broken") : [];
+  function drawSource(frame, failing) {
+    const broken = (at ? failing : data.failures).flatMap((failure) => code(failure.source, "broken"));
     const blocks = [...code(data.sources[frame.source], ""), ...broken];
     part("source").replaceChildren(...(blocks.length ? blocks : [element("p", "faint", "No source line.")]));
     const pane = part("source");
@@ -47,23 +44,26 @@ function mcheckView({ onMove, onRest }) {
   function go(index) {
     const last = data.frames.length - 1;
     at = Math.max(0, Math.min(last, index));
-    const failure = at === last ? data.failure : null;
+    const failing = data.failures.filter((failure) => failure.step === at);
     Object.assign(part("slider"), { max: last, value: at });
     part("position").textContent = `step ${at} of ${last}`;
     part("previous").disabled = at === 0;
     part("next").disabled = at === last;
-    drawStep(data.frames[at], failure);
-    drawState(data.frames, at);
-    drawSource(data.frames[at], failure);
+    verdict.moveTo(at);
+    keepingPlace(() => {
+      drawStep(data.frames[at], failing);
+      drawState(data.frames, at);
+    });
+    drawSource(data.frames[at], failing);
     diagram.moveTo(at);
     onMove?.(at);
   }
 
   function show(next, index = 0) {
     data = next;
-    part("title").textContent = data.title;
-    const { title, message } = data.failure ?? {};
-    part("failure").replaceChildren(...(title ? [element("b", "", title), message ? `: ${message}` : ""] : []));
+    part("title").replaceChildren(...inOrder(data.title));
+    part("file").replaceChildren(...inOrder(data.file));
+    verdict.show(data.failures);
     diagram.show(data.pictures, Math.min(index, data.frames.length - 1));
     jump(index);
   }
