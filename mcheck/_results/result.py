@@ -50,6 +50,9 @@ class Event:
     | kill | the process | what is lost | |
 
     A duplicate is a delivery that leaves the message in flight. `fault` marks an injected failure.
+
+    In a scenario's trace, `race` is 1 and 2 on the two events whose order decides the failure. There is no 2
+    if the failure came before the second could happen.
     """
 
     kind: str
@@ -58,6 +61,7 @@ class Event:
     text: str = ""
     outcome: str | None = None
     fault: bool = False
+    race: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Step:
     events: list[Event] = field(default_factory=list)
     error: str | None = None  # the traceback, if the step raised
     others: list[str] = field(default_factory=list)  # steps that were enabled instead, such as "abort(r=rm2)"
+    folded: bool = False  # it does not bear on a scenario's failure, so a report may leave it out
 
 
 @dataclass(frozen=True)
