@@ -88,6 +88,21 @@ def lost_update():
     )
 
 
+def race(between=3):
+    """The steps between the two accesses that race have no bearing on the failure."""
+
+    def step(event, folded=False):
+        return Step(event.source, {}, {}, actor=event.source, events=[event], folded=folded)
+
+    steps = [step(Event("call", "a", "store", "get()", "0", race=1))]
+    steps += [step(Event("write", "b", text="self.log"), folded=True) for _ in range(between)]
+    steps += [
+        step(Event("write", "b", text="self.total", race=2)),
+        step(Event("read", "a", text="self.total")),
+    ]
+    return violation(Trace({}, steps))
+
+
 def lasso():
     steps = [Step(name, {}, {"x": x}) for name, x in [("ask", 1), ("ping", 2), ("pong", 1)]]
     trace = Trace({"x": 0, "done": False}, steps, loop=1, owed_from=1)

@@ -26,10 +26,10 @@ def visit(browser, tmp_path):
     page.on("console", problems.append)
     page.on("request", lambda request: request.url.startswith(folder) or problems.append(request.url))
 
-    def open_page(shown, width=1366, name="page.html"):
+    def open_page(shown, width=1366, name="page.html", height=700):
         file = tmp_path / name
         file.write_bytes(shown if isinstance(shown, bytes) else render(samples.example(shown), "html"))
-        page.set_viewport_size({"width": width, "height": 700})
+        page.set_viewport_size({"width": width, "height": height})
         page.goto(file.as_uri())
         return page
 

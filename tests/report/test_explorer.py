@@ -6,8 +6,14 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
+from reference import load_source
+
+from mcheck._real.interactive import InteractiveSession
+from mcheck._real.model import as_written
+from mcheck._report.web.explorer import Explorer
 
 DOOR = """\
 from mcheck import Protocol, action, choose, eventually, invariant, require, sometimes
@@ -174,3 +180,94 @@ def test_a_stopped_server_is_reported_in_sight_with_a_command_that_brings_it_bac
         page.wait_for_selector("#step h3:text('turn(to=59)')")
     assert "name='a b'" in page.inner_text("#title") and page.is_hidden("#problem")
     page.close()
+
+
+def test_a_double_click_takes_one_step(browser, port):
+    page = browser.new_page()
+    page.goto(f"http://127.0.0.1:{port}/")
+    page.hover("#enabled a:has-text('swing')")
+    for count in (1, 2):  # the first step has been drawn by the time of the second click
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        page.wait_for_selector("#position:text('step 1 of 1')")
+    with page.expect_request("**/path?*") as asked:
+        page.evaluate("location.hash = '#1'")
+    assert asked.value.url.endswith("?1")
+    page.wait_for_selector("#position:text('step 0 of 0')")
+    page.go_back()
+    assert page.url.endswith("#0.0")
+    page.close()
+
+
+def test_the_history_outlives_the_server(browser, write):
+    write("dial.py", DIAL)
+    page = browser.new_page()
+    with serving("mcheck", "explore", "dial.py") as port:
+        page.goto(f"http://127.0.0.1:{port}/#0.1")
+        addresses = {1: page.url}
+        for number in (2, 3, 4):
+            page.click(f"#enabled :text-is('turn(to={number})')")
+            page.wait_for_selector(f"#position:text('step {number} of {number}')")
+            addresses[number] = page.url
+            if number == 2:
+                page.reload()  # which forgets the first path, so that going back to it can show nothing new
+    page.click("text=turn(to=9)")
+    page.wait_for_selector("#problem code")
+    for at, to in pairwise([4, 3, 2, 1, 2, 3, 4]):
+        (page.go_back if to < at else page.go_forward)()
+        page.wait_for_selector(f"#position:text('step {max(to, 2)} of')")
+        assert page.url == addresses[to] and page.is_visible("#problem code")
+    page.close()
+
+
+def test_a_violation_keeps_its_step_when_the_path_goes_on(browser, port):
+    page = browser.new_page()
+    page.goto(f"http://127.0.0.1:{port}/#0.1.0.1")  # kick, swing, climb
+    page.wait_for_selector("#failure:has-text('splinters')")
+    assert page.inner_text("#file") == "door.py"
+    assert page.locator("#diagram text:has-text('is violated in')").all_text_contents() == [
+        "whole is violated in 1 step",
+        "no_exceptions is violated in 3 steps",
+    ]
+    assert "it is in pieces" in page.text_content("#diagram .node.step1")
+    page.keyboard.press("ArrowLeft")
+    assert "it is in pieces" in page.inner_text("#failure") and page.locator("#alarms .alarm").count() == 0
+    page.click("#shortcuts :text('whole is violated at step 1')")
+    assert "it is in pieces" in page.inner_text("#alarms")
+    page.close()
+
+
+CLOCK = """\
+from mcheck import *
+from mcheck import ltl
+
+class Clock(Protocol):
+    def __init__(self):
+        self.hour = 0
+
+    @action
+    def tick(self):
+        self.hour = (self.hour + 1) % 5
+
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("claim", "step"),
+    [
+        ("@invariant\n    def claim(self): return self.hour != 2", 2),
+        ("@invariant\n    def claim(self): return self.hour < 2", 2),
+        ("@invariant\n    def claim(self): return self.hour != 0", 0),
+        ("@eventually(within=1)\n    def claim(self): return self.hour == 3", 2),
+        ("@eventually\n    def claim(self): return self.hour == 9", 5),
+        ("claim = ltl.always(lambda self: self.hour != 2)", 2),
+    ],
+)
+def test_each_kind_of_property_fails_at_one_step_however_far_the_path_goes(tmp_path, claim, step):
+    with as_written(load_source(CLOCK.format(claim), tmp_path).Clock, {}) as model:
+        explorer = Explorer(InteractiveSession(model))
+        for length in (8, step + 1, step):
+            view = explorer.view([0] * (length + 1))
+            assert [failure["step"] for failure in view["failures"]] == [step]
+            assert len(view["frames"]) == length + 1

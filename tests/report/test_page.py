@@ -1,10 +1,13 @@
 import dataclasses
+import re
 
 import pytest
 import samples
 
 from mcheck import Protocol, action, state_graph
 from mcheck._report.export.graphs import export
+from mcheck._report.export.render import render
+from mcheck._report.export.save import save
 from mcheck._results.data import MapData, ObjectData
 from mcheck._results.result import Event, Source, Step, Trace
 
@@ -156,3 +159,145 @@ def test_a_wide_state_graph_opens_whole_and_a_click_enlarges_it(visit):
     page.click(".initial")
     large = page.locator(".initial").bounding_box()
     assert large["width"] > 2 * small["width"] and 0 < large["x"] < 1366
+
+
+def gossip(agents):
+    """A message goes round a ring for ever, and a tick follows each round."""
+    names = [f"server{number}" for number in range(1, agents + 1)]
+    message = "RequestVote(term=1, last_index=0)"
+
+    def state(voted):
+        return MapData((name, ObjectData("Server", [("voted_for", voted.get(name))])) for name in names)
+
+    steps, voted = [], {}
+    for sender, name in zip([names[-1], *names], names, strict=False):
+        voted[name] = f"after {sender}"
+        events = [Event("deliver", sender, name, message), Event("send", name, names[0], "Granted()")]
+        steps.append(Step("on_request", {}, {"servers": state(voted)}, actor=name, events=events))
+    steps.append(Step("tick", {}, {}))
+    return samples.violation(Trace({"servers": state({})}, steps, loop=agents - 1), "elects", "eventually")
+
+
+def uncovered(texts):
+    """For each text, whether a click at either end would reach its own shape."""
+    return texts.evaluate_all("""(texts) => texts.map((text) => {
+        const { left, right, y, height } = text.getBoundingClientRect();
+        const at = (x) => document.elementFromPoint(x, y + height / 2);
+        return [left + 2, right - 2].every((x) => text.parentNode.contains(at(x)));
+    })""")
+
+
+@pytest.mark.parametrize("agents", [2, 5, 12])
+def test_a_laptop_shows_the_margin_beside_the_step_however_many_lanes_there_are(visit, agents):
+    page = visit(gossip(agents), 1280, height=800)
+    assert page.evaluate("diagram.scrollWidth <= diagram.clientWidth") == (agents < 12)
+    assert page.evaluate("graph0.getScreenCTM().a") >= 0.8
+    for number in range(1, agents + 1):
+        page.keyboard.press("ArrowRight")
+        texts = page.locator(f"#diagram .node.step{number}:not(.aside) text, .margin.step{number} text")
+        assert len(seen := uncovered(texts)) >= 4 and all(seen)
+    assert uncovered(page.locator("#diagram text:text-is('the loop starts here')")) == [True]
+
+
+def test_a_step_of_no_agent_is_a_band_across_all_lanes(visit):
+    page = visit(gossip(3))
+    band = page.locator("#diagram .node:has(text:text-is('tick'))").bounding_box()
+    for lane in page.locator(".lane").all():
+        box = lane.bounding_box()
+        assert band["x"] < box["x"] + box["width"] / 2 < band["x"] + band["width"]
+
+
+def test_a_long_deadlock_is_whole_and_in_sight_from_the_start_and_names_its_file(visit, in_sight):
+    said = (
+        "thread {0} waits for locks[{0}], held by another since {1}bank.py:16, at {1}bank.py:17: `with b:`."
+    )
+    message = "\n".join(said.format(number, "/home/ann/work/app/") for number in range(8))
+    found = dataclasses.replace(many_threads(3), name="no_deadlock", message=message)
+    example = samples.example(found, protocol="Buggy", file="/home/ann/work/app/bank.py")
+    page = visit(render(example, "html"), 1280, height=800)
+    wanted = "\n".join(said.format(number, "") for number in range(8))
+    assert page.inner_text("#failure") == f"no_deadlock is violated: {wanted}"
+    assert in_sight(page.locator("#failure")) and page.inner_text("#file") == "bank.py"
+    assert page.title() == "Buggy(n=2) in bank.py: no_deadlock is violated"
+    for _ in ("sequence", "states"):
+        drawn = " ".join(page.locator("#diagram text").all_text_contents())
+        assert " ".join(wanted.split()) in " ".join(drawn.split()) and "/home" not in drawn
+        page.keyboard.press("v")
+    page.click("text=fails at step 40")
+    assert page.inner_text("#position") == "step 40 of 40" and in_sight(page.locator(".alarm"))
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_reasons_are_in_sight_at_every_step_and_can_be_put_away(visit, in_sight, width):
+    page = visit(samples.lasso(), width)
+    hint = page.locator("#reasons p:has-text('make serve fair')")
+    for _ in range(4):
+        assert in_sight(hint)
+        page.keyboard.press("ArrowRight")
+    page.click("text=show less")
+    assert hint.is_hidden() and in_sight(page.locator("#failure"))
+
+
+def left_to_right(locator, words):
+    """The words, in the order in which they stand on the screen."""
+    script = """(root, words) => {
+        const places = {};
+        const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+        while (walker.nextNode()) {
+            for (const word of words) {
+                const range = new Range(), at = walker.currentNode.data.indexOf(word);
+                if (at < 0) continue;
+                range.setStart(walker.currentNode, at);
+                range.setEnd(walker.currentNode, at + word.length);
+                places[word] ??= range.getBoundingClientRect().x;
+            }
+        }
+        return Object.keys(places).sort((a, b) => places[a] - places[b]);
+    }"""
+    return locator.evaluate(script, words)
+
+
+@pytest.mark.parametrize("words", [["אחד", "שתיים", "שלוש"], ["واحد", "اثنان", "ثلاثة"]], ids=["he", "ar"])
+def test_right_to_left_values_keep_the_order_of_the_code_around_them(visit, words):
+    one, two, three = words
+    before = {"word": one, "items": [], "phrase": ""}
+    after = {"word": two, "items": [one, two, three], "phrase": f"{one}, {two} {three}"}
+    call = Event("call", "a", "store", f"put({one!r}, {two!r})", repr(three))
+    page = visit(samples.violation(Trace(before, [Step("edit", {}, after, events=[call])])))
+    page.keyboard.press("End")
+    assert left_to_right(page.locator("#changes [data-path=word]"), words) == [one, two]
+    assert left_to_right(page.locator("#state [data-path=items]"), words) == words
+    assert left_to_right(page.locator("#step"), words) == words
+    assert left_to_right(page.locator("#diagram text:has-text('put(')"), words) == [one, two]
+    # Within one string, the words are still read from the right.
+    assert left_to_right(page.locator("#state [data-path=phrase]"), words) == words[::-1]
+    assert page.inner_text("#state [data-path=items] td") == repr(words)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_row_that_is_being_watched_stays_where_it_is(visit, width):
+    initial = {f"row{number}": 0 for number in range(80)}
+    steps = [Step("set", {}, {f"row{number}": most for number in range(most)}) for most in (1, 9, 2)]
+    page = visit(samples.violation(Trace(initial, steps)), width)
+    row = page.locator("#state [data-path=row50]")
+    row.evaluate("(row) => row.scrollIntoView({block: 'center'})")
+    place = row.bounding_box()["y"]
+    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "Home"):
+        page.keyboard.press(key)
+        assert row.bounding_box()["y"] == pytest.approx(place, abs=2)
+
+
+def test_the_racing_pair_is_marked_and_unrelated_steps_are_left_out_of_the_diagram(visit, in_sight, tmp_path):
+    save(samples.result(samples.race()), tmp_path)
+    [file] = tmp_path.glob("*.html")
+    page = visit(file.read_bytes())
+    assert "log" not in page.text_content("#diagram")
+    for order, number, access in [("first", 1, "get()"), ("second", 5, "writes self.total")]:
+        page.click(f"#shortcuts :text('race, {order}')")
+        assert page.inner_text("#position") == f"step {number} of 6"
+        assert re.fullmatch(rf"race, {order}: .*{re.escape(access)}.*", page.inner_text("#step .race"))
+        mark = page.locator(f"#diagram .race.step{number}")
+        assert mark.locator("text").all_text_contents() == [f"race, {order}", access] and in_sight(mark)
+    page.keyboard.press("ArrowLeft")
+    assert "does not bear on the failure" in page.inner_text("#step")
+    assert page.text_content("#diagram .step4 text") == "3 unrelated steps not drawn"

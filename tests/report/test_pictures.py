@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import struct
@@ -10,6 +11,7 @@ import pytest
 import samples
 from samples import example
 
+from mcheck._report.common.failures import short_places
 from mcheck._report.diagrams import graphviz_io
 from mcheck._report.diagrams.arrows import Box, route
 from mcheck._report.diagrams.sequence import diagram
@@ -17,7 +19,7 @@ from mcheck._report.export.render import ending_of, render
 from mcheck._report.export.save import save
 from mcheck._report.text.results import report
 from mcheck._results.data import MapData, ObjectData, SetData
-from mcheck._results.result import Event, Step, Trace
+from mcheck._results.result import Event, Source, Step, Trace
 from mcheck._runtime.errors import UsageError
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -184,3 +186,50 @@ def test_a_request_that_would_have_no_effect_is_refused():
     ]:
         with pytest.raises(UsageError):
             render(example(samples.commit()), ending, view, branches=branches)
+
+
+def test_a_tick_that_makes_agents_send_is_on_none_of_their_lanes():
+    beats = [Event("send", name, "hub", "Beat()") for name in "ab"]
+    steps = [Step("tick", {}, {}, events=beats), Step("wake", {"who": "a"}, {}, events=beats[:1])]
+    assert [(row.lane, row.text) for row in diagram(Trace({}, steps)).rows] == [
+        ("", "tick"),
+        ("a", "sends Beat()"),
+        ("b", "sends Beat()"),
+        ("a", "wake"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("since /srv/app/bank.py:3, at (/srv/app/bank.py:4)", "since bank.py:3, at (bank.py:4)"),
+        ("/srv/a/jobs.py:1 and /srv/b/jobs.py:2", "a/jobs.py:1 and b/jobs.py:2"),
+        ("at /srv/app/__init__.py:1", "at app/__init__.py:1"),
+        ("at /env/lib/python3.12/site-packages/redis/lock.py:9", "at redis/lock.py:9"),
+        ('File "/usr/lib/python3.12/asyncio/locks.py", line 9', 'File "asyncio/locks.py", line 9'),
+        (r"at C:\work\bank.py:3", "at bank.py:3"),
+        ("at /srv/my app/bank.py:3", "at bank.py:3"),
+        ("at app/bank.py:3, opens /srv/app/bank.py or http://host/x.py:1", None),
+    ],
+)
+def test_a_place_in_the_code_keeps_only_the_end_of_its_path(text, expected):
+    trace = Trace({}, [Step("run", {}, {}, source=Source("/srv/my app/bank.py", 1, ""))])
+    assert short_places([text], trace) == [expected or text]
+
+
+def test_the_racing_pair_is_marked_in_the_picture_of_states_and_in_mermaid():
+    parts = drawn(samples.race())
+    assert "race, first: a calls store.get() -> 0" in parts["s0->s1"][0]
+    assert "race, second: b writes self.total" in parts["s4->s5"][0]
+    assert [n for n in range(7) if graphviz_io.RACE in parts[f"s{n}"][1]] == [1, 5]
+    assert "1. get() #91;race, first#93;" in render(example(samples.race()), "mmd").decode()
+
+
+def test_the_racing_pair_is_drawn_even_from_the_middle_of_a_long_step_of_a_long_trace(tmp_path):
+    first, other, second, _ = samples.race(1).trace.steps
+    other = dataclasses.replace(other, folded=False)
+    crowded = dataclasses.replace(second, events=other.events * 160 + second.events + other.events * 160)
+    steps = [*[other] * 150, first, crowded, *[other] * 150]
+    save(samples.result(samples.violation(Trace({}, steps))), tmp_path)
+    for picture in tmp_path.glob("*.svg"):
+        assert re.findall(r"race, (\w+)", picture.read_text()) == ["first", "second"]

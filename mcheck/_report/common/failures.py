@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from mcheck._report.common import wording
-from mcheck._results.result import PropertyResult, Trace
+from mcheck._results.result import PropertyResult, Step, Trace
 from mcheck._results.tracefile import Counterexample, short_path
 
 # An absolute path that a line number follows, as in a message or in a traceback.
@@ -57,6 +57,21 @@ def marks(example: Counterexample) -> dict[int, list[str]]:
             if state is not None and text not in marked.setdefault(state, []):
                 marked[state].append(text)
     return marked
+
+
+def race_label(order: int) -> str:
+    """What marks one of the two accesses whose order decides the failure. `order` is `Event.race`."""
+    return f"race, {'first' if order == 1 else 'second'}" if order else ""
+
+
+def races(step: Step) -> bool:
+    return any(event.race for event in step.events)
+
+
+def step_notes(step: Step) -> list[tuple[str, int]]:
+    """A step's choices and events as text, each with its order in the race if it has one."""
+    notes = [(text, 0) for text in wording.choice_texts(step)]
+    return notes + [(wording.event_text(event), event.race) for event in wording.merged_sends(step.events)]
 
 
 def file_name(example: Counterexample) -> str:

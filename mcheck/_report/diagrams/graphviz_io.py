@@ -25,6 +25,7 @@ BLUE, BLUE_FILL = "#0969da", "#ddf4ff"
 RED, RED_FILL = "#cf222e", "#ffebe9"
 FAULT, FAULT_FILL = "#bc4c00", "#fff1e5"
 LOOP = "#8250df"
+RACE, RACE_FILL = "#bf3989", "#ffeff7"
 
 
 class DrawingError(UsageError):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mcheck._report.common import wording
 from mcheck._report.common.diff import clip_middle
+from mcheck._report.common.failures import race_label
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.sequence import Diagram, Row
 
@@ -24,10 +25,17 @@ class Measure(NamedTuple):
     box: int
     arrow: int
     note: int
+    overlap: bool = True  # whether the boxes of neighbouring lanes may reach past each other
 
 
 # From the widest down. Below the last, most messages would break in the middle of a word.
-MEASURES = (Measure(28, 40, 56), Measure(28, 32, 40), Measure(20, 26, 36), Measure(15, 20, 32))
+MEASURES = (
+    Measure(28, 40, 56, overlap=False),
+    Measure(28, 32, 40, overlap=False),
+    Measure(28, 32, 40),
+    Measure(20, 26, 36),
+    Measure(15, 20, 32),
+)
 
 
 def lane_name(lane: str) -> str:
@@ -53,12 +61,12 @@ class Lanes:
                 arrows[pair] = max(arrows.get(pair, 0), 2 * half_width(self.lines(row)) + 12)
             elif row.lane:
                 halves[row.lane] = max(halves[row.lane], half_width(self.lines(row)))
-        has_messages = any(row.kind == "arrival" for row in content.rows)
+        overlap = measure.overlap and not any(row.kind == "arrival" for row in content.rows)
 
         def distance(one: str, other: str) -> float:
             # A row has one box. So if no message has to pass, it need only keep off the next lane's line.
             sharing = max(heads[one] + heads[other], halves[one], halves[other]) + 12
-            apart = halves[one] + halves[other] + CHANNEL if has_messages else sharing
+            apart = sharing if overlap else halves[one] + halves[other] + CHANNEL
             return max(apart, arrows.get(frozenset((one, other)), 0))
 
         self.x: dict[str, float] = {}
@@ -73,4 +81,5 @@ class Lanes:
         """A narrower measure takes more lines, and so cuts no more of the text."""
         which = "arrow" if row.kind in ("call", "reply") or not row.lane else "box"
         width, widest = getattr(self.measure, which), getattr(MEASURES[0], which)
-        return g.wrap(row.text, width, math.ceil(_MOST_LINES * widest / width)) or ["-"]
+        lines = g.wrap(row.text, width, math.ceil(_MOST_LINES * widest / width)) or ["-"]
+        return [race_label(row.race), *lines] if row.race else lines

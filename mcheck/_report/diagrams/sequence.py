@@ -30,6 +30,7 @@ class Row:
     peer: str = ""
     fault: bool = False
     lost: bool = False
+    race: int = 0  # as in its event
     sent: int | None = None  # the row that sent the message; None if it was in flight from the start
     pending: list[Event] = field(default_factory=list)  # sent here, and still in flight at the end
 
@@ -56,7 +57,9 @@ def diagram(trace: Trace) -> Diagram:
         for event in events:
             queue = flying[event.source, event.target, event.text]
             if event.kind != "send":
-                rows += _rows(number, event, step.actor or "")
+                own, *reply = _rows(number, event, step.actor or "")
+                own.race = event.race
+                rows += [own, *reply]
                 if event.kind in _ARRIVALS and queue:
                     rows[-1].sent, send = queue[0]
                     if send in rows[queue[0][0]].pending:

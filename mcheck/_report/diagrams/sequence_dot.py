@@ -27,6 +27,7 @@ _LINE = 16  # the height of a line of text
 _FAILURE_CHARS = 72
 _LONGEST_NOTE = MEASURES[0].note
 _MOST_NOTES = 6
+_MOST_CLASSES = 1000  # of one shape; Graphviz reads no attribute of over 16,384 characters
 _WIDEST = 880  # what the page has room for on a screen 1280 pixels wide
 
 _Note = tuple[str, str]  # a line of the margin, as plain text and as a label
@@ -44,11 +45,8 @@ def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
     }
     content = replace(content, rows=[row for rows in steps.values() for row in rows.values()])
     changes, marked = step_changes(trace), marks(example)
-    banners = {
-        number: [gap_text(previous[number], number)] * (previous[number] < number - 1)
-        + marked.get(number - 1, [])
-        for number in steps
-    }
+    gaps = {after: gap_text(trace, before, after) for after, before in previous.items() if before < after - 1}
+    banners = [*gaps.values(), *(text for texts in marked.values() for text in texts)]
     for measure in MEASURES:
         lanes = Lanes(content, measure)
         notes = {
@@ -56,18 +54,18 @@ def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
             for number, rows in steps.items()
         }
         margin = [wording.inert(text) for lines in notes.values() for text, _ in lines]
-        margin += [
-            line for texts in banners.values() for text in texts for line in g.wrap(text, measure.note)
-        ]
+        margin += [line for text in banners for line in g.wrap(text, measure.note)]
         width = lanes.right + 2 * half_width(margin)
         if width <= _WIDEST:
             break
     sheet = _Sheet(content, lanes, width, heading(example))
     for number in (0, *steps):
+        if number in gaps:
+            sheet.banner(gaps[number], g.FAINT, range(previous[number] + 1, number))
         if number:
-            for text in banners[number]:
-                sheet.banner(text)
             sheet.step(number, steps[number], notes[number])
+        for text in marked.get(number, []) if number < len(trace.steps) else []:
+            sheet.banner(text, g.LOOP)
         for failure in failures(example):
             if failure.step == number:
                 sheet.failure(failure)
@@ -93,6 +91,18 @@ def _notes(step: Step, changes: list[Change], rows: list[Row], width: int) -> li
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES - 1 :] = [note(f"... {len(notes) - _MOST_NOTES + 1:,} more", g.FAINT)]
     return [line for lines in notes for line in lines]
+
+
+def _labels(row: Row, lines: list[str], colour: str) -> list[str]:
+    """The first line of a racing row says so."""
+    return [
+        g.span(line, g.RACE, bold=True) if row.race and not at else g.span(line, colour)
+        for at, line in enumerate(lines)
+    ]
+
+
+def _classes(row: Row) -> str:
+    return f"step{row.step}{' race' if row.race else ''}"
 
 
 def _fitted(x: float, y: float, lines: list[str]) -> Box:
@@ -144,11 +154,12 @@ class _Sheet:
         place = _fitted(self.x[lane], 0, [name])
         return self.box(place, [g.span(name, bold=True)], "lane step0", g.FAINT, fill), place
 
-    def banner(self, text: str) -> None:
+    def banner(self, text: str, colour: str, stands_for: range = range(0)) -> None:
         lines = g.wrap(text, self.lanes.measure.note)
         place = _fitted(self.right + half_width(lines), self.y + len(lines) * _LINE / 2 + 8, lines)
-        self.box(place, [g.span(line, g.LOOP, bold=True) for line in lines], "margin", g.LOOP, g.PAPER)
-        self.rules.append((self.y, g.LOOP))
+        classes = " ".join(["margin aside", *(f"step{number}" for number in stands_for[:_MOST_CLASSES])])
+        self.box(place, [g.span(line, colour, bold=True) for line in lines], classes, colour, g.PAPER)
+        self.rules.append((self.y, g.LOOP if colour == g.LOOP else g.RULE))
         self.y += len(lines) * _LINE + 16
 
     def step(self, number: int, rows: dict[int, Row], notes: list[_Note]) -> None:
@@ -173,15 +184,15 @@ class _Sheet:
         colour, fill = (g.FAULT, g.FAULT_FILL) if row.fault else (g.BLUE, g.BLUE_FILL)
         if row.kind == "box" and not row.fault:
             colour, fill = g.FAINT, g.PANEL
+        if row.race:
+            colour, fill = g.RACE, g.RACE_FILL
         x, y = self.x.get(row.lane, (GUTTER + self.right - CHANNEL) / 2), self.y + len(lines) * _LINE / 2 + 5
-        labels = [g.span(line, g.FAULT if row.fault else g.INK) for line in lines]
+        labels = _labels(row, lines, g.FAULT if row.fault else g.INK)
         place = _fitted(x, y, lines)
         if not row.lane:  # it is a band across all lanes, which messages pass under
-            self.box(
-                place._replace(half_width=x - GUTTER), labels, f"step{row.step}", colour, fill, flush=True
-            )
+            self.box(place._replace(half_width=x - GUTTER), labels, _classes(row), colour, fill, flush=True)
             return
-        node = self.box(place, labels, f"step{row.step}", colour, fill)
+        node = self.box(place, labels, _classes(row), colour, fill)
         if row.kind == "arrival" and (row.sent is None or row.sent in self.boxes):
             origin, start = self.heads[row.peer] if row.sent is None else self.boxes[row.sent]
             passed = range(0 if row.sent is None else row.sent + 1, index)
@@ -198,15 +209,18 @@ class _Sheet:
         ends = [self.point(self.x[row.lane], y), self.point(self.x[row.peer], y)]
         self.boxes[index] = ends[0], Box(self.x[row.lane], y, 0, 0)
         look = {"color": g.FAULT if row.fault else g.FAINT if reply else g.BLUE}
+        look |= {"color": g.RACE, "penwidth": "2.5"} if row.race else {}
         look["class"] = f"step{row.step}"
         self.graph.edge(*(ends[::-1] if reply else ends), style="dashed" if reply else "solid", **look)
         colour = g.FAULT if row.fault else g.FAINT if reply else g.INK
-        label = g.table([g.row(g.span(line, colour)) for line in lines], bgcolor=g.PAPER)
+        label = g.table(
+            list(map(g.row, _labels(row, lines, colour))), bgcolor=g.RACE_FILL if row.race else g.PAPER
+        )
         # Across many lanes, the words stay by the caller.
         span = self.x[row.peer] - self.x[row.lane]
         reach = min(abs(span) / 2, half_width(lines) + 50)
         x = self.x[row.lane] + math.copysign(reach, span)
-        self.node(x, y - 4 - len(lines) * _LINE / 2, label, f"step{row.step}")
+        self.node(x, y - 4 - len(lines) * _LINE / 2, label, _classes(row))
 
     def failure(self, failure: Failure) -> None:
         """It ends a step, so it stands under that step's lane, where the reader is looking."""

@@ -9,7 +9,7 @@ import graphviz
 
 from mcheck._report.common import wording
 from mcheck._report.common.diff import Change, children, clip_middle, step_changes
-from mcheck._report.common.failures import Failure, failures, file_name, marks
+from mcheck._report.common.failures import Failure, failures, file_name, marks, race_label, races, step_notes
 from mcheck._report.common.wording import clip
 from mcheck._report.diagrams import graphviz_io as g
 from mcheck._report.diagrams.abridge import drawn_states, gap_text
@@ -50,14 +50,20 @@ def trace_dot(
         rows = _rows(example, index, states[index], step, changes[index - 1] if index else [], texts)
         fails = any(failure.step == index for failure in failures(example))
         colour = g.RED if fails else g.FAULT if step and wording.is_fault(step) else g.RULE
-        box = g.table(rows, border=2 if fails else 1, color=colour, cellpadding=3, bgcolor=g.PAPER)
+        is_racing = step is not None and races(step)
+        colour = g.RACE if is_racing and not fails else colour
+        box = g.table(
+            rows, border=2 if fails or is_racing else 1, color=colour, cellpadding=3, bgcolor=g.PAPER
+        )
         graph.node(f"s{index}", box, group=f"c{index // column}", **{"class": f"step{index}"})
         if step is None:
             continue
         origin = f"s{index - 1}"
         if previous < index - 1:
             origin = f"gap{index}"
-            graph.node(origin, g.table([g.row(g.span(gap_text(previous, index), g.FAINT))]), group="c0")
+            graph.node(
+                origin, g.table([g.row(g.span(gap_text(trace, previous, index), g.FAINT))]), group="c0"
+            )
             graph.edge(f"s{previous}", origin, style="dotted", weight="10", minlen="2")
         elif index % column == 0:
             origin = f"from{index}"
@@ -125,8 +131,19 @@ def _edge_label(step: Step) -> str:
     fault = wording.is_fault(step)
     title = ("fault: " if fault else "") + wording.step_title(step)
     lines = g.paragraph(title, _WIDTH, g.FAULT if fault else g.BLUE, bold=True)
-    notes = [*wording.choice_texts(step), *wording.event_texts(step)]
-    lines += [line for note in wording.capped(notes, 6) for line in g.paragraph(note, _WIDTH, g.FAINT)]
+    notes = step_notes(step)
+    plain = wording.capped([text for text, race in notes if not race], 6)
+    # A racing access is always shown, and as near to its place among the others as they leave room for.
+    shown = [(text, 0) for text in plain]
+    for position, note in enumerate(notes):
+        if note[1]:
+            shown.insert(position, note)
+    for text, race in shown:
+        lines += (
+            g.paragraph(f"{race_label(race)}: {text}", _WIDTH, g.RACE, bold=True)
+            if race
+            else g.paragraph(text, _WIDTH, g.FAINT)
+        )
     return g.table([f'<tr><td width="6"></td><td align="left">{line}</td></tr>' for line in lines])
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from mcheck._report.common import wording
 from mcheck._report.common.diff import step_changes
 from mcheck._report.common.direction import in_order
-from mcheck._report.common.failures import failures
+from mcheck._report.common.failures import failures, race_label
 from mcheck._report.diagrams.sequence import diagram
 from mcheck._results.data import show
 from mcheck._results.tracefile import Counterexample
@@ -72,6 +72,7 @@ def mermaid_sequence(example: Counterexample) -> str:
             lane, peer = lanes.get(row.lane, everyone), lanes.get(row.peer)
             text = ("" if row.kind == "reply" else f"{number}. ") + row.text
             text += " [fault]" if row.fault and row.kind != "arrival" else ""
+            text += f" [{race_label(row.race)}]" if row.race else ""
             if row.kind == "arrival":
                 text += "" if row.sent is None else f" (sent in {content.rows[row.sent].step})"
                 lines.append(f"{peer}{'--x' if row.lost else '-)'}{lane}: {_text([text])}")

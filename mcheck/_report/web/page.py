@@ -17,7 +17,15 @@ from typing import Any
 
 from mcheck._report.common import wording
 from mcheck._report.common.direction import PHRASE
-from mcheck._report.common.failures import Failure, failures, file_name, marks, short_places
+from mcheck._report.common.failures import (
+    Failure,
+    failures,
+    file_name,
+    marks,
+    race_label,
+    short_places,
+    step_notes,
+)
 from mcheck._report.common.wording import inert, inert_lines
 from mcheck._report.diagrams.graphviz_io import draw
 from mcheck._report.diagrams.nodes import has_nodes, nodes_dot
@@ -66,13 +74,13 @@ def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[st
     frames = []
     start = Step("start", {}, trace.initial, choices=trace.initial_choices)
     for index, step in enumerate([start, *trace.steps]):
-        notes = [*wording.choice_texts(step), *wording.event_texts(step)]
-        notes += [] if index else wording.left_out(trace)
+        notes = step_notes(step) + [(text, 0) for text in wording.left_out(trace) if not index]
         frames.append(
             {
                 "title": inert(wording.step_title(step)),
                 "fault": wording.is_fault(step),
-                "notes": list(map(inert, notes)),
+                "notes": [(inert(text), race_label(race)) for text, race in notes],
+                "folded": step.folded,
                 "marks": list(map(inert, dict.fromkeys(marked.get(index, [])))),
                 "error": _block(*short_places([step.error], trace)) if step.error else "",
                 "others": list(map(inert, step.others)),
@@ -84,6 +92,12 @@ def page_data(example: Counterexample, pictures: Mapping[str, bytes]) -> dict[st
         "title": inert(wording.example_title(example)),
         "file": inert(file_name(example)),
         "failures": list(map(_failure, failures(example))),
+        "race": [
+            {"step": number, "label": race_label(event.race)}
+            for number, step in enumerate(trace.steps, 1)
+            for event in step.events
+            if event.race
+        ],
         "frames": frames,
         "sources": list(map(_excerpt, sources)),
         "pictures": {view: _inline(svg) for view, svg in pictures.items()},

@@ -259,6 +259,48 @@ def test_an_agents_property_is_explained(tmp_path):
     assert told(result.properties[0]) == ["self.n < 1: False | self.n=1"]
 
 
+TEAM = """
+from mcheck import *
+class Node(Agent):
+    def __init__(self): self.n, self.done, self.unread = self.index, False, 7
+    @action
+    def reset(self): self.n = 0
+    def score(self): return self.n * 10
+class Store:
+    size = 3
+class Model(Protocol):
+    def __init__(self):
+        self.net = Network()
+        self.nodes = self.net.spawn(Node, 2)
+        self.stores = [tool(Store()), tool(Store())]
+    @invariant
+    def claim(self): return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("claim", "values"),
+    [
+        ("any(a.done for a in self.nodes.values())", {"node1.done": "False", "node2.done": "False"}),
+        (
+            "any(a.n and a.done for _, a in self.nodes.items())",
+            {"node1.n": "0", "node2.n": "1", "node2.done": "False"},
+        ),
+        ("any(self.nodes[k].score() > 50 for k in self.nodes)", {"node1.n": "0", "node2.n": "1"}),
+        ("any(map(lambda a: a.n > 5, self.nodes.values()))", {"node1.n": "0", "node2.n": "1"}),
+        ("any(s.size > 5 for s in self.stores)", {"stores[0].size": "3", "stores[1].size": "3"}),
+        (
+            "[a for a in self.nodes.values() if a.n] == []",
+            {"[a for a in self.nodes.values() if a.n]": "[node2]", "node1.n": "0", "node2.n": "1"},
+        ),
+        ("self.nodes['node2'].n == 0", {"self.nodes['node2'].n": "1"}),
+    ],
+)
+def test_what_was_read_of_agents_and_tools_is_given_in_place_of_their_names(tmp_path, claim, values):
+    found = mcheck.verify(load_source(TEAM.format(claim), tmp_path).Model)["claim"]
+    assert [part.values for part in found.explanation.parts] == [values]
+
+
 def test_nothing_is_said_without_source():
     assert violation(None, "return self.x < 2").explanation is None
 

@@ -6,7 +6,7 @@
  */
 function mcheckDiagram(onPick) {
   const pane = part("diagram");
-  const NATURAL = [0.8, 1.25]; // without zoom a picture fits the pane only within these scales, so it can be read
+  const NATURAL = [0.8, 1.1]; // without zoom a picture fits the pane only within these scales, so it can be read
   const MOST_PINNED = 0.45; // of the pane: a wider margin would leave no room for a lane
   const ZOOM = [0.05, 4];
   const MARGIN = 12; // pixels kept clear around the current step
@@ -129,7 +129,8 @@ function mcheckDiagram(onPick) {
     const down = onScreen(shapes);
     const { left, top } = pane.getBoundingClientRect();
     const covered = part("lanes")?.getBoundingClientRect().height ?? 0;
-    pane.scrollLeft += distance(across.left, across.right, left, left + pane.clientWidth - pinnedWidth());
+    const isPinned = pinnedWidth() && shapes.every((shape) => shape.matches(".margin"));
+    if (!isPinned) pane.scrollLeft += distance(across.left, across.right, left, left + pane.clientWidth - pinnedWidth());
     pane.scrollTop += distance(down.top, down.bottom, top + covered, top + pane.clientHeight);
   }
 

@@ -1,6 +1,6 @@
 /* The band under the title, which says what fails and why, whichever step is in view. */
 function mcheckFailures(go) {
-  let failures = [], drawn;
+  let failures = [], race = [], drawn;
 
   /* A line that wraps is indented under its own start, so that the nesting of an explanation can be read. */
   function line(text) {
@@ -28,7 +28,8 @@ function mcheckFailures(go) {
     });
     const fold = button(part("verdict").matches(".brief") ? "show all" : "show less", "", toggle);
     const isLong = details.length || message.includes("\n") || message.length > 100;
-    part("shortcuts").replaceChildren(...jumps, ...(isLong ? [fold] : []));
+    const pair = race.map(({ step, label }) => button(`${label}: step ${step}`, "race", () => go(step)));
+    part("shortcuts").replaceChildren(...pair, ...jumps, ...(isLong ? [fold] : []));
   }
 
   function select(failure) {
@@ -39,8 +40,8 @@ function mcheckFailures(go) {
   }
 
   return {
-    show(next) {
-      failures = next;
+    show(data) {
+      ({ failures, race } = data);
     },
     /* A path through the explorer may have several. The band has the latest so far, or else the first. */
     moveTo: (at) => select(failures.findLast((failure) => failure.step <= at) ?? failures[0]),

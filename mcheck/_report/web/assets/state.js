@@ -2,7 +2,7 @@
 
 /* A name wraps before a dot or a bracket rather than within a word. */
 function breakable(name) {
-  const withBreaks = (text) => text.split(/(?=[.[])/).flatMap((piece) => [element("wbr"), piece]);
+  const withBreaks = (text) => text.split(/(?=[.[])/).flatMap((piece) => [element("wbr"), piece]).slice(1);
   return folded(name, 48).flatMap((piece) => (typeof piece === "string" ? withBreaks(piece) : piece));
 }
 

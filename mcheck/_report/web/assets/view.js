@@ -11,7 +11,11 @@ function mcheckView({ onMove, onRest }) {
     const lines = (texts, className) => texts.map((text) => element("p", className, ...folded(text)));
     const title = (at ? `${at}. ` : "") + frame.title + (frame.fault ? " [fault]" : "");
     const heading = element("h3", frame.fault ? "fault" : "", ...folded(title));
-    part("step").replaceChildren(heading, ...lines(frame.notes), ...lines(frame.marks, "mark"));
+    const notes = frame.notes.map(([text, race]) =>
+      race ? element("p", "race", element("b", "", `${race}: `), ...folded(text)) : element("p", "", ...folded(text)),
+    );
+    const aside = lines(frame.folded ? ["This step does not bear on the failure."] : [], "faint");
+    part("step").replaceChildren(heading, ...notes, ...aside, ...lines(frame.marks, "mark"));
     // The band above has the whole of each message, and a second copy of a long one would hide the changes.
     const alarms = failing.map(({ title, message }) =>
       element("div", "alarm", element("b", "", title), frame.error || /\n|.{160}/.test(message) ? "" : message),
@@ -63,7 +67,7 @@ function mcheckView({ onMove, onRest }) {
     data = next;
     part("title").replaceChildren(...inOrder(data.title));
     part("file").replaceChildren(...inOrder(data.file));
-    verdict.show(data.failures);
+    verdict.show(data);
     diagram.show(data.pictures, Math.min(index, data.frames.length - 1));
     jump(index);
   }
