@@ -130,10 +130,6 @@ def merged_sends(events: Sequence[Event]) -> list[Event]:
     return merged
 
 
-def event_texts(step: Step) -> list[str]:
-    return list(map(event_text, merged_sends(step.events)))
-
-
 def event_text(event: Event) -> str:
     source, target, text = event.source, event.target, event.text
     who = source or target

@@ -24,7 +24,7 @@ from mcheck._results.result import Step
 from mcheck._results.tracefile import Counterexample
 
 _LINE = 16  # the height of a line of text
-_FAILURE_CHARS = 72
+_FAILURE_CHARS = 48, 72  # in a line of the failure's box, which is otherwise as wide as the diagram
 _LONGEST_NOTE = MEASURES[0].note
 _MOST_NOTES = 6
 _MOST_CLASSES = 1000  # of one shape; Graphviz reads no attribute of over 16,384 characters
@@ -224,8 +224,10 @@ class _Sheet:
 
     def failure(self, failure: Failure) -> None:
         """It ends a step, so it stands under that step's lane, where the reader is looking."""
-        lines = failure_lines(failure, _FAILURE_CHARS)
-        half, half_height = half_width(["x" * _FAILURE_CHARS]), len(lines) * _LINE / 2 + 10
+        least, most = _FAILURE_CHARS
+        chars = max(least, min(most, int(self.width / g.text_width("x")) - 2))
+        lines = failure_lines(failure, chars)
+        half, half_height = half_width(["x" * chars]), len(lines) * _LINE / 2 + 10
         under = next((box.x for _, box in reversed(self.boxes.values())), 0)
         x = max(half, min(under, self.width - half))
         self.rules.append((self.y, g.RULE))

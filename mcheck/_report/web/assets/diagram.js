@@ -52,7 +52,8 @@ function mcheckDiagram(onPick) {
     const x = box.x - 8;
     const layer = (...shapes) => {
       const group = svgElement("g", { class: "pinned" });
-      group.append(svgElement("rect", { class: "backdrop", x, y: -down, width, height: box.bottom + down + 6 }), ...shapes);
+      const place = { x, y: -down, width, height: box.bottom + down + 6 };
+      group.append(svgElement("rect", { class: "backdrop", ...place }), ...shapes);
       return group;
     };
     graph.append(layer(...notes));
@@ -130,7 +131,8 @@ function mcheckDiagram(onPick) {
     const { left, top } = pane.getBoundingClientRect();
     const covered = part("lanes")?.getBoundingClientRect().height ?? 0;
     const isPinned = pinnedWidth() && shapes.every((shape) => shape.matches(".margin"));
-    if (!isPinned) pane.scrollLeft += distance(across.left, across.right, left, left + pane.clientWidth - pinnedWidth());
+    const right = left + pane.clientWidth - pinnedWidth();
+    if (!isPinned) pane.scrollLeft += distance(across.left, across.right, left, right);
     pane.scrollTop += distance(down.top, down.bottom, top + covered, top + pane.clientHeight);
   }
 

@@ -37,8 +37,8 @@ function keepingPlace(draw) {
   const pane = own.scrollTop ? own : document.querySelector("main");
   const { scrollTop } = pane;
   const { top, height } = pane.getBoundingClientRect();
-  const places = () =>
-    new Map([...part("state").querySelectorAll("[data-path]")].map((row) => [row.dataset.path, row.getBoundingClientRect().top]));
+  const rows = () => [...part("state").querySelectorAll("[data-path]")];
+  const places = () => new Map(rows().map((row) => [row.dataset.path, row.getBoundingClientRect().top]));
   const isAtState = scrollTop && part("state").getBoundingClientRect().top < top + height / 2;
   const before = isAtState ? [...places()].filter(([, y]) => y >= top) : [];
   draw();
