@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import graphviz
@@ -61,7 +62,8 @@ def sequence_dot(example: Counterexample, *, whole: bool = True) -> str:
     sheet = _Sheet(content, lanes, width, heading(example))
     for number in (0, *steps):
         if number in gaps:
-            sheet.banner(gaps[number], g.FAINT, range(previous[number] + 1, number))
+            folded = [at for at in range(previous[number] + 1, number) if trace.steps[at - 1].folded]
+            sheet.banner(gaps[number], g.FAINT, folded)
         if number:
             sheet.step(number, steps[number], notes[number])
         for text in marked.get(number, []) if number < len(trace.steps) else []:
@@ -154,7 +156,8 @@ class _Sheet:
         place = _fitted(self.x[lane], 0, [name])
         return self.box(place, [g.span(name, bold=True)], "lane step0", g.FAINT, fill), place
 
-    def banner(self, text: str, colour: str, stands_for: range = range(0)) -> None:
+    def banner(self, text: str, colour: str, stands_for: Sequence[int] = ()) -> None:
+        """The page puts its cursor here for the steps in `stands_for`."""
         lines = g.wrap(text, self.lanes.measure.note)
         place = _fitted(self.right + half_width(lines), self.y + len(lines) * _LINE / 2 + 8, lines)
         classes = " ".join(["margin aside", *(f"step{number}" for number in stands_for[:_MOST_CLASSES])])
