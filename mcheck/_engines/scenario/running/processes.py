@@ -38,7 +38,7 @@ class Process:
         self.is_rehearsal = False  # only those are to run, and may fail
         self.globals: Globals | None = None  # if it can be killed
         self.first: Strand | None = None  # of its lives
-        self.killer = Actor(number_for(number, -1), [])
+        self.killer = Actor(number_for(number, -1), [world.step])
         self.done = False
         self.changed = True  # killing it now would not be the same as at the last chance
         self.daemon = declared.daemon
