@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -34,6 +35,7 @@ class _Loop:
     rounds: int = 0
     locals: Hashable = None  # at the start of this round
     slept: bool = False  # in this round
+    has_had_last_look: bool = False
     idle: int = 0  # rounds in which it only slept
     nap: float = 0.001  # seconds, if it waits for the clock
     epoch: int = 0  # of the objects that this round has made
@@ -95,11 +97,18 @@ class Spins:
             world.switch(Wait("sleep", ready=lambda: False, seconds=loop.nap))
             return
         wait = Wait("spin", watching=reads, reason=lambda: self.REASON)
+        if not loop.has_had_last_look:
+            wait.takes_last_look = partial(self._takes_last_look, loop, world.step)
         if loop.callback == self.callbacks or loop.lane == id(world.current):
             world.switch(wait)
         else:
             self.dormant[loop.lane] = wait
             world.watchers.append(wait)
+
+    def _takes_last_look(self, loop: _Loop, asleep_in: int) -> bool:
+        """A change that is in no footprint must not pass for a deadlock, so the loop goes round once more."""
+        loop.has_had_last_look = world.step > asleep_in
+        return loop.has_had_last_look
 
     def _observe(self, location: Location, mode: int) -> None:
         """What a round does to objects of its own makes no difference to the next."""

@@ -38,8 +38,8 @@ class Scope:
     """The names of one function, class or comprehension."""
 
     def __init__(self, node: ast.AST, outer: Scope | None) -> None:
+        self.is_class: bool = isinstance(node, ast.ClassDef)
         self.outer: Scope | None = outer.outer if outer and outer.is_class else outer
-        self.is_class = isinstance(node, ast.ClassDef)
         self.globals: set[str] = set()
         self.bound: Counter[str] = Counter()  # more than 1 if it may be bound again
         self.shared: set[str] = set()  # of those, the ones that inner functions use and that can change

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 import select
 import sys
 import time
@@ -86,6 +87,11 @@ def _processor_time(original: Any) -> float:
     spins.progress()
     seconds = 1 + next(_processor_readings) * _NAP / _READINGS_PER_NAP
     return round(seconds * 10**9) if original.__name__.endswith("_ns") else seconds
+
+
+@intercepts(os, "times")
+def _times(_: Any) -> os.times_result:
+    return os.times_result((time.process_time(), 0.0, 0.0, 0.0, Start.uptime + elapsed()))
 
 
 @intercepts(time, "localtime gmtime ctime")

@@ -31,6 +31,7 @@ HANDLED = f"{_READS} {_WRITES} {_OTHERS}".split()  # the functions of `os` that 
 _PAGE = 4096  # bytes. Linux looks for a fatal signal before it copies each page of a write
 _KILL_ASSUMED = "a kill is no power cut: what was written survives, with or without fsync"
 _MAPPING_ASSUMED = "a file does not change while it is mapped into memory"
+_SHARED_BUFFER = "<two threads iterate over one file>"  # counts as a racy site
 _FLAGS = {
     "w": os.O_CREAT | os.O_TRUNC,
     "a": os.O_CREAT | os.O_APPEND,
@@ -244,10 +245,20 @@ with open(os.devnull, "rb") as _reader, open(os.devnull, "wb") as _writer, open(
     _RAW = _writer.raw
 
 
-def _is_in_bare_buffer(name: str, arguments: tuple[Any, ...]) -> bool:
-    """Whether a buffer reads for `for line in file`, which is no method, so nobody could wait for it."""
+def _must_not_pause(opened: OpenFile | None, name: str, arguments: tuple[Any, ...]) -> bool:
+    """Whether a buffer reads for `for line in file`, and some execution has shown two threads doing that.
+
+    That is no method, so the second would block on the buffer's real lock.
+    """
     is_buffers = name == "readinto" and type(arguments[0]) is memoryview and arguments[0].obj is None
-    return is_buffers and world.current not in _in_buffers
+    if not is_buffers or world.current in _in_buffers:
+        return False
+    if opened is None:
+        return True
+    if opened.bare_reader not in (None, world.current):
+        world.races.suspect(_SHARED_BUFFER)
+    opened.bare_reader = world.current
+    return _SHARED_BUFFER in world.racy
 
 
 @intercepts(_RAW, "read readall readinto seek")
@@ -260,7 +271,7 @@ def _read(original: Any, *arguments: Any, **keywords: Any) -> Any:
     has_paused = opened is not None and opened.may_read_in == world.step
     if name in ("read", "lseek") and not isinstance(original.__self__, io.FileIO):
         files.step("read", has_effect=False)
-    elif world.threaded and not has_paused and not _is_in_bare_buffer(name, arguments):
+    elif world.threaded and not _must_not_pause(opened, name, arguments) and not has_paused:
         _pause(descriptor, "read on")
     opened = reach(descriptor, READ if name in ("fstat", "pread", "preadv") else WRITE)
     if opened is None:
@@ -344,6 +355,7 @@ def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
             _await_stream(descriptor, opened, select.POLLOUT)
         world.touch(opened.inode.contents, WRITE)
         opened.inode.stamp()
+        opened.written_in = world.step
         if world.narrator and name == "write":
             world.tell("file", f"writes {_shown(arguments[-1])} to {opened.name}")
     return original(*arguments, **keywords)
@@ -392,6 +404,8 @@ def _use_buffer(original: Any, *arguments: Any) -> Any:
     raw = buffer.raw
     descriptor = raw.fileno() if isinstance(raw, io.FileIO) and not raw.closed else -1
     opened = Folder.descriptors.get(descriptor) or _lost.get(descriptor)
+    if opened and opened.written_in == world.step and world.threaded and original.__name__ == "write":
+        files.step("write on")  # as between the parts of one `print`, when the lock is free
     while opened and opened.paused and (opened.paused is not strand or world.judging):
         if opened.paused.life and opened.paused.life.dead:
             opened.paused = None

@@ -65,6 +65,8 @@ class OpenFile:
     writable: bool
     placed_in: int = field(default_factory=lambda: spins.rounds)  # the round of loops of its opening or seek
     may_read_in: int = -1  # a step that began just before its first read
+    written_in: int = -1  # the step of its latest write
+    bare_reader: Strand | None = None  # the thread that last iterated over its buffer
     paused: Strand | None = None  # a thread that is waiting for its turn in the midst of an operation on it
 
 

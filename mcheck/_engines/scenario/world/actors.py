@@ -98,6 +98,7 @@ class Wait:
     reason: Callable[[], str] | None = None  # what it waits for, as a phrase
     has_effect: bool = True  # it may change something that would outlive a kill
     is_held: Callable[[], bool] = bool  # whether it is for a lock that another thread of the scenario holds
+    takes_last_look: Callable[[], bool] = bool  # whether it is over when nothing else can happen
     ends_at_signal: bool = False
     inside: str = ""  # the function without hooks in whose midst it was pre-empted
     over: bool = False  # its time ran out, or what it watches has changed

@@ -395,6 +395,8 @@ class World:
         """Begin the next step, and wake its thread."""
         while True:
             offers, is_free = self._offers()
+            if not offers and self._wake_for_last_look():
+                continue
             if not offers:
                 self.director.stand_still()
             if len(self.steps) >= MOST_STEPS:
@@ -416,6 +418,13 @@ class World:
             offer.act()
             self.active = True
             self._end_step()
+
+    def _wake_for_last_look(self) -> bool:
+        is_stuck = any(not strand.daemon for strand in self.strands)
+        sleepers = (wait for wait in self.watchers if is_stuck and not wait.over and wait.takes_last_look())
+        if sleeper := next(sleepers, None):
+            sleeper.over = True
+        return sleeper is not None
 
     def _pass_time(self, offer: Offer) -> None:
         """A stall commutes with the steps that do not use the clock. Other moves have waited for them all."""

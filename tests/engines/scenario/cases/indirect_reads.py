@@ -8,6 +8,7 @@ import ctypes
 import dataclasses
 import datetime
 import decimal
+import gettext
 import itertools
 import operator
 import os
@@ -101,7 +102,7 @@ class ByAGetterInC(ReadTwice, violates="no_exceptions"):
         self.account.limit = 2
 
 
-class ALoopWaitsOnAGetterInC(ByAGetterInC, violates=()):
+class ALoopWaitsOnAGetterInC(ByAGetterInC):
     @process
     def reader(self):
         while self.read() == 1:
@@ -127,6 +128,14 @@ class ABuiltInIsReplaced(ReadTwice, violates="no_exceptions"):
 class ABuiltInIsShadowed(ABuiltInIsReplaced, violates="no_exceptions"):
     def write(self):
         globals()["ascii"] = repr
+
+
+class ALibraryImportsWhatItChanges(ReadTwice, violates="no_exceptions"):
+    def read(self):
+        return hasattr(builtins, "_")
+
+    def write(self):
+        gettext.NullTranslations().install()
 
 
 class Inner(ctypes.Structure):
@@ -282,7 +291,7 @@ class AnAlarmInterruptsALoneThread(Scenario, violates="sent_once"):
         return self.sent == [1]
 
 
-class ALongAlarmDoesNot(AnAlarmInterruptsALoneThread, violates=()):
+class ALongAlarmDoesNot(AnAlarmInterruptsALoneThread):
     seconds = 5
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from enum import Enum
+from pathlib import Path
 
 from mcheck import Scenario, at_end, process, tool
 
@@ -366,3 +367,66 @@ class OnlyALibraryReadsTheClock(Scenario, violates="no_exceptions"):
         events.enter(0.5, 1, ran.append, ["late"])
         events.run(blocking=False)
         assert not ran
+
+
+class TwoThreadsWriteLines(Scenario, violates="together"):
+    def __init__(self):
+        self.file = open("log", "w", buffering=1)  # noqa: SIM115
+
+    @process(me=("a", "b"))
+    def writer(self, me):
+        self.file.writelines([f"{me}\n"] * 2)
+
+    @at_end
+    def together(self):
+        return Path("log").read_text() in ("a\na\nb\nb\n", "b\nb\na\na\n")
+
+
+class OneCallReadsAFileInParts(Scenario, violates="no_exceptions"):
+    def __init__(self):
+        Path("data").write_bytes(b"a\n" * 20)
+
+    @process
+    def writer(self):
+        with open("data", "r+b", buffering=0) as file:
+            file.write(b"b\n" * 20)
+
+    @process
+    def reader(self):
+        with open("data", "rb", buffering=16) as file:
+            assert len(set(file)) == 1
+
+
+class TwoThreadsIterateOverAFile(Scenario):
+    def __init__(self):
+        Path("data").write_bytes(b"a\nb\n")
+        self.file, self.lines = open("data", "rb"), []  # noqa: SIM115
+
+    @process(me=("a", "b"))
+    def reader(self, me):
+        self.lines.extend(list(self.file))
+
+    @at_end
+    def once(self):
+        return sorted(self.lines) == [b"a\n", b"b\n"]
+
+
+class ALoopWaitsForAModule(Scenario):
+    """No footprint has `sys.modules`."""
+
+    @process
+    def waiter(self):
+        while "late" not in sys.modules:
+            pass
+
+    @process
+    def importer(self):
+        operator.setitem(sys.modules, "late", sys)
+
+
+class TheTimesOfTheProcessFollowTheClock(Scenario):
+    @process
+    def alone(self):
+        start = os.times().elapsed
+        time.sleep(2)
+        assert os.times().elapsed - start >= 2
