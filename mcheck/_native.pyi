@@ -7,7 +7,7 @@ witness, which parent, which lasso, which member of an orbit) goes by *content h
 2**64, of the hashes of a state's non-zero values.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, Final, Literal, Protocol, TypeAlias, TypeVar
 
@@ -192,13 +192,14 @@ def start_following(
     listener: object,
     role: Callable[[CodeType, dict[str, Any]], int],
     by_file: Mapping[str, int],
-    is_call: bytes,
+    instructions: bytes,
     no_trace: Callable[..., None],
     /,
 ) -> None:
     """Say whom the profile function in `native/scenario/profile.c` tells of calls, and asks about code.
 
-    `is_call` has a flag for each opcode, and `no_trace` is a trace function that does nothing.
+    `instructions` has 1 for each opcode that calls and 2 for each that imports. `no_trace` is a trace
+    function that does nothing.
     """
 
 def follow_thread(reports_points: bool, /) -> None:
@@ -224,6 +225,29 @@ def quietly(function: _Function, /) -> _Function:
 
 def call_followed(function: Callable[[], _Result], /) -> _Result:
     """Call a function in sight of the profile function, even from inside a quiet one."""
+
+def take_shortcuts(
+    hooks: object,
+    keeper: object,
+    kinds: Mapping[type, int],
+    operators: Mapping[str, object],
+    in_place_operators: Mapping[str, object],
+    built_ins: dict[str, Any],
+    /,
+) -> None:
+    """Put the functions of `native/scenario/shortcuts.c` in front of some of the hooks. For good.
+
+    In place of a function, `operators` has True for `in` and False for `not in`.
+    """
+
+def each(site: str | None, iterator: Iterator[Any], source: object, /) -> Iterator[Any]:
+    """Iterate, and take each step to use `source`. That is the iterator, unless it is a container's own."""
+
+def is_plain(value: object, /) -> bool:
+    """Whether it is an atom, or a small tuple or a slice of plain values."""
+
+def is_walked_in_c(value: object, /) -> bool:
+    """Whether it is an exact container, or a view or an iterator that leads to nothing but those."""
 
 # Kinds of step.
 ACTION: Final[int]  # has successors

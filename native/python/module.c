@@ -80,7 +80,7 @@ static PyType_Spec spec = {"mcheck._native.Core", sizeof(Self), 0, Py_TPFLAGS_DE
 #define SCENARIO_FUNCTIONS(X) \
     X(stop_recycling) X(start_numbering) X(number_of) X(known_number) X(dict_of) X(ignore) X(escape) \
     X(start_following) X(follow_thread) X(observe) X(quietly) X(call_followed) X(is_ignored) X(calls_followed) \
-    X(generator_of) X(forget_role)
+    X(generator_of) X(forget_role) X(take_shortcuts) X(each) X(is_plain) X(is_walked_in_c)
 // clang-format on
 FUNCTIONS(DECLARE)
 SCENARIO_FUNCTIONS(DECLARE)

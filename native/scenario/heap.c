@@ -87,6 +87,8 @@ static void release(UNUSED void *context, void *memory) {
         return;
     }
     Header *block = (Header *)((char *)memory - UNIT), **list = &free_blocks[block_size(memory) / UNIT];
+    if (block->tag.flags >> ACCOUNT_SHIFT)
+        close_account(&block->tag);
     block->next_free = *list;
     *list = block;
 }
@@ -105,12 +107,22 @@ static void *reallocate(void *context, void *memory, size_t wanted) {
     return moved;
 }
 
+/* A class goes by its name, because mcheck hashes classes itself, and not equally often in every execution. */
+static u32 hash_of_name(PyObject *class) {
+    PyObject *name = PyType_GetName((PyTypeObject *)class);
+    u32 hash = 0;
+    for (Py_ssize_t i = 0; name && i < PyUnicode_GetLength(name); i++)
+        hash = 31 * hash + PyUnicode_ReadChar(name, i);
+    Py_XDECREF(name);
+    return hash | 1u << 31;
+}
+
 static Py_hash_t hash_by_age(PyObject *object) {
     if (!is_ours(object))
         return hash_by_address(object);
     Header *header = header_of(object);
     if (!header->hash)
-        header->hash = ++hashes;
+        header->hash = PyType_Check(object) ? hash_of_name(object) : ++hashes;
     return header->hash;
 }
 

@@ -12,6 +12,8 @@ PyObject *py_start_numbering(UNUSED PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+bool is_function(PyObject *object) { return (PyObject *)Py_TYPE(object) == function_type; }
+bool is_method(PyObject *object) { return (PyObject *)Py_TYPE(object) == method_type; }
 bool is_frame(PyObject *object) { return (PyObject *)Py_TYPE(object) == frame_type; }
 
 bool push_object(Objects *objects, PyObject *object) {

@@ -16,15 +16,16 @@ static struct {
     int (*lasti)(PyObject *);
 } python;
 
-static PyObject *listener, *ask_role, *roles_of_files, *is_call, *no_trace;
+static PyObject *listener, *ask_role, *roles_of_files, *instructions, *no_trace;
 static PyObject *filename_name, *code_name, *name_name;
 static _Thread_local bool is_call_reported; /* the last instruction called a built-in, or a function in Python */
 static PointerMap roles;                    /* by code */
 static bool wants_points;
 static bool wants_next_point; /* which has to be the same one with a trace function as without */
 static size_t calls;
-static Snapshot *snapshot;      /* of the call without hooks that is running, if one is */
-static PyObject *awaited;       /* the frame whose return the listener wants to hear of. It is only compared */
+static Snapshot *snapshot; /* of the call without hooks that is running, if one is */
+static PyObject *awaited;  /* the frame whose return the listener wants to hear of. It is only compared */
+static _Thread_local bool is_profiled;
 static _Thread_local int quiet; /* how many times this thread's events have been suspended */
 
 PyObject *scope_of(PyObject *frame) {
@@ -80,6 +81,21 @@ static CodeRole owner_of(PyObject *frame) {
     return RUNTIME;
 }
 
+bool is_followed(void) { return is_profiled && !quiet; }
+bool is_in_watched_frame(void) { return PyEval_GetFrame() && role_of((PyObject *)PyEval_GetFrame()) == WATCHED; }
+
+Suspension suspend_events(void) {
+    Suspension before = birth_flags;
+    quiet++, birth_flags = 0;
+    python.enter_tracing(PyThreadState_Get());
+    return before;
+}
+
+void resume_events(Suspension before) {
+    python.leave_tracing(PyThreadState_Get());
+    quiet--, birth_flags = before;
+}
+
 static bool is_hooked(CodeRole role) { return role == WATCHED || role == TRACKED; }
 static bool is_observed(CodeRole owner) { return is_hooked(owner) || owner == CARRIER; }
 
@@ -90,6 +106,8 @@ static void now_runs(CodeRole owner) {
 
 /* Python has suspended events for as long as a tracer runs. The listener may let other threads run meanwhile. */
 static bool tell(const char *event, PyObject *frame, PyObject *value) {
+    if (!settle_ledger())
+        return false;
     u32 flags = birth_flags;
     quiet++, birth_flags = 0;
     PyObject *answer = PyObject_CallMethod(listener, event, "OO", frame, value ? value : Py_None);
@@ -116,6 +134,8 @@ static bool at_profiled_point(PyObject *frame, CodeRole owner) {
 static bool on_call(PyObject *frame) {
     calls++;
     CodeRole role = role_of(frame);
+    if (role != WATCHED && role != PASSING && !settle_ledger())
+        return false;
     if (role != STANDARD && role != LIBRARY) {
         if (role != PASSING)
             now_runs(role);
@@ -133,12 +153,13 @@ static bool on_call(PyObject *frame) {
         return false;
     if (is_observed(owner) && role_of(caller) != STANDARD && !tell("enter_standard", frame, NULL))
         return false;
-    return (!is_observed(owner) || !snapshot || snapshot_add_names(snapshot, frame)) &&
-           at_profiled_point(frame, owner);
+    return (!is_observed(owner) || !snapshot || snapshot_add_names(snapshot, frame)) && at_profiled_point(frame, owner);
 }
 
 static bool on_return(PyObject *frame, PyObject *value) {
     CodeRole role = role_of(frame), above = owner_of(caller_of(frame));
+    if (above != WATCHED && !settle_ledger())
+        return false;
     now_runs(above);
     if (frame == awaited && !tell("leave", frame, value))
         return false;
@@ -174,10 +195,24 @@ static bool want_instructions(PyObject *frame) {
            !PyObject_SetAttrString(frame, "f_trace_opcodes", Py_True);
 }
 
+enum { CALLING = 1, IMPORTING }; /* the kinds of instructions that matter here */
+
+static int instruction_at(PyObject *bytes, Py_ssize_t offset) {
+    return PyBytes_AsString(instructions)[(u8)PyBytes_AsString(bytes)[offset]];
+}
+
 static bool is_call_at(PyObject *frame, int offset) {
     PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame), *bytes = PyObject_GetAttr(code, code_name);
     Py_DECREF(code);
-    return drop(bytes, bytes && PyBytes_AsString(is_call)[(u8)PyBytes_AsString(bytes)[offset]]);
+    return drop(bytes, bytes && instruction_at(bytes, offset) == CALLING);
+}
+
+bool has_import(PyObject *code) {
+    PyObject *bytes = PyObject_GetAttr(code, code_name);
+    Py_ssize_t offset = bytes ? PyBytes_Size(bytes) - 2 : -1;
+    while (offset >= 0 && instruction_at(bytes, offset) != IMPORTING)
+        offset -= 2;
+    return drop(bytes, offset >= 0);
 }
 
 /* Finds the points that a profile function is not told of: after a jump backwards, and after a call of a class or of
@@ -208,8 +243,8 @@ static int trace(UNUSED PyObject *self, PyObject *frame, int event, UNUSED PyObj
 }
 
 PyObject *py_start_following(UNUSED PyObject *module, PyObject *args) {
-    REQUIRE(PARSE("OOO!SO", &listener, &ask_role, &PyDict_Type, &roles_of_files, &is_call, &no_trace) &&
-            valid(PyBytes_Size(is_call) == 256, "expected a flag for each opcode") &&
+    REQUIRE(PARSE("OOO!SO", &listener, &ask_role, &PyDict_Type, &roles_of_files, &instructions, &no_trace) &&
+            valid(PyBytes_Size(instructions) == 256, "expected a kind for each opcode") &&
             (code_name = PyUnicode_InternFromString("co_code")) &&
             (name_name = PyUnicode_InternFromString("co_name")) &&
             (filename_name = PyUnicode_InternFromString("co_filename")) &&
@@ -227,6 +262,7 @@ PyObject *py_follow_thread(UNUSED PyObject *module, PyObject *args) {
     REQUIRE(PARSE("p", &points) && valid(listener, "there is no listener yet"));
     wants_points = points;
     python.set_profile(profile, NULL);
+    is_profiled = true;
     if (points) /* it is never unset, since Python 3.12 crashes if a frame then asks for instructions */
         python.set_trace(trace, NULL);
     Py_RETURN_NONE;
@@ -262,13 +298,10 @@ PyObject *py_observe(UNUSED PyObject *module, PyObject *args) {
 static PyObject *call_quietly(PyObject *function, PyObject *args, PyObject *keywords) {
     if (!listener)
         return PyObject_Call(function, args, keywords);
-    PyThreadState *thread = PyThreadState_Get();
-    u32 flags = birth_flags;
-    quiet++, birth_flags = 0;
-    python.enter_tracing(thread);
+    REQUIRE(settle_ledger());
+    Suspension before = suspend_events();
     PyObject *result = PyObject_Call(function, args, keywords);
-    python.leave_tracing(thread);
-    quiet--, birth_flags = flags;
+    resume_events(before);
     return result;
 }
 

@@ -11,6 +11,8 @@
 #define LOOK_UP(pointer, name) \
     valid((*(void **)&(pointer) = dlsym(RTLD_DEFAULT, name)) != NULL, "this Python lacks " name)
 
+enum { READ = 2, WRITE = 8 }; /* as in mcheck/_engines/scenario/steps.py */
+
 /* heap.c */
 
 enum {
@@ -19,6 +21,7 @@ enum {
     SHALLOW = 4, /* it is a registry, and those who reach it do not look into what it lists */
     SETTLED = 8, /* it is older than the heap, and its tag has been filled in */
 };
+enum { ACCOUNT_SHIFT = 4 }; /* the other bits of its flags say where the ledger has its account */
 
 typedef struct {
     u32 number, flags; /* the number is 0 until it is asked for */
@@ -50,6 +53,8 @@ typedef struct {
     size_t len, capacity;
 } Objects;
 
+bool is_function(PyObject *);
+bool is_method(PyObject *);
 bool is_frame(PyObject *);
 bool push_object(Objects *, PyObject *);
 bool push_parts(Objects *, PyObject *whole);
@@ -85,3 +90,36 @@ typedef enum {
 CodeRole role_of_code(PyObject *code, PyObject *scope); /* 0 after an error */
 PyObject *scope_of(PyObject *frame);                    /* its globals, borrowed */
 PyObject *generator_of(PyObject *frame);                /* borrowed, or NULL if it is a plain function's */
+bool has_import(PyObject *code);
+bool is_followed(void); /* whether the profile function will see this thread's next call */
+bool is_in_watched_frame(void);
+
+/* Hide mcheck's own work from the profile function, and keep its objects from being born as a library's. */
+typedef u32 Suspension;
+Suspension suspend_events(void);
+void resume_events(Suspension);
+
+/* ledger.c. Its functions are false after an error too. */
+
+typedef struct {
+    Py_ssize_t number;
+    enum { ALL_OF_IT, A_KEY, KEY_ORDER } kind;
+} Key;
+#define WHOLE ((Key){0, ALL_OF_IT})
+
+typedef enum {
+    PLAINLY,
+    THROUGH_ITS_DICT,
+    BESIDE_LIBRARIES, /* even if the object has escaped, the access is taken not to meet them */
+} Entering;
+
+void keep_ledger_for(PyObject *keeper);
+PyObject *ask_keeper(const char *method, PyObject *one, PyObject *other); /* those two may be NULL */
+bool open_ledger(void); /* false if the world wants to see each access as it comes. The next five need it open */
+bool is_in_callback(void);
+bool pass_site(PyObject *text);     /* false if threads may have to switch there */
+bool pass_new_site(PyObject *text); /* the same, unless it is the last that was passed */
+bool pass_round(PyObject *frame, PyObject *line);
+bool enter_access(PyObject *object, Key, u32 mode, Entering);
+void close_account(const Tag *); /* as its object is freed */
+bool settle_ledger(void);        /* before any Python but the watched code runs */

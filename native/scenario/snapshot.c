@@ -6,7 +6,6 @@
 enum { MOST_PARTS = 50000 };
 /* Comparing at every switch point takes quadratic time. This many references take a few milliseconds. */
 enum { MOST_COMPARED = 500000 };
-enum { READ = 2, WRITE = 8 }; /* as in mcheck/_engines/scenario/steps.py */
 
 typedef enum { EVERY_PART, NO_PART, CLASS_DATA } Following;
 
@@ -178,6 +177,14 @@ static bool add_variables(Snapshot *s, Objects *pending, PyObject *scope, PyObje
     return true;
 }
 
+/* The same for the modules that a function imports for itself. */
+static bool add_imports(Snapshot *s, Objects *pending, PyObject *code, PyObject *names, int depth) {
+    bool names_a_module = false;
+    for (Py_ssize_t i = 0; !names_a_module && i < PyTuple_Size(names); i++)
+        names_a_module = PyDict_GetItem(PyImport_GetModuleDict(), PyTuple_GetItem(names, i));
+    return !names_a_module || !has_import(code) || add_variables(s, pending, PyImport_GetModuleDict(), names, depth);
+}
+
 bool snapshot_add_names(Snapshot *s, PyObject *frame) {
     Objects pending = {0};
     PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
@@ -186,8 +193,9 @@ bool snapshot_add_names(Snapshot *s, PyObject *frame) {
     PyObject *names = hold(s, code) ? PyObject_GetAttrString(code, "co_names") : NULL;
     Py_DECREF(code);
     enum { MODULES_DEEP = 2 }; /* as in os.path.sep */
-    return drop(names,
-                add_pending(s, &pending, names && add_variables(s, &pending, scope_of(frame), names, MODULES_DEEP)));
+    bool is_done = names && add_variables(s, &pending, scope_of(frame), names, MODULES_DEEP) &&
+                   add_imports(s, &pending, code, names, MODULES_DEEP);
+    return drop(names, add_pending(s, &pending, is_done));
 }
 
 /* Find the entries that have changed. What they now hold can be reached too. */

@@ -50,10 +50,9 @@ from mcheck._engines.scenario.steps import (
 )
 from mcheck._engines.scenario.world.actors import Wait
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import dict_of, generator_of
+from mcheck._native import dict_of, generator_of, is_plain
 from mcheck._runtime.hosts import MISSING, member_of, owner_of
 from mcheck._runtime.origins import module_origin
-from mcheck._runtime.references import ATOMS
 from mcheck._spec.tool import Tool
 
 # How an attribute of the instances of a class is accessed. With "native", code in C works out its value.
@@ -122,6 +121,10 @@ def note_store(
     note(site, (number, key), WRITE)
 
 
+def route_of(cls: type, name: str) -> tuple[Route, type | None, type]:
+    return _routes.get((id(cls), name)) or _routes.setdefault((id(cls), name), _route(cls, name))
+
+
 def _route(cls: type, name: str) -> tuple[Route, type | None, type]:
     """The route, the class that holds a value for the attribute, and the class itself, to keep it alive."""
     if issubclass(cls, ModuleType | type):
@@ -170,7 +173,7 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if name in guarded and mode == READ:
         _check_guard(name, inspect.getattr_static(obj, name, MISSING))
     cls = type(obj)
-    route, owner, _ = _routes.get((id(cls), name)) or _routes.setdefault((id(cls), name), _route(cls, name))
+    route, owner, _ = route_of(cls, name)
     if route == "ignored":
         return
     if route == "module":
@@ -210,7 +213,7 @@ def access_attribute(site: str | None, obj: Any, name: str, mode: int) -> None:
     if route == "class":
         _read_classes(site, (*obj.__mro__[1:-1], *cls.__mro__[:-2]), name)
     elif owner or value is MISSING:
-        _read_classes(site, _bases_to(cls, owner), name)
+        _read_classes(site, bases_to(cls, owner), name)
 
 
 def _read_classes(site: str | None, classes: Iterable[type], name: str) -> None:
@@ -257,7 +260,7 @@ def _access_module(site: str | None, module: ModuleType, name: str, mode: int) -
         world.touch(LIBRARY_STATE, mode)
 
 
-def _bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
+def bases_to(cls: type, owner: type | None) -> tuple[type, ...]:
     return cls.__mro__[: cls.__mro__.index(owner) + 1] if owner else cls.__mro__[:-1]
 
 
@@ -307,7 +310,7 @@ def access_key(site: str | None, held: Any, key: Any, verb: Verb) -> After:
     is_known = location[1] is not None
     present = is_known and (dict if is_dict else set).__contains__(held, key)
     # Python may run in its midst, to hash the key or to make a default, and then it takes several steps.
-    is_atomic = type(key) in ATOMS and not (verb == "fill" and not present and isinstance(held, defaultdict))
+    is_atomic = is_plain(key) and not (verb == "fill" and not present and isinstance(held, defaultdict))
     if verb == "get" or (verb == "fill" and present) or (verb == "remove" and is_known and not present):
         is_item = is_dict and present and world.narrator and site and site.endswith("]")
         note(site, location, READ, dict.__getitem__(held, key) if is_item else MISSING)

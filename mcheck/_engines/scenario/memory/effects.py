@@ -19,12 +19,13 @@ from _thread import get_ident
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal, getcontext
+from enum import IntEnum
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from mcheck._engines.scenario.memory.accesses import Verb, access_attribute, access_key, note_store, pause
-from mcheck._engines.scenario.memory.modules import keeps_state
+from mcheck._engines.scenario.memory.modules import STATELESS_MODULES, keeps_state
 from mcheck._engines.scenario.memory.objects import has_state_in_c, may_change, members, nature
 from mcheck._engines.scenario.memory.roles import Role, role_of, stop_passing
 from mcheck._engines.scenario.memory.spins import spins
@@ -145,7 +146,9 @@ def _sets_context(site: Site, arguments: Arguments) -> After:
 def _runs(site: Site, arguments: Arguments) -> After:
     """`Context.run`, which two threads cannot be in at once."""
     world.touch(world.place(arguments[0]), WRITE)
-    return before_call(site, arguments[1], arguments[2:], None) if len(arguments) > 1 else None
+    if len(arguments) < 2 or type(arguments[0]) is not contextvars.Context:
+        return None
+    return arguments[0].copy().run(before_call, site, arguments[1], arguments[2:], None)
 
 
 def _refers(site: Site, arguments: Arguments) -> After:
@@ -171,6 +174,7 @@ def _methods(classes: Iterable[type], names: str) -> list[Any]:
 
 _DICTS, _LISTS, _SETS = (dict, OrderedDict, defaultdict), (list, deque), (set, frozenset)
 _COMPARISONS = "__eq__ __ne__ __lt__ __le__ __gt__ __ge__"
+_BY_KEY = {verb: partial(_by_key, verb) for verb in get_args(Verb)}
 _EFFECTS: dict[Effect, list[Any]] = {
     _nothing: [
         *(id, callable, super, object, slice, globals, locals),
@@ -183,7 +187,6 @@ _EFFECTS: dict[Effect, list[Any]] = {
     ],
     _walks: [
         *(len, bool, iter, next, enumerate, zip, reversed, list, tuple, set, frozenset, deque, require),
-        contextlib._GeneratorContextManagerBase.__init__,
         *_methods([*_DICTS, *_LISTS, *_SETS], "copy __len__ __iter__"),
         *_methods(_LISTS, "__getitem__ __add__ __mul__ __rmul__"),
         *_methods(_SETS, "union intersection difference issubset issuperset isdisjoint"),
@@ -196,17 +199,18 @@ _EFFECTS: dict[Effect, list[Any]] = {
         set.pop,
     ],
     _extends: [
+        contextlib._GeneratorContextManagerBase.__init__,
         *_methods(_LISTS, "extend extendleft __iadd__"),
         *_methods([OrderedDict], "popitem move_to_end"),
         *_methods([set], "update difference_update intersection_update __ior__ __isub__ __iand__"),
     ],
     _if_mappings(_walks): [dict, *_methods(_DICTS, "__or__")],
     _if_mappings(_extends): _methods(_DICTS, "update __ior__"),
-    partial(_by_key, "get"): _methods([dict, *_SETS], "get __contains__"),
+    _BY_KEY["get"]: _methods([dict, *_SETS], "get __contains__"),
     _get_item: _methods([dict], "__getitem__"),
-    partial(_by_key, "fill"): _methods([*_DICTS, set], "setdefault add"),
-    partial(_by_key, "set"): _methods(_DICTS, "__setitem__"),
-    partial(_by_key, "remove"): [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
+    _BY_KEY["fill"]: _methods([*_DICTS, set], "setdefault add"),
+    _BY_KEY["set"]: _methods(_DICTS, "__setitem__"),
+    _BY_KEY["remove"]: [*_methods(_DICTS, "pop __delitem__"), set.remove, set.discard],
     partial(_by_name, READ): [getattr, hasattr, vars(object)["__getattribute__"]],
     partial(_by_name, WRITE): [setattr, delattr, *_methods([object], "__setattr__ __delattr__")],
     _binds: [functools.partial],
@@ -284,7 +288,7 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
     elif isinstance(function, type):
         if (callee := _maker(function)) is None:
             _check_factories(initializer := member_of(function, "__init__"))
-            return EXCEPTIONS.get(id(initializer), (_nothing,))[0](site, arguments)
+            return _walks(site, arguments) if id(initializer) in EXCEPTIONS else None
         if nature(callee) == "extension":
             return _before_extension(site, arguments)
     elif nature(kind) != "inert":
@@ -293,6 +297,56 @@ def _effect_of(site: Site, function: Any, arguments: Arguments, keywords: dict[s
             return _before_python(site, callee, arguments)
     effect = EXCEPTIONS.get(id(callee), (unknown,))[0]
     return effect(site, arguments) if arguments else None
+
+
+class Shortcut(IntEnum):
+    """What a call does, as far as `native/scenario/shortcuts.c` can account for that. It has these too."""
+
+    SLOW = 1  # it is left to Python
+    KEEPS = 2  # its arguments, at most
+    PURE = 3  # nothing, if its arguments are plain
+    CLASSIFIES = 4
+    WALKS = 5  # and runs no Python, if its arguments are built-in containers
+    READS = 6  # its arguments and no more, if they are plain values or lists of those
+    CHANGES = 7
+    GETS = 8
+    FILLS = 9
+    SETS = 10
+    REMOVES = 11
+
+
+_SHORTCUTS: dict[Effect, Shortcut] = {
+    _nothing: Shortcut.KEEPS,
+    unknown: Shortcut.PURE,
+    _walks: Shortcut.PURE,
+    _classifies: Shortcut.CLASSIFIES,
+    _changes: Shortcut.CHANGES,
+    **dict(zip(_BY_KEY.values(), list(Shortcut)[-len(_BY_KEY) :], strict=True)),
+}
+_ONLY_WALKING = {id(each) for each in (len, bool, iter, enumerate, zip, reversed, list, tuple)}
+_ONLY_READING = {id(each) for each in (sorted, sum, min, max, any, all, str.join, list.index, list.count)}
+
+
+def shortcut_for(function: Any) -> Shortcut:
+    """For a class, a function of a module in C, or a method of an exact built-in type."""
+    callee = function
+    if id(callee) in _ONLY_WALKING:
+        return Shortcut.WALKS
+    if id(callee) in EXCEPTIONS:
+        pass
+    elif isinstance(function, type):
+        if (callee := _maker(function)) is None:
+            _check_factories(initializer := member_of(function, "__init__"))
+            return Shortcut.SLOW if id(initializer) in EXCEPTIONS else Shortcut.KEEPS
+        if callee.__module__ != "builtins" or nature(callee) == "extension":
+            return Shortcut.SLOW
+    elif not isinstance(function.__self__, ModuleType):
+        callee = _descriptor(type(function.__self__), function.__name__)
+    elif function is print or function.__self__.__name__ not in STATELESS_MODULES.split():
+        return Shortcut.SLOW
+    if id(callee) in _ONLY_READING:
+        return Shortcut.READS
+    return _SHORTCUTS.get(EXCEPTIONS.get(id(callee), (unknown,))[0], Shortcut.SLOW)
 
 
 def _before_python(site: Site, function: FunctionType, arguments: Arguments) -> After:

@@ -35,7 +35,7 @@ from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.memory.unwatched import After, account_for, before_return, open_call, touch_all
 from mcheck._engines.scenario.steps import READ, WRITE
 from mcheck._engines.scenario.world.kernel import world
-from mcheck._native import announce, quietly
+from mcheck._native import announce, each, is_walked_in_c, quietly
 from mcheck._runtime.hosts import member_of
 from mcheck._runtime.origins import forwards_calls
 from mcheck._runtime.references import ATOMS
@@ -57,7 +57,7 @@ _ARITHMETIC = {
     **{name: name.lower() for name in ("Add", "Sub", "Mod", "Pow", "FloorDiv", "LShift", "RShift")},
     **{"Mult": "mul", "MatMult": "matmul", "Div": "truediv", "BitOr": "or", "BitAnd": "and", "BitXor": "xor"},
 }
-_OPERATORS = {name: _binary(word, f"r{word}") for name, word in _ARITHMETIC.items()} | {
+OPERATORS = {name: _binary(word, f"r{word}") for name, word in _ARITHMETIC.items()} | {
     "Eq": _binary("eq", "eq"),
     "NotEq": _binary("ne", "ne"),
     "Lt": _binary("lt", "gt"),
@@ -65,7 +65,7 @@ _OPERATORS = {name: _binary(word, f"r{word}") for name, word in _ARITHMETIC.item
     "Gt": _binary("gt", "lt"),
     "GtE": _binary("ge", "le"),
 }
-_IN_PLACE = {name: _binary(f"i{word}", f"r{word}") for name, word in _ARITHMETIC.items()}
+IN_PLACE = {name: _binary(f"i{word}", f"r{word}") for name, word in _ARITHMETIC.items()}
 _CONTAINS = _Operator(operator.contains, "__contains__")
 _GET, _SET, _DELETE = (
     _Operator(getattr(operator, name), f"__{name}__") for name in ("getitem", "setitem", "delitem")
@@ -236,21 +236,10 @@ def _advancing(loop: tuple[str | None, Any], _: Any, __: tuple[Any, ...], ___: N
     footprint = members([source])
     if footprint is None:
         return open_call(site, (source,))
-    if nature(type(source)) in ("container", "holder"):
+    if nature(type(source)) in ("container", "holder") or is_walked_in_c(source):
         touch_all(site, footprint)
         return None
     return open_call(site, (), footprint)
-
-
-def _each(site: str | None, iterator: Iterator[Any], source: Any) -> Iterator[Any]:
-    """Iterate, and take each step to use `source`. That is the iterator, unless it is a container's own."""
-    while True:
-        try:
-            item = announce(_advancing, (site, source), next, iterator)
-        except StopIteration:
-            return
-        yield item
-        del item
 
 
 def _is_hooked(cls: type, method: str) -> bool:
@@ -352,8 +341,8 @@ class Hooks:
         if name in ("In", "NotIn"):
             return _operate(self._site(site), _CONTAINS, right, left) == (name == "In")
         if type(left) in ATOMS and type(right) in ATOMS:
-            return _OPERATORS[name].function(left, right)
-        return _operate(self._site(site), _OPERATORS[name], left, right)
+            return OPERATORS[name].function(left, right)
+        return _operate(self._site(site), OPERATORS[name], left, right)
 
     def glance(self, site: str, value: Any) -> Any:
         """The value's truth, its length or its members are about to be used."""
@@ -391,17 +380,25 @@ class Hooks:
             nature(cls) in ("container", "holder")
             and type(getattr(cls, "__iter__", None)) is not FunctionType
         ):
-            return _each(self._site(site), iter(self.glance(site, iterable)), iterable)
+            return each(self._site(site), iter(self.glance(site, iterable)), iterable)
         is_plain = nature(cls) == "generator" or _is_hooked(cls, "__iter__")
         iterator = iter(iterable) if is_plain else announce(_calling, self._site(site), iter, iterable)
         is_own = iterator is not iterable and nature(type(iterator)) == "generator"
-        return iterator if is_plain and is_own else _each(self._site(site), iterator, iterator)
+        return iterator if is_plain and is_own else each(self._site(site), iterator, iterator)
+
+    @staticmethod
+    def advance(site: str | None, iterator: Iterator[Any], source: Any) -> Any:
+        """One step of what `each` gives."""
+        return announce(_advancing, (site, source), next, iterator)
 
     def hashing(self, function: Any) -> Any:
         return partial(seeded_hash, function) if function is hash else function
 
-    def iterate_unordered(self, site: str, iterable: Any) -> Any:
-        """For a comprehension whose result does not depend on the order of its items."""
+    def iterate_unordered(self, site: str, iterable: Any, must_end: bool) -> Any:
+        """For a comprehension whose result does not depend on the order of its items.
+
+        With `must_end` that is so only if it comes to them all, since any of them might raise.
+        """
         if not world.active or type(iterable) not in (set, frozenset):
             return self.iterate(site, iterable)
         with world.aside():
@@ -410,7 +407,8 @@ class Hooks:
             return self.iterate(site, iterable)
         _unordered.add(site)
         walks_unordered(self.glance(site, iterable))
-        return _each(self._site(site), iter(iterable), iterable) if type(iterable) is set else iterable
+        items = each(self._site(site), iter(iterable), iterable) if type(iterable) is set else iter(iterable)
+        return _to_the_end(site, items) if must_end else items
 
     def ranked(self, site: str, item: Any) -> Any:
         """For each item of one that is sorted or summed, where a tie or a rounding would show the order."""
@@ -530,12 +528,20 @@ def _order_of(site: str) -> str:
     return f"<the order of {site}>"
 
 
+def _to_the_end(site: str, items: Iterator[Any]) -> Iterator[Any]:
+    try:
+        yield from items
+    except GeneratorExit:
+        world.races.suspect(_order_of(site))
+        raise
+
+
 def _in_place(site: str | None, name: str, old: Any, operand: Any) -> Any:
-    how = _IN_PLACE[name]
+    how = IN_PLACE[name]
     if type(old) in ATOMS and type(operand) in ATOMS:
         return how.function(old, operand)
     if not hasattr(type(old), how.method):
-        how = how._replace(method=_OPERATORS[name].method)
+        how = _Operator(how.function, OPERATORS[name].method, how.reflected)
     return _operate(site, how, old, _by_iterating(operand) if type(old) is list else operand)
 
 

@@ -44,6 +44,7 @@ _NUMBERS: dict[Nature, int] = {
     "opaque": _OPAQUE,
     "extension": _EXTENSION,
 }
+_INSTRUCTIONS = {"CALL": 1, "CALL_KW": 1, "CALL_FUNCTION_EX": 1, "IMPORT_NAME": 2}  # as in `profile.c`
 
 
 def keeps_state(function: BuiltinFunctionType) -> bool:
@@ -69,8 +70,8 @@ def prepare() -> None:
     _native.start_numbering(
         _classify, names.origins, names.escaped, FunctionType, MethodType, FrameType, GENERATOR_FRAMES
     )
-    is_call = bytes(name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for name in dis.opname[:256])
-    _native.start_following(Listener(), role_of, by_file, is_call, lambda *_: None)
+    instructions = bytes(_INSTRUCTIONS.get(name, 0) for name in dis.opname[:256])
+    _native.start_following(Listener(), role_of, by_file, instructions, lambda *_: None)
     tasks = [vars(asyncio.tasks).get(name) for name in ("_all_tasks", "_scheduled_tasks")]
     threads = vars(threading)["_dangling"], concurrent.futures.thread._threads_queues
     for registry in filter(lambda each: each is not None, (sys.modules, *tasks, *threads)):

@@ -186,6 +186,8 @@ def may_change(value: Any, depth: int = _DEEPEST) -> bool:
     if kind is tuple or kind is frozenset:
         is_large = not depth or len(value) > _LONGEST
         return is_large or any(may_change(part, depth - 1) for part in gc.get_referents(value))
+    if kind is slice:
+        return not depth or any(may_change(part, depth - 1) for part in gc.get_referents(value))
     if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
         return type(value.__self__) is not types.ModuleType and may_change(value.__self__)
     if issubclass(kind, type):

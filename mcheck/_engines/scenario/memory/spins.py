@@ -82,6 +82,17 @@ class Spins:
             if self._observe not in world.observers:
                 world.observers.append(self._observe)
 
+    def rounds_unseen(self, frame: FrameType, line: int) -> int:
+        """In how many of the next rounds `go_round` would do nothing but count."""
+        loop = self._loops.get((id(frame), line))
+        if loop is None or loop.reads is not None or loop.rounds < _CLOSELY_WATCHED:
+            return 0
+        return -loop.rounds % FAIR_ROUNDS - 1
+
+    def count_rounds(self, frame: int, line: int, rounds: int) -> None:
+        self.rounds += rounds
+        self._loops[frame, line].rounds += rounds
+
     def _wait(self, loop: _Loop, reads: Footprint) -> None:
         for location, mode in reads.items():
             world.mark(location, mode)

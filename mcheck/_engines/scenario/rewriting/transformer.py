@@ -13,17 +13,17 @@ from typing import Any
 
 from mcheck._engines.scenario.rewriting.scopes import COMPREHENSIONS, Scope
 
-HOOKS = "\0mcheck hooks"  # the constant that stands for them until the code is compiled
+HOOK = "\0mcheck hook "  # with a name, the constant that stands for that one until the code is compiled
 CELL_FINDER = "_mc_cell"  # the parameter that marks the lambdas which are only there for hooks
 _LONGEST_SITE = 60
 UNORDERED = {"sorted", "sum", "min", "max", "any", "all"}  # given no key, they do not show the order of a set
 
 
 def _hook(name: str, like: ast.AST, *arguments: Any) -> Any:
-    function = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
+    function = ast.Constant(HOOK + name)
     given = [each if isinstance(each, ast.AST) else ast.Constant(each) for each in arguments]
     call = ast.Call(function, given, [])  # type: ignore[arg-type]
-    for node in (function.value, function, call):
+    for node in (function, call):
         ast.copy_location(node, like)
     return call
 
@@ -57,16 +57,14 @@ def _given_to_unordered(node: ast.AST, kept: dict[str, ast.AST]) -> Iterator[tup
         yield from _given_to_unordered(part, kept)
 
 
-def _only_computes(node: ast.AST, taker: str | None) -> bool:
+def _only_computes(node: ast.AST) -> bool:
     """Whether a comprehension has one plain loop, and does nothing that could tell which item came first."""
     if not isinstance(node, COMPREHENSIONS) or isinstance(node, ast.DictComp):
         return False
     first = node.generators[0]
     rest = [part for each in (node.elt, *first.ifs, *node.generators[1:]) for part in ast.walk(each)]
     has_effects = any(isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in rest)
-    # These stop at the first item that decides, so in another order an item could raise that now is not met.
-    may_raise = taker in ("any", "all") and any(isinstance(part, ast.Subscript | ast.BinOp) for part in rest)
-    return isinstance(first.target, ast.Name) and not first.is_async and not has_effects and not may_raise
+    return isinstance(first.target, ast.Name) and not first.is_async and not has_effects
 
 
 class Transformer(ast.NodeTransformer):
@@ -167,10 +165,13 @@ class Transformer(ast.NodeTransformer):
     def visit_ListComp(self, node: Any) -> Any:
         first = node.generators[0]
         taker = "set" if isinstance(node, ast.SetComp) else self._unordered.get(node)
-        is_unordered = taker is not None and _only_computes(node, taker)
+        is_unordered = taker is not None and _only_computes(node)
         site = self._site(first.iter)
         if is_unordered:
-            outermost = _hook("iterate_unordered", first.iter, site, self.visit(first.iter))
+            must_end = taker in ("any", "all") and any(
+                isinstance(part, ast.Subscript | ast.BinOp) for part in ast.walk(node)
+            )
+            outermost = _hook("iterate_unordered", first.iter, site, self.visit(first.iter), must_end)
         else:
             outermost = self._iterated(first)
         first.iter = ast.Constant(None)

@@ -19,7 +19,7 @@ from functools import cache
 from types import CodeType, FunctionType
 from typing import Any, Literal, NoReturn
 
-from mcheck._engines.scenario.rewriting.transformer import CELL_FINDER, HOOKS, Transformer
+from mcheck._engines.scenario.rewriting.transformer import CELL_FINDER, HOOK, Transformer
 from mcheck._runtime.origins import REPORTERS, author, is_generated, origin
 from mcheck._runtime.sources import SourceFile, fill_in, group_code, read_source
 
@@ -67,10 +67,11 @@ def _has_source(code: CodeType) -> bool:
 def _hooked(source: SourceFile, trees: list[ast.Module], hooks: object) -> dict[CodeType, CodeType]:
     """Each function's code as these trees compile, and its code with hooks."""
     pairs: dict[CodeType, CodeType] = {}
+    by_name = {HOOK + name: getattr(hooks, name) for name in dir(hooks)}
     for tree in trees:
         plain = source.compile(tree)
         rewritten = ast.fix_missing_locations(Transformer(source.text).visit(_with_ends(tree)))
-        pairs[plain] = fill_in(source.compile(rewritten), {HOOKS: hooks})
+        pairs[plain] = fill_in(source.compile(rewritten), by_name)
         groups = group_code(pairs[plain], {})
         for key, olds in group_code(plain, {}).items():
             news = [code for code in groups.get(key, ()) if code.co_varnames[:1] != (CELL_FINDER,)]

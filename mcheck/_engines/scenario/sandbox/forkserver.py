@@ -29,7 +29,7 @@ from typing import Any, NamedTuple, NoReturn
 from mcheck import _native
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
-from mcheck._engines.scenario.memory import modules
+from mcheck._engines.scenario.memory import modules, shortcuts
 from mcheck._engines.scenario.memory.hooks import TRACKING, WATCHING
 from mcheck._engines.scenario.preamble.repeating import Repetition
 from mcheck._engines.scenario.rewriting.watching import watcher
@@ -177,6 +177,7 @@ class ForkServer:
         world.board, world.pid = self.board, self.caller
 
         undo_kept()  # an integration adapts its framework to protocols, and here it runs as it is
+        shortcuts.prepare()
         watcher.start(self.blueprint.watched, WATCHING, TRACKING, objects)
         threads.revive_executors(objects)
         older_databases.adopt(objects)

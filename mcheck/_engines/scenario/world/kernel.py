@@ -227,6 +227,19 @@ class World:
             self.switch(wait)
         self.races.site = site
 
+    def passes_left(self) -> int:
+        """How many more sites can be passed before the step is too long."""
+        return _LONGEST_STEP - (self.work - self._began_at)
+
+    def passes_at(self, site: str) -> int:
+        """How many more times `pass_site` is sure not to switch at this one, unless the step grows long."""
+        return 0 if site in self.racy else self.scheduler.passes_at(site)
+
+    def count_passes(self, site: str, count: int) -> None:
+        """Hear of some of those afterwards, in place of `pass_site`."""
+        self.work += count
+        self.scheduler.count_passes(site, count)
+
     def pass_point(self, frame: FrameType, site: str | None) -> None:
         """The interpreter could switch threads here, in code without hooks that was called at this site."""
         if self.judging or self.current.atomic:

@@ -38,6 +38,13 @@ class Scheduler:
         """Whether to end the step here, where threads could switch but no race is known."""
         return False
 
+    def passes_at(self, place: str) -> int:
+        """How many more times `interrupts` is sure to be false here, and so need not be asked."""
+        return sys.maxsize if type(self).interrupts is Scheduler.interrupts else 0
+
+    def count_passes(self, place: str, count: int) -> None:
+        """Hear how many times it was not asked."""
+
     def put_last(self, strand: Strand) -> None:
         """Hear that a thread's step was split, so that the others would have their chance."""
 
@@ -125,6 +132,13 @@ class Prioritised(Scheduler):
         is_due = self.points + 1 in self._changes
         self.points += not is_due
         return is_due
+
+    def passes_at(self, place: str) -> int:
+        visits = self._visits[self._running, place]
+        return (1 << visits.bit_length()) - visits - 1
+
+    def count_passes(self, place: str, count: int) -> None:
+        self._visits[self._running, place] += count
 
     def pick(self, offers: list[Offer], costs: Costs) -> int:
         self.points += 1

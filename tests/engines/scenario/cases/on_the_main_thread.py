@@ -78,7 +78,7 @@ def an_alarm_rings_on_the_virtual_clock():
 @scenario
 def a_pause_ends_at_a_signal():
     signal.signal(signal.SIGALRM, lambda *_: None)
-    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    signal.setitimer(signal.ITIMER_REAL, 5)  # a stall could let a shorter one ring before the pause
     signal.pause()
 
 
