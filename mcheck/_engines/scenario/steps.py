@@ -11,6 +11,7 @@ from mcheck._runtime.walks import Stack
 
 MOST_STEPS = 30_000  # in one execution. Each is kept until the execution ends, and analysed after that
 SITES_PER_STEP = 20  # work is measured in the sites that it passes, and a step counts as this many
+_WORK_OF_AN_EXECUTION = 3_000  # takes about as long as an empty one, which is 8 ms
 
 Line: TypeAlias = tuple[str, int]
 Location: TypeAlias = tuple[int, Hashable]  # an object's number, and a key in it or None for all of it
@@ -54,6 +55,7 @@ RETRY = 8  # it looked again at something that it had been waiting to see change
 CONTENDED = 16  # its place in the order matters for a reason that footprints do not show
 SPLIT = 32  # it was ended at one of the interpreter's switch points, in the midst of code without hooks
 YIELDS = 64  # it was a sweeper's, and was ended so that a process could start
+BUSY = 128  # some event loop had a callback under way or ready
 
 
 def conflict(one: Footprint, other: Footprint) -> bool:
@@ -92,6 +94,11 @@ class Step(NamedTuple):
     def split_at(self) -> int:
         """The number of the point that ended it, or 0."""
         return self.points[-1].number if self.flags & SPLIT else 0
+
+    @property
+    def is_contended(self) -> bool:
+        """Whether it may conflict with more than its footprint shows, as other options of a choice may."""
+        return bool(self.flags & CONTENDED or self.widths)
 
 
 # An execution keeps its steps as lists, which are quicker to fill and to send. These are their positions.
@@ -163,11 +170,13 @@ class Job:
     is_thorough: bool = False  # steps can be split, and threads can be held up for the whole `stall=`
     splits: dict[int, int] = field(default_factory=dict)  # by step: the number of the point that ends it
     relaxed: bool = False  # callbacks that stem from different events may overtake each other
+    by_blocks: bool = False  # the plan has a step only for each free switch, and nothing is pre-empted
     loosely: bool = False  # the plan is only a preference among the actors that can run
     turns: list[Turn] | None = None  # a saved schedule, in place of the plan
     orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved
     seed: int | None = None  # of random priorities, in place of the plan
     changes: tuple[int, ...] = ()  # the points at which the running actor's priority drops, by their count
+    chances: int = 0  # for a kill or a move of the clock, that an execution can expect to have
     bound: int | None = None  # on the pre-emptions that those priorities may cause
     tell: str | None = None  # stop where this property fails, and give the trace
     dies_at: int | None = None  # the step that is known to end the interpreter
@@ -187,6 +196,7 @@ class Outcome:
     racy: set[str] = field(default_factory=set)  # the sites whose accesses raced
     left_out: set[str] = field(default_factory=set)  # what only the thorough search would try in it
     points: int = 0  # at which a thread could have been interrupted, if the scheduler counts them
+    chances: int = 0  # as in `Job`, and likewise
     work: int = 0  # the sites and points that it passed and the calls that it made, as a measure of its cost
     is_threaded: bool = False
     has_unlisted_points: bool = False  # some step had too many to list
@@ -194,7 +204,8 @@ class Outcome:
     found: dict[str, int] = field(default_factory=dict)  # properties that failed or were reached, and when
     ended: bool = False  # it came to a proper end, where `@at_end` was judged
     whole: bool = False  # nothing cut it short
-    irreducible: bool = False  # who could run depended on more than guards: on time, fairness or a kill
+    irreducible: bool = False  # who could run depended on more than guards, as on fairness
+    may_move_clock_early: bool = False  # time could pass while something else could happen
     is_timed: bool = False  # time could pass during a call
     killers: list[int] = field(default_factory=list)  # the actors that are kills
     orphans: list[int] = field(default_factory=list)  # and those that are calls whose callers gave up
@@ -218,6 +229,12 @@ class Outcome:
     repeated: Repeated | None = None  # after a job that `repeats`
     told: PropertyResult | None = None
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why
+    departure: str = ""  # what the last step of its plan was, for a report on the branching
+
+    @property
+    def effort(self) -> float:
+        """What it cost, in empty executions. Unlike its time, that is the same on every machine."""
+        return 1 + self.work / _WORK_OF_AN_EXECUTION
 
 
 def other_orders(job: Job, outcome: Outcome) -> Iterator[Job]:

@@ -9,14 +9,18 @@ each of their steps writes, and which stands for every object that has *escaped*
 
 from __future__ import annotations
 
+import asyncio
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from inspect import CO_OPTIMIZED
+from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
+from mcheck._engines.scenario.memory.escaped import escaped_reads
 from mcheck._engines.scenario.memory.roles import Role, role_of
 from mcheck._engines.scenario.steps import CHANGES, IN_LIBRARIES, LIBRARY_STATE, READ, WRITE, Footprint
 from mcheck._engines.scenario.world.actors import Wait
@@ -31,6 +35,7 @@ from mcheck._native import (
     observe,
     quietly,
 )
+from mcheck._runtime.asyncio.waits import awaited
 from mcheck._runtime.origins import package_of
 from mcheck._runtime.places import step_frames
 from mcheck._runtime.variables import variables_of
@@ -48,8 +53,9 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
     """Add to the step a footprint that was worked out as a whole."""
     for location, mode in footprint.items():
         world.touch(location, mode)
-    if not world.names.escaped.isdisjoint(number for number, _ in footprint):
-        meet_libraries(site)
+    if escaped := world.names.escaped.intersection(number for number, _ in footprint):
+        is_changed = any(mode & CHANGES and number in escaped for (number, _), mode in footprint.items())
+        meet_libraries(site, escaped, is_changed=is_changed)
     if site and world.narrator:
         for location, mode in footprint.items():
             world.tell("write" if mode & CHANGES else "read", site, None, location)
@@ -60,13 +66,19 @@ def touch_all(site: str | None, footprint: Footprint) -> None:
 _changed: dict[int, Any] = {}  # by number: the escaped objects in which something new has been stored
 
 
-def meet_libraries(site: str | None) -> None:
-    """Note an access to something that has escaped.
+def meet_libraries(site: str | None, numbers: Collection[int] = (), *, is_changed: bool = True) -> None:
+    """Note an access to something that has escaped, which is these objects and no more if any are given.
 
     Tracked code has no site. The main search takes a library to leave the insides of queues and locks to it.
     """
-    if site is not None or world.is_thorough:
+    if site is None and not world.is_thorough:
+        return
+    # The others need to know of any step that could make a difference, and not only of those that have.
+    is_for_search = not (world.is_thorough or world.judging or world.observers or world.mortal)
+    if not (is_for_search and escaped_reads.note(numbers)) or is_changed:
         world.touch(LIBRARY_STATE, READ)
+    elif world.threaded:
+        world.races.note(LIBRARY_STATE, READ)
 
 
 def stored_in(holder: Any, number: int) -> None:
@@ -88,12 +100,33 @@ def _follow_stores() -> None:
 
 def use_libraries(given: Any = None) -> None:
     """Note that an installed package runs, and has been given this."""
+    world.current.passing.clear()
     _follow_stores()
     _touch_escaped(escape(given))
     world.touch(LIBRARY_STATE, WRITE)
     site, world.races.site = world.races.site, IN_LIBRARIES
     world.races.note(LIBRARY_STATE, WRITE)
     world.races.site = site
+
+
+@contextmanager
+def passing_through(task: Any) -> Iterator[None]:
+    """Around a step of a task. A library's coroutine does nothing for as long as it awaits the user's.
+
+    When the user's ends, the library is seen to run, as after any call that it has made.
+    """
+    passing = world.current.passing
+    links = [(id(frame), role_of(frame.f_code, frame.f_globals)) for _, frame in awaited(task)]
+    for (outer, role), (inner, inner_role) in pairwise([*links, (0, Role.OURS)]):
+        if role is Role.LIBRARY and inner_role not in (Role.WATCHED, Role.LIBRARY):
+            passing.clear()
+            break
+        if role is Role.LIBRARY:
+            passing |= {outer, inner}
+    try:
+        yield
+    finally:
+        passing.clear()
 
 
 # Weak references
@@ -328,7 +361,7 @@ class Listener:
         _note_package(call.site, frame)
 
     def enter_library(self, frame: FrameType, _: None) -> None:
-        if world.active:
+        if world.active and id(frame) not in world.current.passing:
             if _running_call():
                 _push(_Layer(None, frame))
             use_libraries(tuple(_variables(frame).values()))
@@ -336,9 +369,10 @@ class Listener:
             if world.narrator and world.races.site:
                 world.tell("use", world.races.site, None, LIBRARY_STATE)
 
-    def cross_border(self, _: FrameType, result: Any) -> None:
+    def cross_border(self, frame: FrameType, result: Any) -> None:
         """A library's frame returns to the user's code, or the user's to a library."""
-        if world.active:
+        is_awaiting = isinstance(result, asyncio.Future) and result._asyncio_future_blocking
+        if world.active and not (is_awaiting and id(frame) in world.current.passing):
             use_libraries(result)
 
     def hand_over(self, _: FrameType, result: Any) -> None:

@@ -13,9 +13,11 @@ from typing import Any, NoReturn
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.memory import unwatched
+from mcheck._engines.scenario.memory.escaped import escaped_reads
 from mcheck._engines.scenario.memory.objects import number_state
+from mcheck._engines.scenario.memory.spins import spins
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.running import calling, failures, livelocks
+from mcheck._engines.scenario.running import calling, departures, failures, livelocks
 from mcheck._engines.scenario.running.processes import Processes
 from mcheck._engines.scenario.running.properties import Properties, Verdict
 from mcheck._engines.scenario.running.skips import skip_behind
@@ -49,12 +51,16 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._engines.scenario.world.schedulers import scheduler_for
 from mcheck._native import calls_followed
 from mcheck._runtime.errors import Abort, Disabled, ModelError
-from mcheck._runtime.origins import origin
+from mcheck._runtime.origins import module_origin, origin
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
 _LONGEST_AFTER_EXIT = 5_000 * SITES_PER_STEP  # the work for which daemons that never wait are left to run
+_IMPORTS_ASSUMED = "no thread runs while another is in the midst of an import"
+_DAEMONS_ASSUMED = (
+    "the program exits before its daemons, which never wait, have run on for thousands of steps"
+)
 
 
 class Execution:
@@ -89,6 +95,7 @@ class Execution:
         threads.sleep_for_good()
 
     def _follow_job(self, job: Job) -> None:
+        world.by_blocks, world.is_compared = job.by_blocks, job.by_blocks or job.relaxed
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
@@ -112,7 +119,7 @@ class Execution:
                 f"raised {type(error).__name__}.\n{user_traceback(error)}", raising_line(error.__traceback__)
             )
         calling.run.setup = None
-        if self.job.relaxed:
+        if world.is_compared:
             number_state(self.scenario)
         if self.teller:
             self.teller.started(self.scenario)
@@ -134,7 +141,10 @@ class Execution:
         unwatched.after_pause(sys._getframe())
 
     def after_step(self) -> None:
+        if self.job.plan and not world.outcome.departure and not world.scheduler.has_plan_left:
+            self._note_departure()
         files.account()
+        escaped_reads.after_step()
         world.races.site = None  # what follows is the work of no site
         calling.notice_cancellations()
         if self.processes and self.properties:
@@ -149,6 +159,13 @@ class Execution:
         livelocks.after_step()
         if world.relaxed and steps > _LONGEST_RELAXED:
             self._finish()
+
+    def _note_departure(self) -> None:
+        with world.aside():
+            victims, is_choice = self.processes.killers if self.processes else {}, self.job.plan[-1] < 0
+            world.outcome.departure = (
+                departures.describe_choice() if is_choice else departures.describe(world.offer, victims)
+            )
 
     def _refuse_unreadable(self) -> None:
         if world.threaded and self._unreadable:
@@ -170,6 +187,7 @@ class Execution:
         properties.at_exit([each.name for each in daemons if not each.start_late])
         self._exit_at = self._exit_at or world.work
         if world.work - self._exit_at > _LONGEST_AFTER_EXIT:
+            world.assumed.add(_DAEMONS_ASSUMED)
             world.strands.clear()
             self.stand_still()
 
@@ -180,6 +198,9 @@ class Execution:
         if not offers:  # a kill never has to happen, so it saves nobody
             return []
         return self.processes.kills(is_free) if self.processes and world.mortal else []
+
+    def look_again(self) -> bool:
+        return bool(deadlocks.stuck_strands()) and spins.wake_all()
 
     def stand_still(self) -> NoReturn:
         if error := futures.unseen_error():
@@ -210,6 +231,7 @@ class Execution:
 
     def run_on(self) -> NoReturn:
         if all(strand.daemon for strand in world.strands):
+            world.assumed.add(_DAEMONS_ASSUMED)
             world.strands.clear()
             self.stand_still()
         world.outcome.whereabouts = deadlocks.describe_endless()
@@ -348,19 +370,23 @@ class Execution:
         outcome.teardown = world.board.teardown
         outcome.whole, outcome.stopped = whole, stopped
         outcome.is_threaded = world.threaded
-        outcome.kinds = world.names.kinds() if world.relaxed else []
+        outcome.kinds = world.names.kinds() if world.is_compared else []
         outcome.racy, outcome.points = world.races.racy_sites(), world.scheduler.points
+        outcome.chances = world.scheduler.chances
         outcome.left_out |= {f"switches inside {each}" for each in unwatched.packages_at(outcome.racy)}
         timing = world.timing
         outcome.work, outcome.leaves_timers = world.work + calls_followed(), timing.leaves_timers()
         if self.blueprint.stall and timing.are_more_stalls_worth_trying():
             outcome.left_out.add(MORE_STALLS)
+        imported = list(sys.modules)[self._modules :]
+        if world.threaded and any(module_origin(sys.modules.get(name)) == "user" for name in imported):
+            world.assumed.add(_IMPORTS_ASSUMED)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())
         outcome.is_timed = bool(world.calls_made) and (world.timing.ever_set or outcome.reads_clock_late)
-        outcome.irreducible |= outcome.is_timed or timing.could_stall
-        outcome.killers = [each.killer.number for each in self.processes.all] if self.processes else []
+        outcome.may_move_clock_early = outcome.is_timed or timing.could_stall
+        outcome.killers = list(self.processes.killers) if self.processes else []
         outcome.steps, outcome.blocked = world.steps, _blocked_steps()  # type: ignore[assignment]
-        outcome.modules = [] if interpreter.Imports.have_effects else list(sys.modules)[self._modules :]
+        outcome.modules = [] if interpreter.Imports.have_effects else imported
         self._deliver(outcome)
 
 

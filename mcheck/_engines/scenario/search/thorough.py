@@ -9,11 +9,14 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Hashable
 
-from mcheck._engines.scenario.search.bounded import Alternative, BoundedSearch, Branch, Path
-from mcheck._engines.scenario.steps import Job, Outcome
+from mcheck._engines.scenario.search.bounded import BoundedSearch
+from mcheck._engines.scenario.search.branches import Alternative, Branch, Path
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, Job, Outcome
 
-_WORK_PER_UNIT = 3_000  # takes about as long as an empty execution, 8 ms. Each execution costs one unit more
-_MOST_UNITS = 400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
+_MOST_EFFORT = (
+    400  # which is a few seconds, so that a pass of a scenario on a framework does not take minutes
+)
+_LAST_STEPS, _LOOK_AHEAD = 4, 200  # steps on one line that count as its last, and how far to look for more
 _FEWEST_REPEATS = 60  # with these, the search of two threads that each make a short call often finishes
 
 
@@ -55,7 +58,7 @@ class ThoroughSearch(BoundedSearch):
 
     def _has_more(self) -> bool:
         is_enough = self._has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
-        return bool(self._by_novelty) and self._spent < _MOST_UNITS and not is_enough
+        return bool(self._by_novelty) and self._spent < _MOST_EFFORT and not is_enough
 
     def next_job(self) -> tuple[Job, Branch] | None:
         issued = super().next_job()
@@ -71,14 +74,18 @@ class ThoroughSearch(BoundedSearch):
         return branch
 
     def absorb(self, branch: Branch, outcome: Outcome) -> None:
-        self._spent += 1 + outcome.work / _WORK_PER_UNIT
+        self._spent += outcome.effort
         self._is_listed_whole &= outcome.whole and not outcome.has_unlisted_points
         super().absorb(branch, outcome)
 
     def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
         place = alternative.point and alternative.point.place
         rounds = [at for at in path.yields if at < depth]  # each round of a sweeper is new surroundings
-        return path.lines[depth], alternative.actor, alternative.choices, place, *rounds
+        line = path.lines[depth]
+        # A stall in the last round of a loop is another matter too, since a deadline is often near.
+        is_stall = alternative.actor in CLOCK_ACTORS
+        to_come = min(path.lines[depth : depth + _LOOK_AHEAD].count(line), _LAST_STEPS + 1) if is_stall else 0
+        return line, alternative.actor, alternative.choices, place, to_come, *rounds
 
     def _scout(self, branch: Branch) -> None:
         """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""

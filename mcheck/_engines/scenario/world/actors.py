@@ -48,7 +48,8 @@ class Life:
 class PendingCall:
     """A tool call that has been made and not answered, which is when time can pass."""
 
-    place: Hashable  # its caller and line
+    caller: int  # the number of its thread or task
+    line: Line | None
     outlasted: Counter[Hashable] = field(default_factory=Counter)  # the timers that have fired meanwhile
     held: bool = False  # it is outlasting a timer that repeats
     dawdled: bool = False
@@ -98,7 +99,6 @@ class Wait:
     reason: Callable[[], str] | None = None  # what it waits for, as a phrase
     has_effect: bool = True  # it may change something that would outlive a kill
     is_held: Callable[[], bool] = bool  # whether it is for a lock that another thread of the scenario holds
-    takes_last_look: Callable[[], bool] = bool  # whether it is over when nothing else can happen
     ends_at_signal: bool = False
     inside: str = ""  # the function without hooks in whose midst it was pre-empted
     over: bool = False  # its time ran out, or what it watches has changed
@@ -136,6 +136,7 @@ class Strand:
         self.layers: list[Any] = []  # the calls without hooks on its stack: see `memory/unwatched.py`
         self.thread_locals: dict[int, Callable[[], Any]] = {}  # a weak reference to each that it has used
         self.in_library = False
+        self.passing: set[int] = set()  # the ids of the frames that a task's step only passes through
         self.reports_points = False  # its trace function is set
         self.on_pause: Callable[[], None] | None = None
         self.start_late: Callable[[], object] | None = None  # makes its real thread, when it is first picked

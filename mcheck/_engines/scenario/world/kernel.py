@@ -77,6 +77,7 @@ class World:
     director: Director
     current: Strand  # the thread that has the baton
     actor: Actor  # whose step this is
+    offer: Offer  # that it took
     board: Board
     pid: int  # the caller's, which every execution takes for its own
 
@@ -85,7 +86,8 @@ class World:
         self.judging = False  # whether that code is a property or a condition
         self.threaded = False  # whether there have been two threads
         self.mortal = False  # whether a process can be killed
-        self.relaxed = False
+        self.relaxed = self.by_blocks = False  # as in `Job`
+        self.is_compared = False  # whether the search compares its footprints with other executions'
         self.is_thorough = False  # as in `Job`, and so are the next two
         self.racy: frozenset[str] = frozenset()
         self.splits: dict[int, int] = {}
@@ -172,7 +174,6 @@ class World:
         if for_seed:
             self.seed_choices.add((self.step, len(self._choices)))
             self.outcome.orders.append((option, width))
-        self.flags |= steps.CONTENDED  # its other options may touch other things
         self._choices.append(option)
         self._widths.append(width)
         self.board.add_move(~option)
@@ -185,7 +186,6 @@ class World:
     def forget_only_choice(self) -> None:
         """If the step has made just one choice, spare the search its other options."""
         if self._choices == [0]:
-            self.flags &= ~steps.CONTENDED
             self._choices.clear()
             self._widths.clear()
 
@@ -351,9 +351,12 @@ class World:
 
     def _pause(self, strand: Strand, wait: Wait) -> None:
         self.director.before_pause()
-        if strand.on_pause:
-            strand.on_pause()
         strand.wait = wait
+        if strand.on_pause and not (self.by_blocks and not wait.call and strand.offers()):
+            strand.on_pause()  # within a block, nobody could tell
+        if self.by_blocks:  # where the block ends depends on what it waits for
+            for location, mode in ({wait.guard: READ} if wait.guard else wait.watching or {}).items():
+                self.footprint[location] = self.footprint.get(location, 0) | mode
         self._end_step()
         if wait.watching is not None and wait not in self.watchers:
             self.watchers.append(wait)
@@ -408,7 +411,7 @@ class World:
         """Begin the next step, and wake its thread."""
         while True:
             offers, is_free = self._offers()
-            if not offers and self._wake_for_last_look():
+            if not offers and self.director.look_again():
                 continue
             if not offers:
                 self.director.stand_still()
@@ -432,13 +435,6 @@ class World:
             self.active = True
             self._end_step()
 
-    def _wake_for_last_look(self) -> bool:
-        is_stuck = any(not strand.daemon for strand in self.strands)
-        sleepers = (wait for wait in self.watchers if is_stuck and not wait.over and wait.takes_last_look())
-        if sleeper := next(sleepers, None):
-            sleeper.over = True
-        return sleeper is not None
-
     def _pass_time(self, offer: Offer) -> None:
         """A stall commutes with the steps that do not use the clock. Other moves have waited for them all."""
         self._last, self._moved_at = None, (self.step, self.work)
@@ -454,20 +450,22 @@ class World:
             (offer.actor.number, offer.cost if is_free or self._is_no_switch(offer) else 1)
             for offer in offers
         )
-        position = self.scheduler.pick(offers, costs)
+        position = (self.scheduler.pick if is_free else self.scheduler.go_on)(offers, costs)
         offer = offers[position]
         actor, strand = offer.actor, offer.strand
         self.board.add_move(actor.number)
-        queues = tuple(loop.context() for each in self.strands for loop in each.loops)
-        context = hash((0 if is_free or not last else last.own.number, queues))
+        loops = [loop for each in self.strands for loop in each.loops]
+        context = hash((0 if is_free or not last else last.own.number, *(loop.context() for loop in loops)))
         flags = steps.FREE if is_free else 0
-        if strand and strand.loops and actor is not strand.own:
+        if strand and any(loop.strand is strand for loop in strand.loops):
             flags |= steps.ON_LOOP
+        if any(loop.ready or loop.entry for loop in loops if loop.strand):
+            flags |= steps.BUSY
         if offer.call:
             flags |= steps.CALL
         if strand and strand.wait.watching is not None:
             flags |= steps.RETRY
-        self.actor, self.flags, self.opened = actor, 0, []
+        self.actor, self.offer, self.flags, self.opened = actor, offer, 0, []
         self.footprint, self._choices, self._widths = {EVERYTHING: READ}, [], []
         self._points, self._points_passed, self._places = [], 0, set()
         self.work = self._began_at = self.work + SITES_PER_STEP
@@ -476,8 +474,8 @@ class World:
             actor.after, offer.guard, self.opened, flags, strand.line if strand else None, self._points,
         ])  # fmt: skip
         actor.after = []
-        if self.relaxed:
-            actor.steps += 1
+        actor.steps += 1
+        if self.is_compared:
             self.names.begin_births(f" of {actor.number} {actor.steps}")
         for each in self.strands:
             if each.owes:

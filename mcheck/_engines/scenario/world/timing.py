@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, LONG_STALL, OUTLAST, STALL, TICK
+from mcheck._engines.scenario.steps import CLOCK_ACTORS, DAWDLE, DRIFT, LONG_STALL, OUTLAST, STALL, TICK, Line
 from mcheck._engines.scenario.world.actors import Actor, Life, Offer, PendingCall, Strand, Timer
 from mcheck._runtime.asyncio.clock import Clock
 
@@ -38,6 +38,7 @@ class Timing:
         self.timers: dict[int, Timer] = {}
         self.moves = 0
         self.readings = 0  # of the clock, each of which takes a microsecond
+        self.readings_now = 0  # since it last moved
         self.stall_left = 0.0  # seconds
         self.has_left_out_stalls = False
         self.has_jumped = False  # a timer has fired under running code, sooner than it really could
@@ -90,11 +91,11 @@ class Timing:
         if self.timers.pop(number, None):
             self.clock.remove(number)
 
-    def call_made(self, place: Hashable) -> PendingCall:
-        if place not in self._places:
-            self._places.add(place)
+    def call_made(self, caller: int, line: Line | None) -> PendingCall:
+        if (caller, line) not in self._places:
+            self._places.add((caller, line))
             self._release()
-        return PendingCall(place)
+        return PendingCall(caller, line)
 
     def call_answered(self) -> None:
         self._drifted = False
@@ -253,7 +254,7 @@ class Timing:
 
     def _advance(self, first: Timer, calls: list[PendingCall]) -> None:
         self.clock.advance(first.number, instantly=False)
-        self.moves += 1
+        self.moves, self.readings_now = self.moves + 1, 0
         self.has_close_timers |= sum(map(self._is_within_reach, self.timers.values())) > 1
         self.fired = [timer for timer in self.timers.values() if self.clock.is_due(timer.number)]
         for timer in self.fired:
