@@ -6,8 +6,6 @@
  * accesses are dropped. mcheck/_engines/scenario/memory/shortcuts.py has the keeper that all this goes to. */
 #include "scenario.h"
 
-enum { LIBRARIES = 1 }; /* the number of their state, as in mcheck/_engines/scenario/steps.py */
-
 typedef struct {
     PyObject *site; /* NULL in an empty slot */
     Key key;
@@ -38,7 +36,7 @@ static struct {
     PyObject *site;       /* the last that was passed, or None */
     PyObject *first_site; /* as it was at the opening */
     Objects passed;       /* each a Site */
-    Account *accounts;    /* the first is for the libraries' state, so that 0 can stand for none in a tag */
+    Account *accounts;    /* the first is left empty, so that 0 can stand for none in a tag */
     u32 len, capacity, first_free;
     struct {
         PyObject *frame; /* only compared */
@@ -89,7 +87,7 @@ bool open_ledger(void) {
     PyObject *terms = ask_keeper("terms", NULL, NULL), *site;
     if (!terms || terms == Py_None ||
         !PyArg_ParseTuple(terms, "ppnO", &ledger.is_threaded, &ledger.is_in_callback, &ledger.passes_left, &site) ||
-        !new_account(NULL, LIBRARIES))
+        !new_account(NULL, 0))
         return drop(terms, false);
     ledger.site = ledger.first_site = Py_NewRef(site), ledger.opening++, state = OPEN;
     return drop(terms, true);
@@ -168,7 +166,7 @@ static Account *account_in(const Tag *tag) {
     return at && at < ledger.len && ledger.accounts[at].object ? &ledger.accounts[at] : NULL;
 }
 
-bool enter_access(PyObject *object, Key key, u32 mode, Entering how) {
+bool enter_access(PyObject *object, Key key, u32 mode, bool is_in_dict) {
     Tag *tag = tag_of(object);
     if (!tag)
         return false;
@@ -181,8 +179,8 @@ bool enter_access(PyObject *object, Key key, u32 mode, Entering how) {
             return false;
         tag->flags = (tag->flags & ((1u << ACCOUNT_SHIFT) - 1)) | (u32)(account - ledger.accounts) << ACCOUNT_SHIFT;
     }
-    account->has_dict |= how == THROUGH_ITS_DICT;
-    return enter(account, key, mode) && (!is_escaped || how == BESIDE_LIBRARIES || enter(ledger.accounts, WHOLE, READ));
+    account->has_dict |= is_in_dict;
+    return enter(account, key, mode);
 }
 
 void close_account(const Tag *tag) {

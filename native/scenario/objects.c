@@ -108,11 +108,13 @@ bool shape_of(PyObject *subject, Shape *shape) {
 }
 
 /* Nobody saw who was given the objects from before the execution, so a library may hold any of them. The user's
- * classes and modules count as their own until they are passed on, or every read of a global would race. */
+ * classes and modules, and the built-ins, count as their own until they are passed on, or every read of a global
+ * would race. */
 Tag *tag_of(PyObject *object) {
     Tag *tag = tag_in_heap(object);
     if (!tag && (tag = (Tag *)value_of(&older_tags, object)) && !tag->flags) {
-        bool is_scope = PyDict_CheckExact(object) && PyDict_GetItemString(object, "__builtins__");
+        bool is_scope = PyDict_CheckExact(object) && (PyDict_GetItemString(object, "__builtins__") ||
+                                                      PyDict_GetItemString(object, "__build_class__"));
         tag->flags = SETTLED | (is_scope || PyType_Check(object) || PyModule_Check(object) ? 0 : ESCAPED);
     }
     return tag;

@@ -61,8 +61,8 @@ bool push_parts(Objects *, PyObject *whole);
 bool push_wrapped(Objects *, PyObject *object, bool *is_wrapper);
 bool shape_of(PyObject *class_or_built_in, Shape *);
 Tag *tag_of(PyObject *);
-u32 number_of(PyObject *); /* 0 after an error */
-PyObject *numbered(u32);   /* borrowed, or NULL if it has died */
+u32 number_of(PyObject *);             /* 0 after an error */
+PyObject *numbered(u32);               /* borrowed, or NULL if it has died */
 void forget_older(const char *memory); /* that is being freed, and is not the heap's */
 PyObject *dict_of(PyObject *owner);
 bool escape(PyObject *root, bool is_changed, PyObject *numbers);
@@ -109,12 +109,6 @@ typedef struct {
 } Key;
 #define WHOLE ((Key){0, ALL_OF_IT})
 
-typedef enum {
-    PLAINLY,
-    THROUGH_ITS_DICT,
-    BESIDE_LIBRARIES, /* even if the object has escaped, the access is taken not to meet them */
-} Entering;
-
 void keep_ledger_for(PyObject *keeper);
 PyObject *ask_keeper(const char *method, PyObject *one, PyObject *other); /* those two may be NULL */
 bool open_ledger(void); /* false if the world wants to see each access as it comes. The next five need it open */
@@ -122,6 +116,6 @@ bool is_in_callback(void);
 bool pass_site(PyObject *text);     /* false if threads may have to switch there */
 bool pass_new_site(PyObject *text); /* the same, unless it is the last that was passed */
 bool pass_round(PyObject *frame, PyObject *line);
-bool enter_access(PyObject *object, Key, u32 mode, Entering);
+bool enter_access(PyObject *object, Key, u32 mode, bool is_in_dict);
 void close_account(const Tag *); /* as its object is freed */
 bool settle_ledger(void);        /* before any Python but the watched code runs */

@@ -119,7 +119,7 @@ static bool walk(PyObject *site, PyObject *const *values, Py_ssize_t count) {
     if (!open_ledger() || !pass_site(site))
         return false;
     for (int i = 0; i < sources.len; i++)
-        if (!enter_access(sources.at[i], WHOLE, is_container(kind_of(sources.at[i])) ? READ : WRITE, PLAINLY))
+        if (!enter_access(sources.at[i], WHOLE, is_container(kind_of(sources.at[i])) ? READ : WRITE, false))
             return false;
     return true;
 }
@@ -148,8 +148,8 @@ static bool access_key(PyObject *site, PyObject *held, PyObject *key, Effect ver
     bool is_read = verb == GETS || (verb == FILLS && present) || (verb == REMOVES && !present);
     if (present < 0 || (!is_read && (!is_private(held) || (verb == FILLS && kind == FILLING))) || !pass_site(site))
         return false;
-    return enter_access(held, key_for(hash), is_read ? READ : WRITE, PLAINLY) &&
-           (is_read || present || kind == SET || enter_access(held, (Key){0, KEY_ORDER}, WRITE, PLAINLY));
+    return enter_access(held, key_for(hash), is_read ? READ : WRITE, false) &&
+           (is_read || present || kind == SET || enter_access(held, (Key){0, KEY_ORDER}, WRITE, false));
 }
 
 static bool access_item(PyObject *site, PyObject *holder, PyObject *key, u32 mode) {
@@ -163,7 +163,7 @@ static bool access_item(PyObject *site, PyObject *holder, PyObject *key, u32 mod
     int overflow;
     long index = PyLong_AsLongAndOverflow(key, &overflow);
     return !overflow && open_ledger() && (mode == READ || is_private(holder)) && pass_site(site) &&
-           enter_access(holder, key_for(index < 0 ? index + PyObject_Size(holder) : index), mode, PLAINLY);
+           enter_access(holder, key_for(index < 0 ? index + PyObject_Size(holder) : index), mode, false);
 }
 
 /* Variables and attributes */
@@ -182,8 +182,8 @@ static Effect effect_of(PyObject *callee, const void *identity) {
 
 static bool read_variable(PyObject *site, PyObject *scope, PyObject *name) {
     Key key = key_for(PyObject_Hash(name));
-    return pass_site(site) && enter_access(scope, key, READ, PLAINLY) &&
-           (PyDict_Contains(scope, name) || enter_access(built_ins, key, READ, BESIDE_LIBRARIES));
+    return pass_site(site) && enter_access(scope, key, READ, false) &&
+           (PyDict_Contains(scope, name) || enter_access(built_ins, key, READ, false));
 }
 
 /* The keeper's answer for an attribute of the instances of a class, borrowed. */
@@ -224,11 +224,11 @@ static bool access_attribute(PyObject *site, PyObject *object, PyObject *name, u
     bool has_dict = PyTuple_GetItem(route, 0) == Py_True, is_in_class = PyTuple_GetItem(route, 1) == Py_True;
     Key key = key_for(PyObject_Hash(name));
     if ((has_dict && !(dict = own_dict(object))) || (mode == WRITE && !is_private(object)) || !pass_site(site) ||
-        !enter_access(object, key, mode, has_dict ? THROUGH_ITS_DICT : PLAINLY))
+        !enter_access(object, key, mode, has_dict))
         return false;
     if (mode == READ && (is_in_class || !dict || !PyDict_Contains(dict, name)))
         for (Py_ssize_t i = 2; i < PyTuple_Size(route); i++)
-            if (!enter_access(PyTuple_GetItem(route, i), key, READ, PLAINLY))
+            if (!enter_access(PyTuple_GetItem(route, i), key, READ, false))
                 return false;
     return true;
 }
@@ -253,7 +253,7 @@ SHORTCUT(load_global) {
 SHORTCUT(load_cell) {
     TAKES(2);
     PyObject *cells = PyObject_GetAttr(args[1], closure_name), *cell = cells ? PyTuple_GetItem(cells, 0) : NULL;
-    bool is_done = cell && open_ledger() && pass_site(args[0]) && enter_access(cell, WHOLE, READ, PLAINLY);
+    bool is_done = cell && open_ledger() && pass_site(args[0]) && enter_access(cell, WHOLE, READ, false);
     return drop(cells, is_done) ? Py_NewRef(Py_None) : SLOWLY(load_cell);
 }
 
@@ -484,7 +484,7 @@ static bool account_for_call(PyObject *site, PyObject *function, PyObject *const
         return is_free || kind_of(receiver) == ATOM ? count == 1 && read_list(site, args[0])
                                                     : are_plain(args, count) && read_list(site, receiver);
     if (effect == CHANGES)
-        return is_private(receiver) && pass_site(site) && enter_access(receiver, WHOLE, WRITE, PLAINLY);
+        return is_private(receiver) && pass_site(site) && enter_access(receiver, WHOLE, WRITE, false);
     return effect == WALKS ? walk(site, args, count)
                            : effect >= GETS && count && access_key(site, receiver, args[0], effect);
 }

@@ -277,7 +277,7 @@ def access_global(site: str | None, scope: dict[str, Any], name: str, mode: int)
     else:
         note(site, (world.names.of(scope), hash(name)), READ, scope.get(name, MISSING))
         if name not in scope:
-            world.touch((world.names.of(builtins), hash(name)), READ)
+            note(site and "", (world.names.of(builtins), hash(name)), READ)
 
 
 def subclasses_of(cls: type) -> Location:

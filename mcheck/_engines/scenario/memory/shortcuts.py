@@ -11,7 +11,7 @@ from collections import Counter, defaultdict, deque
 from types import ModuleType
 from typing import Any
 
-from mcheck._engines.scenario.memory.accesses import bases_to, guarded, route_of
+from mcheck._engines.scenario.memory.accesses import bases_to, guarded, note, route_of
 from mcheck._engines.scenario.memory.effects import Shortcut, shortcut_for
 from mcheck._engines.scenario.memory.hooks import IN_PLACE, OPERATORS, WATCHING
 from mcheck._engines.scenario.memory.objects import PLAIN_ITERATORS, VIEWS
@@ -75,7 +75,7 @@ class Keeper:
     ) -> None:
         accesses, passes, last_site, (frame, line, rounds) = ledger
         for world.races.site, location, mode in accesses:
-            world.mark(location, mode)
+            note("", location, mode)
         for site, count in passes:
             world.count_passes(site, count)
         world.races.site = last_site
