@@ -106,13 +106,14 @@ def note_faults(slot: int, /) -> None:
     """At a segmentation fault, store its address in the word at `slot`, and then call the earlier handler."""
 
 def watch_sets(
-    holders: list[Any], note: Callable[[Any, Any, Any, int], None], muted: set[int], lists: dict[int, Any], /
+    holders: list[Any], note: Callable[[Any, Any, int], None] | None, muted: dict[int, Any], builtins: Any, /
 ) -> None:
-    """Call `note(set, the list made of it or None, frame, line)` at each walk of several members. For good.
+    """Call `note(subject, frame, site)` at each walk of a set of several members, and at each `hash`.
 
-    `line` is a number for the code and its line, and those in `muted` are passed over. The id of a list that
-    is sorted is taken out of `lists`. `holders` has the classes of sets and lists, and the slot wrappers from
-    which new classes would copy the real methods.
+    `site` is a number for the instruction. One in `muted` is passed over. If it has a set there, that gets
+    the subject's texts, and None for any other part whose hash may follow the seed. `holders` has the classes
+    of sets, lists and built-in functions, and the slot wrappers from which new classes would copy the real
+    methods.
     """
 
 def arrange_sets(arrange: Callable[[Any, Any], Any], /) -> None:

@@ -12,12 +12,14 @@ from inspect import signature
 from itertools import count
 from pathlib import Path
 from traceback import walk_tb
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from warnings import WarningMessage
 
 import pytest
 
-from mcheck._runtime.walks import Record, listen_again
+from mcheck._runtime.origins import module_origin, origin
+from mcheck._runtime.walks import Record, listen_again, pause
 
 if TYPE_CHECKING:
     from mcheck._harness import Test
@@ -101,6 +103,20 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(pytest.mark.filterwarnings("ignore:The test .* is marked with .@pytest.mark.asyncio"))
 
 
+def _mentions_mcheck(module: object) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    with suppress(OSError):
+        return isinstance(file, str) and module_origin(module) == "user" and b"mcheck" in _read(Path(file))
+    return False
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """The record of sets slows each walk a little, which a project that makes no check is spared."""
+    is_in_use = "mcheck._spec" in sys.modules or any(isinstance(each, TraceItem) for each in session.items)
+    if not (is_in_use or any(map(_mentions_mcheck, list(sys.modules.values())))):
+        pause()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     Record.test, Record.collection = next(_numbers), getattr(item, "_mc_collection", 0)
@@ -174,7 +190,6 @@ def _call_test(item: pytest.Item) -> Generator[None, None, None]:
 
 def _describe(item: pytest.Function, name: str) -> Test:
     from mcheck._harness import Test
-    from mcheck._runtime.origins import origin
 
     test = Test(_options(item.config), name == item.originalname, warn=partial(_warn, item))
     if not test.is_itself:

@@ -1,47 +1,57 @@
-"""Records where the user's code walks a set whose order follows PYTHONHASHSEED, and changes no order.
+"""Records where the user's code walks a set or takes a hash that follows PYTHONHASHSEED, and changes neither.
 
 It begins when mcheck is imported, since a scenario may later be given what such a walk has made.
 """
 
 from __future__ import annotations
 
+import builtins
 import gc
 import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Collection, Hashable
 from enum import Enum
-from types import CodeType, FrameType
+from itertools import islice
+from types import BuiltinFunctionType, CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
-from mcheck._runtime.origins import REPORTERS, author, package_of
+from mcheck._runtime.origins import REPORTERS, author, is_users_module, package_of
 
-_MOST_AT_A_LINE = 32  # in one test, or between two checks. After those, the line runs at full speed
+_MOST_AT_A_SITE = 32  # in one test, or between two checks. After those, only the members are gathered
 _MOST_MEMBERS = 1000
-_MOST_KEPT = 2048  # walks, and lists
-_DEEPEST = 6  # frames of a library between the user's call and the walk
+_MOST_KEPT = 2048  # walks with their members, of the user's sets and of libraries' own
+_MOST_PARTS = 300  # of a call's arguments, among which a set is looked for
 _STAND_INS = "mcheck._engines.scenario.system."  # for parts of Python, such as the event loop, in a fork
+_HOLDERS = tuple, list, dict, OrderedDict, defaultdict, deque, SimpleNamespace
 _STEADY = (int.__hash__, float.__hash__, object.__hash__)
 
 Stack: TypeAlias = tuple[tuple[str, int], ...]  # the module and the line of each of the user's frames
 
 
 class Walk(NamedTuple):
-    stack: Stack  # innermost first. It is empty if a library walked the set for itself
-    members: tuple[Any, ...]  # none if to keep them could keep an object of the user's alive
+    stack: Stack  # innermost first
+    members: Collection[Any]  # none if to keep them could keep an object of the user's alive
     code: CodeType  # the innermost
     offset: int
     outermost: CodeType
     test: int  # the number of the test that was running, or of the function that was being collected, or 0
+    is_users: bool  # or else a library has walked a set that the call did not give it
+    stands_for_more: bool = False  # for all the later walks at its site, from whichever stack
 
 
 class Record:
-    walks: dict[tuple[Stack, int, frozenset[Any]], Walk] = {}
-    lists: dict[int, tuple[list[Any], Walk]] = {}  # those that `list(a_set)` has made, by id
+    walks: dict[Hashable, Walk] = {}
+    of_libraries: dict[Hashable, Walk] = {}
+    older: dict[Hashable, Walk] = {}  # the user's, once there is no room for their members
     test = collection = 0  # the second is the number under which that test was collected
-    is_late = False  # a function of the user's was running when the record began
+    is_late = False  # a function of the user's has run while there was no record
+    is_paused = False
+    first_lines: dict[str, int] = {}  # by file: the first line that ran once the record had begun
     running: list[Any] = []  # the pytest plugin's `_Running`, while it calls a test
 
 
 _counts: dict[int, int] = {}
-_muted: set[int] = set()
+_muted: dict[int, set[Any] | None] = {}
 
 
 def users_frames(frame: FrameType | None) -> list[FrameType]:
@@ -62,13 +72,22 @@ def stack_of(frames: list[FrameType]) -> Stack:
     return tuple((str(frame.f_globals.get("__name__")), frame.f_lineno) for frame in frames)
 
 
+def _holds_data(obj: Any) -> bool:
+    kind = type(obj)
+    return kind in _HOLDERS or (is_users_module(str(kind.__module__)) and not issubclass(kind, type))
+
+
 def is_argument(held: Any, frame: FrameType) -> bool:
-    """Whether a call was given this set, by itself or in a tuple, a list or a dict."""
+    """Whether a call was given this set, by itself or inside containers and objects of the user's classes."""
     code, values = frame.f_code, frame.f_locals
     count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 0b1100).bit_count()  # * and **
-    given = [values.get(name) for name in code.co_varnames[:count]]
-    inner = gc.get_referents(*(each for each in given if type(each) in (tuple, list, dict)))
-    return any(each is held for each in (*given, *inner))
+    found = [values.get(name) for name in code.co_varnames[:count]]
+    for each in found:
+        if each is held:
+            return True
+        if len(found) < _MOST_PARTS and _holds_data(each):
+            found += filter(gc.is_tracked, gc.get_referents(each))
+    return False
 
 
 def _is_steady(member: Any) -> bool:
@@ -83,17 +102,18 @@ def _is_plain(member: Any) -> bool:
     return kind in (str, bytes, int, float, bool, type(None)) or issubclass(kind, Enum)
 
 
-def _responsible(held: Any, frame: FrameType) -> list[FrameType]:
-    """The user's frames, if their code walks the set or has given it to the library that does."""
+def _responsible(frame: FrameType | None) -> tuple[list[FrameType], FrameType | None]:
+    """The user's frames that have led here, and that of the library which they have called, if any."""
     called = None
-    for _ in range(_DEEPEST):
+    while frame:
         whose = author(frame.f_code, frame.f_globals)
         if whose == "user":
-            return users_frames(frame) if called is None or is_argument(held, called) else []
-        if whose == "mcheck" or package_of(frame) in REPORTERS or not frame.f_back:
+            frames = users_frames(frame)
+            return [] if _is_in_a_check(frames[-1]) else frames, called
+        if whose == "mcheck" or package_of(frame) in REPORTERS or package_of(frame) == "pluggy":
             break
         called, frame = frame, frame.f_back
-    return []
+    return [], None
 
 
 def _is_in_a_check(outermost: FrameType) -> bool:
@@ -104,55 +124,88 @@ def _is_in_a_check(outermost: FrameType) -> bool:
     return is_ours and outermost.f_code.co_name != "<module>"
 
 
-def _keep(kept: dict[Any, Any], key: Any, value: Any) -> None:
+def _keep(key: Hashable, walk: Walk) -> None:
+    kept = Record.walks if walk.is_users else Record.of_libraries
     kept.pop(key, None)
-    kept[key] = value
-    if len(kept) > _MOST_KEPT:
-        del kept[next(iter(kept))]
+    kept[key] = walk
+    if len(kept) > _MOST_KEPT and (oldest := kept.pop(next(iter(kept)))).is_users:
+        Record.older[oldest.stack, oldest.offset] = oldest._replace(members=(), stands_for_more=False)
 
 
-def _note(held: Any, made: list[Any] | None, frame: FrameType, line: int) -> None:
-    _counts[line] = count = _counts.get(line, 0) + 1
-    if count >= _MOST_AT_A_LINE or author(frame.f_code, frame.f_globals) == "mcheck":
-        _muted.add(line)
-    frames = _responsible(held, frame)
-    if (frames and _is_in_a_check(frames[-1])) or not (frames or made):
-        return
+def _members(held: Any) -> tuple[Any, ...]:
     table = (set.__iter__ if isinstance(held, set) else frozenset.__iter__)(held)
-    members = tuple(member for _, member in zip(range(_MOST_MEMBERS + 1), table, strict=False))
-    if all(map(_is_steady, members)):
+    return tuple(islice(table, _MOST_MEMBERS + 1))
+
+
+def _note(subject: Any, frame: FrameType, site: int) -> None:
+    """`subject` is a set that is walked, or else what `hash` is given."""
+    whose, is_set = author(frame.f_code, frame.f_globals), issubclass(type(subject), set | frozenset)
+    if whose == "mcheck" or frame.f_code.co_name == "__hash__" or not (is_set or whose == "user"):
+        _muted[site] = None
         return
-    if len(members) > _MOST_MEMBERS or not all(map(_is_plain, members)):
+    _counts[site] = count = _counts.get(site, 0) + 1
+    members = _members(subject) if is_set else (subject,)
+    is_last, is_steady = count >= _MOST_AT_A_SITE, all(map(_is_steady, members))
+    frames, called = _responsible(frame) if is_last or not is_steady else ([], None)
+    if is_last:
+        _muted[site] = set() if frames else None
+    if not frames:
+        return
+    if not is_set or len(members) > _MOST_MEMBERS or not all(map(_is_plain, members)):
         members = ()
-    inner, outer = (frames[0], frames[-1]) if frames else (frame, frame)
-    walk = Walk(stack_of(frames), members, inner.f_code, inner.f_lasti, outer.f_code, Record.test)
-    if frames:
-        _keep(Record.walks, (walk.stack, walk.offset, frozenset(members)), walk)
-    if made and members:
-        _keep(Record.lists, id(made), (made, walk))
+    inner, is_users = frames[0], called is None or is_argument(subject, called)
+    walk = Walk(
+        stack_of(frames), members, inner.f_code, inner.f_lasti, frames[-1].f_code, Record.test, is_users
+    )
+    if not is_steady:
+        _keep((walk.stack, walk.offset, frozenset(members)), walk)
+    if (heard := _muted.get(site)) is not None:
+        _keep(id(heard), walk._replace(members=heard, stands_for_more=True))
 
 
 def listen_again() -> None:
-    """Hear from every line again, and let go of the lists that nobody else holds."""
     _counts.clear()
     _muted.clear()
-    for address, entry in list(Record.lists.items()):
-        if sys.getrefcount(entry[0]) <= 2:  # the entry's, and the argument
-            Record.lists.pop(address, None)
 
 
-def begin() -> None:
+def _watch(*, is_on: bool) -> None:
     try:
         from mcheck._native import watch_sets
     except ImportError:  # the first check will say so, and the tests that make none still run
         return
-    holders: list[Any] = [set, frozenset]
+    holders: list[Any] = [set, frozenset, list, BuiltinFunctionType]
     for cls in holders:
         holders += type.__subclasses__(cls)
     holders += [vars(cls)[name] for cls in (set, frozenset) for name in ("__iter__", "__repr__")]
-    holders += [list, *list.__subclasses__(), vars(list)["__init__"]]
+    holders += [vars(list)["__init__"], vars(BuiltinFunctionType)["__hash__"]]
+    watch_sets(holders, _note if is_on else None, _muted, builtins)
+    Record.is_paused = not is_on
+
+
+def pause() -> None:
+    """For a project that shows no sign of using mcheck."""
+    _watch(is_on=False)
+
+
+def resume() -> None:
+    if Record.is_paused:
+        Record.is_late = True
+        _watch(is_on=True)
+
+
+def begin() -> None:
+    scopes = [vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType]
+    Record.first_lines = {str(scope.get("__file__")): sys.maxsize for scope in scopes}
+    cells = (cell_name(number) for scope in scopes for number in range(len(scope.get("_ih", ())) - 1))
+    Record.first_lines |= dict.fromkeys(cells, sys.maxsize)
     frame: FrameType | None = sys._getframe()
     while frames := users_frames(frame):
         Record.is_late |= frames[0].f_code.co_name != "<module>"
+        Record.first_lines[frames[0].f_code.co_filename] = frames[0].f_lineno
         frame = frames[0].f_back
-    watch_sets(holders, _note, _muted, Record.lists)
+    _watch(is_on=True)
+
+
+def cell_name(number: int) -> str:
+    """What stands for the file of a notebook's cell."""
+    return f"<cell {number}>"

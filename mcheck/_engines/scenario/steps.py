@@ -132,6 +132,7 @@ class Preamble(NamedTuple):
     has_real_walks: bool = False  # so that `Repeated.places` is needed
     parameters: bool = False
     fixtures: bool = False  # and the caller
+    turns_libraries: bool = False  # the sets that libraries keep for themselves begin one member later
     rounds: bool = False  # go on past this test or check, to all that are made at its place
 
 
@@ -144,10 +145,12 @@ class Repeated(NamedTuple):
     """What a preamble did when it was run again."""
 
     fingerprints: dict[Holder, Fingerprint]
+    own_parts: dict[Holder, Fingerprint]  # the same without libraries' objects, if those have walked sets
     places: dict[Holder, set[int]]  # of the texts in each value that was made again
     walks: set[Stack]  # in the statements and fixtures that came to their end
     walked_at: list[Line]  # and in all
     failed: list[Line]
+    cut: list[Line]  # where each statement or function begins that did not come to its end
     rounds: list[bytes]  # a digest of what each of those tests or checks is given, sorted
     has_arrived: bool  # at the real check
     has_arrived_by_import: bool  # from a script's own statement

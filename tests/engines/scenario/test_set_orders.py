@@ -187,18 +187,69 @@ class TestCase(unittest.TestCase):
     def test_violated_bob_in_a_case(self):
         assert self.order[0] == "bob"
 """
+LIBRARY = """
+def unique(names):
+    return [name for name in set(names)]
+
+def members(team):
+    return (lambda: (lambda: tuple(team.names))())()
+
+class Registry:
+    def __init__(self, names):
+        self.names, self.private = names, list({"x", "y"})
+
+    def first(self):
+        return next(iter(self.names))
+"""
+THROUGH_A_LIBRARY = """
+import pathlib, types, mcheck, pytest, shelf
+
+NAMES = {"ann", "bob"}
+REGISTRY = shelf.Registry(NAMES)
+
+@mcheck.scenario
+def is_sorted(order):
+    assert list(order) == sorted(order)
+
+def test_violated_by_its_own_set():
+    mcheck.check(is_sorted, {"order": shelf.unique(["ann", "bob"])})
+
+def test_refused_for_a_set_that_it_has_kept():
+    mcheck.check(is_sorted, {"order": [REGISTRY.first()]})
+
+def test_refused_for_its_own_set_after_a_write():
+    pathlib.Path("log").touch()
+    mcheck.check(is_sorted, {"order": shelf.unique(["ann", "bob"])})
+
+def test_refused_for_a_set_in_an_object_after_a_write():
+    pathlib.Path("log").touch()
+    mcheck.check(is_sorted, {"order": [shelf.members(types.SimpleNamespace(names=NAMES)).index("ann")]})
+
+def test_passed_beside_its_own_set_after_a_write():
+    pathlib.Path("log").touch()
+    shelf.unique(["ann", "cy"])
+    mcheck.check(is_sorted, {"order": ["ann", "bob"]})
+
+@mcheck.scenario
+def test_passed_with_an_order_that_it_keeps_to_itself():
+    assert REGISTRY.names
+"""
 
 
-@pytest.mark.parametrize("text", [FIXTURES, GIVEN.read_text()], ids=["fixtures", "inputs"])
+@pytest.mark.parametrize(
+    "text", [FIXTURES, GIVEN.read_text(), THROUGH_A_LIBRARY], ids=["fixtures", "inputs", "library"]
+)
 def test_an_order_that_a_test_is_given_is_a_choice_or_refused(python, text):
     Path("test_orders.py").write_text(text)
     Path("conftest.py").write_text(CONFTEST)
-    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
+    (installed := Path("site-packages").resolve()).mkdir()
+    (installed / "shelf.py").write_text(LIBRARY)
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0", "PYTHONPATH": str(installed)}
     options = ["-p", "mcheck._pytest_plugin", "--junitxml=report.xml"]
     done = python("-m", "pytest", *options, env=environment, timeout=240)
     if "test_passed_with_a_warning" in text:
         line = next(at for at, each in enumerate(text.splitlines(), 1) if '.index("kim")' in each)
-        assert re.search(f"mcheck assumes .* walked at test_orders.py:{line}", done.stdout)
+        assert re.search(f"mcheck assumes .* walked at .*test_orders.py:{line}", done.stdout)
     marks = {"violated": "violated: no_exceptions", "refused": "another PYTHONHASHSEED"}
     cases = list(ElementTree.parse("report.xml").iter("testcase"))
     wrong = {}
@@ -292,14 +343,20 @@ def test_a_script_gets_each_order(python, way):
     assert python("script.py").stdout.split() == ["violated", "violated"]
 
 
-def test_a_script_without_a_file_gets_each_order(python):
+def test_a_script_without_a_file_is_refused_for_a_walk(python):
     script = """
 import mcheck
 def is_sorted(order):
     assert order == sorted(order)
 print(mcheck.verify(mcheck.scenario(is_sorted), {"order": list({"ann", "bob"})}).verdict)
 """
-    assert python("-c", script, env={"PYTHONHASHSEED": "0"}).stdout.split() == ["violated"]
+    assert "(<string>:5) walks a set" in python("-c", script, env={"PYTHONHASHSEED": "0"}).stderr
+
+
+def test_a_set_from_before_the_record_is_refused_if_it_cannot_be_made_again(python):
+    Path("early.py").write_text('with open("log", "w"):\n    ORDER = list({"ann", "bob"})')
+    Path("script.py").write_text("from early import ORDER" + FIRST_IS_EACH + "check()")
+    assert "early.py:2) makes a set" in python("script.py").stderr
 
 
 def test_a_command_is_not_refused_for_what_click_holds(python):
@@ -336,3 +393,22 @@ def test_an_import_that_never_ends_when_repeated_leaves_time_for_the_search(pyth
     )
     Path("script.py").write_text(FIRST_IS_EACH + endless + "check(20)")
     assert [line.split()[0] for line in python("script.py").stdout.splitlines()] == ["holds", "violated"]
+
+
+def test_a_built_in_that_was_a_key_before_the_record_stays_one(python):
+    keys = "[hash, sorted, dict.fromkeys]"
+    script = f"known = set({keys}); import mcheck; print(known.issuperset({keys}))"
+    assert python("-c", script).stdout.split() == ["True"]
+
+
+@pytest.mark.parametrize(("mention", "is_recorded"), [("", False), ("# mcheck", True)])
+def test_a_project_that_makes_no_check_has_no_record(python, mention, is_recorded):
+    Path("test_plain.py").write_text(
+        f"""import sys  {mention}
+def test_walks():
+    order = list({{"ann", "bob"}})
+    assert bool(sys.modules["m" "check._runtime.walks"].Record.walks) is {is_recorded}
+"""
+    )
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    assert python("-m", "pytest", "-p", "mcheck._pytest_plugin", env=environment).returncode == 0

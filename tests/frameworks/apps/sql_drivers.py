@@ -32,6 +32,18 @@ class Buggy(Fixed, violates="both_sold"):
     update = "UPDATE stock SET sold = :seen + 1"
 
 
+class KilledAtItsFirstConnection(Scenario):
+    """The engine holds a lock while it connects for the first time, which a real kill would take with it."""
+
+    def __init__(self):
+        self.engine = create_engine("sqlite:///shop.db")
+
+    @process(crashes=1)
+    def migrate(self):
+        with self.engine.begin() as db:
+            db.execute(text("CREATE TABLE IF NOT EXISTS stock (sold)"))
+
+
 class AsyncFixed(Fixed, preemptions=0):
     def __init__(self):
         super().__init__("WAL")

@@ -7,13 +7,15 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.caller import CALLER, other_arguments, preparations
-from mcheck._engines.scenario.preamble.modules import behind, escapes_the_record, names_in
+from mcheck._engines.scenario.preamble.modules import behind, names_in
 from mcheck._engines.scenario.preamble.traces import line_of, real_walks, with_traces
+from mcheck._engines.scenario.preamble.unrecorded import CutShort, may_escape_the_record
 from mcheck._engines.scenario.steps import (
     ARGUMENTS,
     FIXTURES,
@@ -30,6 +32,7 @@ from mcheck._engines.scenario.steps import (
     Route,
     other_orders,
 )
+from mcheck._runtime.errors import ModelError
 from mcheck._runtime.places import code_of, place
 from mcheck._runtime.walks import Record, Walk
 
@@ -39,6 +42,11 @@ _MOST_PLACES = 5  # that an assumption lists
 _UNREPEATED = "no value follows the order of a set in {}, which could not be run again"
 _UNSEEN = "nothing that the scenario uses follows the order of the set that was walked at {}"
 _SOME_ORDERS = "the sets that imports and fixtures walk were tried in some orders only"
+_CUT_SHORT = (
+    "{} before the scenario begins. What comes of that may be different under another PYTHONHASHSEED, and "
+    "mcheck could not run {} again to find out. {}, or move that line away from the code that cannot be run "
+    "again, such as what writes a file or connects."
+)
 
 Run = Callable[[Job], Outcome | None]  # None if the job was cut short
 
@@ -49,6 +57,7 @@ class _Findings(NamedTuple):
     has_same_rounds: bool = False  # each order gives the same tests or checks, if in another order
     is_partial: bool = False  # some orders were left out
     failed: tuple[Line, ...] = ()
+    cut: tuple[Line, ...] = ()
 
 
 # A suite pays once for each test module's imports, each function's parameters and each list of fixtures.
@@ -70,6 +79,11 @@ def _reordered(prints: list[Fingerprint | None]) -> dict[Route, list[str]] | Non
     return routes if all(each.orders[route][1] for each in known for route in routes) else None
 
 
+def _differences(prints: list[dict[Holder, Fingerprint]]) -> dict[Holder, dict[Route, list[str]] | None]:
+    holders = dict.fromkeys(holder for each in prints for holder in each)
+    return {holder: _reordered([each.get(holder) for each in prints]) for holder in holders}
+
+
 def _repeated(run: Run, preamble: Preamble) -> _Findings:
     jobs, reports = [Job(turns=[], repeats=preamble)], []
     for job in jobs:
@@ -81,14 +95,22 @@ def _repeated(run: Run, preamble: Preamble) -> _Findings:
     if not reports:
         return _Findings()
     first = reports[0]
-    holders = dict.fromkeys(holder for report in reports for holder in report.fingerprints)
-    found = {holder: _reordered([each.fingerprints.get(holder) for each in reports]) for holder in holders}
+    found = _differences([each.fingerprints for each in reports])
+    # What a library makes of its own sets is its affair, unless that shows in the user's values.
+    turned = run(Job(turns=[], repeats=preamble._replace(turns_libraries=True))) if first.own_parts else None
+    is_partial = len(reports) < len(jobs)
+    if turned and turned.repeated:
+        reports.append(turned.repeated)
+        for holder, routes in _differences([first.own_parts, turned.repeated.own_parts]).items():
+            known = found.get(holder, {})
+            found[holder] = None if routes is None or known is None else known | routes
     return _Findings(
         {holder: Difference(routes, first.walked_at) for holder, routes in found.items() if routes != {}},
         first,
         bool(first.rounds) and all(each.rounds == first.rounds for each in reports),
-        len(reports) < len(jobs),
+        is_partial,
         tuple(line for each in reports for line in each.failed),
+        tuple(line for each in reports for line in each.cut),
     )
 
 
@@ -133,11 +155,16 @@ class _Inquiry:
         self._modules = tuple(module.__name__ for module in behind(roots))
         self._codes = [code_of(each.function) for each in self._fixtures if each.name != CALLER]
         self._class: type = type(blueprint.fixtures.values.get("self"))
-        self._walks = real_walks()
+        self._walks = [walk for walk in real_walks() if walk.is_users or self._is_own(walk)]
         self._preamble = Preamble(self._modules, has_real_walks=bool(self._walks))
         self._unrepeated = list(self._walks)
         self._has_settled_parameters = True
         self._inputs = _inputs_of(blueprint)
+
+    def _preparing(self) -> list[CodeType]:
+        """The code of the fixtures, of the hooks that make parameters, and of the caller."""
+        codes = [*self._codes, *map(code_of, self._parameters.hooks), *(f.f_code for f in self._frames[-1:])]
+        return [code for code in codes if code]
 
     def _repeat(self, preamble: Preamble, key: object) -> _Findings:
         """The findings are kept for other tests with the same `key`, unless that is None."""
@@ -148,13 +175,20 @@ class _Inquiry:
         if key not in known:
             known[key] = _repeated(self._run, preamble)
         if first := known[key].first:
-            self._unrepeated = [walk for walk in self._unrepeated if walk.stack not in first.walks]
+            self._unrepeated = [
+                walk
+                for walk in self._unrepeated
+                if walk.stack not in first.walks
+                or (walk.stands_for_more and (first.cut or (self._fixtures and not preamble.fixtures)))
+            ]
+            self._walks = [walk for walk in self._walks if walk.is_users or walk.stack not in first.walks]
         return known[key]
 
     def _is_own(self, walk: Walk) -> bool:
         """As against one that another test, or a module that only other tests import, has made."""
-        if walk.outermost.co_name == "<module>" and walk.stack:
-            return walk.stack[-1][0] in (*self._modules, "__main__")
+        if walk.outermost.co_name == "<module>":
+            names = [name for name, _ in (walk.stack if walk.stands_for_more else walk.stack[-1:])]
+            return not {*self._modules, "__main__"}.isdisjoint(names)
         return walk.test in (0, Record.test, Record.collection) or walk.outermost in self._codes
 
     def _is_suspect(self, holder: Holder, walk: Walk) -> bool:
@@ -167,9 +201,7 @@ class _Inquiry:
         if holder[0] in (FIXTURES, INPUTS):
             return self._is_own(walk) or not is_remade
         is_running = any(
-            frame.f_code is walk.outermost and frame.f_lineno == walk.stack[-1][1]
-            for frame in self._frames
-            if walk.stack
+            frame.f_code is walk.outermost and frame.f_lineno == walk.stack[-1][1] for frame in self._frames
         )
         is_on_import = walk.outermost.co_name == "<module>" and self._is_own(walk) and not is_running
         return is_on_import and walk in self._unrepeated
@@ -214,7 +246,7 @@ class _Inquiry:
             any(holder[-1] != "pytestmark" for holder in inherited)
             or Record.is_late
             or any(map(self._is_own, self._unrepeated))
-            or any(escapes_the_record(sys.modules[name]) for name in self._modules)
+            or may_escape_the_record(self._modules)
         )
 
     def _findings(self) -> tuple[_Findings, Inherited]:
@@ -236,7 +268,9 @@ class _Inquiry:
             again = self._repeat(preamble, None if is_alone else key)
             lines = ((code.co_filename, code.co_firstlineno) for code in self._codes if code)
             callers = ((frame.f_code.co_filename, frame.f_lineno) for frame in self._frames[-1:])
-            found = again if again.first else found._replace(failed=(*found.failed, *lines, *callers))
+            begun = tuple((code.co_filename, code.co_firstlineno) for code in self._preparing())
+            lost = found._replace(failed=(*found.failed, *lines, *callers), cut=(*found.cut, *begun))
+            found = again if again.first else lost
             inherited = self._with_traces(found)
         differing = [
             holder for holder, each in found.inherited.items() if holder[0] == INPUTS and not each.routes
@@ -266,14 +300,50 @@ class _Inquiry:
         more = len(places) - _MOST_PLACES
         return ", ".join(places[:_MOST_PLACES]) + (f" and {more} more" if more > 0 else "")
 
+    def _leads_here(self, walk: Walk) -> bool:
+        """Whether it is in code that a repetition runs. Without pytest, all tests go by the same number."""
+        if walk.outermost.co_name == "<module>" or walk.test or walk.stands_for_more:
+            return self._is_own(walk)
+        return walk.outermost in self._preparing()
+
+    def _refuse_what_is_unknown(self, found: _Findings) -> None:
+        """Code that could not be run again may have put an order anywhere, even into a file."""
+        has_arrived = found.first and found.first.has_arrived
+        are_inputs_given = self._inputs and (not has_arrived or other_arguments(self._blueprint))
+        if found.first and not found.cut and not are_inputs_given:
+            return
+        where = self._listed(found.failed) or "the code that leads to the check"
+
+        def refuse(line: Line, act: str, advice: str) -> NoReturn:
+            raise ModelError(self._blueprint.refusal(_CUT_SHORT.format(act, where, advice), line))
+
+        for walk in self._unrepeated:
+            if walk.is_users and self._leads_here(walk):
+                refuse(line_of(walk), "walks a set or calls hash()", "Use sorted(...) or zlib.crc32 there")
+        if found.first and not found.cut:
+            return
+        code = CutShort(self._modules, found.cut if found.first else None)
+        if use := code.use_of(found.inherited):
+            act = f"uses {use[1]}, which follows the order of a set,"
+            refuse(use[0], act, "Walk sorted(...) where that is made")
+        if line := code.unpacking():
+            refuse(
+                line, "unpacks what may be a set", "Write *sorted(...) there for a set and *list(...) if not"
+            )
+        if line := code.early_set():
+            refuse(line, "makes a set or calls hash(), unseen,", "Import mcheck before that runs")
+
     def result(self) -> tuple[Inherited, list[str]]:
         found, inherited = self._findings()
+        self._refuse_what_is_unknown(found)
         assumed = [_SOME_ORDERS] * found.is_partial
         if found.failed or (self._modules and not found.first):
             assumed.append(_UNREPEATED.format(self._listed(found.failed) or "the imports and fixtures"))
-        is_cut = found.failed or (self._inputs and not (found.first and found.first.has_arrived))
-        walks = list(filter(self._is_own, [*self._unrepeated, *(self._walks if is_cut else ())]))
-        walks += [walk for walk in self._unrepeated if any(name in self._modules for name, _ in walk.stack)]
+        walks = [
+            walk
+            for walk in self._unrepeated
+            if walk.is_users and (self._is_own(walk) or any(name in self._modules for name, _ in walk.stack))
+        ]
         lines = list(dict.fromkeys(map(line_of, walks)))
         assumed += [_UNSEEN.format(self._listed(lines))] if lines else []
         if Record.running and (new := [line for line in lines if line not in _warned_of]):

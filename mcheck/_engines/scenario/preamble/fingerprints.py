@@ -12,6 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from mcheck._engines.scenario.memory.hashes import contents
+from mcheck._engines.scenario.preamble.traces import HOLD_DATA
 from mcheck._engines.scenario.steps import Fingerprint, Route
 from mcheck._engines.scenario.system.inherited_orders import parts_by_step
 from mcheck._native import epoch_of
@@ -21,14 +22,16 @@ from mcheck._runtime.references import ATOMS
 _ADDRESSES = range(1 << 46, 1 << 48)  # where objects live, so that such a number is taken for an id()
 # Python keeps spare objects of these kinds, so that a new one can look old.
 _RECYCLED: tuple[type, ...] = (dict, list, tuple, set, type(iter([])), type(iter(())), MethodType)
+_SPECIAL = re.compile(r"(?!item)\w+ '__(?!closure|defaults|kwdefaults)")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
 
-def _is_looked_into(value: Any) -> bool:
+def _is_looked_into(value: Any, with_libraries: bool) -> bool:
     """What a library made before the preamble was repeated is the same in every process."""
     kind = type(value)
-    owner = value if kind is FunctionType or issubclass(kind, type) else kind
-    return bool(epoch_of(value)) or kind in _RECYCLED or is_users_module(str(owner.__module__))
+    owner = str((value if kind is FunctionType or issubclass(kind, type) else kind).__module__)
+    is_new = bool(epoch_of(value)) and (with_libraries or owner in HOLD_DATA)
+    return is_new or kind in _RECYCLED or is_users_module(owner)
 
 
 def _text(value: Any, has_parts: bool) -> str:
@@ -48,8 +51,11 @@ def _text(value: Any, has_parts: bool) -> str:
     return kind.__name__
 
 
-def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
-    """`walks` has the members of each set that was walked, in the order in which they were given out."""
+def fingerprint(root: Any, walks: list[list[Any]], *, with_libraries: bool = True) -> Fingerprint:
+    """`walks` has the members of each set that was walked, in the order in which they were given out.
+
+    What libraries keep is their objects, and the attributes with two underscores that they give to others.
+    """
     digest, orders = blake2b(digest_size=16), {}
     given = [list(map(contents, walk)) for walk in walks]
     walked = {tuple(sorted(walk)) for walk in given}
@@ -62,8 +68,9 @@ def fingerprint(root: Any, walks: list[list[Any]]) -> Fingerprint:
             digest.update(ascii((route[-1:], numbers[id(value)][0])).encode())
             continue
         numbers[id(value)] = len(numbers), value
-        is_open = type(value) not in ATOMS and _is_looked_into(value)
+        is_open = type(value) not in ATOMS and _is_looked_into(value, with_libraries)
         parts = list(parts_by_step(value)) if is_open else []
+        parts = [each for each in parts if with_libraries or not _SPECIAL.match(each[0])]
         has_parts = any(not step.startswith("hidden") for step, _ in parts)
         text = _text(value, has_parts) if is_open or type(value) in ATOMS else type(value).__name__
         if is_open and type(value) is not tuple and isinstance(value, list | dict) and len(value) in sizes:

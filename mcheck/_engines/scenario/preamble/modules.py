@@ -21,8 +21,9 @@ from typing import Any
 from mcheck._engines.scenario.steps import Holder
 from mcheck._runtime.origins import module_origin
 from mcheck._runtime.references import reachable
+from mcheck._runtime.walks import cell_name
 
-_READS_TABLES = sys.version_info >= (3, 13)  # `[*names]` and `sorted` do not ask a set for an iterator
+READS_TABLES = sys.version_info >= (3, 13)  # `[*names]` does not ask a set for an iterator
 _ITER = "@iter"
 _CELL_SOURCES = re.compile(r"In|_ih|_i+|_i\d+")  # the variables in which IPython keeps the text of cells
 
@@ -48,7 +49,7 @@ def _texts(module: ModuleType) -> dict[str, str]:
     scope = vars(module)
     if filename := scope.get("__file__"):
         return {filename: "".join(linecache.getlines(filename))}
-    return {f"<cell {number}>": text for number, text in enumerate(scope.get("_ih", ()))}
+    return {cell_name(number): text for number, text in enumerate(scope.get("_ih", ()))}
 
 
 def _statements(module: ModuleType) -> list[tuple[str, ast.stmt]]:
@@ -70,28 +71,9 @@ def _imports_in(statement: ast.stmt) -> list[ast.AST]:
     return [node for node in ast.walk(statement) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
-def _is_unrecorded(node: ast.AST) -> bool:
-    match node:
-        case ast.Name("hash"):
-            return True
-        case ast.List(parts, ast.Load()) | ast.Tuple(parts, ast.Load()) if _READS_TABLES:
-            return any(isinstance(each, ast.Starred) for each in parts)
-        case ast.Call(ast.Name("sorted"), _, keywords) if _READS_TABLES:
-            return any(each.arg != "reverse" for each in keywords)
-    return False
-
-
-@lru_cache(maxsize=1 << 15)
-def _has_unrecorded(statement: ast.stmt) -> bool:
-    def inside(node: Any) -> Iterable[ast.AST]:
-        return () if getattr(node, "name", "") == "__hash__" else ast.iter_child_nodes(node)
-
-    return any(map(_is_unrecorded, reachable([statement], inside)))
-
-
-def escapes_the_record(module: ModuleType) -> bool:
-    """Whether it has code that can follow the hash seed without a walk that is recorded."""
-    return any(_has_unrecorded(statement) for _, statement in _statements(module))
+def statements_of(names: Iterable[str]) -> list[tuple[str, ast.stmt]]:
+    """Those of these modules, each with the name of its file."""
+    return [pair for name in names for pair in _statements(sys.modules[name])]
 
 
 def names_in(module: ModuleType) -> Iterator[tuple[Holder, Any]]:
@@ -155,7 +137,7 @@ def compiled_statements(module: ModuleType) -> Iterator[tuple[CodeType, int]]:
     flags = __future__.annotations.compiler_flag if is_lazy else 0
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a notebook does
     for name, statement in _statements(module):
-        for node in list(ast.walk(statement)) if _READS_TABLES else ():
+        for node in list(ast.walk(statement)) if READS_TABLES else ():
             if isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
                 node.value = ast.Call(ast.Name(_ITER, ast.Load()), [node.value], [])
                 ast.fix_missing_locations(node)

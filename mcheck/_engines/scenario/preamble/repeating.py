@@ -72,11 +72,21 @@ def _run(code: CodeType, module: ModuleType) -> None:
     first_value(eval(code, vars(module)))  # a statement with an `await` gives a coroutine
 
 
+def _hash(value: Any) -> Any:
+    with world.aside():
+        Repetition.walks.append(stack_of(users_frames(sys._getframe())))
+    return seeded_hash(hash, value)
+
+
 class Repetition(Execution):
+    walks: list[Stack] = []  # each walk of a set and each call of `hash`
+
     def _build(self) -> None:
         assert self.job.repeats
         self._preamble = self.job.repeats
         self._failed: list[Line] = []
+        self._cut: list[Line] = []
+        self._begun: Line = "", 0  # the statement or the function that is running
         self._modules_seen: list[str] = []
         self._bound: set[Holder] = set()  # the modules' variables that have been made again
         self._real: dict[Holder, Any] = {}
@@ -88,7 +98,7 @@ class Repetition(Execution):
         self._rounds: list[bytes] = []  # a digest of each test's parameters, or of each check's inputs
         self._libraries: Libraries | None = None
         self._walked_at: list[Line] = []
-        self._walks: list[Stack] = []
+        self._library_orders: list[list[Any]] = []
         self._folder = Path(Folder.path, "fixtures-again")
         self._values = {**self.blueprint.fixtures.values, "tmp_path": self._folder}
         self._parameters = self.blueprint.fixtures.parameters.values
@@ -98,7 +108,7 @@ class Repetition(Execution):
             self._see(self._preamble.modules)
             self._folder.mkdir()
             os.chdir(self.blueprint.home)
-            Chosen.walks, Chosen.on_walk = [], self._note_walk
+            Chosen.walks, Chosen.on_walk, Chosen.for_a_library = [], self._note_walk, self._for_a_library
         vars(_bootstrap)["_gcd_import"] = partial(self._import_by_name, vars(_bootstrap)["_gcd_import"])
         world.board.importing = True
         self._repeat_imports(self._preamble.modules)
@@ -114,7 +124,7 @@ class Repetition(Execution):
         self._modules_seen += names
         for name in names:
             self._real |= names_in(sys.modules[name])
-            vars(sys.modules[name]).setdefault("hash", partial(seeded_hash, hash))
+            vars(sys.modules[name]).setdefault("hash", _hash)
 
     def _import_by_name(self, original: Callable[..., ModuleType], *arguments: Any) -> ModuleType:
         """What `importlib.import_module` loads cannot be read off the source."""
@@ -150,8 +160,14 @@ class Repetition(Execution):
     def _note_walk(self) -> None:
         with world.aside():
             self._walked_at += filter(None, [user_line()])
-            self._walks.append(stack_of(users_frames(sys._getframe())))
+            self.walks.append(stack_of(users_frames(sys._getframe())))
             self._libraries = self._libraries or Libraries(self._modules_seen)
+
+    def _for_a_library(self, members: list[Any]) -> list[Any]:
+        """A turn by one moves every member."""
+        self.walks.append(stack_of(users_frames(sys._getframe())))
+        self._library_orders.append(members[1:] + members[:1] if self._preamble.turns_libraries else members)
+        return self._library_orders[-1]
 
     def _note_round(self, given: dict[str, Any]) -> None:
         with world.aside():
@@ -172,6 +188,9 @@ class Repetition(Execution):
         if not is_here:
             raise _Skipped
         self._has_arrived = True
+        if world.board.denied:  # the caller has caught that, and may have gone another way
+            self._failed.append(self._begun)
+            self._cut.append(self._begun)
         if self._preamble.rounds:
             return Result("", {}, "holds", True, 0, 0, 0, 0, 0.0, [], [])
         self._made |= {(INPUTS, name): each for name, each in call.inputs().items()}
@@ -215,12 +234,19 @@ class Repetition(Execution):
         held = self._held(names) if world.outcome.orders else {}
         remade = self._made | self._remade(names)
         is_wanted = self._preamble.has_real_walks and not self.job.orders
+        own = self._made | names if self._library_orders and not self.job.orders else {}
         repeated = Repeated(
             {holder: fingerprint(each, Chosen.walks or []) for holder, each in held.items()},
+            {
+                holder: fingerprint(each, self._library_orders, with_libraries=False)
+                for holder, each in own.items()
+                if not holder[-1].startswith("__")
+            },
             {holder: places_in(each) for holder, each in remade.items() if is_wanted},
-            set(self._walks),
+            set(self.walks),
             list(dict.fromkeys(self._walked_at)),
             self._failed,
+            self._cut,
             sorted(self._rounds),
             self._has_arrived,
             self._has_arrived and self._is_importing,
@@ -248,10 +274,10 @@ class Repetition(Execution):
         self, run: Callable[[], Any], code: CodeType | None, line: int = 0, *, is_last: bool = False
     ) -> bool:
         """Whether it ran to its end. An import by name begins one attempt within another."""
-        outer = self._is_last, self._has_failed, world.board.denied
+        outer = self._is_last, self._has_failed, world.board.denied, self._begun
         self._is_last, self._has_failed, world.board.denied = is_last, False, b""
-        where = (code.co_filename, line or code.co_firstlineno) if code else ("", 0)
-        walks, is_done = len(self._walks), False
+        where = self._begun = (code.co_filename, line or code.co_firstlineno) if code else ("", 0)
+        walks, is_done = len(self.walks), False
         try:
             run()
             # The code may have caught a denial, and gone another way.
@@ -265,9 +291,11 @@ class Repetition(Execution):
             self._report()
         if self._has_failed or world.board.denied:
             self._failed.append(where)
+        if not is_done:
+            self._cut.append(self._begun)
         if not is_done or is_last:
-            del self._walks[walks:]
-        self._is_last, self._has_failed, world.board.denied = outer
+            del self.walks[walks:]
+        self._is_last, self._has_failed, world.board.denied, self._begun = outer
         world.active = True
         return is_done
 

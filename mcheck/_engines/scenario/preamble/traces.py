@@ -1,8 +1,8 @@
 """Finds the members of the sets that were really walked in the values that a scenario may use.
 
-A member is accounted for if a repetition has put it in the same place. Any other may be there because of the
-walk. If it is in the very list that `list()` made from the set, that list can be given each order. Of any
-other value nothing is known, not even if it is in the walk's order: so is a sorted list, under some seeds.
+This is for the walks that no repetition makes, such as an earlier test's. A member is accounted for if a
+repetition has put it in the same place. Any other may be there because of the walk, and nothing is known of
+its value, not even if that is in the walk's order: so is a sorted list, under some seeds.
 """
 
 from __future__ import annotations
@@ -26,9 +26,9 @@ from mcheck._engines.scenario.system.inherited_orders import is_as_repeated, par
 from mcheck._native import epoch_of
 from mcheck._runtime.origins import is_users_module
 from mcheck._runtime.references import ATOMS
-from mcheck._runtime.walks import Record, Walk
+from mcheck._runtime.walks import Record, Walk, resume
 
-_HOLD_DATA = ("builtins", "collections", "functools", "itertools", "types", "argparse")
+HOLD_DATA = ("builtins", "collections", "functools", "itertools", "types", "argparse")
 _SHOW_NO_ORDER = ("sorted", "set", "frozenset", "min", "max", "sum", "any", "all")
 _WORD = re.compile(r"\w+")
 
@@ -36,7 +36,7 @@ _WORD = re.compile(r"\w+")
 def _shows_no_order(node: ast.AST) -> Iterator[Any]:
     """The node, or those of its parts, at which a walk leaves nothing that tells of its order."""
     match node:
-        case ast.Call(ast.Name(id=name), [argument], []) if name in _SHOW_NO_ORDER:
+        case ast.Call(ast.Name(id=name), [argument], [] | [ast.keyword("reverse")]) if name in _SHOW_NO_ORDER:
             yield node
             node = argument
         case ast.Assert():  # pytest gives all of it one position
@@ -62,8 +62,14 @@ def _is_harmless(filename: str, code: CodeType, offset: int) -> bool:
 
 
 def real_walks() -> list[Walk]:
-    walks = list(Record.walks.values())
-    return [each for each in walks if not _is_harmless(each.code.co_filename, each.code, each.offset)]
+    resume()
+    walks = [*Record.older.values(), *Record.walks.values(), *Record.of_libraries.values()]
+    return [
+        each._replace(members=tuple(each.members))
+        for each in walks
+        if (each.members or not each.stands_for_more)
+        and not _is_harmless(each.code.co_filename, each.code, each.offset)
+    ]
 
 
 def line_of(walk: Walk) -> Line:
@@ -85,7 +91,7 @@ def leaves(root: Any, *, with_libraries: bool = False) -> Iterator[tuple[Route, 
         elif kind not in ATOMS and id(value) not in seen:
             seen[id(value)] = value
             owner = str((value if kind is FunctionType or issubclass(kind, type) else kind).__module__)
-            is_data = owner in _HOLD_DATA and kind not in (FunctionType, ModuleType, FrameType, CodeType)
+            is_data = owner in HOLD_DATA and kind not in (FunctionType, ModuleType, FrameType, CodeType)
             if issubclass(kind, list | dict):
                 yield route, value
             if (
@@ -111,7 +117,7 @@ class _Trace(NamedTuple):
     holder: Holder
     route: Route
     walk: Walk | None  # None if a repetition has found it, though perhaps by another way
-    container: Any  # the list or dict that is in the set's order, or None for a member
+    found: Any  # the member, or else the list or dict that is in the set's order
     is_remade: bool  # a repetition has the same there
 
 
@@ -119,7 +125,7 @@ class _Members:
     def __init__(self, walks: list[Walk]) -> None:
         self._by_text: dict[str, list[Walk]] = defaultdict(list)
         self._by_word: dict[str, list[tuple[set[str], Walk]]] = defaultdict(list)
-        for walk in walks:
+        for walk in reversed(walks):  # a refusal names the first, and the latest is the likeliest
             found = [leaf for _, leaf in leaves(walk.members)]
             for text in set(map(contents, found)):
                 self._by_text[text].append(walk)
@@ -134,11 +140,6 @@ class _Members:
         return self._by_text.get(contents(leaf), []) + joined
 
 
-def _walk_that_made(leaf: Any) -> Walk | None:
-    _, walk = Record.lists.get(id(leaf), (None, None))
-    return walk if walk and list(map(id, leaf)) == list(map(id, walk.members)) else None
-
-
 def _traces_in(
     holder: Holder, value: Any, members: _Members, ordered: Container[int], remade: Container[int]
 ) -> Iterator[_Trace]:
@@ -149,14 +150,24 @@ def _traces_in(
             continue
         if not _is_container(leaf):
             for walk in members.walks_behind(leaf):
-                yield _Trace(holder, route, walk, None, hash((route, contents(leaf))) in remade)
+                yield _Trace(holder, route, walk, leaf, hash((route, contents(leaf))) in remade)
         elif id(leaf) in ordered:
             known.append(route)
             yield _Trace(holder, route, None, leaf, True)
-        elif maker := _walk_that_made(leaf):
-            known.append(route)
-            places = (hash(((*route, *way), contents(each))) for way, each in leaves(tuple(leaf)))
-            yield _Trace(holder, route, maker, leaf, all(each in remade for each in places))
+
+
+def _without_chance(traces: list[_Trace]) -> list[_Trace]:
+    """Libraries' own sets are full of common words, so a value has to show all the members of such a one."""
+    shown: dict[tuple[Holder, int], set[str]] = defaultdict(set)
+    for each in traces:
+        if each.walk and not each.walk.is_users:
+            shown[each.holder, id(each.walk)].update(_WORD.findall(contents(each.found)))
+
+    def is_whole(holder: Holder, walk: Walk) -> bool:
+        words = (word for _, leaf in leaves(walk.members) for word in _WORD.findall(contents(leaf)))
+        return walk.is_users or shown[holder, id(walk)].issuperset(words)
+
+    return [each for each in traces if not each.walk or is_whole(each.holder, each.walk)]
 
 
 def with_traces(
@@ -185,10 +196,9 @@ def with_traces(
         if holder not in inherited or inherited[holder].routes is not None
         for trace in _traces_in(holder, value, members, ordered, remade.get(holder, ()))
     ]
+    traces = _without_chance(traces)
 
     def is_unexplained(trace: _Trace, walk: Walk) -> bool:
-        if trace.container is not None:
-            return not (trace.is_remade and walk.stack)
         return not trace.is_remade and is_suspect(trace.holder, walk)
 
     sources = [
@@ -200,13 +210,13 @@ def with_traces(
         True: {stack for stack, at in sources if at not in remade},
     }
     for trace in traces:
-        holder, route, walk, container, is_remade = trace
+        holder, route, walk, part, is_remade = trace
         is_copy = walk and walk.stack in loose[is_remade] and may_copy(holder, walk, is_remade)
         routes, lines, _ = found.get(holder, Difference({}, []))
         if routes is None or (walk and not is_copy and not is_unexplained(trace, walk)):
             continue
-        if container is not None:
-            found[holder] = Difference(routes | {route: sorted(map(contents, container))}, lines)
-        elif walk:
+        if walk:
             found[holder] = Difference(None, [line_of(walk)], is_certain=False)
+        else:
+            found[holder] = Difference(routes | {route: sorted(map(contents, part))}, lines)
     return found

@@ -1,4 +1,7 @@
-"""Starts a scenario's processes, and kills and restarts those that may crash."""
+"""Starts a scenario's processes, and kills and restarts those that may crash.
+
+A process is a thread. One with `crashes=`, even of 0, is a program: it has a pid, and exits when it returns.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from mcheck._engines.scenario.memory.accesses import Judged
 from mcheck._engines.scenario.running.calling import replies, run
 from mcheck._engines.scenario.running.globals import Globals
 from mcheck._engines.scenario.steps import CHANGES, READ, WRITE, Job, Location
-from mcheck._engines.scenario.system import pids, threads
+from mcheck._engines.scenario.system import descriptors, locks, pids, threads
 from mcheck._engines.scenario.system.loops import all_loops
 from mcheck._engines.scenario.world.actors import Actor, Life, Offer, Strand, Wait, number_for
 from mcheck._engines.scenario.world.kernel import world
@@ -24,6 +27,11 @@ from mcheck._native import new_epoch
 from mcheck._spec import process_rules
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.scenario import Teardown
+
+
+def _is_busy(strand: Strand) -> bool:
+    """Whether it keeps its program from exiting, as a daemon and a library's idle worker do not."""
+    return strand in world.strands and not strand.daemon and bool(strand.line or strand.offers())
 
 
 class Process:
@@ -41,11 +49,11 @@ class Process:
         self.killer = Actor(number_for(number, -1), [])
         self.done = False
         self.changed = True  # killing it now would not be the same as at the last chance
-        self.daemon = declared.daemon
+        self.daemon, self.is_program = declared.daemon, declared.crashes is not None
         self.start(declared.crashes or 0)
 
     def start(self, crashes: int) -> None:
-        self.life = Life(self.name, new_epoch(), crashes)
+        self.life = Life(self.name, new_epoch(), crashes, self.is_program)
         pids.give(self.life, self.number, is_alone=self.is_alone)
         self.alive: Location = world.place(self.life)
         strand = Strand(
@@ -93,6 +101,23 @@ class Process:
         elif world.has_had_daemons:  # their timers can only fire while something else is left to run
             world.switch(Wait("end", has_effect=False))
         self.done = True
+        if self.is_program:
+            self._exit()
+
+    def _others(self) -> list[Strand]:
+        return [each for each in world.strands if each.life is self.life and each is not world.current]
+
+    def _exit(self) -> None:
+        """Wait for its threads, as Python does, and then free its locks, as the kernel does."""
+        while busy := next(filter(_is_busy, self._others()), None):
+            world.switch(Wait("exit", lambda: not _is_busy(busy), reason=lambda: f"{busy.name} to end"))
+        if self.life.on_exit:
+            descriptors.flush_files_of(self.life)
+        self.life.has_exited = True
+        world.mark(self.alive, WRITE)
+        if freed := [phrase for free in self.life.on_exit if (phrase := free())]:
+            world.tell("file", f"exits, so {' and '.join(dict.fromkeys(freed))}")
+            self._end([each for each in self._others() if each.line])  # or daemons would go on unprotected
 
     def can_be_killed(self, is_free: bool) -> bool:
         """A kill is tried before each step with an effect, and wherever the process is not running on."""
@@ -102,19 +127,24 @@ class Process:
         current = world.current
         return is_free or current.wait.has_effect or current not in own
 
-    def kill(self) -> None:
-        life, life.dead = self.life, True
-        world.mark(self.alive, WRITE)
-        for strand in [strand for strand in world.strands if strand.life is life]:
+    def _end(self, strands: list[Strand]) -> None:
+        """Stop these threads for good, with the timers and the calls of this life."""
+        for strand in strands:
             world.strands.remove(strand)
             world.open(world.place(strand))
             if strand.wait in world.watchers:
                 world.watchers.remove(strand.wait)
+            locks.free_those_of_libraries(strand)
         for timer in list(world.timing.timers.values()):
-            if timer.life is life:
+            if timer.life is self.life:
                 world.cancel_timer(timer.number)
-        dead_loops = [loop for loop in all_loops() if loop.life is life]
+        dead_loops = [loop for loop in all_loops() if loop.life is self.life]
         replies[:] = [reply for reply in replies if reply.loop not in dead_loops]
+
+    def kill(self) -> None:
+        life, life.dead = self.life, True
+        world.mark(self.alive, WRITE)
+        self._end([strand for strand in world.strands if strand.life is life])
         assert self.globals
         lost = dict.fromkeys(filter(None, [*(lose() for lose in life.on_kill), self.globals.lose(life)]))
         if world.narrator:
@@ -151,7 +181,7 @@ class Processes:
             test.is_rehearsal, test.loop = job.rehearses_without is not None, blueprint.harness.loop
         self._mortal = [process for process in self.all if process.life.crashes]
         world.mortal = bool(self._mortal)
-        world.outcome.irreducible |= world.mortal
+        world.outcome.irreducible |= any(process.is_program for process in self.all)
         if world.mortal:
             with world.aside():
                 shared = Globals([scenario, *run.hosts])

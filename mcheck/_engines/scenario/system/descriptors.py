@@ -6,6 +6,7 @@ import io
 import mmap
 import os
 import sys
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -38,6 +39,7 @@ _dropped: set[str] = set()  # the logs outside, to which something was not writt
 _guarded: set[int] = set()  # inherited descriptors that lead outside, whose use the supervisor refuses
 _owners: dict[int, Life | None] = {}  # by descriptor
 _lost: dict[int, OpenFile] = {}  # by descriptor: what a kill has closed
+_objects: list[tuple[weakref.ref[Any], Life]] = []  # the files that programs have opened
 _in_buffers: list[Strand] = []  # the threads that are inside a method of a buffer
 
 
@@ -164,7 +166,14 @@ def _outside(path: Any, flags: int) -> Any:
 
 
 @intercepts(io, "open")
-def _open_file(original: Any, file: Any, *arguments: Any, **keywords: Any) -> Any:
+def _open_file(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    file, life = _file_object(original, *arguments, **keywords), world.current.life
+    if life and life.is_program:
+        _objects.append((weakref.ref(file), life))
+    return file
+
+
+def _file_object(original: Any, file: Any, *arguments: Any, **keywords: Any) -> Any:
     mode = arguments[0] if arguments else keywords.get("mode", "r")
     is_named = isinstance(file, str | bytes | os.PathLike) and isinstance(mode, str)
     if not is_named or keywords.get("opener"):  # an opener comes back through `os.open`
@@ -404,6 +413,18 @@ def _close_range(original: Any, low: int, high: int) -> Any:
     for descriptor in [each for each in Folder.descriptors if low <= each < high]:
         _closing(descriptor)
     return original(low, high)
+
+
+def is_owned_by(descriptor: int, life: Life) -> bool:
+    return descriptor in Folder.descriptors and _owners.get(descriptor) is life
+
+
+def flush_files_of(life: Life) -> None:
+    """As Python does when it exits. They stay open, since a property may use them."""
+    for file in [each() for each, opener in _objects if opener is life]:
+        if file is not None:
+            with suppress(OSError, ValueError):  # it is closed
+                file.flush()
 
 
 def _lose(descriptor: int, opened: OpenFile, life: Life) -> str | None:

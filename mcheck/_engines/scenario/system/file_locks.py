@@ -34,6 +34,11 @@ _HELD_OUTSIDE = (
     "needs the lock on {}, which was taken before the scenario began, or in code that is not Python. Take it "
     "inside the scenario."
 )
+_NO_PROGRAM = (
+    ", which has ended without closing it (a @process is a thread, and one with crashes=0 is a program, "
+    "whose exit would free the lock)"
+)
+_APART = "processes that take record locks (lockf) are separate programs. Threads of one share such a lock"
 
 
 class _Record(NamedTuple):
@@ -61,6 +66,11 @@ def _opened(descriptor: int) -> OpenFile:
         os.fstat(descriptor)  # which raises if it is closed
         world.director.refuse("locks a file outside the execution's own folder. Use a relative path.")
     return opened
+
+
+def _explained(reason: str, holders: list[str]) -> str:
+    gone = {*holders} - {strand.name for strand in world.strands}
+    return reason + _NO_PROGRAM if pids.are_mere_threads(gone) else reason
 
 
 def _take(
@@ -93,7 +103,7 @@ def _take(
         watching: Footprint = {location: READ}
         for life in filter(None, _openings[opened.inode]):  # its locks end when it does
             watching |= dict.fromkeys(pids.signs_of(life), READ)
-        world.switch(Wait("lock", watching=watching, reason=reason.__str__))
+        world.switch(Wait("lock", watching=watching, reason=partial(_explained, reason, names)))
 
 
 def _number(file: Any) -> int:
@@ -122,6 +132,27 @@ def _other_holders(opened: OpenFile) -> list[str]:
     return [name for other, name in _flocked.items() if other.inode is opened.inode and other is not opened]
 
 
+def _hold(opened: OpenFile, unlock: Callable[[int], object]) -> None:
+    _flocked[opened] = world.current.name
+    if life := world.current.life:
+        life.on_exit.append(partial(_unlock_at_exit, opened, life, unlock))
+
+
+def _unlock_at_exit(opened: OpenFile, life: Life, unlock: Callable[[int], object]) -> str | None:
+    """A file that `__init__` has opened is inherited by every process, so its lock outlasts any one."""
+    copies = [descriptor for descriptor, other in Folder.descriptors.items() if other is opened]
+    if (
+        opened not in _flocked
+        or not copies
+        or not all(descriptors.is_owned_by(each, life) for each in copies)
+    ):
+        return None
+    del _flocked[opened]
+    unlock(copies[0])
+    world.touch(_locks(opened.inode), WRITE)
+    return f"its lock on {opened.name} is freed"
+
+
 @intercepts(fcntl, "flock")
 def _flock(original: Any, file: Any, operation: int) -> None:
     descriptor = _number(file)
@@ -132,7 +163,7 @@ def _flock(original: Any, file: Any, operation: int) -> None:
     attempt = partial(original, descriptor, operation | fcntl.LOCK_NB)
     _take(opened, attempt, tuple, waits=not operation & fcntl.LOCK_NB)
     if not operation & fcntl.LOCK_UN:
-        _flocked[opened] = world.current.name
+        _hold(opened, lambda copy: original(copy, fcntl.LOCK_UN))
     world.tell("file", f"{'unlocks' if operation & fcntl.LOCK_UN else 'locks'} {opened.name}")
 
 
@@ -151,10 +182,13 @@ def _own_opening(descriptor: int, inode: Inode) -> int:
     for other in list(filter(None, openings)):
         if not pids.is_running(other):
             _free(inode, other)
+    if life and not life.is_program and any(other not in (life, None) for other in openings):
+        world.assumed.add(_APART)
     if life not in openings:
         openings[life] = files.accounted(_open_again, descriptor)
         if life:
             life.on_kill.append(partial(_free, inode, life))
+            life.on_exit.append(partial(_free, inode, life))
     return openings[life]
 
 
@@ -296,7 +330,7 @@ def _fcntl(original: Any, file: Any, command: int, argument: Any = 0) -> Any:
         opened = _opened(descriptor)
         attempt = partial(original, descriptor, _OFD_SET, argument)
         _take(opened, attempt, _openings[opened.inode].keys, waits=command == _OFD_WAIT)
-        _flocked[opened] = world.current.name
+        _hold(opened, lambda copy: _control(copy, _OFD_SET, _LAYOUT.pack(*_Record(fcntl.F_UNLCK, 0, 0, 0))))
         return bytes(argument)
     if command not in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL) and descriptors.is_shared(descriptor):
         files.step("fcntl")

@@ -35,6 +35,7 @@ class _Hold:
     strand: Strand
     line: Line | None  # known only while a trace is made
     is_borrowed: bool
+    of_library: Any = None  # the lock itself, if a library has taken it for its own ends
 
 
 _holds: dict[int, _Hold] = {}  # by the number of the lock
@@ -55,6 +56,13 @@ def free_for(lock: Any, life: Life) -> None:
         del _holds[location[0]]
         lock._at_fork_reinit()
         world.open(location)
+
+
+def free_those_of_libraries(strand: Strand) -> None:
+    """For a thread that is killed. A real kill would take such a lock with it, wherever `self` keeps it."""
+    for hold in list(_holds.values()):
+        if hold.strand is strand and hold.of_library and strand.life:
+            free_for(hold.of_library, strand.life)
 
 
 def _caller() -> FrameType:
@@ -85,9 +93,9 @@ def _take_quietly(original: Any) -> bool:
 def before_pause() -> None:
     """A lock that outlasts the step is held like any other."""
     while _taken_quietly:
-        location = world.place(_taken_quietly.pop())
+        location = world.place(lock := _taken_quietly.pop())
         world.mark(location, WRITE)
-        _holds[location[0]] = _Hold(world.current, world.current.line, False)
+        _holds[location[0]] = _Hold(world.current, world.current.line, False, lock)
 
 
 def _is_free(lock: Any) -> bool:
@@ -168,9 +176,14 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
         return False
     world.mark(location, WRITE)
     spins.locked(location)
-    is_borrowed = outlives and role is not Role.WATCHED and strand.in_library
+    is_librarys = role is not Role.WATCHED and strand.in_library
+    is_borrowed = outlives and is_librarys
     strand.borrowed += is_borrowed
-    _holds[location[0]] = _Hold(strand, user_line(frame) if world.narrator else None, is_borrowed)
+    line = user_line(frame) if world.narrator else None
+    # A condition's waiter takes a new lock and blocks on it, and whoever wakes it has to find that held.
+    is_for_waiting = role is Role.TRACKED and frame.f_code.co_name == "wait"
+    is_lost_with_it = is_librarys and not is_for_waiting
+    _holds[location[0]] = _Hold(strand, line, is_borrowed, lock if is_lost_with_it else None)
     if role is Role.WATCHED and world.narrator:
         world.tell("sync", f"acquires {_lock_name(lock)}")
     return True

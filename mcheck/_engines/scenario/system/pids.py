@@ -1,7 +1,7 @@
 """The pids of a scenario's processes.
 
 Every execution is another real process, and must not be able to tell, so it goes by the caller's pid. A
-`@process` that can be killed is plainly no mere thread, so each of its lives has a pid of its own. Those are
+`@process` with `crashes=` is plainly no mere thread, so each of its lives has a pid of its own. Those are
 above any that the kernel gives out, and so are never a real process's.
 """
 
@@ -23,14 +23,22 @@ _FIRST = 5_000_000
 _IN_PROC = re.compile(r"/proc/(\d+)(/.*)?")
 _pids: dict[Life | None, int] = {}
 _lives: dict[int, Life] = {}  # by pid
+_threads: set[str] = set()  # the names of the other processes
 
 
 def give(life: Life, process: int, *, is_alone: bool) -> None:
     """Note a life of the process with this number. A lone process at first goes on from `__init__`."""
     is_restart = any(earlier.name == life.name for earlier in _lives.values())
-    if life.crashes or is_restart:
+    if life.is_program:
         pid = world.pid if is_alone and not is_restart else _FIRST + 1000 * process + life.crashes
         _pids[life], _lives[pid] = pid, life
+    elif not is_alone:
+        _threads.add(life.name)
+
+
+def are_mere_threads(names: set[str]) -> bool:
+    """Whether these are processes that the user may have meant as programs."""
+    return bool(names) and names <= _threads
 
 
 def pid_of(life: Life | None) -> int:
@@ -46,7 +54,7 @@ def is_running(life: Life) -> bool:
     """A thread that has ended leaves no sign to read, so the reduction has to be told in another way."""
     for location in signs_of(life):
         world.touch(location, READ)
-    is_alive = any(strand.life is life for strand in world.strands)
+    is_alive = not life.has_exited and any(strand.life is life for strand in world.strands)
     if not is_alive and not life.dead:
         world.mark(EVERYTHING, WRITE)
     return is_alive

@@ -42,6 +42,7 @@ class Chosen:
     start: float | None = None  # how far into its sorted members a large set begins
     walks: list[list[Any]] | None = None  # each order that was given out, while the preamble is repeated
     on_walk: Callable[[], object] = bool
+    for_a_library: Callable[[list[Any]], list[Any]] = list  # the order of a set that it keeps for itself
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
 
 
@@ -143,7 +144,7 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
         is_users = role == "watched" or world.names.known(held)
         if not is_users and not (Chosen.walks is not None and _is_argument(held, caller)):
             world.assumed.add(_ONE_ORDER)
-            return members
+            return Chosen.for_a_library(members)
     return in_chosen_order(members)
 
 

@@ -53,6 +53,7 @@ class Session(Holder):
         self.opener: Life | None = None
         self.user: Life | None = None  # whose transaction or rows it has
         self.has_written = False  # in the transaction that is open, as far as its SQL shows
+        self.keeps_locks = False  # it may do so between transactions
         self.lives: list[Life] = []  # that have used it
         self.call: Call | None = None  # which has SQLite's real lock on the connection
         self.cursors: weakref.WeakSet[Any] = weakref.WeakSet()  # that may have rows left
@@ -139,6 +140,7 @@ class Session(Holder):
             if life and life not in self.lives:
                 self.lives.append(life)
                 life.on_kill.append(partial(self._lose, life))
+                life.on_exit.append(partial(self._close_at_exit, life))
         self.touch(writes=writes)
         self.has_written |= writes
         try:
@@ -164,6 +166,7 @@ class Session(Holder):
         text += f" with {clip(repr(shown), 60)}" if world.narrator and shown else ""
         writes = self.has_written if _BRACKET.match(sql) else not QUERY.match(sql)
         self.shares_memory |= bool(SHARES_MEMORY.search(sql))
+        self.keeps_locks |= "locking_mode" in sql.lower()
         is_in_vain = _TO_WAL.search(sql) and is_in_wal(self.name)  # as whenever a program connects again
         with _impatience(bool(_NEVER_WAITS.search(sql)) and not is_in_vain):
             world.switch(Wait("sql", has_effect=writes))
@@ -184,6 +187,13 @@ class Session(Holder):
         if not self.is_inside():
             world.switch(Wait("sql method", has_effect=writes))
         return self.run(work, writes=writes)
+
+    def _close_at_exit(self, life: Life) -> str | None:
+        """A database in memory locks nobody out, and is left for the properties to look at."""
+        has_locks = self.keeps_locks or bool(self.call) or any(cursor._mc_open for cursor in self.cursors)
+        with suppress(sqlite3.ProgrammingError, TypeError):  # it has been closed, or freed
+            has_locks = is_in_transaction(self.connection()) or has_locks
+        return self._lose(life) if has_locks and self.opener is life and self.files else None
 
     def _lose(self, life: Life) -> str | None:
         connection = self.connection()

@@ -40,8 +40,11 @@ class Life:
     name: str
     epoch: int  # objects of this epoch or a later one are lost with it
     crashes: int  # how many more times the process may be killed
+    is_program: bool  # a process of the operating system, as `crashes=` declares, and no mere thread
     dead: bool = False
+    has_exited: bool = False
     on_kill: list[Callable[[], str | None]] = field(default_factory=list)  # each says what was lost
+    on_exit: list[Callable[[], str | None]] = field(default_factory=list)  # each says which lock it frees
 
 
 @dataclass(eq=False)

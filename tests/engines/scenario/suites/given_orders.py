@@ -3,10 +3,11 @@
 They are run under a seed that walks NAMES in sorted order, so only mcheck can make `is_sorted` fail.
 """
 
-# ruff: noqa: C416, RUF015
+# ruff: noqa: C416
 
 import asyncio
 import functools
+import pprint
 import sqlite3
 import unittest
 import uuid
@@ -212,10 +213,49 @@ def test_passed_and_leaves_orders(shared):
     assert warmed()
 
 
-@pytest.mark.parametrize("name", ["ed", "flo"])
 @mcheck.scenario
-def test_violated_by_an_earlier_test(name):
-    assert warmed()[0] == name
+def test_refused_for_what_an_earlier_test_cached():
+    assert warmed()[0] == "ed"
+
+
+def listed(names):
+    return [name for name in names]
+
+
+def keep_busy():
+    """After this, the walk in `listed` is no longer reported one by one."""
+    for number in range(40):
+        listed({number, -1})
+
+
+LATE = []
+
+
+def test_passed_and_leaves_a_late_order():
+    keep_busy()
+    LATE.extend(listed({"max", "ned"}))
+
+
+@mcheck.scenario
+def test_refused_for_a_late_order():
+    assert LATE
+
+
+def test_violated_by_a_late_walk():
+    keep_busy()
+    mcheck.check(is_sorted, {"order": listed(NAMES)})
+
+
+def test_refused_for_a_late_walk_after_a_write():
+    write()
+    keep_busy()
+    mcheck.check(is_sorted, {"order": [listed(NAMES).index("ann")]})
+
+
+def test_passed_with_many_walks_of_numbers_after_a_write():
+    write()
+    keep_busy()
+    mcheck.check(is_sorted, {"order": [1, 2]})
 
 
 @mcheck.scenario
@@ -254,13 +294,18 @@ def test_refused_for_a_hash():
     mcheck.check(is_sorted, {"order": [hash("ann") % 4]})
 
 
-def test_violated_after_a_write():
-    write()
-    mcheck.check(is_sorted, {"order": list(NAMES)})
-
-
 @pytest.mark.parametrize(
-    "take", [" ".join, dict.fromkeys, set.pop, lambda names: list(names)[0], lambda names: [*iter(names)]]
+    "take",
+    [
+        list,
+        " ".join,
+        dict.fromkeys,
+        set.pop,
+        lambda names: [list(names).index("ann")],
+        lambda names: sorted(names, key=len),
+        lambda _: [hash("ann") % 2],
+        lambda names: pprint.saferepr({"teams": [[names]]}),
+    ],
 )
 def test_refused_after_a_write(take):
     write()
@@ -270,7 +315,7 @@ def test_refused_after_a_write(take):
 def test_refused_for_a_list_that_may_be_sorted():
     write()
     order = list(NAMES)
-    order.sort()
+    order[:] = sorted(order)
     mcheck.check(is_sorted, {"order": order})
 
 
@@ -283,22 +328,37 @@ def test_passed_under_this_seed():
     assert list(NAMES) == ["ann", "bob"]
 
 
-def test_passed_with_a_warning():
+def test_refused_for_unpacking_after_a_write():
     write()
-    mcheck.check(is_sorted, {"order": [list({"kim", "lee"}).index("kim")]})
+    mcheck.check(is_sorted, {"order": [*NAMES]})
 
 
-def test_violated_on_another_thread():
+def test_refused_for_a_use_of_an_order_after_a_write(made):
+    write()
+    position = made.index("ann")
+    mcheck.check(is_sorted, {"order": [position, 0]})
+
+
+def test_passed_and_walks_a_set():
+    position = list({"kim", "lee"}).index("kim")
+    assert position < 2
+
+
+def test_passed_with_a_warning():
+    mcheck.check(is_sorted, {"order": [1, 2]})
+
+
+def test_refused_on_another_thread():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(mcheck.check, is_sorted, {"order": list(NAMES)}).result()
 
 
-def test_violated_under_a_decorator():
+def test_refused_under_a_decorator():
     @mock.patch("os.getlogin")
     def helper(order, _):
         mcheck.check(is_sorted, {"order": order})
 
-    helper(list(NAMES))
+    helper([list(NAMES).index("ann"), 0])
 
 
 def test_violated_in_a_coroutine():
