@@ -104,7 +104,7 @@ class CutShort:
         return next((line for line, node in self._nodes(self._roots) if _unpacks(node)), None)
 
     def use_of(self, holders: Collection[Holder]) -> tuple[Line, str] | None:
-        """Where it names one of these: a module's variable, a class's attribute, or a fixture that it takes."""
+        """Where it names one of these, as a global, an attribute or a fixture that it takes."""
         attributes = {holder[-1] for holder in holders if holder[0] in sys.modules} - {"pytestmark"}
         variables = {holder[1] for holder in holders if holder[0] in sys.modules and len(holder) == 2}
         taken = {each.arg for root in self._roots if isinstance(root, _FUNCTIONS) for each in root.args.args}
