@@ -22,6 +22,8 @@ _MOST_MEMBERS = 1000
 _MOST_KEPT = 2048  # walks with their members, of the user's sets and of libraries' own
 _MOST_PARTS = 300  # of a call's arguments, among which a set is looked for
 _STAND_INS = "mcheck._engines.scenario.system."  # for parts of Python, such as the event loop, in a fork
+# What pytest's hooks walk is not for the script that started it, and what a notebook displays is only shown.
+_KEEP_NO_ORDER = REPORTERS | {"pluggy", "IPython", "ipykernel"}
 _HOLDERS = tuple, list, dict, OrderedDict, defaultdict, deque, SimpleNamespace
 _STEADY = (int.__hash__, float.__hash__, object.__hash__)
 
@@ -110,7 +112,7 @@ def _responsible(frame: FrameType | None) -> tuple[list[FrameType], FrameType | 
         if whose == "user":
             frames = users_frames(frame)
             return [] if _is_in_a_check(frames[-1]) else frames, called
-        if whose == "mcheck" or package_of(frame) in REPORTERS or package_of(frame) == "pluggy":
+        if whose == "mcheck" or package_of(frame) in _KEEP_NO_ORDER:
             break
         called, frame = frame, frame.f_back
     return [], None

@@ -224,7 +224,8 @@ PyObject *py_watch_sets(UNUSED PyObject *module, PyObject *args) {
         void **add = (void **)list_slots[SEQUENCE_SLOT] + ADD_SLOT;
         REQUIRE(valid(*add == PyType_GetSlot(&PyList_Type, Py_sq_inplace_concat), "unknown layout of lists") &&
                 replace_method(&PyList_Type, "extend", METH_O, (void *)extend_noted, &extend_list) &&
-                replace_function(functions, "sorted", METH_FASTCALL | METH_KEYWORDS, (void *)sorted_noted, &sort_items));
+                replace_function(functions, "sorted", METH_FASTCALL | METH_KEYWORDS, (void *)sorted_noted,
+                                 &sort_items));
         add_to_list = (binaryfunc)*add;
         *add = (void *)add_by_iterating;
     }

@@ -72,7 +72,12 @@ def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list
             pool.cancel(0)
         return outcome
 
-    pool.inherited, assumed = inherited_orders(blueprint, run)
+    try:
+        pool.inherited, assumed = inherited_orders(blueprint, run)
+    except ModelError:
+        if used > left:  # with more time, it might have been run again
+            raise Unfinished("the quarter of the time limit that imports and fixtures get") from None
+        raise
     return assumed
 
 

@@ -85,23 +85,23 @@ def _differences(prints: list[dict[Holder, Fingerprint]]) -> dict[Holder, dict[R
 
 
 def _repeated(run: Run, preamble: Preamble) -> _Findings:
-    jobs, reports = [Job(turns=[], repeats=preamble)], []
+    jobs, reports, turned = [Job(turns=[], repeats=preamble)], [], None
     for job in jobs:
         if (outcome := run(job)) and outcome.repeated:
             reports.append(outcome.repeated)
             jobs += other_orders(job, outcome)
+            if outcome.repeated.own_parts:
+                again = run(Job(turns=[], repeats=preamble._replace(turns_libraries=True)))
+                turned = again.repeated if again else None
         if job is jobs[min(_MOST_REPETITIONS, len(jobs)) - 1]:
             break
     if not reports:
         return _Findings()
-    first = reports[0]
-    found = _differences([each.fingerprints for each in reports])
-    # What a library makes of its own sets is its affair, unless that shows in the user's values.
-    turned = run(Job(turns=[], repeats=preamble._replace(turns_libraries=True))) if first.own_parts else None
-    is_partial = len(reports) < len(jobs)
-    if turned and turned.repeated:
-        reports.append(turned.repeated)
-        for holder, routes in _differences([first.own_parts, turned.repeated.own_parts]).items():
+    first, found = reports[0], _differences([each.fingerprints for each in reports])
+    is_partial = len(reports) < len(jobs) or bool(first.own_parts and not turned)
+    if turned:  # what a library makes of its own sets is its affair, unless that shows in the user's values
+        reports.append(turned)
+        for holder, routes in _differences([first.own_parts, turned.own_parts]).items():
             known = found.get(holder, {})
             found[holder] = None if routes is None or known is None else known | routes
     return _Findings(
@@ -315,7 +315,8 @@ class _Inquiry:
         where = self._listed(found.failed) or "the code that leads to the check"
 
         def refuse(line: Line, act: str, advice: str) -> NoReturn:
-            raise ModelError(self._blueprint.refusal(_CUT_SHORT.format(act, where, advice), line))
+            restart = " Then restart the notebook's kernel." * ("ipykernel" in sys.modules)
+            raise ModelError(self._blueprint.refusal(_CUT_SHORT.format(act, where, advice) + restart, line))
 
         for walk in self._unrepeated:
             if walk.is_users and self._leads_here(walk):
