@@ -32,7 +32,7 @@ class Buggy(Fixed, violates="both_sold"):
     update = "UPDATE stock SET sold = :seen + 1"
 
 
-class KilledAtItsFirstConnection(Scenario):
+class FirstConnectionKilledFixed(Scenario):
     """The engine holds a lock while it connects for the first time, which a real kill would take with it."""
 
     def __init__(self):
