@@ -13,6 +13,7 @@ from mcheck._engines.limits import Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.comparing import inherited_orders
+from mcheck._engines.scenario.preamble.restarts import redrawn_variables
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
 from mcheck._engines.scenario.steps import Job, Outcome, other_orders
 from mcheck._engines.scenario.world.schedulers import nearby
@@ -72,8 +73,14 @@ def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list
             pool.cancel(0)
         return outcome
 
-    pool.inherited, assumed = inherited_orders(blueprint, run)
-    return assumed
+    try:
+        pool.inherited, assumed = inherited_orders(blueprint, run)
+    except ModelError:
+        if used > left:  # with more time, it might have been run again
+            raise Unfinished("the quarter of the time limit that imports and fixtures get") from None
+        raise
+    pool.redrawn, of_restarts = redrawn_variables(blueprint, run)
+    return assumed + of_restarts
 
 
 def told_by(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Outcome:

@@ -140,6 +140,8 @@ class Preamble(NamedTuple):
     has_real_walks: bool = False  # so that `Repeated.places` is needed
     parameters: bool = False
     fixtures: bool = False  # and the caller
+    turns_libraries: bool = False  # the sets that libraries keep for themselves begin one member later
+    life: int = 0  # if it is not 0, the time, the pid and all that is drawn are those of this later life
     rounds: bool = False  # go on past this test or check, to all that are made at its place
 
 
@@ -152,10 +154,14 @@ class Repeated(NamedTuple):
     """What a preamble did when it was run again."""
 
     fingerprints: dict[Holder, Fingerprint]
+    own_parts: dict[
+        Holder, Fingerprint
+    ]  # the same without libraries' objects, if those have walked sets or for a later life
     places: dict[Holder, set[int]]  # of the texts in each value that was made again
     walks: set[Stack]  # in the statements and fixtures that came to their end
     walked_at: list[Line]  # and in all
     failed: list[Line]
+    cut: list[Line]  # where each statement or function begins that did not come to its end
     rounds: list[bytes]  # a digest of what each of those tests or checks is given, sorted
     has_arrived: bool  # at the real check
     has_arrived_by_import: bool  # from a script's own statement
@@ -184,6 +190,7 @@ class Job:
     rehearses_without: frozenset[int] | None = None  # run only a test's teardowns, and not these
     repeats: Preamble | None = None  # run this again in place of the scenario
     inherited: Inherited = field(default_factory=dict)  # what that has shown
+    redrawn: Sequence[Holder] = ()  # and the variables to which a restart would give other values
     debugs: bool = False  # start the debugger where it fails
 
 

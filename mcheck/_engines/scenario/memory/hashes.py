@@ -11,6 +11,7 @@ import operator
 import sys
 import uuid
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from enum import Enum
 from hashlib import blake2b
@@ -20,6 +21,7 @@ from typing import Any
 from mcheck._engines.scenario.memory.objects import nature
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import HASH_SEED, READ, WRITE
+from mcheck._engines.scenario.world.actors import Life
 from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import epoch_of
 from mcheck._runtime.hosts import fields
@@ -32,7 +34,31 @@ _DEEPEST = 4  # levels of an object that tell it from others
 _STEADY_HASHES = (int.__hash__, float.__hash__, uuid.UUID.__hash__)
 _SEEDS = 8  # two keys then share one of two shards under some seed, for all but one pair in 256
 _ASSUMED = f"hash() of a string was tried under {_SEEDS} seeds"
-_seed: list[int] = []
+
+
+@dataclasses.dataclass
+class Seed:
+    """What has been chosen of one program's PYTHONHASHSEED."""
+
+    number: int | None = None  # for `hash()`
+    # By hash: all the members that come after each, in a set.
+    later: dict[int, set[int]] = dataclasses.field(default_factory=lambda: defaultdict(set))
+    is_reversed: bool | None = None  # for the pairs that are too many to be chosen one by one
+    start: float | None = None  # how far into its sorted members a large set begins
+
+
+_seeds: dict[Life | None, Seed] = defaultdict(Seed)
+
+
+def _restarted_life() -> Life | None:
+    strand = world.current
+    is_own = strand.life and strand.life.is_restart and not strand.atomic and not world.judging
+    return strand.life if is_own else None
+
+
+def current_seed() -> Seed:
+    """A restart brings a new one."""
+    return _seeds[_restarted_life()]
 
 
 def is_steady(value: Any) -> bool:
@@ -94,13 +120,14 @@ def _refuse_older_tables() -> None:
 
 def _under_the_seed(text: str) -> int:
     _refuse_older_tables()
-    world.mark(HASH_SEED, READ if _seed else WRITE)
-    if not _seed:
+    seed = current_seed()
+    world.mark(HASH_SEED, WRITE if seed.number is None else READ)
+    if seed.number is None:
         world.assumed.add(_ASSUMED)
-        _seed.append(world.choose(_SEEDS, for_seed=True))
+        seed.number = world.choose(_SEEDS, for_seed=True)
         if world.narrator:
-            world.narrator.chose("the seed of hash()", range(_SEEDS), _seed[0])
-    return int.from_bytes(blake2b(ascii([_seed, text]).encode(), digest_size=8).digest(), signed=True)
+            world.narrator.chose("the seed of hash()", range(_SEEDS), seed.number)
+    return int.from_bytes(blake2b(ascii([[seed.number], text]).encode(), digest_size=8).digest(), signed=True)
 
 
 class _Hash(int):
@@ -159,4 +186,11 @@ def seeded_hash(function: Any, value: Any) -> Any:
         return result
     with world.aside():
         text = None if is_steady(value) else spelling(value)
+        # Tables that outlast a kill need the real hash. Any other use has to see that a restart changes it.
+        life, is_for_table = (
+            _restarted_life(),
+            any(each.f_code.co_name == "__hash__" for each in step_frames(sys._getframe())),
+        )
+    if text is not None and life and not is_for_table:
+        result ^= life.crashes + 1
     return result if text is None else _hash_with(result, lambda: _under_the_seed(text))

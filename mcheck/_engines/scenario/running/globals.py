@@ -12,7 +12,7 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ from itertools import islice
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any
 
+from mcheck._engines.scenario.memory.accesses import guarded
 from mcheck._engines.scenario.memory.objects import CONTAINERS, is_installed, nature
 from mcheck._engines.scenario.rewriting.watching import watcher
-from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, WRITE, Footprint, Location
+from mcheck._engines.scenario.steps import CHANGES, LIBRARY_STATE, WRITE, Footprint, Holder, Location
 from mcheck._engines.scenario.system import locks
 from mcheck._engines.scenario.system.databases import IN_MEMORY, Connection
 from mcheck._engines.scenario.world.actors import Life
@@ -37,6 +38,8 @@ from mcheck._spec.tool import Tool
 _LARGEST_FOREIGN = 200
 _LEFT = "a kill leaves as they are the large objects of libraries that your globals hold"
 _OUTSIDE = "a tool"  # in place of a process's name
+_OF_SYS = ("stdin", "stdout", "stderr", "argv", "excepthook")  # the variables that programs assign
+_SETTINGS = {"level": logging.NOTSET, "disabled": False, "propagate": True}  # of a new logger
 
 
 def _parts(obj: Any) -> list[Any]:
@@ -133,10 +136,38 @@ def _watched_modules() -> dict[str, Any]:
     return {name: sys.modules[name] for name, file in files.items() if file and watcher.is_watched(file)}
 
 
+def _is_watched(cls: type) -> bool:
+    return watcher.is_watched(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+
+
+def _loggers() -> list[logging.Logger]:
+    return [
+        each
+        for each in (logging.root, *logging.root.manager.loggerDict.values())
+        if isinstance(each, logging.Logger)
+    ]
+
+
+def _settings_of(logger: logging.Logger) -> dict[str, Any]:
+    return {name: getattr(logger, name) for name in _SETTINGS}
+
+
+def _refuse_in_restart(title: str) -> None:
+    strand = world.current
+    if strand.life and strand.life.is_restart and not strand.atomic and not world.judging:
+        world.director.refuse(
+            f"uses {title} after {strand.life.name} has been killed. Its module made it from the time, a pid "
+            "or a random value as it was imported, so a real restart would give it another value. Make it "
+            "inside the process, or if it is meant to outlast a kill, keep it in self, a tool or a file."
+        )
+
+
 class Globals:
     """Made when the processes of an execution begin, if any of them can be killed."""
 
-    def __init__(self, survivors: list[Any]) -> None:
+    def __init__(self, survivors: list[Any], redrawn: Sequence[Holder]) -> None:
+        """A real restart would give the `redrawn` variables other values."""
+        self._redrawn = redrawn
         self._seen = {id(each): each for each in reachable(survivors, _parts)}
         self._scopes: list[tuple[str, Any, dict[str, Any]]] = []
         self._objects: list[_Kept] = []
@@ -147,18 +178,18 @@ class Globals:
         for module in self._modules.values():
             self._note_scope("", module)
         self._note_object("os.environ", vars(os.environ)["_data"])
+        self._scopes.append(("sys.", sys, {name: vars(sys)[name] for name in _OF_SYS}))
+        self._settings = {logger: _settings_of(logger) for logger in _loggers()}
         self._seen.clear()
         world.observers.append(self._observe)
 
     def _note_scope(self, prefix: str, holder: Any) -> None:
         variables = dict(vars(holder))
         self._scopes.append((prefix, holder, variables))
-        home = variables.get("__module__" if prefix else "__name__")
         for name, value in variables.items():
-            if isinstance(value, type) and value.__module__ == home and id(value) not in self._seen:
-                self._seen[id(value)] = value
-                self._note_scope(f"{prefix}{name}.", value)
-            elif not name.startswith("__") or name == "__init__":
+            if (
+                not name.startswith("__") or type(value) is FunctionType
+            ):  # Python and libraries keep the others
                 pending = [value]
                 while pending:
                     pending += self._note_object(prefix + name, pending.pop())
@@ -169,6 +200,13 @@ class Globals:
         if cls in ATOMS or id(obj) in self._seen:
             return []
         self._seen[id(obj)] = obj
+        if issubclass(cls, type):
+            if _is_watched(obj):
+                self._note_scope(f"{obj.__name__}.", obj)
+            return [*obj.__bases__, cls]
+        if cls.__module__ == "logging" and isinstance(obj, logging.Filterer):
+            added = (*obj.filters, *getattr(obj, "handlers", ()))
+            return [each for each in added if _is_watched(type(each)) or isinstance(each, logging.Filterer)]
         if nature(cls) == "instance" and (is_installed(cls) or is_standard(cls)):
             behind = list(islice(reachable([obj], _parts), _LARGEST_FOREIGN + 1))
             if len(behind) > _LARGEST_FOREIGN or cls.__module__ == "logging":
@@ -182,7 +220,7 @@ class Globals:
             self._objects.append(_Kept(title, world.place(obj._mc_session, "data"), bool, None))
         elif nature(cls) not in ("inert", "holder", "code") or cls is FunctionType:
             self._objects.append(_object(title, obj))
-        return _parts(obj)
+        return [*_parts(obj), cls]
 
     def _observe(self, location: Location, mode: int) -> None:
         strand = world.current
@@ -202,37 +240,61 @@ class Globals:
 
     @staticmethod
     def _refuse(kept: _Kept, owner: str, who: str) -> None:
+        if who == owner:
+            fact = f"after a restart of {who}, and mcheck cannot make it anew as a real restart would."
+        else:
+            fact = f"in {who}, after {owner} has changed it and been killed. A real kill loses its globals."
         world.director.refuse(
-            f"uses the global {kept.name} in {who}, after {owner} has changed it and been killed. A real "
-            "kill loses a process's globals. Keep what is to outlive it in self, a tool or a file, and make "
-            "the rest inside the process."
+            f"uses the global {kept.name} {fact} Keep what is to outlive a kill in self, a tool or a file, "
+            "and make the rest inside the process."
         )
 
     def _candidates(self) -> Iterator[_Kept]:
         yield from self._objects
         for prefix, holder, earlier in self._scopes:
-            for name in dict.fromkeys([*earlier, *vars(holder)]):
-                if vars(holder).get(name, self) is not earlier.get(name, self) and not name.startswith("__"):
-                    yield _variable(prefix + name, holder, name, earlier)
+            for name in earlier if holder is sys else dict.fromkeys([*earlier, *vars(holder)]):
+                kept = _variable(prefix + name, holder, name, earlier)
+                if kept.has_changed() and (not name.startswith("__") or kept.location in self._users):
+                    yield kept
 
     def _users_of(self, kept: _Kept) -> dict[str, int]:
-        """A library may have changed it unseen."""
-        users = self._users.get(kept.location, {})
-        is_explained = any(mode & CHANGES for mode in users.values())
-        return users if is_explained or not kept.has_changed() else self._users.get(LIBRARY_STATE, {})
+        """Code without hooks may have changed it, as a part of its holder or unseen."""
+        for location in (kept.location, (kept.location[0], None)):
+            users = self._users.get(location, {})
+            if any(mode & CHANGES for mode in users.values()) or not kept.has_changed():
+                return users
+        return self._users.get(LIBRARY_STATE, {})
 
     def _forget_imports(self) -> None:
         """The next life imports anew what the processes have imported."""
         for name in _watched_modules().keys() - self._modules.keys():
             del sys.modules[name]
 
-    def _remove_handlers(self, life: Life) -> None:
-        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-        for handlers in (each.handlers for each in loggers if isinstance(each, logging.Logger)):
-            users = self._users.get((world.names.known(handlers) or 0, None), {})
-            if [who for who, mode in users.items() if mode & CHANGES] == [life.name]:
-                handlers[:] = [each for each in handlers if epoch_of(each) < life.epoch]
-                world.mark(world.place(handlers), WRITE)
+    def _is_changed_by(self, obj: Any, life: Life) -> bool:
+        """Whether this life has changed it, and nobody else."""
+        users = self._users.get((world.names.known(obj) or 0, None), {})
+        return [who for who, mode in users.items() if mode & CHANGES] == [life.name]
+
+    def _reset_loggers(self, life: Life) -> None:
+        for logger in _loggers():
+            if self._is_changed_by(logger.handlers, life):
+                logger.handlers[:] = [each for each in logger.handlers if epoch_of(each) < life.epoch]
+                world.mark(world.place(logger.handlers), WRITE)
+            settings = self._settings.get(logger, _SETTINGS)
+            if _settings_of(logger) != settings and self._is_changed_by(logger, life):
+                vars(logger).update(settings)
+                logger.setLevel(logger.level)  # which clears the caches
+                world.mark(world.place(logger), WRITE)
+
+    def _guard_redrawn(self) -> None:
+        """A class differs if one of its attributes does, and each of those is guarded by itself."""
+        for module, *names in self._redrawn:
+            value: Any = sys.modules.get(module)
+            for name in names:
+                value = getattr(value, "__dict__", {}).get(name)
+            if not issubclass(type(value), type):
+                refuse = functools.partial(_refuse_in_restart, f"{'.'.join(names)} in {module}")
+                guarded.setdefault(names[-1], {}).setdefault(id(value), refuse)
 
     def lose(self, life: Life) -> str | None:
         """Take back what a killed life has changed, and say so."""
@@ -240,7 +302,7 @@ class Globals:
         for lock in self._locks:
             locks.free_for(lock, life)
         self._forget_imports()
-        self._remove_handlers(life)
+        self._reset_loggers(life)
         for kept in list(self._candidates()):
             users = self._users_of(kept)
             if users.get(life.name, 0) & CHANGES and _OUTSIDE not in users:
@@ -253,4 +315,5 @@ class Globals:
                 self._lost[kept.location] = kept, life.name
                 world.mark(kept.location, WRITE)
                 names[kept.name] = None
+        self._guard_redrawn()
         return f"what it kept in {', '.join(map(str, names))} is lost" if names else None

@@ -120,9 +120,8 @@ def _own_part(held: Any) -> Any:
 
 @intercepts(time, "tzset")
 @intercepts(_locale, "setlocale")
-@intercepts(os, "umask")
 def _configure(original: Any, *arguments: Any) -> Any:
-    """The C library and the kernel keep these settings, and use them where no hook can tell."""
+    """The C library keeps these settings, and uses them where no hook can tell."""
     if original.__name__ != "setlocale" or arguments[1:] not in ((), (None,)):
         world.touch(EVERYTHING, WRITE)
     return original(*arguments)

@@ -354,4 +354,12 @@ def _set_mask(original: Any, mask: int) -> Any:
     if world.threaded:
         files.step("umask")
     world.touch(ALL_FILES, WRITE)
-    return original(mask)
+    earlier = original(mask)
+    if life := world.current.life:  # the first that it has found is put back last
+        life.on_kill.insert(0, partial(_reset_mask, unintercepted(original), earlier))
+    return earlier
+
+
+def _reset_mask(umask: Callable[[int], int], mask: int) -> None:
+    world.mark(ALL_FILES, WRITE)
+    umask(mask)

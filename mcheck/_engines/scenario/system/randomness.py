@@ -64,6 +64,7 @@ class Seeded:
     is_real = False  # all draw from the shared generator itself
     by: Life | None = None  # the process that has made it so
     bend: str | None = None
+    salt = 0  # makes every stream another
 
 
 def carry_on() -> None:
@@ -77,7 +78,7 @@ def _stream() -> _random.Random:
     number = 0 if world.judging else world.actor.number
     if number not in _streams:
         with world.aside():
-            _streams[number] = _random.Random(number + SEED)
+            _streams[number] = _random.Random(number + SEED + Seeded.salt)
     return _streams[number]
 
 

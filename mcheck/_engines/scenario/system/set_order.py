@@ -1,22 +1,23 @@
 """The order in which a set is walked, where that would follow PYTHONHASHSEED or older objects' addresses.
 
 For a small set of the user's, it is a choice. A real seed ranks all strings at once, so what is chosen for a
-pair of members holds in every set for the rest of the execution. Any other set goes by its members' contents.
+pair of members holds in every set until the program is restarted. Any other set goes by its members'
+contents.
 """
 
 from __future__ import annotations
 
 import builtins
 import sys
+import weakref
 from bisect import bisect
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cmp_to_key
 from operator import itemgetter
 from types import FrameType
 from typing import Any
 
-from mcheck._engines.scenario.memory.hashes import is_steady, spelling
+from mcheck._engines.scenario.memory.hashes import current_seed, is_steady, spelling
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import HASH_SEED, READ, WRITE
 from mcheck._engines.scenario.system.redirect import intercepts
@@ -32,16 +33,18 @@ _SOME_ORDERS = (
     f"a set of over {EVERY_ORDER} strings, and any after the first {_MOST_PAIRS} pairs of them, was tried in "
     "some orders only"
 )
+_ALIKE = "two sets give the members that they share in the same order"
 _ONE_ORDER = "the order of the sets that a library keeps for itself does not matter"
 
 
 class Chosen:
-    later: dict[int, set[int]] = defaultdict(set)  # by hash: all the members that come after each
     pairs = 0
-    is_reversed: bool | None = None  # for the pairs after those
-    start: float | None = None  # how far into its sorted members a large set begins
+    first_holders: dict[
+        int, int
+    ] = {}  # by a member's hash: the number of the first set in which it was walked
     walks: list[list[Any]] | None = None  # each order that was given out, while the preamble is repeated
     on_walk: Callable[[], object] = bool
+    for_a_library: Callable[[list[Any]], list[Any]] = list  # the order of a set that it keeps for itself
     popping: tuple[int, list[Any]] = 0, []  # the id of a large set, and what is still to be popped from it
 
 
@@ -51,6 +54,8 @@ def hashes_by_identity(member: Any) -> bool:
 
 
 def _key(member: Any) -> str:
+    if type(member) is weakref.ref:
+        return _key(member())
     if hashes_by_identity(member) and epoch_of(member):
         return f"{hash(member):10}"
     return spelling(member)
@@ -63,14 +68,15 @@ def _choose(width: int = 2) -> int:
 
 def _is_reversed() -> bool:
     world.assumed.add(_SOME_ORDERS)
-    if Chosen.is_reversed is None:
-        Chosen.is_reversed = bool(_choose())
-    return Chosen.is_reversed
+    seed = current_seed()
+    if seed.is_reversed is None:
+        seed.is_reversed = bool(_choose())
+    return seed.is_reversed
 
 
 def _compare(new: int, old: int) -> int:
     """Of the hashes of two members. By their contents, `new` would be the later."""
-    later = Chosen.later
+    later = current_seed().later
     if new != old and new not in later[old] and old not in later[new]:
         Chosen.pairs += 1
         is_swapped = _choose() if Chosen.pairs <= _MOST_PAIRS else _is_reversed()
@@ -84,10 +90,11 @@ def _compare(new: int, old: int) -> int:
 def _turned(members: list[Any]) -> list[Any]:
     """With a turn for each member, each comes first once and last once, and each pair comes both ways."""
     world.assumed.add(_SOME_ORDERS)
-    if Chosen.start is None:
+    seed = current_seed()
+    if seed.start is None:
         turns = min(len(members), _MOST_TURNS)
-        Chosen.start = (_choose(turns) + 0.5) / turns
-    start = int(Chosen.start * len(members))
+        seed.start = (_choose(turns) + 0.5) / turns
+    start = int(seed.start * len(members))
     return members[start:] + members[:start]
 
 
@@ -131,8 +138,11 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
     with world.aside():
         if role == "mcheck" or all(map(is_steady, members)):
             # New objects hash by their age here, and really by their addresses.
-            goes_by_age = any(map(hashes_by_identity, members))
-            if role != "watched" or not goes_by_age or is_unordered or Chosen.walks is not None:
+            goes_by_age = any(
+                hashes_by_identity(each() if type(each) is weakref.ref else each) for each in members
+            )
+            is_seen = role == "watched" or (role == "standard" and world.names.known(held))
+            if not is_seen or not goes_by_age or is_unordered or Chosen.walks is not None:
                 return None
             if not world.is_unlimited:
                 world.outcome.left_out.add("other orders of a set of objects")
@@ -143,7 +153,10 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
         is_users = role == "watched" or world.names.known(held)
         if not is_users and not (Chosen.walks is not None and _is_argument(held, caller)):
             world.assumed.add(_ONE_ORDER)
-            return members
+            return Chosen.for_a_library(members)
+        number = world.names.of(held)
+        if sum(Chosen.first_holders.setdefault(hash(each), number) != number for each in members) > 1:
+            world.assumed.add(_ALIKE)
     return in_chosen_order(members)
 
 
