@@ -44,7 +44,7 @@ def verify(write, python):
 def test_a_search_that_is_cut_off_says_what_is_left_and_why(verify):
     done = verify("", "--max-states", "1500")
     assert done.returncode == 3 and "not even the executions with no pre-emption" in done.stdout
-    assert "the replies to the call at p.py:11 (100%)" in done.stdout
+    assert "branching comes from the replies to the call at p.py:11" in done.stdout
     left = int(re.search(r"roughly ([\d,]+) more executions", done.stdout)[1].replace(",", ""))
     orders = math.factorial(18) // math.factorial(6) ** 3
     assert orders / 1000 < left < orders * 10
