@@ -230,6 +230,16 @@ def test_passed_beside_its_own_set_after_a_write():
     shelf.unique(["ann", "cy"])
     mcheck.check(is_sorted, {"order": ["ann", "bob"]})
 
+@pytest.fixture
+def cleaned():
+    pathlib.Path("log").touch()
+    yield
+    list({"di", "ed"})
+
+@pytest.mark.parametrize("turn", [1, 2])
+def test_passed_after_a_teardown_has_walked(cleaned, turn):
+    mcheck.check(is_sorted, {"order": shelf.unique(["ann"])})
+
 @mcheck.scenario
 def test_passed_with_an_order_that_it_keeps_to_itself():
     assert REGISTRY.names

@@ -302,9 +302,12 @@ class _Inquiry:
 
     def _leads_here(self, walk: Walk) -> bool:
         """Whether it is in code that a repetition runs. Without pytest, all tests go by the same number."""
-        if walk.outermost.co_name == "<module>" or walk.test or walk.stands_for_more:
+        if walk.outermost.co_name == "<module>" or (walk.stands_for_more and not walk.test):
             return self._is_own(walk)
-        return walk.outermost in self._preparing()
+        if not walk.test:
+            return walk.outermost in self._preparing()
+        shared = [code_of(each.function) for each in self._fixtures if each.is_shared]
+        return walk.test in (Record.test, Record.collection) or walk.outermost in shared
 
     def _refuse_what_is_unknown(self, found: _Findings) -> None:
         """Code that could not be run again may have put an order anywhere, even into a file."""
