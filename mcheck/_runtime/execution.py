@@ -37,6 +37,7 @@ class Run:
     """One execution of `__init__`, a step or a property, along one branch of its choices."""
 
     makes_tools_anywhere = False  # and not only in `__init__`
+    keeps_coroutines = False  # whether one that a tool's method has given can outlast the step
 
     def __init__(self, mode: Literal["init", "step", "property"], script: Iterable[int] = ()) -> None:
         self.mode = mode

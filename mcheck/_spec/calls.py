@@ -45,7 +45,7 @@ _SPELLINGS = {
 class Call:
     """A request that has been made but not yet carried out. It has its own copy of the arguments."""
 
-    __slots__ = ("arguments", "keywords", "line", "manner", "name", "rebuild", "tool")
+    __slots__ = ("arguments", "kept", "keywords", "line", "manner", "name", "rebuild", "tool")
 
     def __init__(self, run: Run, tool: Tool, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]):
         self.tool = tool
@@ -54,6 +54,7 @@ class Call:
         # What comes of a coroutine that the method gives. It is part of an "awaited" call. After an
         # "immediate" one it is run too, as nothing could come in between. A "deferring" one leaves it.
         self.manner: Literal["awaited", "immediate", "deferring"] = "immediate"
+        self.kept: Any = None  # what the method has given already, and this call is to await
         self.rebuild: Callable[[Any], Any] = _same  # makes the caller's value of the reply, once there is one
         if name in _EXITS and len(arguments) == 3:
             arguments = (*arguments[:2], None)  # a traceback cannot cross
@@ -159,7 +160,7 @@ class Call:
         may_defer = self.manner == "deferring" and fate is ARRIVES and "asyncio" in sys.modules
         is_data = type(held) in (dict, list, set) or self.name in (GET, SET, DELETE)
         request = self.copy(run) if may_defer and not is_data else None  # the method may change its arguments
-        reply = apply(held, self.name, self.arguments, self.keywords)
+        reply, self.kept = self.kept or apply(held, self.name, self.arguments, self.keywords), None
         rebuild: Callable[[Any], Any] = _same
         if request and (inspect.iscoroutine(reply) or inspect.isasyncgen(reply)):
             return request._deferred(run, reply)
@@ -206,7 +207,14 @@ class Call:
         return copied, rebuild
 
     def _deferred(self, run: Run, awaitable: Any) -> tuple[Any, Callable[[Any], Any]]:
-        """Drop what the method has given. The call is made again, as an awaited one, when that is awaited."""
+        """When what the method has given is awaited, that is another call.
+
+        Unless the run can keep it until then, it is dropped, and the method is called again.
+        """
+        later = _awaited_later if inspect.iscoroutine(awaitable) else _streamed_later
+        if run.keeps_coroutines:
+            self.manner, self.kept = "awaited", awaitable
+            return self, later
         before, again = run.likeness(self.tool), self.copy(run)
         for unstarted in (awaitable, apply(self.tool._mc_object, self.name, again.arguments, again.keywords)):
             if inspect.iscoroutine(unstarted):
@@ -217,7 +225,7 @@ class Call:
                 "effect at one moment. Make the method, or its decorator's wrapper, an `async def`."
             )
         request = self.tool, self.name, self.arguments, self.keywords
-        return request, _awaited_later if inspect.iscoroutine(awaitable) else _streamed_later
+        return request, later
 
 
 def apply(held: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -262,7 +270,15 @@ def _same(value: Any) -> Any:
     return value
 
 
+async def _resumed(call: Call) -> Any:
+    run = current.get()
+    process = run and run.process
+    return await process.loop.pending(call) if process and not process.atomic else call.perform()
+
+
 def _awaited_later(request: Any) -> Any:
+    if isinstance(request, Call):
+        return _resumed(request)
     tool, name, arguments, keywords = request
     return tool._mc_method(name, True)(*arguments, **keywords)
 

@@ -246,7 +246,7 @@ def _when_due(run: Run, call: Call, frame: FrameType | None) -> Any:
     if process and not process.atomic:
         is_alone = not process.loop or process.loop.simple
         if (
-            process.is_stepped
+            (process.is_stepped or run.keeps_coroutines)
             and call.manner != "awaited"
             and not (is_alone and _is_awaited_at_once(frame and frame.f_back))
         ):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import linecache
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import partial
 from types import FrameType, SimpleNamespace
@@ -40,7 +40,7 @@ _ATOMIC = "each tool call is atomic"
 class ScenarioRun(ValueRun):
     """The one run of an execution. What it is doing depends on the thread that asks."""
 
-    makes_tools_anywhere = True
+    makes_tools_anywhere = keeps_coroutines = True
     is_short_form = False
 
     def __init__(self) -> None:
@@ -102,10 +102,6 @@ class ScenarioRun(ValueRun):
             except Uncapturable:
                 return value
 
-    def likeness(self, value: object) -> Hashable:
-        with world.aside():
-            return super().likeness(value)
-
     def note_use(self, held: object, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         """Its end is not seen, so a method in C is taken to have changed the object."""
         if world.is_live() and (after := _before_use(held, name, arguments, keywords)):
@@ -130,8 +126,6 @@ def _read(value: Any) -> None:
 
 class Caller(Process):
     """How one thread, and each task on it, calls tools."""
-
-    is_stepped = True
 
     def __init__(self, strand: Strand) -> None:
         self.strand = strand

@@ -291,15 +291,16 @@ class AReadOfAPipeMayBeShort(Scenario, violates="no_exceptions"):
 
 def logged(method):
     @functools.wraps(method)
-    def wrapper(*arguments):
-        return method(*arguments)
+    def wrapper(self, *arguments):
+        self.requests += 1
+        return method(self, *arguments)
 
     return wrapper
 
 
 class Ledger:
     def __init__(self):
-        self.entries = []
+        self.entries, self.requests = [], 0
 
     @logged
     async def add(self, entry):
@@ -339,7 +340,7 @@ class ADecoratedCallTakesEffectOnce(Scenario):
 
     @at_end
     def once(self):
-        return sorted(self.ledger.entries) == [1, 2]
+        return sorted(self.ledger.entries) == [1, 2] and self.ledger.requests == 3
 
 
 class OneCallTakesAllOfAGenerator(Scenario):
