@@ -23,6 +23,7 @@ LONG = {
     "langgraph_store": ["Fixed"],
     "limits_sweeper": ["Check"],
     "openai_agents_credit": ["SessionFixed"],
+    "openai_agents_crew": ["Fixed"],
     "orchestrator": ["Fixed"],
     "redis_lock": ["Fixed"],
     "redis_stock": ["Fixed"],
