@@ -117,6 +117,8 @@ def passing_through(task: Any) -> Iterator[None]:
     """
     passing = world.current.passing
     links = [(id(frame), role_of(frame.f_code, frame.f_globals)) for _, frame in awaited(task)]
+    if any(role is Role.WATCHED for _, role in links):
+        world.timing.idle_rounds = 0
     for (outer, role), (inner, inner_role) in pairwise([*links, (0, Role.OURS)]):
         if role is Role.LIBRARY and inner_role not in (Role.WATCHED, Role.LIBRARY):
             passing.clear()
@@ -371,6 +373,8 @@ class Listener:
 
     def cross_border(self, frame: FrameType, result: Any) -> None:
         """A library's frame returns to the user's code, or the user's to a library."""
+        if world.timing.holding and role_of(frame.f_code, frame.f_globals) is Role.WATCHED:
+            world.timing.idle_rounds = 0
         is_awaiting = isinstance(result, asyncio.Future) and result._asyncio_future_blocking
         if world.active and not (is_awaiting and id(frame) in world.current.passing):
             use_libraries(result)

@@ -26,6 +26,7 @@ from mcheck._engines.scenario.steps import (
     FLAGS,
     MORE_STALLS,
     MOST_STEPS,
+    OUTLAST,
     SITES_PER_STEP,
     WRITE,
     Job,
@@ -99,6 +100,7 @@ class Execution:
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
+        world.timing.may_idle_long = lambda: job.is_thorough or world.scheduler.goes_on_with(OUTLAST)
         world.is_unlimited = is_free or job.turns is not None
         goes_inside = any((turn.until or "").startswith("inside ") for turn in job.turns or ())
         unwatched.Following.is_on, unwatched.Following.reports_points = (
@@ -378,6 +380,8 @@ class Execution:
         outcome.work, outcome.leaves_timers = world.work + calls_followed(), timing.leaves_timers()
         if self.blueprint.stall and timing.are_more_stalls_worth_trying():
             outcome.left_out.add(MORE_STALLS)
+        if timing.has_left_out_rounds:
+            outcome.left_out.add("calls that outlast many rounds of a library's timer")
         imported = list(sys.modules)[self._modules :]
         if world.threaded and any(module_origin(sys.modules.get(name)) == "user" for name in imported):
             world.assumed.add(_IMPORTS_ASSUMED)

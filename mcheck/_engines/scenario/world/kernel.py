@@ -347,6 +347,8 @@ class World:
             frame = frame.f_back
         strand.line, strand.in_library = line, in_library
         self.show_line(line)
+        if line:
+            self.timing.idle_rounds = 0
         return False
 
     def _pause(self, strand: Strand, wait: Wait) -> None:

@@ -17,6 +17,7 @@ from mcheck._runtime.asyncio.clock import Clock
 
 ROUNDS_TRIED = 3  # of a repeating timer, after each of which a pending call may be answered
 MOST_ROUNDS = 1_000  # that a call can outlast
+_MOST_IDLE_ROUNDS = 12  # of those in a row, in the main search, if only a library's maintenance runs in them
 MOST_DAWDLES = 2
 MOST_STALLS = 1  # in an execution of the main search, since each multiplies it by the number of steps
 _LONGEST_RUN = 1  # second, which is the most that the work before a forced tick could really take
@@ -40,7 +41,9 @@ class Timing:
         self.readings = 0  # of the clock, each of which takes a microsecond
         self.readings_now = 0  # since it last moved
         self.stall_left = 0.0  # seconds
-        self.has_left_out_stalls = False
+        self.has_left_out_stalls = self.has_left_out_rounds = False
+        self.idle_rounds = 0  # that calls have outlasted since any of the user's code last ran
+        self.may_idle_long: Callable[[], bool] = bool
         self.has_jumped = False  # a timer has fired under running code, sooner than it really could
         self.can_tell_stalls = False  # there have been two threads, or watched code has read the clock
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
@@ -110,7 +113,9 @@ class Timing:
             if prompt := [offer for offer in answers if offer.call and not offer.call.held]:
                 return prompt
             repeats = upcoming and all(call.outlasted[upcoming.place] for call in calls)
-            if calls and repeats and self._rounds < MOST_ROUNDS:
+            is_idle = self.idle_rounds >= _MOST_IDLE_ROUNDS and not self.may_idle_long()
+            self.has_left_out_rounds |= bool(calls and repeats and is_idle)
+            if calls and repeats and self._rounds < MOST_ROUNDS and not is_idle:
                 return [self._offer(OUTLAST, 0, self._outlast, calls)]
             self._release()
         if not calls:
@@ -265,10 +270,11 @@ class Timing:
 
     def _outlast(self, calls: list[PendingCall]) -> None:
         if not self.holding:
-            self.holding, self._held, self._rounds = True, calls, 0
+            self.holding, self._held, self._rounds, self.idle_rounds = True, calls, 0, 0
             for call in calls:
                 call.held = True
         self._rounds += 1
+        self.idle_rounds += 1
         self.tick(calls)
 
     def _release(self) -> None:
