@@ -8,15 +8,25 @@ static u64 mixed(u64 digest, u64 word) {
     return digest ^ digest >> 29;
 }
 
+/* Different numbers often have the same hash, as -1 and -2 have. */
+static u64 value_of_atom(PyObject *object) {
+    u64 bits = 0;
+    if (PyFloat_CheckExact(object))
+        memcpy(&bits, &(double){PyFloat_AsDouble(object)}, sizeof bits);
+    else if (PyLong_CheckExact(object))
+        bits = mixed(PyLong_AsUnsignedLongLongMask(object), (u64)PyObject_Hash(object));
+    else if (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object))
+        bits = (u64)PyObject_Hash(object);
+    return bits;
+}
+
 /* A new object may have the address of a dead one, but then it has a later epoch. Python reuses the memory of numbers
  * and tuples behind the heap's back, and long texts are not in the heap, so those count by their values too. */
 static bool mix_parts(u64 *digest, Objects *parts) {
     for (size_t i = 0; i < parts->len; i++) {
         PyObject *part = parts->at[i];
         *digest = mixed(mixed(*digest, (uintptr_t)part), epoch_of(part));
-        if (PyLong_CheckExact(part) || PyFloat_CheckExact(part) || PyUnicode_CheckExact(part) ||
-            PyBytes_CheckExact(part))
-            *digest = mixed(*digest, (u64)PyObject_Hash(part));
+        *digest = mixed(*digest, value_of_atom(part));
         if (parts->len > MOST_DIGESTED || (PyTuple_Check(part) && !push_parts(parts, part)))
             return false;
     }

@@ -11,11 +11,11 @@ from mcheck._engines.scenario.search.optimal import OptimalSearch
 LIBRARY = """
 class Shelf:
     def __init__(self):
-        self.count, self.items, self.other = 0.5, [], 0
+        self.count, self.items, self.other = float("-1"), [], 0
 
     def bump(self):
-        self.count += 1
-        self.count += 1
+        self.count -= 0.5  # in two parts, so that the new number has the address of the old
+        self.count -= 0.5
 
     def add(self):
         self.items.append(len(self.items))

@@ -1,4 +1,4 @@
-"""A slow call outlasts few rounds of a library's idle timer in the main search, and many in the thorough one."""
+"""A call outlasts few rounds of a library's idle timer in the main search, and many in the thorough one."""
 
 import json
 

@@ -26,7 +26,6 @@ from mcheck._engines.scenario.steps import (
     FLAGS,
     MORE_STALLS,
     MOST_STEPS,
-    OUTLAST,
     SITES_PER_STEP,
     WRITE,
     Job,
@@ -100,13 +99,17 @@ class Execution:
         world.racy, world.is_thorough, world.splits = job.racy, job.is_thorough, job.splits
         is_free = job.is_thorough or job.seed is not None
         world.timing.stall_left = self.blueprint.stall
-        world.timing.may_idle_long = lambda: job.is_thorough or world.scheduler.goes_on_with(OUTLAST)
+        world.timing.may_idle_long = self._may_idle_long
         world.is_unlimited = is_free or job.turns is not None
         goes_inside = any((turn.until or "").startswith("inside ") for turn in job.turns or ())
         unwatched.Following.is_on, unwatched.Following.reports_points = (
             not job.repeats,
             is_free or goes_inside,
         )
+
+    def _may_idle_long(self) -> bool:
+        """A saved schedule does not say which search it came from, so a replay tries both."""
+        return self.job.is_thorough if self.job.turns is None else bool(world.choose(2, for_seed=True))
 
     def _build(self) -> None:
         self._doubt(outsiders.Outside.background_work)

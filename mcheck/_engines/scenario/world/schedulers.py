@@ -8,7 +8,6 @@ import sys
 from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import replace
-from itertools import islice
 
 from mcheck._engines.scenario.rewriting.watching import watcher
 from mcheck._engines.scenario.steps import CLOCK_ACTORS, Costs, Job, Line
@@ -52,10 +51,6 @@ class Scheduler:
 
     def count_passes(self, place: str, count: int) -> None:
         """Hear how many times it was not asked."""
-
-    def goes_on_with(self, actor: int) -> bool:
-        """Whether a saved schedule has this actor next."""
-        return False
 
     def put_last(self, strand: Strand) -> None:
         """Hear that a thread's step was split, so that the others would have their chance."""
@@ -288,9 +283,6 @@ class Following(Scheduler):
 
     def choose(self, width: int) -> int:
         return min(self._choices.popleft(), width - 1) if self._choices else 0
-
-    def goes_on_with(self, actor: int) -> bool:
-        return any(int(turn.actor, 16) == actor for turn in islice(self._turns, 1 + self._begun))
 
     def order(self, width: int) -> int:
         return min(self._orders.popleft(), width - 1) if self._orders else 0

@@ -43,7 +43,8 @@ class Timing:
         self.stall_left = 0.0  # seconds
         self.has_left_out_stalls = self.has_left_out_rounds = False
         self.idle_rounds = 0  # that calls have outlasted since any of the user's code last ran
-        self.may_idle_long: Callable[[], bool] = bool
+        self.may_idle_long: Callable[[], bool] = bool  # is asked when calls begin to outlast a timer
+        self._idles_long = False
         self.has_jumped = False  # a timer has fired under running code, sooner than it really could
         self.can_tell_stalls = False  # there have been two threads, or watched code has read the clock
         self.stalled: set[Strand] = set()  # the threads that a long stall is holding up
@@ -113,7 +114,7 @@ class Timing:
             if prompt := [offer for offer in answers if offer.call and not offer.call.held]:
                 return prompt
             repeats = upcoming and all(call.outlasted[upcoming.place] for call in calls)
-            is_idle = self.idle_rounds >= _MOST_IDLE_ROUNDS and not self.may_idle_long()
+            is_idle = self.idle_rounds >= _MOST_IDLE_ROUNDS and not self._idles_long
             self.has_left_out_rounds |= bool(calls and repeats and is_idle)
             if calls and repeats and self._rounds < MOST_ROUNDS and not is_idle:
                 return [self._offer(OUTLAST, 0, self._outlast, calls)]
@@ -270,6 +271,7 @@ class Timing:
 
     def _outlast(self, calls: list[PendingCall]) -> None:
         if not self.holding:
+            self._idles_long = self.may_idle_long()
             self.holding, self._held, self._rounds, self.idle_rounds = True, calls, 0, 0
             for call in calls:
                 call.held = True
