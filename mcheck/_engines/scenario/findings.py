@@ -114,7 +114,7 @@ class Findings:
             self.properties[name] = replace(self.properties[name], verdict="holds")
             return
         plan = outcome.plan or plan_of(outcome.steps)
-        job = replace(job, plan=plan, loosely=False, by_blocks=False, tell=name)
+        job = replace(job, plan=plan, loosely=False, by_blocks=False, postponed=(), tell=name)
         again = told_by(self._run_now, job, self._blueprint)
         if name not in again.found or again.told is None:
             pairs = zip(outcome.steps, again.steps, strict=False)

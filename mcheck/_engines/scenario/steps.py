@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -177,6 +177,7 @@ class Job:
     splits: dict[int, int] = field(default_factory=dict)  # by step: the number of the point that ends it
     relaxed: bool = False  # callbacks that stem from different events may overtake each other
     by_blocks: bool = False  # the plan has a step only for each free switch, and nothing is pre-empted
+    postponed: Collection[int] = ()  # past the plan, these actors wait while others can run
     loosely: bool = False  # the plan is only a preference among the actors that can run
     turns: list[Turn] | None = None  # a saved schedule, in place of the plan
     orders: tuple[int, ...] = ()  # and the choices that the orders of its sets take, which are not saved

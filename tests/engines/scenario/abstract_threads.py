@@ -118,7 +118,8 @@ def execute(program, job, spoil=lambda step: step):
         is_planned = free or not job.by_blocks
         while is_planned and plan and plan[0] < 0:  # the last step had fewer choices than was planned
             plan.pop(0)
-        thread = plan.pop(0) - FIRST if plan and is_planned else threads[0]
+        default = min(threads, key=lambda each: is_planned and FIRST + each in job.postponed)
+        thread = plan.pop(0) - FIRST if plan and is_planned else default
         if thread not in threads:
             thread, plan = threads[0], []
         kind, looked_at = upcoming(program, state, thread)

@@ -109,6 +109,12 @@ def use_libraries(given: Any = None) -> None:
     world.races.site = site
 
 
+def _is_direct(task: Any) -> bool:
+    """An exception that is thrown through an iterator comes back out with no caller's frame to be seen."""
+    chain = (link for link, _ in awaited(task))
+    return all(getattr(outer, "cr_await", None) is inner for outer, inner in pairwise(chain))
+
+
 @contextmanager
 def passing_through(task: Any) -> Iterator[None]:
     """Around a step of a task. A library's coroutine does nothing for as long as it awaits the user's.
@@ -119,7 +125,7 @@ def passing_through(task: Any) -> Iterator[None]:
     links = [(id(frame), role_of(frame.f_code, frame.f_globals)) for _, frame in awaited(task)]
     if any(role is Role.WATCHED for _, role in links):
         world.timing.idle_rounds = 0
-    for (outer, role), (inner, inner_role) in pairwise([*links, (0, Role.OURS)]):
+    for (outer, role), (inner, inner_role) in pairwise([*links, (0, Role.OURS)] if _is_direct(task) else ()):
         if role is Role.LIBRARY and inner_role not in (Role.WATCHED, Role.LIBRARY):
             passing.clear()
             break

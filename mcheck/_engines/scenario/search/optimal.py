@@ -1,19 +1,22 @@
-"""Optimal dynamic partial-order reduction (Abdulla, Aronis, Jonsson and Sagonas, POPL 2014).
+"""Dynamic partial-order reduction by source sets (Abdulla, Aronis, Jonsson and Sagonas, POPL 2014).
 
-It runs about one execution of each class, with no bound. Where it departs from the paper:
+It runs close to one execution of each class, with no bound. Where it departs from the paper:
 
-- Wakeup trees and explored paths are one tree, so that several leaves can run at once. A node's sleep set is
-  worked out from the earlier siblings along its path.
-- A step's footprint is known only once it has run, and objects have the same numbers in two executions only
-  if they got them in the common prefix. The others are compared by class and origin, which can only add work.
-- A step that was still blocked at the end has races too, with an unknown footprint.
-- It runs relaxed executions (`system/loops.py`). If none fails, no real one does, but one that fails proves
-  nothing until a real one has followed it.
-- A step with choices has a sibling, or *variant*, for each other way to make them.
+- What a step touches can depend on what it reads, so the later step of a race may do something else when it
+comes first. The paper's wakeup trees lose executions then. Here a race is reversed with no more than the
+steps that its later one needs, and is covered only by an actor that really begins that sequence. - Whichever
+actor is tried at a node, the races beneath it show every other that has to be. So only those of the last
+child count, which spares the executions that sleep sets would otherwise block. - The explored paths and those
+to come are one tree, so that several leaves can run at once. A node's sleep set is worked out from the
+earlier siblings along its path. An execution does not know it, and only postpones the actors that may be in
+it. - A step's footprint is known only once it has run, and objects have the same numbers in two executions
+only if they got them in the common prefix. The others are compared by class and origin, which can only add
+work. - A step that was still blocked at the end has races too, with an unknown footprint. - It runs relaxed
+executions (`system/loops.py`). If none fails, no real one does, but one that fails proves nothing until a
+real one has followed it. - A step with choices has a sibling, or *variant*, for each other way to make them.
 - A kill takes steps away from its victim, and the victim's end takes the kill away. Where a step does that to
-  another, the other is tried in its place.
-- It gives up when the clock can move while something else could happen, and on unfair loops. The bounded
-  search then goes on alone.
+another, the other is tried in its place. - It gives up when the clock can move while something else could
+happen, and on unfair loops. The bounded search then goes on alone.
 
 For `preemptions=0` it runs real executions, and reorders their blocks (`blocks.py`) in place of their steps.
 There the clock is no obstacle, since it moves only when nothing else can.
@@ -21,7 +24,7 @@ There the clock is no obstacle, since it moves only when nothing else can.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
@@ -36,6 +39,7 @@ from mcheck._engines.scenario.steps import (
     CLOCK_ACTORS,
     CONFLICTS,
     RETRY,
+    WRITE,
     Footprint,
     Job,
     Outcome,
@@ -44,7 +48,7 @@ from mcheck._engines.scenario.steps import (
     moves,
 )
 
-_MOST_MISSES = 200  # wakeup sequences whose last step could not be taken, which might recur for ever
+_MOST_MISSES = 200  # sequences whose last step could not be taken, which might recur for ever
 _BETWEEN_SIZES = 8  # executions. To estimate from each would slow the search
 
 
@@ -72,18 +76,24 @@ class _Node:
 
     parent: _Node | None
     actor: int
-    sketch: _Sketch | None  # None if its footprint is unknown
+    sketch: _Sketch | None = None  # until it has been taken
     choices: tuple[int, ...] = ()  # until a leaf is taken, only the first of them
     executions: int = 0  # that have gone through it
-    is_leaf: bool = False  # a wakeup sequence ended here, so all that follows is this node's own business
+    is_leaf: bool = False  # a sequence ended here, so that it is the end of a plan
     is_open: bool = True  # whether anything at or under it has yet to come back
     is_issued: bool = False
     is_doubtful: bool = False  # it may turn out that it cannot be taken here
+    postponed: Collection[int] = ()  # for a leaf: the actors that are likely to be asleep after it
     children: list[_Node] = field(default_factory=list)
 
-    def adopt(self, actor: int, sketch: _Sketch | None, choices: tuple[int, ...] = ()) -> _Node:
+    def elders(self) -> list[_Node]:
+        """The siblings before it, other than its own variants."""
+        siblings = self.parent.children if self.parent else [self]
+        return [each for each in siblings[: siblings.index(self)] if each.actor != self.actor]
+
+    def adopt(self, actor: int, choices: tuple[int, ...] = ()) -> _Node:
         """Add a child, after its variants or else last."""
-        child = _Node(self, actor, sketch, choices)
+        child = _Node(self, actor, choices=choices)
         variants = [at for at, each in enumerate(self.children) if each.actor == actor]
         self.children.insert(variants[-1] + 1 if variants else len(self.children), child)
         return child
@@ -93,14 +103,12 @@ class _Node:
         return actor == self.actor and all(a == b for a, b in zip(choices, self.choices, strict=False))
 
 
-class _Move(NamedTuple):
-    """One step of a wakeup sequence."""
+class _Wanted(NamedTuple):
+    """An actor that is to take the place of another."""
 
-    step: int  # in the execution that it came from
     actor: int
-    footprint: Footprint | None
-    choices: tuple[int, ...] = ()
-    is_reversed: bool = False  # it is the later step of the race, and so may do something else this time
+    footprint: Footprint  # that it had later on, and so is likely to have
+    is_doubtful: bool
 
 
 class OptimalSearch:
@@ -108,7 +116,7 @@ class OptimalSearch:
 
     def __init__(self, *, by_blocks: bool = False) -> None:
         self._by_blocks = by_blocks
-        self._root = _Node(None, 0, None, is_leaf=True)
+        self._root = _Node(None, 0, is_leaf=True)
         self.given_up = False
         self._misses = 0
         self._sizes: list[float] = []  # of the whole search, as some of its executions suggest
@@ -134,7 +142,9 @@ class OptimalSearch:
             return None
         leaf.is_issued = True
         plan = [move for node in _path_to(leaf) for move in moves(node.actor, node.choices)]
-        return Job(plan, relaxed=not self._by_blocks, by_blocks=self._by_blocks), leaf
+        return Job(
+            plan, relaxed=not self._by_blocks, by_blocks=self._by_blocks, postponed=leaf.postponed
+        ), leaf
 
     def _waiting(self) -> Iterator[_Node]:
         stack = [self._root]
@@ -177,7 +187,7 @@ class OptimalSearch:
             if depth == len(path):
                 parent = path[-1] if path else self._root
                 twin = next((child for child in parent.children if child.may_be(step.actor, choices)), None)
-                path.append(twin or parent.adopt(step.actor, None))
+                path.append(twin or parent.adopt(step.actor))
             node = path[depth]
             sketch = _sketch(step.footprint, step.named, outcome.kinds)
             if not node.may_be(step.actor, choices) or (node.executions and node.sketch != sketch):
@@ -185,7 +195,7 @@ class OptimalSearch:
             node.sketch, node.choices = sketch, choices
             node.executions += 1
             if node.executions == 1:
-                _add_variants(node, step)
+                _add_variants(node, step, leaf.postponed)
         return path if len(path) == len(steps) else None
 
     def _prune(self) -> None:
@@ -208,11 +218,16 @@ def _path_to(node: _Node) -> list[_Node]:
     return path[::-1]
 
 
-def _add_variants(node: _Node, step: Step) -> None:
+def _add_variants(node: _Node, step: Step, postponed: Collection[int]) -> None:
     assert node.parent
     for choices in other_choices(step, 0, earlier_too=True):
         if not any(sibling.may_be(node.actor, choices) for sibling in node.parent.children):
-            node.parent.adopt(node.actor, None, choices).is_leaf = True
+            variant = node.parent.adopt(node.actor, choices)
+            variant.is_leaf, variant.postponed = True, postponed
+
+
+def _by_actor(siblings: list[_Node]) -> dict[int, list[_Node]]:
+    return {actor: list(variants) for actor, variants in groupby(siblings, attrgetter("actor"))}
 
 
 class _Insertions:
@@ -223,55 +238,45 @@ class _Insertions:
         self._by_blocks, self._killers = by_blocks, outcome.killers
         self._all: list[Step] = [*outcome.steps, *outcome.blocked]
         self._order = order.analyse(outcome.steps, outcome.blocked)
-        self._moves = [
-            _Move(at, step.actor, step.footprint, tuple(step.choices)) for at, step in enumerate(self._steps)
-        ]
-        self._independent: dict[int, list[_Move]] = {}
+        self._independent: dict[int, list[int]] = {}
         self._sleepers = self._find_sleepers()
 
-    def _find_sleepers(self) -> list[list[list[_Node]]]:
-        """For each step, the variants of each other actor whose exploration covers its alternatives."""
+    def _find_sleepers(self) -> list[dict[int, list[_Node]]]:
+        """For each step, the actors that were explored before some earlier one, and would still do the same."""
         sleepers = []
-        asleep: list[list[_Node]] = []
+        asleep: dict[int, list[_Node]] = {}  # each with its variants
         for node, step in zip(self._path, self._steps, strict=True):
-            assert node.parent
-            siblings = node.parent.children
-            elders = groupby(siblings[: siblings.index(node)], attrgetter("actor"))
-            asleep = asleep + [list(variants) for actor, variants in elders if actor != step.actor]
             sleepers.append(asleep)
-            asleep = [
-                variants
-                for variants in asleep
-                if variants[0].actor != step.actor and self._all_commute(variants, step.footprint)
-            ]
+            asleep = {
+                actor: variants
+                for actor, variants in (asleep | _by_actor(node.elders())).items()
+                if actor != step.actor and self._commutes(variants, step.footprint)
+            }
         return sleepers
 
-    def _all_commute(self, variants: list[_Node], footprint: Footprint | None) -> bool:
-        """A variant that has not been taken may yet turn out to have others."""
-        return all(
-            (each.executions or not each.choices) and self._commutes(each, footprint) for each in variants
-        )
+    def _commutes(self, variants: list[_Node], footprint: Footprint) -> bool:
+        for sketch in (each.sketch for each in variants):
+            if sketch is None or conflict(sketch.exact, footprint):
+                return False
+            if sketch.blurred and any(
+                CONFLICTS[modes] & sketch.blurred.get((self._kinds[number], key), 0)
+                for (number, key), modes in footprint.items()
+                if number >= sketch.horizon
+            ):
+                return False
+        return True
 
-    def _commutes(self, node: _Node, footprint: Footprint | None) -> bool:
-        sketch = node.sketch
-        if sketch is None or footprint is None or conflict(sketch.exact, footprint):
-            return False
-        return not sketch.blurred or not any(
-            CONFLICTS[modes] & sketch.blurred.get((self._kinds[number], key), 0)
-            for (number, key), modes in footprint.items()
-            if number >= sketch.horizon
-        )
-
-    def _after(self, earlier: int) -> list[_Move]:
+    def _after(self, earlier: int) -> list[int]:
         """The later steps that do not depend on this one."""
         if earlier not in self._independent:
-            actor, clocks = self._steps[earlier].actor, self._order.clocks
-            self._independent[earlier] = [
-                move
-                for move in self._moves[earlier + 1 :]
-                if move.actor != actor and clocks[move.step].get(actor, -1) < earlier
-            ]
+            later = range(earlier + 1, len(self._steps))
+            self._independent[earlier] = [at for at in later if not self._order.precedes(earlier, at)]
         return self._independent[earlier]
+
+    def _past(self, depth: int, ends: list[int]) -> list[int]:
+        """The steps that have to be taken at a depth, for all that is before these and does not depend on it."""
+        precedes = self._order.precedes
+        return [at for at in self._after(depth) if any(at <= end and precedes(at, end) for end in ends)]
 
     def add_all(self) -> None:
         for earlier, later in self._order.races:
@@ -282,11 +287,20 @@ class _Insertions:
             is_retry = bool(step.flags & RETRY) and not self._by_blocks
             if is_retry and not self._is_woken_without(earlier, later):
                 continue
-            is_blocked = later >= len(self._steps)
-            last = _Move(later, step.actor, None if is_blocked else step.footprint, is_reversed=True)
-            self._insert(earlier, [*self._after(earlier), last], doubtful=is_blocked or is_retry)
+            # A step that has waited for a guard is after much that it would not have needed.
+            has_waited = step.guard and first.footprint.get(step.guard, 0) & WRITE
+            ends = [*step.after, self._previous(later)] if has_waited else [later]
+            is_doubtful = later >= len(self._steps) or is_retry
+            self._reverse(
+                earlier, self._past(earlier, ends), _Wanted(step.actor, step.footprint, is_doubtful)
+            )
         for depth, actor in self._hidden_alternatives():
-            self._insert(depth, [_Move(len(self._all), actor, None, is_reversed=True)], doubtful=False)
+            self._reverse(depth, [], _Wanted(actor, {}, False))
+
+    def _previous(self, index: int) -> int:
+        """The same actor's step before this one, or -1."""
+        earlier = reversed(range(min(index, len(self._steps))))
+        return next((at for at in earlier if self._steps[at].actor == self._all[index].actor), -1)
 
     def _hidden_alternatives(self) -> Iterator[tuple[int, int]]:
         """The actors that have to be tried at a step, although no race says so."""
@@ -295,68 +309,62 @@ class _Insertions:
         offered = [dict(step.options) for step in self._steps]
         for depth, (step, then) in enumerate(zip(self._steps, [*offered[1:], {}], strict=True)):
             for actor in offered[depth]:
-                is_kill = actor in self._killers or step.actor in self._killers
-                if actor != step.actor and actor not in then and (is_kill or self._by_blocks):
+                is_taken_away = actor not in then and (actor in self._killers or self._by_blocks)
+                if is_taken_away or step.actor in self._killers:  # anyone might have let its victim go on
                     yield depth, actor
             if self._by_blocks and step.flags & RETRY:  # any other block might have woken it as well
-                for waker in step.after:
-                    yield from ((waker, each) for each in offered[waker] if each != self._steps[waker].actor)
+                yield from ((waker, each) for waker in step.after for each in offered[waker])
 
     def _is_woken_without(self, earlier: int, later: int) -> bool:
-        actor = self._steps[later].actor
-        failed = max(at for at in range(later) if self._steps[at].actor == actor)
-        others = [
-            *self._moves[failed + 1 : earlier],
-            *(move for move in self._after(earlier) if move.step > failed),
-        ]
-        return any(conflict(self._steps[failed].footprint, move.footprint or {}) for move in others)
+        failed = self._previous(later)
+        others = [*range(failed + 1, earlier), *(at for at in self._after(earlier) if at > failed)]
+        return any(conflict(self._steps[failed].footprint, self._steps[at].footprint) for at in others)
 
-    def _remainder(self, variants: list[_Node], sequence: list[_Move]) -> list[_Move] | None:
-        """What is left of a sequence after an actor's step, if that could be the sequence's first."""
-        for at, move in enumerate(sequence):
-            if move.actor == variants[0].actor:
-                if any(self._precedes(other, move) for other in sequence[:at]):
-                    return None
-                return sequence[:at] + sequence[at + 1 :]
-        return sequence if all(self._all_commute(variants, move.footprint) for move in sequence) else None
-
-    def _precedes(self, earlier: _Move, later: _Move) -> bool:
-        if later.footprint is None:
-            return True
-        if earlier.step < later.step and self._order.precedes(earlier.step, later.step):
-            return True
-        return later.is_reversed and conflict(earlier.footprint or {}, later.footprint)
-
-    def _insert(self, depth: int, sequence: list[_Move], *, doubtful: bool) -> None:
-        if any(self._remainder(sleeper, sequence) is not None for sleeper in self._sleepers[depth]):
-            return
+    def _has_successor(self, depth: int) -> bool:
+        """Whether another actor is sure to be tried after this step's. Its own races will then do."""
         own = self._path[depth]
-        node = own.parent
-        assert node
-        candidates = [each for each in node.children[node.children.index(own) :] if each.actor != own.actor]
-        while found := self._begun_by(candidates, sequence):
-            node, sequence = found
-            if node.is_leaf or not sequence:
-                return
-            candidates = node.children
-        horizon = self._steps[depth].named
-        for move in sequence:
-            is_known = move.footprint is not None and not (move.is_reversed and self._all[move.step].widths)
-            sketch = _sketch(move.footprint or {}, horizon, self._kinds) if is_known else None
-            node = node.adopt(move.actor, sketch, move.choices)
-        node.is_leaf, node.is_doubtful = True, doubtful
-        _reopen(node)
+        assert own.parent
+        later = own.parent.children[own.parent.children.index(own) :]
+        return any(each.actor != own.actor and not each.is_doubtful for each in later)
 
-    def _begun_by(self, nodes: list[_Node], sequence: list[_Move]) -> tuple[_Node, list[_Move]] | None:
-        """The first of some siblings with which a sequence could begin, and the rest of the sequence."""
-        for actor, group in groupby(nodes, attrgetter("actor")):
-            variants = list(group)
-            rest = self._remainder(variants, sequence)
-            choices = next((move.choices for move in sequence if move.actor == actor), ())
-            node = next((each for each in variants if each.may_be(actor, choices)), None)
-            if node and rest is not None:
-                return node, rest
-        return None
+    def _elders(self, depth: int) -> dict[int, list[_Node]]:
+        return self._sleepers[depth] | _by_actor(self._path[depth].elders())
+
+    def _reverse(self, depth: int, past: list[int], wanted: _Wanted) -> None:
+        """See to it that an actor is tried in place of a step, after some steps that it needs."""
+        if self._has_successor(depth):
+            return
+        variants = self._elders(depth).get(wanted.actor)
+        if past or not variants:
+            self._insert(depth, past, wanted)
+            return
+        # It has been tried before all that follows. It may do something else after any of these.
+        for at in self._after(depth):
+            if not self._commutes(variants, self._steps[at].footprint):
+                self._insert(depth, self._past(depth, [at]), wanted._replace(is_doubtful=True))
+
+    def _insert(self, depth: int, past: list[int], wanted: _Wanted) -> None:
+        node, precedes = self._path[depth].parent, self._order.precedes
+        assert node
+        firsts: list[int] = []  # the steps with which the sequence could begin
+        for at in past:
+            if not any(precedes(first, at) for first in firsts):
+                firsts.append(at)
+        beginners = {self._steps[at].actor for at in firsts} or {wanted.actor}
+        elders = self._sleepers[depth] | _by_actor(node.children)
+        if not beginners.isdisjoint(elders):
+            return
+        footprints = [*(self._steps[at].footprint for at in past), wanted.footprint]
+        for at in past:
+            node = node.adopt(self._steps[at].actor, tuple(self._steps[at].choices))
+        node = node.adopt(wanted.actor)
+        node.is_leaf, node.is_doubtful = True, wanted.is_doubtful
+        node.postponed = [
+            actor
+            for actor, variants in elders.items()
+            if not variants[0].sketch or all(self._commutes(variants, each) for each in footprints)
+        ]
+        _reopen(node)
 
 
 def _reopen(node: _Node | None) -> None:

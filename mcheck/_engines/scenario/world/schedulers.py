@@ -73,8 +73,9 @@ def _planned_steps(plan: list[int]) -> deque[tuple[int, deque[int]]]:
 class Planned(Scheduler):
     """Follows a plan to its end, or until it names an actor that cannot run. The search notices that."""
 
-    def __init__(self, plan: list[int]) -> None:
-        self._steps = _planned_steps(plan)
+    def __init__(self, job: Job) -> None:
+        self._steps, self._postponed = _planned_steps(job.plan), set(job.postponed)
+        self._may_preempt = job.relaxed
         self._choices: deque[int] = deque()
         self._last: Strand | None = None
 
@@ -92,6 +93,14 @@ class Planned(Scheduler):
         return position or 0
 
     def _default(self, offers: list[Offer], costs: Costs) -> int:
+        if offers[0].actor.number in self._postponed:
+            for at, offer in enumerate(offers):
+                is_plain = (
+                    offer.strand and not offer.strand.start_late and (self._may_preempt or not costs[at][1])
+                )
+                if is_plain and offer.actor.number not in self._postponed:
+                    return at
+            self._postponed.remove(offers[0].actor.number)
         if self._last is None or offers[0].strand is not self._last:
             return 0
         others = (at for at, offer in enumerate(offers) if offer.strand not in (None, self._last))
@@ -293,4 +302,4 @@ def scheduler_for(job: Job) -> Scheduler:
         return Following(job.turns, job.orders)
     if job.seed is not None:
         return Prioritised(job)
-    return (Preferring if job.loosely else Blockwise if job.by_blocks else Planned)(job.plan)
+    return (Preferring if job.loosely else Blockwise if job.by_blocks else Planned)(job)
