@@ -6,6 +6,7 @@ anything, the route is run again from `__init__` when the objects are next neede
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
@@ -24,6 +25,7 @@ from mcheck._runtime.execution import MAX_BRANCHES, TOO_MANY_BRANCHES, branches
 from mcheck._spec.kinds import Kind
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import uncapturable
+from mcheck._values.stacks.looping import Outlook
 from mcheck._values.terms import without_order
 
 
@@ -133,7 +135,9 @@ class Cursor:
 
     # Looking ahead.
 
-    def outcomes(self, instance: RuleInstance, wanted: Sequence[Choice] | None = None) -> Iterator[Outcome]:
+    def outcomes(
+        self, instance: RuleInstance, wanted: Sequence[Choice] | None = None, outlook: Outlook | None = None
+    ) -> Iterator[Outcome]:
         """Each branch of a step, or each that makes the `wanted` choices.
 
         The cursor may be moved on between two of them. It comes back to this state for the next.
@@ -142,7 +146,9 @@ class Cursor:
 
         def new_run(script: list[int]) -> RecordingRun:
             self.go_back(depth)
-            return self.model.new_run("step", self.objects.describer, wanted, script)
+            run = self.model.new_run("step", self.objects.describer, wanted, script)
+            run.outlook = outlook
+            return run
 
         for count, run in enumerate(branches(new_run)):
             if count == MAX_BRANCHES:
@@ -150,6 +156,11 @@ class Cursor:
             outcome = self._try(instance, run)
             if outcome and (wanted is None or len(run.choices) == len(wanted)):
                 yield outcome
+
+    def outlook(self, process: RuleInstance) -> Outlook:
+        found = Outlook()
+        deque(self.outcomes(process, outlook=found), maxlen=0)
+        return found
 
     def _try(self, instance: RuleInstance, run: RecordingRun) -> Outcome | None:
         stepper = self.objects

@@ -9,19 +9,18 @@ from mcheck._real.cursor import Cursor
 from mcheck._real.instances import RuleInstance
 from mcheck._real.model import Model
 from mcheck._real.routes import Move, Route
-from mcheck._real.stepper import State
 from mcheck._real.temporal import refinement
 from mcheck._real.temporal.abstraction import Abstraction
 from mcheck._real.temporal.fairness import unfair_to
 from mcheck._real.temporal.words import Word
 from mcheck._real.traces import Enabled
+from mcheck._real.traps import is_stuck, is_trapped
 from mcheck._real.violations import Breach, blank_properties
 from mcheck._results.result import PropertyResult
 from mcheck._spec.kinds import Kind, When
 from mcheck._values.terms import Term
 
 _MOST_LOOKED_AROUND = 50  # steps of a route
-_MOST_TRIED = 60  # states, for a way out of a loop
 
 
 class Obligation(NamedTuple):
@@ -101,7 +100,7 @@ class PropertyMonitor:
                 return Breach(route.copy(owed_from=open_.since), goal, "ends")
         for instance in instances:
             if (
-                _is_stuck(cursor, instance)
+                is_stuck(cursor, instance)
                 if instance.rule.kind is Kind.STUCK
                 else cursor.objects.judge(instance)
             ):
@@ -119,12 +118,12 @@ class PropertyMonitor:
                     )
         return None
 
-    def look_at_trap(self, cursor: Cursor, loop: int, process: object) -> Breach | None:
-        """How no_deadlock fails if the steps that have to happen never let the named process finish."""
-        for instance in self._instances(cursor, When.END):
-            is_named = instance.rule.fixed and self.model.heading(instance)[0] == process
-            if is_named and not _may_finish(cursor, instance, {cursor.states[-1]}):
-                return Breach(cursor.route.copy(loop), instance)
+    def look_at_trap(self, cursor: Cursor, loop: int, process: object, is_proved: bool) -> Breach | None:
+        """How no_deadlock fails if the steps that have to happen never let the named process get on."""
+        tests = [instance for instance in self._instances(cursor, When.END) if instance.rule.fixed]
+        for test in tests:
+            if self.model.heading(test)[0] == process and is_trapped(cursor, test, tests, is_proved):
+                return Breach(cursor.route.copy(loop), test)
         return None
 
     def look_at_last(self, cursor: Cursor) -> Breach | None:
@@ -212,29 +211,6 @@ def monitor_for(model: Model, name: str) -> PropertyMonitor:
     rule = model.catalogue.properties.get(name)
     kinds: dict[Kind, type[PropertyMonitor]] = {Kind.FORMULA: FormulaMonitor, Kind.REFINES: RefinementMonitor}
     return (kinds.get(rule.kind, PropertyMonitor) if rule else PropertyMonitor)(model, name)
-
-
-def _is_stuck(cursor: Cursor, instance: RuleInstance) -> bool:
-    return all(outcome.is_optional for outcome in cursor.outcomes(instance))
-
-
-def _may_finish(cursor: Cursor, finished: RuleInstance, seen: set[State]) -> bool:
-    """Look for a way, depth first and for a little while. The cursor ends where it began."""
-    if not _is_stuck(cursor, finished):
-        return True
-    depth = cursor.depth
-    for step in cursor.actions():
-        for outcome in cursor.moves(step):
-            if outcome.state and not (
-                outcome.is_optional or outcome.state in seen or len(seen) > _MOST_TRIED
-            ):
-                seen.add(outcome.state)
-                cursor.follow(outcome)
-                is_way_out = _may_finish(cursor, finished, seen)
-                cursor.go_back(depth)
-                if is_way_out:
-                    return True
-    return False
 
 
 def _is_fair(cursor: Cursor, loop: int) -> bool:

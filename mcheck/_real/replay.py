@@ -110,7 +110,7 @@ def confirm(result: Result, cls: type, params: Mapping[str, Any], constants: Map
         return
     with as_written(cls, params, constants) as model:
         for example in examples:
-            with _followed(model, example) as (follower, breach):
+            with _followed(model, example, is_proved=True) as (follower, breach):
                 if breach:
                     continue
                 trace, error = trace_of(model, follower.furthest)
@@ -126,9 +126,14 @@ def confirm(result: Result, cls: type, params: Mapping[str, Any], constants: Map
 
 
 @contextmanager
-def _followed(model: Model, example: Counterexample) -> Iterator[tuple[_Follower, Breach | None]]:
-    """Follow a trace. Inside the block, its routes can be run again."""
-    trace, follower = example.trace(), _Follower(model, example)
+def _followed(
+    model: Model, example: Counterexample, is_proved: bool = False
+) -> Iterator[tuple[_Follower, Breach | None]]:
+    """Follow a trace. Inside the block, its routes can be run again.
+
+    `is_proved` says that a search of this very protocol has just found it.
+    """
+    trace, follower = example.trace(), _Follower(model, example, is_proved)
     has_choices = trace.initial_choices or any(step.choices for step in trace.steps)
     breach, failure = None, None
     try:
@@ -137,7 +142,7 @@ def _followed(model: Model, example: Counterexample) -> Iterator[tuple[_Follower
         failure = error
     if has_choices and (hashes := steady_hashes(model.executor.codec)):
         with hashes:
-            follower = _Follower(model, example)
+            follower = _Follower(model, example, is_proved)
             yield follower, follower.search()
     elif failure:
         raise failure
@@ -148,7 +153,7 @@ def _followed(model: Model, example: Counterexample) -> Iterator[tuple[_Follower
 class _Follower:
     """Searches depth first among the routes that fit a trace. Usually there is only one."""
 
-    def __init__(self, model: Model, example: Counterexample) -> None:
+    def __init__(self, model: Model, example: Counterexample, is_proved: bool) -> None:
         self.model, self.saved, name = model, example.trace(), example.property.name
         known = model.catalogue.properties
         if name not in BUILT_IN and (name not in known or known[name].kind is Kind.SOMETIMES):
@@ -159,7 +164,7 @@ class _Follower:
         self.monitor = monitor_for(model, name)
         self.furthest = Route(next(model.starts()))  # of the routes on which the violation does not recur
         self.started = False
-        self._args = example.property.args
+        self._args, self._is_proved = example.property.args, is_proved
         self._obligations: Obligations = ()  # at the end of `furthest`
         self._saved_states = self.saved.states()
         self._breach: Breach | None = None
@@ -216,7 +221,7 @@ class _Follower:
         visit = index, cursor.states[-1], tuple(map(bool, obligations))
         loop = visits.get(visit) if depth >= len(steps) and not cursor.route.raises else None
         if loop is not None and monitor.name == "no_deadlock":
-            self._breach = monitor.look_at_trap(cursor, loop, self._args.get("process"))
+            self._breach = monitor.look_at_trap(cursor, loop, self._args.get("process"), self._is_proved)
         elif loop is not None:
             self._breach = monitor.look_at_loop(cursor, loop, obligations)
         elif index < len(steps) and not cursor.route.raises:

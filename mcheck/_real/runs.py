@@ -24,6 +24,7 @@ from mcheck._spec.tool import Tool
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer, immutable_term
 from mcheck._values.loose import SETS
+from mcheck._values.stacks.looping import Outlook
 from mcheck._values.terms import order_key
 from mcheck._values.thaw import deep_copy
 
@@ -111,6 +112,8 @@ class ValueRun(Run):
 
 class RecordingRun(ValueRun):
     """A run that notes what a trace shows: its choices, its messages and its tool calls."""
+
+    outlook: Outlook | None = None  # for a process to fill in
 
     def __init__(
         self, mode: Literal["init", "step", "property"], script: Iterable[int], describer: Describer

@@ -77,7 +77,9 @@ class _Walk:
         return found[0]
 
     def _is_finished(self, step: RuleInstance) -> bool:
-        """By the part of no_deadlock that belongs to this process."""
+        """By the part of no_deadlock that belongs to this process. A daemon has none."""
+        if step.rule.declared.daemon:
+            return self.stepper.has_returned(step)
         ours = (step.rule.title, step.rule.owner, step.terms)
         checks = self._instances(Kind.STUCK)
         check = next(other for other in checks if (other.rule.title, other.rule.owner, other.terms) == ours)
@@ -103,5 +105,6 @@ class _Walk:
 
     def check_finished(self) -> None:
         processes = [step for step in self._instances(Kind.ACTION) if step.rule.process]
-        if left := [self.model.label(step) for step in processes if not self._is_finished(step)]:
+        owed = [step for step in processes if not step.rule.declared.daemon]
+        if left := [self.model.label(step) for step in owed if not self._is_finished(step)]:
             raise UsageError(f"The schedule leaves {', '.join(left)} unfinished. Add the steps that remain.")

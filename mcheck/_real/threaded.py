@@ -15,10 +15,11 @@ from mcheck._runtime.execution import Run, current
 from mcheck._runtime.handoff import Handoff
 from mcheck._runtime.hosts import fields
 from mcheck._runtime.places import call_user_code
-from mcheck._runtime.process import Process, Request, Task
+from mcheck._runtime.process import Process, Request, Task, Wait
 from mcheck._spec.process import DONE, is_method, run_task
 from mcheck._spec.rules import LEDGER, World
 from mcheck._spec.tool import Tool, only_tools
+from mcheck._values.stacks.looping import Outlook
 from mcheck._values.stacks.positions import Stack, StackFreezer, position_of, stack_of
 from mcheck._values.terms import Term
 
@@ -170,6 +171,23 @@ class Threaded(Process):
             raise
         finally:
             self._touched_state()
+            if outlook := self._outlook:
+                outlook.end_branch()
+
+    @property
+    def _outlook(self) -> Outlook | None:
+        return self.run.outlook if isinstance(self.run, RecordingRun) else None
+
+    def pause(
+        self, pending: Request | Wait | None = None, frame: FrameType | None = None, operands: object = None
+    ) -> None:
+        if self._outlook and not self.run.aborted:
+            self._outlook.pausing(self)
+        try:
+            super().pause(pending, frame, operands)
+        finally:  # A step whose call is blocked also has an outlook.
+            if self._outlook:
+                self._outlook.resuming(self)
 
     def at_home(self, work: Callable[[], T]) -> T:
         return work() if self._errand else self._result_of(_Errand(work))

@@ -67,8 +67,10 @@ def violation(model: Model, blank: PropertyResult, breach: Breach, enabled: Enab
     earlier = model.after(route, last - 1) if rule.kind.when is When.EDGE else nullcontext()
     with model.after(route, last) as now, earlier as before:
         if rule.kind is Kind.STUCK:
-            args = {} if route.loop is None else {"process": model.heading(failing)[0]}
-            return replace(found, message=now.explain(failing), source=source_of(rule.function), args=args)
+            if route.loop is not None:
+                hint = f"if {rule.title} is meant to go on for ever, mark it @process(daemon=True)."
+                found = replace(found, args={"process": model.heading(failing)[0]}, hint=hint)
+            return replace(found, message=now.explain(failing), source=source_of(rule.function))
         failure = now.judge(failing, before)
         if failure is None:
             raise irreproducible(failing, last)

@@ -30,9 +30,9 @@ def process(
 def process(method: Any = None, /, **domains: Any) -> Any:
     """Straight-line code, `def` or `async def`, run once for each combination of its domains' values.
 
-    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair. In a
-    `Scenario`, `crashes=k` kills it up to k times, and each time it starts again from its first line. With
-    `daemon=True` it need not finish, as a server does not.
+    Other steps may run before each of its tool calls and each `wait_until`. It is weakly fair. With
+    `daemon=True` it need not finish, as a server does not. In a `Scenario`, `crashes=k` kills it up to k
+    times, and each time it starts again from its first line.
     """
     crashes = domains.pop("crashes") if isinstance(domains.get("crashes"), int) else None  # or it is a domain
     daemon = domains.pop("daemon") if isinstance(domains.get("daemon"), bool) else False

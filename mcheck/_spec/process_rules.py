@@ -67,11 +67,6 @@ def process_rules(
     cls: type, name: str, method: Callable[..., Any], declared: Declaration, host: Hashable, owner: Any
 ) -> Iterator[Rule]:
     title = f"{cls.__name__}.{name}"
-    if declared.daemon:
-        raise ModelError(
-            f"{title} ({place_of(method)}) has daemon=, which only a Scenario's process takes. Subclass "
-            "mcheck.Scenario, or make it an @action."
-        )
     if declared.crashes is not None:
         raise ModelError(
             f"{title} ({place_of(method)}) has crashes=, which only a Scenario's process takes. Subclass "
@@ -124,11 +119,11 @@ def process_rules(
         return str(Actor(owner, name, arguments, alone)), keywords(arguments)
 
     domains = {key: _lowered(domain, host) for key, domain in declared.domains.items()}
-    fair = Declaration(Kind.ACTION, fair="weak")
+    fair = Declaration(Kind.ACTION, fair="weak", daemon=declared.daemon)
     yield Rule(name, fair, step, domains, method, owner, title, shown, fixed=True, process=True)
-    yield Rule(
-        "no_deadlock", Declaration(Kind.STUCK), finished, domains, method, owner, title, shown, explain, True
-    )
+    if not declared.daemon:
+        stuck = Declaration(Kind.STUCK)
+        yield Rule("no_deadlock", stuck, finished, domains, method, owner, title, shown, explain, True)
 
 
 def declared_rules(

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial, reduce
 from inspect import isdatadescriptor
 from io import IOBase
-from itertools import count, islice
+from itertools import count, islice, repeat
 from operator import attrgetter, length_hint, or_
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, UnionType
 from typing import Any, TypeAlias
@@ -46,7 +46,7 @@ def recipe_for(obj: Any) -> Recipe | None:
     """A function, its arguments, a state, items, pairs and any attributes. None if it goes by its name."""
     try:
         # Exceptions come first: importing Dask registers a reducer for each, with its traceback.
-        recipe = _error(obj) or _count(obj) or _union(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
+        recipe = _error(obj) or _endless(obj) or _union(obj) or _iterator(obj) or _array(obj) or _pickled(obj)
     except Uncapturable:
         raise
     except Exception:
@@ -242,8 +242,11 @@ def _rebuild_union(*members: Any) -> Any:
 # Iterators.
 
 
-def _count(obj: Any) -> Recipe | None:
-    """Python 3.14 stopped pickling `itertools.count`, which real code uses for ids."""
+def _endless(obj: Any) -> Recipe | None:
+    """Python 3.14 stopped pickling these. Real code uses `count` for ids, and polls in a loop over either."""
+    if type(obj) is repeat:
+        times = length_hint(obj, -1)
+        return repeat, (gc.get_referents(obj)[-1], *([] if times < 0 else [times]))
     if type(obj) is count and (numbers := re.fullmatch(r"count\((-?\d+(?:, -?\d+)?)\)", repr(obj))):
         return count, tuple(map(int, numbers[1].split(",")))
     return None

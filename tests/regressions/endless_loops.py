@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import sys
 from contextlib import nullcontext, suppress
 
 from mcheck import Protocol, Symmetric, action, choose, constraint, fault, process, require, tool, wait_until
@@ -26,7 +25,20 @@ EXPECTED = {
     "CancellableServer": HOLDS,
     "WaitsBeyondAConstraint": HOLDS,
     "WaitingServer": HOLDS,
-    "BusyServer": HOLDS,
+    "BusyDaemon": HOLDS,
+    "NeverStopped": HANGS,
+    "NeverStoppedDaemon": HOLDS,
+    "BlockedDaemon": HOLDS,
+    "WaitsBesideADaemon": HANGS,
+    "CountsItsPolls": HANGS,
+    "EachGivesWay": HANGS,
+    "BothRaiseTheirFlags": HANGS,
+    "BothRaiseTheirFlagsInAHelper": HANGS,
+    "BothAwaitTheOther": HANGS,
+    "OneSpinsAndOneWaits": HANGS,
+    "Peterson": HOLDS,
+    "ServersThatRetry": HOLDS,
+    "OneServerWithAnInnerPoll": HOLDS,
     "RetriesAtRandom": HOLDS,
 }
 
@@ -206,11 +218,136 @@ class WaitingServer(_Beating):
             self.service.up = False
 
 
-class BusyServer(_Base):
-    @process
+class BusyDaemon(_Base):
+    @process(daemon=True)
     def server(self):
         while not self.service.up:
             self.service.locked = not self.service.locked
+
+
+class NeverStopped(_Base):
+    @process
+    def worker(self):
+        while not self.beat:
+            self.service.locked = not self.service.locked
+
+
+class NeverStoppedDaemon(_Base):
+    @process(daemon=True)
+    async def server(self):
+        try:
+            while not self.beat:
+                await self.service.ready()
+                await asyncio.sleep(1)
+        except Exception:
+            self.beat = 1
+
+
+class BlockedDaemon(_Base):
+    @process(daemon=True)
+    def server(self):
+        wait_until(lambda: self.service.up)
+
+
+class WaitsBesideADaemon(BusyDaemon):
+    @process
+    def waiter(self):
+        wait_until(lambda: self.service.up)
+
+
+class CountsItsPolls(_Base):
+    @process
+    def client(self):
+        while not self.service.up:
+            self.beat = (self.beat + 1) % 3
+
+
+class _Flags(Protocol):
+    def __init__(self):
+        self.flags, self.turn = tool([False, False]), tool([0])
+
+
+class EachGivesWay(_Flags):
+    @process(me=(0, 1))
+    def agent(self, me):
+        while not self.flags[1 - me]:
+            self.turn[0] = 1 - me
+        self.flags[me] = True
+
+
+class BothRaiseTheirFlags(_Flags):
+    @process(me=(0, 1))
+    def server(self, me):
+        while True:
+            self.flags[me] = True
+            while self.flags[1 - me]:
+                self.turn[0] = 1 - me
+            self.flags[me] = False
+
+
+def wait_for_flag(flags, turn, me, defers):
+    while True:
+        if not flags[1 - me]:
+            return
+        if turn[0] == me and defers:
+            return
+
+
+class BothRaiseTheirFlagsInAHelper(_Flags):
+    defers = False
+
+    @process(me=(0, 1))
+    def server(self, me):
+        while True:
+            self.flags[me] = True
+            self.turn[0] = 1 - me
+            wait_for_flag(self.flags, self.turn, me, self.defers)
+            self.flags[me] = False
+
+
+class Peterson(BothRaiseTheirFlagsInAHelper):
+    defers = True
+
+
+class BothAwaitTheOther(EachWaitsForTheOther):
+    @process(me=(0, 1))
+    async def agent(self, me):
+        while not await self.services[1 - me].ready():
+            await asyncio.sleep(1)
+        self.services[me].up = True
+        await serve(self.services[me])
+
+
+class OneSpinsAndOneWaits(_Flags):
+    @process(me=(0, 1))
+    def server(self, me):
+        while True:
+            self.flags[me] = True
+            if me:
+                wait_until(lambda: not self.flags[0])
+            else:
+                wait_for_flag(self.flags, self.turn, me, False)
+            self.flags[me] = False
+
+
+class ServersThatRetry(_Flags):
+    """Every pause is inside the inner loop, but each turn leaves that loop."""
+
+    @process(me=(0, 1))
+    def server(self, me):
+        while True:
+            while not self.flags[me]:
+                if not self.turn[0]:
+                    break
+
+
+class OneServerWithAnInnerPoll(_Base):
+    @process
+    async def server(self):
+        while True:
+            while not await self.service.ready():
+                await asyncio.sleep(1)
+            self.service.up = False
 
 
 class RetriesAtRandom(_Base):
@@ -219,7 +356,3 @@ class RetriesAtRandom(_Base):
         while not self.service.up and not self.service.locked:
             if choose([False, True]):
                 return
-
-
-if sys.version_info >= (3, 14):  # which cannot copy `repeat`, so the search never closes and is incomplete
-    del PollsInAFor, EXPECTED["PollsInAFor"]

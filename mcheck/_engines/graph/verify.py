@@ -293,12 +293,6 @@ class _Verification:
         if not search.complete or blank.kind.is_about_paths:
             return blank
         if blank.name == "no_deadlock" and self._looks_for_traps:
-            if not search.store.is_local:
-                self.notes.append(
-                    "no end state is a deadlock, but only the whole graph shows whether a process loops or "
-                    "waits for ever while steps go on: search with --checkpoint, then --resume it without "
-                    "workers"
-                )
             return blank
         if blank.kind is Kind.SOMETIMES:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
@@ -328,6 +322,8 @@ class _Verification:
     def judge_liveness(self) -> None:
         search = self.search
         if not search.store.is_local:
+            if search.complete and self._looks_for_traps:
+                self._look_for_traps_alone()
             return
         if not search.complete and not (search.stopped and search.expanded and not self.limits.stopped):
             return
@@ -336,6 +332,7 @@ class _Verification:
             if self._looks_for_traps:
                 traps = Traps(self._fair_paths.search)
                 self.properties["no_deadlock"] = traps.verdict(self.properties["no_deadlock"])
+                self.assumed += traps.assumed()
             for name, rule in self.compiled.catalogue.properties.items():
                 if rule.kind.is_about_paths:
                     try:
@@ -358,6 +355,21 @@ class _Verification:
                 f"{full.search.counted_states:,} states, because it matters there which "
                 "identity is which"
             )
+
+    def _look_for_traps_alone(self) -> None:
+        """Workers keep no edges, and only the whole graph shows whether a process goes round for ever."""
+        alone = self._again(self.session.shape)
+        self.properties["no_deadlock"] = found = alone.properties["no_deadlock"]
+        self.assumed += alone.assumed
+        if found.verdict == "incomplete":
+            self.stopped = self.stopped or alone.stopped
+            self.notes.append(
+                "no end state is a deadlock, but only the whole graph shows whether a process loops or "
+                "waits for ever while steps go on, and this process did not get through it: search with "
+                "--checkpoint, then --resume it without workers on a machine that can hold it"
+            )
+        else:
+            self.notes.append("no_deadlock needs the whole graph, so the search was repeated in one process")
 
     def _count_schedules(self) -> int | None:
         search = self.search

@@ -1,8 +1,8 @@
 """Decides the part of no_deadlock that end states do not show.
 
 A *trap* is a set of states that the steps which have to happen go round in, and never leave. A process that
-is unfinished there can never finish. That is a deadlock unless the process is a server: one that is written
-never to return, or that gets something done on a turn of its loop.
+is unfinished there can never finish. That is a deadlock unless the process is a server, which is written
+never to return. Several servers are deadlocked too if all that happens in the trap is that they spin.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from mcheck._engines.graph.compiling.compiled import same
 from mcheck._engines.graph.search.hidden_orders import LOOPING
@@ -25,9 +25,9 @@ from mcheck._real.violations import Breach, violation
 from mcheck._results.result import PropertyResult
 from mcheck._spec.kinds import Kind
 from mcheck._spec.rules import LEDGER
+from mcheck._values.stacks.looping import Outlook
 
 _Move = tuple[Instance, bytes]
-_MOST_STATES = 20_000  # of a trap, in which a process has to show that it gets something done
 
 
 def may_have_traps(search: Search) -> bool:
@@ -57,25 +57,36 @@ class Traps:
             one for one in self.compiled.instances("no_deadlock", self.compiled.initial[0]) if one.rule.fixed
         ]
         self._finished = {steps[process_of(test)]: test for test in tests}  # by the process's step
-        self._endless: dict[tuple[Instance, int], bool] = {}  # by position
+        self._is_server_at: dict[tuple[Instance, int], bool] = {}  # by position
+        self._excused: set[str] = set()  # the servers that some trap leaves unfinished
 
     def verdict(self, blank: PropertyResult) -> PropertyResult:
         search, core, ends = self.search, self.core, list(accumulate(self.search.levels))
         entries = [Witness(bisect_right(ends, index), core.state(index)) for index in core.traps()]
         for entry in sorted(entries, key=lambda entry: (entry.level, core.content_hash(entry.state))):
-            if any(self._stuck(entry.state)):
+            if self._stuck(entry.state):
                 with search.limits.lifted():
                     return self._violation(search.path_to(entry), blank)
         return replace(blank, verdict="holds") if search.complete else blank
 
-    def _stuck(self, state: bytes) -> Iterator[Instance]:
-        for process, finished in self._finished.items():
-            if not (
-                self.core.holds(finished.step, state)
-                or self._is_endless(process, state)
-                or self._gets_something_done(process, state)
-            ):
-                yield process
+    def assumed(self) -> list[str]:
+        names = ", ".join(sorted(self._excused))
+        fact = (
+            f"it is no deadlock that a server idles or waits for ever: {names} never returns, as written. "
+            "@eventually(after=...) checks that it keeps answering"
+        )
+        return [fact] if names else []
+
+    def _stuck(self, entry: bytes) -> Instance | None:
+        """The process to blame for a trap, if it is a deadlock."""
+        unfinished = [one for one, test in self._finished.items() if not self.core.holds(test.step, entry)]
+        for process in unfinished:
+            if not self._is_server(process, entry):
+                return process
+        if len(unfinished) > 1 and self._only_spin(unfinished, entry):
+            return unfinished[0]
+        self._excused.update(process.rule.name for process in unfinished)
+        return None
 
     def _position(self, process: Instance, state: bytes) -> int:
         layout, rule = self.compiled.layout, process.rule
@@ -84,23 +95,24 @@ class Traps:
             cell.items.get((rule.owner, rule.name, *process.values), cell.header).index
         ]
 
-    def _is_endless(self, process: Instance, state: bytes) -> bool:
-        place = process, self._position(process, state)
-        if place not in self._endless:
-            self.compiled.evaluator.enter(state)
-            self._endless[place] = self.compiled.evaluator.attempt(
-                process, Trial(foresees=True)
-            ).record.endless
-        return self._endless[place]
+    def _outlook(self, process: Instance, state: bytes) -> Outlook:
+        outlook = Outlook()
+        self.compiled.evaluator.enter(state)
+        self.compiled.evaluator.attempt(process, Trial(outlook=outlook))
+        return outlook
 
-    def _gets_something_done(self, process: Instance, entry: bytes) -> bool:
-        """Whether its own steps can bring it back to where it stood, with something else changed."""
-        for state, _ in islice(self._reached(entry), _MOST_STATES):
-            position = self._position(process, state)
-            for after, _ in self._reached(state, process):
-                if not same(after, state) and self._position(process, after) == position:
-                    return True
-        return False
+    def _is_server(self, process: Instance, state: bytes) -> bool:
+        place = process, self._position(process, state)
+        if place not in self._is_server_at:
+            self._is_server_at[place] = self._outlook(process, state).is_server
+        return self._is_server_at[place]
+
+    def _only_spin(self, servers: list[Instance], entry: bytes) -> bool:
+        return all(
+            step in servers and self._outlook(step, state).only_spins
+            for state, _ in self._reached(entry)
+            for step in dict(self._moves(state))
+        )
 
     def _moves(self, state: bytes) -> list[_Move]:
         if self.compiled.poll():
@@ -108,16 +120,14 @@ class Traps:
         moves = self.compiled.successors(state, optional_too=False)
         return [(step, after) for step, after in moves if after is not None]
 
-    def _reached(
-        self, start: bytes, by: Instance | None = None
-    ) -> Iterator[tuple[bytes, tuple[bytes, Instance] | None]]:
+    def _reached(self, start: bytes) -> Iterator[tuple[bytes, tuple[bytes, Instance] | None]]:
         """Breadth first: each state, with the state and the step that led to it."""
         yield start, None
         pending, seen = deque([start]), {start.rstrip(b"\0")}
         while pending:
             state = pending.popleft()
             for step, after in self._moves(state):
-                if by in (None, step) and after.rstrip(b"\0") not in seen:
+                if after.rstrip(b"\0") not in seen:
                     seen.add(after.rstrip(b"\0"))
                     pending.append(after)
                     yield after, (state, step)
@@ -136,7 +146,7 @@ class Traps:
 
     def _violation(self, path: StatePath, blank: PropertyResult) -> PropertyResult:
         compiled, entry, loop = self.compiled, path.states[-1], len(path.taken)
-        process = next(self._stuck(entry), None)
+        process = self._stuck(entry)
         if process is None:
             raise asymmetric(compiled)
         self._extend(path, lambda step, _: step is process)

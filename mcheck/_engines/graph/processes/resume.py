@@ -28,7 +28,6 @@ from mcheck._engines.graph.processes.held import (
     share_views,
 )
 from mcheck._engines.graph.processes.history import Answer, EarlierStep, is_same, steps_of, used_only_tools
-from mcheck._engines.graph.processes.looping import is_endless, may_repeat
 from mcheck._engines.graph.processes.sequels import Sequels
 from mcheck._engines.graph.tracking.trials import RECORDED, Record, Trial
 from mcheck._engines.graph.tracking.views import SetView, View
@@ -42,6 +41,7 @@ from mcheck._spec.tool import Tool, only_tools
 from mcheck._values.codec import Uncapturable
 from mcheck._values.freeze import Freezer, uncapturable
 from mcheck._values.stacks.frames import is_result_dropped
+from mcheck._values.stacks.looping import may_repeat
 from mcheck._values.stacks.positions import StackFreezer, position_of, stack_of
 from mcheck._values.terms import ABSENT, Carried, Term, tagged
 
@@ -141,6 +141,8 @@ class Replayed(Process):
             if not run.aborted and (self._diverged or not self._over):
                 self._finish()
         finally:
+            if outlook := self._now[2].outlook:
+                outlook.end_branch()
             if not self._over:
                 self._account()
             run.vectors, run.record, run.trial = self._now
@@ -332,9 +334,12 @@ class Replayed(Process):
     def pause(
         self, pending: Request | Wait | None = None, frame: FrameType | None = None, operands: object = None
     ) -> None:
-        if self._now[2].foresees and not self.run.aborted:
-            self._now[1].endless = is_endless(self)
+        outlook = self._now[2].outlook
+        if outlook and not self.run.aborted:
+            outlook.pausing(self)
         super().pause(pending, frame, operands)
+        if outlook and self._is_live:
+            outlook.resuming(self)
 
     def _suspend(self, frame: FrameType | None, operands: object) -> None:
         watcher = sys.getprofile() if self.run.is_watched else None

@@ -15,6 +15,7 @@ from mcheck._runtime.places import user_line
 from mcheck._spec.symmetric import Identity
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.freeze import Freezer, immutable_term
+from mcheck._values.stacks.looping import Outlook
 from mcheck._values.terms import Term
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class Trial(NamedTuple):
     plain: bool = False  # every container is read whole
     ranks: Mapping[Any, dict[Any, int]] = {}  # by cell and side: the position of each key of a split dict
     looks_on: bool = False  # `any` and `all` go through the members after the one that decides
-    foresees: bool = False  # a process says whether it is written never to return
+    outlook: Outlook | None = None  # for a process to fill in
 
 
 RECORDED = Trial()
@@ -58,7 +59,6 @@ class Record:
     __slots__ = (
         "arranged",
         "dicts",
-        "endless",
         "inner",
         "keys",
         "lent",
@@ -86,7 +86,6 @@ class Record:
         self.sets = False  # whether it has had one that code which is not rewritten could reach
         self.skipped = False  # whether any() or all() stopped early in such an order
         self.open_order = False  # in an audit: whether it walked a set that Python would not walk as it did
-        self.endless = False  # what a process has said under `foresees`
         self.lent = False  # whether a set was given to code that is not rewritten
         self.dicts: dict[Any, None] = {}  # attributes whose dicts were put in an order
         self.inner: set[Any] = set()  # those in which that was a dict inside a slot, whose use cannot be seen

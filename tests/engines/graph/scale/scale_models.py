@@ -379,3 +379,17 @@ class Hoarder(Protocol):
     def write(self):
         self.serial += 1
         self.text = str(self.serial).ljust(self.size)
+
+
+class Polling(Protocol):
+    def __init__(self, answered=True):
+        self.answered, self.flags = answered, tool([False, False])
+
+    @process
+    def client(self):
+        while not (self.flags[0] or self.flags[1]):
+            pass
+
+    @process
+    def starter(self):
+        self.flags[1] = self.answered

@@ -86,6 +86,12 @@ def test_liveness_is_incomplete_until_one_process_resumes_the_workers_checkpoint
     assert_agrees(Model(cls), judge(Model(cls)), mcheck.verify(cls, keep_going=True, resume=tmp_path))
 
 
+@pytest.mark.parametrize(("answered", "verdict"), [(True, "holds"), (False, "violated")])
+def test_a_process_that_loops_is_judged_under_workers(answered, verdict, address):
+    result = mcheck.verify(scale_models.Polling, {"answered": answered}, scheduler=address)
+    assert result.verdict == result["no_deadlock"].verdict == verdict
+
+
 def test_a_model_error_on_a_worker_names_the_users_line(address):
     with pytest.raises(ModelError, match=r"LateImpurity.up \(.*scale_models.py:\d+\) changes .*TOUCHED"):
         mcheck.verify(scale_models.LateImpurity, scheduler=address)

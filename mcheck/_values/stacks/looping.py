@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dis
 import sys
 from collections.abc import Iterator
@@ -12,12 +13,14 @@ from typing import Any
 
 from mcheck._runtime.origins import origin, package_of
 from mcheck._runtime.process import Process
+from mcheck._runtime.sources import read_source
 from mcheck._spec.process import run_task
 from mcheck._values.stacks.frames import frame_of
 from mcheck._values.stacks.positions import Stack
 
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
 _NO_NEXT = ("RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+_LOOPS = (ast.While, ast.For, ast.AsyncFor)
 _SHUTDOWNS = ("CancelledError", "KeyboardInterrupt", "SystemExit")
 _FINITE: tuple[Any, ...] = ((), [], "", "é", b"", range(0), {0}, {}, {}.values(), {}.items())
 _FINITE_ITERATORS = {type(iter(held)) for held in _FINITE} | {reversed, type(reversed([]))}
@@ -38,13 +41,96 @@ def _has_while(code: CodeType) -> bool:
     return any(next(one for one in listed if one.offset >= head).opname != "FOR_ITER" for head in heads)
 
 
-def is_endless(process: Process) -> bool:
-    """Whether it is written never to return from where it pauses, as in a `while True` with no way out."""
-    returns = True
-    for frame in _frames(process):
-        if origin(frame.f_code.co_filename) != "mcheck" and package_of(frame) != "asyncio":
+class Outlook:
+    """What the branches of one step of a process show about it.
+
+    A *server* is written never to return from where it stands, as in a `while True` with no way out. A step
+    *spins* if it begins in a loop that has a way out, and does not take that way.
+    """
+
+    def __init__(self) -> None:
+        self.is_server = False
+        self.only_spins = True  # in every branch that has to happen
+        self._watch: _LoopWatch | None = None
+
+    def pausing(self, process: Process) -> None:
+        frames, returns = _users_frames(process), True
+        for frame in frames:
             returns = _may_return(frame.f_code, frame.f_lasti, returns)
-    return not returns
+        self.is_server = not returns
+        if self._watch and not (self._watch.stayed(frames) or process.run.is_optional):
+            self.only_spins = False
+        self.end_branch()
+
+    def resuming(self, process: Process) -> None:
+        """The step begins here. Call it on the process's own thread, as the other methods."""
+        self.pausing(process)
+        self._watch = _LoopWatch(process)
+
+    def end_branch(self) -> None:
+        if self._watch:
+            self._watch.stop()
+        self._watch = None
+
+
+class _LoopWatch:
+    """Follows a step, to see if it stays in the outermost loop that has a way out."""
+
+    def __init__(self, process: Process) -> None:
+        loops: Iterator[tuple[FrameType | None, range]] = (
+            (frame, lines)
+            for frame in reversed(_users_frames(process))
+            if (source := read_source(frame.f_code))
+            for lines in _loops_with_exits(source.text)
+            if frame.f_code.co_firstlineno <= lines.start and frame.f_lineno in lines
+        )
+        self._frame, self._lines = next(loops, (None, range(0)))
+        self._has_left, self._outer = False, sys.gettrace()
+        if self._frame:
+            self._frame.f_trace = self._trace
+            sys.settrace(self._trace)
+
+    def _trace(self, frame: FrameType, event: str, _: object) -> Any:
+        if frame is not self._frame:
+            return None
+        self._has_left |= event == "line" and frame.f_lineno not in self._lines
+        return self._trace
+
+    def stayed(self, frames: list[FrameType]) -> bool:
+        """These are the frames that the process now has."""
+        return self._frame in frames and not self._has_left
+
+    def stop(self) -> None:
+        if self._frame:
+            sys.settrace(self._outer)
+            self._frame.f_trace, self._frame = None, None
+
+
+@lru_cache(maxsize=64)
+def _loops_with_exits(text: str) -> list[range]:
+    """The lines of each loop in a file that has a condition, a `break` or a `return`, outermost first."""
+    return [
+        range(node.lineno, (node.body[-1].end_lineno or 0) + 1)
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, _LOOPS)
+        if (type(node) is ast.While and type(node.test) is not ast.Constant)
+        or any(_leaves(part, ast.Break | ast.Return) for part in node.body)
+    ]
+
+
+def _leaves(node: ast.AST, exits: Any) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        return False
+    inner = ast.Return if isinstance(node, _LOOPS) else exits
+    return isinstance(node, exits) or any(_leaves(part, inner) for part in ast.iter_child_nodes(node))
+
+
+def _users_frames(process: Process) -> list[FrameType]:
+    return [
+        frame
+        for frame in _frames(process)
+        if origin(frame.f_code.co_filename) != "mcheck" and package_of(frame) != "asyncio"
+    ]
 
 
 def _frames(process: Process) -> Iterator[FrameType]:
