@@ -111,6 +111,7 @@ class Codec:
         self.classes: dict[type, ClassInfo] = {}
         self.ordinary: set[type] = set()  # those of them whose instances need no special kind of term
         self.asking = False  # whether `keeps_identity` is at work
+        self.keys_reach_hosts = False  # whether a key that is hashed by value has referred to a host
         self.qualify: Callable[[object], str] | None = None  # set once terms may leave the process
         self.numbered = 0  # how many terms have been given a place in some layout
         self.recent = Recent(self.known)  # what was made of large containers

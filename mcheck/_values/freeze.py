@@ -47,6 +47,10 @@ FALSE: Term = ("bool", 0)
 LOCKS: dict[type, Callable[[], Any]] = {type(allocate_lock()): allocate_lock, RLock: RLock}
 _OWN_TERMS = frozenset({str, int, bytes, type(None)})
 _MUTABLE = (list, set, dict, LooseSet, deque, OrderedDict, defaultdict)
+IMPURE_HASH = (
+    "__hash__ or __eq__ may change the state. Each copy of the state would call it again. Have it only read "
+    "the key's own fields, or use a name as the key"
+)
 ASYNCIO_OBJECT = (
     "a task, a future, or an asyncio Lock, Event or Queue that has a waiter, and a state cannot hold those. "
     "Make it inside the process, whose tasks can share it, and copy what properties need to plain "
@@ -72,6 +76,7 @@ class Freezer:
         "_owner",
         "_repeated",
         "_size",
+        "_tests_keys",
         "alive",
         "caches",
         "clashes",
@@ -106,6 +111,7 @@ class Freezer:
         self._made: dict[int, list[Any]] = {}  # by `save=` and by pickle's recipes, for each object's id
         self._owner: object = None
         self._ordered = False
+        self._tests_keys = True
         self._depth = self._size = 0
 
     def freeze(self, obj: object, owner: object = None, ordered: bool = False) -> Term:
@@ -174,7 +180,11 @@ class Freezer:
     def _keys(self, keys: Any, container: Any) -> list[Term]:
         """A thawed set or dict would find a member again that the real one has lost."""
         changing, terms = self._changing, self._all(keys)
-        if self._changing > changing and type(container) in (set, frozenset, dict):
+        if self._changing == changing or not self._tests_keys:
+            return terms
+        if any(type(key).__hash__ is not object.__hash__ for key in keys):
+            self._check_hashing(list(keys))
+        if type(container) in (set, frozenset, dict):
             as_filed = set(container)  # with the hashes that they had when they were put in
             for key in keys:
                 if key not in as_filed:
@@ -184,6 +194,25 @@ class Freezer:
                         "changing it, or hash only what never changes"
                     )
         return terms
+
+    def _check_hashing(self, keys: list[Any]) -> None:
+        """Every copy of a set or a dict hashes and compares its keys again, so that must change nothing."""
+
+        def contents() -> Term:
+            freezer = Freezer(self.codec, self.exact)
+            freezer._tests_keys, freezer.kept = False, self.kept and dict(self.kept)
+            term = freezer.freeze(keys)
+            self.codec.keys_reach_hosts |= freezer.refers
+            return term
+
+        try:
+            before = contents()
+        except Uncapturable:  # They hold what only a running process has, which is never copied.
+            return
+        dict.fromkeys(keys)
+        if contents() != before:
+            names = " or ".join(sorted({type(key).__name__ for key in keys}))
+            raise Uncapturable(f"a {names} in a set or as a key, whose {IMPURE_HASH}")
 
     def _terms(self, items: Any) -> list[Term]:
         if len(items) > LARGE and _OWN_TERMS.issuperset(map(type, items)):

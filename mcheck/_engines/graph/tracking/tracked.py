@@ -22,7 +22,7 @@ from mcheck._runtime.places import place, user_line
 from mcheck._runtime.process import Process, Task
 from mcheck._spec.rules import World
 from mcheck._values.codec import Uncapturable
-from mcheck._values.freeze import Attributes, Freezer
+from mcheck._values.freeze import IMPURE_HASH, Attributes, Freezer
 from mcheck._values.terms import ABSENT, Carried, Term, occurrences, order_key
 from mcheck._values.thaw import Thawer
 
@@ -125,9 +125,25 @@ class Tracked(Execution):
 
     def value(self, slot: Slot, number: int, side: int) -> Any:
         thawer = self.thawer(side, slot.cell)
-        value = thawer.thaw(slot.terms[number])
+        if self.codec.keys_reach_hosts:
+            value = self._thaw_apart(thawer, slot, number)
+        else:
+            value = thawer.thaw(slot.terms[number])
         if not thawer.fresh and not self.trial.loose:
             slot.values[number] = value
+        return value
+
+    def _thaw_apart(self, thawer: Thawer, slot: Slot, number: int) -> Any:
+        """Thawing hashes keys. Refuse any that then writes to a host, or takes a mutable value from it."""
+        earlier = [(one, dict(one.values), {*one.loaded}) for one in self.proxy_set.in_use[len(self.vectors)]]
+        value = thawer.thaw(slot.terms[number])
+        for binding, values, loaded in earlier:
+            read = {name: binding.loaded[name] for name in binding.loaded.keys() - loaded}
+            expected = {name: held for name, held in read.items() if held is not ABSENT} | values
+            if expected.keys() != binding.values.keys() or any(
+                binding.values[name] is not held for name, held in expected.items()
+            ):
+                refuse(f"uses {slot.cell.name}, which has a member or a key whose {IMPURE_HASH}.")
         return value
 
     def member(self, slot: Slot) -> Any:
