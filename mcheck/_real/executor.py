@@ -15,6 +15,7 @@ from mcheck._runtime.patching import Patches
 from mcheck._runtime.places import call_user_code, place, place_of, raising_line, user_traceback
 from mcheck._runtime.unwinding import stop_forcing
 from mcheck._runtime.watchdog import Watchdog
+from mcheck._spec.tool import mistaken_tool
 from mcheck._values.codec import Codec, Uncapturable
 from mcheck._values.external.state import AsWritten, ExternalState
 
@@ -108,6 +109,12 @@ class Executor:
             raise error
         if type(error) is RecursionError:
             fact = "calls itself too deeply for Python's stack. Does the recursion always end?"
+            raise Refusal(fact, raising_line(error.__traceback__))
+        if error and mistaken_tool(error):
+            fact = (
+                f"gives a tool to code that takes only the real object ({error}). Do that in a method of a "
+                "class, and make the tool of that, or give it copy.copy(tool)."
+            )
             raise Refusal(fact, raising_line(error.__traceback__))
         if isinstance(error, ModelError):
             raise Refusal(f"cannot be checked: {error}", raising_line(error.__traceback__))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import dis
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
 from functools import cache
 from itertools import islice
-from types import CodeType
+from types import CodeType, CoroutineType
 from typing import Any
 
 from mcheck._real.executor import model_error, raised
@@ -14,6 +15,7 @@ from mcheck._real.runs import ValueRun
 from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.execution import refuse
 from mcheck._runtime.places import code_of
+from mcheck._runtime.sources import definition_of
 from mcheck._spec.decorators import MAX_INSTANCES, Fairness
 from mcheck._spec.formulas import Formula
 from mcheck._spec.kinds import Kind
@@ -23,6 +25,7 @@ from mcheck._values.terms import Term
 
 _ATOMS = (Kind.ATOM, Kind.STEP_ATOM)
 _NUMPYS_TRUTHS = ("bool", "bool_")
+_TESTS = ("all", "any", "bool", "isinstance")
 _DATA = (int, str, tuple, list, set, frozenset, dict)
 
 
@@ -72,13 +75,15 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
+    if type(answer) is CoroutineType:
+        answer.close()  # It is about to be refused, and Python would add a warning.
     return answer if type(answer) is bool else meaning(answer, *ways_to_answer(rule))
 
 
 def ways_to_answer(rule: Rule) -> tuple[bool, bool]:
     """The further arguments of `meaning`."""
     code = code_of(rule.function)
-    return rule.kind in _ATOMS, code is not None and _asserts(code)
+    return rule.kind in _ATOMS, code is not None and _asserts(code) and not _may_mean_false(code)
 
 
 def meaning(answer: Any, is_atom: bool, may_assert: bool) -> bool:
@@ -88,7 +93,11 @@ def meaning(answer: Any, is_atom: bool, may_assert: bool) -> bool:
     if is_atom:
         if answer is None:
             raise Refusal("returns None. Is a return missing? To test for None, write `is not None`.")
-        if callable(answer) or isinstance(answer, Iterator | Formula):
+        if isinstance(answer, Awaitable):
+            raise Refusal(
+                f"returns a {type(answer).__name__}, which nothing awaits. Use attributes or a plain def."
+            )
+        if callable(answer) or isinstance(answer, Iterator | AsyncIterator | Formula):
             raise Refusal(
                 f"returns a {type(answer).__name__}, not a truth. Is a call, any() or all() missing?"
             )
@@ -98,7 +107,10 @@ def meaning(answer: Any, is_atom: bool, may_assert: bool) -> bool:
             f"returns a {type(answer).__name__}. Return True or False, as bool(...) does, or use assert."
         )
     if not may_assert:
-        raise Refusal("returns None and has no assert, so it could never fail. Is a return missing?")
+        raise Refusal(
+            "returns None, which is a pass only for a property that answers by assert alone. Is a return "
+            "missing? Return True or False on every path, as bool(...) does."
+        )
     return True
 
 
@@ -113,3 +125,34 @@ def _asserts(code: CodeType) -> bool:
         )
         or any(_asserts(inner) for inner in code.co_consts if isinstance(inner, CodeType))
     )
+
+
+@cache
+def _may_mean_false(code: CodeType) -> bool:
+    """Whether a None could be the value of an expression, or what is left after `if ok: return True`."""
+    found = definition_of(code, rewritten=True)
+    if found is None or not isinstance(found.definition, ast.FunctionDef):
+        return False
+    answers, pending = [], list[ast.AST](found.definition.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Return) and node.value:
+            answers.append(node.value)
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            pending += ast.iter_child_nodes(node)
+    may_return_true = any(not isinstance(one, ast.Constant) or one.value for one in answers)
+    ends_in_assert = any(
+        isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(found.definition.body[-1])
+    )
+    return not all(map(_is_plain_answer, answers)) or (may_return_true and not ends_in_assert)
+
+
+def _is_plain_answer(node: ast.expr) -> bool:
+    match node:
+        case ast.BoolOp(values=parts):
+            return all(map(_is_plain_answer, parts))
+        case ast.IfExp(body=one, orelse=other):
+            return _is_plain_answer(one) and _is_plain_answer(other)
+        case ast.Call(func=ast.Name(id=name)):
+            return name in _TESTS
+    return isinstance(node, ast.Constant | ast.Compare | ast.UnaryOp)

@@ -88,11 +88,14 @@ def reachable(roots: Iterable[Any], parts_of: Callable[[Any], Iterable[Any]]) ->
             pending += parts_of(obj)
 
 
-def parts(value: Any) -> dict[int, Any]:
-    """A value and all the data that it holds, by id, for telling whether two values overlap."""
+def parts(value: Any, is_whole: Callable[[Any], bool] = lambda _: False) -> dict[int, Any]:
+    """A value and all the data that it holds, by id, for telling whether two values overlap.
+
+    What is inside a part for which `is_whole` is true is left out.
+    """
 
     def data_in(obj: Any) -> Iterable[Any]:
-        if issubclass(type(obj), _NOT_DATA) or type(obj).__module__ == "logging":
+        if issubclass(type(obj), _NOT_DATA) or type(obj).__module__ == "logging" or is_whole(obj):
             return ()
         if type(obj) is FunctionType:
             return [*(obj.__closure__ or ()), *(obj.__defaults__ or ())]

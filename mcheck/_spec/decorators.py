@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from mcheck._runtime.errors import ModelError
 from mcheck._runtime.places import place_of
+from mcheck._runtime.references import WRAPPERS
 from mcheck._spec.formulas import Formula, mistake
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import Protocol
@@ -23,6 +24,8 @@ Strength: TypeAlias = Literal["weak", "strong"]
 MAX_INSTANCES = 200_000  # of all steps and properties together
 _MARK = "_mc_declaration"
 _WRITTEN = "_mc_declared"  # of a class: the methods that were marked in its body
+# By id: each iterator that was a domain, and its values. It would be empty for a second decorator.
+_drained: dict[int, tuple[Iterator[Any], tuple[Any, ...]]] = {}
 _LEADING = {Kind.TRANSITION: ("self", "before"), Kind.HANDLER: ("self", "message", "sender")}  # parameters
 
 
@@ -76,10 +79,9 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
     found: dict[str, Declaration] = {}
     for base in reversed(cls.__mro__):
         for name, member in vars(base).items():
-            if isinstance(member, staticmethod | classmethod | property):
-                inner = member.fget if isinstance(member, property) else member.__func__
-                if hasattr(inner, _MARK):
-                    raise _error(inner, f"is a {type(member).__name__}. Make it a plain method.")
+            for wrapper, (held, *_) in WRAPPERS.items():
+                if issubclass(type(member), wrapper) and hasattr(inner := getattr(member, held), _MARK):
+                    raise _error(inner, f"is a {type(member).__name__} in {name}. Make it a plain method.")
             if isinstance(declared := inspect.getattr_static(member, _MARK, None), Declaration):
                 found[name] = declared
             elif isinstance(member, Formula) and not _is_a_part(name, member, base):
@@ -196,6 +198,8 @@ def _domain(function: Any, name: str, domain: Any) -> Domain:
         return domain
     if isinstance(domain, Iterable):
         values = tuple(islice(domain, MAX_INSTANCES + 1))
+        if isinstance(domain, Iterator):
+            values = _drained.setdefault(id(domain), (domain, values))[1]
         if len(values) > MAX_INSTANCES:
             raise _error(
                 function, f"has more than {MAX_INSTANCES:,} values for {name}. Use a few typical ones."

@@ -174,7 +174,7 @@ class Network(Host):
             added = {name: value for name, value in fields(agent).items() if name not in volatile | lasting}
             if given or added:
                 others = parts([lasting, *(fields(host) for host in hosts if host is not agent)])
-                shared = [value for value in (*given, *added.values()) if _overlap(run, value, others)]
+                shared = _overlap(run, [*given, *added.values()], others)
                 self._fresh[id_] = (run.copy(volatile | added, shared), shared, timers)
         for entry, held in self._flight.items():  # by now every recipient has been spawned
             for _, recipient, message in self._envelopes(entry, held):
@@ -328,8 +328,12 @@ class Network(Host):
 
 
 def _overlap(run: Run, value: Any, others: dict[int, Any]) -> list[Any]:
-    """The mutable parts of a value that are among these."""
-    return [part for key, part in parts(value).items() if key in others and run.contents(part) is None]
+    """The outermost mutable parts of a value that are among these."""
+
+    def is_shared(part: Any) -> bool:
+        return id(part) in others and run.contents(part) is None
+
+    return list(filter(is_shared, parts(value, is_shared).values()))
 
 
 def _check_apart(run: Run, agent: Agent, volatile: dict[str, Any], given: list[Any]) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dis import opmap
 from functools import cache
@@ -31,6 +32,7 @@ _BINARY = """
 """
 _OPERATORS = frozenset(f"__{word}__" for word in _BINARY.split())
 _AWAITING = (opmap["GET_AWAITABLE"], opmap["GET_AITER"])
+_CHECKED_IN_C = (list, dict, set, deque, bytearray)
 _MATCHED_AS = {Sequence: 1 << 5, Mapping: 1 << 6}  # the flags of a class that `match` goes by
 
 
@@ -152,6 +154,11 @@ def only_tools(value: Any) -> bool:
     if type(value) in (dict, list, tuple):
         return bool(value) and all(map(only_tools, value.values() if type(value) is dict else value))
     return issubclass(type(value), Tool)
+
+
+def mistaken_tool(error: BaseException | None) -> bool:
+    """Whether this is a built-in function's complaint that it was given a tool and not the object."""
+    return type(error) is TypeError and re.search(r"""(not|type|a) ['"]?tool\(""", str(error)) is not None
 
 
 def _calling_run() -> Run | None:
@@ -299,7 +306,9 @@ def _proxy_class(cls: type, awaited: bool) -> type:
     for name in (f"__{word}__" for word in (_FORWARDED + _BINARY).split()):
         if any(vars(base).get(name) for base in cls.__mro__[:-1]):
             members[name] = _method(name, True) if awaited and name == "__call__" else _method_of(cls, name)
-    proxy = type(cls.__name__, (Tool,), members | {"__module__": __name__})
+    # C code that takes only the real thing puts this name in its TypeError, where `mistaken_tool` finds it.
+    name = f"tool({cls.__name__})" if issubclass(cls, _CHECKED_IN_C) else cls.__name__
+    proxy = type(name, (Tool,), members | {"__module__": __name__, "__qualname__": cls.__name__})
     for kind, flag in _MATCHED_AS.items():
         if cls.__flags__ & flag:
             kind.register(proxy)

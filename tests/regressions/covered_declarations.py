@@ -1,5 +1,7 @@
 """Steps and properties under other decorators, or on objects that are not searched."""
 
+import functools
+
 from mcheck import Protocol, action, invariant, require
 
 
@@ -61,7 +63,19 @@ class Twice(_Account):
         return self.balance < 9
 
 
+class Curried(Protocol):
+    def __init__(self):
+        self.n = 0
+
+    @action
+    def set(self, value=1):
+        self.n = value
+
+    set_nine = functools.partialmethod(set, 9)
+
+
 EXPECTED = {
+    "Curried": {"refused": ["partialmethod", "set_nine"]},
     "LostAction": {"solvent": {"verdict": "violated", "steps": 1}, "reference": False},
     "LostInvariant": {"capped": {"verdict": "violated", "steps": 1}, "reference": False},
     "LostOnPart": {"refused": ["Card", "not_overused"]},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
@@ -298,6 +298,12 @@ class _Verification:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
         if blank.kind is Kind.AT_END and not search.end_states:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
+        rule = self.compiled.catalogue.properties.get(blank.name)
+        domains = rule.declared.domains.items() if rule else ()
+        if empty := [name for name, domain in domains if isinstance(domain, Sized) and not domain]:
+            message = f"only because the domain of {empty[0]} is empty"
+            self.notes.append(f"{blank.name} holds {message}")
+            return replace(blank, verdict="holds", message=message)
         return replace(blank, verdict="holds")
 
     @cached_property

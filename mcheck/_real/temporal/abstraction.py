@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from math import inf
 from numbers import Number
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,14 +86,17 @@ class Abstraction:
         self._untried: list[tuple[Term, Term]] = []  # of those, in states whose steps are known
         # By place: whether the first dict that was there was a Counter, in which 0 is the same as no entry.
         self._counts: dict[tuple[Term, ...], bool] = {}
+        # By place: whether the first dict that was there was an OrderedDict, whose order then counts.
+        self._keeps_order: dict[tuple[Term, ...], bool] = {}
+        self._reordered: dict[tuple[Term, ...], set[bool]] = {}  # and the sides whose order was dropped there
+        # By place and length: the classes of the named tuples that have been there, and "" for plain ones.
+        self._records: dict[tuple[tuple[Term, ...], int], list[str]] = {}
+        self._is_own = True  # whether the contents being taken are the abstract protocol's
         starts = []
         for run in branches(lambda script: RecordingRun("init", script, model.describer)):
             if stepper := model.start(run):
                 with stepper:
                     starts.append(self._terms(fields(stepper.world.hosts[PROTOCOL])))
-        self._keep_order = {
-            name for start in starts for name in start if any(tagged(start[name], "OrderedDict"))
-        }
         self.initial = {self._own(start) for start in starts}
         self._constants = {
             name: term
@@ -127,7 +132,8 @@ class Abstraction:
             )
         return terms
 
-    def _contents(self, terms: dict[str, Term]) -> Term:
+    def _contents(self, terms: dict[str, Term], own: bool = True) -> Term:
+        self._is_own = own
         return _state({name: self._content(term, (name,)) for name, term in terms.items()})
 
     def _content(self, term: Term, place: tuple[Term, ...]) -> Term:
@@ -142,37 +148,70 @@ class Abstraction:
             return term
         match term:
             case ("list", *members) | ("deque", _, *members) | ("tuple", *members):
-                return ("tuple", *[self._content(one, (*place, at)) for at, one in enumerate(members)])
+                return self._sequence(members, place)
             case ("frozenset", members):
                 term = ("set", members)
             case (":", key, value):
                 key = self._content(key, place)
                 return (":", key, self._content(value, (*place, key)))
-            case ("OrderedDict", *_) if place[0] in self._keep_order:
-                pass
             case ("ordered" | "OrderedDict", *entries):
-                return self._content(("dict", frozenset(entries)), place)
+                return self._dict(entries, place, term[0] == "OrderedDict")
             case ("dict", entries):
-                counts, entries = self._counts.setdefault(place, False), self._content(entries, place)
-                return ("dict", frozenset([one for one in entries if not (counts and one[2] == 0)]))
+                return self._dict(list(entries), place, False)
             case ("defaultdict", _, held) | ("proxy", held):
                 return self._content(held, place)
             case ("object", (_, name), held, attributes) if held is not None and not attributes:
-                equality = codec.constants[name].__eq__
+                cls = codec.constants[name]
+                equality = cls.__eq__
+                if equality is tuple.__eq__ and hasattr(cls, "_fields"):
+                    return self._sequence(held[1:], place, cls.__name__)
                 if equality is Counter.__eq__:
                     self._counts.setdefault(place, True)
                 if equality is Counter.__eq__ or not hasattr(equality, "__code__"):
                     return self._content(held, place)
             case ("bool", number):
                 return number
+            case ("reduced", *_) if (plain := _from_numpy(codec, term)) is not None:
+                return self._content(plain, place)
         if _is_scalar(codec, term):
             value = Thawer(codec, {}).thaw(term)
             if isinstance(value, str):
                 return str.__str__(value)
-            with suppress(AttributeError, ValueError, OverflowError):  # it is no finite number
+            if value in (inf, -inf):
+                return ("float", repr(float(value)))
+            with suppress(AttributeError, ValueError):  # it is a NaN, or no real number
                 above, below = value.as_integer_ratio()
                 return above if below == 1 else ("ratio", above, below)
         return tuple([self._content(part, place) for part in term])
+
+    def _sequence(self, members: Sequence[Term], place: tuple[Term, ...], record: str = "") -> Term:
+        """A named tuple matches a plain sequence, but two classes of them differ, as two messages do."""
+        known = self._records.setdefault((place, len(members)), [])
+        if record not in known:
+            known.append(record)
+        if "" in known and len(known) > 2:
+            raise self._error(
+                f"has plain sequences in {place[0]} as well as {' and '.join(filter(None, known))}, "
+                f"so there is no telling which they match. Give the named tuples of {self.cls.__name__}."
+            )
+        contents = ("tuple", *[self._content(one, (*place, at)) for at, one in enumerate(members)])
+        return contents if "" in known or record == known[0] else ("record", record, contents)
+
+    def _dict(self, entries: list[Term], place: tuple[Term, ...], is_ordered: bool) -> Term:
+        keeps_order = self._keeps_order.setdefault(place, is_ordered)
+        counts = self._counts.setdefault(place, False)
+        if len(entries) > 1 and is_ordered != keeps_order:
+            sides = self._reordered.setdefault(place, set())
+            sides.add(self._is_own)
+            if keeps_order or len(sides) > 1:
+                raise self._error(
+                    f"has both dicts and OrderedDicts at one place in {place[0]}, here or in "
+                    f"{self.cls.__name__}, so there is no telling whether their order counts. Keep to one."
+                )
+        contents = [self._content(one, place) for one in entries]
+        if keeps_order and len(entries) > 1:
+            return ("OrderedDict", *contents)
+        return ("dict", frozenset([one for one in contents if not (counts and one[2] == 0)]))
 
     def _own(self, terms: dict[str, Term]) -> Term:
         """The state for attributes that the abstract protocol has made."""
@@ -207,7 +246,7 @@ class Abstraction:
             self._left_out |= self._names.keys() - given.keys()
             self._steps.clear()
         terms = self._constants | self._terms(given, own=False)
-        state = self._contents(terms)
+        state = self._contents(terms, own=False)
         self._given.setdefault(state, _state(terms))
         return state
 
@@ -323,6 +362,16 @@ class Abstraction:
 
 def _state(terms: dict[str, Term]) -> Term:
     return ("dict", frozenset((":", name, term) for name, term in terms.items()))
+
+
+def _from_numpy(codec: Codec, term: Term) -> Term:
+    """The term for an array's or a numpy scalar's contents as plain values, or None for anything else."""
+    numpy = sys.modules.get("numpy")
+    value = numpy and Thawer(codec, {}).thaw(term)
+    if numpy and isinstance(value, numpy.ndarray | numpy.generic):
+        plain = value.tolist()
+        return None if isinstance(plain, numpy.generic) else Freezer(codec).freeze(plain)
+    return None
 
 
 def _is_scalar(codec: Codec, term: Term) -> bool:

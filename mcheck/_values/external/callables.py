@@ -17,6 +17,8 @@ from mcheck._runtime.references import cell_contents
 from mcheck._values.external.ownership import Ownership
 from mcheck._values.external.snapshot import Variable
 
+_PARTS_OF_A_FIELD = ("default", "default_factory", "converter", "validator", "on_setattr")
+
 
 def is_cache(obj: object) -> bool:
     return type(obj).__name__ == "_lru_cache_wrapper"
@@ -108,3 +110,17 @@ def codes_of(root: Any) -> Iterator[tuple[CodeType, dict[str, Any] | None]]:
     for member in members:
         if type(member) is FunctionType and (code := code_of(member)):
             yield code, member.__globals__ if member.__code__ is code else None
+
+
+def declared_by_fields(cls: type) -> Iterator[tuple[str, list[object]]]:
+    """The defaults and callables that pydantic and attrs keep for each field, in tables of their own."""
+    table = vars(cls)
+    declared = [
+        *table.get("__pydantic_fields__", {}).items(),
+        *table.get("__private_attributes__", {}).items(),
+    ]
+    declared += [(field.name, field) for field in table.get("__attrs_attrs__", ())]
+    for name, field in declared:
+        held = [getattr(field, part, None) for part in _PARTS_OF_A_FIELD]
+        held += [getattr(rule, "func", None) for rule in getattr(field, "metadata", ())]
+        yield name, held

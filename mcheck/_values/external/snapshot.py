@@ -184,6 +184,8 @@ def _probes(obj: Any) -> Iterator[Callable[[], list[Any]]]:
         yield lambda: [obj.total_changes]
     elif hasattr(kind, "qsize"):
         yield lambda: [obj.qsize()]
+    elif (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray) and obj.dtype.hasobject:
+        yield lambda: [obj.shape, *obj.ravel().tolist()]  # The collector is not told of these.
     elif hasattr(kind, "hexdigest"):
         yield lambda: [obj.hexdigest()]
     else:

@@ -30,7 +30,7 @@ from typing import Any
 from mcheck._runtime.hosts import Host, fields
 from mcheck._runtime.origins import is_generated, origin
 from mcheck._runtime.places import code_of
-from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents, reachable, references
+from mcheck._runtime.references import ATOMS, WRAPPERS, cell_contents, parts, reachable, references
 from mcheck._spec.agent import Agent
 from mcheck._spec.decorators import Declaration
 from mcheck._spec.protocol import Protocol
@@ -307,10 +307,10 @@ class ExternalState:
         if self.ownership.owns_class(cls):
             variable = Variable("the class", cls.__name__, cls.__name__)
             self._reach([*cls.__mro__[1:-1], type(cls)], variable)
-            for name, field in vars(cls).get("__pydantic_fields__", {}).items():
-                self._reach(
-                    [field.default_factory], Variable("the default of", f"{cls.__name__}.{name}", name)
-                )
+            for name, held in callables.declared_by_fields(cls):
+                default = Variable("the default of", f"{cls.__name__}.{name}", name)
+                self._reach(held, default)
+                self._reach(held, default, cls)  # Code can get it without naming the field.
             self._namespace(cls, "the class attribute", cls.__name__)
         elif cls is Protocol or cls is Agent:
             self.watched.add(capturing.of_members(cls, "the class attribute", cls.__name__))
@@ -364,6 +364,9 @@ class ExternalState:
         depth = 0 if own else depth + 1
         info = None if kind in LOCKS or kind is ContextVar else self._codec.info(kind)
         frozen = bool(info and info.frozen)
+        if not (own or container or (info and info.base and depth <= _LIBRARY_DEPTH)):
+            # The walk does not see into this object, but no identity may hide there.
+            self._reach([part for part in parts(obj).values() if type(part) is Identity], variable, obj)
         if depth > _LIBRARY_DEPTH or (frozen and not own and not (info and info.base)):
             return
         probe = None if container or (info and info.base) else probe_for(obj)
