@@ -20,6 +20,7 @@ from mcheck._spec.decorators import MAX_INSTANCES, Fairness
 from mcheck._spec.formulas import Formula
 from mcheck._spec.kinds import Kind
 from mcheck._spec.rules import Rule
+from mcheck._spec.tool import Tool
 from mcheck._values.freeze import immutable_term
 from mcheck._values.terms import Term
 
@@ -75,6 +76,8 @@ def truth(rule: Rule, answer: Any, error: BaseException | None) -> bool:
         return False
     if error:
         raise raised(error, "A property has to give an answer in every state.")
+    if issubclass(type(answer), Tool):  # It can be asked only while the property runs.
+        raise Refusal("returns a tool. Return True or False, as bool(...) does.")
     if type(answer) is CoroutineType:
         answer.close()  # It is about to be refused, and Python would add a warning.
     return answer if type(answer) is bool else meaning(answer, *ways_to_answer(rule))

@@ -16,7 +16,8 @@ from mcheck._runtime.execution import Run, choose, current, refuse
 from mcheck._runtime.hosts import Host
 from mcheck._runtime.origins import is_users
 from mcheck._runtime.places import user_line
-from mcheck._spec.replies import is_a_client, is_a_way_in
+from mcheck._runtime.references import parts
+from mcheck._spec.replies import callbacks, captured, is_a_client, is_a_way_in, lost_change
 from mcheck._spec.symmetric import Identity
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ class Call:
         may_defer = self.manner == "deferring" and fate is ARRIVES and "asyncio" in sys.modules
         is_data = type(held) in (dict, list, set) or self.name in (GET, SET, DELETE)
         request = self.copy(run) if may_defer and not is_data else None  # the method may change its arguments
-        reply = apply(held, self.name, self.arguments, self.keywords)
+        reply = self._apply(run, held)
         rebuild: Callable[[Any], Any] = _same
         if request and (inspect.iscoroutine(reply) or inspect.isasyncgen(reply)):
             return request._deferred(run, reply)
@@ -203,7 +204,30 @@ class Call:
                 "reply is a copy, so what is done through it would be lost. Have the tool return plain "
                 "data, and give it a method for each thing to be done."
             )
+        if method := lost_change(
+            run, held, reply, self.arguments[0] if self.name == GET else self.name, self.line
+        ):
+            refuse(
+                f"calls {method}() on the {type(reply).__name__} from {self.spelling()}, but a reply is a "
+                "copy, so the change would be lost. Give the tool a method for that."
+            )
         return copied, rebuild
+
+    def _apply(self, run: Run, held: object) -> Any:
+        """Refuses a callback that changes its copy of the caller's data, or is kept and may do so later."""
+        given = (*self.arguments, *self.keywords.values())
+        watched = callbacks(run, given) if not run.makes_tools_anywhere and any(map(callable, given)) else []
+        data = [captured(one) for one in watched]
+        before = [list(map(run.likeness, its)) for its in data]
+        reply = apply(held, self.name, self.arguments, self.keywords)
+        for one, its, earlier in zip(watched, data, before, strict=True):
+            if id(one) in parts(held) or list(map(run.likeness, its)) != earlier:
+                refuse(
+                    f"passes a callback to {self.name}(), but an argument is a copy, and so is the data that "
+                    "the callback changes. Have it go through the protocol, as does "
+                    "`lambda x: self.got.append(x)`, or have the tool return what it found."
+                )
+        return reply
 
     def _deferred(self, run: Run, awaitable: Any) -> tuple[Any, Callable[[Any], Any]]:
         """Drop what the method has given. The call is made again, as an awaited one, when that is awaited."""

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from mcheck._runtime.errors import ModelError
+from mcheck._runtime.hosts import Host
 from mcheck._runtime.places import place_of
 from mcheck._runtime.references import WRAPPERS
 from mcheck._spec.formulas import Formula, mistake
@@ -130,7 +131,18 @@ def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
                 f"{cls.__name__}.{name} replaces a method, but the formula {used[member]} keeps the one "
                 f"that it was given. In the formula, write `lambda s: s.{name}()`."
             )
-        held = member.values() if type(member) is dict else member if type(member) in (list, tuple) else ()
+        is_a_namespace = isinstance(member, type) and not (
+            issubclass(member, Host) or type.__subclasses__(member)
+        )
+        if is_a_namespace and member.__qualname__.endswith(f"{cls.__name__}.{name}"):
+            for inner, part in vars(member).items():
+                if type(part) is Formula or (inspect.isfunction(part) and hasattr(part, _MARK)):
+                    raise ModelError(
+                        f"{cls.__name__}.{name}.{inner} is in a nested class, where it would not be checked. "
+                        f"Move it to the body of {cls.__name__}."
+                    )
+        is_collection = type(member) in (list, tuple, set, frozenset)
+        held = member.values() if type(member) is dict else member if is_collection else ()
         if not name.startswith("_") and any(type(part) is Formula for part in held):
             raise ModelError(
                 f"{cls.__name__}.{name} is a {type(member).__name__} of formulas, and only a formula is a "

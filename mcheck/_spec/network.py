@@ -63,9 +63,9 @@ class Network(Host):
     message, or messages in one queue, are taken to mean that the network fills without bound.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_behaviours", "_lines", "_settings", "_spawned")
+    __slots__ = ("__dict__", "__weakref__", "_behaviours", "_lines", "_settings", "_spawned", "_undone")
     __module__ = "mcheck"
-    _mc_fixed = ("_behaviours", "_lines", "_settings", "_spawned")
+    _mc_fixed = ("_behaviours", "_lines", "_settings", "_spawned", "_undone")
     _mc_sparse = True
 
     @staticmethod
@@ -96,6 +96,7 @@ class Network(Host):
         # For errors found after __init__: where it was made, and where each (recipient, class) was sent to.
         self._lines: dict[object, tuple[str, int] | None] = {"made": user_line()}
         self._spawned: dict[Any, Agent] = {}
+        self._undone: set[str] = set()  # what the protocol's __init__ changed, and a crash takes back
         # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
         self._flight: dict[tuple[Any, ...], Any] = {}
         self._used: dict[str, int] = {}
@@ -172,6 +173,17 @@ class Network(Host):
             agent = self._spawned[id_]
             lasting = {name: value for name, value in fields(agent).items() if name in agent.durable}
             added = {name: value for name, value in fields(agent).items() if name not in volatile | lasting}
+            now = fields(agent)
+            undone = [
+                name for name, value in volatile.items() if run.contents(value) != run.contents(now.get(name))
+            ]
+            names = self._timer_names(id_)
+            undone += [
+                name
+                for name, ticks in zip(names, timers, strict=True)
+                if ticks != self._timers.get((id_, name))
+            ]
+            self._undone.update(f"{type(agent).__name__}.{name}" for name in undone)
             if given or added:
                 others = parts([lasting, *(fields(host) for host in hosts if host is not agent)])
                 shared = _overlap(run, [*given, *added.values()], others)

@@ -88,6 +88,7 @@ class Tool(Host):
             return MethodType(method, self)
         if name.startswith("__") and name != "__dict__":
             return getattr(cls, name)
+        _refuse_as_self(self, sys._getframe(1))
         return _use(self, GET, (name,), {})
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -159,6 +160,27 @@ def only_tools(value: Any) -> bool:
 def mistaken_tool(error: BaseException | None) -> bool:
     """Whether this is a built-in function's complaint that it was given a tool and not the object."""
     return type(error) is TypeError and re.search(r"""(not|type|a) ['"]?tool\(""", str(error)) is not None
+
+
+def _refuse_as_self(tool: Tool, caller: FrameType) -> None:
+    """In `Store.put(tool)` the method would work on copies of the attributes."""
+    code = caller.f_code
+    method = getattr(tool._mc_class_held, code.co_name, None)
+    is_own = type(method) is FunctionType and method.__code__ is code and code.co_argcount
+    if is_own and caller.f_locals.get(code.co_varnames[0]) is tool and _calling_run():
+        refuse(
+            f"gives {code.co_qualname} a tool as its self. Call the tool's method: tool.{code.co_name}(...)."
+        )
+
+
+def _hash_by_identity(tool: Tool) -> int:
+    """For a class that hashes by value. A property takes a tool for the object, and would be misled."""
+    run, asking = current.get(), sys._getframe(1)
+    while asking.f_back and is_forwarding(asking):
+        asking = asking.f_back
+    if run and run.mode == "property" and origin(asking.f_code.co_filename) == "user":
+        refuse("hashes a tool, which goes by identity though its object does not. Hash copy.copy(tool).")
+    return object.__hash__(tool)
 
 
 def _calling_run() -> Run | None:
@@ -303,6 +325,9 @@ def _method_of(cls: type, name: str) -> Callable[..., Any] | None:
 def _proxy_class(cls: type, awaited: bool) -> type:
     """Python looks operators up on the class, so each class of object has a class of proxy."""
     members: dict[str, Any] = {"__slots__": (), "_mc_class_held": cls, "__hash__": object.__hash__}
+    hashing: Any = cls.__hash__
+    if hashing not in (None, object.__hash__):
+        members["__hash__"] = _hash_by_identity
     for name in (f"__{word}__" for word in (_FORWARDED + _BINARY).split()):
         if any(vars(base).get(name) for base in cls.__mro__[:-1]):
             members[name] = _method(name, True) if awaited and name == "__call__" else _method_of(cls, name)

@@ -182,7 +182,7 @@ class Freezer:
         changing, terms = self._changing, self._all(keys)
         if self._changing == changing or not self._tests_keys:
             return terms
-        if {type(key).__hash__ for key in keys} != {object.__hash__}:
+        if {id(type(key).__hash__) for key in keys} != {id(object.__hash__)}:
             self._check_hashing(list(keys))
         if type(container) in (set, frozenset, dict):
             as_filed = set(container)  # with the hashes that they had when they were put in

@@ -63,7 +63,18 @@ class EmptyDomain(_Counts):
         return False
 
 
+class InASet(_Counts):
+    goals = frozenset({ltl.always(lambda s: s.n == 0)})
+
+
+class InANestedClass(_Counts):
+    class Goals:
+        never = ltl.always(lambda s: s.n == 0)
+
+
 EXPECTED = {
+    "InASet": {"refused": ["frozenset of formulas"]},
+    "InANestedClass": {"refused": ["nested class"]},
     "ComputesNone": {"refused": ["returns None"]},
     "FallsOff": {"refused": ["returns None"]},
     "ReturnsEarly": {"small": "holds"},

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from mcheck import Protocol, Symmetric, action, choose, constraint, fault, process, require, tool, wait_until
 
@@ -17,6 +17,10 @@ EXPECTED = {
     "PollsUnderALock": HANGS,
     "PollsInAFor": HANGS,
     "LeavesByAnException": HANGS,
+    "LeavesBySuppress": HANGS,
+    "LeavesByAGenerator": HANGS,
+    "LeavesByAnExit": HANGS,
+    "ServerThatCleansUp": HOLDS,
     "EachWaitsForTheOther": HANGS,
     "WaitsBesideAHeartbeat": HANGS,
     "WaitsBesideAServer": HANGS | {"no_deadlock": {"verdict": "violated", "args": {"process": "waiter"}}},
@@ -134,6 +138,56 @@ class LeavesByAnException(_Base):
                 return
 
 
+class LeavesBySuppress(_Base):
+    @process
+    def client(self):
+        with suppress(StopIteration):
+            drain(self.service)
+
+
+@contextmanager
+def ignoring():
+    with nullcontext():
+        try:
+            yield
+        except StopIteration:
+            return
+
+
+@contextmanager
+def cleaning_up():
+    try:
+        yield
+    finally:
+        print(end="")
+
+
+class Ignoring(nullcontext):
+    def __exit__(self, kind, *_):
+        return kind is StopIteration
+
+
+class LeavesByAGenerator(_Base):
+    @process
+    def client(self):
+        with ignoring():
+            drain(self.service)
+
+
+class LeavesByAnExit(_Base):
+    @process
+    def client(self):
+        with Ignoring():
+            drain(self.service)
+
+
+class ServerThatCleansUp(_Base):
+    @process
+    def server(self):
+        with cleaning_up():
+            drain(self.service)
+
+
 class EachWaitsForTheOther(Protocol):
     def __init__(self):
         self.services = [tool(Service()), tool(Service())]
@@ -158,7 +212,7 @@ class WaitsBesideAHeartbeat(_Beating):
 
 
 async def serve(service):
-    with suppress(KeyError):
+    with nullcontext(), suppress(asyncio.CancelledError):
         while True:
             try:
                 await service.ready()

@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import attrs
+import msgspec
 import numpy
 import pydantic
 
@@ -34,6 +35,32 @@ class Factory(Protocol):
     @action
     def ask(self):
         self.batch = Request().id // 3000
+
+
+class Order(msgspec.Struct):
+    id: int = msgspec.field(default_factory=itertools.count().__next__)
+
+
+class StructFactory(Factory):
+    def ask(self):
+        self.batch = Order().id // 3000
+
+
+SEATS = dict.fromkeys(range(600), 0)
+
+
+class LargeGlobalPutBack(Protocol):
+    def __init__(self):
+        self.turn = self.other = 0
+
+    @action
+    def hold(self):
+        self.turn = min(self.turn + 1, 40)
+        SEATS[7] = int(self.turn == 29)
+
+    @action
+    def wander(self):
+        self.other = (self.other + 1) % 9
 
 
 class Default(Protocol):
@@ -71,6 +98,8 @@ class ToolForAList(Protocol):
 PARTICULAR = {"refused": ["particular symmetric identities"]}
 EXPECTED = {
     "Factory": {"refused": ["the default of Request.id"]},
+    "StructFactory": {"refused": ["the default of Order.id"]},
+    "LargeGlobalPutBack": {"refused": ["SEATS"]},
     **dict.fromkeys(["Default", "InAnArray", "InABuiltIn"], PARTICULAR),
     "ToolForAList": {"refused": ["takes only the real object"]},
 }

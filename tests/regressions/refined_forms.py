@@ -1,6 +1,6 @@
 """A refinement tells apart what a state would, and takes numbers of any library for what they are."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ FORMS = {
     "tuples": lambda: {(1,), (2,)},
     "ab": lambda: {"x": OrderedDict(a=1, b=2)},
     "ba": lambda: {"x": OrderedDict(b=2, a=1)},
+    "zero": lambda: {"x": {"a": 0}},
+    "counter": lambda: {"x": Counter(b=0)},
     "numbers": lambda: [2, True, 0.5, Decimal("Infinity")],
     "numpy": lambda: [numpy.int64(2), numpy.bool_(True), numpy.float32(0.5), float("inf")],
 }
@@ -60,6 +62,8 @@ PlainTuple = refinement("PlainTuple", "tuple", "ack")
 Array = refinement("Array", "array", "tuple")
 SameOrder = refinement("SameOrder", "ab", "ab")
 OtherOrder = refinement("OtherOrder", "ba", "ab")
+ZeroForACounter = refinement("ZeroForACounter", "zero", "counter")
+CounterForAZero = refinement("CounterForAZero", "counter", "zero")
 Numbers = refinement("Numbers", "numpy", "numbers")
 
 
@@ -69,7 +73,7 @@ class Ambiguous(refinement("Mixed", "tuples", "both")):
 
 HOLDS, VIOLATED = ({"same": verdict, "reference": False} for verdict in ("holds", "violated"))
 EXPECTED = {
-    **dict.fromkeys(["SameClass", "PlainTuple", "Array", "SameOrder", "Numbers"], HOLDS),
-    **dict.fromkeys(["OtherClass", "OtherOrder"], VIOLATED),
+    **dict.fromkeys(["SameClass", "PlainTuple", "Array", "SameOrder", "Numbers", "ZeroForACounter"], HOLDS),
+    **dict.fromkeys(["OtherClass", "OtherOrder", "CounterForAZero"], VIOLATED),
     "Ambiguous": {"refused": ["no telling which they match"]},
 }

@@ -30,6 +30,7 @@ from mcheck._values.thaw import Thawer
 T = TypeVar("T")
 
 _SHOWN_STEPS = 8
+_MOST_LOOKED_AHEAD = 200  # abstract states, which take a fraction of a second in Python
 _WIDTH = 300  # of a state in a message
 
 
@@ -91,6 +92,10 @@ class Abstraction:
         self._reordered: dict[tuple[Term, ...], set[bool]] = {}  # and the sides whose order was dropped there
         # By place and length: the classes of the named tuples that have been there, and "" for plain ones.
         self._records: dict[tuple[tuple[Term, ...], int], list[str]] = {}
+        self._guessed: dict[
+            tuple[Term, ...], bool
+        ] = {}  # those that only the mapping has: whether a 0 was there
+        self._looked = 0  # how many states `_look_ahead` has been through
         self._is_own = True  # whether the contents being taken are the abstract protocol's
         starts = []
         for run in branches(lambda script: RecordingRun("init", script, model.describer)):
@@ -166,7 +171,7 @@ class Abstraction:
                 if equality is tuple.__eq__ and hasattr(cls, "_fields"):
                     return self._sequence(held[1:], place, cls.__name__)
                 if equality is Counter.__eq__:
-                    self._counts.setdefault(place, True)
+                    self._counts_at(place, True)
                 if equality is Counter.__eq__ or not hasattr(equality, "__code__"):
                     return self._content(held, place)
             case ("bool", number):
@@ -197,9 +202,33 @@ class Abstraction:
         contents = ("tuple", *[self._content(one, (*place, at)) for at, one in enumerate(members)])
         return contents if "" in known or record == known[0] else ("record", record, contents)
 
+    def _counts_at(self, place: tuple[Term, ...], is_counter: bool) -> bool:
+        """The abstract protocol decides the form of a dict. The mapping's is a guess, until that is seen."""
+        if not self._is_own and place not in self._counts:
+            self._look_ahead(place)
+            if place not in self._counts:
+                self._guessed[place] = False
+        elif self._is_own and place in self._guessed:
+            if self._guessed.pop(place) and self._counts[place] != is_counter:
+                raise self._error(
+                    f"gives a 0 in {place[0]}, where only one of it and {self.cls.__name__} has a Counter. "
+                    "Give the same class of dict."
+                )
+            self._counts[place] = is_counter
+        return self._counts.setdefault(place, is_counter)
+
+    def _look_ahead(self, place: tuple[Term, ...]) -> None:
+        """Take abstract steps, breadth first, until one makes a dict in this place."""
+        while place not in self._counts and self._looked < min(len(self._spellings), _MOST_LOOKED_AHEAD):
+            state = list(self._spellings)[self._looked]
+            self._looked += 1
+            with suppress(ModelError):  # That matters only in a state which the mapping gives.
+                self._steps_from(state, self._spelling(state))
+        self._is_own = False
+
     def _dict(self, entries: list[Term], place: tuple[Term, ...], is_ordered: bool) -> Term:
+        counts = self._counts_at(place, False)
         keeps_order = self._keeps_order.setdefault(place, is_ordered)
-        counts = self._counts.setdefault(place, False)
         if len(entries) > 1 and is_ordered != keeps_order:
             sides = self._reordered.setdefault(place, set())
             sides.add(self._is_own)
@@ -209,6 +238,8 @@ class Abstraction:
                     f"{self.cls.__name__}, so there is no telling whether their order counts. Keep to one."
                 )
         contents = [self._content(one, place) for one in entries]
+        if place in self._guessed and any(one[2] == 0 for one in contents):
+            self._guessed[place] = True
         if keeps_order and len(entries) > 1:
             return ("OrderedDict", *contents)
         return ("dict", frozenset([one for one in contents if not (counts and one[2] == 0)]))

@@ -113,7 +113,7 @@ def codes_of(root: Any) -> Iterator[tuple[CodeType, dict[str, Any] | None]]:
 
 
 def declared_by_fields(cls: type) -> Iterator[tuple[str, list[object]]]:
-    """The defaults and callables that pydantic and attrs keep for each field, in tables of their own."""
+    """The defaults and callables that pydantic, attrs and msgspec keep for each field."""
     table = vars(cls)
     declared = [
         *table.get("__pydantic_fields__", {}).items(),
@@ -124,3 +124,6 @@ def declared_by_fields(cls: type) -> Iterator[tuple[str, list[object]]]:
         held = [getattr(field, part, None) for part in _PARTS_OF_A_FIELD]
         held += [getattr(rule, "func", None) for rule in getattr(field, "metadata", ())]
         yield name, held
+    names, defaults = getattr(cls, "__struct_fields__", ()), getattr(cls, "__struct_defaults__", ())
+    for name, default in zip(reversed(names), reversed(defaults), strict=False):
+        yield name, [getattr(default, "factory", default)]

@@ -7,6 +7,7 @@ import io
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
+from functools import cache
 from itertools import chain
 from operator import is_
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -18,6 +19,7 @@ from mcheck._values.freeze import LOCKS
 MISSING: Any = object()
 _FRAMES = {GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame"}
 _OBJECTS, _NAMESPACES = 400, 1_500  # members that are compared often
+_SUSPECTED = 20_000  # or up to so many if code seems to change them, which costs about as much as a step
 
 
 class Variable(NamedTuple):
@@ -131,6 +133,7 @@ class SnapshotSet:
     def __init__(self) -> None:
         self.objects, self.namespaces, self._big = SnapshotGroup(), SnapshotGroup(), SnapshotGroup()
         self._looks = 0
+        self._suspected: set[Snapshot] = set()
 
     def add(self, snapshot: Snapshot) -> None:
         weight, group = snapshot.weight(), self.namespaces if snapshot.naming else self.objects
@@ -138,6 +141,16 @@ class SnapshotSet:
             group = self._big
         group.weight += weight
         group.add(snapshot)
+
+    def suspect(self, may_change: Callable[[Variable], bool]) -> None:
+        """Compare these often from now on, big though they are."""
+        verdicts = cache(may_change)
+        for snapshot in self._big.snapshots:
+            fits = self.objects.weight + snapshot.weight() <= _SUSPECTED
+            if fits and verdicts(snapshot.variable) and snapshot not in self._suspected:
+                self._suspected.add(snapshot)
+                self.objects.weight += snapshot.weight()
+                self.objects.add(snapshot)
 
     def due(self, thorough: bool) -> list[SnapshotGroup]:
         """What to compare after an audited execution. Big objects are looked at ever more rarely."""

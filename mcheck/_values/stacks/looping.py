@@ -6,12 +6,15 @@ import ast
 import dis
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
-from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
-from types import CodeType, FrameType
+from contextlib import suppress
+from functools import lru_cache, reduce
+from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR, getattr_static
+from itertools import pairwise
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from mcheck._runtime.origins import origin, package_of
+from mcheck._runtime.places import code_of
 from mcheck._runtime.process import Process
 from mcheck._runtime.sources import read_source
 from mcheck._spec.process import run_task
@@ -21,6 +24,7 @@ from mcheck._values.stacks.positions import Stack
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
 _NO_NEXT = ("RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 _LOOPS = (ast.While, ast.For, ast.AsyncFor)
+_RETURNS = ("RETURN_VALUE", "RETURN_CONST")
 _SHUTDOWNS = ("CancelledError", "KeyboardInterrupt", "SystemExit")
 _FINITE: tuple[Any, ...] = ((), [], "", "é", b"", range(0), {0}, {}, {}.values(), {}.items())
 _FINITE_ITERATORS = {type(iter(held)) for held in _FINITE} | {reversed, type(reversed([]))}
@@ -56,7 +60,7 @@ class Outlook:
     def pausing(self, process: Process) -> None:
         frames, returns = _users_frames(process), True
         for frame in frames:
-            returns = _may_return(frame.f_code, frame.f_lasti, returns)
+            returns = _may_return(frame.f_code, frame.f_lasti, returns, _swallowing(frame))
         self.is_server = not returns
         if self._watch and not (self._watch.stayed(frames) or process.run.is_optional):
             self.only_spins = False
@@ -147,9 +151,53 @@ def _frames(process: Process) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _swallowing(frame: FrameType) -> frozenset[int]:
+    """The lines of each `with` in a frame's file that may swallow an error, as an `except` does."""
+    source = read_source(frame.f_code)
+    return frozenset(
+        line
+        for lines, call in (_managers(source.text) if source else ())
+        if _swallows(call, frame.f_globals)
+        for line in lines
+    )
+
+
+@lru_cache(maxsize=64)
+def _managers(text: str) -> list[tuple[range, ast.Call]]:
+    return [
+        (range(node.lineno, (item.context_expr.end_lineno or 0) + 1), item.context_expr)
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.With | ast.AsyncWith)
+        for item in node.items
+        if isinstance(item.context_expr, ast.Call)
+    ]
+
+
+def _swallows(call: ast.Call, scope: dict[str, Any]) -> bool:
+    first, *rest = ast.unparse(call.func).split(".")
+    maker = reduce(lambda owner, name: getattr_static(owner, name, None), rest, scope.get(first))
+    if maker is suppress:
+        return any(not ast.unparse(error).endswith(_SHUTDOWNS) for error in call.args)
+    if isinstance(maker, type):
+        maker = getattr(maker, "__exit__", None) or getattr(maker, "__aexit__", None)
+    code = code_of(maker) if type(maker) is FunctionType else None
+    if code is None or origin(code.co_filename) != "user":
+        return False
+    listed = list(dis.get_instructions(code))
+    if code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):  # The error is thrown in at its `yield`.
+        pauses = [one.offset for one in listed if one.opname == "YIELD_VALUE"]
+        return any(_may_return(code, offset, False, frozenset()) for offset in pauses)
+    answers = [
+        one if one.opname == "RETURN_CONST" else before
+        for before, one in pairwise(listed)
+        if one.opname in _RETURNS
+    ]
+    return code.co_name.endswith("exit__") and any("CONST" not in one.opname or one.argval for one in answers)
+
+
 @lru_cache(maxsize=4096)
-def _may_return(code: CodeType, offset: int, callee_returns: bool) -> bool:
-    """Whether a `return` or a `yield` can be reached, but for a shutdown or a `with` that swallows errors."""
+def _may_return(code: CodeType, offset: int, callee_returns: bool, swallowing: frozenset[int]) -> bool:
+    """Whether a `return` or a `yield` can be reached, but for a shutdown. `swallowing` is as above."""
     bytecode = dis.Bytecode(code)
     listed = list(bytecode)
     position = {one.offset: at for at, one in enumerate(listed)}
@@ -167,14 +215,14 @@ def _may_return(code: CodeType, offset: int, callee_returns: bool) -> bool:
         seen.add(at)
         one = listed[at]
         is_yield = one.opname == "RESUME" and (one.arg or 0) & 3 in (1, 2)
-        if one.opname in ("RETURN_VALUE", "RETURN_CONST") or (
-            is_yield and code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
-        ):
+        if one.opname in _RETURNS or (is_yield and code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)):
             return True
         pending += handlers(at)
         if one.opcode in _JUMPS:
             pending.append(position[one.argval])
         is_shutdown = listed[at - 1].opname == "CHECK_EXC_MATCH" and listed[at - 2].argval in _SHUTDOWNS
-        if one.opname not in (*_NO_NEXT, "WITH_EXCEPT_START") and not is_shutdown:
+        line = one.positions and one.positions.lineno
+        raises_again = one.opname == "WITH_EXCEPT_START" and line not in swallowing
+        if not (one.opname in _NO_NEXT or is_shutdown or raises_again):
             pending.append(at + 1)
     return False

@@ -257,3 +257,23 @@ def test_a_trace_has_no_duplicate_that_a_plain_delivery_can_replace(message):
 
     steps = mcheck.verify(Unwelcome)["nothing_arrives"].trace.steps
     assert [step.fault for step in steps] == [False]
+
+
+def test_a_result_names_what_the_protocol_set_and_a_crash_takes_back():
+    class Client(Agent):
+        def __init__(self):
+            self.bank, self.paid = None, False
+
+    class Wired(Protocol):
+        def __init__(self):
+            self.net = Network(crashes=1)
+            [self.client] = self.net.spawn(Client).values()
+            self.client.bank = "bank1"
+
+        @sometimes
+        def forgets(self):
+            return self.client.bank is None
+
+    result = mcheck.verify(Wired)
+    assert result.verdict == "holds"
+    assert any("a crash puts Client.bank back" in fact for fact in result.assumed)

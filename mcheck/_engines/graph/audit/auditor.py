@@ -16,6 +16,7 @@ from mcheck._engines.graph.audit.mutations import (
     line_that_changes,
     line_that_names,
     may_assign,
+    seems_to_change,
 )
 from mcheck._engines.graph.audit.patches import PATCHED
 from mcheck._engines.graph.rewriting.caches import uncompared_calls
@@ -145,8 +146,10 @@ class PurityAuditor:
         if not report.codes.keys() <= self._steps.keys():
             fresh = [code for key, code in report.codes.items() if key not in self._steps]
             self._steps |= report.codes
-            for code in self._suspects(fresh):
+            suspects = self._suspects(fresh)
+            for code in suspects:
                 self._assigns = self._assigns or may_assign(code, self._outside.is_variable)
+            watched.suspect(lambda variable: seems_to_change(variable, suspects))
         self._at_risk = [watched.objects] if watched.objects.snapshots else []
         if self._assigns:
             self._at_risk.append(watched.namespaces)

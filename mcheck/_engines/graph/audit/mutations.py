@@ -99,6 +99,12 @@ def line_that_changes(variable: Variable, suspects: Suspects) -> tuple[int, tupl
     return best
 
 
+def seems_to_change(variable: Variable, suspects: Suspects) -> bool:
+    """Whether some line both names the variable and changes something."""
+    naming = {code: scope for code, scope in suspects.items() if line_that_names(variable, code, scope)}
+    return line_that_changes(variable, naming)[0] >= 3
+
+
 class MutationLocator:
     """Looks at one object after every line of an execution that is expected to change it again."""
 

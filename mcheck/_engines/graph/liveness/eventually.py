@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from mcheck._engines.graph.liveness.fair_paths import FairPaths
+from mcheck._engines.graph.liveness.silent_ticks import SilentTicks
 from mcheck._engines.graph.search.paths import StatePath
 from mcheck._engines.graph.search.traces import enabled_along, route_of
 from mcheck._engines.graph.steps.instances import Instance
@@ -33,6 +34,7 @@ def eventually(paths_of: FairPaths, rule: Rule, blank: PropertyResult) -> Proper
     }
     failures: list[_Failure] = []
     worst_cases = []
+    ticks, silent = SilentTicks(paths_of, declared.counting), None
     for goal in compiled.instances(rule.name, b""):
         after = afters.get((goal.rule.owner, goal.terms))
         owed = core.label(after.step) if after else None
@@ -49,7 +51,9 @@ def eventually(paths_of: FairPaths, rule: Rule, blank: PropertyResult) -> Proper
             reached, owed, fairness, counted, declared.within or 0, leaders
         )
         worst_cases.append(worst or 0)
-        if why != "holds":
+        if why == "holds":
+            silent = silent or ticks.while_owed(reached, owed)
+        else:
             path = paths_of.lift(why, lasso, loop)
             if path is None:
                 continue
@@ -65,6 +69,15 @@ def eventually(paths_of: FairPaths, rule: Rule, blank: PropertyResult) -> Proper
         if failure.why == "late" and search.complete:
             return replace(found, worst_case=failure.worst, within=blank.within)
         return found
+    if silent:
+        message = (
+            f"no timer runs {silent}, so any number of {declared.counting} steps can pass while it is false"
+        )
+        hint = (
+            f"a {declared.counting} with idle=True waits for every message, and for every action that is not "
+            "itself idle or optional."
+        )
+        return replace(blank, verdict="violated", message=message, hint=hint)
     if not search.complete:
         return blank
     if not worst_cases:

@@ -15,6 +15,7 @@ from mcheck._engines.graph.search.session import Session
 from mcheck._engines.verdicts import overall
 from mcheck._results.result import PropertyResult, Result
 from mcheck._spec.kinds import Kind
+from mcheck._spec.network import Network
 from mcheck._spec.protocol import all_params
 from mcheck._spec.rules import LEDGER
 
@@ -44,6 +45,7 @@ def usage_of(compiled: Compiled, is_alone: bool = True) -> Usage:
             *compiled.auditor.assumed(uninstrumented),
             *sorted(compiled.proxy_set.assumed),
             *_libraries(compiled),
+            *_undone_by_crashes(compiled),
         ],
         frozenset(notes_of(compiled, is_alone)),
     )
@@ -54,6 +56,15 @@ def _libraries(compiled: Compiled) -> Iterator[str]:
         yield (
             f"nothing changes that is kept or read outside the state by {names}, and no set made there is "
             "used in an order: mcheck cannot see all of that"
+        )
+
+
+def _undone_by_crashes(compiled: Compiled) -> Iterator[str]:
+    networks = [host for host in compiled.proxy_set.world.hosts.values() if issubclass(type(host), Network)]
+    if names := ", ".join(sorted({name for network in networks for name in network._undone})):
+        yield (
+            f"a crash puts {names} back as the agent's own __init__ had it, and not as the protocol's then "
+            "set it. What a restart should keep belongs in `durable`, or in a keyword of spawn()"
         )
 
 
