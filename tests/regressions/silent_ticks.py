@@ -30,6 +30,9 @@ class Prompt(Protocol):
 class Slow(Prompt):
     @action(fair="weak")
     def tick(self):
+        self.pass_time()
+
+    def pass_time(self):
         self.net.tick()
 
 

@@ -15,8 +15,9 @@ from mcheck._engines.graph.search.traces import route_of
 from mcheck._engines.graph.steps.instances import Instance
 from mcheck._engines.graph.tracking.trials import RECORDED
 from mcheck._native import Stopped
-from mcheck._runtime.places import code_of
 from mcheck._spec.kinds import Kind
+
+_READ_BY_A_TICK = ("network", "_ahead")  # and by nothing else that an action can call
 
 
 class SilentTicks:
@@ -28,7 +29,7 @@ class SilentTicks:
             step
             for step in paths.compiled.steps
             if step.kind is Kind.ACTION and step.rule.name == counting and not step.rule.process
-            if (code := code_of(step.rule.function)) and "tick" in (*code.co_names, *code.co_consts)
+            if "network" in paths.compiled.layout.kinds.values()
         ]
         # By step and the slots that a run read: whether it ticked in silence, for each of their values.
         self._known: dict[Instance, dict[tuple[int, ...], dict[tuple[int, ...], bool]]] = {}
@@ -68,7 +69,7 @@ class SilentTicks:
         _, branches, record = self._compiled.evaluator.attempt(tick, RECORDED)
         layout = self._compiled.layout
         vector, cells = layout.unpack(state), {layout.slots[at].cell for at in record.reads}
-        answer = any(cell.attribute == ("network", "_timers") for cell in cells) and any(
+        answer = any(cell.attribute == _READ_BY_A_TICK for cell in cells) and any(
             writes is not None and all(vector[at] == number for at, number in writes.items())
             for writes, _ in branches
         )
