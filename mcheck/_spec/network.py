@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from mcheck._runtime.errors import ModelError, Refusal
 from mcheck._runtime.execution import Run, current, emit, refuse, require
 from mcheck._runtime.hosts import Host, fields
-from mcheck._runtime.places import place, user_line
+from mcheck._runtime.places import code_of, place, user_line
 from mcheck._runtime.references import parts
 from mcheck._runtime.stored import stored_as
 from mcheck._spec.agent import Agent, Behaviour, behaviour_of
@@ -96,7 +97,9 @@ class Network(Host):
         # For errors found after __init__: where it was made, and where each (recipient, class) was sent to.
         self._lines: dict[object, tuple[str, int] | None] = {"made": user_line()}
         self._spawned: dict[Any, Agent] = {}
-        self._undone: set[str] = set()  # what the protocol's __init__ changed, and a crash takes back
+        # What the protocol's __init__ changed and a crash takes back, with whether it is wiring: a value that
+        # the agent itself never changes.
+        self._undone: dict[str, bool] = {}
         # (sender, recipient, parcel) to its number of copies; with FIFO, (sender, recipient) to a queue.
         self._flight: dict[tuple[Any, ...], Any] = {}
         self._used: dict[str, int] = {}
@@ -173,17 +176,16 @@ class Network(Host):
             agent = self._spawned[id_]
             lasting = {name: value for name, value in fields(agent).items() if name in agent.durable}
             added = {name: value for name, value in fields(agent).items() if name not in volatile | lasting}
-            now = fields(agent)
-            undone = [
-                name for name, value in volatile.items() if run.contents(value) != run.contents(now.get(name))
-            ]
-            names = self._timer_names(id_)
-            undone += [
-                name
-                for name, ticks in zip(names, timers, strict=True)
-                if ticks != self._timers.get((id_, name))
-            ]
-            self._undone.update(f"{type(agent).__name__}.{name}" for name in undone)
+            now, title = fields(agent), type(agent).__name__
+            for name, value in volatile.items():
+                if name in now and run.likeness(value) != run.likeness(now[name]):
+                    is_fixed = value is None or run.contents(now[name]) is not None
+                    is_wiring = self._undone[f"{title}.{name}"] = is_fixed and not _assigns(type(agent), name)
+                    if is_wiring and getattr(run, "keeps_wiring", False):
+                        added[name] = now[name]
+            for name, ticks in zip(self._timer_names(id_), timers, strict=True):
+                if ticks != self._timers.get((id_, name)):
+                    self._undone[f"{title}.{name}"] = False
             if given or added:
                 others = parts([lasting, *(fields(host) for host in hosts if host is not agent)])
                 shared = _overlap(run, [*given, *added.values()], others)
@@ -337,6 +339,14 @@ class Network(Host):
             if budget := getattr(self._settings, name):
                 shown[f"{name}_left"] = budget - self._used.get(name, 0)
         return shown | ({"cut": self._cut} if self._cut else {})
+
+
+def _assigns(cls: type, name: str) -> bool:
+    """Whether a method other than `__init__` assigns an attribute of this name."""
+    methods = [one for base in cls.__mro__ for key, one in vars(base).items() if key != "__init__"]
+    codes = [code for one in methods if inspect.isfunction(one) and (code := code_of(one))]
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return any(step.opname == "STORE_ATTR" and step.argval == name for step in steps)
 
 
 def _overlap(run: Run, value: Any, others: dict[int, Any]) -> list[Any]:

@@ -35,7 +35,32 @@ class SharedService(OwnService):
         self.services = [worker.service for worker in self.workers.values()]
 
 
+class Payer(Agent):
+    def __init__(self):
+        self.bank, self.paid = None, False
+
+    @action(budget=2)
+    def pay(self):
+        require(self.bank is not None and not self.paid)
+        self.paid = True
+        self.bank.append("order")
+
+
+class WiredAfterSpawn(OwnService):
+    def __init__(self):
+        self.net, self.charges = Network(crashes=1), []
+        [self.payer] = self.net.spawn(Payer).values()
+        self.payer.bank = self.charges
+
+
+class WiringDoesNotMatter(WiredAfterSpawn):
+    def once(self):
+        return len(self.charges) <= 2
+
+
 EXPECTED = {
+    "WiredAfterSpawn": {"refused": ["Payer.bank", "durable"]},
+    "WiringDoesNotMatter": {"once": "holds", "reference": False},
     "OwnService": {"once": {"verdict": "violated", "steps": 3}, "reference": False},
     "SharedService": {"once": "holds", "reference": False},
 }

@@ -21,12 +21,13 @@ from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, move
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
-from mcheck._engines.graph.search.summary import summarise
+from mcheck._engines.graph.search.summary import summarise, undone_by_crashes
 from mcheck._engines.graph.search.traces import counterexample
 from mcheck._engines.graph.tracking.trials import SetOrderError
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
+from mcheck._real.building import init_error
 from mcheck._real.observing import Observer
 from mcheck._real.replay import confirm
 from mcheck._real.violations import blank_properties
@@ -132,6 +133,7 @@ class _Verification:
             )
         if search.complete:
             self._settle_tools()
+            self._settle_wiring()
             usage.assumed.extend([*self._settle_orders(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
@@ -190,6 +192,23 @@ class _Verification:
             f"{', '.join(sorted({cell.title for cell in cells}))} before its first call, which mcheck takes "
             "as part of that call. But another step can change it in between, and a verdict depends on that. "
             "Begin the process with wait_until(lambda: True), which keeps the two apart."
+        )
+
+    def _settle_wiring(self) -> None:
+        """A pass must not rest on an agent that a crash has cut off by accident."""
+        wiring = [name for name, is_wiring in undone_by_crashes(self.compiled).items() if is_wiring]
+        if not wiring or any(found.verdict == "violated" for found in self.properties.values()):
+            return
+        # Real objects lose the wiring, so they cannot follow a counterexample that needs it.
+        with suppress(ModelError):
+            wired = self._again(replace(self.session.shape, wired=True))
+            if self._agrees_with(wired, lambda found: found.kind is Kind.SOMETIMES or found.verdict):
+                return
+        raise init_error(
+            self.compiled.cls,
+            f"sets {', '.join(wiring)}, but a crash puts that back as the agent's own __init__ had it, and "
+            "the protocol holds only for that reason. Name it in the agent's `durable`, or give it as a "
+            "keyword of spawn(). If a crash is meant to lose it, set it in a step.",
         )
 
     def _agrees_with(self, finer: _Verification, gist: Callable[[PropertyResult], object]) -> bool:

@@ -56,6 +56,8 @@ class Runner(Executor):
     def execute(
         self, run: Run, body: Callable[..., Any], *arguments: Any
     ) -> tuple[Any, BaseException | None]:
+        if self._shape.wired and isinstance(run, Execution):
+            run.keeps_wiring = True
         ended = super().execute(run, body, *arguments)
         if isinstance(run, Tracked):
             check_opened(run)

@@ -34,6 +34,9 @@ class Shape:
     identity: str | None = None  # where `is` compares equal strings or integers, which only Python can follow
     changing_tools: frozenset[Attribute] = frozenset()  # looking up a tool in it counts as using state
     assigned: bool = False  # something reads which fields of a pydantic model were assigned
+    wired: bool = (
+        False  # a crash spares the wiring that the protocol's `__init__` did, to see if that matters
+    )
 
     @property
     def is_in_python(self) -> bool:

@@ -45,7 +45,7 @@ def usage_of(compiled: Compiled, is_alone: bool = True) -> Usage:
             *compiled.auditor.assumed(uninstrumented),
             *sorted(compiled.proxy_set.assumed),
             *_libraries(compiled),
-            *_undone_by_crashes(compiled),
+            *_undone(compiled),
         ],
         frozenset(notes_of(compiled, is_alone)),
     )
@@ -59,9 +59,14 @@ def _libraries(compiled: Compiled) -> Iterator[str]:
         )
 
 
-def _undone_by_crashes(compiled: Compiled) -> Iterator[str]:
+def undone_by_crashes(compiled: Compiled) -> dict[str, bool]:
+    """Each thing that the protocol's `__init__` set and a crash takes back, with whether it is wiring."""
     networks = [host for host in compiled.proxy_set.world.hosts.values() if issubclass(type(host), Network)]
-    if names := ", ".join(sorted({name for network in networks for name in network._undone})):
+    return dict(sorted(pair for network in networks for pair in network._undone.items()))
+
+
+def _undone(compiled: Compiled) -> Iterator[str]:
+    if names := ", ".join(undone_by_crashes(compiled)):
         yield (
             f"a crash puts {names} back as the agent's own __init__ had it, and not as the protocol's then "
             "set it. What a restart should keep belongs in `durable`, or in a keyword of spawn()"

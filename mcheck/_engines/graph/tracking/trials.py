@@ -117,6 +117,8 @@ def splits(record: Record) -> range:
 class Execution(ValueRun):
     """A run that notes where it used an order or a name, and varies those as its `Trial` says."""
 
+    keeps_wiring = False  # see `Shape.wired`
+
     def __init__(
         self,
         mode: Literal["init", "step", "property"],
