@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from mcheck._runtime.errors import ModelError
+from mcheck._runtime.hosts import Host
 from mcheck._runtime.places import place_of
+from mcheck._runtime.references import WRAPPERS
 from mcheck._spec.formulas import Formula, mistake
 from mcheck._spec.kinds import Kind
 from mcheck._spec.protocol import Protocol
@@ -23,6 +25,8 @@ Strength: TypeAlias = Literal["weak", "strong"]
 MAX_INSTANCES = 200_000  # of all steps and properties together
 _MARK = "_mc_declaration"
 _WRITTEN = "_mc_declared"  # of a class: the methods that were marked in its body
+# By id: each iterator that was a domain, and its values. It would be empty for a second decorator.
+_drained: dict[int, tuple[Iterator[Any], tuple[Any, ...]]] = {}
 _LEADING = {Kind.TRANSITION: ("self", "before"), Kind.HANDLER: ("self", "message", "sender")}  # parameters
 
 
@@ -76,10 +80,9 @@ def declarations(cls: type) -> dict[str, tuple[Callable[..., Any], Declaration]]
     found: dict[str, Declaration] = {}
     for base in reversed(cls.__mro__):
         for name, member in vars(base).items():
-            if isinstance(member, staticmethod | classmethod | property):
-                inner = member.fget if isinstance(member, property) else member.__func__
-                if hasattr(inner, _MARK):
-                    raise _error(inner, f"is a {type(member).__name__}. Make it a plain method.")
+            for wrapper, (held, *_) in WRAPPERS.items():
+                if issubclass(type(member), wrapper) and hasattr(inner := getattr(member, held), _MARK):
+                    raise _error(inner, f"is a {type(member).__name__} in {name}. Make it a plain method.")
             if isinstance(declared := inspect.getattr_static(member, _MARK, None), Declaration):
                 found[name] = declared
             elif isinstance(member, Formula) and not _is_a_part(name, member, base):
@@ -128,7 +131,18 @@ def _check_nothing_is_ignored(cls: type, found: dict[str, Declaration]) -> None:
                 f"{cls.__name__}.{name} replaces a method, but the formula {used[member]} keeps the one "
                 f"that it was given. In the formula, write `lambda s: s.{name}()`."
             )
-        held = member.values() if type(member) is dict else member if type(member) in (list, tuple) else ()
+        is_a_namespace = isinstance(member, type) and not (
+            issubclass(member, Host) or type.__subclasses__(member)
+        )
+        if is_a_namespace and member.__qualname__.endswith(f"{cls.__name__}.{name}"):
+            for inner, part in vars(member).items():
+                if type(part) is Formula or (inspect.isfunction(part) and hasattr(part, _MARK)):
+                    raise ModelError(
+                        f"{cls.__name__}.{name}.{inner} is in a nested class, where it would not be checked. "
+                        f"Move it to the body of {cls.__name__}."
+                    )
+        is_collection = type(member) in (list, tuple, set, frozenset)
+        held = member.values() if type(member) is dict else member if is_collection else ()
         if not name.startswith("_") and any(type(part) is Formula for part in held):
             raise ModelError(
                 f"{cls.__name__}.{name} is a {type(member).__name__} of formulas, and only a formula is a "
@@ -196,6 +210,8 @@ def _domain(function: Any, name: str, domain: Any) -> Domain:
         return domain
     if isinstance(domain, Iterable):
         values = tuple(islice(domain, MAX_INSTANCES + 1))
+        if isinstance(domain, Iterator):
+            values = _drained.setdefault(id(domain), (domain, values))[1]
         if len(values) > MAX_INSTANCES:
             raise _error(
                 function, f"has more than {MAX_INSTANCES:,} values for {name}. Use a few typical ones."

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dis import opmap
 from functools import cache
@@ -31,6 +32,7 @@ _BINARY = """
 """
 _OPERATORS = frozenset(f"__{word}__" for word in _BINARY.split())
 _AWAITING = (opmap["GET_AWAITABLE"], opmap["GET_AITER"])
+_CHECKED_IN_C = (list, dict, set, deque, bytearray)
 _MATCHED_AS = {Sequence: 1 << 5, Mapping: 1 << 6}  # the flags of a class that `match` goes by
 
 
@@ -86,6 +88,7 @@ class Tool(Host):
             return MethodType(method, self)
         if name.startswith("__") and name != "__dict__":
             return getattr(cls, name)
+        _refuse_as_self(self, sys._getframe(1))
         return _use(self, GET, (name,), {})
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -152,6 +155,32 @@ def only_tools(value: Any) -> bool:
     if type(value) in (dict, list, tuple):
         return bool(value) and all(map(only_tools, value.values() if type(value) is dict else value))
     return issubclass(type(value), Tool)
+
+
+def mistaken_tool(error: BaseException | None) -> bool:
+    """Whether this is a built-in function's complaint that it was given a tool and not the object."""
+    return type(error) is TypeError and re.search(r"""(not|type|a) ['"]?tool\(""", str(error)) is not None
+
+
+def _refuse_as_self(tool: Tool, caller: FrameType) -> None:
+    """In `Store.put(tool)` the method would work on copies of the attributes."""
+    code = caller.f_code
+    method = getattr(tool._mc_class_held, code.co_name, None)
+    is_own = type(method) is FunctionType and method.__code__ is code and code.co_argcount
+    if is_own and caller.f_locals.get(code.co_varnames[0]) is tool and _calling_run():
+        refuse(
+            f"gives {code.co_qualname} a tool as its self. Call the tool's method: tool.{code.co_name}(...)."
+        )
+
+
+def _hash_by_identity(tool: Tool) -> int:
+    """For a class that hashes by value. A property takes a tool for the object, and would be misled."""
+    run, asking = current.get(), sys._getframe(1)
+    while asking.f_back and is_forwarding(asking):
+        asking = asking.f_back
+    if run and run.mode == "property" and origin(asking.f_code.co_filename) == "user":
+        refuse("hashes a tool, which goes by identity though its object does not. Hash copy.copy(tool).")
+    return object.__hash__(tool)
 
 
 def _calling_run() -> Run | None:
@@ -296,10 +325,15 @@ def _method_of(cls: type, name: str) -> Callable[..., Any] | None:
 def _proxy_class(cls: type, awaited: bool) -> type:
     """Python looks operators up on the class, so each class of object has a class of proxy."""
     members: dict[str, Any] = {"__slots__": (), "_mc_class_held": cls, "__hash__": object.__hash__}
+    hashing: Any = cls.__hash__
+    if hashing not in (None, object.__hash__):
+        members["__hash__"] = _hash_by_identity
     for name in (f"__{word}__" for word in (_FORWARDED + _BINARY).split()):
         if any(vars(base).get(name) for base in cls.__mro__[:-1]):
             members[name] = _method(name, True) if awaited and name == "__call__" else _method_of(cls, name)
-    proxy = type(cls.__name__, (Tool,), members | {"__module__": __name__})
+    # C code that takes only the real thing puts this name in its TypeError, where `mistaken_tool` finds it.
+    name = f"tool({cls.__name__})" if issubclass(cls, _CHECKED_IN_C) else cls.__name__
+    proxy = type(name, (Tool,), members | {"__module__": __name__, "__qualname__": cls.__name__})
     for kind, flag in _MATCHED_AS.items():
         if cls.__flags__ & flag:
             kind.register(proxy)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import replace
@@ -21,12 +21,13 @@ from mcheck._engines.graph.search.hidden_orders import Doubt, doubts, kept, move
 from mcheck._engines.graph.search.search import Search
 from mcheck._engines.graph.search.session import Session
 from mcheck._engines.graph.search.store import Lost
-from mcheck._engines.graph.search.summary import summarise
+from mcheck._engines.graph.search.summary import summarise, undone_by_crashes
 from mcheck._engines.graph.search.traces import counterexample
 from mcheck._engines.graph.tracking.trials import SetOrderError
 from mcheck._engines.limits import SIGNALLED, Limits
 from mcheck._engines.options import Options, Progress
 from mcheck._native import Stopped
+from mcheck._real.building import init_error
 from mcheck._real.observing import Observer
 from mcheck._real.replay import confirm
 from mcheck._real.violations import blank_properties
@@ -132,6 +133,7 @@ class _Verification:
             )
         if search.complete:
             self._settle_tools()
+            self._settle_wiring()
             usage.assumed.extend([*self._settle_orders(), *self._cross_examine(real)])
         if search.stopped:
             violated = any(found.verdict == "violated" for found in self.properties.values())
@@ -190,6 +192,23 @@ class _Verification:
             f"{', '.join(sorted({cell.title for cell in cells}))} before its first call, which mcheck takes "
             "as part of that call. But another step can change it in between, and a verdict depends on that. "
             "Begin the process with wait_until(lambda: True), which keeps the two apart."
+        )
+
+    def _settle_wiring(self) -> None:
+        """A pass must not rest on an agent that a crash has cut off by accident."""
+        wiring = [name for name, is_wiring in undone_by_crashes(self.compiled).items() if is_wiring]
+        if not wiring or any(found.verdict == "violated" for found in self.properties.values()):
+            return
+        # Real objects lose the wiring, so they cannot follow a counterexample that needs it.
+        with suppress(ModelError):
+            wired = self._again(replace(self.session.shape, wired=True))
+            if self._agrees_with(wired, lambda found: found.kind is Kind.SOMETIMES or found.verdict):
+                return
+        raise init_error(
+            self.compiled.cls,
+            f"sets {', '.join(wiring)}, but a crash puts that back as the agent's own __init__ had it, and "
+            "the protocol holds only for that reason. Name it in the agent's `durable`, or give it as a "
+            "keyword of spawn(). If a crash is meant to lose it, set it in a step.",
         )
 
     def _agrees_with(self, finer: _Verification, gist: Callable[[PropertyResult], object]) -> bool:
@@ -293,17 +312,17 @@ class _Verification:
         if not search.complete or blank.kind.is_about_paths:
             return blank
         if blank.name == "no_deadlock" and self._looks_for_traps:
-            if not search.store.is_local:
-                self.notes.append(
-                    "no end state is a deadlock, but only the whole graph shows whether a process loops or "
-                    "waits for ever while steps go on: search with --checkpoint, then --resume it without "
-                    "workers"
-                )
             return blank
         if blank.kind is Kind.SOMETIMES:
             return replace(blank, verdict="violated", message="it is true in no reachable state")
         if blank.kind is Kind.AT_END and not search.end_states:
             return replace(blank, verdict="violated", message="never checked: no path ever comes to an end")
+        rule = self.compiled.catalogue.properties.get(blank.name)
+        domains = rule.declared.domains.items() if rule else ()
+        if empty := [name for name, domain in domains if isinstance(domain, Sized) and not domain]:
+            message = f"only because the domain of {empty[0]} is empty"
+            self.notes.append(f"{blank.name} holds {message}")
+            return replace(blank, verdict="holds", message=message)
         return replace(blank, verdict="holds")
 
     @cached_property
@@ -328,6 +347,8 @@ class _Verification:
     def judge_liveness(self) -> None:
         search = self.search
         if not search.store.is_local:
+            if search.complete and self._looks_for_traps:
+                self._look_for_traps_alone()
             return
         if not search.complete and not (search.stopped and search.expanded and not self.limits.stopped):
             return
@@ -336,6 +357,7 @@ class _Verification:
             if self._looks_for_traps:
                 traps = Traps(self._fair_paths.search)
                 self.properties["no_deadlock"] = traps.verdict(self.properties["no_deadlock"])
+                self.assumed += traps.assumed()
             for name, rule in self.compiled.catalogue.properties.items():
                 if rule.kind.is_about_paths:
                     try:
@@ -358,6 +380,21 @@ class _Verification:
                 f"{full.search.counted_states:,} states, because it matters there which "
                 "identity is which"
             )
+
+    def _look_for_traps_alone(self) -> None:
+        """Workers keep no edges, and only the whole graph shows whether a process goes round for ever."""
+        alone = self._again(self.session.shape)
+        self.properties["no_deadlock"] = found = alone.properties["no_deadlock"]
+        self.assumed += alone.assumed
+        if found.verdict == "incomplete":
+            self.stopped = self.stopped or alone.stopped
+            self.notes.append(
+                "no end state is a deadlock, but only the whole graph shows whether a process loops or "
+                "waits for ever while steps go on, and this process did not get through it: search with "
+                "--checkpoint, then --resume it without workers on a machine that can hold it"
+            )
+        else:
+            self.notes.append("no_deadlock needs the whole graph, so the search was repeated in one process")
 
     def _count_schedules(self) -> int | None:
         search = self.search

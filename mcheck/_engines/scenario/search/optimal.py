@@ -242,7 +242,7 @@ class _Insertions:
         self._sleepers = self._find_sleepers()
 
     def _find_sleepers(self) -> list[dict[int, list[_Node]]]:
-        """For each step, the actors that were explored before some earlier one, and would still do the same."""
+        """For each step, the actors that were tried before some earlier one, and would still do the same."""
         sleepers = []
         asleep: dict[int, list[_Node]] = {}  # each with its variants
         for node, step in zip(self._path, self._steps, strict=True):
@@ -274,7 +274,7 @@ class _Insertions:
         return self._independent[earlier]
 
     def _past(self, depth: int, ends: list[int]) -> list[int]:
-        """The steps that have to be taken at a depth, for all that is before these and does not depend on it."""
+        """Of the steps that do not depend on the one at a depth, those that these `ends` come after."""
         precedes = self._order.precedes
         return [at for at in self._after(depth) if any(at <= end and precedes(at, end) for end in ends)]
 
