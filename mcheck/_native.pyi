@@ -116,8 +116,13 @@ def watch_sets(
     methods.
     """
 
-def arrange_sets(arrange: Callable[[Any, Any], Any], /) -> None:
-    """From now on, `arrange(set, its real iterator)` gives the iterator for each such walk."""
+def arrange_sets(
+    arrange: Callable[[Any, Any], Any] | None, methods: bool = False, /
+) -> Callable[[Any, Any], Any] | None:
+    """From now on, `arrange(set, its real iterator)` gives the iterator for each such walk.
+
+    With `methods`, it also decides for `pop`, `extend` and `fromkeys`. Gives the earlier function.
+    """
 
 def hash_by_age(holders: list[Any], method_type: type, /) -> None:
     """Make objects on the fresh heap hash by when they were first hashed, and not by address. For good."""

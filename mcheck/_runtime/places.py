@@ -10,7 +10,7 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from mcheck._runtime.masking import mask
-from mcheck._runtime.origins import is_users, origin
+from mcheck._runtime.origins import author, is_users, origin
 
 
 def call_user_code(body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -68,7 +68,7 @@ def user_line(frame: FrameType | None = None) -> tuple[str, int] | None:
     """The innermost line of the user's code in the step that is running."""
     frame = frame or sys._getframe(1)
     for each in step_frames(frame):
-        if is_users(each.f_code.co_filename):
+        if is_users(each.f_code.co_filename) and author(each.f_code, each.f_globals) == "user":
             return each.f_code.co_filename, each.f_lineno
     return _best([(each.f_code.co_filename, each.f_lineno) for each in step_frames(frame)])
 

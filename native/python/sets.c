@@ -1,4 +1,4 @@
-/* Tells Python of each walk of a set, and in a fork lets it decide the order, whoever walks it. For good.
+/* Tells Python of each walk of a set, and on request lets it decide the order, whoever walks it.
  *
  * A set of strings is in the order of their hashes, and those follow PYTHONHASHSEED. The seed cannot be changed in a
  * running interpreter, since its tables hold hashes already. So the tables stay, and only iteration is redirected. */
@@ -6,6 +6,7 @@
 
 static PyObject *note, *muted, *arrange, *offset_name;
 static PyInterpreterState *home;
+static bool arranges_methods;
 static _Thread_local bool is_noting;
 
 typedef PyObject *(*VectorCall)(PyObject *, PyObject *const *, size_t, PyObject *);
@@ -134,19 +135,44 @@ static PyObject *show_by_iterating(PyObject *set) {
     return text;
 }
 
-/* These functions read the table too. They are only noted here: a fork intercepts them. */
+/* These methods read the table too. Unless `arranges_methods`, they are only noted here: a fork intercepts them. */
+#define MOST_POPPED 256 /* each pop lists the whole set, so emptying a larger one would be slow */
+
 static PyObject *pop_noted(PyObject *set, PyObject *unused) {
+    if (arranges_methods && PySet_Size(set) > 1 && PySet_Size(set) <= MOST_POPPED) {
+        PyObject *raw = iterate_table(set);
+        PyObject *arranged = raw ? PyObject_CallFunctionObjArgs(arrange, set, raw, NULL) : NULL;
+        bool is_unchanged = arranged && arranged == raw;
+        PyObject *member = arranged && !is_unchanged ? PyIter_Next(arranged) : NULL;
+        Py_XDECREF(raw);
+        Py_XDECREF(arranged);
+        if (member && PySet_Discard(set, member) < 0)
+            Py_CLEAR(member);
+        if (!is_unchanged)
+            return member;
+    }
     /* To look for the members of a large set at each pop would take quadratic time. */
     return PySet_Size(set) < 2 || told(set, PySet_Size(set) <= MOST_GATHERED) ? pop_member(set, unused) : NULL;
 }
 
 static PyObject *extend_noted(PyObject *list, PyObject *items) {
+    if (arranges_methods && PyAnySet_CheckExact(items)) {
+        PyObject *iterator = iterate(items), *result = iterator ? extend_list(list, iterator) : NULL;
+        Py_XDECREF(iterator);
+        return result;
+    }
     return !PyAnySet_CheckExact(items) || noted(items) ? extend_list(list, items) : NULL;
 }
 
 static PyObject *from_keys_noted(PyObject *type, PyObject *const *arguments, Py_ssize_t count) {
     REQUIRE(!count || !PyAnySet_CheckExact(arguments[0]) || noted(arguments[0]));
-    return ((PyObject * (*)(PyObject *, PyObject *const *, Py_ssize_t))(void *)from_keys)(type, arguments, count);
+    PyObject *(*make)(PyObject *, PyObject *const *, Py_ssize_t) = (void *)from_keys;
+    if (!arranges_methods || !count || count > 2 || !PyAnySet_CheckExact(arguments[0]))
+        return make(type, arguments, count);
+    PyObject *iterated[] = {iterate(arguments[0]), arguments[count - 1]};
+    PyObject *result = iterated[0] ? make(type, iterated, count) : NULL;
+    Py_XDECREF(iterated[0]);
+    return result;
 }
 
 static PyObject *sorted_noted(PyObject *module, PyObject *const *arguments, size_t count, PyObject *names) {
@@ -237,7 +263,10 @@ PyObject *py_watch_sets(UNUSED PyObject *module, PyObject *args) {
 
 PyObject *py_arrange_sets(UNUSED PyObject *module, PyObject *args) {
     PyObject *handler;
-    REQUIRE(PARSE("O", &handler) && valid(home && !arrange, "sets are not watched, or are arranged already"));
-    arrange = Py_NewRef(handler);
-    Py_RETURN_NONE;
+    int methods = false;
+    REQUIRE(PARSE("O|p", &handler, &methods) && valid(home, "sets are not watched"));
+    PyObject *earlier = arrange ? arrange : Py_NewRef(Py_None);
+    arrange = handler == Py_None ? NULL : Py_NewRef(handler);
+    arranges_methods = arrange && methods;
+    return earlier;
 }

@@ -4,6 +4,7 @@ import statistics
 from graphlib import TopologicalSorter
 from operator import attrgetter
 
+import networkx
 from _far import Far
 from pydantic import BaseModel
 
@@ -141,11 +142,28 @@ class Counted(InsideATuple):
         return self.first in (None, 2, 3)
 
 
+class MadeByAValidator(InsideAGlobal):
+    def chosen(self):
+        return Team(members=list("xy"[: 1 + self.far])).model_dump_json()
+
+
+class MadeAndPopped(InsideAGlobal):
+    def chosen(self):
+        return min(networkx.dominating_set(networkx.complete_graph("xyz"[: 1 + 2 * self.far])))
+
+
+class MadeAndCounted(Counted):
+    def chosen(self):
+        return 1 + len(networkx.dominating_set(networkx.complete_graph("xyz")))
+
+
 REFUSED = {"refused": ["order of a set"]}
 HOLDS = {"small": "holds", "reference": False}
 EXPECTED = {
     **dict.fromkeys(["Subclass", "Deep", "Local"], REFUSED),
     **dict.fromkeys(["InsideATuple", "InsideAModel", "InsideAGlobal", "FromKeys"], REFUSED),
-    **dict.fromkeys(["InsideAGlobalModel", "InsideAGlobalObject"], REFUSED),
-    **dict.fromkeys(["Counted", "LooksIntoGlobals"], HOLDS),
+    **dict.fromkeys(
+        ["InsideAGlobalModel", "InsideAGlobalObject", "MadeByAValidator", "MadeAndPopped"], REFUSED
+    ),
+    **dict.fromkeys(["Counted", "LooksIntoGlobals", "MadeAndCounted"], HOLDS),
 }

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcheck._engines.graph.audit.auditor import PurityAuditor
+from mcheck._engines.graph.audit.library_sets import library_sets
 from mcheck._engines.graph.audit.patches import patches
 from mcheck._engines.graph.layout.shape import Shape, reshape
 from mcheck._engines.graph.rewriting.assignments import check_opened
@@ -33,6 +34,7 @@ class Runner(Executor):
         self.purity = PurityAuditor(self.codec, self.instruments, self.outside)
         self.uninstrumented = False  # set by an audited execution that ran code without hooks
         self._shape = Shape()
+        self._varies_libraries = False
         self._forgetting = self.codec.forgetting = Forgetting(self._keep_assigned)
 
     def keep_to(self, shape: Shape) -> None:
@@ -53,6 +55,14 @@ class Runner(Executor):
     def _in_force(self) -> list[AbstractContextManager[object]]:
         return [self.instruments, patches, self._forgetting, *super()._in_force()]
 
+    def _watch_libraries(self) -> bool:
+        """True if that begins now. It slows every walk of a set, so it waits until a library is used."""
+        begins = bool(self.outside.libraries) and not self._varies_libraries
+        if begins:
+            self._varies_libraries = True
+            self._stack.enter_context(library_sets)
+        return begins
+
     def execute(
         self, run: Run, body: Callable[..., Any], *arguments: Any
     ) -> tuple[Any, BaseException | None]:
@@ -67,6 +77,7 @@ class Runner(Executor):
         self, run: Run, body: Callable[..., Any], arguments: tuple[Any, ...]
     ) -> tuple[Any, BaseException | None]:
         self.purity.before(run)
+        self._watch_libraries()
         if isinstance(run, Execution):
             is_recorded = type(run) is Tracked and run.trial is RECORDED
             run.is_watched = run.trial.audited or (is_recorded and self.purity.is_wary())
@@ -76,6 +87,7 @@ class Runner(Executor):
             return answer, error
         with self.purity.watching(run) as report:
             report.answer, error = super()._call(run, body, arguments)
+        report.stale |= self._watch_libraries()
         ended_by = run.aborted or error
         if report.stale and (type(ended_by) is Disabled or not isinstance(ended_by, Abort)):
             raise Stale()

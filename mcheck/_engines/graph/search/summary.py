@@ -55,7 +55,7 @@ def _libraries(compiled: Compiled) -> Iterator[str]:
     if names := ", ".join(sorted(compiled.runner.outside.libraries)):
         yield (
             f"nothing changes that is kept or read outside the state by {names}, and no set made there is "
-            "used in an order: mcheck cannot see all of that"
+            "used in an order by compiled code: mcheck cannot see all of that"
         )
 
 
