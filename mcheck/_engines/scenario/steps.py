@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from mcheck._engines.scenario.pairs import Account, Reversal
 from mcheck._results.result import PropertyResult, Skip, Turn
 from mcheck._runtime.walks import Stack
 
@@ -169,6 +170,8 @@ class Job:
     changes: tuple[int, ...] = ()  # the points at which the running actor's priority drops, by their count
     bound: int | None = None  # on the pre-emptions that those priorities may cause
     tell: str | None = None  # stop where this property fails, and give the trace
+    reversal: Reversal | None = None  # in place of the plan, to see whether it fails in that order too
+    shows: tuple[int, ...] = ()  # the numbers of accesses that the trace is not to leave out
     dies_at: int | None = None  # the step that is known to end the interpreter
     death: tuple[str, Line | None] = ("", None)  # and how, and where
     rehearses_without: frozenset[int] | None = None  # run only a test's teardowns, and not these
@@ -216,6 +219,7 @@ class Outcome:
     line: Line | None = None  # where it died or was ended
     repeated: Repeated | None = None  # after a job that `repeats`
     told: PropertyResult | None = None
+    account: Account | None = None  # of an execution that was told
     parting: tuple[int, str] | None = None  # where it left a saved schedule, and why
 
 
