@@ -20,7 +20,9 @@ P = ParamSpec("P")
 
 # The fields of records that name things in the code. Replay looks them up, so they have to stay as they are.
 _NAMES = {"protocol", "name", "action", "kind", "verdict", "file", "violates", "counting", "schedule"}
+_NAMES_BUT_ACTION = _NAMES - {"action"}
 _COLLECTIONS = (list, tuple, set, frozenset, SetData, TupleData)
+_UNTOLD, _SIZED = {int, bool, type(None)}, {str, list, dict}
 _NUMBERS = range(10**5, 10**40)  # that are long enough to be a secret
 
 
@@ -44,6 +46,8 @@ class _Rewriter:
         ] = {}  # by id. The original is kept so that its id stays its own
 
     def __call__(self, whole: T) -> T:
+        if type(whole) is str and self._change(whole) == whole:
+            return whole
         if (split := _split(whole)) is None:
             return self._leaf(whole)  # type: ignore[no-any-return]
         if id(whole) not in self._done:
@@ -81,8 +85,13 @@ def _split(whole: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
     if not (kind.__module__.partition(".")[0] == "mcheck" and dataclasses.is_dataclass(kind)):
         return None
     # A scenario's step is named for its thread, and the name of a process has its arguments.
-    kept = _NAMES - {"action"} if kind is Step and whole.action == whole.actor else _NAMES
-    held = {name: part for name, part in vars(whole).items() if name not in kept and type(part) is not int}
+    kept = _NAMES_BUT_ACTION if kind is Step and whole.action == whole.actor else _NAMES
+    # Most fields of a long trace are empty, and passing over them halves the time.
+    held = {
+        name: part
+        for name, part in vars(whole).items()
+        if not (name in kept or type(part) in _UNTOLD or (type(part) in _SIZED and not part))
+    }
     return list(held.values()), lambda parts: dataclasses.replace(
         whole, **dict(zip(held, parts, strict=True))
     )
