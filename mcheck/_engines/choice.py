@@ -74,8 +74,11 @@ def replay(
 ) -> Replay:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
+        from mcheck._engines.scenario.verify import verify as search
 
-        return with_unset_noted(scenarios.replay(example, cls, params, unconfined=unconfined), example)
+        return with_unset_noted(
+            scenarios.replay(example, cls, params, search, unconfined=unconfined), example
+        )
     if example.trace().schedule is not None:
         raise UsageError(f"The trace is of a Scenario, and {cls.__name__} is a Protocol. Verify it instead.")
     from mcheck._real import replay as protocols

@@ -88,3 +88,17 @@ def test_scenarios_run_under_xdist_and_beside_pytest_asyncio(tmp_path):
     )
     command = [sys.executable, "-m", "pytest", "-q", "-n", "1", "--asyncio-mode=auto"]
     assert "2 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "first", "second"),
+    [
+        ("redis_stock.py", "r.get('stock')", "r.set('stock', 0)"),
+        ("sql_drivers.py", "runs SELECT", "runs COMMIT"),
+    ],
+)
+def test_the_pair_that_races_is_named_through_a_library(target, first, second, tmp_path):
+    [result] = verify([f"{HERE / 'apps' / target}::Buggy"], tmp_path, 600)
+    [trace] = [found["trace"] for found in result["properties"] if found["trace"]]
+    one, other = [event["text"] for step in trace["steps"] for event in step["events"] if event["race"]]
+    assert one.startswith(first) and other.startswith(second)

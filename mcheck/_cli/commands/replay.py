@@ -17,7 +17,8 @@ def command(trace: str, against: str | None, settings: tuple[str, ...], pdb: boo
     """Run a saved trace again, or on a fix.
 
     It exits with 1 if the violation recurs or a step raises, and otherwise with 0, saying at which step
-    the protocol parts from the trace and why.
+    the protocol parts from the trace and why. A scenario that cannot follow its trace is searched for the
+    same violation, and it exits with 2 if the trace's lines are gone and that search does not finish.
     """
     from mcheck._cli.support.debugger import debug
     from mcheck._cli.support.plan import check_spelling, fixed_params

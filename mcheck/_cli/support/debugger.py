@@ -43,8 +43,9 @@ class _Debugger(pdb.Pdb):
 def debug(example: Counterexample, cls: type, params: Mapping[str, Any], *, unconfined: bool) -> None:
     if issubclass(cls, Scenario):
         from mcheck._engines.scenario import replay as scenarios
+        from mcheck._engines.scenario.verify import verify
 
-        scenarios.replay(example, cls, params, unconfined=unconfined, debug=True)
+        scenarios.replay(example, cls, params, verify, unconfined=unconfined, debug=True)
     else:
         replay(example, cls, params, _debug_route)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -15,8 +16,11 @@ from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.preamble.comparing import inherited_orders
 from mcheck._engines.scenario.sandbox.pool import INTERVAL, Pool
 from mcheck._engines.scenario.steps import Job, Outcome, other_orders
+from mcheck._engines.scenario.straying import after_straying
+from mcheck._engines.scenario.telling.blaming import Blame
+from mcheck._engines.scenario.telling.folding import folded
 from mcheck._engines.scenario.world.schedulers import nearby
-from mcheck._results.result import Replay
+from mcheck._results.result import Replay, Result
 from mcheck._results.tracefile import Counterexample
 from mcheck._runtime.errors import ModelError, UsageError
 from mcheck._spec.kinds import Kind
@@ -77,14 +81,34 @@ def look_into_preamble(pool: Pool, blueprint: Blueprint, limits: Limits) -> list
 
 
 def told_by(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Outcome:
+    """Run a job that gives a trace, and then the few that show which accesses decide its failure."""
+    return explained(run, job, narrated(run, job, blueprint), blueprint)
+
+
+def explained(run: Callable[[Job], Outcome], job: Job, outcome: Outcome, blueprint: Blueprint) -> Outcome:
+    """Name and mark the racing pair, and fold the rest. A limit that is reached here loses only the pair."""
+    told, account = outcome.told, outcome.account
+    if not told or not account:
+        return outcome
+    if told.verdict == "violated" and told.name == job.tell:
+        goals = [name for name, rule in blueprint.properties.items() if rule.kind is Kind.SOMETIMES]
+        blame = Blame(partial(narrated, run, blueprint=blueprint), job, outcome, goals)
+        with suppress(Unfinished):
+            told, account = blame.result(), blame.account
+    assert told.trace
+    outcome.told = replace(told, trace=folded(told.trace, account))
+    return outcome
+
+
+def narrated(run: Callable[[Job], Outcome], job: Job, blueprint: Blueprint) -> Outcome:
     """Run a job that gives a trace. If the interpreter dies, the trace is of the steps up to there."""
     outcome = run(job)
-    if outcome.plan is not None:
+    if outcome.plan is not None and not job.reversal:
         [(name, steps)] = outcome.found.items()
         outcome = run(replace(job, tell=name, dies_at=steps - 1, death=(outcome.death, outcome.line)))
     if told := outcome.told:
         home = blueprint.home + os.sep  # an execution has another working directory
-        outcome.told = replace(told, message=told.message.replace(home, ""), hint=told.hint.replace(home, ""))
+        outcome.told = replace(told, message=told.message.replace(home, ""))
     return outcome
 
 
@@ -92,10 +116,10 @@ def _under_each_seed(run: Callable[[Job], Outcome], job: Job, blueprint: Bluepri
     """A trace does not say in which order its sets were, so look for one in which its property fails."""
     jobs, tried = [job], []
     for job in jobs:
-        outcome = told_by(run, job, blueprint)
+        outcome = narrated(run, job, blueprint)
         while job.tell not in outcome.found and not outcome.racy <= job.racy:  # as where an invariant looks
             job = replace(job, racy=job.racy | outcome.racy)
-            outcome = told_by(run, job, blueprint)
+            outcome = narrated(run, job, blueprint)
         if job.tell in outcome.found:
             return job, outcome
         tried.append((job, outcome))
@@ -115,7 +139,7 @@ def _nearby_recurrence(
         if ": " in (turn.until or "")
     )
     for schedule in islice(moved, _MOST_NEARBY):
-        outcome = told_by(run, other := replace(job, turns=schedule), blueprint)
+        outcome = narrated(run, other := replace(job, turns=schedule), blueprint)
         if job.tell in outcome.found:
             return other, outcome
     return None
@@ -125,11 +149,15 @@ def replay(
     example: Counterexample,
     cls: type[Scenario],
     params: Mapping[str, Any],
+    verify: Callable[[type[Scenario], Mapping[str, Any], Options], Result],
     *,
     unconfined: bool = False,
     debug: bool = False,
 ) -> Replay:
-    """Follow a saved schedule as far as the code allows, and then let it run to its end."""
+    """Follow a saved schedule as far as the code allows, and then let it run to its end.
+
+    If the code does not allow all of it, a pass shows little, so `verify` looks for the violation nearby.
+    """
     blueprint = Blueprint(cls, params, Options(threads=1, unconfined=unconfined), every=True, debugs=debug)
     name, known, schedule = example.property.name, blueprint.blank_properties(), example.trace().schedule
     if schedule is None:
@@ -155,6 +183,7 @@ def replay(
                 job, outcome = _nearby_recurrence(run, job, blueprint) or (job, outcome)
             if not outcome.found and (outcome.stopped or outcome.skip):
                 raise Unfinished(outcome.stopped or "it skips itself")
+            outcome = explained(run, job, outcome, blueprint)
             if debug and outcome.found:
                 run_now(pool, replace(job, debugs=True), limits, bool)
         except Unfinished as limit:
@@ -172,4 +201,9 @@ def replay(
             replayed, step=len(told.trace.steps), reason=f"it violates {told.name}: {told.message}"
         )
     step, why = outcome.parting or (None, "the same schedule runs to its end")
-    return replace(replayed, step=step, reason=f"{why}, and {name} is not violated")
+    replayed = replace(replayed, step=step, reason=f"{why}, and {name} is not violated")
+    replayed = after_straying(replayed, example, outcome, blueprint, verify)
+    if debug and replayed.recurs:
+        other = replace(example, property=replayed.property)
+        replay(other, cls, params, verify, unconfined=unconfined, debug=True)
+    return replayed

@@ -148,7 +148,7 @@ def event_text(event: Event) -> str:
         "wait": f"{who} has waited{text and ' until ' + text}",
         "partition": f"the network is partitioned{text and ': ' + text}",
         "heal": "the network heals",
-        "call": f"{source} calls {target}.{text}",
+        "call": f"{source} calls {target}{'' if text.startswith('[') else '.'}{text}",
         "node": f"{who} starts {text}",
         "elapsed": f"{text} ends",
         "read": f"{who} reads {text}",

@@ -1,149 +1,116 @@
-"""Cuts all that happened in an execution down to the steps that explain it."""
+"""Makes the steps of a trace out of the moments of an execution."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Container
+from functools import cache
 
-from mcheck._engines.scenario import order
-from mcheck._engines.scenario.steps import Line, Location, Step
-from mcheck._engines.scenario.world.races import Instant
+from mcheck._engines.scenario.steps import LIBRARY_STATE, Line, Location
+from mcheck._engines.scenario.telling.moments import ACCESSES, CLOCK_LANE, Moment
 from mcheck._real.describe import source_at
-from mcheck._results import result
-from mcheck._results.data import Data
-from mcheck._results.result import Choice, Event
-from mcheck._runtime.places import place
+from mcheck._results.result import Event, Step
+from mcheck._runtime.origins import is_users
 
-_ACCESSES = ("read", "write", "use")
-_MOST_ROUNDS_SHOWN = 2  # of a step, in an execution that never ends
+_MOST_ROUNDS_SHOWN = 10  # of a step, in an execution that never ends
 
+# How little a step says about a failure. `folding.py` folds the most trivial first.
+ESSENTIAL, EFFECT, RACED, ACCESS, INSIDES, DETAIL = range(6)
 
-@dataclass
-class Moment:
-    """Something that one lane did at one line."""
-
-    step: int
-    lane: str
-    line: Line | None
-    thread: str = ""
-    event: Event | None = None
-    location: Location | None = None  # of an access
-    instant: Instant | None = None  # of that access
-    choice: Choice | None = None
-    changes: dict[str, Data] = field(default_factory=dict)
-    removed: list[str] = field(default_factory=list)
-    error: str | None = None
-    shown_at: int = 0  # the number of the step of the trace that it is in
+_source_at = cache(source_at)
 
 
-def _overlap(one: Moment, other: Moment) -> bool:
-    """Whether two accesses by different threads conflict."""
-    assert one.location and other.location and one.event and other.event
-    keys = one.location[1], other.location[1]
-    writes = (one.event.kind, other.event.kind) != ("read", "read")
-    return writes and one.thread != other.thread and (keys[0] == keys[1] or None in keys)
+def grouped(
+    moments: list[Moment], contested: Container[Location | None], kept: Container[int], *, endless: bool
+) -> list[list[Moment]]:
+    """One group for each run of moments in one lane at one line.
 
-
-def _conflicts(moments: list[Moment]) -> list[tuple[Moment, Moment]]:
-    by_object: dict[int, list[Moment]] = defaultdict(list)
-    for moment in moments:
-        if moment.location:
-            by_object[moment.location[0]].append(moment)
-    return [
-        (earlier, later)
-        for group in by_object.values()
-        for at, later in enumerate(group)
-        for earlier in group[max(at - 40, 0) : at]
-        if _overlap(earlier, later)
-    ]
-
-
-def _may_race(earlier: Moment, later: Moment) -> bool:
-    assert earlier.event and earlier.instant and later.instant
-    return earlier.event.kind != "use" and not later.instant.is_synchronised_after(earlier.instant)
-
-
-def find_race(moments: list[Moment], steps: list[Step]) -> tuple[Moment, Moment] | None:
-    """The conflicting accesses most to blame: where one thread came between two accesses of another."""
-    pairs = [pair for pair in _conflicts(moments) if _may_race(*pair)]
-    racing = {(race.earlier, race.later) for race in order.analyse(steps, []).races}
-    interrupted = {
-        (id(first), id(second))
-        for first, second in pairs[:500]
-        for before, after in pairs[:500]
-        if before.thread == second.thread and after.thread == first.thread
-        if before.step >= first.step and after.step > second.step
-    }
-    ranked = [
-        pair
-        for pair in pairs
-        if (pair[0].step, pair[1].step) in racing or tuple(map(id, pair)) in interrupted
-    ]
-    if not any((first.step, second.step) in racing for first, second in ranked):
-        return None
-    ranked.sort(key=lambda pair: (tuple(map(id, pair)) not in interrupted, pair[0].step, pair[1].step))
-    return ranked[0]
-
-
-def race_text(first: Moment, second: Moment) -> str:
-    def access(moment: Moment) -> str:
-        assert moment.event
-        where = f"{place(*moment.line)}, " if moment.line else ""
-        return f"{moment.lane} {moment.event.kind}s `{moment.event.text}` ({where}step {moment.shown_at})"
-
-    return f"these two accesses race: {access(first)}, and then {access(second)}."
-
-
-def steps_shown(moments: list[Moment], *, endless: bool) -> list[result.Step]:
-    """One step for each run of moments in one lane at one line. Only contested places show."""
-    contested = {moment.location for pair in _conflicts(moments) for moment in pair}
+    An access shows only if its place is contested, or if its number is among those `kept`.
+    """
     groups: list[list[Moment]] = []
-    rounds: Counter[object] = Counter()
+    rounds: Counter[tuple[str, Line | None]] = Counter()
+    steps: dict[Event, int] = {}  # in which each event of the last group first happened
     for moment in moments:
-        if moment.event and moment.event.kind in _ACCESSES and moment.location not in contested:
+        event = moment.event
+        is_private = moment.is_optional and moment.location not in contested and moment.number not in kept
+        if is_private or not (event or moment.choice or moment.changes or moment.removed or moment.error):
             continue
         last = groups[-1][-1] if groups else None
-        is_effect = not (moment.event or moment.choice) and last is not None and last.step == moment.step
-        repeats = (
-            last
-            and moment.event
-            and moment.event.kind != "sql"
-            and any(each.event == moment.event and each.step != moment.step for each in groups[-1])
-        )
-        if (
-            last
-            and last.lane == moment.lane
-            and not repeats
-            and (last.line == moment.line or (is_effect and not moment.error))
-        ):
+        is_effect = not (event or moment.choice or moment.error) and last and last.step == moment.step
+        repeats = event and event.kind != "sql" and steps.get(event, moment.step) != moment.step
+        if last and last.lane == moment.lane and not repeats and (last.line == moment.line or is_effect):
             groups[-1].append(moment)
         else:
             rounds[moment.lane, moment.line] += 1
-            if endless and rounds[moment.lane, moment.line] > _MOST_ROUNDS_SHOWN * 5:
+            if endless and rounds[moment.lane, moment.line] > _MOST_ROUNDS_SHOWN:
                 break
             groups.append([moment])
+            steps = {}
+        if event:
+            steps.setdefault(event, moment.step)
         moment.shown_at = len(groups)
-    return [_step(group) for group in groups]
+    return groups
 
 
-def _step(group: list[Moment]) -> result.Step:
+def step_of(group: list[Moment]) -> Step:
     events: list[Event] = []
+    positions: dict[Event, int] = {}
     for moment in group:
-        if moment.event and not (moment.event.kind in _ACCESSES and moment.event in events):
-            events.append(moment.event)
+        if event := moment.event:
+            if event.kind not in ACCESSES or event not in positions:
+                positions[event] = len(events)
+                events.append(event)
+            moment.position = positions[event]
     changes = {name: value for moment in group for name, value in moment.changes.items()}
     lane = group[0].lane
-    step = result.Step(
+    return Step(
         lane,
         {},
         changes,
         removed=[name for moment in group for name in moment.removed if name not in changes],
         choices=[moment.choice for moment in group if moment.choice],
-        source=source_at(group[0].line),
+        source=_source_at(group[0].line),
         actor=None if lane == CLOCK_LANE else lane,
+        fault=any(event.kind == "kill" for event in events),
         events=events,
+        error=group[-1].error,
     )
-    return replace(step, error=group[-1].error, fault=any(event.kind == "kill" for event in events))
 
 
-CLOCK_LANE = "time passes"
+def triviality(groups: list[list[Moment]], *, is_deadlock: bool) -> list[int]:
+    """What a task changes as it handles a cancellation is seldom tested, and so often the cause."""
+    handling = {moment.step for group in groups for moment in group if moment.is_landing}
+
+    def of(moment: Moment) -> int:
+        event = moment.event
+        if moment.error or (event and event.fault) or (moment.choice and moment.choice.index):
+            return ESSENTIAL
+        if moment.is_detail:
+            return DETAIL
+        if event and (
+            event.text.startswith("is pre-empted") or (event.kind == "write" and moment.step in handling)
+        ):
+            return RACED
+        if moment.location is None or (is_deadlock and moment.is_locking):
+            return EFFECT
+        return ACCESS if moment.line and is_users(moment.line[0]) else INSIDES
+
+    def of_step(group: list[Moment]) -> int:
+        """A change that a contested write has made is no more telling than that write."""
+        is_written = any(moment.event and moment.event.kind == "write" for moment in group)
+        return min(
+            of(moment) for moment in group if moment.event or moment.error or moment.choice or not is_written
+        )
+
+    return list(map(of_step, groups))
+
+
+def subjects(group: list[Moment]) -> frozenset[object]:
+    """The places that a step changes, or that a task which it cancels was using.
+
+    All calls into libraries share one, which says nothing."""
+    changing = (moment for moment in group if moment.event and moment.event.kind != "read")
+    wanted = (
+        place for moment in group if moment.victim and not moment.is_detail for place in moment.footprint
+    )
+    return frozenset([*(moment.location for moment in changing), *wanted]) - {None, LIBRARY_STATE}

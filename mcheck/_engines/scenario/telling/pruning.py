@@ -119,5 +119,7 @@ def pruned(
     for name, tool in describer.tools_apart().items():
         if name in now:
             cuts[name], _ = usage.cuts(tool, [state[name] for state in states if name in state])
-    steps = [replace(step, changes=_without(step.changes, cuts)) for step in trace.steps]
+    steps = [
+        replace(step, changes=_without(step.changes, cuts)) if step.changes else step for step in trace.steps
+    ]
     return replace(trace, initial=_without(trace.initial, cuts), steps=steps, left_out=_count(cuts))

@@ -88,9 +88,11 @@ class ScenarioDescriber(Describer):
         except Exception:  # its own `repr`, in a state that it was not written for
             return Name(f"<{kind.__name__}>")
 
-    def path_to(self, wanted: Any, local_names: dict[str, Any]) -> str | None:
-        """What the user's code calls an object: by a path from the scenario, or else from these locals."""
-        roots = {**fields(self.world.hosts[PROTOCOL]), **local_names}
+    def attributes(self) -> dict[str, Any]:
+        return fields(self.world.hosts[PROTOCOL])
+
+    def path_to(self, wanted: Any, roots: dict[str, Any]) -> str | None:
+        """What the user's code calls an object, by the shortest path from these names."""
         pending, seen = deque(roots.items()), set[int]()
         while pending and len(seen) < _MOST_SEARCHED:
             path, obj = pending.popleft()

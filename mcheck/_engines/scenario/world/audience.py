@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NoReturn, Protocol
 
 from mcheck._engines.scenario.steps import Line, Location
@@ -51,8 +52,39 @@ class Director(Protocol):
         """End the search with a model error."""
 
 
+class LibraryNarrator(Protocol):
+    """Is told of the calls that watched code makes, some of which go into libraries."""
+
+    def announce(
+        self,
+        site: str,
+        function: Any,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any] | None,
+        before: Callable[[], Callable[[Any], None] | None],
+    ) -> Callable[[Any], None] | None:
+        """Call `before`, and give what is to be called with the result in place of what that gives."""
+
+    def note_lock(self, lock: Location) -> None: ...
+
+    def enter(self, frame: FrameType) -> None: ...
+
+    def leave(self, frame: FrameType, result: Any) -> None: ...
+
+
 class Narrator(Protocol):
     """Is told what happens, when a trace is wanted."""
+
+    @property
+    def libraries(self) -> LibraryNarrator: ...
+
+    def attempt(self) -> Callable[[str, OSError], None]: ...
+
+    def task_made(self, task: Any) -> None: ...
+
+    def cancels(self, task: Any) -> None: ...
+
+    def lock_awaited(self, lane: str) -> str | None: ...
 
     def begin(self, offers: list[Offer], position: int) -> None: ...
 
