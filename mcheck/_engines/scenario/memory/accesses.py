@@ -75,7 +75,7 @@ def pause(site: str | None, mode: int) -> None:
 def _look_up(site: str | None) -> str | None:
     """The same before a read of something that is hardly ever assigned, such as a method.
 
-    The result is the site to go on with, which is empty so that a trace does not show the read.
+    The result is the site to go on with, which is empty so that a trace shows the read only after a write.
     """
     if site and world.threaded:
         world.pass_site(site, _LOOKING_UP)
@@ -86,8 +86,8 @@ def note(site: str | None, location: Location, mode: int, value: Any = MISSING) 
     world.touch(location, mode)
     if location[0] in world.names.escaped:
         meet_libraries(site)
-    if site and world.narrator:
-        shown = None if value is MISSING else world.narrator.spell(value)
+    if site is not None and world.narrator:
+        shown = None if value is MISSING or not site else world.narrator.spell(value)
         world.tell("write" if mode & CHANGES else "read", site, shown, location)
 
 

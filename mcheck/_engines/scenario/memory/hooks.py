@@ -213,7 +213,17 @@ class _Manager:
 def _calling(
     site: str | None, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
 ) -> After:
-    return before_call(site, function, arguments, keywords) if world.active else None
+    return _before_told_call(site, function, arguments, keywords) if world.active else None
+
+
+def _before_told_call(
+    site: str | None, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
+) -> After:
+    """A trace shows the arguments and the result of a call that turns out to go into a library."""
+    if not (site and world.narrator):
+        return before_call(site, function, arguments, keywords)
+    before = partial(before_call, site, function, arguments, keywords)
+    return world.narrator.libraries.announce(site, function, arguments, keywords, before)
 
 
 @quietly
@@ -281,7 +291,7 @@ class Hooks:
     def calling(
         self, site: str, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> After:
-        return before_call(self._site(site), function, arguments, keywords) if world.active else None
+        return _before_told_call(self._site(site), function, arguments, keywords) if world.active else None
 
     def load(self, site: str, obj: Any, name: str) -> Any:
         if world.active:

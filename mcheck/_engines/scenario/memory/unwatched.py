@@ -300,13 +300,15 @@ class Listener:
                 _push(_Layer(None, frame))
             use_libraries(tuple(_variables(frame).values()))
             _note_package(IN_LIBRARIES, frame)
-            if world.narrator and world.races.site:
-                world.tell("use", world.races.site, None, LIBRARY_STATE)
+            if world.narrator:
+                world.narrator.libraries.enter(frame)
 
-    def cross_border(self, _: FrameType, result: Any) -> None:
+    def cross_border(self, frame: FrameType, result: Any) -> None:
         """A library's frame returns to the user's code, or the user's to a library."""
         if world.active:
             use_libraries(result)
+            if world.narrator:
+                world.narrator.libraries.leave(frame, result)
 
     def hand_over(self, _: FrameType, result: Any) -> None:
         """A library gets something out of a queue or a future."""

@@ -74,6 +74,8 @@ class Execution:
     def run(self) -> NoReturn:
         world.director, world.narrator = self, self.teller
         world.scheduler, world.relaxed = scheduler_for(self.job), self.job.relaxed
+        if self.teller:
+            self.teller.prepare()
         self._follow_job(self.job)
         watcher.on_unready = self._needs
         calling.run.is_short_form = self.blueprint.function is not None
@@ -179,7 +181,8 @@ class Execution:
             self._violate("no_exceptions", f"the interpreter {how}", line)
         if not offers:  # a kill never has to happen, so it saves nobody
             return []
-        return self.processes.kills(is_free) if self.processes and world.mortal else []
+        kills = self.processes.kills(is_free) if self.processes and world.mortal else []
+        return kills + self.teller.more_offers(offers) if self.teller else kills
 
     def stand_still(self) -> NoReturn:
         if error := futures.unseen_error():

@@ -37,6 +37,8 @@ def _read(original: Any) -> Any:
 def _write(original: Any, *arguments: Any, **keywords: Any) -> Any:
     future, name = original.__self__, original.__name__
     world.touch(world.place(future), WRITE)
+    if world.narrator and name == "cancel" and isinstance(future, asyncio.Task):
+        world.narrator.cancels(future)
     if name == "set_exception":
         failed.append(future)
     elif (

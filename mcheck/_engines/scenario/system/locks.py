@@ -164,7 +164,7 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
     if not _is_free(lock):
         world.touch(location, READ)
         if role is Role.WATCHED:
-            world.tell("sync", f"fails to acquire {_lock_name(lock)}")
+            world.tell("sync", f"fails to acquire {_lock_name(lock)}", None, location)
         return False
     world.mark(location, WRITE)
     spins.locked(location)
@@ -172,7 +172,9 @@ def _take(lock: Any, blocking: bool, timeout: float, frame: FrameType) -> bool:
     strand.borrowed += is_borrowed
     _holds[location[0]] = _Hold(strand, user_line(frame) if world.narrator else None, is_borrowed)
     if role is Role.WATCHED and world.narrator:
-        world.tell("sync", f"acquires {_lock_name(lock)}")
+        world.tell("sync", f"acquires {_lock_name(lock)}", None, location)
+    elif world.narrator:
+        world.narrator.libraries.note_lock(location)
     return True
 
 
@@ -185,7 +187,7 @@ def _give_up(lock: Any, frame: FrameType) -> None:
     if hold := _holds.pop(location[0], None):
         hold.strand.borrowed -= hold.is_borrowed
     if world.narrator and _role(frame) is Role.WATCHED:
-        world.tell("sync", f"releases {_lock_name(lock)}")
+        world.tell("sync", f"releases {_lock_name(lock)}", None, location)
 
 
 @intercepts(_LOCK, "acquire __enter__")

@@ -69,6 +69,8 @@ class Deadline:
 class Loop:
     """What the scheduler knows of one event loop."""
 
+    may_overtake = False  # any callback that is ready may be next, so that a trace's race can be reversed
+
     def __init__(self, loop: Any) -> None:
         self.loop, self.life, self.maker = loop, world.current.life, world.current
         self.guard = world.place(loop, "turn")  # unavailable in the midst of a callback, and when not running
@@ -159,8 +161,9 @@ class Loop:
         if world.relaxed:
             return self._relaxed_offers()
         ready = [] if self.oversleeps else self.ready
-        running = [Offer(ready[0].actor, strand, ready[0], guard=self.guard)] if ready else []
-        if self.left:
+        able = ready if self.may_overtake else ready[:1]
+        running = [Offer(entry.actor, strand, entry, guard=self.guard) for entry in able]
+        if self.left and not self.may_overtake:
             return running
         timers: list[Offer] = []
         replies: list[Offer] = []
@@ -312,6 +315,8 @@ class Loop:
     def follow(self, task: Any) -> None:
         self.tasks_made += 1
         self.tasks[task] = self.tasks_made
+        if world.narrator:
+            world.narrator.task_made(task)
 
     @staticmethod
     def _touch_task(task: Any) -> None:

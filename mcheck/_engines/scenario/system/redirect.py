@@ -20,10 +20,13 @@ patches = Patches()
 def _when_live(handler: Callable[..., Any], original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if not world.is_live():
         return original(*arguments, **keywords)
+    failed = world.narrator and world.narrator.attempt()
     try:
         return handler(original, *arguments, **keywords)
     except Exception as error:  # the code may catch it, and then fail or pass for that reason
         world.director.check_limits(error)
+        if failed and isinstance(error, OSError):
+            failed(original.__name__, error)
         raise
 
 
