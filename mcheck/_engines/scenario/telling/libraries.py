@@ -78,6 +78,7 @@ class LibraryCalls:
         self._on_return = quietly(self._returned)
         self._calls: dict[int, list[_Call]] = defaultdict(list)  # by thread
         self._awaited: dict[int, Moment] = {}  # or an operator, by the id of the frame that waits for it
+        self._managing: dict[int, str] = {}  # what each frame last did with an `async with`
         self._made: set[int] = set()  # the objects of libraries that watched code has constructed
         self._inner: dict[int, tuple[str, Moment]] = {}  # by lane: the last command within libraries
 
@@ -108,6 +109,9 @@ class LibraryCalls:
         if type(result) is CoroutineType and result.cr_frame and _role(result.cr_frame) is Role.LIBRARY:
             call.moment = call.moment or self._begin(call, LIBRARY_STATE)
         if not call.moment:
+            name = result.__name__ if type(result) is CoroutineType else ""
+            if name in _MANAGING:  # `contextlib` may be about to resume a library's generator
+                self._managing[call.caller] = f"{_MANAGING[name]} `with {call.site}`"
             return
         is_class = issubclass(type(call.function), type)
         if is_class and result is not None:
@@ -219,13 +223,18 @@ class LibraryCalls:
             self._awaited[id(caller)] = self._add(event, LIBRARY_STATE)
         elif frame.f_code.co_flags & _RESUMABLE:
             earlier = self._awaited.get(id(caller))
-            if not earlier or earlier.line != line_of(caller):
+            phrase = self._managing.pop(id(caller), None)
+            if phrase and frame.f_code.co_flags & inspect.CO_ASYNC_GENERATOR:
+                self._awaited[id(caller)] = self._add(Event("sync", text=phrase), LIBRARY_STATE)
+            elif not earlier or earlier.line != line_of(caller):
                 self._awaited[id(caller)] = self._add(Event("use", text=function_name(frame)), LIBRARY_STATE)
 
     def leave(self, frame: FrameType, result: Any) -> None:
         """The same frame returns, yields or raises."""
         caller = _role(frame) is Role.LIBRARY and not world.judging and _watched_caller(frame)
         instruction = dis.opname[frame.f_code.co_code[frame.f_lasti]] if caller else ""
+        if type(result).__name__ == "async_generator_wrapped_value":  # it gives an item, and does not wait
+            instruction, result = "RETURN_VALUE", None
         if not caller or instruction in ("YIELD_VALUE", "RESUME"):
             return
         call = self._running(caller)
