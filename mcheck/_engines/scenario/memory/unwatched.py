@@ -374,8 +374,8 @@ class Listener:
                 _push(_Layer(None, frame))
             use_libraries(tuple(_variables(frame).values()))
             _note_package(IN_LIBRARIES, frame)
-            if world.narrator and world.races.site:
-                world.tell("use", world.races.site, None, LIBRARY_STATE)
+            if world.narrator:
+                world.narrator.libraries.enter(frame)
 
     def cross_border(self, frame: FrameType, result: Any) -> None:
         """A library's frame returns to the user's code, or the user's to a library."""
@@ -384,6 +384,8 @@ class Listener:
         is_awaiting = isinstance(result, asyncio.Future) and result._asyncio_future_blocking
         if world.active and not (is_awaiting and id(frame) in world.current.passing):
             use_libraries(result)
+            if world.narrator:
+                world.narrator.libraries.leave(frame, result)
 
     def hand_over(self, _: FrameType, result: Any) -> None:
         """A library gets something out of a queue or a future."""
