@@ -211,14 +211,14 @@ class BoundedSearch:
         self._forecasts[cost].add(branch.stratum, path.stratum if path.cost == cost else None)
         self._unfinished[branch.delays] += not cost
         heapq.heappush(self._queue, branch)
-        self._scout(branch)
+        self._scout(branch, kind)
 
     def _kind(self, path: Path, depth: int, alternative: Alternative) -> Hashable:
         """The same for branches that make the same switch in other surroundings."""
         line = path.lines[depth]
         return line, path.lines[max(depth - 8, 0) : depth].count(line), alternative
 
-    def _scout(self, branch: Branch) -> None:
+    def _scout(self, branch: Branch, kind: Hashable) -> None:
         self._scouts.consider(branch)
 
 

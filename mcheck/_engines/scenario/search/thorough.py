@@ -7,6 +7,7 @@ They also get every stall, and choices of random numbers and of the order of set
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Hashable
 
 from mcheck._engines.scenario.search.bounded import BoundedSearch
@@ -21,7 +22,7 @@ _FEWEST_REPEATS = 60  # with these, the search of two threads that each make a s
 
 
 class ThoroughSearch(BoundedSearch):
-    """Tries each kind of switch once, and then as many again in other surroundings.
+    """Tries each kind of switch once, then in each order of the threads around it, and then some more.
 
     It is seldom small enough to cover everything. `is_whole` says whether it has.
     """
@@ -31,7 +32,8 @@ class ThoroughSearch(BoundedSearch):
     ) -> None:
         """It has what is left of the budget of an `earlier` one, which knew of fewer races."""
         super().__init__(bound, should_stop=should_stop)
-        self._by_novelty = [(0, 0, self._queue[0])]
+        self._by_novelty = [(False, 0, 0, self._queue[0])]
+        self._in_surroundings: Counter[Hashable] = Counter()
         self._spent: float = earlier._spent / 2 if earlier else 0
         self._firsts = self._repeats = 0
         self._is_listed_whole = True
@@ -57,8 +59,9 @@ class ThoroughSearch(BoundedSearch):
         return not +self._running and not self._has_more()
 
     def _has_more(self) -> bool:
-        is_enough = self._has_tried_each_kind and self._repeats >= max(self._firsts, _FEWEST_REPEATS)
-        return bool(self._by_novelty) and self._spent < _MOST_EFFORT and not is_enough
+        if not self._by_novelty or self._spent >= _MOST_EFFORT:
+            return False
+        return not self._by_novelty[0][1] or self._repeats < max(self._firsts, _FEWEST_REPEATS)
 
     def next_job(self) -> tuple[Job, Branch] | None:
         issued = super().next_job()
@@ -87,6 +90,22 @@ class ThoroughSearch(BoundedSearch):
         to_come = min(path.lines[depth : depth + _LOOK_AHEAD].count(line), _LAST_STEPS + 1) if is_stall else 0
         return line, alternative.actor, alternative.choices, place, to_come, *rounds
 
-    def _scout(self, branch: Branch) -> None:
+    def _scout(self, branch: Branch, kind: Hashable) -> None:
         """Among equals the order is scattered, so that a budget is not all spent on the start of one call."""
-        heapq.heappush(self._by_novelty, (branch.seen, hash((branch.serial, 0)), branch))
+        surroundings = kind, _surroundings(branch)
+        novelty = (
+            branch.seen > 0,
+            self._in_surroundings[surroundings] and branch.seen,
+            hash((branch.serial, 0)),
+        )
+        self._in_surroundings[surroundings] += 1
+        heapq.heappush(self._by_novelty, (*novelty, branch))
+
+
+def _surroundings(branch: Branch) -> Hashable:
+    """For a first split, the order of the actors before it. For a free switch after one, the split too."""
+    path = branch.path
+    if not path or branch.cost != 1 or not (branch.split_at or path.splits):
+        return None
+    earlier = (move for move in path.plan[: path.starts[branch.depth]] if move > 0)
+    return *dict.fromkeys(earlier), *(point for depth, point in path.splits.items() if depth < branch.depth)
