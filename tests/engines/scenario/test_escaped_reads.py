@@ -26,6 +26,17 @@ class Shelf:
     async def around(self, work):
         await work
         self.bump()
+
+    async def drain(self, stream, stop):
+        try:
+            async for _ in stream:
+                pass
+        except OSError:
+            self.add()
+            await stop
+
+    def size(self):
+        return len(self.items)
 """
 PROGRAM = """
 import asyncio
@@ -36,6 +47,9 @@ from shelves import Shelf
 class Service:
     async def ping(self):
         pass
+
+    async def fail(self):
+        raise OSError
 
 class Shared(Scenario):
     def __init__(self, program=()):
@@ -60,31 +74,50 @@ class Shared(Scenario):
     def report(self):
         world.assumed.add(f"outcome {self.seen}")
         return True
+
+class Thrown(Shared):
+    async def stream(self):
+        yield await self.service.fail()
+
+    async def look(self):
+        await self.service.ping()
+        self.seen = self.shelf.size()
+
+    @process
+    async def main(self):
+        looking = asyncio.create_task(self.look())
+        draining = asyncio.create_task(self.shelf.drain(self.stream(), asyncio.Future()))
+        await looking
+        await asyncio.sleep(5)
 """
 
 
 @pytest.fixture
-def shared(tmp_path):
+def module(tmp_path):
     (tmp_path / "site-packages").mkdir()
     with (
         imported(tmp_path / "site-packages" / "shelves.py", LIBRARY),
         imported(tmp_path / "sharing.py", PROGRAM) as module,
     ):
-        yield module.Shared
+        yield module
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_outcomes_are_those_of_every_execution(shared, seed):
+def test_the_outcomes_are_those_of_every_execution(module, seed):
     rng = random.Random(seed)
     program = [
         rng.choices(["bump", "add", "idle", "count"], k=2),
         rng.choices(["count", "count", "size"], k=3),
     ]
-    plain, bounded, blocks = outcomes(shared, program, unreduced(0), reduced(0), BY_BLOCKS)
+    plain, bounded, blocks = outcomes(module.Shared, program, unreduced(0), reduced(0), BY_BLOCKS)
     assert len(plain) > 1 and plain == bounded == blocks, program
 
 
-def test_a_later_read_commutes_with_a_library_that_leaves_its_object_alone(shared):
+def test_a_librarys_handler_of_an_exception_from_a_stream_is_seen_to_run(module):
+    assert outcomes(module.Thrown, [], BY_BLOCKS) == [{"outcome 0", "outcome 1"}]
+
+
+def test_a_later_read_commutes_with_a_library_that_leaves_its_object_alone(module):
     executions = []
 
     class Counting(OptimalSearch):
@@ -92,5 +125,5 @@ def test_a_later_read_commutes_with_a_library_that_leaves_its_object_alone(share
             executions.append(outcome)
             super().absorb(leaf, outcome)
 
-    outcomes(shared, [["idle"] * 3, ["size"] * 3], (lambda: Counting(by_blocks=True), frozenset()))
+    outcomes(module.Shared, [["idle"] * 3, ["size"] * 3], (lambda: Counting(by_blocks=True), frozenset()))
     assert len(executions) < 20  # the ways to interleave three steps with three

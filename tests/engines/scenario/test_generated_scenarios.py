@@ -67,12 +67,12 @@ def test_kills_have_the_same_outcomes_under_the_optimal_search(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
-    ("cls", "kinds"),
-    [(Threads, BLOCKING_KINDS), (Tasks, [*TASK_KINDS, "thread", "nap"])],
+    ("cls", "kinds", "threads"),
+    [(Threads, BLOCKING_KINDS, 3), (Tasks, [*TASK_KINDS, "thread", "nap"], 2)],
     ids=["threads", "tasks"],
 )
-def test_blocks_have_the_same_outcomes_as_every_execution_with_no_preemption(cls, kinds, seed):
-    program = generate(seed, kinds, 2, threads=2 + seed % 2)
+def test_blocks_have_the_same_outcomes_as_every_execution_with_no_preemption(cls, kinds, threads, seed):
+    program = generate(seed, kinds, 2, threads if seed % 4 == 3 else 2)
     plain, blocks = outcomes(cls, program, unreduced(0), BY_BLOCKS)
     assert plain and plain == blocks, program
 

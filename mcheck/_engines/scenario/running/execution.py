@@ -55,6 +55,9 @@ from mcheck._runtime.origins import module_origin, origin
 from mcheck._runtime.places import code_of, raising_line, step_frames, user_line, user_traceback
 from mcheck._spec.kinds import Kind
 
+# Seconds until the interpreter would switch threads by itself. A thread that has handed on the baton has to
+# reach its own wait first. Otherwise the two would allocate in either order, and `id()` would vary.
+_NEVER = 1_000
 _LONGEST_RELAXED = 5_000  # steps. Beyond that, reordering them all is hopeless
 _LONGEST_AFTER_EXIT = 5_000 * SITES_PER_STEP  # the work for which daemons that never wait are left to run
 _IMPORTS_ASSUMED = "no thread runs while another is in the midst of an import"
@@ -88,6 +91,7 @@ class Execution:
         setup = calling.run.setup = world.main = Strand(Actor(number_for(0), []), "__init__", None)
         depth = sum(1 for _ in traceback.walk_stack(None))  # the caller's frames are still beneath
         sys.setrecursionlimit(sys.getrecursionlimit() + depth + failures.OWN_FRAMES)
+        sys.setswitchinterval(_NEVER)
         if not self.job.debugs:
             livelocks.watch_main_thread()
         world.begin(setup)

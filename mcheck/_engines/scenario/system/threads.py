@@ -165,8 +165,17 @@ def launch(thread: Thread, strand: Strand) -> None:
 
 
 def launch_bare(strand: Strand, body: Callable[[], object]) -> int:
+    """The same without a `Thread`."""
+    arrived = Baton()
+
+    def enter() -> None:
+        arrived.give()
+        run(strand, body)
+
     with _starting():
-        return _thread.start_new_thread(run, (strand, body))
+        ident = _thread.start_new_thread(enter, ())
+        arrived.take()
+    return ident
 
 
 def _new_strand(name: str, daemon: bool) -> Strand:

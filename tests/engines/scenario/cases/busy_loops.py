@@ -146,3 +146,37 @@ class PollForAThreadsId(Scenario, stall=0):
     @process
     def starter(self):
         self.thread.start()
+
+
+class ClaimedBeforeItCloses(Scenario, violates="stays_assigned"):
+    """`claim` touches the owner only if it comes before `close`, and `assign` comes last by default."""
+
+    def __init__(self):
+        self.service, self.is_closed, self.owner = tool(Service()), False, None
+
+    def claim(self):
+        if not self.is_closed:
+            self.owner = "claimed"
+
+    def close(self):
+        self.is_closed = True
+
+    def assign(self):
+        self.owner = "assigned"
+
+    @process
+    async def main(self):
+        async def after(calls, act):
+            for _ in range(calls):
+                await self.service.ping()
+            act()
+
+        await asyncio.gather(after(1, self.claim), after(1, self.close), after(6, self.assign))
+
+    @at_end
+    def stays_assigned(self):
+        return self.owner == "assigned"
+
+
+class ClaimedWithNoPreemption(ClaimedBeforeItCloses, violates="stays_assigned", preemptions=0):
+    pass
