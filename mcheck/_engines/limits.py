@@ -25,13 +25,13 @@ _GRACE = 0.5  # seconds that the step in progress gets after a signal
 _CGROUPS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
-def resident() -> int:
-    """The bytes of memory that this process holds now."""
-    with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:  # psutil is slow to import
+def resident(pid: int | None = None) -> int:
+    """The bytes of memory that a process holds now, by default this one. psutil is too slow to ask first."""
+    with suppress(OSError), open(f"/proc/{pid or 'self'}/statm", "rb", buffering=0) as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     import psutil
 
-    return int(psutil.Process().memory_info().rss)
+    return int(psutil.Process(pid).memory_info().rss)
 
 
 def _cgroup_limits() -> list[Path]:

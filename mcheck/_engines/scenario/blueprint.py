@@ -64,7 +64,9 @@ class Blueprint:
         self.function: Callable[..., Any] | None = getattr(cls, "_mc_function", None)  # of the short form
         self.processes: dict[str, tuple[Callable[..., Any], Declaration]] = {}
         self.properties: dict[str, Rule] = {}
+        self._marked: list[Callable[..., Any]] = []
         for name, (method, declared) in declarations(cls).items():
+            self._marked.append(method)
             self._add(name, method, declared)
         if not self.processes:
             raise ModelError(f"{cls.__name__} has no @process, so nothing would run. Mark a method with it.")
@@ -126,10 +128,9 @@ class Blueprint:
 
     def functions(self) -> list[Callable[..., Any]]:
         """The user's functions that every execution calls."""
-        marked = [method for method, _ in declarations(self.cls).values()]
-        return (
-            [self.function] if self.function else [*marked, *filter(inspect.isfunction, [self.cls.__init__])]
-        )
+        if self.function:
+            return [self.function]
+        return [*self._marked, *filter(inspect.isfunction, [self.cls.__init__])]
 
     def refusal(self, fact: str, line: Line | None, library: str | None = None, title: str = "") -> str:
         """The message that refuses the scenario. `fact` goes on from its name."""

@@ -9,6 +9,7 @@ import traceback
 from _thread import get_ident
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NoReturn
 
 from mcheck._engines.scenario.blueprint import Blueprint
@@ -392,7 +393,7 @@ class Execution:
             outcome.left_out.add(MORE_STALLS)
         if timing.has_left_out_rounds:
             outcome.left_out.add("calls that outlast many rounds of a library's timer")
-        imported = list(sys.modules)[self._modules :]
+        imported = list(islice(reversed(sys.modules), max(len(sys.modules) - self._modules, 0)))[::-1]
         if world.threaded and any(module_origin(sys.modules.get(name)) == "user" for name in imported):
             world.assumed.add(_IMPORTS_ASSUMED)
         outcome.assumed = sorted(world.assumed | outsiders.assumptions())

@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import psutil
 
-from mcheck._engines.limits import cores, monotonic
+from mcheck._engines.limits import cores, monotonic, resident
 from mcheck._engines.scenario.blueprint import Blueprint
 from mcheck._engines.scenario.board import Board
 from mcheck._engines.scenario.memory.hooks import TRACKING
@@ -111,10 +111,7 @@ class Pool:
         for link in self._links:
             if process := link.board.process:
                 with suppress(psutil.Error):
-                    held, shared = (
-                        psutil.Process(pid).memory_info().rss for pid in (process, link.board.server)
-                    )
-                    total += max(held - shared, 0)
+                    total += max(resident(process) - resident(link.board.server), 0)
         return total
 
     def processor_seconds(self) -> float:

@@ -22,7 +22,8 @@ from mcheck._engines.scenario.steps import Job
 _HEAD_START = (
     12  # executions of the bounded search alone, in which it finds most bugs by their shortest trace
 )
-FEWEST_RANDOM, RANDOM_SHARE = 10, 0.1  # before any pass, as a part of all executions
+# Before any pass. A random execution costs about twice as much as another, so they get a tenth of the time.
+FEWEST_RANDOM, RANDOM_SHARE = 10, 0.05
 _HOPELESS = 20_000  # the effort that is left, if it is more than a few minutes would cover
 _BETWEEN_ESTIMATES = 50  # executions. An estimate looks at every kind of branch
 
