@@ -25,6 +25,7 @@ from mcheck._engines.scenario.world.kernel import world
 from mcheck._native import arrange_sets, epoch_of
 from mcheck._runtime.asyncio.patches import EVERY_ORDER
 from mcheck._runtime.origins import is_forwarding
+from mcheck._runtime.variables import variables_of
 from mcheck._runtime.walks import is_argument
 
 _MOST_PAIRS = 6  # whose order is chosen in one execution. Each doubles the search, and four members have six
@@ -129,6 +130,14 @@ def _is_argument(held: Any, frame: FrameType) -> bool:
     return is_argument(held, frame)
 
 
+def _is_in_users_collection(held: Any, caller: FrameType) -> bool:
+    """Whether the standard library walks it for the user's code. From Python 3.14 a WeakSet walks a copy."""
+    if watcher.role(caller.f_code, caller.f_globals) != "standard":
+        return False
+    owner = variables_of(caller).get("self")
+    return bool(world.names.known(owner if isinstance(owner, weakref.WeakSet) else held))
+
+
 def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None:
     """The order for the code that asks, or None if the set's own will do."""
     while caller.f_back and is_forwarding(caller):
@@ -141,7 +150,7 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
             goes_by_age = any(
                 hashes_by_identity(each() if type(each) is weakref.ref else each) for each in members
             )
-            is_seen = role == "watched" or (role == "standard" and world.names.known(held))
+            is_seen = role == "watched" or _is_in_users_collection(held, caller)
             if not is_seen or not goes_by_age or is_unordered or Chosen.walks is not None:
                 return None
             if not world.is_unlimited:
@@ -150,7 +159,7 @@ def _order(held: Any, members: list[Any], caller: FrameType) -> list[Any] | None
         members.sort(key=None if all(type(member) is str for member in members) else _key)
         if is_unordered or role == "reporter" or (world.board.importing and Chosen.walks is None):
             return members
-        is_users = role == "watched" or world.names.known(held)
+        is_users = role == "watched" or world.names.known(held) or _is_in_users_collection(held, caller)
         if not is_users and not (Chosen.walks is not None and _is_argument(held, caller)):
             world.assumed.add(_ONE_ORDER)
             return Chosen.for_a_library(members)
